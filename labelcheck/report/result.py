@@ -55,11 +55,11 @@ class Result(NamedTuple):
         }
         gaps = f"{sum(unjudged.values()):,} could not be judged"
         if commands := [f"`labelcheck {name}`" for name, number in unjudged.items() if number]:
-            gaps += f": see {' and '.join(commands)}"
+            gaps += f": see {_listed(commands)}"
         if self.blind_spots:
-            gaps += f", {count(len(self.blind_spots), 'blind spot')}"
+            gaps += f"; {count(len(self.blind_spots), 'blind spot')}"
         if summary.workers_without_image is not None:
-            gaps += f", {count(summary.workers_without_image, 'worker')} had no image to compare"
+            gaps += f"; {count(summary.workers_without_image, 'worker')} had no image to compare"
         totals = [(self.errors, "error"), (self.warnings, "warning")]
         outcome = ", ".join(count(*total) for total in totals if total[0]) or "no findings"
         others = [(self.accepted, "in the baseline"), (self.elsewhere, "outside the paths given")]
@@ -75,8 +75,7 @@ class Result(NamedTuple):
             "workload": summary.workloads,
             "job": summary.jobs,
         }
-        *others, last = [count(n, noun) for noun, n in counts.items() if n] or ["0 jobs"]
-        return f"{', '.join(others)} and {last}" if others else last
+        return _listed([count(n, noun) for noun, n in counts.items() if n] or ["0 jobs"])
 
     def _against(self) -> str:
         if self.summary.manifest_absent:
@@ -84,6 +83,11 @@ class Result(NamedTuple):
         if self.summary.manifest:
             return f" against {printable(self.summary.manifest)}"
         return " with no manifest" if self.summary.workers else ""
+
+
+def _listed(items: Sequence[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def result_of(

@@ -2,16 +2,14 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator
 from glob import escape
 from importlib import metadata
 from typing import NamedTuple
 
-from labelcheck.analysis.unknowns import is_known
-from labelcheck.images.knowledge.bases import classify
-from labelcheck.images.reference import Reference
 from labelcheck.project import Project
+from labelcheck.setup.questions import unknown_bases, unknown_runners
+from labelcheck.shipping.discovery import find_shipment
 from labelcheck.workers.discovery import discover
 from labelcheck.workers.model import Fleet
 
@@ -34,6 +32,7 @@ class Starter(NamedTuple):
     configuration: str
     pre_commit: str
     ci_step: str
+    next_steps: str
 
 
 def starter(project: Project) -> Starter:
@@ -44,12 +43,13 @@ def starter(project: Project) -> Starter:
         "# A warning fails the hook and CI too, so that none goes unread.",
         'fail_on = "warning"',
     ]
-    parts = (_workers(fleet), _manifest(project), _queue(project), _hosts(project), _bases(fleet))
-    rules = ["[rules]", 'missing-timeout = "warning"'] * bool(project.workflows.paths)
-    sections = (title, gate, *map(list, parts), rules)
+    keys = (_workers(fleet), _manifest(project))
+    tables = (_queue(project), _runners(project), _hosts(project), _bases(project, fleet))
+    sections = (title, gate, *map(list, (*keys, *tables, _rules(project))))
     configuration = "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
     origin = _origin()
-    return Starter(configuration, _PRE_COMMIT.format(**origin), _CI_STEP.format(**origin))
+    snippets = _PRE_COMMIT.format(**origin), _CI_STEP.format(**origin)
+    return Starter(configuration, *snippets, _next_steps(fleet))
 
 
 def _string(text: str) -> str:
@@ -61,7 +61,8 @@ def _string(text: str) -> str:
 def _workers(fleet: Fleet) -> Iterator[str]:
     if fleet.left_out and not fleet.workers:
         tops = dict.fromkeys(escape(path.partition("/")[0]) for path in fleet.left_out)
-        yield "# No Dockerfile lies under workers/ or sets the label. Say which ones are workers."
+        yield "# Workers are the images that a dispatcher routes by their label. None lies under"
+        yield "# workers/ or sets the label. If you have any, say which. All images are checked."
         yield f"# workers = [{', '.join(_string(f'/{top}') for top in list(tops)[:10])}]"
 
 
@@ -74,7 +75,7 @@ def _manifest(project: Project) -> Iterator[str]:
         yield f"manifest = {_string(found[0])}"
         yield from (f"# manifest = {_string(path)}" for path in found[1:])
     elif project.images.paths:
-        yield "# `labelcheck manifest sync` creates a manifest. Then name it here."
+        yield "# `labelcheck manifest sync` lists the workers in a manifest. Then name it here."
         yield '# manifest = "workers.tsv"'
 
 
@@ -99,16 +100,44 @@ def _hosts(project: Project) -> Iterator[str]:
         yield "# gpus = 8" if gpus is None else f"gpus = {gpus}"
 
 
-def _bases(fleet: Fleet) -> Iterator[str]:
-    users: Counter[str] = Counter()
-    for worker in fleet.workers:
-        bases = {image.image.base for image in worker.images if is_known(image.image.base)}
-        users.update({Reference.parse(b).name for b in bases if not classify(b, {}).recognised})
+def _runners(project: Project) -> Iterator[str]:
+    workflows = project.workflows
+    jobs = {k: n for k, n in unknown_runners(workflows).items() if k not in workflows.shared_hosts}
+    if jobs:
+        yield "# Runners that only you know. Give each its number of GPUs, and remove the `#`."
+        yield "[runners]"
+    for label, number in sorted(jobs.items()):
+        entry = f"{_string(escape(label))} = {{ gpus = 0 }}"
+        yield f"# {entry}  # runs {number} job{'s' * (number > 1)}"
+
+
+def _bases(project: Project, fleet: Fleet) -> Iterator[str]:
+    shipped = find_shipment(project.images, fleet, {}).images
+    users = unknown_bases((each.image for each in shipped), project.config)
     if users:
         yield '# Bases that only you can classify. Choose "gpu" or "cpu", and remove the `#`.'
         yield "[bases]"
     for name, number in sorted(users.items()):
-        yield f'# {_string(escape(name))} = "cpu"  # under {number} worker{"s" * (number > 1)}'
+        yield f'# {_string(escape(name))} = "cpu"  # under {number} image{"s" * (number > 1)}'
+
+
+def _rules(project: Project) -> Iterator[str]:
+    if project.workflows.paths:
+        yield "# Off by default: a GPU job with no `timeout-minutes`."
+        yield "[rules]"
+        yield 'missing-timeout = "warning"'
+
+
+def _next_steps(fleet: Fleet) -> str:
+    if fleet.workers:
+        return "Next, run `labelcheck fix` and `labelcheck check`."
+    steps = "Next, run `labelcheck check`."
+    if fleet.left_out:
+        steps += (
+            "\nNo Dockerfile is a worker. If a dispatcher routes jobs by your images' labels, "
+            "set `workers` in that file, and run `labelcheck fix`."
+        )
+    return steps
 
 
 def _origin() -> dict[str, str]:

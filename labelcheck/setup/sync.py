@@ -13,6 +13,7 @@ from labelcheck.manifest.edit import NEW_MANIFEST, edited
 from labelcheck.manifest.rows import Manifest, Row
 from labelcheck.project import MANIFEST_NAME, Project
 from labelcheck.routing import Queue
+from labelcheck.setup.questions import HOW_TO_ADD_WORKERS
 from labelcheck.setup.renames import Move, find_moves
 from labelcheck.source import Source
 from labelcheck.workers.model import Worker, WorkerImage
@@ -100,7 +101,7 @@ def _asked_for(
     workers = project.fleet.workers
     for scope in scopes or ([] if may_be_none else [""]):
         if not any(is_under(worker.path, [scope]) for worker in workers):
-            why = project.fleet.left_out.get(scope)
+            why = project.fleet.left_out.get(scope) if scope else HOW_TO_ADD_WORKERS
             where = scope or project.tree.root
             raise LabelcheckError(f"there is no worker in {where}" + (f": {why}" if why else ""))
     return [

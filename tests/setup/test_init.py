@@ -47,9 +47,32 @@ def test_odd_names_stay_strings(project):
     assert tomllib.loads(project.read("labelcheck.toml")) == {"fail_on": "warning", "manifest": odd}
 
 
+def uncomment(project, start):
+    text = project.read("labelcheck.toml")
+    assert f"# {start}" in text
+    project.write({"labelcheck.toml": text.replace(f"# {start}", start)})
+
+
 def test_it_suggests_workers_where_it_finds_none(project):
-    project.write({"services/a/Dockerfile": "FROM debian\n"}).run("init")
-    project.write(
-        {"labelcheck.toml": project.read("labelcheck.toml").replace("# workers", "workers")}
-    )
+    done = project.write({"services/a/Dockerfile": "FROM debian\n"}).run("init")
+    assert "set `workers` in that file" in done.out
+    for command in (["workers"], ["manifest", "sync"]):
+        assert "under `workers` in the configuration" in project.run(*command).err
+    uncomment(project, "workers =")
     assert project.findings() == ["missing-label services/a/Dockerfile:1"]
+
+
+def test_it_asks_about_the_bases_of_images_that_are_no_workers(project):
+    project.write({f"{name}/Dockerfile": "FROM acme/runtime:2\n" for name in "ab"}).run("init")
+    uncomment(project, '"acme/runtime" = "cpu"  # under 2 images')
+    assert "(0 could not be judged)" in project.run("check").out
+
+
+def test_it_asks_about_runners_whose_labels_say_nothing(project):
+    workflows = {
+        ".github/workflows/t.yml": QUEUED,
+        ".github/workflows/u.yml": JOB.replace("big-8gpu", "attic") + "echo",
+    }
+    project.write({"ci/gpu_task_queue.py": "", **workflows}).run("init")
+    uncomment(project, '"attic" = { gpus = 0 }  # runs 1 job')
+    assert "(0 could not be judged)" in project.run("check").out

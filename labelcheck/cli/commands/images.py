@@ -10,19 +10,24 @@ def images(
     manifest: options.ManifestFile = None,
 ) -> int:
     """List every image: what it holds, what it is meant for, and why."""
-    from labelcheck.report import documents
+    from labelcheck.report import documents, unjudged
     from labelcheck.report import images as inventory
+    from labelcheck.setup.questions import unknown_bases
 
     project = options.open_project(root, config, manifest)
     shipment = project.shipment
     if format == "json":
         console.emit(documents.dump(images=list(map(inventory.fields, shipment.images))))
     else:
-        console.emit(inventory.render(shipment.images, console.style()))
+        style = console.style()
+        gaps = unjudged.render(unjudged.images(shipment.others), style)
+        console.emit(inventory.render(shipment.images, style) + gaps)
     for fault in (*project.fleet.faults, *shipment.blind_spots):
         console.tell(f"warning: {fault}")
     if not shipment.images:
         console.tell("No images.")
     elif any(not image.purpose.witness and image.verdict != "cpu" for image in shipment.others):
         console.tell("To say what an image is meant for, give it `hardware` under [[builds]].")
+    if unknown_bases((each.image for each in shipment.images), project.config):
+        console.tell("To say what a base holds, list it under [bases].")
     return 0

@@ -37,8 +37,9 @@ def init(
         console.emit(documents.dump(path=name, **made._asdict()))
     else:
         console.emit(
-            f"Wrote {printable(name)}. Next, run `labelcheck fix` and `labelcheck check`.\n\n"
-            f"Add to .pre-commit-config.yaml:\n\n{indent(made.pre_commit, '    ')}\n"
+            f"Wrote {printable(name)}. {made.next_steps}\n\n"
+            "Add to .pre-commit-config.yaml, and run `pre-commit install`:\n\n"
+            f"{indent(made.pre_commit, '    ')}\n"
             f"Add to a GitHub workflow, after the checkout:\n\n{indent(made.ci_step, '    ')}"
         )
     return 0

@@ -10,16 +10,21 @@ def jobs(
     manifest: options.ManifestFile = None,
 ) -> int:
     """List the workflow jobs: runners, GPUs needed, and how each gets them."""
-    from labelcheck.report import documents
+    from labelcheck.report import documents, unjudged
     from labelcheck.report.jobs import job_fields, render
+    from labelcheck.setup.questions import unknown_runners
 
     workflows = options.open_project(root, config, manifest).workflows
     if format == "json":
         console.emit(documents.dump(jobs=[job_fields(job) for job in workflows.jobs]))
     else:
-        console.emit(render(workflows.jobs, console.style()))
+        style = console.style()
+        gaps = unjudged.render(unjudged.jobs(workflows.jobs), style)
+        console.emit(render(workflows.jobs, style) + gaps)
     for fault in workflows.faults:
         console.tell(f"warning: {fault}")
     if not workflows.jobs:
         console.tell("No jobs. Workflows are read from .github/workflows/.")
+    elif unknown_runners(workflows):
+        console.tell("To say what a runner has, give it `gpus` under [runners]; 0 means none.")
     return 0

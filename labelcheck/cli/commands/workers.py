@@ -17,7 +17,8 @@ def workers(
     manifest: options.ManifestFile = None,
 ) -> int:
     """List the workers: label, manifest, evidence and queue."""
-    from labelcheck.report import documents, inventory
+    from labelcheck.report import documents, inventory, unjudged
+    from labelcheck.setup.questions import HOW_TO_ADD_WORKERS
 
     fleet = options.open_project(root, config, manifest).fleet
     left_out = fleet.left_out if show_all else {}
@@ -26,9 +27,11 @@ def workers(
         others = [{"path": path, "reason": reason} for path, reason in left_out.items()]
         console.emit(documents.dump(workers=listed, **({"left_out": others} if show_all else {})))
     else:
-        console.emit(inventory.render(fleet.workers, left_out, console.style()))
+        style = console.style()
+        gaps = unjudged.render(unjudged.workers(fleet.workers), style)
+        console.emit(inventory.render(fleet.workers, left_out, style) + gaps)
     for fault in fleet.faults:
         console.tell(f"warning: {fault}")
     if not fleet.workers:
-        console.tell("No workers. `labelcheck images` lists the other images.")
+        console.tell(f"No workers: {HOW_TO_ADD_WORKERS}. `labelcheck images` lists all images.")
     return 0

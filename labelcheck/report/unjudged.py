@@ -1,0 +1,81 @@
+"""What the summary counts as "could not be judged": each subject, and why."""
+
+from collections.abc import Iterable, Iterator
+
+from labelcheck.analysis.unknowns import is_known
+from labelcheck.images.evidence.model import Evidence
+from labelcheck.report.terminal import Style
+from labelcheck.shipping.model import ShippedImage
+from labelcheck.workers.model import Worker
+from labelcheck.workflows.model import Job
+from labelcheck.workloads.model import Workload
+
+Row = tuple[str, str]
+
+
+def render(rows: Iterable[Row], style: Style) -> str:
+    """A second table, to follow an inventory."""
+    distinct = dict.fromkeys(rows)
+    return "\n" + style.table(("NOT JUDGED", "WHY"), distinct) if distinct else ""
+
+
+def workers(fleet: Iterable[Worker]) -> Iterator[Row]:
+    for worker in fleet:
+        if not worker.images:
+            yield worker.path, "it cannot be read"
+        for each in worker.images:
+            if not each.is_settled:
+                yield worker.path, f"{each.key} depends on a build argument that is not given"
+            elif each.verdict == "unknown":
+                yield worker.path, _why_unknown(each.image.evidence)
+
+
+def images(shipped: Iterable[ShippedImage]) -> Iterator[Row]:
+    for each in shipped:
+        if each.verdict == "unknown":
+            yield each.path, _why_unknown(each.image.evidence)
+
+
+def _why_unknown(evidence: Evidence) -> str:
+    return evidence.reasons[0].message if evidence.reasons else "nothing says what it holds"
+
+
+def workloads(items: Iterable[Workload]) -> Iterator[Row]:
+    return ((str(each.span), _about_workload(each)) for each in items if not each.is_judged)
+
+
+def _about_workload(workload: Workload) -> str:
+    software = workload.software
+    if not software.evidence:
+        if workload.build:
+            return f"{workload.build.dockerfile} cannot be read"
+        if workload.image:
+            return f"nothing says whether {workload.image.text} can use a GPU"
+        return "it names no image"
+    unknown = [each for each in software.evidence if each.verdict == "unknown"]
+    if unknown:
+        return _why_unknown(unknown[0])
+    if len({each.verdict for each in software.evidence}) > 1:
+        return "the builds of its image differ"
+    return f"a part of what {software.builds[0].dockerfile} installs cannot be read"
+
+
+def jobs(listed: Iterable[Job]) -> Iterator[Row]:
+    for job in listed:
+        if not job.is_judged:
+            yield f"{job.path.rpartition('/')[2]} {job.name}", _about_job(job)
+
+
+def _about_job(job: Job) -> str:
+    legs = (*job.legs, *job.readings)
+    open_legs = [leg for leg in legs if leg.gpu is None and leg.runner.labels]
+    if job.gpu is None and open_legs:
+        leg = open_legs[0]
+        if leg.unsettled_labels or not all(map(is_known, leg.runner.labels)):
+            return "the files do not settle its runner"
+        return f"nothing says whether {'+'.join(leg.runner.labels)} has GPUs"
+    for leg in legs:
+        if leg.allocation == "unknown":
+            last = leg.trace.gaps[0].chain[-1]
+            return f"{last.message} ({last.span})"
+    return "the files do not settle its runner" if job.legs else "it does not run by default"
