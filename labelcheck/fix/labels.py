@@ -15,7 +15,7 @@ from labelcheck.manifest.rows import Row
 from labelcheck.project import Project
 from labelcheck.routing import STANDARD, STANDARD_KEY
 from labelcheck.rules.workers import labels, listing
-from labelcheck.shipping.purposes import named_purposes
+from labelcheck.shipping.purposes import purpose_of
 from labelcheck.workers.model import Worker, WorkerImage
 
 _ROUTING_RULES = (
@@ -104,8 +104,8 @@ class _Planner:
         listed = None if listing.manifest_mismatch.name in off else image.listed
         decision = decide(listed, image.verdict, image.labelled)
         if decision and decision.queue == "cpu" and not (listed or decision.doubt):
-            claim = next(named_purposes(image.image), None)
-            if claim and claim.hardware == "gpu" and claim.why:
+            claim = purpose_of(image.image, None, self.project.config, self.project.gpu_requests)
+            if claim.hardware == "gpu" and claim.why:
                 decision = decision._replace(doubt=f"no GPU stack is seen, but {claim.why.message}")
         heard = [(name, image.span) in self.reported for name in broken - off]
         if decision and any(heard):

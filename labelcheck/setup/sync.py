@@ -62,7 +62,7 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
     skipped: dict[str, str] = {}
     for worker in wanted:
         try:
-            rows[worker.path] = _rows_for(worker, manifest)
+            rows[worker.path] = _rows_for(project, worker, manifest)
         except _Skipped as reason:
             skipped[worker.path] = str(reason)
     doubts = [(r, why_perhaps_unseen(r, project.tree)) for r in stale if r.span not in placed]
@@ -112,17 +112,20 @@ def _asked_for(
     ]
 
 
-def _queue(image: WorkerImage) -> Queue:
+def _queue(project: Project, image: WorkerImage) -> Queue:
     if image.verdict == "unknown":
         if image.labelled is None:
             raise _Skipped("neither its label nor its image says where it belongs")
         return image.labelled
     if image.labelled not in (None, image.verdict):
         raise _Skipped(f"its label says {image.labelled}, but its image says {image.verdict}")
+    purpose = project.purpose_of(image)
+    if (image.verdict, purpose.hardware) == ("cpu", "gpu") and purpose.why:
+        raise _Skipped(f"no GPU stack is seen, but {purpose.why.message}; label it first")
     return image.verdict
 
 
-def _rows_for(worker: Worker, manifest: Manifest) -> list[Cells]:
+def _rows_for(project: Project, worker: Worker, manifest: Manifest) -> list[Cells]:
     """One row; or one for each build, if they go to different queues."""
     if not worker.images:
         raise _Skipped("it cannot be read")
@@ -131,7 +134,7 @@ def _rows_for(worker: Worker, manifest: Manifest) -> list[Cells]:
             "name": worker.name,
             "dockerfile": worker.path,
             "image": next(filter(is_known, image.image.build.images), ""),
-            "queue": _queue(image),
+            "queue": _queue(project, image),
         }
         for image in worker.images
     ]
