@@ -8,6 +8,14 @@ from labelcheck.findings import Edit, Finding, Fix
 from labelcheck.fix.model import Change, Correction, Plan
 
 _WORKFLOWS = ".github/"
+# Whoever asks for `--workflows` expects these, so where a finding carries none, say why.
+_EXPECTED = {
+    "adhoc-allocator": Fix(
+        (),
+        "move the job to the queue",
+        withheld="that takes a project with a queue, and a job that calls an allocator script",
+    )
+}
 
 
 def with_carried_fixes(plan: Plan, scopes: Sequence[str], unsafe: bool, workflows: bool) -> Plan:
@@ -17,7 +25,7 @@ def with_carried_fixes(plan: Plan, scopes: Sequence[str], unsafe: bool, workflow
     def offered() -> Iterator[tuple[Change, str | None]]:
         """Each fix that was asked for, and why it is withheld."""
         for finding in plan.findings:
-            path, fix = finding.span.path, finding.fix
+            path, fix = finding.span.path, finding.fix or _EXPECTED.get(finding.rule)
             if fix and checker.is_under(path, scopes) and (workflows or not _is_ci(finding, fix)):
                 doubt = f"{fix.doubt}; decide, or use --unsafe" if fix.doubt and not unsafe else ""
                 reason = fix.withheld or doubt or refuted.get((path, finding.rule))

@@ -165,3 +165,11 @@ def test_a_cancelling_group_is_added_only_with_the_flag(job, tool):
     project.run("fix", "--workflows")
     assert job.rules == []
     subprocess.run([tool("actionlint"), "-ignore=label", WORKFLOW], check=True)
+
+
+@pytest.mark.parametrize("queue", [{}, {"ci/gpu_task_queue.py": ""}])
+def test_it_says_why_a_job_with_no_allocator_script_stays(project, queue):
+    job = "on: push\njobs:\n  t:\n    runs-on: a100\n    steps:\n      - run: "
+    project.write({WORKFLOW: job + "CUDA_VISIBLE_DEVICES=6,7 pytest\n", **queue})
+    assert project.json("fix")["fixes"] == []
+    assert "calls an allocator script" in project.run("fix", "--workflows", "--diff").err
