@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from labelcheck.report.images import purpose_fields
+from labelcheck.report.images import purpose_fields, why
 from labelcheck.report.inventory import build_fields
 from labelcheck.report.reasoning import (
     reason_lines,
@@ -40,12 +40,12 @@ def render(subject: WorkerImage, purpose: Purpose, is_worker: bool, style: Style
         for key, label in image.labels.items()
     ]
     row = subject.row
-    why = f": {purpose.why.message}  {purpose.why.span}" if purpose.why else ""
+    reason = f": {why(purpose)}  {purpose.why.span}" if purpose.why else ""
     sections = {
         "build": [printable(_command(subject))],
         "base": [printable(image.base)],
         "labels": labels or ["none"],
-        "meant for": [style(purpose.hardware, "bold") + printable(why)],
+        "meant for": [style(purpose.hardware, "bold") + printable(reason)],
         "verdict": [style(subject.verdict, "bold"), *reason_lines(image, style)],
         **version_lines(image),
         "stages": stage_lines(image, style),
@@ -75,5 +75,5 @@ def _command(subject: WorkerImage) -> str:
 def _route(subject: WorkerImage) -> str:
     if not subject.is_settled:
         return f"unknown: {subject.key} depends on a build argument that is not given"
-    why = "as labelled" if subject.labelled else "the fallback for want of a recognised label"
-    return f"compute and preview go to {subject.queue}, {why}; interface goes to cpu"
+    how = "as labelled" if subject.labelled else "the fallback for want of a recognised label"
+    return f"compute and preview go to {subject.queue}, {how}; interface goes to cpu"

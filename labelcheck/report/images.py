@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from labelcheck.analysis.unknowns import is_known
 from labelcheck.report.documents import note
 from labelcheck.report.inventory import build_fields
 from labelcheck.report.terminal import Style
@@ -35,8 +36,15 @@ def _cells(shipped: ShippedImage) -> tuple[str, ...]:
     build, purpose = shipped.image.build, shipped.purpose
     return (
         shipped.path + " (base)" * shipped.is_base,
-        next(iter(build.images), None) or build.target or "-",
+        next(filter(is_known, build.images), None) or (*build.images, build.target or "-")[0],
         shipped.verdict,
         purpose.hardware,
-        purpose.why.message if purpose.why else "",
+        why(purpose),
     )
+
+
+def why(purpose: Purpose) -> str:
+    """A sibling's note is worded to stand under the sibling's own line."""
+    if purpose.why and purpose.witness == "sibling":
+        return f"{purpose.why.span.path}, beside it, is the one for GPUs"
+    return purpose.why.message if purpose.why else ""

@@ -11,6 +11,8 @@ from labelcheck.errors import InputError, LabelcheckError, did_you_mean
 
 if TYPE_CHECKING:
     from labelcheck.project import Project
+    from labelcheck.shipping.model import Purpose
+    from labelcheck.workers.model import WorkerImage
 
 
 def explain(
@@ -52,7 +54,7 @@ def explain(
     for subject in subjects:
         if fault := subject.image.stage.owner.needs_argument:
             raise InputError(fault.span, f"{fault.cause}; give it with --build-arg")
-    explained = [(each, project.purpose_of(each)) for each in subjects]
+    explained = [(each, _purpose(project, each)) for each in subjects]
     if format == "json":
         first, *others = (explanation.fields(*each) for each in explained)
         console.emit(documents.dump(**first, other_builds=others))
@@ -63,8 +65,18 @@ def explain(
     return 0
 
 
+def _purpose(project: "Project", subject: "WorkerImage") -> "Purpose":
+    """As `check` has it, where the Dockerfiles beside this one have the last word."""
+    own = project.purpose_of(subject)
+    shipped = () if own.witness else project.shipment.images
+    return next((each.purpose for each in shipped if each.image.build == subject.image.build), own)
+
+
 def _named_by_path(project: "Project", file: Path) -> str:
     [path] = options.scopes(project, [file])
+    if path.endswith((".yml", ".yaml")):
+        command = "jobs" if path.startswith(".github/") else "workloads"
+        raise LabelcheckError(f"{path} is not a Dockerfile; see `labelcheck {command}`")
     if project.tree.is_folder(path):
         return project.images.plain_dockerfiles.get(path, f"{path}/Dockerfile".lstrip("/"))
     return path
@@ -79,6 +91,8 @@ def _worker_called(project: "Project", argument: Path) -> str:
     if not paths:
         names = [worker.name for worker in workers]
         hint = did_you_mean(next((each for each in names if name in each), name), names)
+        if not workers:
+            raise LabelcheckError(f"{name} does not exist; `labelcheck images` lists the paths")
         raise LabelcheckError(f"{name} does not exist, and no worker has that name{hint}")
     if len(paths) > 1:
         raise LabelcheckError(f"several workers are called {name}: {', '.join(paths)}")
