@@ -117,3 +117,10 @@ def test_the_job_page_gets_a_summary(project, monkeypatch, tmp_path, snapshot):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(page))
     project.write(FILES).run("check")
     assert page.read_text() == snapshot
+
+
+def test_a_line_with_two_notes_is_quoted_once(project):
+    base = "FROM pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime"
+    project.write({"workers/a/Dockerfile": f"{base}\nLABEL isGPUWorker=false\n"})
+    out = project.run("check").out
+    assert (out.count(base), "by its tag; the base holds" in out) == (1, True)

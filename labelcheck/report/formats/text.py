@@ -1,6 +1,7 @@
 """Findings as a compiler would print them."""
 
 from collections import defaultdict
+from itertools import groupby
 
 from labelcheck.findings import Finding
 from labelcheck.report.result import Result
@@ -46,9 +47,9 @@ def _finding(finding: Finding, others: list[Finding], result: Result, style: Sty
         f"{indent}{style('-->', 'note')} {printable(span.path)}:{span.line}:{span.column}",
         *excerpt(span, "^", finding.severity),
     ]
-    for note in finding.related:
-        lines.append(f"{indent}{style('...', 'note')} {printable(str(note.span))}")
-        lines += excerpt(note.span, "-", "note", note.message)
+    for place, group in groupby(finding.related, key=lambda note: note.span):
+        lines.append(f"{indent}{style('...', 'note')} {printable(str(place))}")
+        lines += excerpt(place, "-", "note", "; ".join(note.message for note in group))
     reached = "\n".join(str(other.span) for other in others)
     notes = {"also reaches": reached, "effect": finding.consequence, "help": finding.cure}
     for title, advice in notes.items():
