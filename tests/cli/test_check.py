@@ -173,3 +173,8 @@ def test_a_path_outside_the_root_is_not_passed_over(project):
     done = project.run("check", "workers/a", "../other/workers/a")
     assert done.status == 2
     assert "../other/workers/a lies outside the root" in done.err
+
+
+def test_the_list_of_commands_cuts_no_description_short(project, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert "..." not in project.run("--help").out.partition("Commands:")[2]

@@ -58,7 +58,7 @@ def check(
     config: options.ConfigFile = None,
     manifest: options.ManifestFile = None,
 ) -> int:
-    """Report workers and jobs that would run on the wrong hardware."""
+    """Report images, workloads and jobs on the wrong hardware."""
     if update_baseline and not baseline:
         raise LabelcheckError("--update-baseline needs --baseline FILE")
     place = options.locate_project(root, config, manifest, paths or ())

@@ -32,7 +32,7 @@ def diff(
     config: options.ConfigFile = None,
     manifest: options.ManifestFile = None,
 ) -> int:
-    """Say what a change does to routing, and report the findings that it brings."""
+    """Say what a change does to routing, and what it breaks."""
     from labelcheck.changes.comparison import compare
     from labelcheck.changes.revisions import choose_revisions
     from labelcheck.files.revision import RevisionTree

@@ -31,7 +31,7 @@ def explain(
     config: options.ConfigFile = None,
     manifest: options.ManifestFile = None,
 ) -> int:
-    """Show a Dockerfile's labels, purpose, verdict, evidence and route.
+    """Show a Dockerfile's labels, purpose, evidence and route.
 
     It is built as the project builds it, unless --context, --target or --build-arg is given.
     """

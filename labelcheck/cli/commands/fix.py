@@ -30,7 +30,7 @@ def fix(
     config: options.ConfigFile = None,
     manifest: options.ManifestFile = None,
 ) -> int:
-    """Rewrite labels and make the fixes that findings carry, then report what is left."""
+    """Fix labels and other findings, then report what is left."""
     place = options.locate_project(root, config, manifest, paths or ())
     chosen = _Options(diff, unsafe, workflows, format, fail_on, quiet)
     if no_cache or diff:

@@ -26,7 +26,7 @@ def history(
     root: options.Root = None,
     config: options.ConfigFile = None,
 ) -> int:
-    """Measure what jobs really did: waits, slot time and losses, by pool, workflow and job."""
+    """Measure what jobs really did: waits, slot time and losses."""
     from labelcheck.records.figures import measure, measure_halves
     from labelcheck.records.joining import join
     from labelcheck.records.reader import parse_time

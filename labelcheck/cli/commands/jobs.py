@@ -9,7 +9,7 @@ def jobs(
     config: options.ConfigFile = None,
     manifest: options.ManifestFile = None,
 ) -> int:
-    """List the workflow jobs: runners, GPUs needed, and how each gets them."""
+    """List the workflow jobs, and how each gets its GPUs."""
     from labelcheck.report import documents, unjudged
     from labelcheck.report.jobs import job_fields, render
     from labelcheck.setup.questions import unknown_runners

@@ -10,7 +10,7 @@ def workloads(
     config: options.ConfigFile = None,
     manifest: options.ManifestFile = None,
 ) -> int:
-    """List what Compose, Kubernetes, AIR and BPS files ask for: GPUs and memory."""
+    """List what Compose, Kubernetes, AIR and BPS files ask for."""
     from labelcheck.report import documents, unjudged
     from labelcheck.report.workloads import fields, render
 
