@@ -82,3 +82,11 @@ def test_a_project_with_no_gpu_job_has_nothing_to_run(ci):
     done = ci.run("simulate", "queue")
     assert (done.status, done.out) == (2, "")
     assert "no GPU job" in done.err
+
+
+def test_a_pool_that_got_no_job_has_no_figures(project):
+    job = "on: {}\njobs:\n  t: {{runs-on: {}, steps: [{{run: pytest}}]}}\n"
+    events = {"a100": "push", "h100": "push", "l4": "workflow_dispatch"}
+    project.write({f".github/workflows/{k}.yml": job.format(on, k) for k, on in events.items()})
+    out = project.run("simulate", "queue").out
+    assert [label for label in events if f"pool {label}:" in out] == ["a100", "h100"]

@@ -21,7 +21,7 @@ def rows(experiment: Experiment) -> list[Row]:
     overall = {row.key: row for key in MEASURES if (row := _row(results, key, None, ""))}
     found = list(overall.values())
     if len(pools) > 1 or experiment.recorded:
-        for labels in pools[:_MOST_PARTS]:
+        for labels in [each for each in pools if _has_work(results, each)][:_MOST_PARTS]:
             found += filter(None, (_row(results, k, labels, pool_title(labels)) for k in _OF_POOLS))
     for name in workflows[:_MOST_PARTS]:
         for row in filter(None, (_row(results, key, name, name) for key in MEASURES)):
@@ -30,6 +30,10 @@ def rows(experiment: Experiment) -> list[Row]:
             if not (row.key in _ONLY_OVERALL or (repeats and len(workflows) == 1)):
                 found.append(row)
     return found
+
+
+def _has_work(results: Sequence[Result], pool: Labels) -> bool:
+    return any((jobs := result.spread("jobs", pool)) and jobs.max for result in results)
 
 
 def _row(results: Sequence[Result], key: str, part: str | Labels | None, title: str) -> Row | None:
