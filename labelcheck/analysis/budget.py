@@ -32,12 +32,13 @@ class Budget:
 
     def spend(self, steps: int, path: str = "") -> None:
         """Raises LimitReached, for the file at `path`. Without one, the catcher says where."""
-        self.spent += steps
-        if self.spent > self.limit:
-            cause = f"past the limit of {self.limit:,} steps for {self.subject}"
-            raise LimitReached(Span(path), cause)
-        if self.within:
-            self.within.spend(steps, path)
+        budget: Budget | None = self
+        while budget:
+            budget.spent += steps
+            if budget.spent > budget.limit:
+                cause = f"past the limit of {budget.limit:,} steps for {budget.subject}"
+                raise LimitReached(Span(path), cause)
+            budget = budget.within
 
 
 class Repetition:

@@ -45,7 +45,7 @@ def taints(text: str) -> str:
 
 def computed(text: str) -> str:
     """The taints of a value that is calculated from `text`, or chosen by it."""
-    return taints(text + COMPUTED) if _TAINT.search(text) else ""
+    return taints(text + COMPUTED) if _OPEN in text and _TAINT.search(text) else ""
 
 
 def tainted(text: str, marks: str) -> str:

@@ -40,7 +40,7 @@ class Checkout(NamedTuple):
         return _is_under(_outside(path, container), TASK_COPY)
 
     def with_made(self, name: str | None) -> "Checkout":
-        if name is None or ".github" not in name:
+        if name is None or "/.github" not in f"/{name}":
             return self
         return self._replace(made=self.made | {name})
 

@@ -1,6 +1,6 @@
 """Says what each command of a step is, and follows it into tasks, containers, make and Python."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 from labelcheck.analysis import facts
 from labelcheck.analysis.facts import Run
@@ -14,7 +14,7 @@ from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.unknowns import as_pattern, derived, is_known
 from labelcheck.gpu_usage import file_commands, programs
 from labelcheck.gpu_usage.allocation.recognition import is_monitor
-from labelcheck.gpu_usage.containers.running import run_container
+from labelcheck.gpu_usage.containers.running import is_engine, run_container
 from labelcheck.gpu_usage.kills import note_kills
 from labelcheck.gpu_usage.knowledge import may_allocate, names, pattern
 from labelcheck.gpu_usage.python.running import run_python, run_python_file
@@ -42,6 +42,8 @@ class CommandHost(StepHost):
             return self._shell_script(command, shell)
         if outcome := run_known_script(self, command, shell):
             return outcome
+        if _is_ordinary(program):
+            return super().run(command, shell) or self._other(command, shell)
         if program in names("locks", "wrapping"):
             return self._flock(command, shell)
         if outcome := run_container(self, command, shell) or self._launcher(command, shell):
@@ -182,6 +184,17 @@ class CommandHost(StepHost):
             if self.read(path) is None:
                 self.missing(command.after(launch.script), path)
         return Outcome()
+
+
+@lru_cache(maxsize=4096)
+def _is_ordinary(program: str) -> bool:
+    """Whether it is known not to be a lock, an engine, a launcher, a wrapper, make or Python."""
+    return (
+        is_known(program)
+        and program not in (*MAKE, "xargs", *names("locks", "wrapping"))
+        and not (is_engine(program) or programs.may_run_another(program))
+        and not pattern("python", "program").fullmatch(program)
+    )
 
 
 def _run_by_xargs(command: Command) -> Command | None:

@@ -29,6 +29,12 @@ def _entry(command: Command, section: str) -> tuple[str, Any] | None:
     return (key, table[key]) if key in table else None
 
 
+def may_run_another(program: str) -> bool:
+    """Whether it is a launcher or a wrapper, or has a subcommand that is."""
+    table = load_data("gpu_tools")
+    return any(key.split()[0] == program for key in (*table["launchers"], *table["wrappers"]))
+
+
 def read_launch(command: Command) -> Launch | None:
     found = _entry(command, "launchers")
     if found is None:

@@ -100,7 +100,9 @@ def _placeless(state: JobState) -> JobState:
     grant, container = state.grant, state.container
     if container:  # its other variables are among the script's own
         lists = tuple(each for each in container.env if each[0] in visible_variables())
-        container = container._replace(start=_OUTSIDE, env=lists)
+        # Of its image, all that matters is whether it is named for GPUs.
+        word = pattern("containers", "gpu_words").search(container.image)
+        container = container._replace(start=_OUTSIDE, image=word[0] if word else "", env=lists)
     return state._replace(grant=grant and grant._replace(chain=()), container=container)
 
 

@@ -1,5 +1,6 @@
 """What a script inherits from its job, and what it leaves to it."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from labelcheck.analysis.facts import Fact, Tests
@@ -12,6 +13,7 @@ from labelcheck.gpu_usage.containers.flags import Container
 from labelcheck.gpu_usage.containers.services import ServiceReader
 from labelcheck.gpu_usage.memo import Memo
 from labelcheck.gpu_usage.trace import Grant, Trace
+from labelcheck.source import Source
 
 ENV_FILE, OUTPUT_FILE = "/runner/files/env", "/runner/files/output"
 
@@ -51,6 +53,7 @@ class ProjectContext(NamedTuple):
     faults: list[InputError]
     memo: Memo[Effects]
     services: ServiceReader
+    helpers: dict[Hashable, dict[str, Source]]  # the modules that each Python program leads to
 
     @property
     def script_names(self) -> set[str]:

@@ -37,9 +37,10 @@ def survey(tree: Tree, config: Config, workflows: Workflows, services: ServiceRe
     """`workflows`, with the jobs that its paths hold."""
     faults: list[InputError] = []
     documents = Documents(tree, faults)
-    analyzer = StepAnalyzer(
-        ProjectContext(tree, config.gpu_queue, workflows.has_task_syntax, faults, Memo(), services)
+    project = ProjectContext(
+        tree, config.gpu_queue, workflows.has_task_syntax, faults, Memo(), services, helpers={}
     )
+    analyzer = StepAnalyzer(project)
     expander = Expander(analyzer, documents)
     roots = [root for root in map(documents.workflow, workflows.paths) if root]
     called = {called_path(job) for root in roots for job in fields(root, "jobs").values()}

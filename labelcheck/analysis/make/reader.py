@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from labelcheck import limits
@@ -32,6 +33,16 @@ _DEFINE = re.compile(r"(?:(?:export|override)\s+)?define\s+([^\s:?+=]+)\s*+([:?+
 _QUOTED_PAIR = re.compile(r"""(["'])([^"']*)\1\s+(["'])([^"']*)\3""")
 _CONDITIONALS = ("ifeq", "ifneq", "ifdef", "ifndef")
 _INCLUDES = ("include", "-include", "sinclude")
+
+
+class _Line(NamedTuple):
+    """With its continuations. Only the rules before it can say whether it is a recipe's."""
+
+    written: str
+    start: int
+    end: int
+    text: str  # without comments and continuations
+    define: re.Match[str] | None
 
 
 class _Branch(NamedTuple):
@@ -68,15 +79,15 @@ class Reader:
         if self._depth >= limits.CALL_DEPTH:
             return
         self._depth += 1
-        lines = _LINE.finditer(script.text)
+        lines = iter(_lines(script.text))
         for line in lines:
             self.variables.budget.spend(1 + len(self._branches) // 20)
-            if line[0][0] == "\t" and self._recipe is not None:
-                self._add_to_recipe(line[0][1:], script, line)
-            elif define := _DEFINE.match(line[0].strip()):
+            if line.written[0] == "\t" and self._recipe is not None:
+                self._add_to_recipe(line.written[1:], script, line)
+            elif define := line.define:
                 self._assign(Assignment(define[1], define[2] or "=", "\n".join(_body(lines))))
-            elif text := _COMMENT.sub("", _CONTINUATION.sub(" ", line[0])).strip():
-                self._statement(text.replace("\\#", "#"), script, line)
+            elif line.text:
+                self._statement(script, line)
         self._depth -= 1
 
     @property
@@ -84,7 +95,8 @@ class Reader:
         taken = {branch.is_taken for branch in self._branches}
         return False if False in taken else None if None in taken else True
 
-    def _statement(self, text: str, script: Script, line: re.Match[str]) -> None:
+    def _statement(self, script: Script, line: _Line) -> None:
+        text = line.text
         keyword, rest = _keyword(text)
         if keyword in (*_CONDITIONALS, "else", "endif"):
             self._conditional(keyword, rest)
@@ -92,7 +104,7 @@ class Reader:
         if self._is_live is False:
             return
         self._recipe = None
-        self.variables.on_eval = lambda made: self._read(script.nested(made, *line.span()))
+        self.variables.on_eval = lambda made: self._read(script.nested(made, line.start, line.end))
         if assignment := _assignment(text):
             self._assign(assignment)
         elif keyword in _INCLUDES and not rest.startswith(":"):
@@ -150,7 +162,7 @@ class Reader:
             return None
         return (sides[0] == sides[1]) == (keyword == "ifeq")
 
-    def _rule(self, head: str, tail: str, script: Script, line: re.Match[str]) -> None:
+    def _rule(self, head: str, tail: str, script: Script, line: _Line) -> None:
         targets = self.variables.expand(head.removesuffix("&")).split()
         self.variables.budget.spend(len(targets))
         if assignment := _assignment(tail.strip()):
@@ -171,17 +183,29 @@ class Reader:
         if end < len(tail):
             self._add_to_recipe(tail[end + 1 :], script, line)
 
-    def _add_to_recipe(self, text: str, script: Script, line: re.Match[str]) -> None:
+    def _add_to_recipe(self, text: str, script: Script, line: _Line) -> None:
         if self._recipe is not None and self._is_live is not False:
-            self._recipe.append(RecipeLine(text, script, *line.span(), bool(self._is_live)))
+            self._recipe.append(RecipeLine(text, script, line.start, line.end, bool(self._is_live)))
 
 
+# A Makefile is read again for each `make` that a job or a build runs.
+@lru_cache(maxsize=1024)
+def _lines(script: str) -> list[_Line]:
+    lines = []
+    for line in _LINE.finditer(script):
+        text = _COMMENT.sub("", _CONTINUATION.sub(" ", line[0])).strip().replace("\\#", "#")
+        lines.append(_Line(line[0], *line.span(), text, _DEFINE.match(line[0].strip())))
+    return lines
+
+
+@lru_cache(maxsize=16384)
 def _keyword(text: str) -> tuple[str, str]:
     match = _KEYWORD.fullmatch(text)
     assert match
     return match[1], match[2]
 
 
+@lru_cache(maxsize=16384)
 def _assignment(text: str) -> Assignment | None:
     match = _ASSIGNMENT.fullmatch(text)
     if match is None:
@@ -195,12 +219,11 @@ def _assignment(text: str) -> Assignment | None:
     )
 
 
-def _body(lines: Iterator[re.Match[str]]) -> Iterator[str]:
+def _body(lines: Iterator[_Line]) -> Iterator[str]:
     """The lines of a `define`, up to its own `endef`."""
     depth = 1
     for line in lines:
-        text = line[0].strip()
-        depth += bool(_DEFINE.match(text)) - (_keyword(text)[0] == "endef")
+        depth += bool(line.define) - (_keyword(line.text)[0] == "endef")
         if depth == 0:
             return
-        yield line[0]
+        yield line.written

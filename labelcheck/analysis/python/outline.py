@@ -21,9 +21,8 @@ class Outline:
     def __init__(self, texts: Sequence[str], is_telling: Callable[[str], bool]) -> None:
         self._is_telling = is_telling
         users: dict[str, list[str]] = defaultdict(list)
-        telling: list[str] = []
-        for name, body, uses in (each for text in texts for each in _definitions(text)):
-            telling += [name] * is_telling(body)
+        telling = [name for text in texts for name in _telling_names(text, is_telling)]
+        for name, _, uses in (each for text in texts for each in _definitions(text)):
             for used in uses:
                 users[used].append(name)
         for name in telling:
@@ -40,6 +39,11 @@ class Outline:
             is_named = not self._telling.isdisjoint(_NAME.findall(body))
             self._verdicts[function] = is_long and not (is_named or self._is_telling(body))
         return self._verdicts[function]
+
+
+@lru_cache(maxsize=limits.SHIPPED_MODULES)
+def _telling_names(text: str, is_telling: Callable[[str], bool]) -> list[str]:
+    return [name for name, body, _ in _definitions(text) if is_telling(body)]
 
 
 @lru_cache(maxsize=limits.SHIPPED_MODULES)

@@ -110,6 +110,9 @@ def _compare(left: str, sign: str, right: str) -> bool | None:
 
 
 def _split(words: Sequence[str], joiners: tuple[str, str]) -> list[list[str]]:
+    """Empty if the words have neither joiner."""
+    if joiners[0] not in words and joiners[1] not in words:
+        return []
     groups: list[list[str]] = [[]]
     depth = 0
     for word in words:

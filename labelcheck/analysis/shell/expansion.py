@@ -25,6 +25,7 @@ from labelcheck.analysis.shell.state import (
 from labelcheck.analysis.unknowns import computed, derived, is_known, unknown
 
 T = TypeVar("T")
+_SPECIAL = frozenset({"!", "?", "#", "*", "PWD", "0", "BASH_SOURCE"})
 _SPACES = re.compile(r"[ \t\n]+")
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 _BRACES = re.compile(r"([^{}]*)\{([^{},]*,[^{}]*)\}([^{}]*)")
@@ -71,22 +72,8 @@ class Expander:
     def variable(self, name: str, has_default: bool = False) -> Value:
         state = self.shell.state
         self.shell.reads.add(name)
-        if name == "!":
-            return (derived("pid", unknown(self.shell.last_program)),)
-        if name == "?":
-            return (derived("status", *(computed(test.data) for test in state.status)),)
-        if name.isdecimal() and len(name) < 9 and int(name):
-            arguments = self.variable(ARGUMENTS)
-            if arguments == (unknown("ARGUMENTS"),):
-                return self._inherited(name, has_default)
-            return arguments[int(name) - 1 : int(name)]
-        if name in ("0", "BASH_SOURCE"):
-            return (self.shell.script.name,)
-        if name == "#":
-            arguments = self.variable(ARGUMENTS)
-            return (unknown("count") if unknown("ARGUMENTS") in arguments else str(len(arguments)),)
-        if name in ("*", "PWD"):
-            return self.variable(ARGUMENTS if name == "*" else CWD)
+        if name in _SPECIAL:
+            return self._special(name)
         if name in state.variables:
             possible = state.variables[name]
             if len(possible) == 1:
@@ -96,9 +83,25 @@ class Expander:
             if name not in self.held:
                 self.held[name] = self._choose(name, state.possible(name, self.held))
             return self.held[name]
+        if name.isdecimal() and len(name) < 9 and int(name):
+            arguments = self.variable(ARGUMENTS)
+            if arguments != (unknown("ARGUMENTS"),):
+                return arguments[int(name) - 1 : int(name)]
         if self.shell.host.inherits_environment or not name.isidentifier():
             return self._inherited(name, has_default)
         return UNSET
+
+    def _special(self, name: str) -> Value:
+        if name == "!":
+            return (derived("pid", unknown(self.shell.last_program)),)
+        if name == "?":
+            return (derived("status", *(computed(test.data) for test in self.shell.state.status)),)
+        if name == "#":
+            arguments = self.variable(ARGUMENTS)
+            return (unknown("count") if unknown("ARGUMENTS") in arguments else str(len(arguments)),)
+        if name in ("*", "PWD"):
+            return self.variable(ARGUMENTS if name == "*" else CWD)
+        return (self.shell.script.name,)
 
     def _inherited(self, name: str, has_default: bool) -> Value:
         given = (unknown(name),)
@@ -106,13 +109,12 @@ class Expander:
 
     def text(self, parts: Iterable[sh.Part]) -> str:
         """Parts as one string, as in an assignment."""
-        pieces, size = [], 0
+        text = ""
         for part in parts:
-            pieces.append(" ".join(self._part(part)))
-            size += len(pieces[-1])
-            if size > limits.VALUE_CHARS:
+            text += part.text if isinstance(part, sh.Text) else " ".join(self._part(part))
+            if len(text) > limits.VALUE_CHARS:
                 raise too_long(self.shell.script.locate(0, 0))
-        return "".join(pieces)
+        return text
 
     def fields(self, word: sh.Word) -> list[str]:
         parts, literal = word.parts, word.literal
@@ -181,6 +183,8 @@ class Expander:
         return ("".join(self._choose(id(part), self._outputs[id(part)])).rstrip("\n"),)
 
     def _parameter(self, part: sh.Parameter) -> Value:
+        if not part.operator and part.subscript is None and part.name not in ("@", "*"):
+            return (self._paid_for(self.scalar(part.name)),)
         operator = part.operator.removeprefix(":") or part.operator
         whole = self.variable(part.name, has_default=operator in ("-", "=", "+"))
         is_list = "@" in (part.name, part.subscript) or "*" in (part.name, part.subscript)
@@ -188,9 +192,7 @@ class Expander:
         if "*" in (part.name, part.subscript) and operator != "length":
             ifs = self.shell.value("IFS")
             value = ((ifs[:1] if ifs is not None and is_known(ifs) else " ").join(value),)
-        text = " ".join(value)
-        if len(text) > 1000:
-            self.shell.spend(len(text) // 1000)
+        text = self._paid_for(" ".join(value))
         is_set = bool(text if part.operator.startswith(":") else value)
         if operator in ("-", "=") and not is_set:
             return (self.text(part.operand),)
@@ -210,8 +212,14 @@ class Expander:
             return (derived(part.name, text, computed(text) * (operator == "length")),)
         return (_edited(text, part, operand, self.text(part.replacement)),)
 
+    def _paid_for(self, text: str) -> str:
+        if len(text) > 1000:
+            self.shell.spend(len(text) // 1000)
+        return text
+
     def scalar(self, name: str) -> str:
-        return "".join(self.variable(name)[:1])
+        value = self.variable(name)
+        return value[0] if value else ""
 
     def operand(self, arithmetic: sh.Arithmetic, name: str) -> str:
         part = dict(arithmetic.operands).get(name)

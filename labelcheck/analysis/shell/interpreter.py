@@ -30,6 +30,7 @@ from labelcheck.analysis.shell.commands import Call, Command, Outcome, Script, S
 from labelcheck.analysis.shell.conditions import any_of, arithmetic_words, decide, matches, tests_of
 from labelcheck.analysis.shell.expansion import Expander, readings
 from labelcheck.analysis.shell.parser import parse
+from labelcheck.analysis.shell.printing import only_prints
 from labelcheck.analysis.shell.process import JUMPS, Shell, absolute
 from labelcheck.analysis.shell.state import (
     ARGUMENTS,
@@ -162,7 +163,17 @@ class Interpreter(Shell):
                 status = self._either(run, skip) if operator == "&&" else self._either(skip, run)
         return status
 
+    def _is_idle(self, statement: sh.Statement) -> bool:
+        """Whether it only prints what nothing reads."""
+        return not self.is_captured and only_prints(statement, self._body_of)
+
+    def _body_of(self, function: str) -> sh.Statement | None:
+        return self._functions[function][0] if function in self._functions else None
+
     def _if(self, statement: sh.If) -> Status:
+        if self._is_idle(statement):
+            self.state.status = NO_TESTS
+            return Status.LIKELY
         status = self._condition(statement.condition)
         then, otherwise = (partial(self._execute, s) for s in (statement.then, statement.otherwise))
         if status in _OPPOSITE:
@@ -359,9 +370,10 @@ class Interpreter(Shell):
 
     def _store(self, name: str, possible: Possible, start: int, end: int) -> None:
         self.state.variables[name] = possible
+        place = Call(self.script, start, end, name)
         for text in map(" ".join, possible):
             self.spend(len(text) // 5000)
-            self.host.assigned(name, text, Call(self.script, start, end, name), self)
+            self.host.assigned(name, text, place, self)
 
     def _simple(self, simple: sh.Simple) -> Status:
         if simple.words:
@@ -376,6 +388,9 @@ class Interpreter(Shell):
                 self.capture(part.body)
             self.state.status = NO_TESTS
             return Status.TRUE
+        if simple.words[0].literal in self._functions and self._is_idle(simple):
+            self.state.status = NO_TESTS
+            return Status.LIKELY
 
         def read(expander: Expander) -> Command:
             words: list[str] = []
@@ -385,10 +400,9 @@ class Interpreter(Shell):
                 words += fields
                 extents += [(word.start, word.end)] * len(fields)
             redirections = _redirections(simple.redirections, expander)
-            env = {
-                each.name: expander.text(part for word in each.values for part in word.parts)
-                for each in simple.assignments
-            }
+            env = {}
+            for each in simple.assignments:
+                env[each.name] = expander.text(part for word in each.values for part in word.parts)
             return Command(
                 words=tuple(words),
                 extents=tuple(extents),
@@ -538,6 +552,8 @@ class Interpreter(Shell):
 def _redirections(
     redirections: tuple[sh.Redirection, ...], expander: Expander
 ) -> tuple[tuple[str, str], ...]:
+    if not redirections:
+        return ()
     return tuple((each.operator, expander.text(each.target.parts)) for each in redirections)
 
 

@@ -22,14 +22,19 @@ from labelcheck.gpu_usage.work import is_unset, note_program
 _CONTAINER_COST = 8  # in the interpreter's steps
 
 
+def is_engine(program: str) -> bool:
+    engines = names("containers", "engines") | names("containers", "sandboxes")
+    return program in engines or program.endswith("-compose")
+
+
 def run_container(host: StepHost, command: Command, shell: Shell) -> Outcome | None:
     program = command.program
     if program in names("containers", "engines") or program.endswith("-compose"):
         outcomes = [run_container(host, c, shell) for c in as_docker_commands(host, command, shell)]
         if outcomes:
             return outcomes[-1]
-    is_engine = program in names("containers", "engines") | names("containers", "sandboxes")
-    if not is_engine and (is_known(program) or command.args[:1] not in (("run",), ("exec",))):
+    may_be_engine = not is_known(program) and command.args[:1] in (("run",), ("exec",))
+    if not (may_be_engine or is_engine(program)) or program.endswith("-compose"):
         return None
     shell.spend(_CONTAINER_COST)
     host.trace.needs_host = True

@@ -47,5 +47,10 @@ def _may_launch(text: str) -> bool:
 
 @lru_cache(maxsize=64)
 def outline_of(texts: tuple[str, ...]) -> Outline:
-    patterns = [pattern("python", key) for key in ("allocating", "hints", "starting", "telling")]
-    return Outline(texts, lambda text: any(each.search(text) for each in patterns))
+    return Outline(texts, _is_telling)
+
+
+@lru_cache(maxsize=4096)
+def _is_telling(text: str) -> bool:
+    keys = ("starting", "telling", "hints", "allocating")
+    return any(pattern("python", key).search(text) for key in keys)

@@ -54,7 +54,7 @@ def _helpers_to_follow(
     """None for a program that has no say in its GPUs. That one is only noted, if it computes."""
     container, roots = host.state.container, _roots(script, command)
     calls_queue = any(name in script.text for name in host.script_names)
-    helpers = {} if host.state.is_hosted else find_helpers(script.text, roots, host.read)
+    helpers = {} if host.state.is_hosted else _helpers(host, script.text, roots)
     texts = (script.text, *(helper.text for helper in helpers.values()))
     if calls_queue or (not host.state.is_hosted and any(map(has_a_say, texts))):
         return helpers
@@ -67,6 +67,15 @@ def _helpers_to_follow(
         name = command.program if script.name.endswith(".py") else "python"
         note_program(host, command, shell, name)
     return None
+
+
+def _helpers(host: StepHost, text: str, roots: list[str]) -> dict[str, Source]:
+    """They are the same wherever the project's files lie at the same paths."""
+    container, known = host.state.container, host.project.helpers
+    key = (text, *roots, host.state.checkout, container and container.mounts)
+    if key not in known:
+        known[key] = find_helpers(text, roots, host.read)
+    return known[key]
 
 
 def _interpret(

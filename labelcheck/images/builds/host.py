@@ -35,6 +35,7 @@ class BuildHost(WorkspaceHost):
         self.builds: list[Build] = []
         self.of_missing_files: list[Build] = []
         self.may_have_written = False  # whether something has run that may have made files
+        self.has_tried = False  # to build, or to call a builder that its folder lacks
 
     def name_of(self, path: str) -> str | None:
         """An absolute path as the project names it, if it is one of the project's."""
@@ -47,10 +48,13 @@ class BuildHost(WorkspaceHost):
     def wrote(self, path: str, text: str, appends: bool, shell: Shell) -> None:
         self.may_have_written |= not path.startswith("/dev/")
 
+    def missing(self, command: Command, path: str) -> None:
+        self.has_tried |= self.files.may_build(command.program)
+
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         if command.program in make.PROGRAMS:
             self.may_have_written = True
-            make.follow_make(command, shell, self.is_about_images)
+            self.has_tried |= not make.follow_make(command, shell, self.is_about_images)
             return Outcome()
         if command.program in _ENGINES or not is_known(command.program):
             return Outcome() if self._engine(command, shell) else None
@@ -103,6 +107,7 @@ class BuildHost(WorkspaceHost):
                     self.builds[at] = self.builds[at]._replace(is_pushed=True)
             case _:
                 return False
+        self.has_tried = True
         return True
 
     def _named(self, name: str) -> list[int]:

@@ -31,7 +31,11 @@ def _words(key: str) -> list[str]:
 
 @lru_cache(maxsize=16)
 def _outline(texts: tuple[str, ...]) -> Outline:
-    return Outline(texts, lambda text: "cuda" in text or "device" in text)
+    return Outline(texts, _speaks_of_devices)
+
+
+def _speaks_of_devices(text: str) -> bool:
+    return "cuda" in text or "device" in text
 
 
 class _DemandHost(Host):
