@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.budget import Budget, LimitReached
-from labelcheck.analysis.facts import Chain
+from labelcheck.analysis.facts import NO_TESTS, Chain
 from labelcheck.analysis.scripts import Script
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.interpreter import Interpreter
@@ -20,7 +20,7 @@ from labelcheck.analysis.unknowns import show
 from labelcheck.errors import InputError
 from labelcheck.findings import Note
 from labelcheck.gpu_usage.knowledge import pattern, visible_variables
-from labelcheck.gpu_usage.state import Effects, JobState, ProjectContext
+from labelcheck.gpu_usage.state import ENV_FILE, OUTPUT_FILE, Effects, JobState, ProjectContext
 from labelcheck.gpu_usage.step_host import WITHDRAWN, StepHost, is_open
 from labelcheck.gpu_usage.trace import Gap, Grant, Trace, joined
 from labelcheck.source import Span
@@ -32,10 +32,11 @@ _OUTSIDE = Note(Span(""), "")  # stands for where the caller's container was sta
 class Input(NamedTuple):
     """All that a script could read."""
 
-    key: Hashable  # the script itself, with its arguments
+    key: Hashable  # the script itself
     variables: Mapping[str, Possible]
     cwd: str
     state: JobState
+    arguments: tuple[str, ...] = ()
     is_captured: bool = False
 
     def value_of(self, name: str) -> Hashable:
@@ -57,9 +58,11 @@ def follow_apart(
 ) -> tuple[Effects, tuple[str, ...]]:
     """A script's effects, and the names of what it read. Past a limit, they end in a gap."""
     state = _placeless(given.state)
-    key = (given.key, given.cwd, state._replace(started=()), given.is_captured)
+    key = (given.key, given.arguments, given.cwd, state._replace(started=()), given.is_captured)
     if found := project.memo.find(key, given.value_of):
         return found
+    if _is_beside_the_point(given, script, project):
+        return _passed_over(state), (EVERY_VARIABLE,)
     host = new_host(state)
     shell = Interpreter(host, {}, given.cwd, budget)
     if state.is_hosted:
@@ -94,6 +97,25 @@ def follow_apart(
     if not budget.is_spent:  # else another workflow may still have time for it
         project.memo.keep(key, given.value_of, read, effects)
     return effects, read
+
+
+def _is_beside_the_point(given: Input, script: Script, project: ProjectContext) -> bool:
+    state = given.state
+    if not state.is_hosted or given.is_captured or state.grant or state.container or state.started:
+        return False
+    values = (text for possible in given.variables.values() for each in possible for text in each)
+    return not project.screen.may_matter("\n".join((script.text, *given.arguments, *values)))
+
+
+def _passed_over(state: JobState) -> Effects:
+    return Effects(
+        trace=Trace(needs_host=True),
+        facts=[],
+        state=state,
+        written={ENV_FILE: {}, OUTPUT_FILE: {}},
+        output=(),
+        tests=NO_TESTS,
+    )
 
 
 def _placeless(state: JobState) -> JobState:
@@ -139,7 +161,8 @@ def call_script(
         return
     state = host.state._replace(is_obscured=host.state.is_obscured or bool(host.trace.gaps))
     given = Input(
-        key=(script.name, command.args, command.stdin),
+        key=(script.name, command.stdin),
+        arguments=command.args,
         variables=shell.exports(command),
         cwd=command.cwd,
         state=state,

@@ -11,6 +11,7 @@ from labelcheck.files.tree import Tree
 from labelcheck.gpu_usage.checkout import Checkout
 from labelcheck.gpu_usage.containers.flags import Container
 from labelcheck.gpu_usage.containers.services import ServiceReader
+from labelcheck.gpu_usage.hosted import HostedScreen
 from labelcheck.gpu_usage.memo import Memo
 from labelcheck.gpu_usage.trace import Grant, Trace
 from labelcheck.source import Source
@@ -49,14 +50,28 @@ class ProjectContext(NamedTuple):
 
     tree: Tree
     queue: GpuQueue
+    script_names: frozenset[str]  # of the queue, the allocators and the release script
     has_task_syntax: bool
     faults: list[InputError]
     memo: Memo[Effects]
     services: ServiceReader
+    screen: HostedScreen
     helpers: dict[Hashable, dict[str, Source]]  # the modules that each Python program leads to
 
-    @property
-    def script_names(self) -> set[str]:
-        """Those of the queue, the allocators and the release script, without their folders."""
-        scripts = (self.queue.command.partition(" ")[0], self.queue.release, *self.queue.allocators)
-        return {script.rpartition("/")[2] for script in scripts}
+    @classmethod
+    def of(
+        cls, tree: Tree, queue: GpuQueue, has_task_syntax: bool, services: ServiceReader
+    ) -> "ProjectContext":
+        scripts = (queue.command.partition(" ")[0], queue.release, *queue.allocators)
+        names = frozenset(script.rpartition("/")[2] for script in scripts)
+        return cls(
+            tree=tree,
+            queue=queue,
+            script_names=names,
+            has_task_syntax=has_task_syntax,
+            faults=[],
+            memo=Memo(),
+            services=services,
+            screen=HostedScreen(tree, names),
+            helpers={},
+        )

@@ -8,7 +8,6 @@ from labelcheck.files.tree import Tree
 from labelcheck.files.yamlfile import Node
 from labelcheck.gpu_usage.containers.services import ServiceReader
 from labelcheck.gpu_usage.knowledge import pattern
-from labelcheck.gpu_usage.memo import Memo
 from labelcheck.gpu_usage.state import ProjectContext
 from labelcheck.workflows.check_names import ANY_JOB, SEPARATOR
 from labelcheck.workflows.expressions.evaluation import holds
@@ -35,11 +34,8 @@ from labelcheck.workflows.triggers import (
 
 def survey(tree: Tree, config: Config, workflows: Workflows, services: ServiceReader) -> Workflows:
     """`workflows`, with the jobs that its paths hold."""
-    faults: list[InputError] = []
-    documents = Documents(tree, faults)
-    project = ProjectContext(
-        tree, config.gpu_queue, workflows.has_task_syntax, faults, Memo(), services, helpers={}
-    )
+    project = ProjectContext.of(tree, config.gpu_queue, workflows.has_task_syntax, services)
+    documents = Documents(tree, project.faults)
     analyzer = StepAnalyzer(project)
     expander = Expander(analyzer, documents)
     roots = [root for root in map(documents.workflow, workflows.paths) if root]
@@ -62,7 +58,7 @@ def survey(tree: Tree, config: Config, workflows: Workflows, services: ServiceRe
     jobs = [_job(root, name, expander, runners) for root in roots for name in fields(root, "jobs")]
     return workflows._replace(
         jobs=jobs,
-        faults=list({str(fault): fault for fault in faults}.values()),
+        faults=list({str(fault): fault for fault in project.faults}.values()),
         ignores=[ignore for root in roots for ignore in ignores_of(root)],
         shared_hosts=runners.shared_hosts(),
         cancels_by_action=any(

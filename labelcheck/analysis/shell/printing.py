@@ -8,6 +8,7 @@ from labelcheck.analysis.shell import syntax as sh
 # These leave nothing behind but their output.
 _PRINTERS = frozenset({"echo", "printf", "date", "hostname", "basename", "dirname", "tr", "true"})
 _DISCARDS = ((">&", "2"), ("1>&", "2"), ("2>&", "1"), (">", "/dev/null"), ("2>", "/dev/null"))
+_FILE_TESTS = frozenset({"-e", "-f", "-d", "-L", "-s"})
 _EFFECT = ""  # among the names that a statement calls, stands for any other effect
 
 
@@ -62,8 +63,10 @@ class _Walk:
                 yield _EFFECT
 
     def _condition(self, node: sh.Statement) -> Iterator[str]:
-        """Elsewhere, a test gives the status that a caller may go by."""
-        return self._words(node.words) if isinstance(node, sh.Test) else self.statement(node)
+        """Elsewhere, a test gives the status that a caller may go by. Hosts hear of file tests."""
+        if isinstance(node, sh.Test) and _FILE_TESTS.isdisjoint(w.literal for w in node.words):
+            return self._words(node.words)
+        return self.statement(node)
 
     def _simple(self, node: sh.Simple) -> Iterator[str]:
         literals = [word.literal for word in node.words]

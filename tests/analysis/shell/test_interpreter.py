@@ -160,7 +160,7 @@ def test_redirected_output_reaches_the_host():
 def test_what_cannot_be_followed_is_reported():
     broken = follow("if true; then\n  see never (\n")
     assert (broken.seen, broken.losses[0]) == ([], (1, "shell that does not parse"))
-    assert follow("f() { f; }; f").losses == [(1, "f calls itself")]
+    assert follow("f() { see; f; }; f").losses == [(1, "f calls itself")]
 
 
 @pytest.mark.parametrize(
@@ -211,3 +211,40 @@ def test_defaults_vary_together():
 
 def test_separate_branches_combine_freely():
     assert len(seen("a=1; b=x; p && true || a=2; q || b=y; see $a $b")) == 4
+
+
+LOG = 'log() { local text="$*"; if [ -n "$text" ]; then echo "$(date) $text" >&2; fi; }\n'
+
+
+def steps_taken(text):
+    shell = Interpreter(Recorder({}), {}, "/w")
+    shell.run(Script.of_file(Source("main.sh", text), "/w/main.sh"))
+    return shell.budget.spent
+
+
+def test_a_logging_function_costs_one_step():
+    assert steps_taken(LOG + "log a; log b; log c") == steps_taken(LOG + "log a") + 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'f() { echo x; }; see "$(f)"',
+        'f() { v=x; echo; }; f; see "$v"',
+        'f() { printf -v v x; }; f; see "$v"',
+        'f() { echo "$(see x)"; }; f',
+        'f() { echo "${v:-$(see x)}"; }; g() { f; }; v=; w=$(g)',
+        'f() { echo "$1"; }; f "$(see x)"',
+        'f() { echo; "$@"; }; f see x',
+        "f() { echo; }; f() { see x; }; f",
+        "echo() { see x; }; f() { echo 2>/dev/null; }; f",
+        "f() { if [ a = a ]; then echo; return; fi; see y; }; f; see x",
+        "set -- y x; if [ a = a ]; then echo; shift; fi; see $1",
+    ],
+)
+def test_shell_that_does_more_than_print_is_followed(text):
+    assert seen(text) == [["x"]]
+
+
+def test_a_function_that_prints_to_a_file_is_followed():
+    assert follow('f() { echo "$1" >> out; }; f x').written == [("/w/out", "x\n", True)]
