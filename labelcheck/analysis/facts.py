@@ -103,8 +103,11 @@ class Fact:
     context: Context
 
 
+@dataclass(eq=False)
 class Query(Fact):
     """A question whose answer is a source of taint."""
+
+    program: str
 
 
 class Sleep(Fact):

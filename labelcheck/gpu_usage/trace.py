@@ -33,6 +33,7 @@ class Claim(NamedTuple):
     gpus: int | None = None
     indices: tuple[str, ...] = ()
     sets: tuple[str, ...] = ()  # the visible lists that an allocator sets, too
+    monitors: frozenset[str] = frozenset()  # the programs and calls that a poll or a pick asks
     is_vague: bool = False  # a lock on a "device", which may be a board or a phone
 
 

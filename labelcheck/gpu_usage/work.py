@@ -68,6 +68,8 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
     if visible and all(value.strip() in NO_GPUS for value in visible.values()) and not is_passed_in:
         return
     is_bare = not container and not launch.uses_gpus  # it is noted only for what was unset
+    # Behind a wrapper, only some readings of the command may have this program.
+    is_guarded = shell.guarded or (launch.uses_gpus and command.words[0] in command.varying)
     process = Process(container, visible, withdrawn, launch.count_from_zero)
     chain = host.chain_to(command, "runs GPU work")
     host.trace.work.append(
@@ -78,8 +80,8 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
             grant=grant,
             container=container.start if container else None,
             sees=visibility(process),
-            guarded=shell.guarded or is_bare,
-            is_undecided=is_bare or (launch.uses_gpus and shell.guarded and not container),
+            guarded=is_guarded or is_bare,
+            is_undecided=is_bare or (launch.uses_gpus and is_guarded and not container),
             follows_gap=bool(host.trace.gaps),
             container_gpus=container.gpu_count if container else None,
             if_amd=bool(container and container.if_amd and not launch.uses_gpus),

@@ -10,6 +10,7 @@ from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
 from labelcheck.gpu_usage.checkout import Checkout
 from labelcheck.gpu_usage.containers.flags import Container
+from labelcheck.gpu_usage.knowledge import pattern
 from labelcheck.gpu_usage.trace import Claim, Event, QueueCall, Task, Trace, Work
 from labelcheck.ignores import Ignore
 from labelcheck.source import Span
@@ -32,6 +33,7 @@ class Runner(NamedTuple):
     unlisted: tuple[str, ...] = ()  # labels that need an entry in `[runners]`, and have none
     is_guess: bool = False  # only a size such as `8cpu` suggests that it has no GPU
     is_amd: bool = False
+    lacks_nvidia: bool = False  # its labels name another vendor's cards
     is_registered: bool = False  # it has a label that only self-hosted runners get, such as `linux`
     starts_pods: bool = False  # a job's container is a pod, whose GPUs the cluster gives it
 
@@ -69,6 +71,7 @@ class Leg(NamedTuple):
     outer_concurrency: tuple[Concurrency, ...] = ()  # of its callers, and of what they call
     container: Container | None = None  # the job's own
     has_time_limit: bool = False  # on the job, or on each step that runs a program
+    is_named_gpu_test: bool = False  # by its own name, or by its workflow's
     is_remote: bool = False  # its steps are in another repository's workflow
     unsettled_labels: tuple[str, ...] = ()  # the expressions in `runs-on`, as written
     inputs: tuple[StepInput, ...] = ()  # of its `run` steps, and of Docker's actions
@@ -94,7 +97,8 @@ class Leg(NamedTuple):
         if claim.is_vague:
             return not (runner.has_gpu or runner.shared or self.trace.all("sign") or self.work)
         if claim.kind != "pin":
-            return False
+            asks_nvidia = (pattern("runs", "nvidia").search(each) for each in claim.monitors)
+            return runner.lacks_nvidia and bool(claim.monitors) and all(asks_nvidia)
         if not self.trace.all("program") or runner.owned:
             return True
         # `0` or `0,1` on a runner that looks made for the job chooses a test mode, not a GPU.
@@ -119,7 +123,8 @@ class Leg(NamedTuple):
             return True
         if self.runner.has_gpu is not None:
             return self.runner.has_gpu
-        return True if trace.all("sign") or any(not work.guarded for work in self.work) else None
+        is_shown = trace.all("sign") or any(not work.guarded for work in self.work)
+        return True if is_shown or (self.is_named_gpu_test and trace.all("program")) else None
 
     @property
     def tasks(self) -> list[Task]:

@@ -106,6 +106,7 @@ class Runners:
             unlisted=tuple(label for runner in runners for label in runner.unlisted),
             is_guess=any(runner.is_guess for runner in runners),
             is_amd=all(runner.is_amd for runner in runners),
+            lacks_nvidia=all(runner.lacks_nvidia for runner in runners),
             is_registered=any(runner.is_registered for runner in runners),
         )
 
@@ -135,6 +136,8 @@ class Runners:
         is_contested = has_gpu is not False and any(_overlap(selector, c) for c in self.contested)
         shared = (slots or 1) > 1 or (is_contested if said is None else said)
         checked = () if selector.group or selector.is_hosted else own
+        labels = " ".join(own).lower()
+        is_amd = bool(_any_of("amd_words").search(labels))
         return Runner(
             labels=selector.names,
             has_gpu=has_gpu,
@@ -145,7 +148,8 @@ class Runners:
             host=next(iter(keys), None) or _best(own or selector.names),
             unlisted=tuple(name for name in checked if is_known(name) and not self._key(name)),
             is_guess=is_guess and all(entry.gpus is None for entry in entries),
-            is_amd=any(_any_of("amd_words").search(name.lower()) for name in own),
+            is_amd=is_amd,
+            lacks_nvidia=is_amd or bool(_any_of("intel_words").search(labels)),
             is_registered=len(own) < len(selector.names),
             starts_pods=any(_any_of("pod_labels").fullmatch(name.lower()) for name in own),
         )
@@ -218,6 +222,15 @@ def _read_label(label: str) -> _Reading:
     return _Reading(
         False, 0, owned, not is_plain or bool(_any_of("cpu_sizes").search(label.lower()))
     )
+
+
+@lru_cache(maxsize=1024)
+def names_gpu_test(job: str, workflow: str) -> bool:
+    """Whether a job is named as a test, and either it or its workflow is named for GPUs."""
+    own, outer = (re.findall(r"[a-z0-9]+", name.lower()) for name in (job, workflow))
+    is_test = any(map(_any_of("testing_words").fullmatch, own))
+    is_chore = any(map(_any_of("building_words").fullmatch, own))
+    return is_test and not is_chore and _names_gpu([*own, *outer])
 
 
 def _names_gpu(words: list[str]) -> bool:

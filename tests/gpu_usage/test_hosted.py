@@ -4,9 +4,8 @@ LAUNCH = "torchrun --nproc_per_node=2 train.py\n"
 
 
 def on_hosted(job, step, files):
-    workflow = f"on: push\njobs:\n  test:\n    runs-on: ubuntu-latest\n    steps:\n      - {step}\n"
-    job.write({**files, ".github/workflows/ci.yml": workflow})
-    return job
+    job.write(files)
+    return job.steps(f"- {step}", runner="ubuntu-latest")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from labelcheck.project import Project
 from labelcheck.workflows.runners import Runners, Selector
 
 
@@ -126,3 +129,52 @@ def test_a_containers_number_of_gpus(job, rest, is_found):
 )
 def test_what_steps_say_of_an_unknown_runner(job, step, gpu):
     assert job.steps(f"- {step}", runner="box").listed["gpu"] is gpu
+
+
+def one_job(project, runner, script, job="test", file="ci.yml"):
+    steps = json.dumps([{"run": script}])
+    text = f"on: push\njobs:\n  {job}:\n    runs-on: {runner}\n    steps: {steps}\n"
+    return project.write({f".github/workflows/{file}": text})
+
+
+@pytest.mark.parametrize(
+    ("job", "file", "runner", "script", "gpu"),
+    [
+        ("unittest-gfx942", "ci.yml", "team", "pytest", True),
+        ("test", "gpu.yml", "self-hosted", "pytest", True),
+        ("test", "ci.yml", "self-hosted", "pytest", None),
+        ("lint", "gpu.yml", "self-hosted", "pytest", None),
+        ("test-cpu", "gpu.yml", "self-hosted", "pytest", None),
+        ("test-cuda-build", "ci.yml", "self-hosted", "pytest", None),
+        ("gpu-test", "ci.yml", "self-hosted", "curl example.com/start", None),
+        ("gpu-test", "ci.yml", "ubuntu-latest", "pytest", False),
+    ],
+)
+def test_a_job_that_is_named_as_a_gpu_test(project, job, file, runner, script, gpu):
+    one_job(project, runner, script, job, file)
+    assert [each.gpu for each in Project.load(project.root).workflows.jobs] == [gpu]
+
+
+@pytest.mark.parametrize(
+    ("runner", "monitor", "count"),
+    [
+        ("h100", "nvidia-smi --query-gpu=memory.used", 1),
+        ("[intel, gpu]", "nvidia-smi --query-gpu=memory.used", 1),
+        ("intel-b580", "nvidia-smi --query-gpu=memory.used", 0),
+        ("mi300", "nvidia-smi --query-gpu=memory.used", 0),
+        ("mi300", "rocm-smi --showuse", 1),
+    ],
+)
+def test_a_poll_of_cards_that_the_runner_lacks(project, runner, monitor, count):
+    one_job(project, runner, f'until [ "$({monitor})" -lt 9 ]; do sleep 5; done')
+    assert len(project.findings()) == count
+
+
+@pytest.mark.parametrize(("pattern", "count"), [("*", 1), ("multi/*", 0)])
+def test_a_launcher_that_an_undecided_branch_puts_behind_a_wrapper(project, pattern, count):
+    script = (
+        'f=$(find tests); cmd=(timeout 60m python3 "$f")\n'
+        f'case "$f" in {pattern}) cmd=(timeout 60m torchrun --nproc_per_node=8 "$f");; esac\n'
+        '"${cmd[@]}"'
+    )
+    assert len(one_job(project, "linux-1gpu", script).findings()) == count

@@ -94,7 +94,7 @@ def _polls(facts: Sequence[Fact]) -> Iterator[Claim]:
         elif isinstance(fact, Query):
             query = fact
         if query and not waiting.isdisjoint(fact.context.loops):
-            yield Claim("poll", query.place)
+            yield Claim("poll", query.place, monitors=_monitors(facts))
             return
 
 
@@ -149,7 +149,12 @@ def _picks(facts: Sequence[Fact]) -> Iterator[Claim]:
             *lead, last = fact.place
             result = Note(last.span, f"sets {fact.name} from the answer")
             asked = query if query[:1] == fact.place[:1] else query[-1:]
-            yield Claim("pick", joined(*lead, *asked, result) if lead else joined(result, *asked))
+            chain = joined(*lead, *asked, result) if lead else joined(result, *asked)
+            yield Claim("pick", chain, monitors=_monitors(facts))
+
+
+def _monitors(facts: Sequence[Fact]) -> frozenset[str]:
+    return frozenset(fact.program for fact in facts if isinstance(fact, Query))
 
 
 def _is_about_load(test: Test) -> bool:

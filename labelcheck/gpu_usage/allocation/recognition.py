@@ -100,7 +100,7 @@ def _device_users(run: Run, place: Place) -> Seen | None:
 
 
 def _query(run: Run, place: Place, answer: Answer) -> Seen:
-    return Seen((Query(place("asks how busy the GPUs are"), run.context),), answer)
+    return Seen((Query(place("asks how busy the GPUs are"), run.context, run.program),), answer)
 
 
 def _sleep(run: Run, place: Place) -> Seen:

@@ -93,7 +93,10 @@ def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
         does, effect = _CLAIMS[claim.kind]
         message = f"job `{run.leg.job}` {does.format(f'`{claim.detail[:80]}`')}"
         if not run.workflows.has_queue:
-            cure = "give each runner its own GPUs, or name the team's queue under [gpu_queue]"
+            cure = (
+                "give each runner its own GPUs and drop this, "
+                "or name the team's queue under [gpu_queue]"
+            )
             yield run.problem(claim.chain, message, effect, cure)._replace(severity="warning")
             continue
         command = _command_after(run, claim.chain) if claim.kind in ("allocator", "pin") else ""

@@ -29,7 +29,7 @@ from labelcheck.workflows.jobs.needs import in_order, result_of
 from labelcheck.workflows.jobs.run_step import StepAnalyzer
 from labelcheck.workflows.jobs.steps import LOCAL, JobSteps
 from labelcheck.workflows.model import Leg, Runner, Step
-from labelcheck.workflows.runners import Selector, selectors
+from labelcheck.workflows.runners import Selector, names_gpu_test, selectors
 from labelcheck.workflows.triggers import Concurrency, read_concurrency
 
 
@@ -197,6 +197,7 @@ def _leg(steps: JobSteps, name: str, start: Start, contexts: Contexts, runs_on: 
         container=steps.container,
         inputs=tuple(steps.inputs),
         has_time_limit=bool(job.get("timeout-minutes")) or steps.are_all_limited,
+        is_named_gpu_test=names_gpu_test(name, root.source.path.rpartition("/")[2]),
         unsettled_labels=tuple(_unsettled(runs_on, contexts)) if runs_on else (),
         steps=_steps(job, contexts) if steps.trace.acquisitions else (),
     )
