@@ -4,6 +4,7 @@ import os
 import posixpath
 import weakref
 from contextlib import suppress
+from functools import cached_property
 from subprocess import Popen
 from typing import NamedTuple
 
@@ -119,6 +120,32 @@ class RevisionTree(Tree):
             raise InputError(Span(path), "not a regular file")
         return decode(path, self._blob(entry, path, limit))
 
+    def try_read(self, path: str, limit: int = limits.SOURCE_BYTES) -> Source | None:
+        try:
+            return super().try_read(path, limit)
+        except MissingObjects:
+            if self._is_compiled_program(path):
+                return None
+            raise
+
+    def _is_compiled_program(self, path: str) -> bool:
+        """A name such as `server` is opened only to see whether it is a script.
+
+        Where its blob is missing, HEAD's version decides: binary, oversized, or left out too.
+        """
+        name = posixpath.basename(path)
+        if "." in name or not name.islower() or self.working.why_hidden(path):
+            return False
+        try:
+            self._head.read(path)
+        except (InputError, MissingObjects):
+            return self._head.is_file(path)
+        return False
+
+    @cached_property
+    def _head(self) -> "RevisionTree":
+        return RevisionTree(self.working, "HEAD")
+
     def glance(self, path: str) -> bytes:
         entry = self.entry(path)
         if entry is None or entry.type != "blob" or not self.holds(path):
@@ -138,13 +165,11 @@ class RevisionTree(Tree):
             reader.stdin.write(f"{entry.id}\n".encode())
             reader.stdin.flush()
         header = reader.stdout.readline().split()
-        if len(header) != 3:
-            raise self._absent(path)
-        size = int(header[2])
-        if size > limit:
-            _stop(reader)  # so that the rest need not be read
+        size = int(header[2]) if len(header) == 3 else None
+        if size is None or size > limit:
+            _stop(reader)  # git may have died of a missing blob, and a large one need not be read
             self._reader = None
-            raise too_large(path, limit)
+            raise self._absent(path) if size is None else too_large(path, limit)
         return reader.stdout.read(size + 1)[:size]
 
     def _absent(self, what: str) -> MissingObjects:

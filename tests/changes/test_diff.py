@@ -200,3 +200,31 @@ def test_a_workload_file_that_no_longer_parses_resolves_nothing(project):
     project.write({**FLEET, "compose.yaml": compose}).commit()
     result = project.write({"compose.yaml": compose + "  broken: [\n"}).json("diff")
     assert (result["changes"], result["resolved"]) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [(b"\x7fELF\0old", b"\x7fELF\0new", 0), ("docker build .\n", "docker build bases\n", 2)],
+)
+def test_a_partial_clone_may_lack_a_program_but_not_a_script(
+    fleet, tmp_path, before, after, status
+):
+    fleet.git("config", "uploadpack.allowFilter", "true")
+    fleet.write({"server": before}).commit()
+    fleet.write({"server": after}).commit()
+    fleet.git("clone", "-q", "--filter=blob:none", fleet.root.as_uri(), tmp_path / "clone")
+    shutil.copytree(tmp_path / "clone", tmp_path / "before")
+    done = fleet.run("diff", "HEAD^", "--root", tmp_path / "clone")
+    assert (done.status, "lacks server" in done.err) == (status, bool(status))
+    subprocess.run(["diff", "-r", tmp_path / "before", tmp_path / "clone"], check=True)
+
+
+def test_a_program_that_neither_side_has_is_passed_over(fleet):
+    fleet.write({"server": b"\x7fELF\0"}).commit()
+    blob = fleet.git("rev-parse", "HEAD:server")
+    (fleet.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    (fleet.root / "server").unlink()
+    fleet.write({"workers/a/run.py": "print(2)\n"})
+    assert changes(fleet) == ["rebuild workers/a/Dockerfile"]
+    fleet.git("update-index", "--skip-worktree", "server")  # a sparse checkout may lack any file
+    assert "lacks server" in fleet.run("diff").err
