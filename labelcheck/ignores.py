@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple
 
@@ -29,24 +30,25 @@ def find_ignores(
     """
     if "labelcheck:" not in source.text:
         return []
-    ordered = sorted(extents(), key=lambda lines: (lines.start, -lines.stop))
-    starts = [lines.start for lines in ordered]
+    lines = source.lines()
+    comments = {n for n, line in enumerate(lines, 1) if line.lstrip(' \t"').startswith("#")}
+    code = [n for n, line in enumerate(lines, 1) if line.strip() and n not in comments]
+    ahead = deque(sorted(extents(), key=lambda extent: (extent.start, -extent.stop)))
+    around: list[range] = []  # the extents that have begun, innermost last
     ignores = []
-    below = 0  # the next line that is neither blank nor a comment
-    for number, line in reversed(list(enumerate(source.lines(), 1))):
-        is_comment = line.lstrip(' \t"').startswith("#")
-        match = _IGNORE.search(line) if is_comment and number not in not_comments else None
-        if match:
-            at = bisect_left(starts, number)
-            following = ordered[at] if at < len(ordered) else range(0)
-            if following.start != below:
-                around = (
-                    lines for lines in reversed(ordered[max(0, at - 500) : at]) if number in lines
-                )
-                following = next(around, following)
-            rules = tuple(name for name in re.split(r"[\s,;]+", match[1] or "") if name)
-            span = Span(source.path, number, match.start() + 1, match.end() + 1)
-            ignores.append(Ignore(span, rules, following))
-        if line.strip() and not is_comment:
-            below = number
-    return ignores[::-1]
+    for number in sorted(comments):
+        match = _IGNORE.search(lines[number - 1])
+        if not match or number in not_comments:
+            continue
+        while ahead and ahead[0].start < number:
+            around.append(ahead.popleft())
+        while around and number not in around[-1]:
+            around.pop()
+        covered = ahead[0] if ahead else range(0)
+        at = bisect_left(code, number)
+        if around and covered.start != (code[at] if at < len(code) else 0):
+            covered = around[-1]
+        rules = tuple(name for name in re.split(r"[\s,;]+", match[1] or "") if name)
+        span = Span(source.path, number, match.start() + 1, match.end() + 1)
+        ignores.append(Ignore(span, rules, covered))
+    return ignores
