@@ -141,8 +141,9 @@ def tasks_of(job, *arguments):
     return job.project.json("simulate", "queue", *arguments)["tasks"]
 
 
-def test_a_nightly_workflow_runs_by_its_schedule(job):
-    nightly = steps("", on="{schedule: [{cron: '30 2 * * *'}]}")
+@pytest.mark.parametrize("cron", ["30 2 * * *", "30 2 * JAN-DEC SUN-SAT"])
+def test_a_nightly_workflow_runs_by_its_schedule(job, cron):
+    nightly = steps("", on=f"{{schedule: [{{cron: '{cron}'}}]}}")
     job.write({WORKFLOW: steps(""), ".github/workflows/nightly.yml": nightly})
     assert [task["job"] for task in tasks_of(job)] == ["push#1/ci/test"]
     starts = [task["queued"] for task in tasks_of(job, "--hours", 48) if "nightly" in task["job"]]

@@ -20,6 +20,7 @@ _BRANCHES = 4
 _DAY = 86_400
 _CRON_FIELDS = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
 _DAY_NAMES = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+_MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
 def draft_scenario(plan: Plan, hours: float | None = None) -> Draft:
@@ -110,7 +111,7 @@ def _timing(cron: str) -> dict[str, int] | None:
 
 def _values(field: str, low: int, high: int) -> set[int]:
     field, found = field.lower(), set[int]()
-    for number, name in enumerate(_DAY_NAMES):
+    for number, name in (*enumerate(_DAY_NAMES), *enumerate(_MONTH_NAMES, 1)):
         field = field.replace(name, str(number))
     for part in field.replace("*", f"{low}-{high}").split(","):
         if match := re.fullmatch(r"(\d\d?)(?:-(\d\d?))?(?:/([1-9]\d?))?", part):
