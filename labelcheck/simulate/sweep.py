@@ -16,8 +16,8 @@ from labelcheck.simulate.queue.model import Workload as QueueWorkload
 Settings = Mapping[str, float | str]
 Workload = TypeVar("Workload", QueueWorkload, DispatchWorkload)
 
-_COUNTS = {"runners": (1, limits.MACHINES), "slots": (1, 1024), "gpus": (0, 256)}
-_TIMES = {"poll": (0.001, 1e10), "reserve_after": (0, 1e10)}
+_COUNTS = {"runners": (1, limits.MACHINES), "slots": (1, limits.SLOTS), "gpus": (0, limits.GPUS)}
+_TIMES = {"poll": (0.001, limits.NUMBER), "reserve_after": (0, limits.NUMBER)}
 _CLOCKS = ("queued", "head")
 _MEASURES = ("wait_mean", "wait_median", "wait_p90")
 
@@ -86,7 +86,7 @@ def parse_sweep(
     wanted = None
     if target:
         measure, seconds = _split(target, "--target", _MEASURES)
-        wanted = Target(measure, _number("--target", seconds, 0, 1e10))
+        wanted = Target(measure, _number("--target", seconds, 0, limits.NUMBER))
     return Sweep(
         setups=[dict(zip(axes, values, strict=True)) for values in product(*axes.values())],
         labels=[label.strip().lower() for each in pools for label in each.split(",")],

@@ -12,6 +12,7 @@ import typer
 from labelcheck import limits
 from labelcheck.cli import console, options
 from labelcheck.errors import LabelcheckError
+from labelcheck.simulate.limits import SCENARIOS, SEEDS
 
 if TYPE_CHECKING:
     from labelcheck.cli.outputs import Output
@@ -24,7 +25,6 @@ app = typer.Typer(
     help="Run the GPU queue, or the dispatcher, in virtual time.", no_args_is_help=True
 )
 
-_MOST_SCENARIOS, _MOST_RUNS = 8, 1000
 
 Scenarios = Annotated[
     list[Path] | None,
@@ -36,9 +36,7 @@ Scenarios = Annotated[
 Seed = Annotated[int, typer.Option("--seed", metavar="N", help="The seed of every random draw.")]
 Runs = Annotated[
     int,
-    typer.Option(
-        "--runs", metavar="N", min=1, max=_MOST_RUNS, help="Run N seeds, and give the spread."
-    ),
+    typer.Option("--runs", metavar="N", min=1, max=SEEDS, help="Run N seeds, and give the spread."),
 ]
 Html = Annotated[
     Path | None, typer.Option("--html", metavar="FILE", help="Write a page with the timeline.")
@@ -275,8 +273,8 @@ def _read_scenarios(chosen: Options, root: Path | None) -> "list[Source]":
 
     if len(chosen.scenarios) > 1 and not chosen.compare:
         raise LabelcheckError("several scenarios need --compare")
-    if len(chosen.scenarios) > _MOST_SCENARIOS:
-        raise LabelcheckError(f"more than the limit of {_MOST_SCENARIOS} scenarios")
+    if len(chosen.scenarios) > SCENARIOS:
+        raise LabelcheckError(f"more than the limit of {SCENARIOS} scenarios")
     if chosen.scenarios and chosen.write_scenario:
         raise LabelcheckError("--write-scenario saves the project's scenario; give no SCENARIO")
     sources = []

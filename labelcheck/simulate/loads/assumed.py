@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from labelcheck.errors import LabelcheckError
+from labelcheck.simulate import limits
 from labelcheck.simulate.loads.planned import (
     COST_PER_GPU_HOUR,
     PUSH_EVENTS,
@@ -88,7 +89,7 @@ def _scheduled(plan: Plan, hours: float) -> list[dict[str, Any]]:
     for each in plan.jobs:
         if "schedule" in each.job.events:
             for cron in dict.fromkeys(each.workflow.triggers["schedule"].crons):
-                by_cron[" ".join(cron.split())[:200]].append(each)
+                by_cron[" ".join(cron.split())[: limits.NAME_CHARS]].append(each)
     timed = ((cron, _timing(cron), jobs) for cron, jobs in by_cron.items())
     return [
         {"name": f"cron {cron}", **timing, "hours": hours - timing["at"] / 3600, "jobs": jobs}

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from labelcheck.records.statistics import grouped, percentile
+from labelcheck.simulate import limits
 from labelcheck.simulate.engine.pools import Pool
 from labelcheck.simulate.engine.ticks import HOUR, SECOND
+from labelcheck.simulate.loads.planned import numbered
 from labelcheck.simulate.queue.model import Job, Workload
 from labelcheck.simulate.queue.scenario import DEFAULT_SETTINGS
 from labelcheck.simulate.scenario.draft import Draft
 
-_LONGEST_NAME = 200
-
 
 def fitted_scenario(workload: Workload) -> Draft:
     hours = round(max(1, workload.jobs[-1].at / HOUR), 2)
-    workflows = grouped(workload.jobs, lambda job: job.workflow[:_LONGEST_NAME] or "jobs")
+    workflows = grouped(workload.jobs, lambda job: job.workflow[: limits.NAME_CHARS] or "jobs")
     data = {
         "version": 1,
         "hosts": list(map(_host, workload.hosts)),
@@ -51,11 +51,9 @@ def _load(name: str, jobs: Sequence[Job], hours: float) -> dict[str, Any]:
         alike.setdefault(key, []).append(job)
     titles = Counter[str]()
     for own in alike.values():
-        title = own[0].name[:_LONGEST_NAME] or "job"
-        titles[title] += 1
         entries.append(
             {
-                "name": title + f" #{titles[title]}" * (titles[title] > 1),
+                "name": numbered(own[0].name[: limits.NAME_CHARS] or "job", titles),
                 "chance": round(len(own) / len(starts), 4),
                 "at": _seconds((job.at - starts[job.run] for job in own), 0.5),
                 **_job(own),
@@ -75,7 +73,7 @@ def _job(jobs: Sequence[Job]) -> dict[str, Any]:
         **{key: seconds for key, seconds in times.items() if seconds},
         "tasks": [
             {
-                **({"name": name[:_LONGEST_NAME]} if first.allocator == "queue" else {}),
+                **({"name": name[: limits.NAME_CHARS]} if first.allocator == "queue" else {}),
                 "gpus": max(task.gpus for task in own),
                 "seconds": _distribution([task.duration for task in own]),
             }

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from labelcheck.analysis.unknowns import is_known, show
 from labelcheck.errors import InputError
+from labelcheck.simulate import limits
 from labelcheck.workflows.model import Job, Leg, Workflow, Workflows
 from labelcheck.workflows.triggers import PULL_REQUEST_EVENTS, RUN
 
@@ -15,8 +16,6 @@ SECONDS = {"min": 120, "max": 480}
 _SHARED_GPUS, _SHARED_SLOTS = 8, 4
 _AUTOSCALE = {"min": 0, "max": 4, "boot": 120}
 COST_PER_GPU_HOUR = 1
-_LONGEST_NAME = 200
-_MOST_LINKS = 300_000  # between legs: each is a name in the scenario's text
 
 
 class _Run(NamedTuple):
@@ -51,16 +50,18 @@ def plan_of(workflows: Workflows) -> Plan:
     for run in runs:
         needed = needs.of(run)
         links += len(needed)
-        if links > _MOST_LINKS:
-            raise InputError(run.job.span, f"more than the limit of {_MOST_LINKS:,} needs")
+        if links > limits.NEEDS_FROM_WORKFLOWS:
+            raise InputError(
+                run.job.span, f"more than the limit of {limits.NEEDS_FROM_WORKFLOWS:,} needs"
+            )
         workflow = workflows.by_path[run.job.path]
-        entry = _job(run, hosts[_host_name(run.leg)], needed) | _limits(run, workflow)
+        entry = _job(run, hosts[_host_name(run.leg)], needed) | _constraints(run, workflow)
         jobs.append(PlannedJob(entry, run.leg, run.job, workflow))
     guesses = [note for name, legs in by_host.items() for note in _guesses(hosts[name], legs)]
     return Plan(hosts, jobs, guesses)
 
 
-def _limits(run: _Run, workflow: Workflow) -> dict[str, Any]:
+def _constraints(run: _Run, workflow: Workflow) -> dict[str, Any]:
     """Its `timeout-minutes`, its `max-parallel`, and the concurrency groups that it is in."""
     leg, job, keys = run.leg, run.job, dict[str, Any]()
     if leg.timeout_minutes and 0 < leg.timeout_minutes < 1e8:
@@ -74,7 +75,7 @@ def _limits(run: _Run, workflow: Workflow) -> dict[str, Any]:
         # One that names the run, or something unknown, may never be shared.
         if group and group.name and RUN not in group.name and is_known(group.name):
             keys[key] = {
-                "group": group.name[:_LONGEST_NAME],
+                "group": group.name[: limits.NAME_CHARS],
                 "cancel_in_progress": bool(group.cancels),
             }
     return keys
@@ -87,9 +88,14 @@ def _gpu_runs(workflows: Workflows) -> Iterator[_Run]:
             is_remote = any(call.remote for call in leg.trace.queue_calls)
             if leg.is_run_of(job) and leg.gpu and not is_remote:
                 caller = f"{job.name}/" if job.calls else ""
-                name = show(f"{_workflow(job)}/{caller}{leg.name}")[:_LONGEST_NAME]
-                namesakes[name] += 1
-                yield _Run(name + f" #{namesakes[name]}" * (namesakes[name] > 1), leg, job)
+                name = show(f"{_workflow(job)}/{caller}{leg.name}")[: limits.NAME_CHARS]
+                yield _Run(numbered(name, namesakes), leg, job)
+
+
+def numbered(name: str, seen: Counter[str]) -> str:
+    """`name` the first time, and then `name #2` and so on."""
+    seen[name] += 1
+    return name if seen[name] == 1 else f"{name} #{seen[name]}"
 
 
 def _workflow(job: Job) -> str:
@@ -132,7 +138,7 @@ class _Needs:
 
 
 def _host_name(leg: Leg) -> str:
-    return show(leg.runner.host or "runner").lower()[:_LONGEST_NAME]
+    return show(leg.runner.host or "runner").lower()[: limits.NAME_CHARS]
 
 
 def _known_gpus(legs: list[Leg]) -> int | None:
@@ -168,10 +174,12 @@ def _guesses(host: dict[str, Any], legs: list[Leg]) -> Iterator[str]:
 
 def _job(run: _Run, host: dict[str, Any], needs: list[str]) -> dict[str, Any]:
     leg = run.leg
-    own_name = show(leg.name)[:_LONGEST_NAME]
+    own_name = show(leg.name)[: limits.NAME_CHARS]
     if leg.tasks:
         allocator = "queue"
-        sizes = [(show(task.name)[:_LONGEST_NAME] or "task", task.ranks or 1) for task in leg.tasks]
+        sizes = [
+            (show(task.name)[: limits.NAME_CHARS] or "task", task.ranks or 1) for task in leg.tasks
+        ]
     elif leg.claims:
         allocator, sizes = "legacy", [(own_name, leg.requested_gpus or leg.gpus_needed or 1)]
     elif "autoscale" in host:

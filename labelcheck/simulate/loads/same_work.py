@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from labelcheck.analysis.unknowns import show
 from labelcheck.simulate import limits
-from labelcheck.simulate.loads.planned import Plan
+from labelcheck.simulate.loads.planned import Plan, numbered
 
 _LEAST_LIKENESS = 0.1
 
@@ -56,9 +56,7 @@ def _works(plan: Plan) -> list[_Work]:
         leg, job = planned.leg, planned.entry["name"]
         scripts = " ".join(step.script.text for step in leg.inputs if step.script)
         for at, task in enumerate(planned.entry["tasks"]):
-            name = f"{job}: {task['name']}" if leg.tasks else job
-            namesakes[name] += 1
-            name += f" #{namesakes[name]}" * (namesakes[name] > 1)
+            name = numbered(f"{job}: {task['name']}" if leg.tasks else job, namesakes)
             text = f"{task['name']} {leg.tasks[at].command if leg.tasks else scripts}"
             words = re.findall(r"[a-z0-9]+", show(f"{job} {text}").lower())
             works.append(_Work(task, name, frozenset(words)))

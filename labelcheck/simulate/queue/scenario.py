@@ -132,7 +132,8 @@ class QueueScenario:
         for index, name in enumerate(_names(entry.get("needs", []))):
             position = positions.get(name, positions.get(normal_form(name)))
             if position is None:
-                cause = f"no job is called `{name}`{did_you_mean(name, islice(positions, 5000))}"
+                hint = did_you_mean(name, islice(positions, limits.SUGGESTED_NAMES))
+                cause = f"no job is called `{name}`{hint}"
                 raise self._document.fault(cause, *place, "needs", index)
             needs.append(position)
         return tuple(dict.fromkeys(needs))
@@ -165,7 +166,7 @@ def read_settings(written: Mapping[str, Any]) -> Settings:
     return Settings(to_ticks(queue["poll"]), to_ticks(queue["reserve_after"]), queue["clock"])
 
 
-def read_gates(entry: Mapping[str, Any]) -> Iterator[Gate]:
+def _read_gates(entry: Mapping[str, Any]) -> Iterator[Gate]:
     """A job's gates, still to be passed to `gates_of_run`."""
     for key in ("workflow_concurrency", "matrix", "concurrency"):
         if key == "matrix" and key in entry:
@@ -192,9 +193,9 @@ def _names(written: Any) -> list[str]:
     return written if isinstance(written, list) else [written]
 
 
-def _labels(written: Any, *more: Any) -> frozenset[str]:
+def _labels(written: Any, *more: str) -> frozenset[str]:
     """GitHub matches runner labels in any case."""
-    return frozenset(name.lower() for name in _names(written) + _names(list(more)))
+    return frozenset(name.lower() for name in (*_names(written), *more))
 
 
 def read_job(entry: Any, needs: tuple[int, ...], arrivals: Arrivals | None) -> Job:
@@ -216,7 +217,7 @@ def read_job(entry: Any, needs: tuple[int, ...], arrivals: Arrivals | None) -> J
         needs=needs,
         setup=to_ticks(entry.get("setup", 0)),
         cleanup=to_ticks(entry.get("cleanup", 0)),
-        gates=tuple(read_gates(entry)),
+        gates=tuple(_read_gates(entry)),
         killed_at=to_ticks(entry["killed_at"]) if "killed_at" in entry else None,
         timeout=to_ticks(entry["timeout"]) if "timeout" in entry else None,
         release=entry.get("release", True),

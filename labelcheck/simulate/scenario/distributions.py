@@ -11,13 +11,13 @@ from itertools import count
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
+from labelcheck.simulate import limits
 from labelcheck.simulate.engine.ticks import HOUR, SECOND, to_ticks
 from labelcheck.simulate.scenario.document import Document, Step, normal_form
 
 _NORMAL = NormalDist()
 _P90 = _NORMAL.inv_cdf(0.9)
 _SHAPES = {"uniform": ("min", "max"), "exponential": ("mean",), "lognormal": ("median", "p90")}
-_LARGEST = 1e10  # as in the schemas
 
 
 class Quantity(NamedTuple):
@@ -38,7 +38,7 @@ class Quantity(NamedTuple):
             value = -self.low * math.log(quantile)
         else:
             value = self.low * (self.high / self.low) ** (_NORMAL.inv_cdf(quantile) / _P90)
-        return round(min(value, _LARGEST), 3)
+        return round(min(value, limits.NUMBER), 3)
 
 
 def read_quantity(document: Document, written: Any, *route: Step) -> Quantity:
