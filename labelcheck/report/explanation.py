@@ -3,7 +3,6 @@
 from typing import Any
 
 from labelcheck.report.images import purpose_fields, why
-from labelcheck.report.inventory import build_fields
 from labelcheck.report.reasoning import (
     reason_lines,
     reasoning_fields,
@@ -13,6 +12,7 @@ from labelcheck.report.reasoning import (
 )
 from labelcheck.report.resources import resource_fields, resource_phrases
 from labelcheck.report.terminal import Style, printable
+from labelcheck.report.workers import build_fields
 from labelcheck.shipping.model import Purpose
 from labelcheck.workers.model import WorkerImage
 

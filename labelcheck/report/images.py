@@ -4,8 +4,8 @@ from typing import Any
 
 from labelcheck.analysis.unknowns import is_known
 from labelcheck.report.documents import note
-from labelcheck.report.inventory import build_fields
 from labelcheck.report.terminal import Style
+from labelcheck.report.workers import build_fields
 from labelcheck.shipping.model import Purpose, ShippedImage
 
 

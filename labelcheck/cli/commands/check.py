@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections import Counter
 from importlib import import_module
 from io import BufferedReader
 from pathlib import Path
@@ -10,17 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 import typer
 
-from labelcheck import limits
 from labelcheck.cli import console, options
 from labelcheck.cli.cache import cached
+from labelcheck.cli.results import exit_status, tell_blind_spots
 from labelcheck.errors import LabelcheckError
-from labelcheck.files.disk import DiskTree
 from labelcheck.report.terminal import Style
 
 if TYPE_CHECKING:
-    from labelcheck.baseline import Entry
     from labelcheck.images.built import BuiltImage
-    from labelcheck.project import Project
     from labelcheck.report.result import Result
 
 
@@ -72,8 +68,10 @@ def check(
         options.add_rendered(project, workloads)
         accepted = None
         if baseline:
+            from labelcheck.cli.baselines import read_baseline, updated_baseline
+
             accepted = (
-                _updated_baseline(project, baseline)
+                updated_baseline(project, baseline)
                 if update_baseline
                 else read_baseline(baseline, place.tree)
             )
@@ -99,16 +97,6 @@ def check(
     return cached(place.tree, ("check", place.names, accepted, format, fail_on, quiet), run)
 
 
-def tell_blind_spots(result: "Result") -> None:
-    for spot in result.blind_spots:
-        console.tell(f"warning: {spot}")
-
-
-def exit_status(result: "Result", fail_on: str | None) -> int:
-    fail_on = fail_on or result.project.config.fail_on
-    return int(bool(result.findings if fail_on == "warning" else result.errors))
-
-
 def _built(name: str) -> list["BuiltImage"]:
     from labelcheck.images.built import read_built_images
 
@@ -128,31 +116,6 @@ def _built(name: str) -> list["BuiltImage"]:
             return read_built_images(stream, name)
     except OSError as error:
         raise LabelcheckError(f"{name} cannot be read: {error.strerror}") from None
-
-
-def read_baseline(file: Path, tree: DiskTree) -> Counter["Entry"]:
-    from labelcheck.baseline import parse_baseline
-    from labelcheck.files.text import decode
-
-    if not file.exists():
-        raise LabelcheckError(f"the baseline {file} does not exist; --update-baseline writes it")
-    return parse_baseline(decode(str(file), tree.bytes_at(tree.name_of(file), limits.TABLE_BYTES)))
-
-
-def _updated_baseline(project: "Project", file: Path) -> Counter["Entry"]:
-    from labelcheck import baseline, checker
-    from labelcheck.cli import outputs
-
-    root = project.tree.root
-    output = outputs.claim(file, root, lambda: project, is_earlier_output=outputs.is_baseline)
-    old = read_baseline(file, DiskTree(root)) if output.old else Counter()
-    entries = Counter(baseline.entry_for(each, project.source) for each in checker.check(project))
-    entries += Counter(
-        {e: n for e, n in old.items() if not checker.was_tried(project, e.rule, e.path)}
-    )
-    output.write(baseline.dump_baseline(entries))
-    console.tell(f"Wrote {file}, which now accepts {entries.total():,} of the findings.")
-    return entries
 
 
 def _render(result: "Result", format: str, style: Style) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from labelcheck.cli import console, options
-from labelcheck.cli.commands.check import exit_status, read_baseline, tell_blind_spots
+from labelcheck.cli.results import exit_status, tell_blind_spots
 
 
 def diff(
@@ -35,6 +35,7 @@ def diff(
     """Say what a change does to routing, and what it breaks."""
     from labelcheck.changes.comparison import compare
     from labelcheck.changes.revisions import choose_revisions
+    from labelcheck.cli.baselines import read_baseline
     from labelcheck.files.revision import RevisionTree
     from labelcheck.project import Project
     from labelcheck.report import comparison as report

@@ -7,7 +7,7 @@ import typer
 
 from labelcheck.cli import console, options
 from labelcheck.cli.cache import cached
-from labelcheck.cli.commands.check import exit_status, tell_blind_spots
+from labelcheck.cli.results import exit_status, tell_blind_spots
 from labelcheck.errors import LabelcheckError
 
 
@@ -51,7 +51,8 @@ def _fix(place: options.Place, chosen: _Options) -> tuple[int, bool]:
     """The exit status, and whether there was nothing to write."""
     from labelcheck.fix.plan import plan_fixes
     from labelcheck.fix.write import write
-    from labelcheck.report import changes, documents
+    from labelcheck.report import documents
+    from labelcheck.report.fixes import fix_fields, fix_line, fixes_of
     from labelcheck.report.formats import text
     from labelcheck.report.patch import patch
     from labelcheck.report.result import result_of
@@ -62,20 +63,20 @@ def _fix(place: options.Place, chosen: _Options) -> tuple[int, bool]:
     plan = plan_fixes(project, scopes, unsafe, workflows)
     failures = {} if diff else write(plan)
     plan = plan.without(failures)
-    result, fixes = result_of(plan.project, scopes), changes.fixes_of(plan)
+    result, fixes = result_of(plan.project, scopes), fixes_of(plan)
     if format == "json":
-        listed = [changes.fix_fields(each, written=not diff) for each in fixes]
+        listed = [fix_fields(each, written=not diff) for each in fixes]
         console.emit(documents.dump(fixes=listed, **documents.result_fields(result)))
     elif diff:
         sources = sorted(plan.sources.items())
         console.emit(b"".join(patch(project.source(path), new) for path, new in sources))
         for each in fixes:
             if each.withheld:
-                console.tell(changes.fix_line(each, Style(colour=False)))
+                console.tell(fix_line(each, Style(colour=False)))
         console.tell(f"Would change {count(len(sources), 'file')}. Then: {result.sentence()}")
     elif fixes or not (quiet and result.is_clean):
         style = console.style()
-        lines = "".join(changes.fix_line(each, style) + "\n" for each in fixes)
+        lines = "".join(fix_line(each, style) + "\n" for each in fixes)
         console.emit(lines + "\n" * bool(lines) + text.render(result, style))
     tell_blind_spots(result)
     if failures:

@@ -31,8 +31,9 @@ def sync(
 ) -> int:
     """Create the manifest, or add rows for the workers named."""
     from labelcheck.files.locking import locked
-    from labelcheck.report import changes, documents
+    from labelcheck.report import documents
     from labelcheck.report.patch import patch
+    from labelcheck.report.sync import sync_fields, sync_text
     from labelcheck.setup.sync import plan_sync
 
     project = options.open_project(root, config, manifest, paths or ())
@@ -42,9 +43,9 @@ def sync(
         if plan.changes and not diff:
             _write(project, plan)
     if format == "json":
-        console.emit(documents.dump(**changes.sync_fields(plan, written=not diff)))
+        console.emit(documents.dump(**sync_fields(plan, written=not diff)))
     elif not diff:
-        console.emit(changes.sync_text(plan, console.style()))
+        console.emit(sync_text(plan, console.style()))
     elif plan.changes:
         console.emit(patch(plan.old, plan.new))
     _advise(plan)

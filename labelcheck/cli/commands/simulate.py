@@ -224,7 +224,7 @@ def _conduct(variants: "list[Variant]", chosen: Options) -> "Experiment":
 
 
 def _report(title: str, chosen: Options, files: Outputs, experiment: "Experiment") -> int:
-    from labelcheck.report.simulation import page, text
+    from labelcheck.report.simulation import document, page, text
     from labelcheck.simulate.sweep import cheapest
 
     target = chosen.sweep.target
@@ -233,7 +233,7 @@ def _report(title: str, chosen: Options, files: Outputs, experiment: "Experiment
         subject = "recorded jobs" if experiment.recorded else subject
         files.page.write(page.render(experiment, target, f"{title}: {subject}").encode())
     if chosen.format == "json":
-        for piece in text.dump(experiment, target):
+        for piece in document.dump(experiment, target):
             console.emit(piece)
     else:
         console.emit(text.render(experiment, target, chosen.show_all, console.style()))

@@ -17,19 +17,20 @@ def workers(
     manifest: options.ManifestFile = None,
 ) -> int:
     """List the workers: label, manifest, evidence and queue."""
-    from labelcheck.report import documents, inventory, unjudged
+    from labelcheck.report import documents, unjudged
+    from labelcheck.report.workers import render, worker_fields
     from labelcheck.setup.questions import HOW_TO_ADD_WORKERS
 
     fleet = options.open_project(root, config, manifest).fleet
     left_out = fleet.left_out if show_all else {}
     if format == "json":
-        listed = [inventory.worker_fields(worker) for worker in fleet.workers]
+        listed = [worker_fields(worker) for worker in fleet.workers]
         others = [{"path": path, "reason": reason} for path, reason in left_out.items()]
         console.emit(documents.dump(workers=listed, **({"left_out": others} if show_all else {})))
     else:
         style = console.style()
         gaps = unjudged.render(unjudged.workers(fleet.workers), style)
-        console.emit(inventory.render(fleet.workers, left_out, style) + gaps)
+        console.emit(render(fleet.workers, left_out, style) + gaps)
     for fault in fleet.faults:
         console.tell(f"warning: {fault}")
     if not fleet.workers:

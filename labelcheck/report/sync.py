@@ -1,38 +1,9 @@
-"""What `fix` and `manifest sync` change."""
+"""What `manifest sync` changes."""
 
 from typing import Any
 
-from labelcheck.fix.model import Correction, Plan
 from labelcheck.report.terminal import Style, count, printable
 from labelcheck.setup.sync import Sync
-
-
-def fixes_of(plan: Plan) -> list[Correction]:
-    """Each once, by path and position."""
-    made = (fix for change in plan.changes for fix in change.corrections)
-    withheld = {(fix.span, fix.rule): fix for fix in plan.withheld}  # the last reason counts
-    return sorted(dict.fromkeys((*made, *withheld.values())), key=lambda fix: fix.span.start)
-
-
-def fix_fields(fix: Correction, written: bool) -> dict[str, Any]:
-    return {
-        "path": fix.span.path,
-        "line": fix.span.line,
-        "rule": fix.rule,
-        "old": fix.old,
-        "new": fix.new,
-        "applied": written and not fix.withheld,
-        "withheld": fix.withheld,
-    }
-
-
-def fix_line(fix: Correction, style: Style) -> str:
-    old = "no label" if fix.old is None else f'"{fix.old[:80]}"'
-    what = fix.new if fix.rule else f'{old} -> "{fix.new}"'
-    change = printable(f"{fix.span}: {what}")
-    if fix.withheld:
-        return f"{style('withheld', 'warning')} {change}: {printable(fix.withheld)}"
-    return f"{style('fixed', 'good')} {change}"
 
 
 def sync_fields(sync: Sync, written: bool) -> dict[str, Any]:

@@ -1,0 +1,33 @@
+"""The file of `--baseline`."""
+
+from collections import Counter
+from pathlib import Path
+
+from labelcheck import checker, limits
+from labelcheck.baseline import Entry, dump_baseline, entry_for, parse_baseline
+from labelcheck.cli import console
+from labelcheck.errors import LabelcheckError
+from labelcheck.files.disk import DiskTree
+from labelcheck.files.text import decode
+from labelcheck.project import Project
+
+
+def read_baseline(file: Path, tree: DiskTree) -> Counter[Entry]:
+    if not file.exists():
+        raise LabelcheckError(f"the baseline {file} does not exist; --update-baseline writes it")
+    return parse_baseline(decode(str(file), tree.bytes_at(tree.name_of(file), limits.TABLE_BYTES)))
+
+
+def updated_baseline(project: Project, file: Path) -> Counter[Entry]:
+    from labelcheck.cli import outputs
+
+    root = project.tree.root
+    output = outputs.claim(file, root, lambda: project, is_earlier_output=outputs.is_baseline)
+    old = read_baseline(file, DiskTree(root)) if output.old else Counter()
+    entries = Counter(entry_for(each, project.source) for each in checker.check(project))
+    entries += Counter(
+        {e: n for e, n in old.items() if not checker.was_tried(project, e.rule, e.path)}
+    )
+    output.write(dump_baseline(entries))
+    console.tell(f"Wrote {file}, which now accepts {entries.total():,} of the findings.")
+    return entries
