@@ -67,7 +67,7 @@ def _is_like_configuration(name: str, used: str | None) -> bool:
 
 def idle_worker_patterns(index: ImageIndex) -> Iterator[BlindSpot]:
     for pattern in index.config.workers or ():
-        if not any(globs.matches_any(path, [pattern]) for path in index.paths):
+        if not any(globs.matches(path, pattern) for path in index.paths):
             place = index.config.locate("workers", pattern)
             yield BlindSpot(place, f"the `workers` pattern {pattern} matches no Dockerfile")
 

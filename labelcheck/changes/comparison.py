@@ -33,7 +33,15 @@ def compare(head: Project, base: str, baseline: str | None = None) -> Comparison
     except MissingObjects:
         raise
     except LabelcheckError as error:
-        return Comparison(base, [], outcome.findings, [], outcome, None, str(error))
+        return Comparison(
+            base,
+            changes=[],
+            new=outcome.findings,
+            resolved=[],
+            outcome=outcome,
+            sides=None,
+            base_fault=str(error),
+        )
     assert isinstance(old.tree, RevisionTree)
     files = FileChanges(old.tree, head.tree)
     renames = files.renames(_subjects(old, before), _subjects(head, outcome.findings))
@@ -49,9 +57,10 @@ def compare(head: Project, base: str, baseline: str | None = None) -> Comparison
     gone, new = unmatched(before, outcome.findings, sides)
     # What is only hidden, or out of sight, is not resolved.
     hidden = [*outcome.silenced, *(each for change in changes for each in change.hidden)]
+    vanished, _ = unmatched(gone, hidden, sides)
     resolved = [
         each
-        for each in unmatched(gone, hidden, sides)[0]
+        for each in vanished
         if not files.is_unseen(each.span.path)
         and checker.was_tried(head, each.rule, sides.moved(each.span.path))
     ]

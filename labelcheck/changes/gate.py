@@ -18,7 +18,7 @@ from labelcheck.rules.catalogue import all_rules
 
 _STRICTNESS = {"off": 0, "warning": 1, "error": 2}
 # A change to one of these loosens the gate only if it hides a finding.
-_FACTS = (
+_DESCRIPTIVE_KEYS = (
     *("workers", "templates", "bases", "runners", "runners_complete", "gpu_queue"),
     *("label", "manifest_optional", "required_checks", "accelerators"),
 )
@@ -47,23 +47,21 @@ class _Settings:
         if excluded := [pattern for pattern in new.exclude if pattern not in old.exclude]:
             hidden = self._hidden_by("exclude")
             for pattern in excluded:
-                found = [
-                    f for f in hidden if any(globs.matches_any(p.path, [pattern]) for p in f.places)
-                ]
+                found = [f for f in hidden if any(globs.matches(p.path, pattern) for p in f.places)]
                 yield self._change(f"`{pattern}` is excluded", None, pattern, found)
         for pattern, names in new.ignore.items():
             for name in (name for name in names if name not in old.ignore.get(pattern, ())):
                 found = [
                     each
                     for each in self.outcome.silenced
-                    if each.rule == name and globs.matches_any(each.span.path, [pattern])
+                    if each.rule == name and globs.matches(each.span.path, pattern)
                 ]
                 yield self._change(f"{name} is ignored in `{pattern}`", None, pattern, found)
         yield from self._lowered_rules()
         if (old.fail_on, new.fail_on) == ("warning", "error"):
             warnings = [each for each in self.outcome.findings if each.severity == "warning"]
             yield self._change("warnings no longer fail", "warning", "error", warnings)
-        for key in _FACTS:
+        for key in _DESCRIPTIVE_KEYS:
             if getattr(old, key) != getattr(new, key) and (found := self._hidden_by(key)):
                 yield self._change(f"`{key}` has changed", None, None, found)
 
@@ -104,13 +102,13 @@ def _inline_ignores(sides: Sides, silenced: Sequence[Finding]) -> Iterator[Chang
         for name in ignore.rules:
             key = (sides.moved(ignore.span.path), name)
             old.setdefault(key, []).append(line_below(sides.old, ignore))
+
+    def has_moved(ignore: Ignore, name: str) -> bool:
+        return line_below(sides.new, ignore) not in old.get((ignore.span.path, name), ())
+
     new = [(ignore, name) for ignore in sides.new.ignores() for name in ignore.rules]
     # One that still stands above the same line is surely an old one, so those are paired first.
-    new.sort(
-        key=lambda each: (
-            line_below(sides.new, each[0]) not in old.get((each[0].span.path, each[1]), ())
-        )
-    )
+    new.sort(key=lambda each: has_moved(*each))
     for ignore, name in new:
         if earlier := old.get((ignore.span.path, name)):
             earlier.pop()

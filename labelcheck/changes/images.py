@@ -60,18 +60,18 @@ def _of_worker(old: Worker, new: Worker) -> Iterator[Change]:
 
 
 def workload_changes(sides: Sides) -> Iterator[Change]:
-    found: dict[tuple[str, str], tuple[list[Workload], list[Workload]]] = defaultdict(
-        lambda: ([], [])
-    )
+    before: dict[tuple[str, str], list[Workload]] = defaultdict(list)
+    after: dict[tuple[str, str], list[Workload]] = defaultdict(list)
     for each in sides.old.workloads.items:
-        found[sides.moved(each.span.path), each.name][0].append(each)
+        before[sides.moved(each.span.path), each.name].append(each)
     for each in sides.new.workloads.items:
-        found[each.span.path, each.name][1].append(each)
+        after[each.span.path, each.name].append(each)
     unread = {*map(sides.moved, sides.old.workloads.unread), *sides.new.workloads.unread}
-    for (path, name), (old, new) in found.items():
+    for path, name in before | after:
+        old, new = _resources(before[path, name]), _resources(after[path, name])
         is_checked = path not in unread and not globs.matches_any(path, sides.new.config.exclude)
-        if _resources(old) != _resources(new) and is_checked and not sides.files.is_unseen(path):
-            yield Change("resources-changed", path, name, _resources(old), _resources(new))
+        if old != new and is_checked and not sides.files.is_unseen(path):
+            yield Change("resources-changed", path, name, old, new)
 
 
 def _resources(workloads: Iterable[Workload]) -> str | None:

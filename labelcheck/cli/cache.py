@@ -1,4 +1,4 @@
-"""The result cache: a run is told again, if all that it consulted is still as it was.
+"""The result cache: a run's output is replayed if all that it consulted is unchanged.
 
 It lies in the repository's git folder, where no pull request can put a file.
 """
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import labelcheck
 from labelcheck.cli import console
@@ -20,14 +20,16 @@ from labelcheck.files.disk import DiskTree
 _MOST_ENTRIES = 16
 
 
-def cached(tree: DiskTree, options: object, run: Callable[[], tuple[int, bool]]) -> int:
-    """`run` reads only through `tree`. It gives its status, and whether it only reported.
+class Finished(NamedTuple):
+    status: int
+    is_cacheable: bool = True  # False if the run had files to write
 
-    `options` is all else that bears on its output.
-    """
+
+def cached(tree: DiskTree, options: object, run: Callable[[], Finished]) -> int:
+    """`run` reads only through `tree`, and `options` is all else that bears on its output."""
     folder = _cache_folder(tree.root)
     if folder is None:
-        return run()[0]
+        return run().status
     surroundings = (console.style().colour, "GITHUB_STEP_SUMMARY" in os.environ)
     file = folder / _digest((str(tree.root), tree.place_in_repository, options, surroundings))
     state = _digest((_installation(), tree.files, tree.unseen, sorted(tree.listing.ignored)))
@@ -36,15 +38,15 @@ def cached(tree: DiskTree, options: object, run: Callable[[], tuple[int, bool]])
         console.replay(entry["output"])
         return int(entry["status"])
     with console.recording() as output:
-        status, may_be_kept = run()
-    if may_be_kept and tree.is_steady:
+        finished = run()
+    if finished.is_cacheable and tree.is_steady:
         answers = {
             "kinds": tree.kinds,
             "resolved": tree.resolved,
             "digests": [[*question, digest] for question, digest in tree.digests.items()],
         }
-        _save(file, {"state": state, "status": status, "output": output, **answers})
-    return status
+        _save(file, {"state": state, "status": finished.status, "output": output, **answers})
+    return finished.status
 
 
 def _is_unchanged(tree: DiskTree, entry: dict[str, Any]) -> bool:

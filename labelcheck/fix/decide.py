@@ -18,7 +18,8 @@ class Decision(NamedTuple):
 def decide(listed: Queue | None, verdict: Verdict, labelled: Queue | None) -> Decision | None:
     """None if the label already names the right queue."""
     if listed == "cpu" and verdict == "gpu":
-        return Decision("gpu", "the manifest says cpu, but the image is built for a GPU", True)
+        doubt = "the manifest says cpu, but the image is built for a GPU"
+        return Decision("gpu", doubt, moves_row=True)
     if listed == "cpu" and verdict == "unknown" and labelled == "gpu":
         return Decision("cpu", "only the manifest says that it needs no GPU")
     if listed:

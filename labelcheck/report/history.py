@@ -9,7 +9,7 @@ from labelcheck.records.joining import Usage
 from labelcheck.records.model import History
 from labelcheck.records.statistics import Figures
 from labelcheck.report import documents, measures
-from labelcheck.report.measures import MEASURES, Row, nested, pool_title
+from labelcheck.report.measures import MEASURES, Row, nested, pool_name, pool_title
 from labelcheck.report.terminal import Style, count, printable
 
 Key = TypeVar("Key")
@@ -43,7 +43,7 @@ def render(whole: Measured, show_all: bool, style: Style) -> str:
         return text + f"and {rest:,} more; --all shows them\n" * bool(rest)
 
     tables = [
-        table("POOL", whole.pools, lambda labels: pool_title(labels).partition(" ")[2]),
+        table("POOL", whole.pools, pool_name),
         table("WORKFLOW", whole.workflows, str),
         table(
             "JOB", whole.jobs, lambda key: key[1] if len(whole.workflows) == 1 else ": ".join(key)

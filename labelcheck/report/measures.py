@@ -52,7 +52,9 @@ MEASURES = {
     "end_to_end_median_seconds": Measure("End to end, median", duration, "the median run", 5),
     "end_to_end_p90_seconds": Measure("End to end, p90", duration, "the p90 run", 5),
     "utilisation": Measure("Runners' utilisation", _SHARE),
-    "gpu_utilisation": Measure("GPU utilisation", _SHARE, "GPU utilisation", 0.02, True),
+    "gpu_utilisation": Measure(
+        "GPU utilisation", _SHARE, "GPU utilisation", 0.02, more_is_better=True
+    ),
     "cpu_work_gpu_hours": Measure(
         "GPU-hours held by CPU work", _CENTS, "the GPU time held by CPU work", 0.05
     ),
@@ -93,8 +95,12 @@ class Row(NamedTuple):
         return [cell + change(value) for cell, value in zip(self.cells, self.values, strict=True)]
 
 
+def pool_name(labels: Labels) -> str:
+    return "+".join(each for each in labels if each != "self-hosted") or "self-hosted"
+
+
 def pool_title(labels: Labels) -> str:
-    return "pool " + ("+".join(each for each in labels if each != "self-hosted") or "self-hosted")
+    return f"pool {pool_name(labels)}"
 
 
 def table(names: Sequence[str], rows: Sequence[Row], show_all: bool, style: Style) -> str:

@@ -96,8 +96,8 @@ def result_of(
     accepted: Counter["Entry"] | None = None,
     outcome: checker.Outcome | None = None,
 ) -> Result:
-    everything, silenced = outcome or checker.run_rules(project)
-    new = everything
+    outcome = outcome or checker.run_rules(project)
+    new = everything = outcome.findings
     unmatched: Counter[Entry] = Counter()
     if accepted:
         from labelcheck.baseline import subtract
@@ -112,6 +112,6 @@ def result_of(
         elsewhere=len(new) - len(findings),
         accepted=len(everything) - len(new),
         unneeded=unneeded,
-        silenced=sum(checker.is_under(each.span.path, scopes) for each in silenced),
+        silenced=sum(checker.is_under(each.span.path, scopes) for each in outcome.silenced),
         blind_spots=project.blind_spots(),
     )

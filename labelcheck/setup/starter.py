@@ -48,8 +48,12 @@ def starter(project: Project) -> Starter:
     sections = (title, gate, *map(list, (*keys, *tables, _rules(project))))
     configuration = "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
     origin = _origin()
-    snippets = _PRE_COMMIT.format(**origin), _CI_STEP.format(**origin)
-    return Starter(configuration, *snippets, _next_steps(fleet))
+    return Starter(
+        configuration=configuration,
+        pre_commit=_PRE_COMMIT.format(**origin),
+        ci_step=_CI_STEP.format(**origin),
+        next_steps=_next_steps(fleet),
+    )
 
 
 def _string(text: str) -> str:

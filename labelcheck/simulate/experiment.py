@@ -68,7 +68,7 @@ class Experiment(NamedTuple):
     seeds: range
     assumptions: Sequence[str] = ()  # of a scenario that was made from the project
     recorded: Mapping[Labels, Figures] = {}  # of each pool, in a replay
-    chosen: Sequence[str] = ()  # the labels of `--pool`
+    pool_labels: Sequence[str] = ()  # of `--pool`
 
     @property
     def violation_count(self) -> int:

@@ -148,6 +148,6 @@ def cheapest(experiment: Experiment, target: Target) -> Result | None:
         result
         for result in experiment.results
         if not result.violations
-        and worst_wait(result, target.measure, experiment.chosen) <= target.seconds
+        and worst_wait(result, target.measure, experiment.pool_labels) <= target.seconds
     )
     return min(fitting, key=size, default=None)

@@ -72,7 +72,14 @@ class _Discovery:
         in_scope = [path for path in index.paths if not self._is_excluded(path)]
         if not rows and not any(map(self._may_be_worker, in_scope)):
             reasons = {path: self._why_not_by_place(path, {}) for path in index.paths}
-            return Fleet([], reasons, [], [], [], [])
+            return Fleet(
+                workers=[],
+                left_out=reasons,
+                dockerfiles=[],
+                faults=[],
+                stale_rows=[],
+                faulty_rows=[],
+            )
         # Evaluating the others is what shows which files serve as bases.
         users = [path for path in in_scope if not names.is_test_image(path)]
         for path in users:
@@ -90,7 +97,15 @@ class _Discovery:
         files = self._with_bases(paths)
         faults = [fault for path in files for fault in self.faults.get(path, ())]
         faults += index.faults if workers else []
-        return Fleet(workers, reasons, files, faults, listing.stale, listing.faulty, listing.unseen)
+        return Fleet(
+            workers=workers,
+            left_out=reasons,
+            dockerfiles=files,
+            faults=faults,
+            stale_rows=listing.stale,
+            faulty_rows=listing.faulty,
+            unseen_rows=listing.unseen,
+        )
 
     def _is_excluded(self, path: str) -> bool:
         return globs.matches_any(path, self.config.exclude)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 import typer
 
 from labelcheck.cli import console, options
-from labelcheck.cli.cache import cached
+from labelcheck.cli.cache import Finished, cached
 from labelcheck.cli.results import exit_status, tell_blind_spots
 from labelcheck.errors import LabelcheckError
 from labelcheck.report.terminal import Style
@@ -59,7 +59,7 @@ def check(
         raise LabelcheckError("--update-baseline needs --baseline FILE")
     place = options.locate_project(root, config, manifest, paths or ())
 
-    def run() -> tuple[int, bool]:
+    def run() -> Finished:
         from labelcheck.report.result import result_of
 
         project = place.open()
@@ -77,24 +77,20 @@ def check(
             )
         result = result_of(project, place.scopes, accepted)
         if output:
-            _save(
-                result,
-                format,
-                output,
-                also_used=[baseline, *map(Path, (*(images or ()), *(workloads or ())))],
-            )
+            inputs = [baseline, *map(Path, (*(images or ()), *(workloads or ())))]
+            _save(result, format, output, also_used=inputs)
         elif not (quiet and format == "text" and result.is_clean):
             console.emit(_render(result, format, console.style()))
         _summarise(result, is_shown=not output and format not in ("sarif", "gitlab"))
         tell_blind_spots(result)
         for entry in result.unneeded:
             console.tell(f"no longer needed in the baseline: {entry.rule} in {entry.path}")
-        return exit_status(result, fail_on), True
+        return Finished(exit_status(result, fail_on))
 
     if no_cache or images or workloads or output or update_baseline:
-        return run()[0]
-    accepted = baseline and (str(baseline), place.tree.name_of(baseline))
-    return cached(place.tree, ("check", place.names, accepted, format, fail_on, quiet), run)
+        return run().status
+    baseline_names = baseline and (str(baseline), place.tree.name_of(baseline))
+    return cached(place.tree, ("check", place.names, baseline_names, format, fail_on, quiet), run)
 
 
 def _built(name: str) -> list["BuiltImage"]:

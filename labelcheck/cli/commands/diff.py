@@ -41,10 +41,11 @@ def diff(
     from labelcheck.report import comparison as report
     from labelcheck.report.result import result_of
 
-    working, config, manifest, _ = options.locate_project(root, config, manifest)
+    place = options.locate_project(root, config, manifest)
+    working = place.tree
     base, head = choose_revisions(working, base, head, os.environ)
     tree = RevisionTree(working, head) if head else working
-    project = Project.of_tree(tree, config, manifest)
+    project = Project.of_tree(tree, place.config, place.manifest)
     accepted = read_baseline(baseline, working) if baseline else None
     comparison = compare(project, base, tree.name_of(baseline) if baseline else None)
     new = comparison.outcome._replace(findings=comparison.new)

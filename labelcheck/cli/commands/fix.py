@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import typer
 
 from labelcheck.cli import console, options
-from labelcheck.cli.cache import cached
+from labelcheck.cli.cache import Finished, cached
 from labelcheck.cli.results import exit_status, tell_blind_spots
 from labelcheck.errors import LabelcheckError
 
@@ -34,7 +34,7 @@ def fix(
     place = options.locate_project(root, config, manifest, paths or ())
     chosen = _Options(diff, unsafe, workflows, format, fail_on, quiet)
     if no_cache or diff:
-        return _fix(place, chosen)[0]
+        return _fix(place, chosen).status
     return cached(place.tree, ("fix", place.names, chosen), lambda: _fix(place, chosen))
 
 
@@ -47,8 +47,7 @@ class _Options(NamedTuple):
     quiet: bool
 
 
-def _fix(place: options.Place, chosen: _Options) -> tuple[int, bool]:
-    """The exit status, and whether there was nothing to write."""
+def _fix(place: options.Place, chosen: _Options) -> Finished:
     from labelcheck.fix.plan import plan_fixes
     from labelcheck.fix.write import write
     from labelcheck.report import documents
@@ -58,13 +57,12 @@ def _fix(place: options.Place, chosen: _Options) -> tuple[int, bool]:
     from labelcheck.report.result import result_of
     from labelcheck.report.terminal import Style, count
 
-    diff, unsafe, workflows, format, fail_on, quiet = chosen
-    project, scopes = place.open(), place.scopes
-    plan = plan_fixes(project, scopes, unsafe, workflows)
+    project, scopes, diff = place.open(), place.scopes, chosen.diff
+    plan = plan_fixes(project, scopes, chosen.unsafe, chosen.workflows)
     failures = {} if diff else write(plan)
     plan = plan.without(failures)
     result, fixes = result_of(plan.project, scopes), fixes_of(plan)
-    if format == "json":
+    if chosen.format == "json":
         listed = [fix_fields(each, written=not diff) for each in fixes]
         console.emit(documents.dump(fixes=listed, **documents.result_fields(result)))
     elif diff:
@@ -74,11 +72,12 @@ def _fix(place: options.Place, chosen: _Options) -> tuple[int, bool]:
             if each.withheld:
                 console.tell(fix_line(each, Style(colour=False)))
         console.tell(f"Would change {count(len(sources), 'file')}. Then: {result.sentence()}")
-    elif fixes or not (quiet and result.is_clean):
+    elif fixes or not (chosen.quiet and result.is_clean):
         style = console.style()
         lines = "".join(fix_line(each, style) + "\n" for each in fixes)
         console.emit(lines + "\n" * bool(lines) + text.render(result, style))
     tell_blind_spots(result)
     if failures:
         raise LabelcheckError("; ".join(list(dict.fromkeys(failures.values()))[:5]))
-    return int(diff and bool(plan.changes)) or exit_status(result, fail_on), not plan.changes
+    status = 1 if diff and plan.changes else exit_status(result, chosen.fail_on)
+    return Finished(status, is_cacheable=not plan.changes)

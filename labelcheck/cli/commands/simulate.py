@@ -220,7 +220,7 @@ def _conduct(variants: "list[Variant]", chosen: Options) -> "Experiment":
     from labelcheck.simulate.experiment import conduct
 
     with _progress_bar() as progress:
-        return conduct(variants, chosen.seeds, progress)._replace(chosen=chosen.sweep.labels)
+        return conduct(variants, chosen.seeds, progress)._replace(pool_labels=chosen.sweep.labels)
 
 
 def _report(title: str, chosen: Options, files: Outputs, experiment: "Experiment") -> int:

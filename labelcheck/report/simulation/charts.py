@@ -71,13 +71,15 @@ def curve(experiment: Experiment, target: Target | None) -> Iterator[str]:
     ticks = [(at / (len(results) - 1), each.name) for at, each in enumerate(results)][::every]
     series = [
         Series(
-            name, [worst_wait(r, f"wait_{name}", experiment.chosen) for r in results], f"c{at} dots"
+            name,
+            [worst_wait(r, f"wait_{name}", experiment.pool_labels) for r in results],
+            f"c{at} dots",
         )
         for at, name in enumerate(("p90", "mean"))
     ]
     if target:
         series.append(Series("target", [target.seconds] * len(results), "target"))
-    whose = ", ".join(experiment.chosen) or "the slowest pool"
+    whose = ", ".join(experiment.pool_labels) or "the slowest pool"
     yield f'<div class="charts">{_chart(f"Wait in {whose}", series, ticks, duration)}</div>'
 
 

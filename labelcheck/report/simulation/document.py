@@ -70,9 +70,9 @@ def _pools(result: Result, experiment: Experiment) -> list[dict[str, Any]]:
 
 
 def _metrics(result: Result) -> dict[str, Any]:
-    overall, workflows, _ = result.first.metrics
-    by_workflow = {name: rounded(own) for name, own in workflows.items()}
-    return {**rounded(overall), **({"workflows": by_workflow} if workflows else {})}
+    metrics = result.first.metrics
+    by_workflow = {name: rounded(own) for name, own in metrics.workflows.items()}
+    return {**rounded(metrics.overall), **({"workflows": by_workflow} if by_workflow else {})}
 
 
 def _spreads(result: Result) -> dict[str, Any]:
@@ -80,6 +80,6 @@ def _spreads(result: Result) -> dict[str, Any]:
         found = {key: result.spread(key, workflow) for key in figures}
         return {key: rounded(each._asdict()) if each else None for key, each in found.items()}
 
-    overall, workflows, _ = result.first.metrics
-    by_workflow = {name: spreads(own, name) for name, own in workflows.items()}
-    return {**spreads(overall, None), **({"workflows": by_workflow} if workflows else {})}
+    metrics = result.first.metrics
+    by_workflow = {name: spreads(own, name) for name, own in metrics.workflows.items()}
+    return {**spreads(metrics.overall, None), **({"workflows": by_workflow} if by_workflow else {})}

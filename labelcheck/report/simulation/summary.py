@@ -3,7 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from labelcheck.records.statistics import Figures, Labels
-from labelcheck.report.measures import MEASURES, Row, amount, answer, duration, pool_title
+from labelcheck.report.measures import (
+    MEASURES,
+    Row,
+    amount,
+    answer,
+    duration,
+    pool_name,
+    pool_title,
+)
 from labelcheck.report.terminal import count
 from labelcheck.simulate.experiment import Experiment, Result, Spread
 from labelcheck.simulate.sweep import Target, cheapest, worst_wait
@@ -53,7 +61,7 @@ def _row(results: Sequence[Result], key: str, part: str | Labels | None, title: 
 def _cell(spread: Spread | None, show: Callable[[float], str]) -> str:
     if spread is None:
         return "-"
-    median, low, high = map(show, spread)
+    median, low, high = show(spread.median), show(spread.min), show(spread.max)
     if low == high:
         return median
     if len({each.partition(" ")[2] for each in (median, low, high)}) == 1:  # the same unit
@@ -77,7 +85,7 @@ def answers(experiment: Experiment, target: Target | None) -> list[str]:
 
 def _about_target(experiment: Experiment, target: Target) -> str:
     def wait(result: Result) -> float:
-        return worst_wait(result, target.measure, experiment.chosen)
+        return worst_wait(result, target.measure, experiment.pool_labels)
 
     measure = f"{target.measure.partition('_')[2]} wait"
     wanted = f"keeps the {measure} within {duration(target.seconds)}"
@@ -98,7 +106,7 @@ def replayed(experiment: Experiment) -> list[list[str]]:
 
     table = [["POOL", "", "RUNNERS", "MEAN WAIT", "MEDIAN", "P90"]]
     for labels, recorded in experiment.recorded.items():
-        table.append([pool_title(labels).partition(" ")[2], "recorded", *cells(recorded)])
+        table.append([pool_name(labels), "recorded", *cells(recorded)])
         sides = {r.name: cells(r.first.metrics.pools[labels]) for r in experiment.results}
         if len(set(map(tuple, sides.values()))) == 1:
             sides = {"simulated": sides.popitem()[1]}

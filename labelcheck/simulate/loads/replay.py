@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from labelcheck.errors import LabelcheckError
 from labelcheck.records.figures import runners_of
@@ -16,6 +17,13 @@ from labelcheck.simulate.loads.planned import Plan, PlannedJob
 from labelcheck.simulate.queue.model import Job, Task, Workload
 from labelcheck.simulate.queue.scenario import gates_of_run, read_job, read_settings
 from labelcheck.simulate.scenario.pools import read_pool
+
+
+class _Done(NamedTuple):
+    """A piece of work, as the records show it."""
+
+    usage: Usage
+    seconds: float
 
 
 def _ticks(seconds: float) -> int:
@@ -71,10 +79,10 @@ class Replay:
         own = {task["work"]: each for each in plan.jobs for task in each.entry["tasks"]}
         hosts, jobs = dict(self.hosts), []
         for usages in grouped(self.usages, lambda each: each.record.run).values():
-            done: dict[str, tuple[Usage, float]] = {}
+            done: dict[str, _Done] = {}
             for usage in usages:
                 if recorded_as := planned.get(id(usage.leg)):
-                    done |= {work: (usage, ran) for work, ran in _work_of(usage, recorded_as)}
+                    done |= {work: _Done(usage, ran) for work, ran in _work_of(usage, recorded_as)}
                 else:
                     jobs.append(self.job(usage))
             for each in {id(own[work]): own[work] for work in done if work in own}.values():
@@ -88,12 +96,10 @@ class Replay:
                 jobs.append(self._planned_job(each, done, hosts[labels]))
         return Workload(list(hosts.values()), read_settings({}), sorted(jobs, key=lambda j: j.at))
 
-    def _planned_job(
-        self, planned: PlannedJob, done: dict[str, tuple[Usage, float]], host: Pool
-    ) -> Job:
+    def _planned_job(self, planned: PlannedJob, done: dict[str, _Done], host: Pool) -> Job:
         tasks = [task for task in planned.entry["tasks"] if task["work"] in done]
-        usages = [done[task["work"]][0] for task in tasks]
-        timed = [{**task, "seconds": done[task["work"]][1]} for task in tasks]
+        usages = [done[task["work"]].usage for task in tasks]
+        timed = [{**task, "seconds": done[task["work"]].seconds} for task in tasks]
         job, record = read_job({**planned.entry, "tasks": timed}, (), None), usages[0].record
         if not host.gpus:  # its size is not known, so only its runners are contended for
             whole = Task(job.name, 0, sum(task.duration for task in job.tasks))

@@ -42,7 +42,8 @@ def measure(
 
 
 def _slot_time(records: list[JobRecord], end: int) -> int:
-    return sum(stay[1] - stay[0] for record in records if (stay := record.stay(end)))
+    stays = filter(None, (record.stay(end) for record in records))
+    return sum(left - entered for entered, left in stays)
 
 
 def _waiting(records: list[JobRecord], end: int) -> Figures:
