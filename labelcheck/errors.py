@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 from labelcheck.source import Span
 
+_QUOTED_CHARS = 80
+_COMPARED_CHARS = 200  # difflib takes quadratic time
+
 
 class LabelcheckError(Exception):
     """labelcheck cannot do its job. If nothing catches it, the run ends with status 2."""
@@ -18,12 +21,17 @@ class InputError(LabelcheckError):
         self.cause = cause
 
 
+def clipped(value: str) -> str:
+    """As much of a user's value as a message quotes."""
+    return value[:_QUOTED_CHARS]
+
+
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known name that `name` is most likely a slip for."""
     from difflib import get_close_matches
 
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    matches = get_close_matches(name[:200].lower(), by_lower_case, n=1, cutoff=cutoff)
+    matches = get_close_matches(name[:_COMPARED_CHARS].lower(), by_lower_case, n=1, cutoff=cutoff)
     return by_lower_case[matches[0]] if matches else None
 
 

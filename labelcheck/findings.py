@@ -1,8 +1,9 @@
 """What rules find."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from labelcheck.source import Span
+from labelcheck.source import Source, Span
 
 Severity = Literal["error", "warning", "off"]
 
@@ -32,6 +33,15 @@ class Edit(NamedTuple):
     start: int
     end: int
     text: str
+
+
+def apply_edits(source: Source, edits: Iterable[Edit]) -> Source:
+    """The edits must not overlap. One that is given twice is made once."""
+    pieces, done = [], 0
+    for edit in sorted(set(edits)):
+        pieces += [source.text[done : edit.start], edit.text]
+        done = edit.end
+    return source.with_text("".join(pieces) + source.text[done:])
 
 
 class Fix(NamedTuple):

@@ -11,6 +11,7 @@ from labelcheck.errors import InputError
 from labelcheck.files import globs
 from labelcheck.images.index import Image
 from labelcheck.project import Project
+from labelcheck.workers.discovery import with_bases
 from labelcheck.workers.model import Worker
 from labelcheck.workloads.model import Workload
 from labelcheck.workloads.rows import workload_of
@@ -22,7 +23,7 @@ def _either(values: Iterable[str]) -> str:
 
 
 def _queue(worker: Worker) -> str:
-    return _either(image.queue if image.is_settled else "unknown" for image in worker.images)
+    return _either(image.settled_queue or "unknown" for image in worker.images)
 
 
 def _name(worker: Worker) -> str:
@@ -165,10 +166,7 @@ def _instructions(project: Project, path: str) -> list[str]:
 
 
 def _bases(project: Project, path: str) -> set[str]:
-    found = [path]
-    for each in found:
-        found += project.images.bases_used.get(each, set()).difference(found)
-    return set(found[1:])
+    return with_bases(project.images, [path]) - {path}
 
 
 def _inputs(images: Iterable[Image]) -> set[str]:

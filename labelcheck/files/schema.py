@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from labelcheck.errors import did_you_mean
+from labelcheck.errors import clipped, did_you_mean
 
 if TYPE_CHECKING:
     from jsonschema import Draft202012Validator, ValidationError
@@ -86,4 +86,4 @@ def _describe(error: "ValidationError") -> Violation:
         case _:
             return Violation(route, f"{subject}: {error.message[:200]}")
     found = json.dumps(instance, default=str, ensure_ascii=False)
-    return Violation(route, f"{subject} must be {expected}, not {found[:80]}")
+    return Violation(route, f"{subject} must be {expected}, not {clipped(found)}")

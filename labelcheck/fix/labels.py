@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from labelcheck import checker
-from labelcheck.errors import nearest
-from labelcheck.findings import Edit
+from labelcheck.errors import clipped, nearest
+from labelcheck.findings import Edit, apply_edits
 from labelcheck.fix.decide import decide
 from labelcheck.fix.label_edits import label_edit, verify
-from labelcheck.fix.model import Change, Correction, Plan, Withheld, apply
+from labelcheck.fix.model import Change, Correction, Plan, Withheld
 from labelcheck.images.builds.model import Build
 from labelcheck.images.index import Image
 from labelcheck.manifest.rows import Row
@@ -112,7 +112,7 @@ class _Planner:
             value = image.vocabulary.word_for(decision.queue)
             if self.foreign_word:
                 reason = (
-                    f'"{self.foreign_word[:80]}" suggests that this label has words of its own; '
+                    f'"{clipped(self.foreign_word)}" suggests that this label has words of its own; '
                     "declare them in `label_values`"
                 )
             elif not all(heard):
@@ -158,7 +158,7 @@ class _Planner:
         edits = [label_edit(i, wanted[i.image]) for i in worker.images if i.image in wanted]
         if len({edit.start for edit in edits}) < len(set(edits)):
             raise Withheld("its builds need different labels")
-        edited = apply(project.tree.read(worker.path), edits)
+        edited = apply_edits(project.tree.read(worker.path), edits)
         verify(edited, [image.image for image in worker.images], project.config.label, wanted)
         return edits
 

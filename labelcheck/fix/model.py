@@ -1,12 +1,12 @@
 """Fixes, as they are planned in memory."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from labelcheck import checker
-from labelcheck.findings import Edit, Finding
+from labelcheck.findings import Edit, Finding, apply_edits
 from labelcheck.project import Project
 from labelcheck.source import Source, Span
 
@@ -34,15 +34,6 @@ class Change(NamedTuple):
 
     def withhold(self, reason: str) -> list[Correction]:
         return [each._replace(withheld=reason) for each in self.corrections]
-
-
-def apply(source: Source, edits: Iterable[Edit]) -> Source:
-    """The edits must not overlap. One that several changes share is made once."""
-    pieces, done = [], 0
-    for edit in sorted(set(edits)):
-        pieces += [source.text[done : edit.start], edit.text]
-        done = edit.end
-    return source.with_text("".join(pieces) + source.text[done:])
 
 
 class Plan:
@@ -79,7 +70,7 @@ class Plan:
         for path, edits in by_path.items():
             source = self.project.source(path)
             assert source is not None
-            sources[path] = apply(source, edits)
+            sources[path] = apply_edits(source, edits)
         return Plan(self.original, sources, [*self.changes, *changes], self.withheld)
 
     def batches(self) -> list[set[str]]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from labelcheck.findings import Edit, apply_edits
 from labelcheck.manifest.rows import Manifest, Row
 from labelcheck.manifest.table import SPACES, Cell, Record, write_cell
 from labelcheck.source import Source
@@ -19,18 +20,17 @@ def edited(
     changed: Iterable[tuple[Row, Mapping[str, str]]] = (),
 ) -> Source:
     """New and changed cells go by column; those that the file lacks are left out."""
-    source, done = manifest.source, 0
-    pieces: list[str] = []
-    edits = [(start, _past_line(source, end), "") for start, end in _extents(manifest, removed)]
+    source = manifest.source
+    edits = [
+        Edit(source.path, start, _past_line(source, end), "")
+        for start, end in _extents(manifest, removed)
+    ]
     edits += (
         _cell_edit(manifest, row.cells[column], text)
         for row, cells in changed
         for column, text in cells.items()
     )
-    for start, end, text in sorted(edits):
-        pieces += (source.text[done:start], text)
-        done = end
-    text = "".join(pieces) + source.text[done:]
+    text = apply_edits(source, edits).text
     lines = [_line(manifest, cells) + source.newline for cells in added]
     if lines and text and not text.endswith(("\n", "\r")):
         text += source.newline
@@ -52,13 +52,13 @@ def _past_line(source: Source, end: int) -> int:
     return line_end.end() if line_end else end
 
 
-def _cell_edit(manifest: Manifest, cell: Cell, text: str) -> tuple[int, int, str]:
+def _cell_edit(manifest: Manifest, cell: Cell, text: str) -> Edit:
     separator = manifest.layout.separator
     written, end = write_cell(text, separator), cell.end
     if separator == SPACES and (gap := _GAP.match(manifest.source.text, end)):
         end = gap.end()  # so that the next column stays where it is
         written = f"{written}  ".ljust(end - cell.start)
-    return cell.start, end, written
+    return Edit(manifest.path, cell.start, end, written)
 
 
 def _line(manifest: Manifest, cells: Mapping[str, str]) -> str:

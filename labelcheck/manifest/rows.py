@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from labelcheck import limits
-from labelcheck.errors import InputError
+from labelcheck.errors import InputError, clipped
 from labelcheck.files.schema import violations
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.ignores import Ignore, find_ignores
@@ -80,7 +80,7 @@ class Manifest(NamedTuple):
 
     def blind_spots(self) -> Iterator[BlindSpot]:
         for cell, meant in self.layout.near_misses():
-            message = f"the column `{cell.text[:80]}` is not checked; did you mean `{meant}`?"
+            message = f"the column `{clipped(cell.text)}` is not checked; did you mean `{meant}`?"
             yield BlindSpot(self.source.span(cell.start, cell.end), message)
         after_queue = self.layout.columns["queue"] + 1
         cells = (cell for row in self.rows for cell in row.record.cells[after_queue:])
@@ -138,7 +138,7 @@ def _row(
         try:
             values[column] = _value(column, cell.text, mark)
         except ValueError as error:
-            faults[column] = f"`{column}` is `{cell.text[:80]}`, which is {error}"
+            faults[column] = f"`{column}` is `{clipped(cell.text)}`, which is {error}"
     if "queue" in values:
         values["queue"] = clues.queues.get(values["queue"], values["queue"])
     if split := layout.split_number(record):

@@ -10,7 +10,7 @@ from labelcheck.findings import Finding, Note
 from labelcheck.report import documents
 from labelcheck.report.formats import github, markdown, text
 from labelcheck.report.result import Result
-from labelcheck.report.terminal import Style, count, printable
+from labelcheck.report.terminal import Style, count, listed, printable
 
 _MOST_NAMED, _MOST_PATHS = 6, 3
 _ALLOCATIONS = {"adhoc": "its own means", "queue": "the queue", "none": "nothing"}
@@ -62,10 +62,10 @@ def _likeness(change: Change) -> object:
 
 
 def _some(names: Iterable[str]) -> str:
-    *others, last = distinct = list(dict.fromkeys(names))
+    distinct = list(dict.fromkeys(names))
     if len(distinct) > _MOST_NAMED + 1:
-        others, last = distinct[:_MOST_NAMED], f"{len(distinct) - _MOST_NAMED:,} more"
-    return f"{', '.join(others)} and {last}" if others else last
+        distinct[_MOST_NAMED:] = [f"{len(distinct) - _MOST_NAMED:,} more"]
+    return listed(distinct)
 
 
 def _findings(findings: Sequence[Finding]) -> str:

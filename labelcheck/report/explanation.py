@@ -29,7 +29,7 @@ def fields(subject: WorkerImage, purpose: Purpose) -> dict[str, Any]:
         **version_fields(image),
         "manifest": subject.listed,
         "resources": resource_fields(subject.row),
-        "queue": subject.queue if subject.is_settled else None,
+        "queue": subject.settled_queue,
     }
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from labelcheck.errors import clipped
 from labelcheck.fix.model import Correction, Plan
 from labelcheck.report.terminal import Style, printable
 
@@ -26,7 +27,7 @@ def fix_fields(fix: Correction, written: bool) -> dict[str, Any]:
 
 
 def fix_line(fix: Correction, style: Style) -> str:
-    old = "no label" if fix.old is None else f'"{fix.old[:80]}"'
+    old = "no label" if fix.old is None else f'"{clipped(fix.old)}"'
     what = fix.new if fix.rule else f'{old} -> "{fix.new}"'
     change = printable(f"{fix.span}: {what}")
     if fix.withheld:

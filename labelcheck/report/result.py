@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from labelcheck import checker
-from labelcheck.report.terminal import count, printable
+from labelcheck.report.terminal import count, listed, printable
 
 if TYPE_CHECKING:
     from labelcheck.baseline import Entry
@@ -55,7 +55,7 @@ class Result(NamedTuple):
         }
         gaps = f"{sum(unjudged.values()):,} could not be judged"
         if commands := [f"`labelcheck {name}`" for name, number in unjudged.items() if number]:
-            gaps += f": see {_listed(commands)}"
+            gaps += f": see {listed(commands)}"
         if self.blind_spots:
             gaps += f"; {count(len(self.blind_spots), 'blind spot')}"
         if summary.workers_without_image is not None:
@@ -75,7 +75,7 @@ class Result(NamedTuple):
             "workload": summary.workloads,
             "job": summary.jobs,
         }
-        return _listed([count(n, noun) for noun, n in counts.items() if n] or ["0 jobs"])
+        return listed([count(n, noun) for noun, n in counts.items() if n] or ["0 jobs"])
 
     def _against(self) -> str:
         if self.summary.manifest_absent:
@@ -83,11 +83,6 @@ class Result(NamedTuple):
         if self.summary.manifest:
             return f" against {printable(self.summary.manifest)}"
         return " with no manifest" if self.summary.workers else ""
-
-
-def _listed(items: Sequence[str]) -> str:
-    *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def result_of(

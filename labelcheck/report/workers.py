@@ -31,7 +31,7 @@ def worker_fields(worker: Worker) -> dict[str, Any]:
         "label": first.value if first else None,
         "manifest": worker.rows[0].queue if worker.rows else None,
         "verdict": verdicts.pop() if len(verdicts) == 1 else "unknown",
-        "queue": first.queue if first and first.is_settled else None,
+        "queue": first.settled_queue if first else None,
         "resources": resource_fields(worker.rows[0] if worker.rows else None),
         "builds": [_image_fields(image) for image in worker.images],
     }
@@ -42,7 +42,7 @@ def _image_fields(image: WorkerImage) -> dict[str, Any]:
         "label": image.value,
         "manifest": image.listed,
         "verdict": image.verdict,
-        "queue": image.queue if image.is_settled else None,
+        "queue": image.settled_queue,
     }
 
 
@@ -63,7 +63,7 @@ def _cells(worker: Worker) -> list[str]:
         _each("-" if image.value is None else image.value[:20] or '""' for image in images),
         _each(row.queue or "?" for row in worker.rows) or "-",
         _each(image.verdict for image in images) or "unreadable",
-        _each(image.queue if image.is_settled else "?" for image in images),
+        _each(image.settled_queue or "?" for image in images),
         worker.path,
         "; ".join(phrase for row in worker.rows for phrase in resource_phrases(row)),
     ]

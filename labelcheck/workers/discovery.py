@@ -54,6 +54,16 @@ def bases_of(index: "ImageIndex", users: Sequence[str]) -> dict[str, str]:
     }
 
 
+def with_bases(index: "ImageIndex", paths: Sequence[str]) -> set[str]:
+    """These Dockerfiles, and all that they build on, however indirectly."""
+    pending, reached = list(paths), set(paths)
+    while pending:
+        found = index.bases_used.get(pending.pop(), set()) - reached
+        reached |= found
+        pending += found
+    return reached
+
+
 def _is_for_development(user: str, base: str) -> bool:
     """A dev container, or a worker's own `Dockerfile.dev`, does not make the worker a base."""
     is_own = names.folder_of(base) == names.folder_of(user) and names.affix(base) == ""
@@ -94,7 +104,7 @@ class _Discovery:
         workers = [self._worker(path, listing.entries.get(path, [])) for path in paths]
         for path in paths:
             reasons.pop(path, None)
-        files = self._with_bases(paths)
+        files = sorted(with_bases(index, paths))
         faults = [fault for path in files for fault in self.faults.get(path, ())]
         faults += index.faults if workers else []
         return Fleet(
@@ -166,11 +176,3 @@ class _Discovery:
         ]
         listed = [entry.row for entry in entries]
         return Worker(path, worker_name(path, self.index), kind, images, listed)
-
-    def _with_bases(self, workers: list[str]) -> list[str]:
-        pending, reached = list(workers), set(workers)
-        while pending:
-            found = self.index.bases_used.get(pending.pop(), set()) - reached
-            reached |= found
-            pending += found
-        return sorted(reached)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from labelcheck.analysis.unknowns import is_known
 from labelcheck.findings import Note
-from labelcheck.routing import STANDARD, Queue, Vocabulary
+from labelcheck.routing import GRANT_LABEL, GRANT_VALUE, STANDARD, Queue, Vocabulary
 
 if TYPE_CHECKING:
     from labelcheck.errors import InputError
@@ -52,6 +52,16 @@ class WorkerImage(NamedTuple):
     def queue(self) -> Queue:
         """Where its compute jobs go."""
         return self.vocabulary.route(self.value)
+
+    @property
+    def settled_queue(self) -> Queue | None:
+        return self.queue if self.is_settled else None
+
+    @property
+    def grant(self) -> "Label | None":
+        """The label that makes the runtime hand over a GPU, if it has the right value."""
+        label = self.image.labels.get(GRANT_LABEL)
+        return label if label and label.value == GRANT_VALUE else None
 
     def label_for(self, queue: Queue) -> str:
         """The label as it should be written for a queue."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from labelcheck.errors import clipped
 from labelcheck.findings import Note, Problem
 from labelcheck.routing import GRANT_LABEL, GRANT_VALUE
 from labelcheck.rules.rule import rule
@@ -44,7 +45,7 @@ def stale_image(comparison: "Comparison") -> Iterator[Problem]:
     value = comparison.built.labels.get(sources[0].key)
     queue = sources[0].vocabulary.route(value)
     if all(source.is_settled and source.queue != queue for source in sources):
-        has = "has no label" if value is None else f'has {sources[0].key}="{value[:80]}"'
+        has = "has no label" if value is None else f'has {sources[0].key}="{clipped(value)}"'
         yield Problem(
             sources[0].span,
             f"the built image {comparison.name} {has}, but this file routes to {sources[0].queue}",
@@ -53,13 +54,12 @@ def stale_image(comparison: "Comparison") -> Iterator[Problem]:
         )
         return
     # A grant that only the built image has may come from its outside base, so it proves nothing.
-    grants = [source.image.labels.get(GRANT_LABEL) for source in sources]
-    is_promised = all(grant and grant.value == GRANT_VALUE for grant in grants)
-    if queue == "gpu" and is_promised and comparison.built.labels.get(GRANT_LABEL) != GRANT_VALUE:
+    grant = sources[0].grant if all(source.grant for source in sources) else None
+    if queue == "gpu" and grant and comparison.built.labels.get(GRANT_LABEL) != GRANT_VALUE:
         yield Problem(
             sources[0].span,
             f'the built image {comparison.name} lacks {GRANT_LABEL}="{GRANT_VALUE}"',
-            tuple(Note(grant.span, "the source sets it here") for grant in grants[:1] if grant),
+            (Note(grant.span, "the source sets it here"),),
             "its container will start on a GPU host with no GPU inside",
             "rebuild the image",
         )

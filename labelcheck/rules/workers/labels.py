@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from labelcheck.errors import clipped
 from labelcheck.findings import Fix, Note, Problem
 from labelcheck.images.dockerfile.editing import added_label
 from labelcheck.images.knowledge.bases import classify
@@ -88,7 +89,7 @@ def invalid_label(image: WorkerImage) -> Iterator[Problem]:
     ```
     """
     if image.value is not None and image.labelled is None:
-        message = f'the dispatcher does not recognise {image.key}="{image.value[:80]}"'
+        message = f'the dispatcher does not recognise {image.key}="{clipped(image.value)}"'
         cure = f"write {_setting(image)}"
         if image.key != STANDARD_KEY and image.vocabulary == STANDARD:
             cure += "; or, if this label has words of its own, declare them in `label_values`"
@@ -119,7 +120,7 @@ def nonstandard_label(image: WorkerImage) -> Iterator[Problem]:
     if image.labelled and image.value != (standard := image.vocabulary.word_for(image.labelled)):
         yield Problem(
             image.span,
-            f'{image.key}="{(image.value or "")[:80]}" is an unusual way to write "{standard}"',
+            f'{image.key}="{clipped(image.value or "")}" is an unusual way to write "{standard}"',
             image.provenance,
             "jobs are routed as meant, but filters that compare the text will miss this image",
             f'write {image.key}="{standard}"',
@@ -221,11 +222,11 @@ def gpu_not_granted(project: Project) -> Iterator[Problem]:
     LABEL isGPUWorker="true" com.nvidia.volumes.needed="nvidia_driver"
     ```
     """
-    grants = [(image, image.image.labels.get(GRANT_LABEL)) for image in worker_images(project)]
-    example = next((grant for _, grant in grants if grant and grant.value == GRANT_VALUE), None)
-    for image, grant in grants:
+    example = next((image.grant for image in worker_images(project) if image.grant), None)
+    for image in worker_images(project):
         if not example or image.labelled != "gpu":
             continue
+        grant = image.image.labels.get(GRANT_LABEL)
         inherited = dict(classify(image.image.base, {}).labels).get(GRANT_LABEL)
         if (grant.value if grant else inherited) != GRANT_VALUE:
             yield Problem(

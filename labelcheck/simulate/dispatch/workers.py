@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from labelcheck.manifest.memory import MemoryPlan
-from labelcheck.routing import GRANT_LABEL, GRANT_VALUE, STANDARD
+from labelcheck.routing import STANDARD
 from labelcheck.simulate.dispatch.model import Deployed
 from labelcheck.workers.model import Fleet, Worker, WorkerImage
 from labelcheck.workloads.model import Workload
@@ -34,7 +34,7 @@ def list_workers(fleet: Fleet, workloads: Sequence[Workload] = ()) -> Directory:
     directory = Directory(deployed={}, aliases=defaultdict(list), redundant=set())
     namesakes = Counter(worker.name for worker in fleet.workers)
     # Where no image has the label, the project hands out GPUs by some other means.
-    grants_by_label = any(map(_has_grant, fleet.images()))
+    grants_by_label = any(image.grant for image in fleet.images())
     for worker in fleet.workers:
         name = worker.name if namesakes[worker.name] == 1 else worker.path
         seen: set[Deployed] = set()
@@ -80,11 +80,6 @@ def doubts(fleet: Fleet) -> Iterator[str]:
                 yield f"{image.span}: the files do not settle the label, so its route is unknown"
 
 
-def _has_grant(image: WorkerImage) -> bool:
-    label = image.image.labels.get(GRANT_LABEL)
-    return label is not None and label.value == GRANT_VALUE
-
-
 def _deploy(worker: Worker, image: WorkerImage | None, grants_by_label: bool) -> Deployed:
     if image is None:  # it cannot be built, and to the dispatcher that is a Docker error
         memory = worker.rows[0].memory if worker.rows else MemoryPlan()
@@ -93,7 +88,7 @@ def _deploy(worker: Worker, image: WorkerImage | None, grants_by_label: bool) ->
     return Deployed(
         label=_in_standard_words(image),
         evidence=image.verdict,
-        is_granted_gpu=_has_grant(image) or not grants_by_label,
+        is_granted_gpu=bool(image.grant) or not grants_by_label,
         memory=image.row.memory if image.row else MemoryPlan(),
         falls_back_to_cpu=bool(evidence.cpu_builds or evidence.shortfalls),
     )
