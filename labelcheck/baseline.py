@@ -12,6 +12,8 @@ from labelcheck.findings import Finding
 from labelcheck.source import Source, Span
 
 VERSION = 1
+# Of a line, before and after its spaces are folded. Saved baselines depend on both.
+_LINE_CHARS, _TEXT_CHARS = 2000, 200
 
 
 class Entry(NamedTuple):
@@ -24,8 +26,9 @@ class Entry(NamedTuple):
 
 def entry_for(finding: Finding, source: Callable[[str], Source | None]) -> Entry:
     file = source(finding.span.path)
-    line = file.line(finding.span.line)[:2000] if file else ""
-    return Entry(finding.rule, finding.span.path, " ".join(line.rstrip(" \t\\").split())[:200])
+    line = file.line(finding.span.line)[:_LINE_CHARS] if file else ""
+    text = " ".join(line.rstrip(" \t\\").split())[:_TEXT_CHARS]
+    return Entry(finding.rule, finding.span.path, text)
 
 
 def parse_baseline(source: Source) -> Counter[Entry]:

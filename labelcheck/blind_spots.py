@@ -73,7 +73,7 @@ def idle_worker_patterns(index: ImageIndex) -> Iterator[BlindSpot]:
 
 
 def misspelt_labels(index: ImageIndex, fleet: Fleet) -> Iterator[BlindSpot]:
-    """In a worker that is `missing-label`. Elsewhere it keeps the file from being a worker."""
+    """A misspelt key keeps a file from being a worker. In a worker, `missing-label` says so."""
     wanted = index.config.label
     for path in fleet.left_out:
         if globs.matches_any(path, index.config.exclude) or names.is_test_image(path):

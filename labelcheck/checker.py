@@ -49,7 +49,7 @@ def run_rules(project: Project) -> Outcome:
 
 
 def has_subjects(project: Project) -> bool:
-    """Other images are no excuse where the project says that it has workers."""
+    """Other images and workloads do not count if the project says that it has workers."""
     if project.fleet.workers or project.workflows.paths:
         return True
     return not _expects_workers(project) and bool(
@@ -115,11 +115,10 @@ def narrow(project: Project, findings: list[Finding], scopes: Sequence[str]) -> 
 
 
 def validate_rule_names(config: Config) -> None:
-    routes = [("rules", name) for name in config.rules]
-    for *table, name in (
-        *routes,
-        *(("ignore", p, n) for p, ns in config.ignore.items() for n in ns),
-    ):
+    routes: list[tuple[str, ...]] = [("rules", name) for name in config.rules]
+    for pattern, names in config.ignore.items():
+        routes += (("ignore", pattern, name) for name in names)
+    for *table, name in routes:
         if name not in all_rules():
             cause = f"there is no rule `{name}`{did_you_mean(name, all_rules())}"
             raise InputError(config.locate(*table, name), cause)
@@ -162,10 +161,8 @@ class _Checker:
     def outcome(self) -> Outcome:
         found = [
             finding
-            for rule in all_rules().values()
-            for finding in self._apply(
-                rule, rule.subjects(self.project) if self._is_on(rule) else ()
-            )
+            for rule in filter(self._is_on, all_rules().values())
+            for finding in self._apply(rule, rule.subjects(self.project))
         ]
         found += self._apply(invalid_ignore, self._unknown_names())
         found += self._apply(unused_ignore, list(self._unused_names()))

@@ -154,7 +154,8 @@ class Project:
         folders = {folder.rpartition("/")[2] for folder in self.images.by_folder} - {""}
 
         def is_known(text: str) -> bool:
-            return text in folders or ("/" in text and self.tree.exists(join("", text) or "\n"))
+            inside = join("", text) if "/" in text else None
+            return text in folders or bool(inside and self.tree.exists(inside))
 
         return parse_manifest(source, Clues(is_known, self.config.queues))
 

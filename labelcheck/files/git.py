@@ -8,7 +8,7 @@ from labelcheck import limits
 from labelcheck.files.paths import from_system, to_system
 
 # In a hook, these describe the committing repository, which may not be the one asked about.
-_BORROWED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _READ_ONLY = {
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_ALLOW_PROTOCOL": "",  # stops a partial clone's fetch where git is too old for the above
@@ -18,7 +18,7 @@ _READ_ONLY = {
 
 def start(folder: Path, *arguments: str) -> "subprocess.Popen[bytes]":
     """git, with a pipe at each end. Raises OSError if it is not installed."""
-    inherited = {name: value for name, value in os.environ.items() if name not in _BORROWED}
+    inherited = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
     return subprocess.Popen(
         ["git", "-c", "core.fsmonitor=false", *map(to_system, arguments)],
         cwd=folder,

@@ -33,7 +33,7 @@ def with_carried_fixes(plan: Plan, scopes: Sequence[str], unsafe: bool, workflow
                 yield Change(path, [correction], fix.edits), reason
 
     for _ in range(limits.FIX_PASSES):
-        changes = _apart(change for change, reason in offered() if not reason)
+        changes = _independent(change for change, reason in offered() if not reason)
         if not changes:
             break
         trial = plan.then(changes)
@@ -51,8 +51,8 @@ def _is_ci(finding: Finding, fix: Fix) -> bool:
     return any(path.startswith(_WORKFLOWS) for path in paths)
 
 
-def _apart(changes: Iterable[Change]) -> list[Change]:
-    """Those that touch no earlier one. A file takes one rule's at a time, so blame is clear."""
+def _independent(changes: Iterable[Change]) -> list[Change]:
+    """Those that overlap no earlier one; one rule's to a file, so that a failure names its rule."""
     chosen = []
     taken: dict[str, list[Edit]] = defaultdict(list)
     rule_of: dict[str, str | None] = {}

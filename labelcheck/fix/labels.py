@@ -38,12 +38,13 @@ def with_labels(plan: Plan, scopes: Sequence[str], unsafe: bool) -> Plan:
         if not reasons:
             return trial
         for change in changes:
-            plan.withheld += change.withhold(reasons[change.path]) if change.path in reasons else []
+            if change.path in reasons:
+                plan.withheld += change.withhold(reasons[change.path])
         changes = [change for change in changes if change.path not in reasons]
     return plan
 
 
-def _foreign_word(project: Project) -> str | None:
+def _undeclared_word(project: Project) -> str | None:
     """A value which shows that the team's own label has words that it has not declared."""
     if project.config.label == STANDARD_KEY or project.config.label_values:
         return None
@@ -64,7 +65,7 @@ class _Planner:
         self.reported = {(finding.rule, finding.span) for finding in plan.findings}
         asked = checker.narrow(self.project, plan.findings, scopes) if scopes else plan.findings
         self.asked = {finding.span.path for finding in asked}
-        self.foreign_word = _foreign_word(self.project)
+        self.undeclared_word = _undeclared_word(self.project)
         self.relabelled: set[Build] = set()
 
     def change(self, worker: Worker) -> Change | None:
@@ -74,7 +75,7 @@ class _Planner:
         wanted: dict[Image, str] = {}
         rows: list[Row] = []
         for image in worker.images:
-            value, moves_row = self._wish(worker, image)
+            value, moves_row = self._wanted_value(worker, image)
             if value is not None and value != image.value:
                 wanted[image.image] = value
                 fixes.append(Correction(image.span, image.value, value))
@@ -95,7 +96,7 @@ class _Planner:
             checker.is_under(row.source.path, self.scopes) for row in worker.rows
         )
 
-    def _wish(self, worker: Worker, image: WorkerImage) -> tuple[str | None, bool]:
+    def _wanted_value(self, worker: Worker, image: WorkerImage) -> tuple[str | None, bool]:
         """The value that a build should have, and whether its row moves with it."""
         if not image.is_settled:
             return None, False
@@ -107,15 +108,15 @@ class _Planner:
             claim = purpose_of(image.image, None, self.project.config, self.project.gpu_requests)
             if claim.hardware == "gpu" and claim.why:
                 decision = decision._replace(doubt=f"no GPU stack is seen, but {claim.why.message}")
-        heard = [(name, image.span) in self.reported for name in broken - off]
-        if decision and any(heard):
+        are_reported = [(name, image.span) in self.reported for name in broken - off]
+        if decision and any(are_reported):
             value = image.vocabulary.word_for(decision.queue)
-            if self.foreign_word:
+            if self.undeclared_word:
                 reason = (
-                    f'"{clipped(self.foreign_word)}" suggests that this label has words of its own; '
-                    "declare them in `label_values`"
+                    f'"{clipped(self.undeclared_word)}" suggests that this label has words of '
+                    "its own; declare them in `label_values`"
                 )
-            elif not all(heard):
+            elif not all(are_reported):
                 reason = "another finding on this label is ignored"
             elif any(row.queue != image.listed or not row.queue for row in _rows_of(worker, image)):
                 reason = "its manifest row has a fault"

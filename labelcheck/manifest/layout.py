@@ -197,7 +197,7 @@ def _with_header(
     columns: dict[str, int] = {}
     for index, cell in enumerate(header.cells):
         name = _column_name(cell.text)
-        if name in columns and _column_name(header.cells[columns[name]].text) == name:
+        if name in columns:
             first = header.cells[columns[name]].text
             if first.lower() == cell.text.lower():
                 raise InputError(source.span(cell.start, cell.end), f"a second `{first}` column")

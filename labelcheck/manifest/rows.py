@@ -10,6 +10,7 @@ from unicodedata import normalize
 from labelcheck import limits
 from labelcheck.errors import InputError, clipped
 from labelcheck.files.schema import violations
+from labelcheck.files.tree import join
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.ignores import Ignore, find_ignores
 from labelcheck.manifest.accelerators import environment_version
@@ -50,6 +51,11 @@ class Row(NamedTuple):
     @property
     def title(self) -> str:
         return self.name or self.dockerfile or self.image or ""
+
+    @property
+    def path(self) -> str | None:
+        """Its `dockerfile` as a path of the tree; None if that leaves the root."""
+        return join("", (self.dockerfile or "").lstrip("/"))
 
     def span_of(self, column: str) -> Span:
         cell = self.cells.get(column)

@@ -44,7 +44,7 @@ def _cells(shipped: ShippedImage) -> tuple[str, ...]:
 
 
 def why(purpose: Purpose) -> str:
-    """A sibling's note is worded to stand under the sibling's own line."""
+    """A sibling's note makes sense only under the sibling's line, so it is reworded here."""
     if purpose.why and purpose.witness == "sibling":
         return f"{purpose.why.span.path}, beside it, is the one for GPUs"
     return purpose.why.message if purpose.why else ""

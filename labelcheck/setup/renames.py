@@ -1,6 +1,7 @@
 """Recognises that a row's worker has not gone, but moved."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from labelcheck.errors import LabelcheckError
 from labelcheck.files import git
 from labelcheck.files.revision import RevisionTree
-from labelcheck.files.tree import Tree, join
+from labelcheck.files.tree import Tree
 from labelcheck.images import names
 from labelcheck.manifest.rows import Row
 from labelcheck.project import Project
@@ -29,17 +30,17 @@ def find_moves(project: Project, stale: Sequence[Row]) -> list[Move]:
     rowless = {worker.path: worker for worker in project.fleet.workers if not worker.rows}
     if not (stale and rowless):
         return []
-    by_git: dict[str, set[str]] = {}
+    by_old_path: dict[str, set[str]] = defaultdict(set)
+    by_old_name: dict[str | None, set[str]] = defaultdict(set)
     for old, new in _renames(project.tree, list(rowless)).items():
-        for key in (old, names.folder_of(old), f"\0{_name_of(old)}"):
-            by_git.setdefault(key, set()).add(new)
+        by_old_path[old].add(new)
+        by_old_path[names.folder_of(old)].add(new)
+        by_old_name[_name_of(old)].add(new)
     moves = []
     for row in stale:
-        paths = (
-            {b.dockerfile for b in project.images.builds_named(row.image)} if row.image else None
-        )
-        known_as = join("", row.dockerfile.lstrip("/")) if row.dockerfile else f"\0{row.name}"
-        candidates = (paths or by_git.get(known_as or "", set())) & rowless.keys()
+        builds = project.images.builds_named(row.image) if row.image else []
+        renamed = by_old_path[row.path or ""] if row.dockerfile else by_old_name[row.name]
+        candidates = ({build.dockerfile for build in builds} or renamed) & rowless.keys()
         plain = {path for path in candidates if rowless[path].kind == "worker"} or candidates
         if len(plain) == 1:
             worker = rowless[plain.pop()]

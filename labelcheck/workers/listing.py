@@ -9,7 +9,6 @@ from unicodedata import normalize
 
 from labelcheck.errors import did_you_mean
 from labelcheck.files.paths import from_system
-from labelcheck.files.tree import join
 from labelcheck.findings import Note
 from labelcheck.images import names
 from labelcheck.images.reference import Reference
@@ -83,7 +82,7 @@ class Listing:
             entries.append(Entry(row, [] if first else builds))
 
     def _by_path(self, row: "Row") -> list["Build"]:
-        path = join("", (row.dockerfile or "").lstrip("/"))
+        path = row.path
         if path is None:
             return []
         path = self._spellings.get(normalize("NFC", path), path)

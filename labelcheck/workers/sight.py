@@ -2,7 +2,7 @@
 
 import posixpath
 
-from labelcheck.files.tree import Tree, join
+from labelcheck.files.tree import Tree
 from labelcheck.images import names
 from labelcheck.images.reference import Reference
 from labelcheck.manifest.rows import Row
@@ -11,7 +11,7 @@ from labelcheck.manifest.rows import Row
 def why_unseen(row: Row, tree: Tree) -> str | None:
     """Where the row's worker lies, if the tree does not list that place. It completes "it is …"."""
     if row.dockerfile:
-        return tree.why_hidden(join("", row.dockerfile.lstrip("/")) or "")
+        return tree.why_hidden(row.path or "")
     name = row.name or Reference.parse(row.image or "").short_name
     hidden = [part.path for part in tree.unseen] + [p.rstrip("/") for p in tree.listing.ignored]
     places = [path for path in hidden if posixpath.basename(path) == name]

@@ -66,7 +66,7 @@ def explain(
 
 
 def _purpose(project: "Project", subject: "WorkerImage") -> "Purpose":
-    """As `check` has it, where the Dockerfiles beside this one have the last word."""
+    """As in `check`: where nothing of its own says, the Dockerfiles beside it may."""
     own = project.purpose_of(subject)
     shipped = () if own.witness else project.shipment.images
     return next((each.purpose for each in shipped if each.image.build == subject.image.build), own)

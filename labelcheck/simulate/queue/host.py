@@ -21,7 +21,7 @@ class Demand(NamedTuple):
     interval: int  # between its polls
     smallest: int  # these two: of its pending tasks, in GPUs
     largest: int
-    is_overdue: bool = False
+    is_overdue: bool = False  # it has waited long enough to reserve the host
 
 
 class Turn(NamedTuple):
