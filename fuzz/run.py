@@ -12,11 +12,20 @@ tests/test_hostile.py.
 import sys
 import tempfile
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
+from pkgutil import walk_packages
 
 import atheris
 
 with atheris.instrument_imports(include=["labelcheck"]):
+    import labelcheck
+
+    # A reader is imported where it is first used, which would be too late to instrument it.
+    for module in walk_packages(labelcheck.__path__, "labelcheck."):
+        if not module.name.endswith("__main__"):
+            import_module(module.name)
+
     from labelcheck.analysis.shell.commands import Script
     from labelcheck.analysis.shell.interpreter import Interpreter
     from labelcheck.analysis.shell.process import Host
@@ -71,6 +80,12 @@ def shell(source):
 EMPTY = DiskTree(Path(tempfile.mkdtemp(prefix="fuzz-root-")))
 IMAGE = {
     "Dockerfile": "FROM nvidia/cuda:12.4.1-base\nRUN pip install torch\nCOPY . /\nCMD python /a.py"
+}
+# The same code in an image for each kind of hardware, since each has a rule of its own.
+SHIPPING = {
+    "Dockerfile.cpu": "FROM python:3.12\nCOPY . /\nCMD python /a.py",
+    "Dockerfile.gpu": "FROM pytorch/pytorch:2.4.0-cuda12.4-cudnn9-runtime\nCOPY . /\nCMD python /a.py",
+    "b.py": "import torch\nclass B: pass\ndef g(device):\n    return torch.ones(1, device=device)\n",
 }
 POD = (
     "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n"
@@ -175,9 +190,17 @@ READERS = {
         '"checks":|"contexts":|"enforcement":"evaluate"|"integration_id":|null|[]|{}',
     ),
     "python": (
-        project_file("a.py", {"Dockerfile": "FROM python:3.12 AS cpu\nCOPY . /\nCMD python /a.py"}),
-        ["import torch\ndef f(d='cuda'):\n    return torch.ones(1).to(d)\nif __name__: f()\n"],
-        "class A:|try:|except:|lambda |with |for x in |.cuda()|type A = |f'{x}'|*a|await |match ",
+        project_file("a.py", SHIPPING),
+        [
+            "import torch\ndef f(d='cuda'):\n    return torch.ones(1).to(d)\nif __name__: f()\n",
+            "import torch\nfrom b import (g as h,)\nD = torch.device('cpu')\nh(device=D).to(D)\n",
+            "import os, b\nclass A(b.B):\n    def __init__(s, *a, **k):\n        s.d = {'a': [1, 'cuda'][1:]}\n"
+            "for i, x in enumerate(A().d['a']):\n    b.g(f'{x}:{i + 1:d}' % ())\n",
+            "import torch\nwith open('a') as f:\n    while not torch.cuda.is_available:\n"
+            "        x, *y = [z.cuda() for z in f if z] or os.environ.get('D', 'cuda').split(',')\n",
+        ],
+        "class A:|try:|except:|lambda |with |for x in |.cuda()|type A = |f'{x}'|*a|await |match |"
+        "from . import |global |del |yield |return |@|:=|**|.format(|.join(|range(|int(|None|\n    ",
     ),
     "records": (
         records,
