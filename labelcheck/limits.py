@@ -72,6 +72,7 @@ GIT_SECONDS = 20  # for one answer
 LOCK_SECONDS = 60  # of waiting for another writer
 LINK_HOPS = 40  # as on Linux
 BUILDS = 256  # of one Dockerfile; a script's nested loops can describe any number
+BAKE_CHARS = 300_000  # of one file; its syntax tree takes hundreds of times the room
 BAKE_STEPS = 200_000  # one set of bake files
 COMPOSE_STEPS = 1_000_000  # the values of one Compose project, with all that it includes
 KUSTOMIZE_STEPS = 2_000_000  # a resource, each time that a kustomization or patch meets it

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from tree_sitter import Node
@@ -9,12 +10,15 @@ from tree_sitter import Node
 from labelcheck import limits
 from labelcheck.analysis.budget import Budget
 from labelcheck.analysis.unknowns import derived, is_known, unknown
-from labelcheck.images.builds.bake.functions import FUNCTIONS, OPERATORS, as_text, as_truth
-from labelcheck.images.builds.bake.hcl import Block, text_of
+from labelcheck.images.builds.bake.functions import FUNCTIONS, GROWTH, OPERATORS, as_text, as_truth
+from labelcheck.images.builds.bake.hcl import Block, parts_of, text_of
 
 Locals = Mapping[str, Any]
 
-_ESCAPES = {"\\n": "\n", '\\"': '"', "\\\\": "\\", "$${": "${"}
+_ESCAPES = {"\\n": "\n", "\\r": "\r", "\\t": "\t", "$${": "${", "%%{": "%{"}
+_ESCAPE = re.compile(r'\\[nrt"\\]|\\u[0-9a-fA-F]{4}(?<![dD][89a-fA-F]..)|\$\$\{|%%\{')
+_STEP_CHARS = 50
+_ITEM_CHARS = 10  # what an item of a list or a table counts for, besides its text
 _KEEP_HOLES = ("format", "formatlist", "join", "concat", "flatten", "compact", "merge", "lower")
 
 
@@ -22,31 +26,34 @@ class Evaluator:
     """Raises LimitReached."""
 
     def __init__(self, blocks: Sequence[Block], environment: Mapping[str, str], path: str) -> None:
-        self.path = path
-        self.budget = Budget(limits.BAKE_STEPS, "one bake file")
+        self._path = path
+        self._budget = Budget(limits.BAKE_STEPS, "one bake file")
         self._environment = environment
         self._variables = {b.label: b for b in blocks if b.kind in ("variable", "global")}
         self._functions = {block.label: block for block in blocks if block.kind == "function"}
         self._values: dict[str, Any] = {}
         self._depth = 0
 
+    def spend(self, steps: int) -> None:
+        self._budget.spend(steps, self._path)
+
     def value(self, node: Node, scope: Locals) -> Any:
-        return self._term([each for each in node.children if each.type != "comment"], scope)
+        return self._term(node.children, scope)
 
     def _term(self, nodes: Sequence[Node], scope: Locals) -> Any:
         """An operand, with the attributes and indices that follow it."""
-        first, *suffixes = [node for node in nodes if node.is_named]
+        first, *suffixes = [node for node in nodes if node.is_named and node.type != "comment"]
         value = self._operand(first, scope)
         for suffix in suffixes:
-            inner = suffix.named_children[0]
+            inner = parts_of(suffix)[0]
             is_index = inner.type == "new_index"
-            key = self.value(inner.named_children[0], scope) if is_index else text_of(inner)
+            key = self.value(parts_of(inner)[0], scope) if is_index else text_of(inner).lstrip(".")
             value = _attempt("index", _item, value, key)
-        self.budget.spend(1 + _size(value) // 50, self.path)
+        self.spend(1 + (len(nodes) + first.child_count) // 10 + _size(value) // _STEP_CHARS)
         return value
 
     def _operand(self, node: Node, scope: Locals) -> Any:
-        parts = [each for each in node.named_children if each.type != "comment"]
+        parts = parts_of(node)
         expressions = [each for each in parts if each.type == "expression"]
         match node.type:
             case (
@@ -114,10 +121,20 @@ class Evaluator:
         return "".join(map(as_text, pieces))
 
     def _conditional(self, parts: Sequence[Node], scope: Locals) -> Any:
+        """The grammar groups `a ? b : c ? d : e` from the left, and HCL from the right."""
+        while (first := parts[0].children[0]).type == "conditional":
+            parts = [*parts_of(first), *parts[1:]]
+            self.spend(len(parts) // 10)
+        return self._choice(parts, scope)
+
+    def _choice(self, parts: Sequence[Node], scope: Locals) -> Any:
+        """Conditions and their results by turns, and then the result if none holds."""
         condition = self.value(parts[0], scope)
+        if len(parts) == 1:
+            return condition
         if _is_settled(condition):
-            return self.value(parts[1 if as_truth(condition) else 2], scope)
-        then, otherwise = (self.value(each, scope) for each in parts[1:])
+            return self._choice(parts[1:2] if as_truth(condition) else parts[2:], scope)
+        then, otherwise = self.value(parts[1], scope), self._choice(parts[2:], scope)
         return then if then == otherwise else derived("condition", as_text(condition))
 
     def _operation(self, nodes: Sequence[Node], scope: Locals) -> Any:
@@ -131,12 +148,19 @@ class Evaluator:
     def _call(self, parts: Sequence[Node], scope: Locals) -> Any:
         name, given = text_of(parts[0]), parts[1].named_children if parts[1:] else []
         values = [self.value(each, scope) for each in given if each.type == "expression"]
+        if given and given[-1].type == "ellipsis":
+            if not isinstance(last := values.pop(), list):
+                return derived(name, as_text(last))
+            values += last
         block = self._functions.get(name)
         if block is None or not {"params", "result"} <= block.attributes.keys():
+            with suppress(KeyError, TypeError):
+                self.spend(GROWTH[name](*values) // _STEP_CHARS)
             return _attempt(name, FUNCTIONS.get(name), *values)
         if self._depth >= limits.CALL_DEPTH:
             return unknown(name)
         names = re.findall(r"\w+", text_of(block.attributes["params"].expression))
+        self.spend((len(names) + len(given)) // 10)
         self._depth += 1
         result = self.value(
             block.attributes["result"].expression, dict(zip(names, values, strict=False))
@@ -145,7 +169,7 @@ class Evaluator:
         return result
 
     def _for(self, node: Node, results: Sequence[Node], scope: Locals) -> Any:
-        clauses = {each.type: each.named_children for each in node.named_children}
+        clauses = {each.type: parts_of(each) for each in node.named_children}
         *names, source = clauses["for_intro"]
         whole = self.value(source, scope)
         if not isinstance(whole, list | dict):
@@ -153,6 +177,7 @@ class Evaluator:
 
         def rounds() -> Iterator[list[Any]]:
             for pair in whole.items() if isinstance(whole, dict) else enumerate(whole):
+                self.spend(len(scope) // 100)
                 inner = {
                     **scope,
                     **dict(zip(map(text_of, names), pair[-len(names) :], strict=False)),
@@ -184,8 +209,11 @@ def _is_settled(value: Any) -> bool:
 
 
 def _size(value: Any) -> int:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return len(value) if isinstance(value, str) else 1 + sum(map(_size, items))
+    if isinstance(value, dict):
+        return _size([*value, *value.values()])
+    if isinstance(value, list):
+        return _ITEM_CHARS * len(value) + sum(map(_size, value))
+    return len(value) if isinstance(value, str) else 0
 
 
 def _literal(text: str) -> Any:
@@ -194,4 +222,8 @@ def _literal(text: str) -> Any:
 
 
 def _unescaped(data: bytes) -> str:
-    return re.sub(r'\\[n"\\]|\$\$\{', lambda match: _ESCAPES[match[0]], data.decode())
+    def meant(escape: re.Match[str]) -> str:
+        text = escape[0]
+        return chr(int(text[2:], 16)) if text[1] == "u" else _ESCAPES.get(text, text[1])
+
+    return _ESCAPE.sub(meant, data.decode())

@@ -18,7 +18,13 @@ def as_truth(value: Any) -> bool:
 
 def _format(template: str, *values: Any) -> str:
     following = iter(values)
-    return re.sub("%[sdv]", lambda _: as_text(next(following, "")), template)
+
+    def written(verb: re.Match[str]) -> str:
+        if verb[1] not in ("s", "d", "v", "%"):
+            raise ValueError(verb[0])
+        return "%" if verb[1] == "%" else as_text(next(following, ""))
+
+    return re.sub("%(.?)", written, template)
 
 
 def _flatten(items: list[Any]) -> list[Any]:
@@ -38,6 +44,13 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     ">=": lambda left, right: float(left) >= float(right),
     "+": lambda left, right: float(left) + float(right),
     "-": lambda left, right: float(left) - float(right),
+}
+
+# The characters that a call may add, for the functions that can multiply their input.
+GROWTH: dict[str, Callable[..., int]] = {
+    "replace": lambda text, old, new: as_text(text).count(old) * len(new),
+    "join": lambda separator, items: len(separator) * len(items),
+    "formatlist": lambda template, items: len(template) * len(items),
 }
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {

@@ -1,16 +1,21 @@
 """HCL's blocks and attributes, with expressions left as tree-sitter's nodes."""
 
 import json
+import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import tree_sitter_hcl
 from tree_sitter import Language, Node, Parser
 
+from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files import yamlfile
+from labelcheck.files.jsonfile import parse_json
 from labelcheck.source import Source, Span
+
+_INTERPOLATION = re.compile(r"(?<!\$)\$\{[^{}]*+\}")
 
 
 class Attribute(NamedTuple):
@@ -29,13 +34,22 @@ def text_of(node: Node) -> str:
     return (node.text or b"").decode()
 
 
+def parts_of(node: Node) -> list[Node]:
+    """Its named children, less the comments, which may stand anywhere."""
+    return [each for each in node.named_children if each.type != "comment"]
+
+
+@lru_cache(maxsize=4)  # each command that bakes reads the same few files
 def read_blocks(source: Source) -> list[Block]:
     """An attribute at the top is given as a variable. Raises InputError."""
+    if len(source.text) > limits.BAKE_CHARS:
+        cause = f"longer than the limit of {limits.BAKE_CHARS:,} characters"
+        raise InputError(Span(source.path), cause)
     if source.path.endswith(".json"):
         return _json_blocks(source)
     blocks = []
     for node in _children(_parse("\n".join(source.lines()), source.path)):
-        name, *rest = node.named_children
+        name, *rest = parts_of(node)
         span = _span(source.path, node)
         if node.type == "attribute":
             blocks.append(
@@ -53,9 +67,11 @@ def read_blocks(source: Source) -> list[Block]:
 
 def _json_blocks(source: Source) -> list[Block]:
     """JSON's values are HCL's too, with the same templates in their strings."""
+    parse_json(source)  # the YAML parser gives positions, but would also expand aliases
 
     def attribute(key: yamlfile.Node, value: yamlfile.Node) -> Attribute:
         text = "value = " + json.dumps(value.plain(), ensure_ascii=False)
+        text = _INTERPOLATION.sub(lambda match: re.sub(r'\\(["\\])', r"\1", match[0]), text)
         return Attribute(_children(_parse(text, source.path, key.span))[0].children[-1], key.span)
 
     return [

@@ -26,13 +26,16 @@ class BakeSource(BuildSource):
             return  # it is read with the first
         paths = usual if path in usual else [path]
         found: list[list[Build]] = []
-        # Its paths start from wherever bake is run, which is its own folder or one above.
-        for folder in names.folders_above(path):
-            try:
-                bake = Bake(self.tree, paths, folder, {})
+        try:
+            bake = Bake(self.tree, paths, "", {})
+            # Its paths start from wherever bake is run, which is its own folder or one above.
+            for folder in names.folders_above(path):
+                bake.folder = folder
                 found.append(list(bake.builds(bake.concrete_targets)))
-            except RecursionError:
-                raise InputError(Span(path), "it is nested too deeply") from None
+                if all(self.tree.is_file(build.dockerfile) for build in found[-1]):
+                    break
+        except RecursionError:
+            raise InputError(Span(path), "it is nested too deeply") from None
         best = max(found, key=lambda builds: sum(self.tree.is_file(b.dockerfile) for b in builds))
         for build in best:
             # With neither a context nor a file, a target leaves them to another file.

@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from labelcheck import limits
+from labelcheck.analysis.budget import LimitReached
 from labelcheck.analysis.unknowns import is_known
 from labelcheck.files.tree import Tree
 from labelcheck.images.builds.bake.evaluation import Evaluator
@@ -36,11 +37,18 @@ _FIELDS = (
     "output",
     "inherits",
 )
+_TARGET_STEPS = 20  # to define one
+_BUILD_STEPS = 10
 
 
 class Target(NamedTuple):
     values: Mapping[str, Any]
     spans: Mapping[str, Span]  # of each field, and of the block under ""
+
+    @property
+    def size(self) -> int:
+        """The entries of its lists and tables."""
+        return sum(len(each) for each in self.values.values() if isinstance(each, list | dict))
 
     def over(self, base: "Target") -> "Target":
         tables = {
@@ -76,7 +84,7 @@ class Bake:
             k: v if isinstance(v, list) else [v] for k, v in _table(value("matrix", {})).items()
         }
         for row in product(*axes.values()):
-            self._evaluator.budget.spend(limits.CALL_DEPTH, self._evaluator.path)
+            self._evaluator.spend(_TARGET_STEPS + len(axes) // 10)
             scope = dict(zip(axes, row, strict=True))
             name = as_text(value("name", scope)) or block.label
             given = {key: value(key, scope) for key in _FIELDS}
@@ -85,6 +93,7 @@ class Bake:
             self._targets[name] = Target(values, spans).over(
                 self._targets.get(name, Target({}, {}))
             )
+            self._evaluator.spend(self._targets[name].size // 20)
             if name != block.label:
                 self._groups.setdefault(block.label, []).append(name)
 
@@ -103,18 +112,24 @@ class Bake:
 
     def builds(self, names: Sequence[str]) -> Iterator[Build]:
         """Of these targets and groups."""
-        wanted = list(names)
+        wanted, seen = list(names), set(names)
         for name in wanted:
-            wanted += [member for member in self._groups.get(name, ()) if member not in wanted]
+            members = dict.fromkeys(self._groups.get(name, ()))
+            wanted += [member for member in members if member not in seen]
+            seen.update(members)
         return filter(None, (self._build(name, ()) for name in wanted if name in self._targets))
 
     def _resolved(self, name: str, heirs: tuple[str, ...]) -> Target:
-        self._evaluator.budget.spend(1, self._evaluator.path)
         own, merged = self._targets[name], Target({}, {})
+        if len(heirs) > limits.CALL_DEPTH:
+            cause = f"`inherits` goes deeper than the limit of {limits.CALL_DEPTH}"
+            raise LimitReached(own.spans[""], cause)
         for parent in _texts(own.values.get("inherits")):
-            if parent in self._targets and parent not in heirs and len(heirs) < limits.CALL_DEPTH:
+            if parent in self._targets and parent not in (*heirs, name):
                 merged = self._resolved(parent, (*heirs, name)).over(merged)
+                self._evaluator.spend(merged.size // 20)
         merged = own.over(merged)
+        self._evaluator.spend(1 + merged.size // 20 + len(self.overrides) // 10)
         for override in self.overrides:
             key, _, text = override.partition("=")
             pattern, field, entry = [*key.split(".", 2), "", ""][:3]
@@ -125,6 +140,7 @@ class Bake:
 
     def _build(self, name: str, users: tuple[str, ...]) -> Build | None:
         target = self._resolved(name, ())
+        self._evaluator.spend(_BUILD_STEPS + target.size // 4)
         values, origin = target.values, target.spans[""]
         context = local_path(self.folder, as_text(values.get("context", ".")))
         dockerfile = local_path(context, as_text(values.get("dockerfile", "Dockerfile")))
