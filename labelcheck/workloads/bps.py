@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 
 from labelcheck import limits
-from labelcheck.analysis.budget import Budget
+from labelcheck.analysis.budget import Budget, LimitReached
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.files.tree import join
@@ -13,12 +13,15 @@ from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Problem
 from labelcheck.images.names import folder_of
 from labelcheck.manifest import memory
+from labelcheck.workloads.effort import STEP_CHARS, spend_on_copy
 from labelcheck.workloads.files import WorkloadFiles
 from labelcheck.workloads.model import Workload
 
 _TELLTALE = r"^(?:pipetasks?|pipelineYaml|qgraphFile|wmsServiceClass)\s*:"
 _SEARCH_ORDER = ("payload", "cluster", "pipetask", "site", "cloud")
 _LIMIT = "memoryLimit"
+_INCLUDE_STEPS = 20
+_TASK_STEPS = 40
 _PACKAGE_FOLDER = re.compile(r"(?:\$\{\w+\}|\$\w+|<ENV:\w+>)/(.+)")
 
 
@@ -27,15 +30,15 @@ def read_bps(files: WorkloadFiles) -> list[Workload]:
     includes = _Includes(files)
     try:
         submissions = {path: includes.submission(path) for path in files.of("bps")}
+        tasks = [
+            task
+            for path, submission in submissions.items()
+            if submission and path not in includes.included
+            for task in submission.tasks()
+        ]
     except InputError as error:
         files.note_fault(error)
         return []
-    tasks = (
-        task
-        for path, submission in submissions.items()
-        if submission and path not in includes.included
-        for task in submission.tasks()
-    )
     return list({(each.span, each.memory, each.policy): each for each in tasks}.values())
 
 
@@ -48,32 +51,44 @@ class _Includes:
     def submission(self, path: str) -> "_Submission | None":
         for document in self.files.documents(path, _TELLTALE)[:1]:
             outside: list[Node] = []
-            root = self._expanded(document, (path,), outside)
+            root = self._expanded(document, (path,), outside, depth=0)
             sections = (root.fields_at("pipetask"), root.fields_at("pipetasks"))
             if any(sections) or root.fields.keys() & {
                 "pipelineYaml",
                 "qgraphFile",
                 "wmsServiceClass",
             }:
-                return _Submission(root, outside, self.files)
+                return _Submission(root, outside, self.files, self._budget)
         return None
 
-    def _expanded(self, node: Node, callers: tuple[str, ...], outside: list[Node]) -> Node:
+    def _expanded(
+        self, node: Node, callers: tuple[str, ...], outside: list[Node], depth: int
+    ) -> Node:
         """Any mapping may include files. The later outranks the earlier, and its own keys all."""
         self._budget.spend(1, callers[0])
         if not node.fields:
             return node
+        if depth > limits.YAML_DEPTH:
+            cause = f"nested deeper than the limit of {limits.YAML_DEPTH} levels, once included"
+            raise LimitReached(node.span, cause)
         own = copy(node)
-        own.fields = {k: self._expanded(v, callers, outside) for k, v in node.fields.items()}
+        own.fields = {
+            k: self._expanded(v, callers, outside, depth + 1) for k, v in node.fields.items()
+        }
         listed = own.fields.pop("includeConfigs", None)
         for entry in reversed(listed.items or [listed]) if listed else ():
+            self._budget.spend(_INCLUDE_STEPS + len(entry.text) // STEP_CHARS, callers[0])
             path = self._locate(entry)
             if path is None:
                 outside.append(entry)
-            elif path not in callers and len(callers) < limits.CALL_DEPTH:
+            elif path not in callers:
+                if len(callers) > limits.CALL_DEPTH:
+                    cause = f"includes go deeper than the limit of {limits.CALL_DEPTH}"
+                    raise LimitReached(entry.span, cause)
                 self.included.add(path)
                 for document in self.files.documents(path)[:1]:
-                    own = _merged(self._expanded(document, (*callers, path), outside), own)
+                    included = self._expanded(document, (*callers, path), outside, depth)
+                    own = _merged(included, own, self._budget)
         return own
 
     def _locate(self, entry: Node) -> str | None:
@@ -86,22 +101,27 @@ class _Includes:
         return self.files.nearest(entry.source.path, name) if join("", name) else None
 
 
-def _merged(base: Node, over: Node) -> Node:
+def _merged(base: Node, over: Node, budget: Budget) -> Node:
     if not (base.fields and over.kind == "mapping"):
         return over
+    spend_on_copy(base, budget)
+    budget.spend(len(over.fields) // 4, over.source.path)
     merged = copy(over)
     # A task is shown where it was first given something.
     merged.keys = {**base.keys, **over.keys}
     merged.fields = dict(base.fields) | {
-        name: _merged(base.fields[name], value) if name in base.fields else value
+        name: _merged(base.fields[name], value, budget) if name in base.fields else value
         for name, value in over.fields.items()
     }
     return merged
 
 
 class _Submission:
-    def __init__(self, root: Node, outside: Sequence[Node], files: WorkloadFiles) -> None:
+    def __init__(
+        self, root: Node, outside: Sequence[Node], files: WorkloadFiles, budget: Budget
+    ) -> None:
         self.root = root
+        self._budget = budget
         self.outside = outside  # the includes that are not in the project
         self.files = files
         self.terms: dict[str, str] = load_data("workloads")["terms"]["bps"]
@@ -132,6 +152,8 @@ class _Submission:
 
     def _tasks(self) -> Iterator[Workload]:
         root, found = self.root, []
+        for cluster in root.fields_at("cluster").values():
+            self._budget.spend(len(cluster.text_at("pipetasks")) // 10, root.source.path)
         clusters = {
             label.strip(): name
             for name, cluster in root.fields_at("cluster").items()
@@ -176,6 +198,7 @@ class _Submission:
     def _task(
         self, name: str, place: Node, current: dict[str, str], first: Node | None = None
     ) -> Workload:
+        self._budget.spend(_TASK_STEPS, self.root.source.path)
         keys = {**self.terms, _LIMIT: _LIMIT}
         nodes = {c: node for c, key in keys.items() if (node := self._look_up(key, current, first))}
         numbers = {column: self._number(keys[column], node) for column, node in nodes.items()}
@@ -197,6 +220,7 @@ class _Submission:
             cap_mb=min([limit, *caps.values()]),
             retries=memory.BPS_RETRIES if retries is None else int(retries),
         )
+        self._budget.spend(plan.retries or 0, self.root.source.path)
         return task._replace(memory=plan)
 
     def _number(self, key: str, node: Node) -> float | None:

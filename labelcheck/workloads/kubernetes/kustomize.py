@@ -4,20 +4,23 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.analysis.budget import Budget
+from labelcheck.analysis.budget import Budget, LimitReached
 from labelcheck.errors import InputError
 from labelcheck.files.yamlfile import Node, parse_embedded_yaml
 from labelcheck.images.builds.model import local_path
 from labelcheck.images.names import folder_of
 from labelcheck.images.reference import Reference
+from labelcheck.workloads.effort import STEP_CHARS, STEP_ENTRIES, spend_on_all
 from labelcheck.workloads.files import WorkloadFiles
 from labelcheck.workloads.kubernetes.patches import json_patch, strategic_merge
 
 _NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _TELLTALE = r"^apiVersion:"
+_ENTRY_STEPS = 10  # to find a file, or to compile a pattern
 
 
 class Resource(NamedTuple):
@@ -45,6 +48,7 @@ class Deployments:
         self._marked = dict.fromkeys(files.of("kubernetes"))
         self._used: set[str] = set()  # the files that some kustomization names
         self._budget = Budget(limits.KUSTOMIZE_STEPS, "the kustomizations")
+        self._inline = cache(_inline)
 
     def resources(self) -> Iterator[Resource]:
         """Those of each outermost kustomization, then those of the files that none names."""
@@ -78,29 +82,36 @@ class Deployments:
                     resources = self._with(entry, resources, callers, key == "components")
             for entry in _patch_entries(settings):
                 resources = self._patched(resources, entry)
-            prefix, suffix = settings.text_at("namePrefix"), settings.text_at("nameSuffix")
-            resources = [
-                each._replace(
-                    names=(*each.names, prefix + each.names[-1] + suffix),
-                    images=(*each.images, *settings.items_at("images")),
-                    is_settled=each.is_settled and not settings.get("transformers"),
-                )
-                for each in resources
-            ]
-        self._budget.spend(1 + len(resources), path)
+            resources = [self._transformed(each, settings) for each in resources]
         return resources
+
+    def _transformed(self, resource: Resource, settings: Node) -> Resource:
+        name = settings.text_at("namePrefix") + resource.names[-1] + settings.text_at("nameSuffix")
+        images = (*resource.images, *settings.items_at("images"))
+        steps = 2 + len(name) // STEP_CHARS + (len(images) + len(resource.names)) // STEP_ENTRIES
+        self._budget.spend(steps, settings.source.path)
+        return resource._replace(
+            names=resource.names if name == resource.names[-1] else (*resource.names, name),
+            images=images,
+            is_settled=resource.is_settled and not settings.get("transformers"),
+        )
 
     def _with(
         self, entry: Node, resources: list[Resource], callers: tuple[str, ...], is_component: bool
     ) -> list[Resource]:
+        self._budget.spend(len(resources) // STEP_ENTRIES, entry.source.path)
         path = self._named(entry)
         if path is None:
-            return _unsettled(resources) if is_component else resources
+            return self._unsettled(resources, entry) if is_component else resources
         if not self.files.tree.is_folder(path):
-            return [*resources, *self._of_file(path)]
+            added = list(self._of_file(path))
+            self._budget.spend(2 * len(added), entry.source.path)
+            return [*resources, *added]
         inner = next(filter(self.files.tree.is_file, (posixpath.join(path, n) for n in _NAMES)), "")
-        if not inner or inner in callers or len(callers) > limits.CALL_DEPTH:
+        if not inner or inner in callers:
             return resources
+        if len(callers) > limits.CALL_DEPTH:
+            raise LimitReached(entry.span, f"bases go deeper than the limit of {limits.CALL_DEPTH}")
         self._used.add(inner)
         if is_component:
             return self._build(inner, resources, (*callers, inner))
@@ -108,6 +119,7 @@ class Deployments:
 
     def _named(self, entry: Node) -> str | None:
         """None if it is remote, or is made later."""
+        self._budget.spend(_ENTRY_STEPS + len(entry.text) // STEP_CHARS, entry.source.path)
         path = local_path(folder_of(entry.source.path), entry.text)
         if path is None or not self.files.tree.exists(path):
             return None
@@ -117,21 +129,30 @@ class Deployments:
     def _patched(self, resources: list[Resource], entry: Node) -> list[Resource]:
         written = entry.get("path") or entry.get("patch") or entry
         if "\n" in written.text or written is entry.get("patch"):
-            patches = _inline(written)
+            patches = self._inline(written)
         else:
             path = self._named(written)
             patches = self.files.documents(path) if path and resources else []
         if not patches:
-            return _unsettled(resources)
+            return self._unsettled(resources, entry)
         for patch in patches:
-            self._budget.spend(len(resources), entry.source.path)
-            target = entry.get("target")
+            target = _Target.of(entry.get("target"), patch)
+            self._budget.spend(target.steps * (_ENTRY_STEPS + len(resources)), entry.source.path)
             applied = (
-                _applied(each, patch) if _is_target(each, target, patch) else each
-                for each in resources
+                self._applied(each, patch) if target.matches(each) else each for each in resources
             )
             resources = [each for each in applied if each.node.text_at("$patch") != "delete"]
         return resources
+
+    def _applied(self, resource: Resource, patch: Node) -> Resource:
+        spend_on_all(patch, self._budget)
+        if patch.kind == "sequence":
+            return resource._replace(node=json_patch(resource.node, patch.items, self._budget))
+        return resource._replace(node=strategic_merge(resource.node, patch, self._budget))
+
+    def _unsettled(self, resources: Sequence[Resource], entry: Node) -> list[Resource]:
+        self._budget.spend(len(resources), entry.source.path)
+        return [each._replace(is_settled=False) for each in resources]
 
 
 def _patch_entries(settings: Node) -> Iterator[Node]:
@@ -146,28 +167,35 @@ def _inline(text: Node) -> list[Node]:
         return []
 
 
-def _unsettled(resources: Sequence[Resource]) -> list[Resource]:
-    return [each._replace(is_settled=False) for each in resources]
+class _Target(NamedTuple):
+    """The resources that a patch is for. What is empty matches any."""
 
+    kind: str
+    patterns: list[str]
+    labels: list[tuple[str, str]]
 
-def _applied(resource: Resource, patch: Node) -> Resource:
-    is_json = patch.kind == "sequence"
-    node = (
-        json_patch(resource.node, patch.items) if is_json else strategic_merge(resource.node, patch)
-    )
-    return resource._replace(node=node)
+    @classmethod
+    def of(cls, target: Node | None, patch: Node) -> "_Target":
+        name = target.text_at("name") if target else patch.text_at("metadata", "name")
+        selector = target.text_at("labelSelector") if target else ""
+        # A target's name is a regular expression; the repository's own are never compiled.
+        parts = re.sub(r"\.[*+]", "*", name).split("|") if name else []
+        return cls(
+            kind=(target or patch).text_at("kind"),
+            patterns=[part.strip("^$()") for part in parts],
+            labels=re.findall(r"([\w./-]++)==?([\w.-]++)", selector[:1000]),
+        )
 
+    @property
+    def steps(self) -> int:
+        """To try one resource."""
+        return max(1, sum(1 + len(each) // STEP_CHARS for each in self.patterns))
 
-def _is_target(resource: Resource, target: Node | None, patch: Node) -> bool:
-    kind = (target or patch).text_at("kind")
-    name = target.text_at("name") if target else patch.text_at("metadata", "name")
-    # A target's name is a regular expression; the repository's own are never compiled.
-    patterns = [re.sub(r"\.[*+]", "*", part).strip("^$()") for part in name.split("|")]
-    labels = resource.node.fields_at("metadata", "labels")
-    selector = target.text_at("labelSelector") if target else ""
-    wanted = re.findall(r"([\w./-]++)==?([\w.-]++)", selector[:1000])
-    return (
-        kind in ("", resource.kind)
-        and (not name or any(fnmatchcase(n, p) for n in resource.names for p in patterns))
-        and all(key not in labels or labels[key].text == value for key, value in wanted)
-    )
+    def matches(self, resource: Resource) -> bool:
+        labels = resource.node.fields_at("metadata", "labels")
+        named = (fnmatchcase(name, each) for name in resource.names for each in self.patterns)
+        return (
+            self.kind in ("", resource.kind)
+            and (not self.patterns or any(named))
+            and all(key not in labels or labels[key].text == value for key, value in self.labels)
+        )

@@ -4,25 +4,37 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from labelcheck import limits
+from labelcheck.analysis.budget import Budget, LimitReached
 from labelcheck.analysis.unknowns import unknown
 from labelcheck.data import load_data
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
 from labelcheck.images.builds.model import Written
 from labelcheck.shipping.naming import hardware_in
-from labelcheck.source import Span
+from labelcheck.source import Source, Span
+from labelcheck.workloads.effort import STEP_CHARS, spend_on_all
 from labelcheck.workloads.files import WorkloadFiles
 from labelcheck.workloads.kubernetes import requests
 from labelcheck.workloads.kubernetes.kustomize import Deployments, Resource
 from labelcheck.workloads.model import Signs, Workload
 from labelcheck.workloads.signs import is_commented_out, search, signs_of
 
-_PLACEHOLDER = re.compile(r"\$\{[^}]*+\}|\$\([^)]*+\)|\$\w++|\{\{[^}]*+\}\}|<[^<>]*+>")
+_PLACEHOLDER = re.compile(
+    r"\$\{[^}]{0,200}+\}|\$\([^)]{0,200}+\)|\$\w++|\{\{[^}]{0,200}+\}\}|<[^<>]*+>"
+)
+_CONTAINER_STEPS = 50
 _SCHEDULING = ("tolerations", "nodeSelector", "affinity")
 
 
 def read_kubernetes(files: WorkloadFiles) -> list[Workload]:
-    found = [each for one in Deployments(files).resources() for each in _workloads(one)]
+    reader = _PodReader()
+    try:
+        resources = dict.fromkeys(Deployments(files).resources())  # overlays share their bases'
+        found = [each for resource in resources for each in reader.workloads(resource)]
+    except LimitReached as error:
+        files.note_fault(error)
+        return []
     # An overlay, or a patch that people apply by hand, may be what gives the GPU.
     served = {each.span for each in found if each.request}
     patched = {each.group[1:] for each in found if each.request and not each.image}
@@ -36,17 +48,41 @@ def read_kubernetes(files: WorkloadFiles) -> list[Workload]:
     return list(distinct.values())
 
 
-def _workloads(resource: Resource) -> Iterator[Workload]:
-    pods = [node for node in resource.node.descendants() if _containers(node)]
-    excuse = _excuse(resource) if pods else ""
-    for pod in pods:
-        starters = pod.items_at("initContainers")
-        for container in (*_containers(pod), *starters):
-            workload = _workload(container, pod, resource)
-            if container not in starters:
-                yield workload.excused(excuse)
-            elif workload.request or workload.request_faults:
-                yield workload
+class _PodReader:
+    """Raises LimitReached."""
+
+    def __init__(self) -> None:
+        self._budget = Budget(limits.POD_STEPS, "the pods")
+        self._commented: dict[tuple[Source, range], bool] = {}
+
+    def workloads(self, resource: Resource) -> Iterator[Workload]:
+        spend_on_all(resource.node, self._budget)
+        pods = [node for node in resource.node.descendants() if _containers(node)]
+        excuse = (_excuse(resource) or self._commented_excuse(resource.node)) if pods else ""
+        for pod in pods:
+            containers, placement = _containers(pod), _placement(pod)
+            for at, container in enumerate((*containers, *pod.items_at("initContainers"))):
+                self._spend_on_container(resource, pod)
+                workload = _workload(container, pod, resource, is_first=at == 0)
+                if placement:
+                    signs = workload.signs._replace(expectation=placement)
+                    workload = workload._replace(signs=signs)
+                if at < len(containers):
+                    yield workload.excused(excuse)
+                elif workload.request or workload.request_faults:
+                    yield workload
+
+    def _spend_on_container(self, resource: Resource, pod: Node) -> None:
+        chars = len(resource.names[0]) + len(pod.text_at("name"))
+        steps = _CONTAINER_STEPS + len(resource.images) + chars // STEP_CHARS
+        self._budget.spend(steps, resource.node.source.path)
+
+    def _commented_excuse(self, node: Node) -> str:
+        """The items of a list may share one long line."""
+        place = node.source, node.lines()
+        if place not in self._commented:
+            self._commented[place] = is_commented_out("kubernetes", node)
+        return "its request is there to be uncommented" if self._commented[place] else ""
 
 
 def _containers(pod: Node) -> list[Node]:
@@ -55,13 +91,13 @@ def _containers(pod: Node) -> list[Node]:
     return listed or [each for each in [pod.get("container")] if each and each.text_at("image")]
 
 
-def _workload(container: Node, pod: Node, resource: Resource) -> Workload:
+def _workload(container: Node, pod: Node, resource: Resource, is_first: bool) -> Workload:
     image, name = container.get("image"), container.text_at("name") or pod.text_at("name")
     written = resource.image_name(image.text) if image and image.text else ""
     written = _PLACEHOLDER.sub(lambda match: unknown(match[0].strip("${}()<> .")), written)
     request, count = requests.request_of(container)
-    faults = requests.pod_faults(pod) if container is _containers(pod)[0] else ()
-    owner, signs = resource.names[0], _signs(container, pod, resource)
+    faults = requests.pod_faults(pod) if is_first else ()
+    owner, signs = resource.names[0], _signs(container, resource)
     if request and search("kubernetes", "other_accelerators", request.message):
         signs = signs._replace(has_other_use=True)
     return Workload(
@@ -78,7 +114,7 @@ def _workload(container: Node, pod: Node, resource: Resource) -> Workload:
     )
 
 
-def _signs(container: Node, pod: Node, resource: Resource) -> Signs:
+def _signs(container: Node, resource: Resource) -> Signs:
     words = (*container.items_at("command"), *container.items_at("args"))
     environment = [
         Written(f"{each.text_at('name')}={each.text_at('value')}", each.span)
@@ -93,11 +129,15 @@ def _signs(container: Node, pod: Node, resource: Resource) -> Signs:
     signs = signs_of([Written(word.text, word.span) for word in words], environment, names)
     if any(each.text.startswith("NVIDIA_VISIBLE_DEVICES=") for each in environment):
         signs = signs._replace(excuse="it names its devices to the runtime")
+    return signs
+
+
+def _placement(pod: Node) -> Note | None:
     parts = (node for key in _SCHEDULING if (top := pod.get(key)) for node in top.descendants())
     for node in parts:
         if hardware_in(" ".join((node.text, *node.fields))) == "gpu":
-            return signs._replace(expectation=Note(node.span, "it is placed on a GPU node"))
-    return signs
+            return Note(node.span, "it is placed on a GPU node")
+    return None
 
 
 def _excuse(resource: Resource) -> str:
@@ -117,8 +157,6 @@ def _excuse(resource: Resource) -> str:
     for node in resource.node.descendants(skipped=(*_SCHEDULING, "labels", "resources")):
         if any(search("kubernetes", "other_keys", key) for key in node.fields):
             return "its operator or scheduler gives it one"
-    if is_commented_out("kubernetes", resource.node):
-        return "its request is there to be uncommented"
     return ""
 
 

@@ -1,0 +1,94 @@
+"""Workload files that grow as they are read are a blind spot that names the limit."""
+
+import pytest
+
+from labelcheck import limits
+
+POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: a@}\nspec:\n  containers:\n  - {image: a}\n"
+RUN = "experiment_name: a\ncompute: {accelerator_type: GPU_1xA10, num_accelerators: 1}\n"
+TASK = "{environment_key: e, ai_runtime_task: {deployments: [{compute: {accelerator_type: A10}}]}},"
+SUBMIT = "pipelineYaml: a\n"
+
+
+def numbered(text, count):
+    return "".join(text.replace("@", str(n)).replace("~", str(n + 1)) for n in range(count))
+
+
+def kustomized(settings, **files):
+    pods = numbered(POD + "---\n", 20)
+    return {"a.yaml": pods, "kustomization.yaml": f"resources: [a.yaml]\n{settings}", **files}
+
+
+def job(dependencies, tasks=1):
+    environment = f"{{environment_key: e, spec: {{dependencies: [{dependencies}]}}}}"
+    return f"    j@: {{environments: [{environment}], tasks: [{TASK * tasks}]}}\n"
+
+
+def chain(name, text, count):
+    return {name.replace("@", str(n)): text.replace("~", str(n + 1)) for n in range(count)}
+
+
+STEPS = "limit of 5,000 steps"
+JOBS = "resources:\n  jobs:\n"
+PAST = {
+    "containers": ({"a.yaml": POD + "  - &c {image: a}\n" + "  - *c\n" * 200}, STEPS),
+    "aliased text": ({"a.yaml": POD + f"x: [&s {'x' * 5000}{', *s' * 100}]"}, STEPS),
+    "missing patches": (kustomized(f"patches: [{'x, ' * 300}]"), STEPS),
+    "images": (kustomized(f"images: [{'{name: b}, ' * 500}]"), STEPS),
+    "prefix": (kustomized("namePrefix: " + "x" * 20_000), STEPS),
+    "target": (kustomized(f"patches: [{{patch: 'a: 1', target: {{name: {'x|' * 500}}}}}]"), STEPS),
+    "operations": (
+        kustomized("patches: [p]", p=numbered("- {op: add, path: /a@, value: 1}\n", 100)),
+        STEPS,
+    ),
+    "bases": (
+        {"a.yaml": POD, **chain("k@/kustomization.yaml", "resources: [../k~]", 34)},
+        "bases go deeper than the limit of 32",
+    ),
+    "variables": (
+        {
+            "a.yaml": f"{RUN}variables: {{a: {{default: {'x' * 5000}}}}}\n"
+            f"environment: {{version: '{'${var.a}' * 100}'}}"
+        },
+        STEPS,
+    ),
+    "dependencies": ({"a.yaml": JOBS + job(numbered("p@, ", 200))}, STEPS),
+    "requirements of each job": (
+        {"a.yaml": JOBS + numbered(job("-r r.txt"), 10), "r.txt": "# a\n" * 200},
+        STEPS,
+    ),
+    "a run in flow style": ({"a.yaml": RUN + "x: " + "[" * 101}, "limit of 100 levels"),
+    "tasks": ({"a.yaml": SUBMIT + "pipetask:\n" + numbered("  t@: {a: 1}\n", 200)}, STEPS),
+    "retries": (
+        {"a.yaml": SUBMIT + "pipetask:\n" + numbered("  t@: {numberOfRetries: 1000}\n", 6)},
+        STEPS,
+    ),
+    "includes": (
+        chain("i@.yaml", SUBMIT + "includeConfigs: i~.yaml", 34),
+        "includes go deeper than the limit of 32",
+    ),
+    "nesting by includes": (
+        chain("i@.yaml", "{a: " * 60 + "{includeConfigs: i~.yaml}" + "}" * 60, 2),
+        "limit of 100 levels, once included",
+    ),
+}
+
+
+@pytest.fixture(autouse=True)
+def low_limits(project, monkeypatch):
+    for name in ("KUSTOMIZE_STEPS", "POD_STEPS", "AIR_STEPS", "BPS_STEPS"):
+        monkeypatch.setattr(limits, name, 5000)
+    project.write({"Dockerfile": "FROM debian\n"})
+
+
+@pytest.mark.parametrize("case", PAST)
+def test_past_a_limit(project, case):
+    files, cause = PAST[case]
+    spots = project.write(files).json("check")["blind_spots"]
+    assert spots
+    assert all(spot["path"] in files and cause in spot["message"] for spot in spots)
+
+
+def test_tasks_that_share_an_environment_read_it_once(project):
+    result = project.write({"a.yaml": JOBS + job(numbered("p@, ", 40), tasks=40)}).json("check")
+    assert (result["summary"]["workloads"], result["blind_spots"]) == (40, [])
