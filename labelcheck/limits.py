@@ -83,6 +83,7 @@ RETRIES = 1_000
 RECENT_BUILDS = 64  # that a script's `docker tag` and `docker push` are held against
 BUILD_NAMES = 256  # that one build is given
 RENAME_PAIRS = 40_000  # of files that went and files that came
+REQUIRED_CHECKS = 1_000
 RECORDS_BYTES = 500 * MB  # one file of job records, or one log
 JOB_RECORDS = 1_000_000
 FIX_PASSES = 32

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from labelcheck import limits
 from labelcheck.config import Config
 from labelcheck.errors import InputError
 from labelcheck.files.jsonfile import parse_json
@@ -35,22 +36,27 @@ def read_required_checks(tree: Tree, config: Config) -> list[RequiredCheck]:
         isinstance(document, dict) and document.keys() & keys
     ):
         raise InputError(Span(path), "neither an exported ruleset nor a branch's protection")
-    found = dict.fromkeys(_contexts(document, is_enforced=True))
+    found = dict.fromkeys(_contexts(document))
+    if len(found) > limits.REQUIRED_CHECKS:
+        raise InputError(Span(path), f"more than the limit of {limits.REQUIRED_CHECKS:,} checks")
     return [RequiredCheck(name, _locate(name, source), enforced) for name, enforced in found]
 
 
-def _contexts(value: Any, is_enforced: bool) -> Iterator[tuple[str, bool]]:
-    if isinstance(value, str):
-        yield value, is_enforced
-    elif isinstance(value, list):
-        for item in value:
-            yield from _contexts(item, is_enforced)
-    elif isinstance(value, dict) and value.get("enforcement") != "disabled":
-        is_enforced = is_enforced and value.get("enforcement") != "evaluate"
-        if str(value.get("integration_id", value.get("app_id"))) in map(str, _OURS):
-            # `contexts` repeats `checks`, without saying whose they are.
-            named = value.get("context") or value.get("checks") or value.get("contexts")
-            yield from _contexts([named, *map(value.get, _HOLDERS)], is_enforced)
+def _contexts(document: Any) -> Iterator[tuple[str, bool]]:
+    """Each name in order, with whether it is enforced."""
+    pending = [(document, True)]
+    while pending:
+        value, is_enforced = pending.pop()
+        if isinstance(value, str):
+            yield value, is_enforced
+        elif isinstance(value, list):
+            pending += ((item, is_enforced) for item in reversed(value))
+        elif isinstance(value, dict) and value.get("enforcement") != "disabled":
+            is_enforced = is_enforced and value.get("enforcement") != "evaluate"
+            if value.get("integration_id", value.get("app_id")) in (*_OURS, *map(str, _OURS)):
+                # `contexts` repeats `checks`, without saying whose they are.
+                named = value.get("context") or value.get("checks") or value.get("contexts")
+                pending.append(([named, *map(value.get, _HOLDERS)], is_enforced))
 
 
 def _locate(name: str, source: Source) -> Span:

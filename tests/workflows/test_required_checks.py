@@ -65,3 +65,19 @@ def test_only_a_run_that_counts_for_a_pull_request_reports_it(project, on, is_re
     project.write({**FILES, path: FILES[path].replace("push", on), "rules.json": '["lint"]'})
     done = project.run("check")
     assert (done.status == 0, "no pull request runs" not in done.out) == (is_reported, is_reported)
+
+
+def test_a_deeply_nested_ruleset_is_read(project):
+    nested = '{"rules": ' * 600 + '["absent"]' + "}" * 600
+    assert "required check `absent`" in _with_ruleset(project, nested).out
+
+
+def test_the_limit_on_checks_is_exact(project, monkeypatch):
+    monkeypatch.setattr("labelcheck.limits.REQUIRED_CHECKS", 2)
+    assert _with_ruleset(project, '["a", "b"]').status == 1
+    refused = _with_ruleset(project, '["a", "b", "c"]')
+    assert "rules.json:1: more than the limit of 2 checks" in refused.err
+
+
+def _with_ruleset(project, text):
+    return project.write({**FILES, "rules.json": text}).run("check")
