@@ -114,7 +114,9 @@ def _logs_by_record(history: History) -> dict[int, list[QueueLog]]:
     by_id = {record.id: record for record in history.records}
     by_start = sorted(history.records, key=lambda record: record.started)
     found: dict[int, list[QueueLog]] = {}
-    for log in history.logs:
+    for log in {
+        (log.path, log.job, log.queued, *log.tasks): log for log in history.logs
+    }.values():  # each once
         numbers = re.findall(r"\d+", log.path.rpartition("/")[2])
         owners = [by_id[number] for number in numbers if number in by_id]
         if (time := log.queued) is not None:
@@ -122,6 +124,6 @@ def _logs_by_record(history: History) -> dict[int, list[QueueLog]]:
             earlier = owners or by_start[max(0, end - _LATEST_CANDIDATES) : end]
             owners = [r for r in earlier if r.started - 1 <= time <= r.completed]
         owners = [record for record in owners if log.job in ("", record.name)]
-        if len(owners) == 1 and log not in (known := found.setdefault(id(owners[0]), [])):
-            known.append(log)
+        if len(owners) == 1:
+            found.setdefault(id(owners[0]), []).append(log)
     return {key: sorted(logs, key=lambda log: log.queued or 0) for key, logs in found.items()}

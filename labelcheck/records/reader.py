@@ -25,14 +25,17 @@ def read_history(sources: Iterable[Source]) -> History:
     """Raises LabelcheckError if a file holds neither records nor the queue's lines."""
     reader = _Reader()
     logs: list[QueueLog] = []
+    tasks = 0
     for source in sources:
         if _STARTS_AS_JSON.match(source.text):
             reader.read(source)
-        elif found := read_log(source):
+        elif found := read_log(source, tasks):
             logs += found
+            tasks += sum(len(log.tasks) for log in found)
         else:
             cause = f"neither job records nor a log of the queue; `{COLLECT}` gives records"
             raise InputError(Span(source.path), cause)
+        del source  # or its text would be held while the next file is read
     left_out = reader.left_out
     if not reader.records and not logs:
         causes = ", ".join(f"{number:,} {cause}" for cause, number in left_out.items())
@@ -48,6 +51,17 @@ def parse_time(text: Any) -> float:
     return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
 
 
+def _check_gaps(source: Source) -> None:
+    text, start = source.text, 0
+    while len(text) - start > limits.RECORD_GAP_CHARS:
+        last = text.rfind('"created_at"', start, start + limits.RECORD_GAP_CHARS)
+        if last < 0:
+            limit = f"the limit of {limits.RECORD_GAP_CHARS // limits.MB} MB"
+            cause = f"more than {limit} with no job record; for each run, use `{COLLECT}`"
+            raise InputError(Span(source.path, text.count("\n", 0, start) + 1), cause)
+        start = last + 1
+
+
 class _Reader:
     """Takes each job as the parser completes it, so that no whole document is ever in memory."""
 
@@ -58,6 +72,7 @@ class _Reader:
         self._count = 0
 
     def read(self, source: Source) -> None:
+        _check_gaps(source)
         self._source, before = source, self._count
         text, decoder = source.text, json.JSONDecoder(object_hook=self._take)
         end = 0
@@ -70,6 +85,7 @@ class _Reader:
             is_runs = re.search('"(workflow_runs|databaseId|workflowName|run_number)"', text)
             what = "a list of runs, with no jobs" if is_runs else "no job records"
             raise InputError(Span(source.path), f"this holds {what}; for each run, use `{COLLECT}`")
+        del self._source
 
     @staticmethod
     def _skip(text: str, at: int) -> int:
@@ -88,7 +104,8 @@ class _Reader:
             return fields
         self._count += 1
         if self._count > limits.JOB_RECORDS:
-            raise LabelcheckError(f"more than the limit of {limits.JOB_RECORDS:,} job records")
+            cause = f"more than the limit of {limits.JOB_RECORDS:,} job records"
+            raise InputError(Span(self._source.path), cause)
         if cause := self._keep(fields):
             self.left_out[cause] += 1
         return None
