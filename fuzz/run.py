@@ -35,6 +35,7 @@ with atheris.instrument_imports(include=["labelcheck"]):
     from labelcheck.files.text import decode
     from labelcheck.files.tree import OverlayTree
     from labelcheck.files.yamlfile import Node
+    from labelcheck.images.builds.bake.source import baked
     from labelcheck.images.builds.model import Build
     from labelcheck.images.dockerfile.parser import parse_dockerfile
     from labelcheck.images.dockerfile.stages import BuildStages
@@ -108,6 +109,12 @@ def project_file(path, others=IMAGE):
     return read
 
 
+def hcl(source):
+    """One of bake's expressions. Few changes to a whole file leave it valid."""
+    text = f'target "default" {{\nargs = {{ A = {source.text} }}\n}}'
+    baked(OverlayTree(EMPTY, {"a.hcl": Source("a.hcl", text)}), ["a.hcl"], "", [], [], {})
+
+
 def records(source):
     with suppress(LabelcheckError):
         history = read_history([source])
@@ -146,9 +153,29 @@ READERS = {
         project_file("docker-bake.hcl"),
         [
             'variable "V" { default = "a" }\ntarget "b" { args = { A = V } }\ntarget "a" {\n'
-            'inherits = ["b"]\nname = "a-${x}"\nmatrix = { x = [1, 2] }\ntags = ["t:${x}"]\n}\n'
+            'inherits = ["b"]\nname = "a-${x}"\nmatrix = { x = [1, 2] }\ntags = ["t:${x}"]\n}\n',
+            'function "f" {\nparams = [a]\nresult = a == "" ? 1 : !a ? -2 : {b = [a]}.b[0]\n}\n'
+            'L = [for k, v in {a = 1} : "${k}\\u00e9" if v > 0]\ntarget "a" {\n'
+            'args = {for x in L : x => f(x)}\ntags = concat([L, formatlist("%s", L)]...)\n}\n',
+            'group "default" { targets = ["a"] }\ntarget "b" { output = ["type=local"] }\ntarget "a" {\n'
+            'contexts = { c = "target:b" }\ncontext = <<E\n.\nE\nplatforms = [substr("ab", 0, 1)]\n}\n',
         ],
-        'group |function |contexts = |"target:b"|[for x in | ? |join(|format(|split(|null|%{if |<<E',
+        'group |function |contexts = |"target:b"|[for x in | ? |join(|format(|split(|null|%{if |<<E|'
+        "/* c */|# c\n|...|[*]|.0|replace(|element(|slice(|lookup(|merge(|1e999|[]|{}",
+    ),
+    "hcl": (
+        hcl,
+        ['a ? "${1}b" : !c', "[for k, v in {a = [1]} : v[0] if k]", 'join("", [-1.5].0...)', "1"],
+        '{for x in [1] : x => x}|/**/|#\n|...|[*]|.*|.a|[0]|(1)|"%{if a}b%{endif}"|<<E\na\nE\n|null|'
+        '[]|{}|""|1e999|==|&&|?1:|\\u00e9|replace|format|formatlist|substr|element|merge|keys|flatten',
+    ),
+    "bake-json": (
+        project_file("docker-bake.json"),
+        [
+            '{"variable": {"V": {"default": "a"}}, "group": {"default": {"targets": ["a"]}}, "target":'
+            ' {"a": {"matrix": {"x": [1]}, "name": "a${x}", "args": {"A": "${upper(\\"b\\")}${V}"}}}}'
+        ],
+        '"function":|"params":|"result":|"inherits":|"tags":|"contexts":|null|[]|{}|${|\\u|1e999',
     ),
     "compose": (
         project_file("compose.yaml"),
