@@ -12,11 +12,20 @@ tests/test_hostile.py.
 import sys
 import tempfile
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
+from pkgutil import walk_packages
 
 import atheris
 
 with atheris.instrument_imports(include=["labelcheck"]):
+    import labelcheck
+
+    # A reader is imported where it is first used, which would be too late to instrument it.
+    for module in walk_packages(labelcheck.__path__, "labelcheck."):
+        if not module.name.endswith("__main__"):
+            import_module(module.name)
+
     from labelcheck.analysis.shell.commands import Script
     from labelcheck.analysis.shell.interpreter import Interpreter
     from labelcheck.analysis.shell.process import Host
@@ -26,6 +35,7 @@ with atheris.instrument_imports(include=["labelcheck"]):
     from labelcheck.files.text import decode
     from labelcheck.files.tree import OverlayTree
     from labelcheck.files.yamlfile import Node
+    from labelcheck.images.builds.bake.source import baked
     from labelcheck.images.builds.model import Build
     from labelcheck.images.dockerfile.parser import parse_dockerfile
     from labelcheck.images.dockerfile.stages import BuildStages
@@ -72,6 +82,12 @@ EMPTY = DiskTree(Path(tempfile.mkdtemp(prefix="fuzz-root-")))
 IMAGE = {
     "Dockerfile": "FROM nvidia/cuda:12.4.1-base\nRUN pip install torch\nCOPY . /\nCMD python /a.py"
 }
+# The same code in an image for each kind of hardware, since each has a rule of its own.
+SHIPPING = {
+    "Dockerfile.cpu": "FROM python:3.12\nCOPY . /\nCMD python /a.py",
+    "Dockerfile.gpu": "FROM pytorch/pytorch:2.4.0-cuda12.4-cudnn9-runtime\nCOPY . /\nCMD python /a.py",
+    "b.py": "import torch\nclass B: pass\ndef g(device):\n    return torch.ones(1, device=device)\n",
+}
 POD = (
     "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n"
     "  - {name: a, image: vllm/vllm-openai, resources: {limits: {nvidia.com/gpu: 1}}}\n"
@@ -91,6 +107,12 @@ def project_file(path, others=IMAGE):
             assert all(each.attempts_mb != [] for each in project.workloads.items)
 
     return read
+
+
+def hcl(source):
+    """One of bake's expressions. Few changes to a whole file leave it valid."""
+    text = f'target "default" {{\nargs = {{ A = {source.text} }}\n}}'
+    baked(OverlayTree(EMPTY, {"a.hcl": Source("a.hcl", text)}), ["a.hcl"], "", [], [], {})
 
 
 def records(source):
@@ -131,9 +153,29 @@ READERS = {
         project_file("docker-bake.hcl"),
         [
             'variable "V" { default = "a" }\ntarget "b" { args = { A = V } }\ntarget "a" {\n'
-            'inherits = ["b"]\nname = "a-${x}"\nmatrix = { x = [1, 2] }\ntags = ["t:${x}"]\n}\n'
+            'inherits = ["b"]\nname = "a-${x}"\nmatrix = { x = [1, 2] }\ntags = ["t:${x}"]\n}\n',
+            'function "f" {\nparams = [a]\nresult = a == "" ? 1 : !a ? -2 : {b = [a]}.b[0]\n}\n'
+            'L = [for k, v in {a = 1} : "${k}\\u00e9" if v > 0]\ntarget "a" {\n'
+            'args = {for x in L : x => f(x)}\ntags = concat([L, formatlist("%s", L)]...)\n}\n',
+            'group "default" { targets = ["a"] }\ntarget "b" { output = ["type=local"] }\ntarget "a" {\n'
+            'contexts = { c = "target:b" }\ncontext = <<E\n.\nE\nplatforms = [substr("ab", 0, 1)]\n}\n',
         ],
-        'group |function |contexts = |"target:b"|[for x in | ? |join(|format(|split(|null|%{if |<<E',
+        'group |function |contexts = |"target:b"|[for x in | ? |join(|format(|split(|null|%{if |<<E|'
+        "/* c */|# c\n|...|[*]|.0|replace(|element(|slice(|lookup(|merge(|1e999|[]|{}",
+    ),
+    "hcl": (
+        hcl,
+        ['a ? "${1}b" : !c', "[for k, v in {a = [1]} : v[0] if k]", 'join("", [-1.5].0...)', "1"],
+        '{for x in [1] : x => x}|/**/|#\n|...|[*]|.*|.a|[0]|(1)|"%{if a}b%{endif}"|<<E\na\nE\n|null|'
+        '[]|{}|""|1e999|==|&&|?1:|\\u00e9|replace|format|formatlist|substr|element|merge|keys|flatten',
+    ),
+    "bake-json": (
+        project_file("docker-bake.json"),
+        [
+            '{"variable": {"V": {"default": "a"}}, "group": {"default": {"targets": ["a"]}}, "target":'
+            ' {"a": {"matrix": {"x": [1]}, "name": "a${x}", "args": {"A": "${upper(\\"b\\")}${V}"}}}}'
+        ],
+        '"function":|"params":|"result":|"inherits":|"tags":|"contexts":|null|[]|{}|${|\\u|1e999',
     ),
     "compose": (
         project_file("compose.yaml"),
@@ -175,9 +217,17 @@ READERS = {
         '"checks":|"contexts":|"enforcement":"evaluate"|"integration_id":|null|[]|{}',
     ),
     "python": (
-        project_file("a.py", {"Dockerfile": "FROM python:3.12 AS cpu\nCOPY . /\nCMD python /a.py"}),
-        ["import torch\ndef f(d='cuda'):\n    return torch.ones(1).to(d)\nif __name__: f()\n"],
-        "class A:|try:|except:|lambda |with |for x in |.cuda()|type A = |f'{x}'|*a|await |match ",
+        project_file("a.py", SHIPPING),
+        [
+            "import torch\ndef f(d='cuda'):\n    return torch.ones(1).to(d)\nif __name__: f()\n",
+            "import torch\nfrom b import (g as h,)\nD = torch.device('cpu')\nh(device=D).to(D)\n",
+            "import os, b\nclass A(b.B):\n    def __init__(s, *a, **k):\n        s.d = {'a': [1, 'cuda'][1:]}\n"
+            "for i, x in enumerate(A().d['a']):\n    b.g(f'{x}:{i + 1:d}' % ())\n",
+            "import torch\nwith open('a') as f:\n    while not torch.cuda.is_available:\n"
+            "        x, *y = [z.cuda() for z in f if z] or os.environ.get('D', 'cuda').split(',')\n",
+        ],
+        "class A:|try:|except:|lambda |with |for x in |.cuda()|type A = |f'{x}'|*a|await |match |"
+        "from . import |global |del |yield |return |@|:=|**|.format(|.join(|range(|int(|None|\n    ",
     ),
     "records": (
         records,
