@@ -26,6 +26,8 @@ with atheris.instrument_imports(include=["labelcheck"]):
         if not module.name.endswith("__main__"):
             import_module(module.name)
 
+    from labelcheck import limits
+    from labelcheck.analysis.budget import Budget
     from labelcheck.analysis.shell.commands import Script
     from labelcheck.analysis.shell.interpreter import Interpreter
     from labelcheck.analysis.shell.process import Host
@@ -112,7 +114,15 @@ def project_file(path, others=IMAGE):
 def hcl(source):
     """One of bake's expressions. Few changes to a whole file leave it valid."""
     text = f'target "default" {{\nargs = {{ A = {source.text} }}\n}}'
-    baked(OverlayTree(EMPTY, {"a.hcl": Source("a.hcl", text)}), ["a.hcl"], "", [], [], {})
+    baked(
+        OverlayTree(EMPTY, {"a.hcl": Source("a.hcl", text)}),
+        ["a.hcl"],
+        "",
+        [],
+        [],
+        {},
+        Budget(limits.BAKE_CALL_STEPS, "bake"),
+    )
 
 
 def records(source):

@@ -37,7 +37,7 @@ class HostedScreen:
 
     def _leads_of(self, text: str) -> set[str] | None:
         """The scripts that it names; None if it matters by itself."""
-        text = _COMMENT.sub("", text)
+        text = _COMMENT.sub("", text.replace("\r", "\n"))
         words = set(_WORD.findall(text))
         if pattern("hosted", "telling").search(text) or not self._queue_scripts.isdisjoint(words):
             return None

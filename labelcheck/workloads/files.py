@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from itertools import pairwise
 
 from labelcheck import limits
+from labelcheck.analysis.budget import Budget, LimitReached
 from labelcheck.config import Config
 from labelcheck.errors import InputError
 from labelcheck.files import globs
@@ -21,7 +22,8 @@ _KEY = rb"""["']?[ \t]*+:"""
 _PODS = (
     rb"container(?:s"
     + _KEY
-    + rb"(?>\s|#[^\r\n]*+|&\S++)*+[-\[*]|:[ \t]*+[\r\n]++[ \t]*+(?!desc|type|prop))"
+    + rb"(?>\s++|#[^\r\n]{0,500}+|&\S{1,200}+){0,200}+[-\[*]"
+    + rb"|:[ \t]*+[\r\n]++[ \t]*+(?!desc|type|prop))"
 )
 _DOCUMENT_START = re.compile(r"[\r\n](?=---(?!\S))")
 # Each pattern of a system must occur.
@@ -36,6 +38,8 @@ _WORDS = {
     "air": (b"accelerator_type", b"num_accelerators", b"hardware_accelerator"),
     "bps": (b"pipetask", b"pipelineYaml", b"qgraphFile", b"wmsServiceClass", b"includeConfigs"),
 }
+_WORTH_PARSING = re.compile(b"|".join((_PODS, *_WORDS["air"], *_WORDS["bps"])))
+_PART_NODES = 300  # a parser is not freed until garbage is collected
 _TEMPLATE = re.compile(
     r"\{\{|\{%|<%|^[ \t-]*+(?:\$[{(\w]|[@%<][\w@(])[^:\n]*+$|: \{\w+\}\S", re.MULTILINE
 )
@@ -49,6 +53,7 @@ class WorkloadFiles:
         self.blind_spots: list[BlindSpot] = []
         self.unread: set[str] = set()
         self._documents: dict[str, list[Node]] = {}
+        self._budget = Budget(limits.WORKLOAD_NODES, "parsing the workload files")
 
     @cached_property
     def paths(self) -> list[str]:
@@ -99,17 +104,24 @@ class WorkloadFiles:
             source = None
             try:
                 source = self.given.get(path) or self.tree.read(path, limits.TABLE_BYTES)
-                parsed = (parse_yaml_documents(source, part=part) for part in _parts(source))
+                parsed = (self._parse(source, part) for part in _parts(source))
                 self._documents[path] = [document for each in parsed for document in each]
             except InputError as error:
                 if path in self.given:
                     raise
                 text = source.text if source else ""
-                if source and (_TEMPLATE.search(text) or not re.search(telltale, text, re.M)):
+                is_other = _TEMPLATE.search(text) or not re.search(telltale, text, re.M)
+                if source and is_other and not isinstance(error, LimitReached):
                     return []
                 self._documents[path] = []
                 self.note_fault(error)
         return self._documents[path]
+
+    def _parse(self, source: Source, part: slice) -> list[Node]:
+        self._budget.spend(_PART_NODES * (part.start is not None), source.path)
+        documents = parse_yaml_documents(source, part=part)
+        self._budget.spend(sum(1 for each in documents for _ in each.descendants()), source.path)
+        return documents
 
     def nearest(self, path: str, name: str) -> str | None:
         """The file `name`, in the folder of `path` or the nearest one above it."""
@@ -136,9 +148,12 @@ def _parts(source: Source) -> Iterator[slice]:
     if len(text) <= limits.WHOLE_YAML_CHARS:
         yield slice(None)
         return
+    if max(text.count("\n"), text.count("\r")) > limits.WORKLOAD_LINES:
+        cause = f"more than the limit of {limits.WORKLOAD_LINES:,} lines"
+        raise InputError(Span(source.path), cause)
     starts = [0, *(match.end() for match in _DOCUMENT_START.finditer(text))]
     for start, end in pairwise([*starts, len(text)]):
-        if len(starts) == 1 or re.search(_PODS, text[start:end].encode(errors="replace")):
+        if len(starts) == 1 or _WORTH_PARSING.search(text[start:end].encode(errors="replace")):
             if end - start > limits.SOURCE_BYTES:
                 raise too_large(source.path, limits.SOURCE_BYTES)
             yield slice(start, end)

@@ -92,3 +92,15 @@ def test_past_a_limit(project, case):
 def test_tasks_that_share_an_environment_read_it_once(project):
     result = project.write({"a.yaml": JOBS + job(numbered("p@, ", 40), tasks=40)}).json("check")
     assert (result["summary"]["workloads"], result["blind_spots"]) == (40, [])
+
+
+@pytest.mark.parametrize("limit", ["WORKLOAD_LINES", "WORKLOAD_NODES"])
+def test_a_long_file_past_a_limit(project, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 1000)
+    (spot,) = project.write({"a.yaml": numbered(POD + "---\n", 700)}).json("check")["blind_spots"]
+    assert "limit of 1,000" in spot["message"]
+
+
+def test_a_long_file_of_runs_is_read(project):
+    project.write({"a.yaml": f"{RUN}---\n{RUN}" + "# a\n" * limits.WHOLE_YAML_CHARS})
+    assert project.json("check")["summary"]["workloads"] == 2

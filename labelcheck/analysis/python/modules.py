@@ -7,14 +7,18 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
+from labelcheck import limits
+from labelcheck.analysis.budget import LimitReached
 from labelcheck.analysis.scripts import Script
 from labelcheck.errors import InputError
 from labelcheck.source import Source
 
 _IMPORT = re.compile(
-    r"(?:^|;)[ \t]*+(?:from ([\w.]++) import (\([^)]*+\)|[\w, *]*+)|import ([\w., ]++))",
+    r"(?:^|[;:])[ \t]*+(?:from[ \t]++([\w.]++)[ \t]++import\b[ \t]*+"
+    r"(\((?>[^()#]++|#.*+)*+\)|[\w, \t*]*+)|import[ \t]++([\w., \t]++))",
     re.MULTILINE,
 )
+_COMMENT = re.compile(r"#.*")
 _END_OF_PART = re.compile(r"(?<=\w)\.|(?<=\S)$")
 # Type aliases and parameters, which Python 3.11 cannot parse. The groups are what stays.
 _TYPE_SYNTAX = re.compile(
@@ -28,6 +32,9 @@ _AS_MARKERS = str.maketrans("\u02ad\u02ac", "\ue000\ue001")
 
 def parse(script: Script) -> ast.Module:
     """Raises InputError."""
+    if len(script.text) > limits.PYTHON_CHARS:
+        cause = f"Python past the limit of {limits.PYTHON_CHARS:,} characters"
+        raise LimitReached(script.locate(0, 0), cause)
     try:
         return _parse(script.text)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -35,7 +42,7 @@ def parse(script: Script) -> ast.Module:
         raise InputError(script.locate(start, end), "Python that does not parse") from None
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _parse(text: str) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about the script's own escapes
@@ -62,13 +69,14 @@ def line_extent(source: Source, number: int) -> tuple[int, int]:
 def imported_names(text: str) -> list[str]:
     """Each dotted name that a module may import, with its parents. This needs no parsing."""
     names = []
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\\\n", " ")
     for package, members, modules in _IMPORT.findall(text):
-        listed = [
-            each.split()[0] for each in (members or modules).strip("()").split(",") if each.strip()
-        ]
+        written = _COMMENT.sub("", members or modules).strip("()").split(",")
+        listed = [each.split()[0] for each in written if each.strip()]
         prefix = package + "." * (not package.endswith(".")) if package else ""
-        for name in (package, *(prefix + each for each in listed if each[0] not in "#*")):
-            names += [name[: end.start()] for end in _END_OF_PART.finditer(name)]
+        for name in (package, *(prefix + each for each in listed if each != "*")):
+            if len(name) <= limits.MODULE_NAME_CHARS:
+                names += [name[: end.start()] for end in _END_OF_PART.finditer(name)]
     return list(dict.fromkeys(names))
 
 

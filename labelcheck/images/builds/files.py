@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
+from labelcheck import limits
+from labelcheck.analysis.budget import Budget
 from labelcheck.config import Config
 from labelcheck.files import globs
 from labelcheck.files.tree import Tree
@@ -35,6 +37,7 @@ class BuildFiles:
         self.tree = tree
         self.config = config
         self.blind_spots: dict[BlindSpot, None] = {}  # a set that keeps its order
+        self.bake_budget = Budget(limits.BAKE_CALL_STEPS, "the calls of bake")
 
     def note(self, span: Span, message: str) -> None:
         self.blind_spots[BlindSpot(span, message)] = None
@@ -56,7 +59,7 @@ class BuildFiles:
 
     def may_build(self, text: str) -> bool:
         """A quick look, so that what builds nothing is never parsed."""
-        code = _PROSE.sub("", text)
+        code = _without_prose(text)
         return _runs_a_build(code) or _names_any(code, self._builders)
 
     @cached_property
@@ -73,9 +76,13 @@ class BuildFiles:
     @cached_property
     def _builders(self) -> set[str]:
         """The names by which scripts and Makefiles that run a build are called."""
-        paths = (path for path in self.scripts if _runs_a_build(_PROSE.sub("", self.text(path))))
+        paths = (path for path in self.scripts if _runs_a_build(_without_prose(self.text(path))))
         found = set(map(posixpath.basename, paths))
         return found | {"make", "MAKE"} if any(map(names.is_makefile, found)) else found
+
+
+def _without_prose(text: str) -> str:
+    return _PROSE.sub("", text.replace("\r", "\n"))
 
 
 def _runs_a_build(text: str) -> bool:

@@ -95,7 +95,15 @@ class BuildHost(WorkspaceHost):
             case ["bake", *targets] if (folder := self.name_of(command.cwd)) is not None:
                 files = (self.name_of(command.path(each)) for each in options.all("-f", "--file"))
                 paths, environment = list(filter(None, files)), shell.environment(command)
-                found = baked(self.tree, paths, folder, targets, options.all("--set"), environment)
+                found = baked(
+                    self.tree,
+                    paths,
+                    folder,
+                    targets,
+                    options.all("--set"),
+                    environment,
+                    self.files.bake_budget,
+                )
                 self.add(b._replace(is_pushed=b.is_pushed or options.has("--push")) for b in found)
             case ["tag", old, new]:
                 tag = Written(new, command.span_of(options.operands[-1]))

@@ -84,7 +84,13 @@ class WorkflowSource(BuildSource):
             written = (each.removeprefix("cwd://") for each in listed("files", "\n,"))
             files = list(filter(None, (path(posixpath.join(folder, each)) for each in written)))
             found = baked(
-                self.tree, files, folder, listed("targets", "\n,"), listed("set"), step.env
+                self.tree,
+                files,
+                folder,
+                listed("targets", "\n,"),
+                listed("set"),
+                step.env,
+                self.files.bake_budget,
             )
             yield from (build._replace(is_pushed=is_pushed) for build in found)
             return

@@ -107,6 +107,14 @@ def _line(source: Source, node: ast.expr) -> Span:
     return source.span(*line_extent(source, node.lineno))
 
 
+def _text(node: ast.expr) -> str:
+    """Empty for an expression that is nested too deeply to be a device."""
+    try:
+        return ast.unparse(node)
+    except RecursionError:
+        return ""
+
+
 def uncalled_tests(code: ShippedCode) -> Iterator[Span]:
     """Where `is_available` itself, and not its answer, is used as a truth value."""
     for source, tree in _trees(code, _UNCALLED):
@@ -117,9 +125,7 @@ def uncalled_tests(code: ShippedCode) -> Iterator[Span]:
             tested += node.values if isinstance(node, ast.BoolOp) else []
             tested += [node.operand] if isinstance(node, ast.UnaryOp) else []
             for each in tested:
-                if isinstance(each, ast.Attribute) and ast.unparse(each).endswith(
-                    "cuda.is_available"
-                ):
+                if isinstance(each, ast.Attribute) and _text(each).endswith("cuda.is_available"):
                     yield _line(source, each)
 
 
@@ -134,14 +140,14 @@ def cpu_only_choice(code: ShippedCode) -> Span | None:
                 return None
             choices += ((source, each) for each in _devices(node))
     named = {
-        target.id: getattr(node.value, "value", None) or ast.unparse(node.value)
+        target.id: getattr(node.value, "value", None) or _text(node.value)
         for _, tree in _trees(code, "cpu")
         for node in ast.walk(tree)
         if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name)
     }
     if not choices or len(code.blind_spots) > blind:
         return None
-    is_cpu = all(_names_cpu(node, named, code) for _, node in choices)
+    is_cpu = all(_names_cpu(text, named, code) for text in {_text(node) for _, node in choices})
     return _line(*choices[0]) if is_cpu else None
 
 
@@ -161,20 +167,15 @@ def _devices(node: ast.AST) -> Iterator[ast.expr]:
         if name == "device" or (
             name in _words("device_methods") and not isinstance([*node.args, None][0], ast.Constant)
         ):
-            yield from (each for each in node.args[:1] if "float" not in ast.unparse(each))
+            yield from (each for each in node.args[:1] if "float" not in _text(each))
 
 
-def _names_cpu(node: ast.expr, named: dict[str, object], code: ShippedCode) -> bool:
-    text = ast.unparse(node)
-    if isinstance(node, ast.Name):
-        assignments = sum(
-            len(re.findall(rf"\b{node.id}\s*=[^=]", each.text)) for each in code.modules.values()
-        )
-        uses = sum(
-            len(re.findall(rf"\b{node.id}={node.id}\b", each.text))
-            for each in code.modules.values()
-        )
-        text = str(named.get(node.id, "")) if assignments - uses == 1 else ""
+def _names_cpu(text: str, named: dict[str, object], code: ShippedCode) -> bool:
+    if text.isidentifier():
+        # A variable counts only if it is set once. `device=device` hands it on.
+        setting = re.compile(rf"\b{text}(?!={text}\b)\s*=[^=]")
+        count = sum(len(setting.findall(each.text)) for each in code.modules.values())
+        text = str(named.get(text, "")) if count == 1 else ""
     return bool(re.fullmatch(r"""(torch\.device\()?'?cpu'?\)?|\['CPUExecutionProvider'\]""", text))
 
 

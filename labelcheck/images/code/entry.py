@@ -35,10 +35,15 @@ class EntryHost(Host):
         self.image = contents
         self.programs: dict[str, Program] = {}
         self.scripts: list[Source] = []
+        self.faults: list[InputError] = []  # of modules that ship, and cannot be read
 
     def read(self, path: str) -> Source | None:
         name = self.image.project_file(path) if is_known(path) else None
-        return self.tree.try_read(name) if name else None
+        try:
+            return self.tree.read(name) if name else None
+        except InputError as error:
+            self.faults += [error] * path.endswith(".py")  # anything else may be a binary
+            return None
 
     def follow(self, script: Script, command: Command, shell: Shell) -> bool:
         self.scripts += filter(None, [self.read(script.name)])

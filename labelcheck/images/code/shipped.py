@@ -46,8 +46,11 @@ class ShippedCode:
         """By their paths in the image. Empty if the entry point leads to none of the project's."""
         found = {program.path: program.source for program in self.programs}
         waiting = [(program.path, program.roots) for program in self.programs]
+        size = 0
         try:
             for path, roots in waiting:
+                size += len(found[path].text)
+                _check_limits(found[path], len(found), size)
                 for name in imported_names(found[path].text):
                     level = len(name) - len(name.lstrip("."))
                     searched = (posixpath.normpath(path + "/.." * level),) if level else roots
@@ -57,10 +60,8 @@ class ShippedCode:
                         waiting.append((module[0], roots))
                     elif not module and not name.startswith(".") and "." not in name:
                         self._imports.add(name)
-                if len(found) > limits.SHIPPED_MODULES:
-                    raise LimitReached(
-                        found[path].span(0), f"past the limit of {limits.SHIPPED_MODULES:,} modules"
-                    )
+            for fault in self._entry.faults:
+                raise fault
         except InputError as error:
             self.note(error)
             return {}
@@ -78,6 +79,16 @@ class ShippedCode:
 
     def note(self, error: InputError) -> None:
         self.blind_spots.append(BlindSpot(error.span, f"shipped code is not read: {error.cause}"))
+
+
+def _check_limits(latest: Source, modules: int, size: int) -> None:
+    for count, limit, unit in (
+        (modules, limits.SHIPPED_MODULES, "modules"),
+        (size, limits.SHIPPED_CHARS, "characters in all"),
+        (len(latest.text), limits.PYTHON_CHARS, "characters"),
+    ):
+        if count > limit:
+            raise LimitReached(latest.span(0), f"past the limit of {limit:,} {unit}")
 
 
 @lru_cache(maxsize=4 * limits.SHIPPED_MODULES)

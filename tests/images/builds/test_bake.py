@@ -5,6 +5,7 @@ import json
 import pytest
 
 from labelcheck import limits
+from labelcheck.analysis.budget import Budget
 from labelcheck.analysis.unknowns import is_known
 from labelcheck.files.disk import DiskTree
 from labelcheck.images.builds.bake.source import baked
@@ -18,7 +19,7 @@ def target(expression):
 
 def argument(project, content, name="docker-bake.hcl"):
     project.write({**DOCKERFILE, name: content})
-    (build,) = baked(DiskTree(project.root), [], "", ["t"], [], {})
+    (build,) = baked(DiskTree(project.root), [], "", ["t"], [], {}, Budget(10**9, "bake"))
     return dict(build.args)["A"]
 
 
@@ -108,3 +109,12 @@ def test_the_limit_on_inheritance_is_exact(project):
 def test_json_has_no_aliases(project):
     text = '{"a": &a "x", "target": {"t": {"tags": [*a]}}}'
     assert "not valid JSON" in blind_spot(project, text, "docker-bake.json")
+
+
+def test_calls_of_bake_share_a_limit(project, monkeypatch):
+    monkeypatch.setattr(limits, "BAKE_CALL_STEPS", 100)
+    script = "docker buildx bake t\n" * 100
+    project.write({**DOCKERFILE, "docker-bake.hcl": target('"a"'), "build.sh": script})
+    (spot,) = project.json("check")["blind_spots"]
+    assert spot["path"] == "build.sh"
+    assert "limit of 100 steps" in spot["message"]

@@ -27,9 +27,10 @@ WRONG = ["gpu-image-on-cpu-queue workers/a/Dockerfile:2"]
         {"build.sh": "sudo podman build --tag=acme/base:$VERSION -f base/Dockerfile . $FLAGS"},
         {"base/build.sh": "docker buildx build --platform linux/amd64 -t acme/base ."},
         {"ci/b.sh": "cd $(dirname $0)/..\nfor d in b*/; do docker build -t acme/${d%/} $d; done"},
+        {"ci/b.sh": ". ci/lib.sh\nb", "ci/lib.sh": "b() { docker build -t acme/base base; }"},
         {"scripts/images": "#!/bin/sh\nb() { docker build -t acme/$1 $1; }\nb base"},
         {"Makefile": "NAME ?= acme/base\nimage:\n\t@docker build \\\n\t  -t $(NAME) base\n"},
-        {"Makefile": "NAME ?= acme/base\rimage:\r\t@docker build -t $(NAME) base\r"},
+        {"Makefile": "# Images\rNAME ?= acme/base\rimage:\r\t@docker build -t $(NAME) base\r"},
     ],
 )
 def test_a_base_is_followed_to_its_dockerfile(project, files):

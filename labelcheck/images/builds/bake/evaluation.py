@@ -25,9 +25,15 @@ _KEEP_HOLES = ("format", "formatlist", "join", "concat", "flatten", "compact", "
 class Evaluator:
     """Raises LimitReached."""
 
-    def __init__(self, blocks: Sequence[Block], environment: Mapping[str, str], path: str) -> None:
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        environment: Mapping[str, str],
+        path: str,
+        within: Budget | None = None,
+    ) -> None:
         self._path = path
-        self._budget = Budget(limits.BAKE_STEPS, "one bake file")
+        self._budget = Budget(limits.BAKE_STEPS, "one bake file", within)
         self._environment = environment
         self._variables = {b.label: b for b in blocks if b.kind in ("variable", "global")}
         self._functions = {block.label: block for block in blocks if block.kind == "function"}

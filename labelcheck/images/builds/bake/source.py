@@ -2,8 +2,8 @@
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 
+from labelcheck.analysis.budget import Budget
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.images import names
@@ -53,14 +53,21 @@ def baked(
     targets: Sequence[str],
     overrides: Sequence[str],
     environment: Mapping[str, str],
+    budget: Budget,
 ) -> list[Build]:
-    """What `docker buildx bake` builds. A file's faults are reported where it is read alone."""
+    """What `docker buildx bake` builds. A file's faults are reported where it is read alone.
+
+    Raises LimitReached once `budget` is spent.
+    """
     from labelcheck.images.builds.bake.targets import Bake, default_files
 
     paths = [path for path in paths if path.endswith((".hcl", ".json")) and tree.is_file(path)]
     if paths := paths or default_files(tree, folder):
-        with suppress(InputError, RecursionError):
-            bake = Bake(tree, paths, folder, environment)
+        try:
+            bake = Bake(tree, paths, folder, environment, budget)
             bake.overrides = overrides
             return list(bake.builds(targets or ["default"]))
+        except (InputError, RecursionError):
+            if budget.is_spent:
+                raise
     return []

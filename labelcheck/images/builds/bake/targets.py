@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.budget import LimitReached
+from labelcheck.analysis.budget import Budget
 from labelcheck.analysis.unknowns import is_known
 from labelcheck.files.tree import Tree
 from labelcheck.images.builds.bake.evaluation import Evaluator
@@ -61,12 +62,18 @@ class Bake:
     """Raises InputError. Paths in the files start from `folder`."""
 
     def __init__(
-        self, tree: Tree, paths: Sequence[str], folder: str, environment: Mapping[str, str]
+        self,
+        tree: Tree,
+        paths: Sequence[str],
+        folder: str,
+        environment: Mapping[str, str],
+        within: Budget | None = None,
     ) -> None:
         self.folder = folder
         self.overrides: Sequence[str] = ()  # as given to `--set`
         blocks = [block for path in paths for block in read_blocks(tree.read(path))]
-        self._evaluator = Evaluator(blocks, environment, paths[0])
+        self._evaluator = Evaluator(blocks, environment, paths[0], within)
+        self._evaluator.spend(len(blocks))
         self._targets: dict[str, Target] = {}
         self._groups: dict[str, list[str]] = {}
         for block in blocks:

@@ -59,7 +59,7 @@ def _read_lock(name: str, source: Source) -> Environment:
     """The URLs under `environments.NAME.packages.linux-64`. The rest of a lock is large."""
     environment = platform = ""
     urls: dict[str, list[tuple[str, Span]]] = {"conda": [], "pypi": []}
-    for number, line in enumerate(source.lines(), 1):
+    for number, line in enumerate(map(str.rstrip, source.lines()), 1):
         if line == "packages:":
             break
         if heading := re.fullmatch(r"(  |      )([\w-]+):", line):
