@@ -7,8 +7,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from labelcheck import limits
-from labelcheck.analysis.budget import LimitReached
-from labelcheck.analysis.budget import Budget
+from labelcheck.analysis.budget import Budget, LimitReached
 from labelcheck.analysis.unknowns import is_known
 from labelcheck.files.tree import Tree
 from labelcheck.images.builds.bake.evaluation import Evaluator
