@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
@@ -11,9 +11,10 @@ from labelcheck.findings import Note
 from labelcheck.images.builds.compose.model import ComposeProject, Service
 from labelcheck.images.builds.compose.reader import ComposeReader
 from labelcheck.images.builds.model import Written
-from labelcheck.images.names import folder_of, is_compose_file
+from labelcheck.images.names import is_compose_file
 from labelcheck.source import Span
 from labelcheck.workloads import compose_requests
+from labelcheck.workloads.compose_siblings import Declared, with_excuses
 from labelcheck.workloads.files import WorkloadFiles
 from labelcheck.workloads.model import Signs, Workload
 from labelcheck.workloads.signs import is_commented_out, signs_of
@@ -22,38 +23,34 @@ _BUILD_WORD = re.compile(r"(?<![a-z])(?:build|builder|bake)(?![a-z])")
 
 
 def read_compose(files: WorkloadFiles, reader: ComposeReader) -> list[Workload]:
-    workloads: list[Workload] = []
+    declared: list[Declared] = []
     borrowed: set[tuple[str, str]] = set()
     for path in _paths(files):
         try:
-            project, services = reader.project(path), reader.services(path)
-            found = [_workload(service, project) for service in services]
-            is_recipe = all(
-                _only_builds(each) and each.settings.get("image")
-                for each in project.services.values()
-            )
-            workloads += (each.excused("it is only built") if is_recipe else each for each in found)
+            project = reader.project(path)
+            declared += _declared(reader.services(path), project)
             borrowed |= project.borrowed
         except InputError as error:
             files.note_fault(error)
-    # Any file of a folder can be laid over another with `-f`, whatever its name.
-    served = {(folder_of(p), each.name) for each in workloads if each.request for p in each.group}
-
-    def settled(each: Workload) -> Workload:
-        path = each.group[-1]
-        if (path, each.name) in borrowed:
-            return each.excused("the file that includes or extends it answers for it")
-        if (folder_of(path), each.name) in served and not _is_for_gpus(each):
-            return each.excused("another file gives it one")
-        return each
-
-    return [settled(w) for w in workloads if w.image or w.build or w.request or w.request_faults]
+    return [
+        each.excused("the file that includes or extends it answers for it")
+        if (each.group[-1], each.name) in borrowed
+        else each
+        for each in with_excuses(declared, files.config.bases)
+        if each.image or each.build or each.request or each.request_faults
+    ]
 
 
-def _is_for_gpus(workload: Workload) -> bool:
-    """Whether its file's own name says so. No overlay is then expected."""
-    expectation = workload.signs.expectation
-    return expectation is not None and expectation.span == Span(expectation.span.path)
+def _declared(services: Iterable[Service], project: ComposeProject) -> list[Declared]:
+    is_recipe = all(
+        _only_builds(each) and each.settings.get("image") for each in project.services.values()
+    )
+    found = []
+    for service in services:
+        workload = _workload(service, project)
+        workload = workload.excused("it is only built") if is_recipe else workload
+        found.append(Declared(workload, service.settings.fields))
+    return found
 
 
 def _paths(files: WorkloadFiles) -> Iterator[str]:

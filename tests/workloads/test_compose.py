@@ -170,3 +170,43 @@ def test_a_dockerfile_of_any_name_is_checked_where_it_is_built(project):
 
 def test_an_image_that_is_named_for_cpus_needs_no_gpu(project):
     assert rules(service(project, "build: gpu, image: 'app:cpu'")) == ["tag-contradicts-image"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "sibling", "is_reported"),
+    [
+        ("build: gpu", "compose.gpu.yaml", False),
+        ("build: gpu", "compose.big.yaml", True),
+        ("build: gpu, environment: [DEVICE=cuda]", "compose.gpu.yaml", True),
+        ("build: {context: gpu, args: {MODEL: large}}", "compose.gpu.yaml", True),
+        ("build: gpu", "other/compose.gpu.yaml", True),
+    ],
+)
+def test_a_cpu_twin_under_another_name(project, settings, sibling, is_reported):
+    context = "../gpu" if "/" in sibling else "gpu"
+    service(project, f"build: {context}, gpus: all", sibling, name="fast")
+    assert rules(service(project, settings)) == ["gpu-not-requested"] * is_reported
+
+
+VLLM = "image: vllm/vllm-openai, command: --model m"
+HOST = "ipc: host, network_mode: host"
+TOLD = "image: acme/llm, command: serve --device cuda"
+
+
+@pytest.mark.parametrize(
+    ("settings", "sibling", "file", "is_reported"),
+    [
+        (VLLM, VLLM, "compose.yaml", True),
+        (TOLD, TOLD, "compose.yaml", True),
+        (f"{TOLD}, {HOST}", f"{VLLM}, {HOST}, init: true", "compose.yaml", True),
+        (VLLM, VLLM, "compose.gpu.yaml", False),
+        (VLLM, f"{VLLM}, ports: ['80:80']", "compose.yaml", False),
+        (VLLM, "image: vllm/vllm-openai", "compose.yaml", False),
+        (VLLM, VLLM.replace("openai", "openai:nightly"), "compose.yaml", False),
+        ("build: gpu, ports: ['80:80']", "build: gpu, ports: ['80:80']", "compose.yaml", False),
+    ],
+)
+def test_a_full_copy_is_no_overlay(project, settings, sibling, file, is_reported):
+    service(project, f"{sibling}, gpus: all", file)
+    found = rules(service(project, settings, "compose.small.yaml"))
+    assert found == ["gpu-not-requested"] * is_reported

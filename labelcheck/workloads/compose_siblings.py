@@ -1,0 +1,80 @@
+"""Which Compose services need no request, because of another file in their folder."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from labelcheck.data import load_data
+from labelcheck.images.builds.compose.values import Value
+from labelcheck.images.knowledge.services import service_hardware
+from labelcheck.images.names import folder_of
+from labelcheck.source import Span
+from labelcheck.workloads.model import Workload
+
+_SHARED_KEYS = 0.75
+
+
+class Declared(NamedTuple):
+    """A service, as one file leaves it."""
+
+    workload: Workload
+    settings: Mapping[str, Value]
+
+    @property
+    def path(self) -> str:
+        return self.workload.group[-1]
+
+
+def with_excuses(services: Sequence[Declared], bases: Mapping[str, str]) -> Iterator[Workload]:
+    served: dict[tuple[str, str], list[Declared]] = defaultdict(list)
+    gpu_variants = set()
+    for each in services:
+        if each.workload.request:
+            for path in each.workload.group:
+                served[folder_of(path), each.workload.name].append(each)
+            if each.workload.build and each.workload.signs.expectation:
+                gpu_variants.add((folder_of(each.path), each.workload.build.recipe))
+    for each in services:
+        workload, folder = each.workload, folder_of(each.path)
+        # Any file of a folder can be laid over another with `-f`, whatever its name.
+        namesakes = served.get((folder, workload.name), ())
+        is_overlaid = any(not _is_faulty_copy(each, other, bases) for other in namesakes)
+        is_plain = not (workload.signs.expectation or workload.signs.demand)
+        if is_overlaid and not _is_in_gpu_file(workload):
+            yield workload.excused("another file gives it one")
+        elif is_plain and workload.build and (folder, workload.build.recipe) in gpu_variants:
+            yield workload.excused("it is the CPU twin of a service that is named for GPUs")
+        else:
+            yield workload
+
+
+def _is_in_gpu_file(workload: Workload) -> bool:
+    """Whether its file's own name says so. No overlay is then expected."""
+    expectation = workload.signs.expectation
+    return expectation is not None and expectation.span == Span(expectation.span.path)
+
+
+def _is_faulty_copy(service: Declared, other: Declared, bases: Mapping[str, str]) -> bool:
+    """Whether it is an alternative to the other, less a request that it cannot run without."""
+    own, theirs = service.workload, other.workload
+    if not (own.image and theirs.image) or _is_in_gpu_file(theirs):
+        return False
+    is_gpu_only = not own.build and service_hardware(own.image.text, bases) == "gpu"
+    return (
+        (is_gpu_only or own.signs.demand is not None)
+        and len(own.group) == len(theirs.group) == 1
+        and _is_copy(service.settings, other.settings)
+    )
+
+
+def _is_copy(first: Mapping[str, Value], second: Mapping[str, Value]) -> bool:
+    """An overlay holds only what differs. A copy has most of the keys, and repeats some values."""
+    request_keys = load_data("workloads")["compose"]["request_keys"]
+    keys = {*first, *second}.difference(request_keys)
+    shared = [key for key in keys if key in first and key in second]
+    repeated = [key for key in shared if _words(first[key]) == _words(second[key]) != [""]]
+    return len(shared) >= _SHARED_KEYS * len(keys) and len(repeated) > 1
+
+
+def _words(value: Value) -> list[str]:
+    return [each.text for each in value.items or (value,)]
