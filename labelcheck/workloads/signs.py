@@ -51,7 +51,7 @@ def signs_of(
             or search("command", "idles", line)
             or variable("not_for_computing")
         ),
-        has_command=bool(line),
+        has_command=bool(line) and not line.startswith("-"),  # flags go to the image's own program
     )
 
 

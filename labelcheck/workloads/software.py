@@ -79,7 +79,9 @@ def _hardware(image: Image) -> Hardware:
         return "unknown"  # a request is a sign that what could not be read installs a GPU stack
     if evidence.is_gpu_by_accident:
         return "either"
-    is_capable = any(each.kind != "cpu" and each.certain for each in evidence.frameworks)
+    is_capable = service_hardware(image.base, {}) == "either" or any(
+        each.kind != "cpu" and each.certain for each in evidence.frameworks
+    )
     return "either" if evidence.verdict == "unknown" and is_capable else evidence.verdict
 
 

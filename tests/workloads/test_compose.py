@@ -210,3 +210,24 @@ def test_a_full_copy_is_no_overlay(project, settings, sibling, file, is_reported
     service(project, f"{sibling}, gpus: all", file)
     found = rules(service(project, settings, "compose.small.yaml"))
     assert found == ["gpu-not-requested"] * is_reported
+
+
+@pytest.mark.parametrize(
+    ("base", "file", "is_reported"),
+    [
+        ("ollama/ollama:0.9.0", "compose.yaml", False),
+        ("ollama/ollama:0.9.0", "compose.gpu.yaml", True),
+        ("ollama/ollama:rocm", "compose.yaml", True),
+        ("ultralytics/ultralytics:8.3.0", "compose.yaml", True),
+        ("ultralytics/ultralytics:latest-cpu", "compose.gpu.yaml", False),
+    ],
+)
+def test_a_build_on_a_public_server(project, base, file, is_reported):
+    found = rules(service(project, "build: .", file, Dockerfile=f"FROM {base}\n"))
+    assert found == ["gpu-not-requested"] * is_reported
+
+
+@pytest.mark.parametrize(("command", "verdict"), [("-m 512", "cpu"), ("/mnt/run", "unknown")])
+def test_flags_leave_an_image_its_own_program(project, command, verdict):
+    service(project, f"image: 'memcached:1.6', command: {command}")
+    assert [each["verdict"] for each in project.json("workloads")["workloads"]] == [verdict]
