@@ -14,6 +14,8 @@ from labelcheck.images.code.entry import Program, follow_entry
 from labelcheck.images.evidence.contents import ImageContents
 from labelcheck.source import Source
 
+_SCRIPT = re.compile(r"\.(py|sh)$|/(run|start|entrypoint)$")
+
 
 class ShippedCode:
     """Everything is read on demand, since most images never need it."""
@@ -75,6 +77,22 @@ class ShippedCode:
         """In its modules, or in the scripts that start them."""
         sources = (*self.modules.values(), *self._entry.scripts)
         return any(_mentions(source.text, pattern) for source in sources)
+
+    @cached_property
+    def possible_sources(self) -> list[Source]:
+        """What the entry point leads to; or, where that is not known, every script that ships."""
+        if self.modules:
+            return [*self.modules.values(), *self._entry.scripts]
+        try:
+            paths = [path for path in self._contents.project_files if _SCRIPT.search(path)]
+        except InputError:
+            paths = []
+        shipped = map(self.read, paths if len(paths) <= limits.SHIPPED_MODULES else ())
+        return [*filter(None, shipped), *self._entry.scripts]
+
+    def may_mention(self, pattern: str) -> bool:
+        """In any of its `possible_sources`. This can excuse a fault, and never shows one."""
+        return any(_mentions(source.text, pattern) for source in self.possible_sources)
 
     def note(self, error: InputError) -> None:
         self.blind_spots.append(BlindSpot(error.span, f"shipped code is not read: {error.cause}"))

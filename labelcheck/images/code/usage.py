@@ -2,6 +2,7 @@
 
 from labelcheck.data import load_data
 from labelcheck.images.code.devices import is_neutral
+from labelcheck.images.code.optional import is_only_optional, top_level_imports
 from labelcheck.images.code.shipped import ShippedCode
 from labelcheck.images.evidence.model import InstalledPackage
 from labelcheck.images.knowledge import catalogue, releases
@@ -31,6 +32,26 @@ def is_beside_the_point(package: InstalledPackage, code: ShippedCode, masks: boo
         return has_other and bool(pin) and code.mentions(pin)
     is_plain = bool(code.imports) and all(map(is_neutral, code.imports))
     return has_other or (is_plain and not code.mentions(load_data("code")["delegating"]))
+
+
+def is_optional(package: InstalledPackage, code: ShippedCode) -> bool:
+    """Whether the code runs without this framework, imports another, and asks no GPU of this."""
+    sources = code.possible_sources
+    imports = {name for source in sources for name in top_level_imports(source)}
+    frameworks = {name: _frameworks_behind(name) for name in imports}
+    gpu_call = load_data("code")["gpu_calls"].get(package.framework)
+    return (
+        gpu_call is not None
+        and any(found - {package.framework} for found in frameworks.values())
+        and is_only_optional(sources, lambda name: package.framework in frameworks.get(name, ()))
+        and not code.may_mention(gpu_call)
+    )
+
+
+def runs_without_cudnn(package: InstalledPackage, code: ShippedCode) -> bool:
+    """Whether the code uses only those parts of a framework that never load cuDNN."""
+    words = load_data("code")["cudnn"].get(package.framework)
+    return bool(words) and code.may_mention(words["spared"]) and not code.may_mention(words["used"])
 
 
 def may_pick_by_itself(code: ShippedCode) -> bool:

@@ -41,16 +41,18 @@ def _commands(image: ShippedImage, packages: list["InstalledPackage"], platform:
 
 
 def _is_helper(package: "InstalledPackage", image: ShippedImage) -> bool:
-    """Whether it is a light runtime beside the one that has the GPU, and never meant for it."""
-    evidence, code = image.image.evidence, image.image.code
-    if package.framework not in load_data("code")["helpers"] or evidence.contents is None:
+    """Whether it is a light or optional framework beside the one that has the GPU."""
+    from labelcheck.images.code.usage import is_optional
+
+    evidence, code, table = image.image.evidence, image.image.code, load_data("code")
+    if not (code and evidence.contents and any(e.kind != "cpu" for e in evidence.frameworks)):
         return False
-    builds = [each for _, each in evidence.contents.packages if each.kind != "cpu"]
-    return (
-        any(each.kind != "cpu" for each in evidence.frameworks)
-        and all(each.framework != package.framework for each in builds)
-        and not (code and code.mentions(load_data("code")["helpers"][package.framework]))
-    )
+    builds = (each for _, each in evidence.contents.packages if each.kind != "cpu")
+    if any(each.framework == package.framework for each in builds):
+        return False
+    if package.framework in table["helpers"] and not image.worker:
+        return not code.mentions(table["gpu_calls"][package.framework])
+    return is_optional(package, code)
 
 
 @rule("warning", over=gpu_images)
@@ -63,7 +65,7 @@ def cpu_framework_in_gpu_image(image: ShippedImage) -> Iterator[Problem]:
 
     A CPU build that is asked for by name, such as `tensorflow-cpu`, or that comes with another
     package, is not reported where another framework does use the GPU. Nor is one that the shipped
-    code has no use for, or keeps on the CPU on purpose.
+    code has no use for, can run without, or keeps on the CPU on purpose.
 
     Bad:
 
@@ -88,7 +90,7 @@ def cpu_framework_in_gpu_image(image: ShippedImage) -> Iterator[Problem]:
     ):
         return
     builds = [each for each in image.image.evidence.cpu_builds if is_used(each, image)]
-    builds = [each for each in builds if image.worker or not _is_helper(each, image)]
+    builds = [each for each in builds if not _is_helper(each, image)]
     if names := list(dict.fromkeys(each.framework for each in builds)):
         verb = "is a CPU build" if len(names) == 1 else "are CPU builds"
         subject = "this is a GPU worker" if image.worker else "this image is meant for a GPU"

@@ -28,7 +28,21 @@ def _shortfalls(image: ShippedImage, fault: str) -> list["Shortfall"]:
     if image.platform not in ("", "CUDA") or (fault != "missing" and not is_amd64(image)):
         return []
     found = (each for each in image.image.evidence.shortfalls if each.fault == fault)
-    return [each for each in found if is_used(each.package, image)]
+    needed = (_as_needed(each, image) for each in found if is_used(each.package, image))
+    return [each for each in needed if each.lacks]
+
+
+def _as_needed(shortfall: "Shortfall", image: ShippedImage) -> "Shortfall":
+    """Without cuDNN, where neither another package nor the shipped code makes it load that."""
+    from labelcheck.images.code.usage import runs_without_cudnn
+
+    package, contents, code = shortfall.package, image.image.evidence.contents, image.image.code
+    users = package.release.cudnn_for if package.release else frozenset()
+    if not (users and contents and code) or any(e.name in users for _, e in contents.packages):
+        return shortfall
+    lacks = tuple(name for name in shortfall.lacks if not name.startswith("cuDNN"))
+    is_spared = lacks != shortfall.lacks and runs_without_cudnn(package, code)
+    return shortfall._replace(lacks=lacks) if is_spared else shortfall
 
 
 def _fitting_base(shortfall: "Shortfall") -> str:
@@ -180,7 +194,7 @@ def cuda_library_path(image: ShippedImage) -> Iterator[Problem]:
     contents = image.image.evidence.contents
     for each in _shortfalls(image, "path")[:1]:
         code = image.image.code
-        if not (code and code.mentions(load_data("code")["loading"])):
+        if not (code and code.may_mention(load_data("code")["loading"])):
             base = image.image.evidence.base_image
             python = f"python{base.default_python}" if base and base.default_python else "python3.X"
             kind = "site" if base and base.python else "dist"
