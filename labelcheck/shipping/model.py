@@ -10,7 +10,9 @@ from labelcheck.shipping.naming import vendor_in
 from labelcheck.source import Span
 from labelcheck.workers.model import WorkerImage
 
-Witness = Literal["label", "manifest", "configuration", "name", "workload", "base", "sibling"]
+Witness = Literal[
+    "label", "manifest", "configuration", "name", "workload", "base", "install", "sibling"
+]
 
 
 class Purpose(NamedTuple):
@@ -37,10 +39,14 @@ class ShippedImage(NamedTuple):
 
     @property
     def platform(self) -> str:
-        """The kind of GPU that its base is for, or else its names. Empty if neither says."""
+        """The kind of GPU that its base is for, else its names, else its index. May be empty."""
         base, build = self.image.evidence.base_image, self.image.build
         words = " ".join([self.path.rpartition("/")[2], build.target or "", *build.images])
-        return PLATFORMS.get((base and base.vendor) or vendor_in(words), "")
+        if platform := PLATFORMS.get((base and base.vendor) or vendor_in(words)):
+            return platform
+        builds = self.image.evidence.frameworks if base and base.verdict == "cpu" else ()
+        wanted = (each.defeats.platform for each in builds if each.defeats)
+        return next((each for each in wanted if each != "CPU"), "")
 
     @property
     def span(self) -> Span:

@@ -9,6 +9,7 @@ from labelcheck.images import names
 from labelcheck.images.builds.model import Build
 from labelcheck.images.index import Image
 from labelcheck.images.knowledge.bases import classify
+from labelcheck.shipping.installs import installed_purposes
 from labelcheck.shipping.model import Purpose, ShippedImage
 from labelcheck.shipping.naming import hardware_in, hardware_in_image_name
 from labelcheck.workers.model import WorkerImage
@@ -41,6 +42,7 @@ def _claims(
     if base.verdict == "gpu":
         why = Note(image.stage.ancestry[0].span, f"{image.base} is {base.description}")
         yield Purpose("gpu", "base", why)
+    yield from installed_purposes(image)
 
 
 def named_purposes(image: Image) -> Iterator[Purpose]:
@@ -70,7 +72,11 @@ def with_counterparts(images: Sequence[ShippedImage]) -> list[ShippedImage]:
 
     def completed(each: ShippedImage) -> ShippedImage:
         variant = variants.get(names.folder_of(each.path))
-        if each.purpose.witness or each.worker or not variant or names.affix(each.path) != "":
+        if each.worker or not variant or names.affix(each.path) != "":
+            return each
+        if each.purpose.witness == "install" and each.purpose.hardware == "gpu":
+            return each._replace(purpose=Purpose())  # it may only share the variant's requirements
+        if each.purpose.witness:
             return each
         if each.verdict == "gpu" or classify(each.image.base, {}).verdict != "cpu":
             return each

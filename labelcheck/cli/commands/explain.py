@@ -68,7 +68,7 @@ def explain(
 def _purpose(project: "Project", subject: "WorkerImage") -> "Purpose":
     """As in `check`: where nothing of its own says, the Dockerfiles beside it may."""
     own = project.purpose_of(subject)
-    shipped = () if own.witness else project.shipment.images
+    shipped = project.shipment.images if own.witness in (None, "install") else ()
     return next((each.purpose for each in shipped if each.image.build == subject.image.build), own)
 
 

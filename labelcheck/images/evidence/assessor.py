@@ -164,7 +164,7 @@ def _device_settings(contents: ImageContents) -> tuple[Note | None, Note | None]
     if can_compute and contents.env.get("NVIDIA_VISIBLE_DEVICES", "") not in ("", "void", "none"):
         message = "NVIDIA_VISIBLE_DEVICES asks the runtime for GPUs"
         exposed = Note(contents.setting("NVIDIA_VISIBLE_DEVICES"), message)
-    elif "-packages/nvidia/" in contents.env.get("LD_LIBRARY_PATH", ""):
+    elif contents.searches_wheels:
         message = "LD_LIBRARY_PATH points at the CUDA libraries that pip installs"
         exposed = Note(contents.setting("LD_LIBRARY_PATH"), message)
     return hidden, exposed

@@ -48,6 +48,11 @@ class ImageContents:
     def env(self) -> Mapping[str, str]:
         return self._stage.env
 
+    @property
+    def searches_wheels(self) -> bool:
+        """Whether the loader is pointed at the NVIDIA libraries that pip installs."""
+        return "-packages/nvidia/" in self.env.get("LD_LIBRARY_PATH", "")
+
     def setting(self, name: str) -> Span:
         """Where a variable of `env` is set."""
         for ancestor in reversed(self._stage.ancestry):

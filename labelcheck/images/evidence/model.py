@@ -17,6 +17,13 @@ Kind = Literal["gpu", "cpu", "either"]
 Sign = Literal["gpu", "cpu", "either", "note", "unread"]
 
 
+class Intent(NamedTuple):
+    """A line that shows which platform the author wanted a framework for."""
+
+    platform: str  # such as CPU or ROCm
+    note: Note
+
+
 class InstalledPackage(NamedTuple):
     """A package, library or compiled program in an image."""
 
@@ -42,6 +49,7 @@ class InstalledPackage(NamedTuple):
     platform: str = ""  # what a GPU build is for, such as CUDA or ROCm, where that is known
     supply: "Supply | None" = None  # NVIDIA's libraries that it holds
     bringers: tuple[str, ...] = ()  # the packages that brought it, the nearest first
+    defeats: Intent | None = None  # what the build tried for, and got this in its place
 
     @property
     def is_telling(self) -> bool:

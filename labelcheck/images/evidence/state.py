@@ -18,7 +18,14 @@ from labelcheck.images.evidence.files.entries import (
 )
 from labelcheck.images.evidence.files.filesystem import FileSystem
 from labelcheck.images.evidence.gpu_hints import mentions_gpus
-from labelcheck.images.evidence.model import Compilation, InstalledPackage, Remark, Sign, StageLog
+from labelcheck.images.evidence.model import (
+    Compilation,
+    InstalledPackage,
+    Intent,
+    Remark,
+    Sign,
+    StageLog,
+)
 from labelcheck.images.knowledge.bases import BaseImage
 from labelcheck.source import Span
 
@@ -41,6 +48,7 @@ class StageState:
         self.has_gpu_stack = False  # GPU libraries were there at some point, to build against
         self.compilations: tuple[Compilation, ...] = ()  # also those of the stages that it copies
         self.steers_loader = False  # some command may have shown the loader where libraries lie
+        self.cpu_choices: dict[str, Intent] = {}  # the CPU builds that were asked for, by name
         self.has_unread = False
         self.has_unseen_packages = False  # Python ones, whose own dependencies are not known
         self.unread_installs = 0
@@ -50,6 +58,7 @@ class StageState:
         child.log = StageLog(heading, [], [self.log])
         child.files = FileSystem(budget, self.files.root)
         child.inputs, child.settings = set(self.inputs), dict(self.settings)
+        child.cpu_choices = dict(self.cpu_choices)
         return child
 
     def python_version(self, prefix: str) -> str:

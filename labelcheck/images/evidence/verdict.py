@@ -137,6 +137,7 @@ def _in_force(builds: list[InstalledPackage]) -> InstalledPackage:
         )
         return max(parts, key=lambda each: bool(each.release and each.release.cuda), default=named)
     if last.kind == "gpu":
-        return next((e for e in builds if e.kind == "gpu" and e.cuda and e.certain), last)
+        telling = (e for e in builds if e.kind == "gpu" and (e.cuda or e.defeats) and e.certain)
+        return next(telling, last)
     masked = next((each for each in builds if each.kind == "gpu"), None)
     return last._replace(meaning=f"{last.meaning}, and masks {masked.name}") if masked else last

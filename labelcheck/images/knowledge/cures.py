@@ -1,5 +1,7 @@
 """Install commands that cure a fault, fitted to an image's vendor, CUDA and installer."""
 
+from collections.abc import Iterable
+
 from packaging.version import Version
 
 from labelcheck.data import load_data
@@ -22,7 +24,13 @@ def torch_index(platform: str, cuda: CudaVersion | None) -> str:
     return indexes.get(platform) or reached[-1]
 
 
-def build_for(framework: str, platform: str, cuda: CudaVersion | None, manager: str) -> str:
+def build_for(
+    framework: str,
+    platform: str,
+    cuda: CudaVersion | None,
+    manager: str,
+    companions: Iterable[str] = (),
+) -> str:
     """The command that installs a framework's build for a platform. Empty if none is known."""
     data, major = load_data("cures"), (cuda or _USUAL_CUDA)[0]
     keys = (f"{framework} {platform} {major}", f"{framework} {platform}", framework)
@@ -30,7 +38,12 @@ def build_for(framework: str, platform: str, cuda: CudaVersion | None, manager: 
     command: str = next((table[key] for table in tables for key in keys if key in table), "")
     uninstall = "uv pip uninstall" if manager == "uv" else "pip uninstall -y"
     index = torch_index(platform, cuda)
-    return command.format(pip=install_command(manager), uninstall=uninstall, index=index)
+    return command.format(
+        pip=install_command(manager),
+        uninstall=uninstall,
+        index=index,
+        companions="".join(f" {name}" for name in companions),
+    )
 
 
 def linked_build_for(framework: str, manager: str) -> str:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from labelcheck.data import load_data
 from labelcheck.findings import Problem
+from labelcheck.rules.images.advice import cpu_build_advice, gpu_build_commands
 from labelcheck.rules.images.subjects import (
     cpu_images,
     describe,
@@ -20,24 +21,6 @@ from labelcheck.shipping.naming import hardware_in_image_name
 
 if TYPE_CHECKING:
     from labelcheck.images.evidence.model import InstalledPackage
-
-_LOCKING_MANAGERS = ("uv", "poetry", "pdm", "pipenv")
-
-
-def _commands(image: ShippedImage, packages: list["InstalledPackage"], platform: str) -> str:
-    from labelcheck.images.evidence.formats.versions import allows
-    from labelcheck.images.knowledge.cures import build_for, linked_build_for
-
-    base, commands = image.image.evidence.base_image, []
-    for each in packages:
-        command = build_for(each.framework, platform, base and base.cuda, each.manager)
-        if platform == "CUDA" and each.release and each.release.find_links:
-            command = linked_build_for(each.framework, each.manager)
-        # A release that the project's own requirement forbids is no cure.
-        pin = command.partition("==")[2]
-        if command and not (pin and each.specifier and not allows(each.specifier, pin)):
-            commands.append(f"\n  {command}")
-    return "".join(dict.fromkeys(commands))
 
 
 def _is_helper(package: "InstalledPackage", image: ShippedImage) -> bool:
@@ -94,7 +77,7 @@ def cpu_framework_in_gpu_image(image: ShippedImage) -> Iterator[Problem]:
     if names := list(dict.fromkeys(each.framework for each in builds)):
         verb = "is a CPU build" if len(names) == 1 else "are CPU builds"
         subject = "this is a GPU worker" if image.worker else "this image is meant for a GPU"
-        commands = _commands(image, builds, image.platform or "CUDA")
+        commands = gpu_build_commands(image, builds, image.platform or "CUDA")
         yield problem(
             image,
             f"{subject}, but its {' and '.join(names)} {verb}",
@@ -135,7 +118,7 @@ def wrong_vendor_build(image: ShippedImage) -> Iterator[Problem]:
         if each.indirect and not (each.release and each.release.is_pinned) and may_hold_more:
             continue
         if is_meant and is_foreign and each.certain and each.command and is_used(each, image):
-            commands = _commands(image, [each], image.platform)
+            commands = gpu_build_commands(image, [each], image.platform)
             yield problem(
                 image,
                 f"this image is for {image.platform}, "
@@ -168,8 +151,6 @@ def cuda_wheels_in_cpu_image(image: ShippedImage) -> Iterator[Problem]:
     RUN pip install sentence-transformers
     ```
     """
-    from labelcheck.images.knowledge.cures import install_command
-
     evidence = image.image.evidence
     if image.verdict == "gpu" or not evidence.contents or not is_amd64(image):
         return
@@ -177,23 +158,11 @@ def cuda_wheels_in_cpu_image(image: ShippedImage) -> Iterator[Problem]:
     wheels = [each for each in packages if each.supply and each.supply.folder]
     torch = [each for each in packages if each.name == "torch" and each.platform == "CUDA"]
     if wheels:
-        index, first = "https://download.pytorch.org/whl/cpu", (torch or wheels)[0]
-        pin = f"=={first.release.version}" if first.release and first.release.is_pinned else ""
-        command = f"{install_command(first.manager)} torch{pin} --index-url {index}"
-        cure = f"install the CPU build first:\n  {command}"
-        if first.manager in _LOCKING_MANAGERS and first.span.path.endswith((".lock", ".toml")):
-            cure = f"make torch a direct dependency, take it from {index}, and lock again"
-        elif not torch and first.bringers[1:]:
-            cure = (
-                f"{first.bringers[-1]} asks for another torch, whose wheels stay when it is "
-                f"replaced: install that very version first, from {index}"
-            )
-        elif not (torch or first.bringers):
-            cure = "leave the nvidia-* wheels out of this image's requirements"
+        culprit = (torch or wheels)[0]
         yield problem(
             image,
             "this image is meant for a CPU, but ships NVIDIA's CUDA wheels",
-            first.notes,
+            culprit.notes,
             "it is gigabytes larger, and slower to build and to pull, for nothing",
-            cure,
+            cpu_build_advice(image, culprit),
         )

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, cast
 
+from labelcheck.findings import Note
 from labelcheck.images.evidence.environments import Site
 from labelcheck.images.evidence.formats import versions
 from labelcheck.images.evidence.formats.listing import Requirement
-from labelcheck.images.evidence.gpu_hints import mentions_gpus
+from labelcheck.images.evidence.gpu_hints import flavour_of, mentions_gpus
 from labelcheck.images.evidence.installers.python.indexes import Choice, Sources
 from labelcheck.images.evidence.installers.python.resolution import (
     Wanted,
     release_of,
 )
-from labelcheck.images.evidence.model import InstalledPackage, Kind
+from labelcheck.images.evidence.model import InstalledPackage, Intent, Kind
 from labelcheck.images.knowledge import catalogue, releases
 from labelcheck.images.knowledge.catalogue import Package
 from labelcheck.images.knowledge.cuda import cuda_in
@@ -39,6 +40,10 @@ class Install(NamedTuple):
 def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
     requirement, package, name = wanted.requirement, wanted.package, wanted.requirement.name
     choice = run.sources.choose(requirement, package, run.site.python)
+    if choice and choice.outrun:  # another package may hold it to a release that both indexes have
+        narrowed = requirement._replace(specifier=wanted.narrowed)
+        held = run.sources.choose(narrowed, package, run.site.python)
+        choice = held if held and held.index_name else choice
     is_traced = not requirement.url and (choice is None or choice.flavour is not None)
     release = release_of(wanted, run.site.python, choice.index_name if choice else "")
     is_traced = is_traced and not (requirement.is_checkout or requirement.is_from_snapshot)
@@ -115,6 +120,7 @@ def _build(
             chosen=True,
             release=plain.release if _is_built_for(plain.release, flavour.cuda) else None,
             platform=flavour.platform * (flavour.kind == "gpu"),
+            defeats=_outrun_intent(choice, plain.command or plain.span),
         )
     if not package.build:
         return None
@@ -125,6 +131,11 @@ def _build(
         meaning = f"{subject} is a CPU build before version {package.cpu_before}"
         return plain._replace(kind="cpu", meaning=meaning, needs=frozenset())
     return plain._replace(meaning=f"{subject} {_meaning(package)}")
+
+
+def _outrun_intent(choice: Choice, command: Span) -> Intent | None:
+    flavour = flavour_of(choice.outrun)
+    return flavour and Intent(flavour.platform, Note(command, f"it is given {choice.outrun}"))
 
 
 def _is_built_for(release: Release | None, cuda: tuple[int, int] | None) -> bool:

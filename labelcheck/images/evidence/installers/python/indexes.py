@@ -20,6 +20,7 @@ class Choice(NamedTuple):
     why: str
     certain: bool = True
     index_name: str = ""  # as the table of releases names it, such as cu124
+    outrun: str = ""  # another vendor's index, which loses to a later release on the default one
 
 
 class Sources(NamedTuple):
@@ -98,6 +99,11 @@ class Sources(NamedTuple):
         url, flavour = max(flavoured, key=lambda each: _rank(requirement, each[0], python))
         best, plain = _rank(requirement, url, python), _rank(requirement, "", python)
         is_outrun = bool(_index_of(url)) and best[0] < plain[0]
+        is_foreign = all(each.platform == flavour.platform != "CUDA" for _, each in flavoured)
+        is_lost = is_outrun and best[0] and any(map(_is_default, urls))
+        if flavour.kind == "gpu" and is_foreign and is_lost and package.build:
+            why = f"since the default index has a later release than {url}"
+            return Choice(Flavour("CUDA"), why, outrun=url)
         if flavour.kind == "gpu" and (
             is_outrun or not (best[0] or versions.pinned(requirement.specifier))
         ):
@@ -108,6 +114,11 @@ class Sources(NamedTuple):
             return Choice(flavour, f"from {url}", index_name=_index_of(url))
         why = f"from {url}, unless another index has a later version"
         return Choice(flavour, why, certain=False, index_name=_index_of(url))
+
+
+def _is_default(url: str) -> bool:
+    host = url.partition("//")[2].partition("/")[0]
+    return url == "PyPI" or (host.startswith("pypi.") and host.endswith(".org"))
 
 
 def _index_of(url: str) -> str:

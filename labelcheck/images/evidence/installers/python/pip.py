@@ -113,7 +113,7 @@ def run_verb(call: Invocation, options: Options, manager: str, prefix: str) -> N
         names = {normalise(re.split(r"[\[=<>]", each)[0]) for each in operands}
         site = call.site(prefix)
         names |= {name for name in site.packages(call.state) if name.partition("[")[0] in names}
-        site.uninstall(call.state, names, call.span, call.command.certain)
+        wheels.uninstall(call.state, site, names, call.span, call.command.certain)
         if not all(map(is_known, operands)):  # as from `pip freeze | grep nvidia`
             libraries = {name for name, each in site.packages(call.state).items() if each.supply}
             site.uninstall(call.state, libraries, None, certain=False)

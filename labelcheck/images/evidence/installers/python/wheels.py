@@ -1,8 +1,9 @@
 """What pip, uv or Poetry puts in an environment, and whether it replaces what is there."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from labelcheck.analysis.unknowns import is_known
+from labelcheck.findings import Note
 from labelcheck.images.evidence.environments import Site
 from labelcheck.images.evidence.formats import versions
 from labelcheck.images.evidence.formats.listing import Requirement
@@ -19,11 +20,12 @@ from labelcheck.images.evidence.installers.python.resolution import (
     release_of,
     version_of,
 )
-from labelcheck.images.evidence.model import InstalledPackage
+from labelcheck.images.evidence.model import InstalledPackage, Intent
 from labelcheck.images.evidence.state import StageState
 from labelcheck.images.knowledge import catalogue, releases
 from labelcheck.images.knowledge.catalogue import Package
 from labelcheck.images.knowledge.releases import Release
+from labelcheck.source import Span
 
 
 def install(state: StageState, requirements: Sequence[Requirement], run: Install) -> None:
@@ -47,6 +49,7 @@ def install(state: StageState, requirements: Sequence[Requirement], run: Install
             new = new._replace(cuda=compiler_cuda(state))
         if state.has_unseen_packages and new.indirect and not (run.forces or new.version):
             new = new._replace(release=None)  # an unseen package may have brought any release
+        new = _with_intent(state, new)
         has_arrived = _settle(state, requirement, new, run)
         if resolver.follows_dependencies:
             # One that stays gets the dependencies that it lacks, as after `--no-deps`.
@@ -59,6 +62,35 @@ def install(state: StageState, requirements: Sequence[Requirement], run: Install
     switch = backend_switch(run.sources.build_flags)
     if switch and not any(each.package.compiled for each in wanted):
         state.unread(run.span, f"what {switch[0]} compiles is not known", True)
+
+
+def _with_intent(state: StageState, new: InstalledPackage) -> InstalledPackage:
+    """Remember a CPU build that is asked for, and mark a default build that comes after one."""
+    if new.kind == "cpu" and new.chosen and new.certain and new.framework:
+        note = Note(new.span, f"it asks for the CPU build of {new.name}")
+        state.cpu_choices[new.name] = Intent("CPU", note)
+    elif new.kind == "either" and not new.chosen:
+        return new._replace(defeats=state.cpu_choices.get(new.name))
+    return new
+
+
+def uninstall(
+    state: StageState, site: Site, names: Collection[str], span: Span, certain: bool
+) -> None:
+    """The NVIDIA wheels that a framework brought stay behind, and are marked as unwanted."""
+    present = site.packages(state).values()
+    owners = [e for e in present if e.name in names and e.release and e.release.ships == "wheels"]
+    site.uninstall(state, names, span, certain)
+    if owners and certain:
+        intent = Intent("CPU", Note(span, f"it removes {owners[0].name}, and keeps no GPU build"))
+        left = [each for each in present if each.supply and each.indirect]
+        state.files.rewrite(
+            lambda _, each: (
+                each._replace(defeats=intent)
+                if isinstance(each, InstalledPackage) and each in left
+                else each
+            )
+        )
 
 
 def _resolved(
