@@ -138,3 +138,12 @@ def test_an_image_of_data_may_be_tagged_for_gpus(project, last, count):
     files = {"Dockerfile": f"FROM busybox\n{last}\n", "weights": ""}
     project.write({**files, "build.sh": "docker build -t acme/models:tensorrt .\n"})
     assert len(project.findings()) == count
+
+
+@pytest.mark.parametrize(
+    ("base", "expected"), [("ultralytics/ultralytics", "unknown None"), ("nvidia/cuda", "gpu base")]
+)
+def test_a_digest_says_nothing_of_the_tag(project, base, expected):
+    dockerfile = f"FROM {base}@sha256:{'0' * 64}\nRUN pip install onnxruntime-gpu\n"
+    assert listed(project.write({"Dockerfile": dockerfile})) == [f"Dockerfile {expected}"]
+    assert project.findings() == []

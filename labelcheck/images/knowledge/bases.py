@@ -45,7 +45,15 @@ class BaseImage(NamedTuple):
 
 
 def classify(name: str, configured: Mapping[str, str]) -> BaseImage:
-    return configured_as(name, configured) or _built_in(Reference.parse(name))
+    return configured_as(name, configured) or _built_in(_parse(name))
+
+
+def _parse(name: str) -> Reference:
+    """A digest with no tag may be that of any tag, so it is not `latest`."""
+    reference = Reference.parse(name)
+    return (
+        reference._replace(tag=unknown("TAG")) if "@" in name and not reference.tag else reference
+    )
 
 
 def configured_as(name: str, configured: Mapping[str, str]) -> BaseImage | None:
@@ -60,7 +68,7 @@ def configured_as(name: str, configured: Mapping[str, str]) -> BaseImage | None:
             base = BaseImage(verdict, f"listed as {verdict} in [bases]")
             if verdict == "cpu":
                 return base._replace(supplies=(), listed_libraries="", nvcc=False)
-            known = _built_in(reference)
+            known = _built_in(_parse(name))
             return (
                 known._replace(description=base.description) if known.verdict == verdict else base
             )
