@@ -98,7 +98,7 @@ class DeclaredBuilds:
 
 
 def _as_called(described: list[tuple[str, Build]]) -> Iterator[Build]:
-    """Where a caller settles what a file leaves open when it is read alone, the caller's stands."""
+    """Drop a script's build with unknown arguments, where a caller of the script gives them."""
     called = {
         build.origin
         for path, build in described

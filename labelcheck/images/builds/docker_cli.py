@@ -43,7 +43,7 @@ def described_build(
     contexts = key_values(options.all("--build-context"))
     has_list = any(_HOLDS_BUILD_ARGS.search(o) for w in options.positional for o in origins(w))
     tags = options.all("-t", "--tag")
-    # Readings pair each tag with each file and argument, in more ways than any run would.
+    # Following both sides of undecided branches can pair a tag with the wrong file or argument.
     flags = ("-f", "--file", "--target", "--build-arg")
     is_mixed = not command.varying.isdisjoint((*flags, *options.all(*flags)))
     return Build(

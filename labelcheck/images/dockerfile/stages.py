@@ -240,7 +240,7 @@ class BuildStages:
                 self._wanting.add(name)
 
     def _expand(self, instruction: Instruction, word: Token, variables: Mapping[str, str]) -> str:
-        if "${" in word.text:  # a pattern reads the whole of a value, however little it leaves
+        if "${" in word.text:  # a pattern costs the length of its input, not of its result
             edited = _EDITED.findall(word.text)
             self._charge(8 * sum(len(variables.get(name, "")) for name in edited), instruction)
         try:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from labelcheck.images.evidence.model import Kind
-from labelcheck.images.knowledge.bases import cuda_in
+from labelcheck.images.knowledge.cuda import cuda_in
 
 _GPU_WORDS = r"gpus?|cuda|cudnn|cublas|nvcc|rocm|nvidia|tensorrt|vulkan|sycl|xpu|cu\d{2,3}"
 _GPU_WORD = re.compile(rf"(?<![a-z])(?:lib)?(?:{_GPU_WORDS}|amdgpu)(?![a-z])")

@@ -53,7 +53,7 @@ class InstalledPackage(NamedTuple):
 
     @property
     def is_telling(self) -> bool:
-        """A library that came with another package says no more than that package does."""
+        """Whether it is evidence itself. A library that only came with another package is not."""
         return bool(self.framework) or not self.indirect
 
     @property

@@ -8,8 +8,7 @@ from typing import Any, Literal, NamedTuple, cast
 
 from labelcheck.analysis.unknowns import is_known, unknown
 from labelcheck.data import load_data
-from labelcheck.images.knowledge.cuda import cuda_in as cuda_in
-from labelcheck.images.knowledge.cuda import cudnn_in
+from labelcheck.images.knowledge.cuda import cuda_in, cudnn_in
 from labelcheck.images.knowledge.libraries import library_names
 from labelcheck.images.reference import Reference
 

@@ -42,9 +42,9 @@ def _is_helper(package: "InstalledPackage", image: ShippedImage) -> bool:
 def cpu_framework_in_gpu_image(image: ShippedImage) -> Iterator[Problem]:
     """An image is meant for a GPU, and its framework is a CPU build.
 
-    Each job holds a GPU, and computes
-    on the CPU without any error. The usual causes are bare `jax` or `onnxruntime`, PyTorch's cpu
-    index, and conda-forge, which picks the CPU build because a `docker build` has no GPU driver.
+    Each job holds a GPU, and computes on the CPU without any error. The usual causes are bare `jax`
+    or `onnxruntime`, PyTorch's cpu index, and conda-forge, which picks the CPU build because a
+    `docker build` has no GPU driver.
 
     A CPU build that is asked for by name, such as `tensorflow-cpu`, or that comes with another
     package, is not reported where another framework does use the GPU. Nor is one that the shipped

@@ -103,32 +103,32 @@ def invalid_gpu_count(request: Request) -> Iterator[Problem]:
     train  gpu    GPU_8xH100   16
     ```
     """
-    asker, accelerator = request.workload, request.accelerator
-    gpus = asker.gpus
-    if asker.queue == "cpu" and (gpus or (accelerator and gpus is None)):
+    workload, accelerator = request.workload, request.accelerator
+    gpus = workload.gpus
+    if workload.queue == "cpu" and (gpus or (accelerator and gpus is None)):
         yield Problem(
-            asker.span_of("gpus" if gpus else "accelerator"),
+            workload.span_of("gpus" if gpus else "accelerator"),
             "this row asks for GPUs on the cpu queue",
             consequence="its jobs will run with none",
             cure="empty the cell, or move the row to gpu",
         )
-    elif asker.queue == "gpu" and gpus == 0 and not accelerator:
+    elif workload.queue == "gpu" and gpus == 0 and not accelerator:
         yield Problem(
-            asker.span_of("gpus"),
+            workload.span_of("gpus"),
             "this row asks for no GPUs on the gpu queue; the nearest valid count is 1",
             consequence=_REFUSED,
         )
-    elif asker.queue != "cpu" and accelerator and gpus is not None:
+    elif workload.queue != "cpu" and accelerator and gpus is not None:
         size = accelerator.gpus_per_node
         below = max(0, gpus - gpus % size)
         if below != gpus or not below:
             counts = " or ".join(str(count) for count in (below, below + size) if count)
             yield Problem(
-                asker.span_of("gpus"),
-                f"{accelerator.name} comes in nodes of {size}, so `{asker.term('gpus')}` cannot be "
-                f"{gpus}; the nearest valid count is {counts}",
+                workload.span_of("gpus"),
+                f"{accelerator.name} comes in nodes of {size}, so `{workload.term('gpus')}` "
+                f"cannot be {gpus}; the nearest valid count is {counts}",
                 consequence=_REFUSED,
-                cure=_setting(asker, "gpus", below + size),
+                cure=_setting(workload, "gpus", below + size),
             )
 
 
@@ -162,14 +162,14 @@ def environment_too_old(request: Request) -> Iterator[Problem]:
     train  gpu    GPU_8xB300   databricks_ai_v6
     ```
     """
-    asker, version = request.workload, request.workload.env_version
+    workload, version = request.workload, request.workload.env_version
     least = request.accelerator.min_env_version if request.accelerator else None
     if least is not None and version is not None and version < least:
         yield Problem(
-            asker.span_of("env_version"),
-            f"{asker.accelerator} needs environment version {least} or later, not {version}",
+            workload.span_of("env_version"),
+            f"{workload.accelerator} needs environment version {least} or later, not {version}",
             consequence=_REFUSED,
-            cure=_setting(asker, "env_version", f'"{least}"'),
+            cure=_setting(workload, "env_version", f'"{least}"'),
         )
 
 

@@ -32,7 +32,7 @@ def without_resets(value: Value) -> Value:
 
 
 def _identity(item: Value, route: Route) -> object:
-    """Of two items with the same one, the later stands in the place of the earlier."""
+    """The key by which a later item of a list replaces an earlier one."""
     if route in _MOUNTS:
         source, _, rest = item.text.partition(":")
         return item.text_at("target") or rest.partition(":")[0] or source or id(item)

@@ -123,7 +123,7 @@ class Copier:
         return [(path, self._arriving(entry, pattern)) for path, entry in taken]
 
     def _arriving(self, entry: Entry, pattern: str) -> Entry:
-        """What was only the backdrop of its own stage is evidence in this one."""
+        """A base's files are no evidence in their own stage, but become so once they are copied."""
 
         def change(_: str, content: Content) -> Content:
             if isinstance(content, Opaque) and content.latent:

@@ -171,7 +171,7 @@ def _settle(
             return False
         add(new)
         return True
-    if old.supply and new.supply and old.bringers:  # it stands for others, which stay
+    if old.supply and new.supply and old.bringers:  # it also models torch's other wheels
         libraries = old.supply.libraries | new.supply.libraries
         supply = new.supply._replace(libraries=libraries)
         new = new._replace(supply=supply, supplies=old.supplies, bringers=old.bringers)
