@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from labelcheck.data import load_data
 from labelcheck.images.builds.compose.values import Value
+from labelcheck.images.builds.model import Build
 from labelcheck.images.knowledge.services import service_hardware
-from labelcheck.images.names import folder_of
+from labelcheck.images.names import affix, folder_of
+from labelcheck.shipping.naming import hardware_in
 from labelcheck.source import Span
 from labelcheck.workloads.model import Workload
 
@@ -39,13 +41,21 @@ def with_excuses(services: Sequence[Declared], bases: Mapping[str, str]) -> Iter
         # Any file of a folder can be laid over another with `-f`, whatever its name.
         namesakes = served.get((folder, workload.name), ())
         is_overlaid = any(not _is_faulty_copy(each, other, bases) for other in namesakes)
-        is_plain = not (workload.signs.expectation or workload.signs.demand)
         if is_overlaid and not _is_in_gpu_file(workload):
             yield workload.excused("another file gives it one")
-        elif is_plain and workload.build and (folder, workload.build.recipe) in gpu_variants:
+        elif (folder, _plain_build(workload)) in gpu_variants:
             yield workload.excused("it is the CPU twin of a service that is named for GPUs")
         else:
             yield workload
+
+
+def _plain_build(workload: Workload) -> Build | None:
+    """Its build, unless its own settings or the build's names speak of GPUs."""
+    build = workload.build
+    if build is None or workload.signs.expectation or workload.signs.demand:
+        return None
+    words = f"{affix(build.dockerfile) or ''} {build.target or ''}"
+    return None if hardware_in(words) == "gpu" else build.recipe
 
 
 def _is_in_gpu_file(workload: Workload) -> bool:

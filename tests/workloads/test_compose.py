@@ -231,3 +231,10 @@ def test_a_build_on_a_public_server(project, base, file, is_reported):
 def test_flags_leave_an_image_its_own_program(project, command, verdict):
     service(project, f"image: 'memcached:1.6', command: {command}")
     assert [each["verdict"] for each in project.json("workloads")["workloads"]] == [verdict]
+
+
+def test_a_dockerfile_that_is_named_for_gpus_has_no_cpu_twin(project):
+    build = "build: {context: ., dockerfile: cuda.Dockerfile}"
+    project.write({"cuda.Dockerfile": IMAGES["gpu/Dockerfile"]})
+    service(project, f"{build}, gpus: all", "compose.gpu.yaml", name="fast")
+    assert rules(service(project, build)) == ["gpu-not-requested"]
