@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
 
+from labelcheck.analysis.make.running import PROGRAMS as MAKE
 from labelcheck.files.tree import Tree
 from labelcheck.gpu_usage.knowledge import pattern
 
-_WORD = re.compile(r"[\w.+-]++")
+_WORD = re.compile(r"[\w.][\w.+-]*+")
+_MODULE = re.compile(r" -m ++([\w.]++)")
 _COMMENT = re.compile(r"^[ \t]*+#.*+", re.MULTILINE)
-_SCRIPT = re.compile(r"[^.]*|.*\.(?:sh|bash|mk)")
 
 
 class HostedScreen:
@@ -27,18 +28,26 @@ class HostedScreen:
         waiting, seen = list(paths or ()), set(paths or ())
         for path in waiting:
             if path not in self._leads:
-                source = self._tree.try_read(path)
-                self._leads[path] = self._leads_of(source.text) if source else set()
+                self._leads[path] = self._leads_of_file(path)
             if (paths := self._leads[path]) is None:
                 break
             waiting += paths - seen
             seen |= paths
         return paths is None
 
+    def _leads_of_file(self, path: str) -> set[str] | None:
+        source = self._tree.try_read(path)
+        if source is None:
+            return set()
+        if path.endswith(".py"):  # on these runners, Python is followed only to the queue
+            return None if any(name in source.text for name in self._queue_scripts) else set()
+        return self._leads_of(source.text)
+
     def _leads_of(self, text: str) -> set[str] | None:
         """The scripts that it names; None if it matters by itself."""
         text = _COMMENT.sub("", text.replace("\r", "\n"))
         words = set(_WORD.findall(text))
+        words.update(f"{module.rpartition('.')[2]}.py" for module in _MODULE.findall(text))
         if pattern("hosted", "telling").search(text) or not self._queue_scripts.isdisjoint(words):
             return None
         return {path for word in words & self._scripts.keys() for path in self._scripts[word]}
@@ -50,7 +59,8 @@ class HostedScreen:
         for path in self._tree.files:
             name = path.rpartition("/")[2]
             if name.lower().endswith(("makefile", ".mk")):
-                scripts["make"].append(path)
-            elif _SCRIPT.fullmatch(name):
+                for program in MAKE:
+                    scripts[program].append(path)
+            elif pattern("hosted", "scripts").fullmatch(name):
                 scripts[name].append(path)
         return scripts

@@ -110,6 +110,10 @@ class Runners:
             is_registered=any(runner.is_registered for runner in runners),
         )
 
+    def is_hosted(self, selector: Selector) -> bool:
+        """Whether it is one of GitHub's own, to which `[runners]` gives no GPUs."""
+        return selector.is_hosted and not self.describe((selector,)).has_gpu
+
     def shared_hosts(self) -> dict[str, int | None]:
         listed = [Selector((label,)) for label in self.entries]
         runners = [self.describe((selector,)) for selector in (*listed, *self.contested)]

@@ -37,7 +37,7 @@ def survey(tree: Tree, config: Config, workflows: Workflows, services: ServiceRe
     project = ProjectContext.of(tree, config.gpu_queue, workflows.has_task_syntax, services)
     documents = Documents(tree, project.faults)
     analyzer = StepAnalyzer(project)
-    expander = Expander(analyzer, documents)
+    expander = Expander(analyzer, documents, Runners(config.runners, contested=()))
     roots = [root for root in map(documents.workflow, workflows.paths) if root]
     called = {called_path(job) for root in roots for job in fields(root, "jobs").values()}
     # A reusable workflow is read as its callers use it. What none of them reaches comes last.

@@ -1,6 +1,7 @@
 import pytest
 
 LAUNCH = "torchrun --nproc_per_node=2 train.py\n"
+QUEUE = "python3 ci/gpu_task_queue.py --task 2 unit pytest"
 
 
 def on_hosted(job, step, files):
@@ -17,6 +18,19 @@ def on_hosted(job, step, files):
         (f"run: bash ci/wrap.sh {LAUNCH}", {"ci/wrap.sh": '"$@"\n'}),
         ("{run: bash ci/a.sh, env: {TOOL: torchrun}}", {"ci/a.sh": "$TOOL --nproc 2 train.py\n"}),
         ("run: docker run --gpus all acme/dev pytest", {}),
+        ("run: for t in ci/t/*.sh; do bash $t; done", {"ci/t/a.sh": LAUNCH}),
+        ("run: for t in ci/t/*; do $t; done", {"ci/t/a.sh": LAUNCH}),
+        ("{run: bash ci/test_$S.sh, env: {S: multi}}", {"ci/test_multi.sh": LAUNCH}),
+        ("run: bash ci/a.sh b", {"ci/a.sh": 'bash "ci/${1}.sh"\n', "ci/b.sh": LAUNCH}),
+        ("run: bash ${SCRIPT:-a.sh}", {"a.sh": LAUNCH}),
+        ("run: bash ci/a.slurm", {"ci/a.slurm": LAUNCH}),
+        ("run: gmake train", {"Makefile": "train:\n\t" + LAUNCH}),
+        ("run: make -f Makefile.ci train", {"Makefile.ci": "train:\n\t" + LAUNCH}),
+        ("run: make train", {"Makefile": "include a.inc\n", "a.inc": "train:\n\t" + LAUNCH}),
+        ("run: . ./.env; docker run $F acme/dev pytest", {".env": "F='--gpus all'\n"}),
+        ("run: bash a.sh", {"a.sh": "accelerate \\\n  launch train.py\n"}),
+        ("run: python -m ci.gpu_task_queue --task 2 unit pytest", {}),
+        ("run: python ci/start.py", {"ci/start.py": f"import os\nos.system('{QUEUE}')\n"}),
     ],
 )
 def test_gpu_work_is_found_however_it_is_reached(job, step, files):
@@ -26,3 +40,9 @@ def test_gpu_work_is_found_however_it_is_reached(job, step, files):
 def test_scripts_that_never_speak_of_gpus_are_not_followed(job):
     files = {"ci/a.sh": "bash ci/b.sh\nif then (\n", "ci/b.sh": "# no torchrun\nbash ci/a.sh\n"}
     assert on_hosted(job, "run: bash ci/a.sh", files).listed["allocation"] == "none"
+
+
+def test_a_label_like_githubs_to_which_the_configuration_gives_gpus(job):
+    job.write({"labelcheck.toml": "runners.ubuntu-latest-16-cores.gpus = 2"})
+    job.script("flock /tmp/gpu0.lock pytest", runner="ubuntu-latest-16-cores")
+    assert job.rules == ["adhoc-allocator"]

@@ -29,7 +29,7 @@ from labelcheck.workflows.jobs.needs import in_order, result_of
 from labelcheck.workflows.jobs.run_step import StepAnalyzer
 from labelcheck.workflows.jobs.steps import LOCAL, JobSteps
 from labelcheck.workflows.model import Leg, Runner, Step
-from labelcheck.workflows.runners import Selector, names_gpu_test, selectors
+from labelcheck.workflows.runners import Runners, Selector, names_gpu_test, selectors
 from labelcheck.workflows.triggers import Concurrency, read_concurrency
 
 
@@ -78,9 +78,10 @@ def contexts_of(start: Start) -> Contexts:
 
 
 class Expander:
-    def __init__(self, analyzer: StepAnalyzer, documents: Documents) -> None:
+    def __init__(self, analyzer: StepAnalyzer, documents: Documents, runners: Runners) -> None:
         self.analyzer = analyzer
         self.documents = documents
+        self.runners = runners
         self.drafts: dict[tuple[str, str], list[Draft]] = defaultdict(list)  # by path and job
         self.checks: dict[tuple[str, str], list[str]] = defaultdict(list)  # likewise
         self._reported: list[str] = []  # every check so far, so that a caller gets its callees'
@@ -129,7 +130,7 @@ class Expander:
             self._report(start, check)
             steps = JobSteps(self.analyzer, self.documents, root, job)
             possible = selectors(job.get("runs-on"), contexts)
-            steps.follow(contexts, possible)
+            steps.follow(contexts, possible, all(map(self.runners.is_hosted, possible)))
             outputs.append(steps.outputs)
             leg = _leg(steps, name, start, contexts, job.get("runs-on"))
             drafts.append(Draft(leg._replace(check=start.check_prefix + check), possible, start))

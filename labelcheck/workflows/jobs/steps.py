@@ -72,9 +72,9 @@ class JobSteps:
         self.defaults = fields(root, "defaults", "run") | fields(job, "defaults", "run")
         self.default_shell = "bash"
 
-    def follow(self, contexts: Contexts, runners: Sequence[Selector]) -> None:
+    def follow(self, contexts: Contexts, runners: Sequence[Selector], is_hosted: bool) -> None:
         self.default_shell = "pwsh" if all(each.is_windows for each in runners) else "bash"
-        self.state = JobState(is_hosted=all(each.is_hosted for each in runners))
+        self.state = JobState(is_hosted=is_hosted)
         self._enter_container(contexts)
         for owner in (self.root, self.job):
             self.env |= self._variables(owner, {**contexts, "env": Open("env", self.env)}, ())
