@@ -1,7 +1,9 @@
 """Hears of each command of a script, and keeps the builds among them."""
 
+import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from labelcheck import limits
 from labelcheck.analysis.make import running as make
@@ -35,7 +37,7 @@ class BuildHost(WorkspaceHost):
         self.builds: list[Build] = []
         self.of_missing_files: list[Build] = []
         self.may_have_written = False  # whether something has run that may have made files
-        self.has_tried = False  # to build, or to call a builder that its folder lacks
+        self.depends_on_folder = False  # whether a run from another folder may find other builds
 
     def name_of(self, path: str) -> str | None:
         """An absolute path as the project names it, if it is one of the project's."""
@@ -49,12 +51,22 @@ class BuildHost(WorkspaceHost):
         self.may_have_written |= not path.startswith("/dev/")
 
     def missing(self, command: Command, path: str) -> None:
-        self.has_tried |= self.files.may_build(command.program)
+        """The project's script of that name may be what builds, or a wrapper around a build."""
+        self.depends_on_folder |= command.program in self._script_names
+
+    @cached_property
+    def _script_names(self) -> set[str]:
+        return set(map(posixpath.basename, self.files.scripts))
+
+    def glob(self, pattern: str) -> list[str] | None:
+        found = super().glob(pattern)
+        self.depends_on_folder |= not found
+        return found
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         if command.program in make.PROGRAMS:
             self.may_have_written = True
-            self.has_tried |= not make.follow_make(command, shell, self.is_about_images)
+            self.depends_on_folder |= not make.follow_make(command, shell, self.is_about_images)
             return Outcome()
         if command.program in _ENGINES or not is_known(command.program):
             return Outcome() if self._engine(command, shell) else None
@@ -115,7 +127,7 @@ class BuildHost(WorkspaceHost):
                     self.builds[at] = self.builds[at]._replace(is_pushed=True)
             case _:
                 return False
-        self.has_tried = True
+        self.depends_on_folder = True
         return True
 
     def _named(self, name: str) -> list[int]:

@@ -45,7 +45,7 @@ class MakeSource(BuildSource):
                 _make_each_target(makefile, host)
             finally:  # past a limit, the builds so far are still builds
                 yield from host.builds
-            if host.builds or not (host.has_tried or makefile.unread):
+            if host.builds or not (host.depends_on_folder or makefile.unread):
                 return
 
 

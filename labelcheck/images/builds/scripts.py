@@ -34,7 +34,7 @@ class ScriptSource(BuildSource):
         for folder in folders_above(path):
             hosts.append(BuildHost(self.files))
             is_whole = self._follow(source, folder, hosts[-1])
-            if hosts[-1].builds or not (is_whole and hosts[-1].has_tried):
+            if hosts[-1].builds or not (is_whole and hosts[-1].depends_on_folder):
                 yield from hosts[-1].builds
                 break
         yield from _missing_from_all(hosts)

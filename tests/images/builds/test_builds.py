@@ -4,6 +4,7 @@ import pytest
 
 CUDA = "FROM nvidia/cuda:12.4.1-base-ubuntu22.04\n"
 CHILD = {"workers/a/Dockerfile": "FROM acme/base\nLABEL isGPUWorker=false\n"}
+RETRY = 'retry() { "$@" || "$@"; }'
 WRONG = ["gpu-image-on-cpu-queue workers/a/Dockerfile:2"]
 
 
@@ -28,6 +29,8 @@ WRONG = ["gpu-image-on-cpu-queue workers/a/Dockerfile:2"]
         {"base/build.sh": "docker buildx build --platform linux/amd64 -t acme/base ."},
         {"ci/b.sh": "cd $(dirname $0)/..\nfor d in b*/; do docker build -t acme/${d%/} $d; done"},
         {"ci/b.sh": ". ci/lib.sh\nb", "ci/lib.sh": "b() { docker build -t acme/base base; }"},
+        {"ci/b.sh": ". ci/lib.sh\nretry docker build -t acme/base base", "ci/lib.sh": RETRY},
+        {"mk/images.mk": "$(wildcard b*):\n\tdocker build -t acme/$@ $@\n"},
         {"scripts/images": "#!/bin/sh\nb() { docker build -t acme/$1 $1; }\nb base"},
         {"Makefile": "NAME ?= acme/base\nimage:\n\t@docker build \\\n\t  -t $(NAME) base\n"},
         {"Makefile": "# Images\rNAME ?= acme/base\rimage:\r\t@docker build -t $(NAME) base\r"},
