@@ -69,7 +69,7 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
         return
     is_bare = not container and not launch.uses_gpus  # it is noted only for what was unset
     # Behind a wrapper, only some readings of the command may have this program.
-    is_guarded = shell.guarded or (launch.uses_gpus and command.words[0] in command.varying)
+    is_guarded = shell.guarded or (launch.uses_gpus and command.words[0] in command.branched)
     process = Process(container, visible, withdrawn, launch.count_from_zero)
     chain = host.chain_to(command, "runs GPU work")
     host.trace.work.append(

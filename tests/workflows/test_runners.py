@@ -178,3 +178,15 @@ def test_a_launcher_that_an_undecided_branch_puts_behind_a_wrapper(project, patt
         '"${cmd[@]}"'
     )
     assert len(one_job(project, "linux-1gpu", script).findings()) == count
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "${TORCHRUN:-torchrun} --nproc_per_node=8 train.py",
+        "run=${TORCHRUN:-torchrun}; timeout 5m $run --nproc_per_node=8 train.py",
+        "v=; if p; then v=-v; fi; ${TORCHRUN:-torchrun} --nproc_per_node=8 train.py $v",
+    ],
+)
+def test_a_launcher_that_is_a_variables_default(project, script):
+    assert len(one_job(project, "linux-1gpu", script).findings()) == 1

@@ -26,6 +26,7 @@ class Command(NamedTuple):
     in_loop: bool = False
     calls: tuple[Call, ...] = ()  # outermost first
     varying: frozenset[str] = frozenset()  # the words that only some readings of it have
+    branched: frozenset[str] = frozenset()  # those of them that are not just a variable's default
 
     @property
     def program(self) -> str:

@@ -64,6 +64,11 @@ class Expander:
     def varies_by_defaults_alone(self) -> bool:
         return list(self._choices) == [Defaulted]
 
+    @property
+    def is_at_defaults(self) -> bool:
+        """Whether this reading has taken the default of every `${NAME:-default}`."""
+        return Defaulted not in self._choices or self._choices[Defaulted][0] == 0
+
     def _choose(self, key: object, possible: Possible) -> Value:
         if len(possible) == 1:
             return possible[0]

@@ -391,6 +391,7 @@ class Interpreter(Shell):
         if simple.words[0].literal in self._functions and self._is_idle(simple):
             self.state.status = NO_TESTS
             return Status.LIKELY
+        at_defaults: list[list[str]] = []
 
         def read(expander: Expander) -> Command:
             words: list[str] = []
@@ -403,6 +404,8 @@ class Interpreter(Shell):
             env = {}
             for each in simple.assignments:
                 env[each.name] = expander.text(part for word in each.values for part in word.parts)
+            if expander.is_at_defaults:
+                at_defaults.append(words)
             return Command(
                 words=tuple(words),
                 extents=tuple(extents),
@@ -423,7 +426,8 @@ class Interpreter(Shell):
         distinct = [each for at, each in enumerate(commands) if each not in commands[:at]]
         words = [frozenset(each.words) for each in distinct]
         varying = frozenset.union(*words) - frozenset.intersection(*words)
-        distinct = [each._replace(varying=varying) for each in distinct]
+        branched = varying - varying.intersection(*at_defaults)
+        distinct = [each._replace(varying=varying, branched=branched) for each in distinct]
         # An earlier branch that chose the program itself still guards it.
         is_chosen = (
             len({each.words[0] for each in distinct if each.words and is_known(each.words[0])}) > 1
