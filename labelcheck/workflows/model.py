@@ -33,7 +33,7 @@ class Runner(NamedTuple):
     unlisted: tuple[str, ...] = ()  # labels that need an entry in `[runners]`, and have none
     is_guess: bool = False  # only a size such as `8cpu` suggests that it has no GPU
     is_amd: bool = False
-    lacks_nvidia: bool = False  # its labels name another vendor's cards
+    lacks_nvidia: bool = False  # its labels name only another vendor's cards
     is_registered: bool = False  # it has a label that only self-hosted runners get, such as `linux`
     starts_pods: bool = False  # a job's container is a pod, whose GPUs the cluster gives it
 

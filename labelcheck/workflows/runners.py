@@ -142,6 +142,7 @@ class Runners:
         checked = () if selector.group or selector.is_hosted else own
         labels = " ".join(own).lower()
         is_amd = bool(_any_of("amd_words").search(labels))
+        is_other_vendor = is_amd or bool(_any_of("intel_words").search(labels))
         return Runner(
             labels=selector.names,
             has_gpu=has_gpu,
@@ -153,7 +154,7 @@ class Runners:
             unlisted=tuple(name for name in checked if is_known(name) and not self._key(name)),
             is_guess=is_guess and all(entry.gpus is None for entry in entries),
             is_amd=is_amd,
-            lacks_nvidia=is_amd or bool(_any_of("intel_words").search(labels)),
+            lacks_nvidia=is_other_vendor and not _any_of("nvidia_words").search(labels),
             is_registered=len(own) < len(selector.names),
             starts_pods=any(_any_of("pod_labels").fullmatch(name.lower()) for name in own),
         )
@@ -232,13 +233,18 @@ def _read_label(label: str) -> _Reading:
 def names_gpu_test(job: str, workflow: str) -> bool:
     """Whether a job is named as a test, and either it or its workflow is named for GPUs."""
     own, outer = (re.findall(r"[a-z0-9]+", name.lower()) for name in (job, workflow))
-    is_test = any(map(_any_of("testing_words").fullmatch, own))
-    is_chore = any(map(_any_of("building_words").fullmatch, own))
-    return is_test and not is_chore and _names_gpu([*own, *outer])
+    denials = ("denying_words", "other_words")
+    if not _has_word(own, "testing_words") or _has_word(own, "chore_words", *denials):
+        return False
+    return _names_gpu(own) or (_names_gpu(outer) and not _has_word(outer, *denials))
 
 
 def _names_gpu(words: list[str]) -> bool:
-    return any(_any_of(kind).fullmatch(word) for kind in ("gpu_words", "models") for word in words)
+    return _has_word(words, "gpu_words", "models")
+
+
+def _has_word(words: list[str], *kinds: str) -> bool:
+    return any(_any_of(kind).fullmatch(word) for kind in kinds for word in words)
 
 
 @cache
