@@ -58,6 +58,10 @@ TIES = 3  # groups of shell variables that are known to vary together
 ALTERNATIVES = 16  # values of one expression, and readings of one command
 RUNNER_LABELS = 64
 LABEL_CHARS = 256
+PROPERTY_CHARS = 200  # of a path in a workflow's expression, such as `github.event.issue.title`
+SELECTOR_CHARS = 1_000  # of the `labelSelector` of a kustomization's patch
+STEP_NAME_CHARS = 300  # of a recorded step, in which words for acquiring GPUs are sought
+LOG_OWNERS = 200  # the last jobs to start before a log's first line, among which its own is sought
 
 # Within the sizes above, these bound the time and the memory that one file can take.
 BUILD_CHARS = 16 * MB  # all of one build's expanded values

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
+from labelcheck import limits
 from labelcheck.analysis.unknowns import as_pattern, is_known
 from labelcheck.records.model import History, LoggedTask, QueueLog, Record, StepRecord
 from labelcheck.records.statistics import covered, grouped
@@ -16,7 +17,6 @@ from labelcheck.workflows.model import Leg, Workflows
 _ACQUIRING_STEP = re.compile(
     r"(?i)\b(acquire|allocate|reserve|wait for)[ _-](\w+ ){0,2}gpus?(?![a-z])"
 )
-_LATEST_CANDIDATES = 200  # of the jobs that started before a log's first line
 
 
 class Usage(NamedTuple):
@@ -35,29 +35,34 @@ class Usage(NamedTuple):
         return max((end for _, end in runs), default=0) - covered(runs)
 
 
+class _Candidate(NamedTuple):
+    workflow: str  # its name
+    leg: Leg
+
+
 class Legs:
     """Finds the leg that GitHub reported under a name, in any of several revisions."""
 
     def __init__(self, revisions: Sequence[Workflows]) -> None:
         legs = [
-            (workflows.by_path[job.path].name, leg)
+            _Candidate(workflows.by_path[job.path].name, leg)
             for workflows in revisions
             for job in workflows.jobs
             for leg in job.legs
             if leg.is_run_of(job) and as_pattern(leg.check).strip("* /")
         ]
-        self._by_check = grouped(legs, lambda each: each[1].check)
-        self._unsettled = [each for each in legs if not is_known(each[1].check)]
+        self._by_check = grouped(legs, lambda each: each.leg.check)
+        self._unsettled = [each for each in legs if not is_known(each.leg.check)]
         self.find = cache(self._find)
 
     def _find(self, workflow: str, name: str) -> Leg | None:
         """A workflow's own name only decides between namesakes, since `run-name` may replace it."""
         found = self._by_check.get(name) or [
-            e for e in self._unsettled if could_be(e[1].check, name)
+            each for each in self._unsettled if could_be(each.leg.check, name)
         ]
-        own = [leg for title, leg in found if title == workflow]
-        is_unique = len({title for title, _ in found}) == 1
-        return own[0] if own else found[0][1] if is_unique else None
+        own = [each.leg for each in found if each.workflow == workflow]
+        is_unique = len({each.workflow for each in found}) == 1
+        return own[0] if own else found[0].leg if is_unique else None
 
 
 def join(history: History, revisions: Sequence[Workflows]) -> list[Usage]:
@@ -104,7 +109,7 @@ def _acquiring_step(record: Record, leg: Leg | None) -> StepRecord | None:
 
 @cache
 def _sounds_like_acquiring(name: str) -> bool:
-    return bool(_ACQUIRING_STEP.search(name[:300]))
+    return bool(_ACQUIRING_STEP.search(name[: limits.STEP_NAME_CHARS]))
 
 
 def _logs_by_record(history: History) -> dict[int, list[QueueLog]]:
@@ -114,14 +119,13 @@ def _logs_by_record(history: History) -> dict[int, list[QueueLog]]:
     by_id = {record.id: record for record in history.records}
     by_start = sorted(history.records, key=lambda record: record.started)
     found: dict[int, list[QueueLog]] = {}
-    for log in {
-        (log.path, log.job, log.queued, *log.tasks): log for log in history.logs
-    }.values():  # each once
+    distinct = {(log.path, log.job, log.queued, *log.tasks): log for log in history.logs}
+    for log in distinct.values():
         numbers = re.findall(r"\d+", log.path.rpartition("/")[2])
         owners = [by_id[number] for number in numbers if number in by_id]
         if (time := log.queued) is not None:
             end = bisect_right(by_start, time + 1, key=lambda record: record.started)
-            earlier = owners or by_start[max(0, end - _LATEST_CANDIDATES) : end]
+            earlier = owners or by_start[max(0, end - limits.LOG_OWNERS) : end]
             owners = [r for r in earlier if r.started - 1 <= time <= r.completed]
         owners = [record for record in owners if log.job in ("", record.name)]
         if len(owners) == 1:

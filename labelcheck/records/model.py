@@ -28,11 +28,20 @@ class QueueLog(NamedTuple):
     tasks: list[LoggedTask]
 
 
+class RunAttempt(NamedTuple):
+    id: object
+    attempt: str
+
+    @property
+    def is_rerun(self) -> bool:
+        return self.attempt != "1"
+
+
 class Record(NamedTuple):
     """A job that ran to its end on a runner."""
 
     id: object
-    run: tuple[object, object]  # the run's id, and the attempt
+    run: RunAttempt
     workflow: str
     name: str
     branch: str

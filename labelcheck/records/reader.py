@@ -12,7 +12,7 @@ from labelcheck import limits
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files.jsonfile import json_fault
 from labelcheck.records.logs import read_log
-from labelcheck.records.model import History, QueueLog, Record, StepRecord
+from labelcheck.records.model import History, QueueLog, Record, RunAttempt, StepRecord
 from labelcheck.source import Source, Span
 
 COLLECT = "gh api --paginate repos/OWNER/REPO/actions/runs/RUN_ID/jobs >> jobs.json"
@@ -122,12 +122,12 @@ class _Reader:
             return "never started"
         record = self._record(fields)
         # A re-run lists the jobs that had passed again, under new ids.
-        same_run = (record.run[0], record.name, record.runner, record.started, record.completed)
-        is_copy = same_run in self._seen and (record.id is None or record.run[1] != "1")
+        same_run = (record.run.id, record.name, record.runner, record.started, record.completed)
+        is_copy = same_run in self._seen and (record.id is None or record.run.is_rerun)
         if (
             record.id in self._seen
             or is_copy
-            or (record.run[1] != "1" and record.wait < -_CLOCK_SKEW)
+            or (record.run.is_rerun and record.wait < -_CLOCK_SKEW)
         ):
             return "repeated"
         if min(record.wait, record.duration) < -_CLOCK_SKEW:
@@ -149,7 +149,7 @@ class _Reader:
         identity = str(fields["id"]) if fields.get("id") is not None else None
         return Record(
             id=identity,
-            run=(text("run_id") or identity or self._count, text("run_attempt") or "1"),
+            run=RunAttempt(text("run_id") or identity or self._count, text("run_attempt") or "1"),
             workflow=text("workflow_name"),
             name=text("name"),
             branch=text("head_branch"),

@@ -83,7 +83,7 @@ class _TaskSyntax:
         at = 1
         while at < len(self.words):
             at += self._take(at)
-        requests, mistakes, _ = self.found
+        requests, mistakes = self.found.requests, self.found.mistakes
         if self.is_open:
             return self.found if requests else Arguments([Request("task", None, 0)], mistakes)
         if self.folders and not self.installs:

@@ -152,7 +152,7 @@ def queue_bypassed(run: JobRun) -> Iterator[Problem]:
     leg = run.leg
     if not leg.runner.shared or leg.runner.has_gpu is False:
         return
-    for work in _telling(leg, leg.ungranted_work):
+    for work in _surest(leg, leg.ungranted_work):
         # Where there is no queue, a list that the files do not settle may be the runner's own.
         is_open = work.sees.gpus is None and not run.workflows.has_queue
         if is_open or work.sees.is_handed or work.sees.gpus == frozenset():
@@ -168,8 +168,8 @@ def queue_bypassed(run: JobRun) -> Iterator[Problem]:
         )._replace(cause=leg.runs_on)
 
 
-def _telling(leg: Leg, work: list[Work]) -> list[Work]:
-    """In a job's own container, a script beside its tests is as likely to gather their results."""
+def _surest(leg: Leg, work: list[Work]) -> list[Work]:
+    """Scripts in the job's own container may only gather results, so prefer other work."""
     own = leg.container.start if leg.container else None
     sure = [
         each
@@ -274,7 +274,7 @@ def all_gpus_exposed(run: JobRun) -> Iterator[Problem]:
             "a lost grant goes unnoticed, and the job uses other jobs' GPUs",
             "fail instead: write ${NAME:?} in place of ${NAME:-all}",
         )
-    for work in _telling(leg, leg.local_work) if leg.runner.shared else ():
+    for work in _surest(leg, leg.local_work) if leg.runner.shared else ():
         if work.container and work.sees.is_everything:
             yield run.problem(
                 work.chain,

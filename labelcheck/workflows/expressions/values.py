@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from labelcheck import limits
 from labelcheck.analysis.unknowns import as_pattern, derived, is_known, tag, unknown
 from labelcheck.gpu_usage.device_lists import FALLS_BACK
 
@@ -26,7 +27,9 @@ class Open:
         self.known = {} if known is None else known
 
     def marker(self) -> str:
-        return unknown(self.path) + OUTSIDE * bool(_CHOSEN_OUTSIDE.fullmatch(self.path[:200]))
+        return unknown(self.path) + OUTSIDE * bool(
+            _CHOSEN_OUTSIDE.fullmatch(self.path[: limits.PROPERTY_CHARS])
+        )
 
 
 class ChosenInputs(Open):
@@ -97,7 +100,7 @@ def property_of(base: Any, key: Any) -> Any:
     if isinstance(base, ChosenInputs) and name != "*":
         return unknown(f"{base.path}.{name.lower()}") + OUTSIDE
     if isinstance(base, Open):
-        return Open(f"{base.path}.{name.lower()}"[:200])
+        return Open(f"{base.path}.{name.lower()}"[: limits.PROPERTY_CHARS])
     return list(known.values()) if name == "*" else None
 
 

@@ -13,6 +13,8 @@ from labelcheck.workflows.expressions.values import Open, as_text, is_settled
 
 # Combinations times exclusions. No matrix that comes back under the limit needs more.
 _MAX_COMPARISONS = 500_000
+# How much of a leg's values its name shows.
+_NAME_CHARS, _NAME_DEPTH, _NAME_ITEMS = 200, 4, 20
 
 
 class Combination(NamedTuple):
@@ -65,14 +67,14 @@ def _too_many(node: Node) -> InputError:
 def leg_name(job: str, matrix: Any) -> str:
     """As GitHub names it, such as `test (8, unit)`."""
     values = _scalars(matrix.known if isinstance(matrix, Open) else matrix)
-    return f"{job} ({show(', '.join(values))[:200]})" if values else job
+    return f"{job} ({show(', '.join(values))[:_NAME_CHARS]})" if values else job
 
 
 def _scalars(value: Any, depth: int = 0) -> list[str]:
-    if depth < 4 and isinstance(value, dict | list):
-        items = list(value.values() if isinstance(value, dict) else value)[:20]
+    if depth < _NAME_DEPTH and isinstance(value, dict | list):
+        items = list(value.values() if isinstance(value, dict) else value)[:_NAME_ITEMS]
         return [text for item in items for text in _scalars(item, depth + 1)]
-    return [as_text(value)[:200]] if is_settled(value) and as_text(value) else []
+    return [as_text(value)[:_NAME_CHARS]] if is_settled(value) and as_text(value) else []
 
 
 def _entries(value: Any) -> list[dict[str, Any]]:

@@ -183,7 +183,7 @@ class _Target(NamedTuple):
         return cls(
             kind=(target or patch).text_at("kind"),
             patterns=[part.strip("^$()") for part in parts],
-            labels=re.findall(r"([\w./-]++)==?([\w.-]++)", selector[:1000]),
+            labels=re.findall(r"([\w./-]++)==?([\w.-]++)", selector[: limits.SELECTOR_CHARS]),
         )
 
     @property

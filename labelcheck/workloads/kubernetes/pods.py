@@ -37,15 +37,21 @@ def read_kubernetes(files: WorkloadFiles) -> list[Workload]:
         return []
     # An overlay, or a patch that people apply by hand, may be what gives the GPU.
     served = {each.span for each in found if each.request}
-    patched = {each.group[1:] for each in found if each.request and not each.image}
+    patched = {_owner(each) for each in found if each.request and not each.image}
     distinct = {
         (each.span, each.image, each.request, each.request_faults): each.excused(
-            "a patch gives it one" if each.span in served or each.group[1:] in patched else ""
+            "a patch gives it one" if each.span in served or _owner(each) in patched else ""
         )
         for each in found
         if each.image
     }
     return list(distinct.values())
+
+
+def _owner(workload: Workload) -> tuple[str, str]:
+    """The kind and name of its resource, which a patch in another file shares."""
+    _place, kind, name = workload.group
+    return kind, name
 
 
 class _PodReader:
