@@ -23,9 +23,10 @@ class CommandLine:
     def declare(self, arguments: Arguments) -> None:
         """As `add_argument` does. No value is certain, since an action or a type may change it."""
         flags = [each.text for each in arguments.positional]
-        longest = max(flags, key=len, default="").lstrip("-").replace("-", "_")
-        name = arguments.keywords.get("dest", string(longest)).text
-        if longest in flags and "nargs" in arguments.keywords and "--" in self.argv:
+        naming = next((flag for flag in flags if flag.startswith("--")), "".join(flags[:1]))
+        implied = naming.lstrip("-").replace("-", "_")
+        name = arguments.keywords.get("dest", string(implied)).text
+        if implied in flags and "nargs" in arguments.keywords and "--" in self.argv:
             self.options[name] = sequence(map(string, self.argv[self.argv.index("--") + 1 :]))
             return
         given = self._given(flags) if "action" not in arguments.keywords else None
@@ -39,6 +40,8 @@ class CommandLine:
 
     def _given(self, flags: Sequence[str]) -> str | None:
         for word, following in zip(self.argv, (*self.argv[1:], None), strict=True):
+            if word == "--":  # the rest are operands, such as a wrapped command
+                break
             flag, equals, value = word.partition("=")
             if flag in flags and flag.startswith("-"):
                 return value if equals else following
