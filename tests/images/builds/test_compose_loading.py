@@ -1,0 +1,75 @@
+"""How the files of a Compose project come together, through `include` and `extends`."""
+
+import pytest
+
+from labelcheck.project import Project
+
+BUILT = "services: {a: {build: {context: ., args: {V: '${V:-plain}'}}}}"
+EXTENDS = "services: {b: {extends: {file: sub/c.yaml, service: a}}}"
+
+
+def loaded(project, main, others):
+    project.write({"compose.yaml": main, "sub/c.yaml": BUILT, **others})
+    files = Project.load(project.root).images.build_files
+    return files.compose.load(files.compose.default_paths("")), files
+
+
+@pytest.mark.parametrize(
+    ("main", "others", "builds"),
+    [
+        ("include: [sub/c.yaml]", {}, {"a": "sub/Dockerfile plain"}),
+        ("include: [sub/c.yaml]", {"sub/.env": "V=in"}, {"a": "sub/Dockerfile in"}),
+        (
+            "include: [sub/c.yaml]",
+            {"sub/.env": "V=in", ".env": "V=out"},
+            {"a": "sub/Dockerfile out"},
+        ),
+        ("include: [{path: sub/c.yaml, env_file: e}]", {"e": "V=e"}, {"a": "sub/Dockerfile e"}),
+        ("include: [{path: sub/c.yaml, project_directory: .}]", {}, {"a": "Dockerfile plain"}),
+        (
+            "include: [{path: [sub/c.yaml, o.yaml]}]",
+            {"o.yaml": "services: {a: {build: {args: {V: over}}}}"},
+            {"a": "sub/Dockerfile over"},
+        ),
+        (EXTENDS, {}, {"b": "sub/Dockerfile plain"}),
+        (EXTENDS, {"sub/.env": "V=in"}, {"b": "sub/Dockerfile plain"}),
+        (EXTENDS, {".env": "V=out"}, {"b": "sub/Dockerfile out"}),
+        (
+            "services: {a: {build: sub}, b: {extends: a, build: {args: [V=own]}}}",
+            {},
+            {"a": "sub/Dockerfile None", "b": "sub/Dockerfile own"},
+        ),
+        (BUILT, {"compose.override.yaml": "services: {a: !reset null}"}, {}),
+    ],
+)
+def test_services(project, main, others, builds):
+    compose, _ = loaded(project, main, others)
+    found = {name: compose.build_of(service) for name, service in compose.services.items()}
+    assert {n: f"{b.dockerfile} {dict(b.args).get('V')}" for n, b in found.items()} == builds
+
+
+@pytest.mark.parametrize(
+    ("others", "name"),
+    [
+        ({}, "main"),
+        ({"compose.override.yaml": "name: later"}, "later"),
+        ({".env": "COMPOSE_PROJECT_NAME=variable"}, "variable"),
+    ],
+)
+def test_the_projects_name(project, others, name):
+    compose, _ = loaded(project, f"name: main\n{BUILT}", others)
+    assert compose.name == name
+
+
+@pytest.mark.parametrize(
+    ("main", "message"),
+    [
+        ("include: [gone.yaml]", "gone.yaml does not exist"),
+        ("include: [compose.yaml]", "this `include` leads back here"),
+        ("services: {b: {extends: gone}}", "there is no service `gone` to extend"),
+    ],
+)
+def test_what_compose_refuses_is_a_blind_spot(project, main, message):
+    _, files = loaded(project, main, {})
+    [spot] = files.blind_spots
+    assert spot.message.startswith(message)
