@@ -145,6 +145,15 @@ def one_job(project, runner, script, job="test", file="ci.yml"):
         ("test", "ci.yml", "self-hosted", "pytest", None),
         ("lint", "gpu.yml", "self-hosted", "pytest", None),
         ("test-cpu", "gpu.yml", "self-hosted", "pytest", None),
+        ("test-nogpu", "gpu.yml", "self-hosted", "pytest", None),
+        ("test-tpu", "gpu.yml", "self-hosted", "pytest", None),
+        ("test-macos", "cuda.yml", "self-hosted", "pytest", None),
+        ("test", "no-gpu.yml", "self-hosted", "pytest", None),
+        ("test", "cpu-and-gpu.yml", "self-hosted", "pytest", None),
+        ("test-gpu", "cpu-and-gpu.yml", "self-hosted", "pytest", True),
+        ("test", "build-cuda.yml", "self-hosted", "pytest", True),
+        ("publish-test-results", "gpu.yml", "self-hosted", "junit2html all.xml", None),
+        ("trigger-gpu-tests", "ci.yml", "self-hosted", "node start.js", None),
         ("test-cuda-build", "ci.yml", "self-hosted", "pytest", None),
         ("gpu-test", "ci.yml", "self-hosted", "curl example.com/start", None),
         ("gpu-test", "ci.yml", "ubuntu-latest", "pytest", False),
@@ -160,6 +169,8 @@ def test_a_job_that_is_named_as_a_gpu_test(project, job, file, runner, script, g
     [
         ("h100", "nvidia-smi --query-gpu=memory.used", 1),
         ("[intel, gpu]", "nvidia-smi --query-gpu=memory.used", 1),
+        ("[h100, pvc]", "nvidia-smi --query-gpu=memory.used", 1),
+        ("[cuda, rocm]", "nvidia-smi --query-gpu=memory.used", 1),
         ("intel-b580", "nvidia-smi --query-gpu=memory.used", 0),
         ("mi300", "nvidia-smi --query-gpu=memory.used", 0),
         ("mi300", "rocm-smi --showuse", 1),
@@ -178,3 +189,15 @@ def test_a_launcher_that_an_undecided_branch_puts_behind_a_wrapper(project, patt
         '"${cmd[@]}"'
     )
     assert len(one_job(project, "linux-1gpu", script).findings()) == count
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "${TORCHRUN:-torchrun} --nproc_per_node=8 train.py",
+        "run=${TORCHRUN:-torchrun}; timeout 5m $run --nproc_per_node=8 train.py",
+        "v=; if p; then v=-v; fi; ${TORCHRUN:-torchrun} --nproc_per_node=8 train.py $v",
+    ],
+)
+def test_a_launcher_that_is_a_variables_default(project, script):
+    assert len(one_job(project, "linux-1gpu", script).findings()) == 1
