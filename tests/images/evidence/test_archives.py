@@ -15,6 +15,11 @@ COPY --from=build {folder} /app
     ("commands", "folder", "verdict"),
     [
         ("tar -cf /x.tar /a && tar -xf /x.tar -C /out", "/out/a/lib", "gpu"),
+        (
+            "cd /a && tar cf /x.tar lib && tar rf /x.tar docs && tar xf /x.tar -C /out",
+            "/out",
+            "gpu",
+        ),
         ("tar czf /x.tgz -C /a lib && tar xzf /x.tgz -C /out", "/out/lib", "gpu"),
         ("tar cfz /x.tgz -C /a . && cd /out && tar xf /x.tgz", "/out/lib", "gpu"),
         ("tar -cf /x.tar -C /a docs && tar -xf /x.tar -C /out", "/out", "cpu"),

@@ -7,6 +7,7 @@ WORKSPACE = '[workspace]\nchannels = ["conda-forge"]\nplatforms = ["linux-64"]\n
 PLAIN = WORKSPACE + '[dependencies]\nnumpy = "*"\n'
 CUPY = 'cupy-cuda12x = "*"\n'
 FEATURE = f"{PLAIN}[feature.fast.pypi-dependencies]\n{CUPY}[environments]\n"
+BARE = "[environments]\nbare = { features = [], no-default-feature = true }\n"
 LOCK = """\
 version: 6
 environments:
@@ -44,6 +45,11 @@ packages:
         ("pixi install", PLAIN + 'pytorch = "*"\n[system-requirements]\ncuda = "12"\n', "gpu"),
         ("pixi install", FEATURE + 'big = ["fast"]\n', "cpu"),
         ("pixi install", FEATURE + 'default = ["fast"]\n', "gpu"),
+        ("pixi install --all", FEATURE + 'big = ["fast"]\n', "gpu"),
+        ("pixi install -e big -e default", FEATURE + 'big = ["fast"]\n', "gpu"),
+        ("pixi run check -e big", FEATURE + 'big = ["fast"]\n', "cpu"),
+        ("pixi add --pypi cupy-cuda12x", PLAIN, "unknown"),
+        ("pixi install -e bare", f"{PLAIN}[pypi-dependencies]\n{CUPY}{BARE}", "cpu"),
         ("pixi install -e big", FEATURE + 'big = ["fast"]\n', "gpu"),
         ("pixi install --environment big", FEATURE + 'big = { features = ["fast"] }\n', "gpu"),
     ],

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.images.evidence.files import transfers
-from labelcheck.images.evidence.files.entries import HOLDS_DOWNLOAD, Archive, Folder, doubted
+from labelcheck.images.evidence.files.entries import (
+    HOLDS_DOWNLOAD,
+    Archive,
+    Folder,
+    as_folder,
+    doubted,
+    merge,
+)
 from labelcheck.images.evidence.files.filesystem import FileSystem, absolute
 from labelcheck.images.evidence.installers.invocation import Invocation
 
@@ -67,6 +74,9 @@ def tar(call: Invocation) -> None:
     elif options.has("-c", "--create", "-r", "--append"):
         members += [transfers.ANY_PATH] * options.has("-T", "--files-from")
         archive = pack(call.inside(folder), members, options.all("--exclude"))
+        old = call.files.get(call.path(name))
+        if options.has("-r", "--append") and isinstance(old, Archive):
+            archive = Archive(as_folder(merge(old.members, archive.members)))
         if name == "-":
             call.state.piped = archive
         else:

@@ -26,20 +26,35 @@ _LOCKED = re.compile(r" +- (conda|pypi): (\S+://\S+)")
 
 def pixi(call: Invocation) -> None:
     options = read_options(call.words, _VALUED)
-    if options.positional[:1] not in (["install"], ["run"], ["shell-hook"]):
+    verb = "".join(options.positional[:1])
+    if verb == "add" or options.positional[:2] == ["global", "install"]:
+        call.unread(f"`pixi {verb}` is not followed")
+    if verb not in ("install", "run", "shell-hook"):
         return
+    # What follows the task's name is the task's own.
+    options = read_options(call.words, _VALUED, options.operands[0] + 1, stop_at_operand=True)
     root = call.path(options.last("--manifest-path") or ".")
     root = root.rpartition("/")[0] if root.endswith(".toml") else root.rstrip("/")
-    name = options.last("-e", "--environment") or "default"
+    names = options.all("-e", "--environment") or ["default"]
+    if options.has("-a", "--all"):
+        names += call.read(_manifest_in(call, root), _environment_names, call.span) or ()
+    for name in names:
+        _install(call, root, name)
+
+
+def _manifest_in(call: Invocation, root: str) -> str:
+    path = f"{root}/pixi.toml"
+    return path if call.files.file(path) else f"{root}/pyproject.toml"
+
+
+def _install(call: Invocation, root: str, name: str) -> None:
     prefix, driver = f"{root}/.pixi/envs/{name}", call.env.get("CONDA_OVERRIDE_CUDA", "")
     if environments.exists(call.state, prefix):
         return
     if call.files.file(path := f"{root}/pixi.lock"):
         found = call.read(path, partial(_read_lock, name), call.span, limits.TABLE_BYTES)
     else:
-        path = f"{root}/pixi.toml"
-        path = path if call.files.file(path) else f"{root}/pyproject.toml"
-        read = call.read(path, partial(_read_manifest, name), call.span)
+        read = call.read(_manifest_in(call, root), partial(_read_manifest, name), call.span)
         found, driver = (read[0], read[1] or driver) if read else (None, driver)
     if found:
         environments.create_empty(call.state, prefix, CONDA)
@@ -72,13 +87,22 @@ def _read_lock(name: str, source: Source) -> Environment:
     return Environment(tuple(filter(None, packages)), pip=wheels, resolved=True)
 
 
+def _pixi_table(source: Source) -> dict[str, Any]:
+    document = parse_toml(source)
+    return table(document, "tool", "pixi") or document
+
+
+def _environment_names(source: Source) -> list[str]:
+    return list(table(_pixi_table(source), "environments"))
+
+
 def _read_manifest(name: str, source: Source) -> tuple[Environment, str]:
     """The environment, and the CUDA that its system requirements promise."""
-    document = parse_toml(source)
-    manifest = table(document, "tool", "pixi") or document
+    manifest = _pixi_table(source)
     chosen = table(manifest, "environments").get(name, [])
     features = strings(chosen.get("features") if isinstance(chosen, dict) else chosen)
-    parts = [manifest, *(table(manifest, "feature", feature) for feature in features)]
+    default = {} if isinstance(chosen, dict) and chosen.get("no-default-feature") else manifest
+    parts = [default, *(table(manifest, "feature", feature) for feature in features)]
     parts += [table(part, "target", "linux-64") for part in parts]
 
     def place(key: str) -> Span:
