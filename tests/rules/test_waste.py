@@ -16,7 +16,11 @@ JOB = "jobs:\n  t:\n    runs-on: gpu\n    steps: [run: pytest]\n"
         ("on: {pull_request: {types: [labeled]}}", False),
         ("on: {pull_request_target: {types: [opened, synchronize]}}", True),
         ("on: pull_request\nconcurrency: ci-${{ github.ref }}", True),
-        ("on: pull_request\nconcurrency: {group: a, cancel-in-progress: false}", True),
+        ("on: pull_request\nconcurrency: {group: a, cancel-in-progress: false}", False),
+        (
+            "on: pull_request\nconcurrency: {group: '${{github.ref}}', cancel-in-progress: false}",
+            True,
+        ),
         (
             "on: pull_request\nconcurrency: {group: '${{ github.sha }}', cancel-in-progress: true}",
             True,

@@ -8,17 +8,20 @@ from labelcheck.rules.jobs.subjects import JobRun, WorkflowRun, job_runs, workfl
 from labelcheck.rules.rule import rule
 from labelcheck.workflows.model import Leg, Workflow
 from labelcheck.workflows.rewriting.concurrency import add_concurrency, cancelling_group
-from labelcheck.workflows.triggers import RUN
+from labelcheck.workflows.triggers import BRANCH, RUN, Group
 
 
-def _is_cancelled(leg: Leg, workflow: Workflow, event: str) -> bool:
-    """Whether a newer push may cancel it."""
+def _may_pile_up(leg: Leg, workflow: Workflow, event: str) -> bool:
     settings = filter(None, (workflow.concurrency, *leg.outer_concurrency, leg.concurrency))
     groups = (setting.group(event, workflow.name) for setting in settings)
-    return leg.is_remote or any(
-        group.cancels is not False and (RUN not in group.name or not is_known(group.name))
-        for group in groups
-    )
+    return not (leg.is_remote or any(map(_bounds_backlog, groups)))
+
+
+def _bounds_backlog(group: Group) -> bool:
+    if not is_known(group.name):
+        return group.cancels is not False
+    is_lock = BRANCH not in group.name  # all runs share it, and only one of them may wait
+    return RUN not in group.name and (is_lock or group.cancels is not False)
 
 
 @rule("warning", over=workflow_runs)
@@ -26,7 +29,8 @@ def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
     """A pull request's GPU jobs go on after a newer push.
 
     Each push then adds a run to the GPU runners' backlog, and nobody reads the older results. A
-    group that names the run or the commit cancels nothing. `fix --workflows` adds a group.
+    group that names the run or the commit cancels nothing. One that all runs share is taken for a
+    lock on the GPU, and is not reported. `fix --workflows` adds a group.
 
     Bad:
 
@@ -60,7 +64,7 @@ def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
             for job in run.jobs
             if trigger.follows_pushes and trigger.event in job.events and job.runs_on_push
             for leg in job.readings
-            if leg.gpu and not _is_cancelled(leg, workflow, trigger.event)
+            if leg.gpu and _may_pile_up(leg, workflow, trigger.event)
         ]
         if legs:
             own = workflow.concurrency or (None if legs[0].callers else legs[0].concurrency)
