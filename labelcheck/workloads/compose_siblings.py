@@ -40,9 +40,10 @@ def with_excuses(services: Sequence[Declared], bases: Mapping[str, str]) -> Iter
         workload, folder = each.workload, folder_of(each.path)
         # Any file of a folder can be laid over another with `-f`, whatever its name.
         namesakes = served.get((folder, workload.name), ())
-        is_overlaid = any(not _is_faulty_copy(each, other, bases) for other in namesakes)
-        if is_overlaid and not _is_in_gpu_file(workload):
-            yield workload.excused("another file gives it one")
+        overlays = [other for other in namesakes if not _is_faulty_copy(each, other, bases)]
+        if overlays and not _is_in_gpu_file(workload):
+            keeps_image = any(o.workload.image_key in (None, workload.image_key) for o in overlays)
+            yield workload.excused("another file gives it one")._replace(is_overlaid=keeps_image)
         elif (folder, _plain_build(workload)) in gpu_variants:
             yield workload.excused("it is the CPU twin of a service that is named for GPUs")
         else:

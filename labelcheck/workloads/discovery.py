@@ -24,14 +24,14 @@ def find_workloads(
 
         found = [each._replace(software=software_of(each, index)) for each in found]
     built = {*workers, *(base for bases in index.bases_used.values() for base in bases)}
-    served = {(each.group, _image_of(each)) for each in found if each.request}
+    served = {(each.group, each.image_key) for each in found if each.request or each.is_overlaid}
 
     def settled(each: Workload) -> Workload:
         if each.signs.only_builds and each.build and each.build.dockerfile in built:
             return each.excused("it only builds a worker or a base")
         if each.image and hardware_in_image_name(each.image.text) == "cpu":
             return each.excused("its image is named for CPUs")
-        if (each.group, _image_of(each)) in served:
+        if (each.group, each.image_key) in served:
             return each.excused("its image has a GPU in another role")
         return each
 
@@ -52,10 +52,6 @@ def find_workloads(
         ignores=list(files.ignores(sorted(paths))),
         unread=frozenset(files.unread),
     )
-
-
-def _image_of(workload: Workload) -> object:
-    return workload.build.recipe if workload.build else workload.image and workload.image.text
 
 
 def _read(files: WorkloadFiles, index: ImageIndex) -> Iterator[Workload]:

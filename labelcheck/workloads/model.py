@@ -57,6 +57,7 @@ class Workload(NamedTuple):
     signs: Signs = Signs()
 
     request: Note | None = None  # where it asks for a GPU
+    is_overlaid: bool = False  # a sibling file asks for one for it, and keeps its image
     request_faults: tuple[Problem, ...] = ()
     gpus: int | None = None  # None: all of them, or not known
     accelerator: str | None = None  # a type of the catalogue
@@ -71,6 +72,11 @@ class Workload(NamedTuple):
     @property
     def title(self) -> str:
         return f"{_NOUNS[self.kind]} `{self.name}`" if self.kind in _NOUNS else "this row"
+
+    @property
+    def image_key(self) -> object:
+        """Equal for workloads that run the same image."""
+        return self.build.recipe if self.build else self.image and self.image.text
 
     @property
     def verdict(self) -> "Verdict":

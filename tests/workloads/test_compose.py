@@ -238,3 +238,18 @@ def test_a_dockerfile_that_is_named_for_gpus_has_no_cpu_twin(project):
     project.write({"cuda.Dockerfile": IMAGES["gpu/Dockerfile"]})
     service(project, f"{build}, gpus: all", "compose.gpu.yaml", name="fast")
     assert rules(service(project, build)) == ["gpu-not-requested"]
+
+
+ROLES = "services:\n  api: {build: gpu, restart: always}\n  worker: {build: gpu, restart: always}\n"
+
+
+@pytest.mark.parametrize(
+    ("overlay", "expected"),
+    [("gpus: all", []), ("gpus: all, image: vllm/vllm-openai:v0.8.5", ["gpu-not-requested"])],
+)
+def test_an_overlay_that_serves_one_role_of_an_image_excuses_the_others(project, overlay, expected):
+    files = {
+        "compose.prod.yaml": ROLES,
+        "compose.gpu.yaml": f"services:\n  worker: {{{overlay}}}\n",
+    }
+    assert rules(project.write({**IMAGES, **files})) == expected
