@@ -253,3 +253,17 @@ def test_an_overlay_that_serves_one_role_of_an_image_excuses_the_others(project,
         "compose.gpu.yaml": f"services:\n  worker: {{{overlay}}}\n",
     }
     assert rules(project.write({**IMAGES, **files})) == expected
+
+
+def test_the_roles_of_one_image_share_a_finding(project):
+    others = "  gpu-jobs: {build: gpu, restart: always}\n  llm: {image: vllm/vllm-openai:v0.8.5}\n"
+    project.write({**IMAGES, "compose.yaml": ROLES + others})
+    shared, alone = project.json("check")["findings"]
+    assert (shared["line"], alone["line"]) == (4, 5)
+    assert "`api` runs it too" in str(shared) and "`worker` runs it too" in str(shared)
+
+
+def test_a_role_that_demands_a_gpu_keeps_its_own_finding(project):
+    demanding = "  embed: {build: gpu, environment: {DEVICE: cuda}}\n"
+    project.write({**IMAGES, "compose.yaml": ROLES + demanding})
+    assert rules(project) == ["gpu-not-requested"] * 2

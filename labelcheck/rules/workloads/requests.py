@@ -29,13 +29,27 @@ def _need(workload: Workload) -> tuple[str, tuple[Note, ...]] | None:
     return None
 
 
-@rule("warning", over=_workloads)
-def gpu_not_requested(workload: Workload) -> Iterator[Problem]:
+def _without_requests(project: "Project") -> Iterator[list[Workload]]:
+    """Services of one Compose file go together where only their shared image speaks of a GPU."""
+    groups: dict[object, list[Workload]] = {}
+    for at, each in enumerate(_workloads(project)):
+        if not (each.request or each.request_faults or each.signs.excuse):
+            is_role = each.kind == "compose" and not each.signs.demand
+            key = (each.group, each.span.path, each.image_key) if is_role else at
+            groups.setdefault(key, []).append(each)
+    for group in groups.values():
+        if needy := list(filter(_need, group)):
+            yield sorted(needy, key=lambda each: not each.signs.expectation)
+
+
+@rule("warning", over=_without_requests)
+def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
     """A workload's image is built for a GPU, and nothing in the project gives it one.
 
     Docker and Kubernetes show a container no GPU unless it asks. An image that serves CPUs too is
     reported only where its file, name, node or command is for GPUs. An overlay, a patch, another
     container of the same resource, or a request in a comment is enough to keep this rule silent.
+    Services of one Compose file that run the same image share one finding.
 
     Bad:
 
@@ -54,8 +68,7 @@ def gpu_not_requested(workload: Workload) -> Iterator[Problem]:
         gpus: all
     ```
     """
-    if workload.request or workload.request_faults or workload.signs.excuse:
-        return
+    workload, *others = roles
     if need := _need(workload):
         from labelcheck.workloads.signs import request_to_paste
 
@@ -64,10 +77,14 @@ def gpu_not_requested(workload: Workload) -> Iterator[Problem]:
         yield Problem(
             workload.span,
             f"{workload.title} {need[0]}, but asks for none",
-            need[1],
+            (
+                *need[1],
+                *(Note(e.span, f"{e.title} runs it too, and asks for none") for e in others),
+            ),
             "it will compute on the CPU, or fail to start",
             "unless nvidia is the host's default runtime, " * has_default
-            + f"add:{request_to_paste(workload.kind, platform)}",
+            + ("add to each service that computes:" if others else "add:")
+            + request_to_paste(workload.kind, platform),
         )
 
 
