@@ -307,3 +307,41 @@ def test_a_cpu_build_names_the_extra_that_is_gone(assess):
     installs = "RUN pip install 'numpyro[cuda]'\nRUN pip install -U 'jax[cuda12_pip]'\n"
     [jax] = assess(base + installs).cpu_builds
     assert jax.meaning.endswith("has no extra `cuda12-pip`")
+
+
+CHOICES = f"""
+[project]
+name = "app"
+dependencies = ["torch"]
+optional-dependencies.cpu = ["torch"]
+[tool.uv]
+sources.torch = [{{ index = "cpu", extra = "cpu" }}]
+index = [{{ name = "cpu", url = "{CPU}", explicit = true }}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "is_reported"),
+    [
+        ("uv sync", True),
+        ("uv run python $(pick)", True),
+        ("pip install torch tool==$(pick)", True),
+        ("uv sync --extra cpu", False),
+        ("uv sync $(pick)", False),
+        ('uv sync --extra "$(pick)"', False),
+        ("uv export $(pick) -o r.txt && pip install -r r.txt", False),
+        ('poetry install -E "$(pick)"', False),
+        ("pdm install $(pick)", False),
+        ("pip install torch $(pick)", False),
+        ("uv pip install --system $(pick) torch", False),
+    ],
+)
+def test_unknown_words_may_pick_another_build(project, command, is_reported):
+    dockerfile = f"{SLIM}COPY pyproject.toml .\nRUN {command}\n"
+    project.write({"Dockerfile.cpu": dockerfile, "pyproject.toml": CHOICES})
+    assert len(project.findings()) == is_reported
+
+
+def test_an_unknown_extra_may_bring_a_gpu_build(judge):
+    files = {"pyproject.toml": '[project]\nname = "a"\noptional-dependencies.x = ["cupy-cuda12x"]'}
+    assert judge(f"{SLIM}COPY . .\nRUN uv sync --extra $(pick)", files) == "unknown"

@@ -50,7 +50,8 @@ class Gathering:
                 self.constraints[each.name] = each
             else:
                 self.built_here += [(each.url or each.name, each.span)] * is_built_from_source(each)
-                self.requirements.append(each._replace(certain=certain and holds is True))
+                is_certain = certain and each.certain and holds is True
+                self.requirements.append(each._replace(certain=is_certain))
         for include in listing.includes:
             if self._applies(include.marker) is not False:
                 self._include(include, folder, role, certain)

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 
 from labelcheck.analysis.shell.options import Options, read_options
-from labelcheck.analysis.unknowns import is_known
+from labelcheck.analysis.unknowns import as_pattern, is_known
 from labelcheck.images.evidence import environments
 from labelcheck.images.evidence.environments import Site, site_packages
 from labelcheck.images.evidence.files.entries import MADE_HERE, Folder, ProjectWheel, as_folder
+from labelcheck.images.evidence.files.transfers import ANY_PATH
 from labelcheck.images.evidence.formats.listing import (
     Include,
     Listing,
@@ -265,11 +266,19 @@ def finish(
     note_extensions(call, gathering.built_here, site)
 
 
+def unknown_words(options: Options) -> list[str]:
+    """The operands of which nothing is known, so that they may be options as well."""
+    unknown = (word for word in options.positional if not is_known(word) and ANY_PATH not in word)
+    return [word for word in unknown if not as_pattern(word).strip("*")]
+
+
 def _sources(call: Invocation, options: Options, gathering: Gathering) -> Sources:
     manager = gathering.manager
     # To pip, `--index` is short for `--index-url`. To uv, it adds an index.
     spellings = INDEX_OPTIONS | ({"--index": "--index-url"} if manager == "pip" else {})
     given = [(spellings[name], url) for name, url in options.flags if name in spellings]
+    if "run" not in call.words:  # whose operands are another program's
+        given += [("--extra-index-url", word) for word in unknown_words(options)]
     configured = list(_configured(call, manager))
     settings: dict[str, str] = {}
     if manager == "uv":

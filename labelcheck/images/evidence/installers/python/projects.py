@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from labelcheck import limits
 from labelcheck.analysis.shell.options import Options, read_options
+from labelcheck.analysis.unknowns import is_known, show
 from labelcheck.images.evidence import environments
 from labelcheck.images.evidence.environments import Site
 from labelcheck.images.evidence.files.filesystem import absolute
@@ -34,6 +35,11 @@ _UV_VALUED = pip.VALUED | {
 _POETRY_VALUED = frozenset(
     {"-E", "--extras", "--with", "--without", "--only", "-C", "--directory", "-P", "--project"}
     | {"-o", "--output", "-f", "--format", "--source", "-G", "--group", "--priority"}
+)
+# The flags whose values pick the parts of a project to install.
+_SELECTING = (
+    *("--extra", "--extras", "-E", "--no-extra", "--group", "-G", "--only-group", "--no-group"),
+    *("--with", "--without", "--only", "--package", "--categories"),
 )
 
 
@@ -102,6 +108,9 @@ def _uv_project(call: Invocation, options: Options, verb: str) -> None:
             gathering.add_project(project, root, wanted)
         elif lock := call.read(path, read_lock, call.span, limits.TABLE_BYTES):
             gathering.add(_from_uv_lock(call, options, project, lock, wanted), root)
+        # The operands of `run` are the program's.
+        own = options._replace(operands=[]) if verb == "run" else options
+        _heed_unknown_words(gathering, own, project)
     if verb == "add":
         gathering.add(_named(call, options), call.command.cwd)
     left_out = set(map(normalise, options.all("--no-install-package", "--no-emit-package")))
@@ -116,6 +125,20 @@ def _uv_project(call: Invocation, options: Options, verb: str) -> None:
     site = _own_site(call, prefix)
     is_exact = verb == "sync" and project is not None and not options.has("--inexact")
     pip.finish(call, options, gathering, site, exact=is_exact, forces=True)
+
+
+def _heed_unknown_words(gathering: Gathering, options: Options, project: Project) -> None:
+    """They may name extras, groups or indexes, and so pick any build of what was gathered."""
+    optional = [each for key, items in project.sections.items() if key != MAIN for each in items]
+    words = pip.unknown_words(options)
+    words += [name for name in options.all(*_SELECTING) if optional and not is_known(name)]
+    if words:
+        call = gathering.call
+        gathering.requirements = [each._replace(certain=False) for each in gathering.requirements]
+        what = f"`{show(words[0])}` may choose extras, groups or indexes"
+        call.state.unread(call.span, what, False)
+        if listing_of(optional).requirements:
+            call.state.doubt(call.span, what)
 
 
 def _own_site(call: Invocation, prefix: str) -> Site:
@@ -200,6 +223,7 @@ def poetry(call: Invocation) -> None:
     if project := gathering.open_project(root, call.span, mentions_gpus(" ".join(call.words))):
         wanted = list(_poetry_sections(options, project, verb))
         _add_locked(gathering, project, absolute(root, "poetry.lock"), wanted)
+        _heed_unknown_words(gathering, options, project)
     if verb == "add":
         gathering.add(_named(call, options), root)
     if verb == "export":
@@ -275,6 +299,7 @@ def pdm(call: Invocation) -> None:
         names = _listed(options, "-G", "--group", "--with")
         wanted = [s for s in project.sections if s == MAIN or s[1] in names or ":all" in names]
         _add_locked(gathering, project, absolute(root, "pdm.lock"), wanted)
+        _heed_unknown_words(gathering, options, project)
     if verb == "export":
         pip.export(call, options, gathering.listing())
     else:
@@ -293,6 +318,7 @@ def pipenv(call: Invocation) -> None:
     if not is_new and (project := call.read(path, read_pipfile, call.span)):
         groups = [("group", "dev")] * options.has("-d", "--dev")
         gathering.add_project(project, root, [MAIN, *groups])
+        _heed_unknown_words(gathering, options, project)
     if verb == "requirements":
         pip.export(call, options, gathering.listing())
     else:
