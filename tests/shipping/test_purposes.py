@@ -147,3 +147,14 @@ def test_a_digest_says_nothing_of_the_tag(project, base, expected):
     dockerfile = f"FROM {base}@sha256:{'0' * 64}\nRUN pip install onnxruntime-gpu\n"
     assert listed(project.write({"Dockerfile": dockerfile})) == [f"Dockerfile {expected}"]
     assert project.findings() == []
+
+
+def test_a_script_that_computes_its_dockerfiles_path_replaces_the_default_build(project):
+    script = """
+        HERE=$(dirname "$(readlink -f "$0")")
+        HERE=$(echo "$HERE" | sed "s|$(realpath "$HERE/..")|.|")
+        docker build --file "$HERE/Dockerfile" --build-arg BASE=python:3.12 -t chat .
+    """
+    dockerfile = "ARG BASE=nvidia/cuda:12.4.1-devel-ubuntu22.04\nFROM $BASE\nRUN pip install jax\n"
+    assert project.write({"chat/Dockerfile": dockerfile}).findings()
+    assert project.write({"chat/build.sh": script}).findings() == []

@@ -10,6 +10,7 @@ from labelcheck import limits
 from labelcheck.analysis.facts import presence
 from labelcheck.analysis.shell.commands import Command, Outcome, Script, Status
 from labelcheck.analysis.shell.conditions import decide, tests_of
+from labelcheck.analysis.shell.filters import FILTERS, filtered
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import JUMPS, Shell
 from labelcheck.analysis.shell.state import ARGUMENTS, CWD, NOCLOBBER, either
@@ -256,6 +257,7 @@ _BUILTINS: dict[str, Callable[[Command, Shell], Outcome]] = {
     **dict.fromkeys(("cd", "pushd", "popd"), _cd),
     **dict.fromkeys(("dirname", "basename", "realpath", "readlink", "pwd"), _path_tool),
     **dict.fromkeys(("cat", "tee"), _cat),
+    **dict.fromkeys(FILTERS, lambda command, shell: Outcome(output=filtered(command))),
     **dict.fromkeys(("read", "mapfile", "readarray", "getopts"), _read),
     **dict.fromkeys(JUMPS, _jump),
     **dict.fromkeys(("test", "["), _test),

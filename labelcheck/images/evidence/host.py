@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from labelcheck.analysis.make import running as make
 from labelcheck.analysis.shell.commands import Command, Outcome, Status
+from labelcheck.analysis.shell.filters import FILTERS, filtered
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Host, Shell
 from labelcheck.analysis.unknowns import is_known
@@ -67,6 +68,8 @@ class BuildHost(Host):
             return Outcome(Status.TRUE, "")
         if program in make.PROGRAMS:
             self._make(command, shell)
+        if program in FILTERS and (output := filtered(command)) is not None:
+            return Outcome(output=output)
         if program in TOOLS and not _is_own_script(command):
             self._apply(TOOLS[program], command, shell)
             is_runner = program in (*CONDAS, "uv", "poetry", "pdm", "pipenv", "pipx", "pixi")

@@ -47,6 +47,10 @@ def seen(text, files=None):
 
 
 DECIDED = [
+    "see $(echo a,b | tr , ' ') $(echo 12.4 | tr -d .) $(echo Ab | tr '[:upper:]' '[:lower:]')",
+    "see $(echo a/b_c | tr /_ -) $(echo ab | tr a-z A-Z) $(echo a-b | tr - _)",
+    r"see $(echo /w/a/w | sed 's|/w|.|') $(echo 1.2.3 | sed -e 's/\.//g') $(echo vv | sed s/^v//g)",
+    "see $(echo 12.4.1 | cut -d. -f1-2) $(echo 1.2.3 | cut -d . -f 3,1) $(echo 12 | cut -d. -f2)",
     'a=; b=1; : "${a:=x y}" ${b:=2}; see "$a" $b',
     """a="x  y"; see $a "$a" '$a' \\$a "" p${a}q""",
     """a=1; b=2; see "$a $b" "${a} ${b}" "$(echo 3) $(echo 4)" "\\"$a\\" \\x" """,
@@ -248,3 +252,16 @@ def test_shell_that_does_more_than_print_is_followed(text):
 
 def test_a_function_that_prints_to_a_file_is_followed():
     assert follow('f() { echo "$1" >> out; }; f x').written == [("/w/out", "x\n", True)]
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        *("tr -s a", "tr a-c x", "tr -cd a", "tr '[:digit:]' x", "tr a ''", "tr"),
+        *("sed 's/a*/b/'", "sed 's/a/&&/'", "sed s/a/b/ file", "sed -n s/a/b/p", "sed s", "sed 1d"),
+        *("cut -c1", "cut -d. -f2-", "cut -s -d. -f1", "cut -d. -f1 file", 'tr a "$OTHER"'),
+    ],
+)
+def test_other_forms_of_a_filter_give_unknown_text(stage):
+    [[word]] = seen(f'see "$(echo a.b | {stage})"')
+    assert word.startswith("${")
