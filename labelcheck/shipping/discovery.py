@@ -43,7 +43,20 @@ def find_shipment(index: ImageIndex, fleet: Fleet, requests: Mapping[Build, Note
         )
         for image in others
     )
-    images = with_counterparts(images)
+    images = [
+        each._replace(is_for_other_machine=_is_for_other_machine(each.image.build, index))
+        for each in with_counterparts(images)
+    ]
     reported = {fault.span for fault in fleet.faults}
     spots = [BlindSpot(f.span, f"not checked: {f.cause}") for f in faults if f.span not in reported]
     return Shipment(sorted(images, key=lambda image: image.path), spots)
+
+
+def _is_for_other_machine(build: Build, index: ImageIndex) -> bool:
+    """With no platform, a build is for its host. What is pushed under its name shows which."""
+    pushed = [
+        other
+        for other in index.declared.of(build.dockerfile)
+        if other.is_pushed and not set(other.images).isdisjoint(build.images)
+    ]
+    return bool(build.platform) or (bool(pushed) and all(other.platform for other in pushed))

@@ -28,6 +28,7 @@ class ShippedImage(NamedTuple):
     purpose: Purpose
     worker: WorkerImage | None = None
     is_base: bool = False  # of another of the project's images, and no worker itself
+    is_for_other_machine: bool = False  # it is built, or published, only for another than amd64
 
     @property
     def path(self) -> str:

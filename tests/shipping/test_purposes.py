@@ -158,3 +158,21 @@ def test_a_script_that_computes_its_dockerfiles_path_replaces_the_default_build(
     dockerfile = "ARG BASE=nvidia/cuda:12.4.1-devel-ubuntu22.04\nFROM $BASE\nRUN pip install jax\n"
     assert project.write({"chat/Dockerfile": dockerfile}).findings()
     assert project.write({"chat/build.sh": script}).findings() == []
+
+
+@pytest.mark.parametrize(
+    ("options", "is_reported"),
+    [
+        ("--platform linux/arm64 -t acme/app:spark --push", False),
+        ("--platform linux/arm64 -t acme/app:spark", True),
+        ("--platform linux/arm64 -t acme/app:other --push", True),
+        ("--platform linux/arm64,linux/amd64 -t acme/app:spark --push", True),
+    ],
+)
+def test_an_image_that_is_pushed_only_for_arm_is_not_read_as_amd64(project, options, is_reported):
+    files = {
+        "Dockerfile": "FROM nvidia/cuda:12.8.1-devel-ubuntu24.04\nRUN pip install onnxruntime\n",
+        "compose.yaml": "services:\n  app: {build: ., image: 'acme/app:spark', gpus: all}\n",
+        "push.sh": f"docker buildx build {options} .\n",
+    }
+    assert len(project.write(files).findings()) == is_reported

@@ -66,6 +66,8 @@ def cpu_framework_in_gpu_image(image: ShippedImage) -> Iterator[Problem]:
     LABEL isGPUWorker="true"
     ```
     """
+    if image.is_for_other_machine:  # markers and `uname` are read as on amd64, and so is the cure
+        return
     # Where the whole image is for CPUs, the rule about its label, tag or workload says so.
     is_tagged = any(hardware_in_image_name(name) == "gpu" for name in image.image.build.images)
     if image.verdict == "cpu" and (

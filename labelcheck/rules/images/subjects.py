@@ -23,8 +23,8 @@ def cpu_images(project: "Project") -> Iterator[ShippedImage]:
 
 def is_amd64(image: ShippedImage) -> bool:
     """The tables of releases describe no other machine."""
-    build = image.image.build
-    return not (build.platform or is_for_arm(f"{image.path} {image.image.base} {build.target}"))
+    names = f"{image.path} {image.image.base} {image.image.build.target}"
+    return not (image.is_for_other_machine or is_for_arm(names))
 
 
 def describe(package: "InstalledPackage") -> str:
