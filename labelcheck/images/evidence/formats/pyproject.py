@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
+from labelcheck.files.jsonfile import parse_json
 from labelcheck.files.tomlfile import parse_toml
 from labelcheck.images.evidence.formats.listing import Include, Requirement, parse_requirement
 from labelcheck.images.evidence.formats.tables import Finder, string, strings, table, tables
@@ -145,6 +146,28 @@ def read_pipfile(source: Source) -> Project:
         for section, key in ((MAIN, "packages"), (("group", "dev"), "dev-packages"))
     }
     return Project("", sections, {}, {})
+
+
+def read_pipfile_lock(source: Source) -> Project:
+    """Each category lists all that it needs. Pipenv names an index for what the Pipfile names."""
+    document, finder = table(parse_json(source)), Finder(source)
+    urls = _urls(table(document, "_meta").get("sources"))
+    sections: dict[Section, list[Item]] = {}
+    for category in document:
+        items = sections.setdefault(pipenv_section(category), [])
+        for name, entry in table(document, category).items() if category != "_meta" else ():
+            for item, _ in _declarations(name, entry, urls, finder.span(category, name)):
+                if isinstance(item, Requirement) and not (item.url or item.registry):
+                    item = item._replace(registry=next(iter(urls.values()), ""), indirect=True)
+                items.append(item)
+    return Project("", sections, {}, {})
+
+
+def pipenv_section(category: str) -> Section:
+    """A category, as the Pipfile or its lock names it."""
+    if category in ("packages", "default"):
+        return MAIN
+    return "group", "dev" if category in ("dev-packages", "develop") else normalise(category)
 
 
 def uv_sources(project: Project, wanted: Collection[Section]) -> dict[str, list[dict[str, Any]]]:

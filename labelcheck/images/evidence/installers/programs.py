@@ -33,7 +33,7 @@ TOOLS: dict[str, Tool] = {
     "pipx": pip.pipx,
     "build": pip.build,
     **dict.fromkeys(("venv", "virtualenv"), pip.virtualenv),
-    **dict.fromkeys(("uv", "poetry", "pdm", "pipenv"), _project_tool),
+    **dict.fromkeys(("uv", "poetry", "pdm", "pipenv", "micropipenv"), _project_tool),
     **dict.fromkeys((*CONDAS, "conda-lock"), conda.conda),
     **dict.fromkeys(system.MANAGERS, system.packages),
     **dict.fromkeys(compilers.PROGRAMS, compilers.compiler),

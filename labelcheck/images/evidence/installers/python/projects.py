@@ -1,8 +1,9 @@
-"""The tools that install a project from its own files: uv, Poetry, PDM and Pipenv."""
+"""The tools that install a project from its own files: uv, Poetry, PDM and (micro)pipenv."""
 
 import posixpath
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from labelcheck import limits
 from labelcheck.analysis.shell.options import Options, read_options
@@ -18,10 +19,17 @@ from labelcheck.images.evidence.formats.listing import (
     parse_requirement,
 )
 from labelcheck.images.evidence.formats.locks import Edge, Lock, read_lock
-from labelcheck.images.evidence.formats.pyproject import MAIN, Project, Section, read_pipfile
+from labelcheck.images.evidence.formats.pyproject import (
+    MAIN,
+    Project,
+    Section,
+    pipenv_section,
+    read_pipfile,
+    read_pipfile_lock,
+)
 from labelcheck.images.evidence.formats.requirements import INDEX_OPTIONS
 from labelcheck.images.evidence.formats.tables import strings, table
-from labelcheck.images.evidence.formats.versions import pinned
+from labelcheck.images.evidence.formats.versions import allows, pinned
 from labelcheck.images.evidence.gpu_hints import mentions_gpus
 from labelcheck.images.evidence.installers.invocation import Invocation
 from labelcheck.images.evidence.installers.python import pip
@@ -41,6 +49,8 @@ _SELECTING = (
     *("--extra", "--extras", "-E", "--no-extra", "--group", "-G", "--only-group", "--no-group"),
     *("--with", "--without", "--only", "--package", "--categories"),
 )
+# What each of micropipenv's methods reads, in the order in which it tries them.
+_METHODS = {"pipenv": "Pipfile.lock", "poetry": "poetry.lock", "requirements": "requirements.txt"}
 
 
 def uv(call: Invocation) -> None:
@@ -313,11 +323,15 @@ def pipenv(call: Invocation) -> None:
         return
     gathering = Gathering(call, "pipenv")
     gathering.add(_named(call, options), root)
-    path = absolute(root, "Pipfile")
-    is_new = (options.positional[1:] or options.has("-r")) and not call.files.file(path)
-    if not is_new and (project := call.read(path, read_pipfile, call.span)):
-        groups = [("group", "dev")] * options.has("-d", "--dev")
-        gathering.add_project(project, root, [MAIN, *groups])
+    wanted, path = _pipenv_sections(options), absolute(root, "Pipfile")
+    adds = len(options.positional) > 1 or options.has("-r", "--requirements")
+    has_lock = call.files.file(f"{path}.lock") and not (adds or options.has("--skip-lock"))
+    if has_lock and (verb != "install" or _keeps_lock(call, options, path, wanted)):
+        _add_pipfile_lock(gathering, options, root)
+    elif (call.files.file(path) or not adds) and (
+        project := call.read(path, read_pipfile, call.span)
+    ):
+        gathering.add_project(project, root, wanted)
         _heed_unknown_words(gathering, options, project)
     if verb == "requirements":
         pip.export(call, options, gathering.listing())
@@ -329,3 +343,63 @@ def pipenv(call: Invocation) -> None:
             else _project_site(call, root, call.is_on("PIPENV_VENV_IN_PROJECT"), elsewhere)
         )
         pip.finish(call, options._replace(flags=[]), gathering, site)
+
+
+def _pipenv_sections(options: Options) -> list[Section]:
+    named = [pipenv_section(name) for name in _listed(options, "--categories")]
+    return named or [MAIN, *[("group", "dev")] * options.has("-d", "--dev")]
+
+
+def _keeps_lock(call: Invocation, options: Options, pipfile: str, wanted: list[Section]) -> bool:
+    """`pipenv install` locks afresh where the Pipfile has changed."""
+    if options.has("--deploy", "--ignore-pipfile") or not call.files.file(pipfile):
+        return True
+    project = call.read(pipfile, read_pipfile, call.span)
+    lock = call.read(f"{pipfile}.lock", read_pipfile_lock, call.span, limits.LOCK_CHARS)
+    if not (project and lock):
+        return False
+    declared, locked = (
+        listing_of([item for items in each.select(wanted).values() for item in items]).requirements
+        for each in (project, lock)
+    )
+    by_name = {each.name: each for each in locked}
+    return all(
+        (found := by_name.get(each.name))
+        and each.registry in ("", found.registry)
+        and (not each.specifier or allows(each.specifier, pinned(found.specifier)))
+        for each in declared
+    )
+
+
+def _add_pipfile_lock(gathering: Gathering, options: Options, root: str) -> None:
+    call, path = gathering.call, absolute(root, "Pipfile.lock")
+    if lock := call.read(path, read_pipfile_lock, call.span, limits.LOCK_CHARS):
+        items = gathering.declared(lock, root, _pipenv_sections(options))
+        gathering.add(listing_of(items)._replace(resolved=True), root)
+        _heed_unknown_words(gathering, options, lock)
+
+
+def micropipenv(call: Invocation) -> None:
+    """It hands the nearest lock or list to pip, with the words after `--`."""
+    options = read_options(call.words, ("--method",))
+    verb = "".join(options.positional[:1])
+    if verb not in ("install", "requirements", "req"):
+        return
+    method = options.last("--method") or call.env.get("MICROPIPENV_METHOD", "")
+    names = [_METHODS[method]] if method in _METHODS else list(_METHODS.values())
+    start = PurePosixPath(call.command.cwd)
+    paths = [str(folder / name) for folder in (start, *start.parents) for name in names]
+    path = next(filter(call.files.file, paths), paths[0])
+    gathering, (root, name) = Gathering(call, "pipenv"), posixpath.split(path)
+    if name == "Pipfile.lock":
+        _add_pipfile_lock(gathering, options, root)
+    elif name == "requirements.txt":
+        gathering = Gathering(call, "pip")
+        gathering.add(listing_of([Include("requirements", path, call.span)]), root)
+    elif project := (gathering := Gathering(call, "poetry")).open_project(root, call.span):
+        _add_locked(gathering, project, path, _pipenv_sections(options))
+    for_pip = read_options(options.positional, pip.VALUED)
+    if verb == "install":
+        pip.finish(call, for_pip, gathering, call.site(call.prefix()))
+    else:
+        pip.export(call, for_pip, gathering.listing())
