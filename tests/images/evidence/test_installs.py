@@ -345,3 +345,18 @@ def test_unknown_words_may_pick_another_build(project, command, is_reported):
 def test_an_unknown_extra_may_bring_a_gpu_build(judge):
     files = {"pyproject.toml": '[project]\nname = "a"\noptional-dependencies.x = ["cupy-cuda12x"]'}
     assert judge(f"{SLIM}COPY . .\nRUN uv sync --extra $(pick)", files) == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("requirement", "cuda"),
+    [
+        ("wyoming-faster-whisper @ https://example.com/a/b/archive/refs/tags/v2.4.0.tar.gz", (12,)),
+        ("wyoming-faster-whisper @ https://example.com/a/b/archive/refs/tags/v1.0.0.tar.gz", None),
+        ("git+https://example.com/acme/faster-whisper.git@v0.9.0", (11,)),
+        ("git+https://example.com/acme/faster-whisper.git@v9.0.0", None),
+    ],
+)
+def test_a_releases_tag_brings_what_that_release_does(assess, requirement, cuda):
+    frameworks = assess(f"{CUDA}RUN pip install '{requirement}'\n").frameworks
+    [package] = [each for each in frameworks if each.name == "ctranslate2"]
+    assert (package.release and package.release.cuda.version) == cuda

@@ -15,6 +15,9 @@ _NAMED = re.compile(
 )
 _ARCHIVES = (".whl", ".tar.gz", ".zip", ".tgz", ".tar.bz2")
 _SNAPSHOT = re.compile(r"/[^/]+/[^/@]+@(?!(?:main|master)\b)|/archive/(?!.*\b(?:main|master)\.)")
+_RELEASE_TAG = re.compile(
+    r"(?:@|/archive/(?:refs/tags/)?)v?(\d+\.\d+\.\d+)(?:\.tar\.gz|\.zip)?(?:#|$)"
+)
 
 
 class Requirement(NamedTuple):
@@ -34,7 +37,14 @@ class Requirement(NamedTuple):
     @property
     def is_snapshot(self) -> bool:
         """A repository's commit, tag or archive, and not a release that the table knows."""
-        return not self.specifier and bool(_SNAPSHOT.search(self.url))
+        return not (self.specifier or self.tagged_release) and bool(_SNAPSHOT.search(self.url))
+
+    @property
+    def tagged_release(self) -> str:
+        """`==1.2.3`, if its URL names the tag of a release that the table covers."""
+        tag = _RELEASE_TAG.search(self.url)
+        release = tag and releases.resolve(self.name, f"=={tag[1]}")
+        return f"=={release.version}" if release and not release.is_assumed else ""
 
 
 class Include(NamedTuple):

@@ -80,7 +80,7 @@ class Resolver(NamedTuple):
         package = catalogue.find("pip", parent.name) or Package()
         if parent.is_checkout and package.build == "gpu":
             return  # its build takes the framework that it finds, and not its wheel's pins
-        specifier = self._narrowed(parent, bounds)
+        specifier = parent.tagged_release or self._narrowed(parent, bounds)
         if release := releases.resolve(parent.name, specifier, self.python, self.index_name):
             for each in release.dependencies(parent.extras):
                 yield brought._replace(
