@@ -38,7 +38,8 @@ class Release:
     find_links: str
     on_pypi: bool
     compiles: bool
-    cuda_flags: tuple[str, ...]
+    ignored_flags: tuple[str, ...]
+    refused_flags: tuple[str, ...]
     requires: tuple[Requirement, ...]
     extras: Mapping[str, tuple[Requirement, ...]]
 
@@ -198,7 +199,8 @@ def _release(
         find_links=entry.get("find_links", ""),
         on_pypi=entry.get("on_pypi", True),
         compiles=entry.get("compiles", False),
-        cuda_flags=words("cuda_flags"),
+        ignored_flags=words("ignored_flags"),
+        refused_flags=words("refused_flags"),
         requires=_requirements(entry.get("requires", ()), version, python),
         extras={
             extra: _requirements(texts, version, python)

@@ -360,3 +360,23 @@ def test_a_releases_tag_brings_what_that_release_does(assess, requirement, cuda)
     frameworks = assess(f"{CUDA}RUN pip install '{requirement}'\n").frameworks
     [package] = [each for each in frameworks if each.name == "ctranslate2"]
     assert (package.release and package.release.cuda.version) == cuda
+
+
+@pytest.mark.parametrize(
+    ("flags", "pin", "kind", "words"),
+    [
+        ("-DLLAMA_CUBLAS=on", "==0.2.57", "gpu", "compiled with"),
+        ("-DLLAMA_CUDA=on", "==0.2.57", "cpu", "ignores -DLLAMA_CUDA=on"),
+        ("-DLLAMA_CUDA=on", "==0.2.58", "gpu", "compiled with"),
+        ("-DGGML_CUDA=on", "==0.2.79", "cpu", "ignores -DGGML_CUDA=on"),
+        ("-DGGML_CUDA=on -DLLAMA_CUBLAS=on", "==0.2.79", "gpu", "compiled with -DLLAMA_CUBLAS"),
+        ("-DGGML_CUDA=on", "==0.2.80", "gpu", "compiled with"),
+        ("-DLLAMA_CUDA=on", "", "gpu", "compiled with"),
+        ("-DLLAMA_CUBLAS=on", "", "either", "refuses to compile with -DLLAMA_CUBLAS=on"),
+        ("-DLLAMA_CUBLAS=off -DGGML_CUDA=on", "", "gpu", "compiled with"),
+    ],
+)
+def test_a_flag_counts_only_in_the_releases_that_heed_it(assess, flags, pin, kind, words):
+    install = f"RUN CMAKE_ARGS='{flags}' pip install llama-cpp-python{pin}\n"
+    [package] = assess(CUDA + install).frameworks
+    assert package.kind == kind and words in package.meaning

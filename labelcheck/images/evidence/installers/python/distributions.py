@@ -39,7 +39,13 @@ class Install(NamedTuple):
 
 def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
     requirement, package, name = wanted.requirement, wanted.package, wanted.requirement.name
-    choice = run.sources.choose(requirement, package, run.site.python)
+    is_compiled = package.compiled and not (requirement.url or requirement.is_checkout)
+    source = release_of(wanted, run.site.python) if is_compiled else None
+    ignored = source and run.sources.switch_among(source.ignored_flags)
+    sources = run.sources.without(source.ignored_flags) if source else run.sources
+    choice = sources.choose(requirement, package, run.site.python)
+    if source and (refused := sources.switch_among(source.refused_flags)).startswith("-D"):
+        choice = Choice(None, f"its release {source.version} refuses to compile with {refused}")
     if choice and choice.outrun:  # another package may hold it to a release that both indexes have
         narrowed = requirement._replace(specifier=wanted.narrowed)
         held = run.sources.choose(narrowed, package, run.site.python)
@@ -77,6 +83,9 @@ def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
         if release and build.kind == "cpu" and mentions_gpus(" ".join(lacked)):
             why = f"its release {release.version} has no extra `{lacked[0]}`"
             build = build._replace(meaning=f"{build.meaning}: {why}")
+        if source and ignored and choice is None:
+            why = f"its release {source.version} ignores {ignored}"
+            build = build._replace(meaning=f"{name} is a CPU build: {why}")
         yield build
     elif releases.is_listed(name) or package.brings:
         # It is no sign in itself. A later install finds it there, and code may import it.

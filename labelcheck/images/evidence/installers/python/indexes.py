@@ -65,6 +65,17 @@ class Sources(NamedTuple):
             return self._by_backend()
         return self._from_indexes(requirement, package, python)
 
+    def switch_among(self, names: Sequence[str]) -> str:
+        """The flag that turns one of these build options on, if any does."""
+        flags = _setting_of(names).findall(" ".join(self.build_flags)) if names else []
+        switch = backend_switch(sorted(flags, key=lambda flag: not flag.startswith("-D")))
+        return switch[0] if switch else ""
+
+    def without(self, names: Sequence[str]) -> "Sources":
+        """As if these build options were not given."""
+        flags = [_setting_of(names).sub("", each) for each in self.build_flags if names]
+        return self._replace(build_flags=flags) if names else self
+
     def _by_backend(self) -> Choice:
         if self.backend != "auto":
             why = f"by uv's torch backend, {self.backend}"
@@ -114,6 +125,10 @@ class Sources(NamedTuple):
             return Choice(flavour, f"from {url}", index_name=_index_of(url))
         why = f"from {url}, unless another index has a later version"
         return Choice(flavour, why, certain=False, index_name=_index_of(url))
+
+
+def _setting_of(names: Sequence[str]) -> re.Pattern[str]:
+    return re.compile(rf"(?:-D|\b)(?:{'|'.join(names)})(?::BOOL)?=\w+")
 
 
 def _is_default(url: str) -> bool:
