@@ -282,6 +282,11 @@ class Interpreter(Shell):
         for part in test.words[0].parts if test.bracket == "((" else ():
             self.count(part.expression if isinstance(part, sh.Arithmetic) else "")
         truths = {truth for truth, _ in found}
+        if self.is_dash and (construct := _bashism_in(test)):
+            if truths != {False}:
+                self.host.refused(construct)
+            self.state.status = NO_TESTS
+            return Status.FALSE
         self.state.status = NO_TESTS.union(*(tests for _, tests in found))
         return Status.of(truths.pop() if len(truths) == 1 else None)
 
@@ -559,6 +564,13 @@ def _redirections(
     if not redirections:
         return ()
     return tuple((each.operator, expander.text(each.target.parts)) for each in redirections)
+
+
+def _bashism_in(test: sh.Test) -> str:
+    """dash has no `[[`, and its `[` has no `==`."""
+    if test.bracket == "[" and len(test.words) == 3 and test.words[1].literal == "==":
+        return "[ … == … ]"
+    return "[[ … ]]" if test.bracket == "[[" else ""
 
 
 def _one_text(possible: Possible) -> str:

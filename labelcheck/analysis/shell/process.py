@@ -94,6 +94,9 @@ class Host:
     def missing(self, command: Command, path: str) -> None:
         """Sees a script that was called by path, but that `read` did not give."""
 
+    def refused(self, construct: str) -> None:
+        """Sees a test that fails under dash, though bash might have found it true."""
+
     def lost(self, span: Span, cause: str, shell: "Shell") -> None:
         """Sees shell that does not parse, or that calls itself; the rest is still followed."""
 
@@ -109,6 +112,7 @@ class Shell(ABC):
         self.script: Script
         self.calls: tuple[Call, ...] = ()
         self.extent = (0, 0)  # of the command or the test that is being followed
+        self.is_dash = False  # known to be; it is not taken to hold for a child
         self.certain = True
         self.guarded = False  # under an undecided `if`, `case`, `&&` or `||`
         self.in_condition = False  # whether a command's status decides what runs next
@@ -150,7 +154,7 @@ class Shell(ABC):
 
     def spawn(self, script: Script, caller: Command, arguments: Sequence[str] = ()) -> None:
         """Follow `script` as a child process of `caller`."""
-        with self.process(caller), self._setting(_functions={}):
+        with self.process(caller), self._setting(_functions={}, is_dash=False):
             self.include(script, caller, arguments)
 
     def spend(self, steps: int) -> None:

@@ -40,6 +40,8 @@ _ANSWERS = {
 _INSTALLER = re.compile(r"install|setup|build")
 _RECIPE = re.compile(r"\b(?:pip3?|uv|conda|mamba|poetry|pixi|apt|nvcc|c?make|install)\b|\.sh\b")
 _ACTIVATION = re.compile(r"(?:conda|mamba|source) activate ([\w./-]+)")
+_REPLACERS = ("ln", "cp", "mv", "install", "dpkg-reconfigure", "dpkg-divert", "update-alternatives")
+_NAMES_SH = re.compile(r"(?:^|/)(?:da)?sh$")
 _COMMAND_STEPS = 20  # besides one for each word and variable, and for each 20 characters
 
 
@@ -56,6 +58,8 @@ class BuildHost(Host):
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         self._last, program = command, plain_name(command.program)
+        if program in _REPLACERS and any(map(_NAMES_SH.search, command.args)):
+            self.state.may_have_new_sh = True
         if program == "pyenv":
             self.state.settings["python"] = ""
         if answer := _ANSWERS.get((program, *command.args)):
@@ -235,6 +239,9 @@ class BuildHost(Host):
         is_script = path.endswith((".sh", ".run")) or _INSTALLER.search(posixpath.basename(path))
         if is_script and "/profile.d/" not in path:
             self._apply(unfollowed.missing_script, command, None)
+
+    def refused(self, construct: str) -> None:
+        self.state.refused_test = construct
 
     def lost(self, span: Span, cause: str, shell: Shell) -> None:
         shell.budget.spend(len(shell.script.text) // 100)

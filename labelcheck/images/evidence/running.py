@@ -31,10 +31,21 @@ def run(step: Step, state: StageState, reader: Reader) -> None:
     state.home = variables["HOME"]
     state.steers_loader |= bool(_STEERS_LOADER.search(script.text))
     state.files.budget.spend(len(variables) + len(script.text) // 10)
-    Interpreter(BuildHost(state, reader), variables, step.workdir, state.files.budget).run(script)
+    shell = Interpreter(BuildHost(state, reader), variables, step.workdir, state.files.budget)
+    shell.is_dash, state.refused_test = _runs_under_dash(step, state, script), ""
+    shell.run(script)
+    if state.refused_test:
+        why = f"/bin/sh is dash, where `{state.refused_test}` is never true"
+        state.remark("note", step.instruction.span, why)
     if state.piped:  # into a command that is not followed
         state.files.scatter("/", [each for _, each in contents_of(state.piped)])
         state.piped = None
+
+
+def _runs_under_dash(step: Step, state: StageState, script: Script) -> bool:
+    if step.shell or script.text.startswith("#!") or state.may_have_new_sh:
+        return False
+    return state.base.has_dash and not any(map(state.files.file, ("/bin/sh", "/usr/bin/sh")))
 
 
 def _script_of(instruction: Instruction) -> str:

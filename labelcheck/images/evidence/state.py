@@ -49,6 +49,8 @@ class StageState:
         self.compilations: tuple[Compilation, ...] = ()  # also those of the stages that it copies
         self.steers_loader = False  # some command may have shown the loader where libraries lie
         self.cpu_choices: dict[str, Intent] = {}  # the CPU builds that were asked for, by name
+        self.may_have_new_sh = False  # some command may have replaced /bin/sh
+        self.refused_test = ""  # one that dash has failed, in the RUN that is being followed
         self.has_unread = False
         self.has_unseen_packages = False  # Python ones, whose own dependencies are not known
         self.unread_installs = 0
@@ -75,6 +77,9 @@ class StageState:
         """Log a package that is about to be installed, and give it as it was logged."""
         if not package.certain and package.kind == "gpu":
             package = package._replace(meaning=f"{package.meaning}, if it is installed")
+        if self.refused_test and package.kind == "cpu":
+            why = f"/bin/sh is dash, where this RUN's `{self.refused_test}` is never true"
+            package = package._replace(meaning=f"{package.meaning}; {why}")
         if package.is_telling:
             self.remark(package.kind, package.span, package.meaning)
         return package

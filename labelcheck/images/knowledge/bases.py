@@ -34,6 +34,7 @@ class BaseImage(NamedTuple):
     held_version: str = ""  # of the framework in `holds`
     library_path: str | None = None  # its LD_LIBRARY_PATH; None if it is not known
     labels: tuple[tuple[str, str], ...] = ()  # those that bear on routing
+    has_dash: bool = False  # as /bin/sh, and it sets no SHELL
 
     @property
     def libraries(self) -> frozenset[str] | None:
@@ -125,6 +126,7 @@ def _described(reference: Reference, entry: dict[str, Any]) -> BaseImage:
         held_version=release[1] if release else "",
         library_path=facts.get("library_path"),
         labels=tuple(facts.get("labels", {}).items()),
+        has_dash=facts.get("dash", False),
     )
 
 

@@ -380,3 +380,30 @@ def test_a_flag_counts_only_in_the_releases_that_heed_it(assess, flags, pin, kin
     install = f"RUN CMAKE_ARGS='{flags}' pip install llama-cpp-python{pin}\n"
     [package] = assess(CUDA + install).frameworks
     assert package.kind == kind and words in package.meaning
+
+
+BRANCHES = "if %s; then pip install onnxruntime-gpu; else pip install onnxruntime; fi"
+DOUBLE = BRANCHES % "[[ a != b ]]"
+
+
+@pytest.mark.parametrize(
+    ("dockerfile", "is_dash"),
+    [
+        (f"{CUDA}RUN {DOUBLE}", True),
+        (f"{SLIM}RUN {DOUBLE}", True),
+        (f"FROM ubuntu:22.04 AS a\nFROM a\nRUN <<EOF\n{DOUBLE}\nEOF", True),
+        (f"{CUDA}RUN {BRANCHES % '[ a == a ]'}", True),
+        (f"{CUDA}RUN {BRANCHES % '[ a = a ]'}", False),
+        (f"{CUDA}RUN bash -c '{DOUBLE}'", False),
+        (f'{CUDA}SHELL ["/bin/bash", "-c"]\nRUN {DOUBLE}', False),
+        (f"FROM python:3.12-alpine\nRUN {DOUBLE}", False),
+        (f"{CUDA}RUN <<EOF\n#!/bin/bash\n{DOUBLE}\nEOF", False),
+        (f"{CUDA}RUN ln -sf bash /bin/sh\nRUN {DOUBLE}", False),
+        (f"{CUDA}RUN dpkg-reconfigure dash\nRUN {DOUBLE}", False),
+        (f"FROM nvidia/cuda:12.4.1-runtime-rockylinux9\nRUN {DOUBLE}", False),
+        (f"FROM acme/base:ubuntu22.04\nRUN {DOUBLE}", False),
+    ],
+)
+def test_bashs_tests_fail_where_the_shell_is_known_to_be_dash(assess, dockerfile, is_dash):
+    [package] = assess(dockerfile + "\n").frameworks
+    assert (package.kind == "cpu") == ("dash" in package.meaning) == is_dash
