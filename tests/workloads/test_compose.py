@@ -267,3 +267,12 @@ def test_a_role_that_demands_a_gpu_keeps_its_own_finding(project):
     demanding = "  embed: {build: gpu, environment: {DEVICE: cuda}}\n"
     project.write({**IMAGES, "compose.yaml": ROLES + demanding})
     assert rules(project) == ["gpu-not-requested"] * 2
+
+
+@pytest.mark.parametrize(("ignored", "left"), [("api", "worker"), ("worker", "api")])
+def test_an_ignore_silences_only_its_own_role(project, ignored, left):
+    text = ROLES.replace(
+        f"  {ignored}:", f"  # labelcheck: ignore[gpu-not-requested]\n  {ignored}:"
+    )
+    [finding] = project.write({**IMAGES, "compose.yaml": text}).json("check")["findings"]
+    assert f"`{left}`" in finding["message"]

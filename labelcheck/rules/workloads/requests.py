@@ -32,9 +32,12 @@ def _need(workload: Workload) -> tuple[str, tuple[Note, ...]] | None:
 def _without_requests(project: "Project") -> Iterator[list[Workload]]:
     """Services of one Compose file go together where only their shared image speaks of a GPU."""
     groups: dict[object, list[Workload]] = {}
+    ignores = [each for each in project.workloads.ignores if "gpu-not-requested" in each.rules]
     for at, each in enumerate(_workloads(project)):
         if not (each.request or each.request_faults or each.signs.excuse):
             is_role = each.kind == "compose" and not each.signs.demand
+            # An ignore speaks for its own service alone.
+            is_role = is_role and not any(ignore.covers(each.span) for ignore in ignores)
             key = (each.group, each.span.path, each.image_key) if is_role else at
             groups.setdefault(key, []).append(each)
     for group in groups.values():
