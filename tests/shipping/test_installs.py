@@ -93,3 +93,11 @@ def test_a_plain_file_may_share_its_gpu_variants_requirements(project):
     project.write({"Dockerfile.gpu": "FROM nvidia/cuda:12.6.3-base-ubuntu24.04\n"})
     assert check(project, f"{WHISPER} {LIBRARIES}") == []
     assert project.json("explain", "Dockerfile")["meant_for"] == "unknown"
+
+
+@pytest.mark.parametrize(("bringer", "is_offered"), [("", True), ("==1.1.0", False)])
+def test_a_pin_that_its_bringer_forbids_is_not_advised(project, bringer, is_offered):
+    base = "FROM nvidia/cuda:11.8.0-cudnn8-runtime-ubuntu22.04"
+    project.write({"Dockerfile": f"{base}\nRUN pip install faster-whisper{bringer}\n"})
+    [finding] = project.json("check")["findings"]
+    assert ("pin ctranslate2==3" in str(finding)) == is_offered

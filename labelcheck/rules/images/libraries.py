@@ -18,7 +18,7 @@ from labelcheck.rules.rule import rule
 from labelcheck.shipping.model import ShippedImage
 
 if TYPE_CHECKING:
-    from labelcheck.images.evidence.model import Shortfall
+    from labelcheck.images.evidence.model import InstalledPackage, Shortfall
 
 _FAILS = "jobs will hold a GPU, and fail or fall back to the CPU"
 _DRIVER_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/local/nvidia/lib64", "")
@@ -43,6 +43,16 @@ def _as_needed(shortfall: "Shortfall", image: ShippedImage) -> "Shortfall":
     lacks = tuple(name for name in shortfall.lacks if not name.startswith("cuDNN"))
     is_spared = lacks != shortfall.lacks and runs_without_cudnn(package, code)
     return shortfall._replace(lacks=lacks) if is_spared else shortfall
+
+
+def _is_forbidden(pin: str, package: "InstalledPackage", image: ShippedImage) -> bool:
+    """Whether the package that brings it rules the pin out, and is itself held to its release."""
+    from labelcheck.images.evidence.formats.versions import allows
+
+    contents = image.image.evidence.contents
+    bringers = (e for _, e in (contents.packages if contents else ()) if e.name in package.bringers)
+    is_held = bool(package.specifier) and any(each.specifier for each in bringers)
+    return is_held and not allows(package.specifier, pin.partition("==")[2])
 
 
 def _fitting_base(shortfall: "Shortfall") -> str:
@@ -138,6 +148,7 @@ def cuda_version_mismatch(image: ShippedImage) -> Iterator[Problem]:
         pin = (
             pin_for(release, base.cuda, base.cudnn, base.default_python) if release and base else ""
         )
+        pin = "" if pin and _is_forbidden(pin, each.package, image) else pin
         # The newest release may have stopped loading what the ones before it need.
         is_loaded = not release or "cudnn" in release.libraries or each.lacks[0].startswith("CUDA")
         subject = (
