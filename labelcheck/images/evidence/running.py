@@ -32,10 +32,13 @@ def run(step: Step, state: StageState, reader: Reader) -> None:
     state.steers_loader |= bool(_STEERS_LOADER.search(script.text))
     state.files.budget.spend(len(variables) + len(script.text) // 10)
     shell = Interpreter(BuildHost(state, reader), variables, step.workdir, state.files.budget)
-    shell.is_dash, state.refused_test = _runs_under_dash(step, state, script), ""
-    shell.run(script)
-    if state.refused_test:
-        why = f"/bin/sh is dash, where `{state.refused_test}` is never true"
+    shell.is_dash = _runs_under_dash(step, state, script)
+    try:
+        shell.run(script)
+    finally:
+        refused, state.refused_test = state.refused_test, ""
+    if refused:
+        why = f"/bin/sh is dash, where `{refused}` is never true"
         state.remark("note", step.instruction.span, why)
     if state.piped:  # into a command that is not followed
         state.files.scatter("/", [each for _, each in contents_of(state.piped)])
