@@ -101,3 +101,10 @@ def test_a_pin_that_its_bringer_forbids_is_not_advised(project, bringer, is_offe
     project.write({"Dockerfile": f"{base}\nRUN pip install faster-whisper{bringer}\n"})
     [finding] = project.json("check")["findings"]
     assert ("pin ctranslate2==3" in str(finding)) == is_offered
+
+
+def test_the_release_at_fault_is_not_advised_as_a_pin(project):
+    installs = "RUN pip install torch==2.7.1+cu118 ctranslate2"
+    project.write({"Dockerfile": f"FROM nvidia/cuda:12.3.2-base-ubuntu22.04\n{installs}\n"})
+    [finding] = project.json("check")["findings"]
+    assert finding["rule"] == "cuda-version-mismatch" and "or pin" not in str(finding)

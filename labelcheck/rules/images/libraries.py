@@ -151,6 +151,8 @@ def cuda_version_mismatch(image: ShippedImage) -> Iterator[Problem]:
         pin = "" if pin and _is_forbidden(pin, each.package, image) else pin
         # The newest release may have stopped loading what the ones before it need.
         is_loaded = not release or "cudnn" in release.libraries or each.lacks[0].startswith("CUDA")
+        if release and is_loaded and pin.endswith(f"=={release.version}"):
+            pin = ""  # it fits the base's version, but the base lacks the libraries
         subject = (
             f"{describe(each.package)} needs"
             if is_loaded
