@@ -1,5 +1,6 @@
 """A shipped image, and the hardware that it is meant for."""
 
+import re
 from typing import Literal, NamedTuple
 
 from labelcheck.findings import BlindSpot, Note
@@ -44,6 +45,10 @@ class ShippedImage(NamedTuple):
         base, build = self.image.evidence.base_image, self.image.build
         words = " ".join([self.path.rpartition("/")[2], build.target or "", *build.images])
         if platform := PLATFORMS.get((base and base.vendor) or vendor_in(words)):
+            return platform
+        # In a folder's name only the last word counts, as for the hardware.
+        folder = re.split(r"[-_.]", self.path.rpartition("/")[0].rpartition("/")[2])[-1]
+        if self.purpose.hardware == "gpu" and (platform := PLATFORMS.get(vendor_in(folder))):
             return platform
         builds = self.image.evidence.frameworks if base and base.verdict == "cpu" else ()
         wanted = (each.defeats.platform for each in builds if each.defeats)
