@@ -147,3 +147,46 @@ def test_a_digest_says_nothing_of_the_tag(project, base, expected):
     dockerfile = f"FROM {base}@sha256:{'0' * 64}\nRUN pip install onnxruntime-gpu\n"
     assert listed(project.write({"Dockerfile": dockerfile})) == [f"Dockerfile {expected}"]
     assert project.findings() == []
+
+
+def test_a_script_that_computes_its_dockerfiles_path_replaces_the_default_build(project):
+    script = """
+        HERE=$(dirname "$(readlink -f "$0")")
+        HERE=$(echo "$HERE" | sed "s|$(realpath "$HERE/..")|.|")
+        docker build --file "$HERE/Dockerfile" --build-arg BASE=python:3.12 -t chat .
+    """
+    dockerfile = "ARG BASE=nvidia/cuda:12.4.1-devel-ubuntu22.04\nFROM $BASE\nRUN pip install jax\n"
+    assert project.write({"chat/Dockerfile": dockerfile}).findings()
+    assert project.write({"chat/build.sh": script}).findings() == []
+
+
+@pytest.mark.parametrize(
+    ("options", "is_reported"),
+    [
+        ("--platform linux/arm64 -t acme/app:spark --push", False),
+        ("--platform linux/arm64 -t acme/app:spark", True),
+        ("--platform linux/arm64 -t acme/app:other --push", True),
+        ("--platform linux/arm64,linux/amd64 -t acme/app:spark --push", True),
+    ],
+)
+def test_an_image_that_is_pushed_only_for_arm_is_not_read_as_amd64(project, options, is_reported):
+    files = {
+        "Dockerfile": "FROM nvidia/cuda:12.8.1-devel-ubuntu24.04\nRUN pip install onnxruntime\n",
+        "compose.yaml": "services:\n  app: {build: ., image: 'acme/app:spark', gpus: all}\n",
+        "push.sh": f"docker buildx build {options} .\n",
+    }
+    assert len(project.write(files).findings()) == is_reported
+
+
+@pytest.mark.parametrize(
+    ("path", "is_reported"),
+    [
+        ("train/rocm/Dockerfile", True),
+        ("train-rocm/Dockerfile", True),
+        ("rocm-monitor/Dockerfile.gpu", False),
+        ("rocm/Dockerfile.cuda", False),
+    ],
+)
+def test_a_folders_last_word_names_the_vendor(project, path, is_reported):
+    project.write({path: "FROM python:3.11\nRUN pip install torch==2.4.1\n"})
+    assert any("wrong-vendor-build" in each for each in project.findings()) == is_reported

@@ -238,3 +238,41 @@ def test_a_dockerfile_that_is_named_for_gpus_has_no_cpu_twin(project):
     project.write({"cuda.Dockerfile": IMAGES["gpu/Dockerfile"]})
     service(project, f"{build}, gpus: all", "compose.gpu.yaml", name="fast")
     assert rules(service(project, build)) == ["gpu-not-requested"]
+
+
+ROLES = "services:\n  api: {build: gpu, restart: always}\n  worker: {build: gpu, restart: always}\n"
+
+
+@pytest.mark.parametrize(
+    ("overlay", "expected"),
+    [("gpus: all", []), ("gpus: all, image: vllm/vllm-openai:v0.8.5", ["gpu-not-requested"])],
+)
+def test_an_overlay_that_serves_one_role_of_an_image_excuses_the_others(project, overlay, expected):
+    files = {
+        "compose.prod.yaml": ROLES,
+        "compose.gpu.yaml": f"services:\n  worker: {{{overlay}}}\n",
+    }
+    assert rules(project.write({**IMAGES, **files})) == expected
+
+
+def test_the_roles_of_one_image_share_a_finding(project):
+    others = "  gpu-jobs: {build: gpu, restart: always}\n  llm: {image: vllm/vllm-openai:v0.8.5}\n"
+    project.write({**IMAGES, "compose.yaml": ROLES + others})
+    shared, alone = project.json("check")["findings"]
+    assert (shared["line"], alone["line"]) == (4, 5)
+    assert "`api` runs it too" in str(shared) and "`worker` runs it too" in str(shared)
+
+
+def test_a_role_that_demands_a_gpu_keeps_its_own_finding(project):
+    demanding = "  embed: {build: gpu, environment: {DEVICE: cuda}}\n"
+    project.write({**IMAGES, "compose.yaml": ROLES + demanding})
+    assert rules(project) == ["gpu-not-requested"] * 2
+
+
+@pytest.mark.parametrize(("ignored", "left"), [("api", "worker"), ("worker", "api")])
+def test_an_ignore_silences_only_its_own_role(project, ignored, left):
+    text = ROLES.replace(
+        f"  {ignored}:", f"  # labelcheck: ignore[gpu-not-requested]\n  {ignored}:"
+    )
+    [finding] = project.write({**IMAGES, "compose.yaml": text}).json("check")["findings"]
+    assert f"`{left}`" in finding["message"]

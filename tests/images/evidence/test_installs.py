@@ -307,3 +307,103 @@ def test_a_cpu_build_names_the_extra_that_is_gone(assess):
     installs = "RUN pip install 'numpyro[cuda]'\nRUN pip install -U 'jax[cuda12_pip]'\n"
     [jax] = assess(base + installs).cpu_builds
     assert jax.meaning.endswith("has no extra `cuda12-pip`")
+
+
+CHOICES = f"""
+[project]
+name = "app"
+dependencies = ["torch"]
+optional-dependencies.cpu = ["torch"]
+[tool.uv]
+sources.torch = [{{ index = "cpu", extra = "cpu" }}]
+index = [{{ name = "cpu", url = "{CPU}", explicit = true }}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "is_reported"),
+    [
+        ("uv sync", True),
+        ("uv run python $(pick)", True),
+        ("pip install torch tool==$(pick)", True),
+        ("uv sync --extra cpu", False),
+        ("uv sync $(pick)", False),
+        ('uv sync --extra "$(pick)"', False),
+        ("uv export $(pick) -o r.txt && pip install -r r.txt", False),
+        ('poetry install -E "$(pick)"', False),
+        ("pdm install $(pick)", False),
+        ("pip install torch $(pick)", False),
+        ("uv pip install --system $(pick) torch", False),
+    ],
+)
+def test_unknown_words_may_pick_another_build(project, command, is_reported):
+    dockerfile = f"{SLIM}COPY pyproject.toml .\nRUN {command}\n"
+    project.write({"Dockerfile.cpu": dockerfile, "pyproject.toml": CHOICES})
+    assert len(project.findings()) == is_reported
+
+
+def test_an_unknown_extra_may_bring_a_gpu_build(judge):
+    files = {"pyproject.toml": '[project]\nname = "a"\noptional-dependencies.x = ["cupy-cuda12x"]'}
+    assert judge(f"{SLIM}COPY . .\nRUN uv sync --extra $(pick)", files) == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("requirement", "cuda"),
+    [
+        ("wyoming-faster-whisper @ https://example.com/a/b/archive/refs/tags/v2.4.0.tar.gz", (12,)),
+        ("wyoming-faster-whisper @ https://example.com/a/b/archive/refs/tags/v1.0.0.tar.gz", None),
+        ("git+https://example.com/acme/faster-whisper.git@v0.9.0", (11,)),
+        ("git+https://example.com/acme/faster-whisper.git@v9.0.0", None),
+    ],
+)
+def test_a_releases_tag_brings_what_that_release_does(assess, requirement, cuda):
+    frameworks = assess(f"{CUDA}RUN pip install '{requirement}'\n").frameworks
+    [package] = [each for each in frameworks if each.name == "ctranslate2"]
+    assert (package.release and package.release.cuda.version) == cuda
+
+
+@pytest.mark.parametrize(
+    ("flags", "pin", "kind", "words"),
+    [
+        ("-DLLAMA_CUBLAS=on", "==0.2.57", "gpu", "compiled with"),
+        ("-DLLAMA_CUDA=on", "==0.2.57", "cpu", "ignores -DLLAMA_CUDA=on"),
+        ("-DLLAMA_CUDA=on", "==0.2.58", "gpu", "compiled with"),
+        ("-DGGML_CUDA=on", "==0.2.79", "cpu", "ignores -DGGML_CUDA=on"),
+        ("-DGGML_CUDA=on -DLLAMA_CUBLAS=on", "==0.2.79", "gpu", "compiled with -DLLAMA_CUBLAS"),
+        ("-DGGML_CUDA=on", "==0.2.80", "gpu", "compiled with"),
+        ("-DLLAMA_CUDA=on", "", "gpu", "compiled with"),
+        ("-DLLAMA_CUBLAS=on", "", "either", "refuses to compile with -DLLAMA_CUBLAS=on"),
+        ("-DLLAMA_CUBLAS=off -DGGML_CUDA=on", "", "gpu", "compiled with"),
+    ],
+)
+def test_a_flag_counts_only_in_the_releases_that_heed_it(assess, flags, pin, kind, words):
+    install = f"RUN CMAKE_ARGS='{flags}' pip install llama-cpp-python{pin}\n"
+    [package] = assess(CUDA + install).frameworks
+    assert package.kind == kind and words in package.meaning
+
+
+BRANCHES = "if %s; then pip install onnxruntime-gpu; else pip install onnxruntime; fi"
+DOUBLE = BRANCHES % "[[ a != b ]]"
+
+
+@pytest.mark.parametrize(
+    ("dockerfile", "is_dash"),
+    [
+        (f"{CUDA}RUN {DOUBLE}", True),
+        (f"{SLIM}RUN {DOUBLE}", True),
+        (f"FROM ubuntu:22.04 AS a\nFROM a\nRUN <<EOF\n{DOUBLE}\nEOF", True),
+        (f"{CUDA}RUN {BRANCHES % '[ a == a ]'}", True),
+        (f"{CUDA}RUN {BRANCHES % '[ a = a ]'}", False),
+        (f"{CUDA}RUN bash -c '{DOUBLE}'", False),
+        (f'{CUDA}SHELL ["/bin/bash", "-c"]\nRUN {DOUBLE}', False),
+        (f"FROM python:3.12-alpine\nRUN {DOUBLE}", False),
+        (f"{CUDA}RUN <<EOF\n#!/bin/bash\n{DOUBLE}\nEOF", False),
+        (f"{CUDA}RUN ln -sf bash /bin/sh\nRUN {DOUBLE}", False),
+        (f"{CUDA}RUN dpkg-reconfigure dash\nRUN {DOUBLE}", False),
+        (f"FROM nvidia/cuda:12.4.1-runtime-rockylinux9\nRUN {DOUBLE}", False),
+        (f"FROM acme/base:ubuntu22.04\nRUN {DOUBLE}", False),
+    ],
+)
+def test_bashs_tests_fail_where_the_shell_is_known_to_be_dash(assess, dockerfile, is_dash):
+    [package] = assess(dockerfile + "\n").frameworks
+    assert (package.kind == "cpu") == ("dash" in package.meaning) == is_dash
