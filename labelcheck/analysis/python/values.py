@@ -127,12 +127,16 @@ def join(one: Value, other: Value) -> Value:
     if one.fields is not None or other.fields is not None:
         ours, theirs = one.fields or {}, other.fields or {}
         fields = {**ours, **{key: join(ours.get(key, v), v) for key, v in theirs.items()}}
+    subject = one.subject or other.subject
+    if one.subject and other.subject and one.subject != other.subject:
+        subject = join(Value(one.subject), Value(other.subject)).text
     has_tests = one.tests is not None or other.tests is not None
     return (one if one.target or one.name else other)._replace(
         text=text,
         constant=one.constant if one.constant == other.constant else None,
         items=items,
         fields=fields,
+        subject=subject,
         tests=NO_TESTS.union(one.as_condition, other.as_condition) if has_tests else None,
     )
 

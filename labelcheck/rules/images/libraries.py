@@ -149,6 +149,8 @@ def cuda_version_mismatch(image: ShippedImage) -> Iterator[Problem]:
             pin_for(release, base.cuda, base.cudnn, base.default_python) if release and base else ""
         )
         pin = "" if pin and _is_forbidden(pin, each.package, image) else pin
+        if not (base and base.cudnn) and any(lack.startswith("cuDNN") for lack in each.lacks):
+            pin = ""  # it was chosen by the base, and the cuDNN at fault is not the base's
         # The newest release may have stopped loading what the ones before it need.
         is_loaded = not release or "cudnn" in release.libraries or each.lacks[0].startswith("CUDA")
         if release and is_loaded and pin.endswith(f"=={release.version}"):

@@ -35,6 +35,8 @@ def test_an_import_is_followed_however_it_is_written(project, statement):
     [
         'import torch\nif torch.cuda.is_available():\n    torch.ones(1).to("cuda")\n',
         'import torch\ntry:\n    torch.ones(1).to("cuda")\nexcept RuntimeError:\n    pass\n',
+        "import torch\nif torch.cuda.device_count():\n    d = torch.device('cuda')\n"
+        "else:\n    d = torch.device('cpu')\ntorch.ones(1).to(d)\n",
         'import torch\ndef unused():\n    torch.ones(1).to("cuda")\n',
     ],
 )

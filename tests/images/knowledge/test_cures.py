@@ -83,3 +83,22 @@ def test_the_cure_for_jax_on_an_old_python_cures_it(project):
     [finding] = project.write({"Dockerfile": dockerfile}).json("check")["findings"]
     command = finding["cure"].splitlines()[-1]
     assert project.write({"Dockerfile": f"{dockerfile}RUN {command}\n"}).findings() == []
+
+
+def test_no_pin_is_offered_that_needs_the_same_cudnn(project):
+    dockerfile = (
+        "FROM nvidia/cuda:12.1.0-runtime-ubuntu22.04\n"
+        "RUN pip install torch==2.1.2 onnxruntime-gpu\n"
+    )
+    [finding] = project.write({"Dockerfile": dockerfile}).json("check")["findings"]
+    assert "needs cuDNN 9" in finding["message"]
+    assert "or pin" not in finding["cure"]
+
+
+@pytest.mark.parametrize(("index", "count"), [("onnxruntime-cuda-12", 0), ("tools", 1)])
+def test_the_makers_own_index_may_have_another_cuda(project, index, count):
+    dockerfile = (
+        "FROM nvidia/cuda:12.1.0-cudnn8-runtime-ubuntu22.04\n"
+        f"RUN pip install onnxruntime-gpu==1.17.0 --extra-index-url https://example.com/{index}/\n"
+    )
+    assert len(project.write({"Dockerfile": dockerfile}).findings()) == count

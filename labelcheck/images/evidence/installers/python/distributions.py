@@ -53,6 +53,7 @@ def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
     is_traced = not requirement.url and (choice is None or choice.flavour is not None)
     release = release_of(wanted, run.site.python, choice.index_name if choice else "")
     is_traced = is_traced and not (requirement.is_checkout or requirement.is_from_snapshot)
+    is_traced = is_traced and not sources.has_other_builds(requirement, package)
     version = versions.pinned(requirement.specifier)
     plain = InstalledPackage(
         name=name,

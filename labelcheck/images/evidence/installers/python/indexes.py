@@ -65,6 +65,11 @@ class Sources(NamedTuple):
             return self._by_backend()
         return self._from_indexes(requirement, package, python)
 
+    def has_other_builds(self, requirement: Requirement, package: Package) -> bool:
+        """Whether its makers' own index may give a release for another CUDA, under one version."""
+        own = (catalogue.framework_of_index(url) == package.of for url in self._urls(requirement))
+        return bool(package.of) and not package.indexed and any(own)
+
     def switch_among(self, names: Sequence[str]) -> str:
         """The flag that turns one of these build options on, if any does."""
         flags = _setting_of(names).findall(" ".join(self.build_flags)) if names else []
