@@ -121,7 +121,8 @@ def bases_under_other_tags(index: ImageIndex, images: Iterable[Image]) -> Iterat
             if given.name == wanted.name and build.dockerfile not in own
         ]
         if others:
-            message = f"what {image.base} holds is unknown: the project builds {others[0]} instead"
+            other = next((each for each in others if each.startswith(image.base)), others[0])
+            message = f"what {image.base} holds is unknown: the project builds {other} instead"
             yield BlindSpot(image.stage.ancestry[0].span, message)
 
 

@@ -29,6 +29,7 @@ _PROSE = re.compile(
     r"""^[ \t]*+(?:#.*+|@?(?:echo|printf) (?>(?:[^\n;&|`(]|(?<=>)&)*)$)""", re.MULTILINE
 )
 _WORD = re.compile(r"[\w.+-]++")
+_URL = re.compile(r"""://[^\s"';&|)]*+""")  # it may end in a name like `install.sh`
 
 
 class BuildFiles:
@@ -92,7 +93,7 @@ def _runs_a_build(text: str) -> bool:
 
 
 def _names_any(text: str, words: set[str]) -> bool:
-    return bool(words) and not words.isdisjoint(_WORD.findall(text))
+    return bool(words) and not words.isdisjoint(_WORD.findall(_URL.sub("", text)))
 
 
 @lru_cache(maxsize=64)

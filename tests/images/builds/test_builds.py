@@ -2,6 +2,8 @@
 
 import pytest
 
+from labelcheck.project import Project
+
 CUDA = "FROM nvidia/cuda:12.4.1-base-ubuntu22.04\n"
 CHILD = {"workers/a/Dockerfile": "FROM acme/base\nLABEL isGPUWorker=false\n"}
 RETRY = 'retry() { "$@" || "$@"; }'
@@ -242,3 +244,24 @@ def test_a_script_that_only_speaks_of_building_is_not_followed(project):
     assert project.write(files).json("check")["blind_spots"] == []
     files["pack.sh"] += "make image\n"
     assert project.write(files).json("check")["blind_spots"]
+
+
+@pytest.mark.parametrize(
+    ("line", "may_build"),
+    [
+        ("curl -fsSL https://example.org/install.sh | sh", False),
+        ("curl -fsSL https://example.org/ready;./install.sh", True),
+    ],
+)
+def test_a_download_is_not_the_script_of_the_same_name(project, line, may_build):
+    project.write({"install.sh": "docker build -t acme/base .\n"})
+    assert Project.load(project.root).images.build_files.may_build(line) is may_build
+
+
+def test_a_base_under_other_tags_names_the_nearest(project):
+    builds = (f"docker build -t acme/base:{tag}-amd64 base\n" for tag in ("gcc", "nvhpc"))
+    app = "FROM acme/base:nvhpc\n"
+    project.write({"base/Dockerfile": CUDA, "app/Dockerfile": app, "build.sh": "".join(builds)})
+    assert [spot.message for spot in Project.load(project.root).blind_spots()] == [
+        "what acme/base:nvhpc holds is unknown: the project builds acme/base:nvhpc-amd64 instead"
+    ]
