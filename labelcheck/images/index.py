@@ -60,6 +60,13 @@ class Image:
 
     @cached_property
     def evidence(self) -> "Evidence":
+        built = self._as_built
+        lacks = built.verdict == "cpu" or built.cpu_builds or built.shortfalls
+        installs = self.code.gpu_installs if lacks and self.code else []
+        return built.with_later_install(installs[0]) if installs else built
+
+    @cached_property
+    def _as_built(self) -> "Evidence":
         return self._assessor.assess(self.stage)
 
     @cached_property
@@ -67,7 +74,7 @@ class Image:
         """None where the image's files could not be followed."""
         from labelcheck.images.code.shipped import ShippedCode
 
-        contents = self.evidence.contents
+        contents = self._as_built.contents
         return ShippedCode(self._assessor.tree, contents) if contents else None
 
     @property

@@ -15,7 +15,9 @@ from labelcheck.analysis.unknowns import is_known, unknown
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
+from labelcheck.findings import Note
 from labelcheck.images.evidence.contents import ImageContents
+from labelcheck.images.evidence.gpu_hints import mentions_gpus
 from labelcheck.source import Source
 
 _PYTHON = re.compile(r"python[\d.]*")
@@ -35,6 +37,7 @@ class EntryHost(Host):
         self.image = contents
         self.programs: dict[str, Program] = {}
         self.scripts: list[Source] = []
+        self.gpu_installs: list[Note] = []
         self.faults: list[InputError] = []  # of modules that ship, and cannot be read
 
     def read(self, path: str) -> Source | None:
@@ -50,6 +53,10 @@ class EntryHost(Host):
         return False
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
+        text = " ".join(command.words)
+        if re.match(load_data("code")["installing"], text) and mentions_gpus(text):
+            self.gpu_installs.append(Note(command.span, "GPU packages are installed as it starts"))
+            return Outcome()
         folders = (shell.value("PYTHONPATH") or "").split(":")
         roots = (
             command.cwd,

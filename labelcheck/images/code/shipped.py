@@ -9,7 +9,7 @@ from labelcheck.analysis.budget import LimitReached
 from labelcheck.analysis.python.modules import find_module, imported_names
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
-from labelcheck.findings import BlindSpot
+from labelcheck.findings import BlindSpot, Note
 from labelcheck.images.code.entry import Program, follow_entry
 from labelcheck.images.evidence.contents import ImageContents
 from labelcheck.source import Source
@@ -31,6 +31,10 @@ class ShippedCode:
     @property
     def programs(self) -> list[Program]:
         return list(self._entry.programs.values())
+
+    @property
+    def gpu_installs(self) -> list[Note]:
+        return self._entry.gpu_installs
 
     def read(self, path: str) -> Source | None:
         return self._entry.read(path)

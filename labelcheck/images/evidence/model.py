@@ -115,6 +115,13 @@ class Evidence(NamedTuple):
     has_unread: bool = False  # it installs something that could not be followed
     contents: "ImageContents | None" = None  # None only if its stages could not be followed
 
+    def with_later_install(self, install: Note) -> "Evidence":
+        """What the image lacks may be just what that adds."""
+        opened = self._replace(cpu_builds=(), shortfalls=(), has_unread=True)
+        if self.verdict == "cpu":
+            return opened._replace(verdict="unknown", reasons=(install, *self.reasons[:1]))
+        return opened
+
     @property
     def is_gpu_by_accident(self) -> bool:
         """A stray GPU wheel, which runs on CPUs too, does not make a CPU image the other kind."""

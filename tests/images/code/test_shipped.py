@@ -4,6 +4,7 @@ import pytest
 
 from labelcheck import limits
 
+RUNTIME = "nvidia/cuda:12.4.1-runtime-ubuntu22.04"
 START = 'COPY . /app\nCMD ["python3", "/app/run.py"]\n'
 FOR_CPU = {"Dockerfile.cpu": f"FROM python:3.12-slim\n{START}"}
 FOR_GPU = {"Dockerfile.gpu": f"FROM pytorch/pytorch:2.4.0-cuda12.4-cudnn9-runtime\n{START}"}
@@ -76,3 +77,34 @@ def test_too_much_code_is_a_blind_spot(project, monkeypatch, limit):
     result = project.json("check")
     assert result["findings"] == []
     assert ["past the limit of 1 " in spot["message"] for spot in result["blind_spots"]] == [True]
+
+
+@pytest.mark.parametrize(
+    ("image", "rule"),
+    [
+        ("FROM python:3.12-slim", "tag-contradicts-image"),
+        (f"FROM {RUNTIME}\nRUN pip install jax", "cpu-framework-in-gpu-image"),
+        (f"FROM {RUNTIME}\nRUN pip install onnxruntime-gpu", "missing-cuda-libraries"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("line", "may_mend"),
+    [
+        ("pip install nvidia-cudnn-cu12", True),
+        ('[ -e /done ] || /venv/bin/python3 -m pip install -q "jax[cuda12]"', True),
+        ("sudo apt-get -y install cuda-toolkit-12-4", True),
+        ("uv sync --extra gpu", True),
+        ("pip install requests", False),
+        ("pip install nvidia-ml-py", False),
+        ("echo pip install nvidia-cudnn-cu12", False),
+        ("uv run serve --gpu", False),
+    ],
+)
+def test_an_entry_point_may_install_what_the_image_lacks(project, image, rule, line, may_mend):
+    files = {
+        "Dockerfile": f'{image}\nCOPY start.sh /\nENTRYPOINT ["/start.sh"]\n',
+        "start.sh": f"#!/bin/sh\n{line}\n",
+        "build.sh": "docker build -t acme/app:gpu .\n",
+    }
+    rules = [finding.split()[0] for finding in project.write(files).findings()]
+    assert rules == ([] if may_mend else [rule])
