@@ -107,6 +107,15 @@ def is_inert(program: str, arguments: Sequence[str]) -> bool:
     return is_report or program in names("programs", "inert")
 
 
+def may_only_compile(words: Sequence[str]) -> bool:
+    """Whether a command speaks of building, and not of running what it builds."""
+    last_parts = [word.rpartition("/")[2] for word in words]
+    is_run = any(map(pattern("programs", "running").search, last_parts))
+    return "--no-run" in words or (
+        not is_run and any(map(pattern("programs", "compiling").search, last_parts))
+    )
+
+
 def is_portable(command: Command) -> bool:
     """Whether a command does the same on any machine, and leaves nothing that matters on it."""
     if command.program not in names("programs", "portable"):

@@ -9,7 +9,7 @@ from labelcheck.analysis.unknowns import origins, show, unknown
 from labelcheck.gpu_usage.allocation.load import has_load
 from labelcheck.gpu_usage.device_lists import NO_GPUS
 from labelcheck.gpu_usage.knowledge import pattern, visible_variables
-from labelcheck.gpu_usage.programs import Launch
+from labelcheck.gpu_usage.programs import Launch, may_only_compile
 from labelcheck.gpu_usage.step_host import WITHDRAWN, StepHost
 from labelcheck.gpu_usage.trace import Work
 from labelcheck.gpu_usage.visibility import Process, visibility
@@ -33,7 +33,8 @@ def note_program(host: StepHost, command: Command, shell: Shell, name: str) -> N
 def _names_gpus(image: str, command: Command) -> bool:
     """The image alone says little: packages are built, and simulators run, in GPU images."""
     words = pattern("containers", "gpu_words")
-    return bool(words.search(image) and words.search(show(" ".join(command.words))))
+    is_named = words.search(image) and words.search(show(" ".join(command.words)))
+    return bool(is_named) and not may_only_compile(command.words)
 
 
 def note_device_options(host: StepHost, command: Command, shell: Shell) -> None:
