@@ -290,8 +290,8 @@ def container_without_gpu(run: JobRun) -> Iterator[Problem]:
     """A container on a GPU runner is meant to use a GPU, and is given none.
 
     It is meant to if it runs a GPU launcher or a monitor, if its flag is `--gpus 0`, or if both
-    its image and its command are named for GPUs while nothing else in the job uses one. A command
-    that only builds does not count.
+    its image and its command are named for GPUs while nothing else in the job uses one. The names
+    do not count for a command that only builds.
 
     Bad:
 

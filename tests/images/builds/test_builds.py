@@ -258,7 +258,7 @@ def test_a_download_is_not_the_script_of_the_same_name(project, line, may_build)
     assert Project.load(project.root).images.build_files.may_build(line) is may_build
 
 
-def test_a_base_under_other_tags_names_the_nearest(project):
+def test_a_base_under_other_tags_names_one_that_extends_its_own(project):
     builds = (f"docker build -t acme/base:{tag}-amd64 base\n" for tag in ("gcc", "nvhpc"))
     app = "FROM acme/base:nvhpc\n"
     project.write({"base/Dockerfile": CUDA, "app/Dockerfile": app, "build.sh": "".join(builds)})
