@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from labelcheck.ignores import Ignore
     from labelcheck.images.builds.model import Build
     from labelcheck.images.built import BuiltImage
+    from labelcheck.images.evidence.model import Doubt
     from labelcheck.manifest.rows import Manifest
     from labelcheck.source import Source
     from labelcheck.workers.comparison import Comparison
@@ -183,6 +184,16 @@ class Project:
 
     def purpose_of(self, image: "WorkerImage") -> Purpose:
         return purpose_of(image.image, image, self.config, self.gpu_requests)
+
+    def cpu_doubt(self, image: "WorkerImage") -> "Doubt | None":
+        """Return why a `cpu` verdict is not enough to send a worker to the cpu queue, if so."""
+        from labelcheck.images.evidence.model import Doubt
+        from labelcheck.workers.doubts import label_doubts
+
+        purpose = self.purpose_of(image)
+        if purpose.hardware == "gpu" and purpose.why:
+            return Doubt("purpose", purpose.why.span, purpose.why.message)
+        return next(label_doubts(image), None) or image.image.doubt
 
     @property
     def dockerfiles(self) -> list[str]:

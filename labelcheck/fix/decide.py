@@ -16,12 +16,14 @@ class Decision(NamedTuple):
 
 
 def decide(listed: Queue | None, verdict: Verdict, labelled: Queue | None) -> Decision | None:
-    """None if the label already names the right queue."""
+    """Return the queue that the label should name, or None if the label is to stay."""
     if listed == "cpu" and verdict == "gpu":
         doubt = "the manifest says cpu, but the image is built for a GPU"
         return Decision("gpu", doubt, moves_row=True)
     if listed == "cpu" and verdict == "unknown" and labelled == "gpu":
         return Decision("cpu", "only the manifest says that it needs no GPU")
+    if listed == "gpu" and verdict == labelled == "cpu":
+        return None  # Someone is moving the worker, and has yet to change its row.
     if listed:
         return None if labelled == listed else Decision(listed)
     if verdict == "unknown":

@@ -15,12 +15,9 @@ from labelcheck.manifest.rows import Row
 from labelcheck.project import Project
 from labelcheck.routing import STANDARD, STANDARD_KEY
 from labelcheck.rules.workers import labels, listing
-from labelcheck.shipping.purposes import purpose_of
 from labelcheck.workers.model import Worker, WorkerImage
 
 _ROUTING_RULES = (
-    labels.missing_label,
-    labels.invalid_label,
     labels.gpu_image_on_cpu_queue,
     labels.cpu_image_on_gpu_queue,
     listing.manifest_mismatch,
@@ -101,13 +98,16 @@ class _Planner:
         if not image.is_settled:
             return None, False
         broken = {rule.name for rule in _ROUTING_RULES if any(rule.check(image))}
+        if not image.labelled:
+            broken.add((labels.invalid_label if image.label else labels.missing_label).name)
         off = {name for name in broken if self.project.config.rules.get(name) == "off"}
         listed = None if listing.manifest_mismatch.name in off else image.listed
         decision = decide(listed, image.verdict, image.labelled)
         if decision and decision.queue == "cpu" and not (listed or decision.doubt):
-            claim = purpose_of(image.image, None, self.project.config, self.project.gpu_requests)
-            if claim.hardware == "gpu" and claim.why:
-                decision = decision._replace(doubt=f"no GPU stack is seen, but {claim.why.message}")
+            doubt = self.project.cpu_doubt(image)
+            decision = decision._replace(
+                doubt=f"no GPU stack is seen, but {doubt}" if doubt else ""
+            )
         are_reported = [(name, image.span) in self.reported for name in broken - off]
         if decision and any(are_reported):
             value = image.vocabulary.word_for(decision.queue)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from labelcheck.images.dockerfile.parser import Dockerfile
     from labelcheck.images.dockerfile.stages import Stage
     from labelcheck.images.evidence.assessor import Assessor
-    from labelcheck.images.evidence.model import Evidence
+    from labelcheck.images.evidence.model import Doubt, Evidence
 
 
 class Image:
@@ -76,6 +76,16 @@ class Image:
 
         contents = self._as_built.contents
         return ShippedCode(self._assessor.tree, contents) if contents else None
+
+    @cached_property
+    def doubt(self) -> "Doubt | None":
+        """The first thing in the image that was not read, or that speaks for a GPU."""
+        from labelcheck.images.code.gpu_signs import gpu_signs
+
+        contents, gaps = self.evidence.contents, self.evidence.gaps
+        if gaps or not (contents and self.code):
+            return next(iter(gaps), None)
+        return next(gpu_signs(self._assessor.tree, contents, self.code), None)
 
     @property
     def blind_spots(self) -> list[BlindSpot]:

@@ -119,9 +119,8 @@ def _queue(project: Project, image: WorkerImage) -> Queue:
         return image.labelled
     if image.labelled not in (None, image.verdict):
         raise _Skipped(f"its label says {image.labelled}, but its image says {image.verdict}")
-    purpose = project.purpose_of(image)
-    if (image.verdict, purpose.hardware) == ("cpu", "gpu") and purpose.why:
-        raise _Skipped(f"no GPU stack is seen, but {purpose.why.message}; label it first")
+    if image.verdict == "cpu" and not image.labelled and (doubt := project.cpu_doubt(image)):
+        raise _Skipped(f"no GPU stack is seen, but {doubt}; label it first")
     return image.verdict
 
 

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 from unicodedata import normalize
 
-from labelcheck.errors import did_you_mean
 from labelcheck.files.paths import from_system
 from labelcheck.findings import Note
 from labelcheck.images import names
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
     from labelcheck.images.builds.model import Build
     from labelcheck.images.index import ImageIndex
     from labelcheck.manifest.rows import Row
-
-_SUGGESTIONS = 20  # each one compares against every name
 
 
 class Entry(NamedTuple):
@@ -64,9 +61,7 @@ class Listing:
         if not paths and (why := why_unseen(row, self.index.tree)):
             self.unseen.append((row, why))
         elif not paths:
-            known = self.index.paths if column == "dockerfile" else self._by_name
-            hint = did_you_mean(text, known) if len(self.stale) < _SUGGESTIONS else ""
-            message = f"`{text[:200]}` matches no Dockerfile{hint}"
+            message = f"`{text[:200]}` matches no Dockerfile"
             self.stale.append((row, Note(row.span_of(column), message)))
         elif len(paths) > 1:
             message = f"`{text}` is ambiguous: it matches {', '.join(paths[:5])}"

@@ -217,3 +217,16 @@ def test_a_removed_row_takes_its_ignore_with_it(project):
     project.write({"workers/a/Dockerfile": CPU, "workers.tsv": manifest})
     project.run("manifest", "sync", "--prune")
     assert project.read("workers.tsv") == f"name\tqueue\n# theirs\n{ignore}a\tcpu\n"
+
+
+@pytest.mark.parametrize("form", PLANNED)
+def test_the_advice_after_a_rename_keeps_the_row(project, form):
+    rows = PLANNED[form] + PLANNED[form].splitlines()[1].replace("old", "olds") + "\n"
+    project.write({"workers/olds/Dockerfile": CPU, "workers/new/Dockerfile": CPU})
+    found = project.write({"workers.tsv": rows}).json("check")["findings"]
+    advice = {each["rule"]: f"{each['message']} {each['cure']}" for each in found}
+    assert "new" in advice["stale-manifest-row"].partition("perhaps to `")[2].partition("`")[0]
+    assert "olds" not in advice["stale-manifest-row"]
+    assert "correct its old row" in advice["unlisted-worker"]
+    assert "--prune" not in "".join((*advice.values(), *project.run("manifest", "sync")[1:]))
+    assert project.read("workers.tsv") == rows

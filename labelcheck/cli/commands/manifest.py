@@ -74,4 +74,7 @@ def _advise(plan: "Sync") -> None:
     if plan.unlisted:
         console.tell(f"No row for {count(plan.unlisted, 'worker')}: name them, or use --all.")
     if plan.stale:
-        console.tell(f"No Dockerfile for {count(plan.stale, 'row')}: --prune removes them.")
+        advice = "--prune removes them"
+        if plan.unlisted or plan.added:
+            advice = "correct the row of a worker that was renamed, and delete the others"
+        console.tell(f"No Dockerfile for {count(plan.stale, 'row')}: {advice}.")

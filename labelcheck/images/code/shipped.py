@@ -36,6 +36,11 @@ class ShippedCode:
     def gpu_installs(self) -> list[Note]:
         return self._entry.gpu_installs
 
+    @property
+    def started(self) -> list[Source]:
+        """The scripts and programs that the entry point starts, without their imports."""
+        return [*self._entry.scripts, *(program.source for program in self.programs)]
+
     def read(self, path: str) -> Source | None:
         return self._entry.read(path)
 

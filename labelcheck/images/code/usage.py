@@ -13,7 +13,7 @@ def is_imported(package: InstalledPackage, code: ShippedCode) -> bool:
     name = package.name.partition("[")[0]
     own = {module for each in (name, *package.bringers) for module in releases.import_names(each)}
     return not own.isdisjoint(code.imports) or any(
-        package.framework in _frameworks_behind(module) for module in code.imports
+        package.framework in frameworks_behind(module) for module in code.imports
     )
 
 
@@ -25,7 +25,7 @@ def is_beside_the_point(package: InstalledPackage, code: ShippedCode, masks: boo
     """
     if not code.modules:
         return False
-    used = {framework for module in code.imports for framework in _frameworks_behind(module)}
+    used = {framework for module in code.imports for framework in frameworks_behind(module)}
     has_other = bool(used - {package.framework}) and not masks
     if is_imported(package, code):
         pin = load_data("code")["cpu_pins"].get(package.framework)
@@ -38,7 +38,7 @@ def is_optional(package: InstalledPackage, code: ShippedCode) -> bool:
     """Whether the code runs without this framework, imports another, and asks no GPU of this."""
     sources = code.possible_sources
     imports = {name for source in sources for name in top_level_imports(source)}
-    frameworks = {name: _frameworks_behind(name) for name in imports}
+    frameworks = {name: frameworks_behind(name) for name in imports}
     gpu_call = load_data("code")["gpu_calls"].get(package.framework)
     return (
         gpu_call is not None
@@ -56,11 +56,11 @@ def runs_without_cudnn(package: InstalledPackage, code: ShippedCode) -> bool:
 
 def may_pick_by_itself(code: ShippedCode) -> bool:
     """Whether the code imports a framework that takes a GPU without being told to."""
-    used = {framework for module in code.imports for framework in _frameworks_behind(module)}
+    used = {framework for module in code.imports for framework in frameworks_behind(module)}
     return bool(used - {"PyTorch", "ONNX Runtime", "CTranslate2"}) or len(used) != 1
 
 
-def _frameworks_behind(module: str) -> set[str]:
+def frameworks_behind(module: str) -> set[str]:
     """Those that a package of this name is, or depends on."""
     names, found = [catalogue.normalise(module)], set()
     for name in names:

@@ -102,6 +102,7 @@ class Assessor:
         context = self._contexts.setdefault((folder, ignore_file), context)
         budget = state.files.budget = self._budgets.setdefault(path, _new_budget())
         state.caches = self._caches[stage.owner]
+        state.stages[stage] = None
         for step in stage.steps:
             try:
                 self._take(
@@ -133,6 +134,7 @@ def _overrule(state: StageState, base: BaseImage, note: Note) -> None:
     """Let what is said of the image so far outrank what was read."""
     if base.verdict != "gpu":
         state.files.rewrite(lambda _, each: None)
+        state.gaps, state.stages = {}, {}
     state.base_note = note
     if base.verdict == "gpu" == state.base.verdict:
         state.remark("gpu", note.span, note.message)

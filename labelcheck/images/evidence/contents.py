@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.budget import Budget
-from labelcheck.images.dockerfile.stages import Stage
+from labelcheck.images.dockerfile.stages import Stage, Step
 from labelcheck.images.evidence.files.entries import (
     Entry,
     Folder,
@@ -36,6 +36,7 @@ class ImageContents:
         self._stage = stage
         self._root = state.files.root
         self._inputs = state.inputs
+        self._stages = state.stages
         self._entry_at = cache(self._find_entry)
 
     @cached_property
@@ -43,6 +44,11 @@ class ImageContents:
         """Each with its path; or with its folder, where the names of its files are not known."""
         found = contents_of(self._root)
         return [(path, each) for path, each in found if isinstance(each, InstalledPackage)]
+
+    @property
+    def steps(self) -> Iterator[Step]:
+        """The RUN, COPY and ADD steps of every stage that feeds the image."""
+        return (step for stage in self._stages for step in stage.steps)
 
     @property
     def env(self) -> Mapping[str, str]:

@@ -127,6 +127,8 @@ def add_base(state: StageState, span: Span) -> None:
     state.remark(
         "either" if base.verdict == "unknown" else base.verdict, span, state.base_note.message
     )
+    if base.verdict != "cpu":
+        state.gap(span, state.base_note.message)
     if base.forge or "conda" in base.description:
         state.python = state.conda_root = USUAL_CONDA_ROOT
         create(state, USUAL_CONDA_ROOT, CONDA)

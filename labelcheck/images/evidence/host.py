@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from labelcheck.analysis.make import running as make
+from labelcheck.analysis.shell.builtins import SHELLS, is_shell_script, is_wrapper
 from labelcheck.analysis.shell.commands import Command, Outcome, Status
 from labelcheck.analysis.shell.filters import FILTERS, filtered
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Host, Shell
-from labelcheck.analysis.unknowns import is_known
+from labelcheck.analysis.unknowns import is_known, show
+from labelcheck.data import load_data
 from labelcheck.findings import Note
 from labelcheck.images.evidence import environments
 from labelcheck.images.evidence.files.entries import Archive, Folder, Opaque
@@ -18,7 +20,13 @@ from labelcheck.images.evidence.files.filesystem import absolute
 from labelcheck.images.evidence.files.transfers import ANY_PATH
 from labelcheck.images.evidence.formats.reader import Reader
 from labelcheck.images.evidence.gpu_hints import file_mentions_gpus
-from labelcheck.images.evidence.installers import conda, file_commands, unfollowed
+from labelcheck.images.evidence.installers import (
+    compilers,
+    conda,
+    file_commands,
+    system,
+    unfollowed,
+)
 from labelcheck.images.evidence.installers.invocation import Invocation
 from labelcheck.images.evidence.installers.programs import CONDAS, TOOLS, Tool, plain_name
 from labelcheck.images.evidence.installers.python import pip
@@ -42,6 +50,8 @@ _RECIPE = re.compile(r"\b(?:pip3?|uv|conda|mamba|poetry|pixi|apt|nvcc|c?make|ins
 _ACTIVATION = re.compile(r"(?:conda|mamba|source) activate ([\w./-]+)")
 _REPLACERS = ("ln", "cp", "mv", "install", "dpkg-reconfigure", "dpkg-divert", "update-alternatives")
 _NAMES_SH = re.compile(r"(?:^|/)(?:da)?sh$")
+_PACKAGE_FILE = re.compile(r"\.(?:deb|rpm|apk|conda|tar\.bz2)$")
+_INERT = frozenset(load_data("signs")["inert_programs"].split())
 _COMMAND_STEPS = 20  # besides one for each word and variable, and for each 20 characters
 
 
@@ -58,6 +68,8 @@ class BuildHost(Host):
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         self._last, program = command, plain_name(command.program)
+        if not self._is_followed(command, program):
+            self.state.gap(command.span, f"what {show(command.program)} does is not followed")
         if program in _REPLACERS and any(map(_NAMES_SH.search, command.args)):
             self.state.may_have_new_sh = True
         if program == "pyenv":
@@ -88,6 +100,24 @@ class BuildHost(Host):
         if not is_known(program) and "install" in command.args:
             return shell.run_command(_as_installer(command))
         return None
+
+    def _is_followed(self, command: Command, program: str) -> bool:
+        """Whether all that a command can install is seen, here or in the commands that it runs."""
+        args, signs = command.args, load_data("signs")
+        if args in (("--version",), ("-V",)) or (program, *args) in _ANSWERS:
+            return True
+        if program in ("python", *SHELLS, "eval"):
+            return _has_known_code(command, program)
+        if program in (*system.MANAGERS, *CONDAS):
+            return all(is_known(word) and not _PACKAGE_FILE.search(word) for word in args)
+        if program in TOOLS and not _is_own_script(command):
+            return program not in (*compilers.PROGRAMS, *unfollowed.PROGRAMS)
+        if program in _INERT or is_wrapper(program):
+            return True
+        if "/" in command.words[0] or program.endswith(".sh"):
+            script = self.read(path := command.path(command.words[0]))
+            return script is not None and is_shell_script(path, script.text)
+        return bool(re.fullmatch(signs["named_install"], " ".join(command.words)))
 
     def _call(self, command: Command, shell: Shell | None) -> Invocation:
         env = shell.environment(command) if shell else command.env
@@ -239,6 +269,8 @@ class BuildHost(Host):
         is_script = path.endswith((".sh", ".run")) or _INSTALLER.search(posixpath.basename(path))
         if is_script and "/profile.d/" not in path:
             self._apply(unfollowed.missing_script, command, None)
+        elif "/etc/" not in path and not path.endswith(("bashrc", "profile")):
+            self.state.gap(command.span, f"{show(path)} is not in the project")
 
     def refused(self, construct: str) -> None:
         self.state.refused_test = construct
@@ -246,6 +278,16 @@ class BuildHost(Host):
     def lost(self, span: Span, cause: str, shell: Shell) -> None:
         shell.budget.spend(len(shell.script.text) // 100)
         self.state.unread(span, cause, file_mentions_gpus(shell.script.text))
+
+
+def _has_known_code(command: Command, program: str) -> bool:
+    """Whether an interpreter is given shell that can be followed, or a module that is known."""
+    if program == "python":
+        return command.args[:1] == ("-m",) and "".join(command.args[1:2]) in (*TOOLS, *_INERT)
+    operands = read_options(command.words, ("-o", "-O"), stop_at_operand=True).positional
+    reads_input = operands[:1] in ([], ["-"], ["/dev/stdin"]) or "-s" in command.args
+    code = command.stdin if reads_input else operands[0]
+    return code is not None and is_known(code)
 
 
 def _is_own_script(command: Command) -> bool:

@@ -72,6 +72,17 @@ class Remark(NamedTuple):
     note: Note
 
 
+class Doubt(NamedTuple):
+    """A reason why an image with no GPU stack in sight may still need a GPU."""
+
+    kind: Literal["unread", "package", "setting", "code", "label", "purpose"]
+    span: Span
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.span})"
+
+
 class StageLog(NamedTuple):
     """What happened in one stage."""
 
@@ -113,6 +124,7 @@ class Evidence(NamedTuple):
     base: Note | None = None
     log: StageLog | None = None
     has_unread: bool = False  # it installs something that could not be followed
+    gaps: tuple[Doubt, ...] = ()  # all that was not read, in any stage that feeds the image
     contents: "ImageContents | None" = None  # None only if its stages could not be followed
 
     def with_later_install(self, install: Note) -> "Evidence":

@@ -27,6 +27,8 @@ _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
 def run(step: Step, state: StageState, reader: Reader) -> None:
     """Raises InputError for shell that cannot be followed."""
     script = Script(_script_of(step.instruction), partial(_locate, step.instruction))
+    if not script.text:
+        state.gap(step.instruction.span, "a script that is not shell is not followed")
     variables = _variables(step, state)
     state.home = variables["HOME"]
     state.steers_loader |= bool(_STEERS_LOADER.search(script.text))

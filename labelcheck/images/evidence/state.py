@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from labelcheck import limits
 from labelcheck.analysis.budget import Budget
 from labelcheck.findings import Note
+from labelcheck.images.dockerfile.stages import Stage
 from labelcheck.images.evidence.files.entries import (
     Archive,
     Content,
@@ -20,6 +21,7 @@ from labelcheck.images.evidence.files.filesystem import FileSystem
 from labelcheck.images.evidence.gpu_hints import mentions_gpus
 from labelcheck.images.evidence.model import (
     Compilation,
+    Doubt,
     InstalledPackage,
     Intent,
     Remark,
@@ -40,6 +42,8 @@ class StageState:
         self.files = FileSystem(budget)
         self.caches: dict[str, Folder] = {}  # of cache mounts, by id; one build's stages share it
         self.inputs: set[ProjectFile | ProjectFolder] = set()  # of every stage that feeds this one
+        self.stages: dict[Stage, None] = {}  # those that feed this one, and itself
+        self.gaps: dict[Span, Doubt] = {}  # what was not read in any of them
         self.settings: dict[str, str] = {}  # what the tools' own `config` commands have set
         self.python = "/usr/local"  # the prefix of the Python that runs where none is chosen
         self.conda_root = ""  # empty until it is known
@@ -53,6 +57,7 @@ class StageState:
         self.refused_test = ""  # one that dash has failed, in the RUN that is being followed
         self.has_unread = False
         self.has_unseen_packages = False  # Python ones, whose own dependencies are not known
+        self.has_unnamed_wheels = False  # as from `*.whl`; any of them may be a GPU plugin
         self.unread_installs = 0
 
     def child(self, heading: Note, budget: Budget) -> "StageState":
@@ -61,6 +66,7 @@ class StageState:
         child.files = FileSystem(budget, self.files.root)
         child.inputs, child.settings = set(self.inputs), dict(self.settings)
         child.cpu_choices = dict(self.cpu_choices)
+        child.stages, child.gaps = dict(self.stages), dict(self.gaps)
         return child
 
     def python_version(self, prefix: str) -> str:
@@ -127,11 +133,17 @@ class StageState:
         self.doubt(span, cause)
         self.files.rewrite(lambda _, each: doubted(each) if _is_cpu_build(each) else each)
 
+    def gap(self, span: Span, what: str) -> None:
+        """Record something that was not read. This alone does not change the verdict."""
+        self.gaps.setdefault(span, Doubt("unread", span, _note(span, what).message))
+
     def doubt(self, span: Span, cause: str) -> None:
+        self.gap(span, cause)
         self.files.scatter("/", [Opaque(_note(span, cause))])
 
     def _list(self, span: Span, what: str) -> None:
         self.has_unread = True
+        self.gap(span, what)
         self.remark("unread", span, what)
 
 

@@ -36,6 +36,7 @@ def judge(
         base=state.base_note,
         log=state.log,
         has_unread=state.has_unread,
+        gaps=tuple(state.gaps.values()),
         contents=contents,
     )
 
@@ -116,14 +117,10 @@ class VerdictBuilder:
         for each in self.frameworks:
             # Beside a framework that uses the GPU, a CPU build is often a helper, and meant.
             is_helper = capable and (each.chosen or each.indirect) and each.framework not in masked
-            if each.takes_plugins and self._may_have_plugin():
+            if each.takes_plugins and self.state.has_unnamed_wheels:
                 continue
             if each.kind == "cpu" and each.certain and not (is_helper or each.framework in capable):
                 yield each
-
-    def _may_have_plugin(self) -> bool:
-        """Whether wheels were installed whose names are not known."""
-        return any(sign == "unread" and "*.whl" in n.message for sign, n in self.state.log.remarks)
 
 
 def _in_force(builds: list[InstalledPackage]) -> InstalledPackage:

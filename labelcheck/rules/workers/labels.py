@@ -15,10 +15,14 @@ from labelcheck.workers.spelling import is_misspelling
 _FALLS_BACK = "jobs will fall back to the gpu queue, with a warning at each dispatch"
 
 
-def _setting(image: WorkerImage) -> str:
-    """The label to write, as far as the manifest and the evidence agree on one."""
-    queues = [queue for queue in QUEUES if queue in (image.listed, image.verdict)] or QUEUES
-    return f"{image.key}=" + " or ".join(f'"{image.vocabulary.word_for(q)}"' for q in queues)
+def _setting(project: Project, image: WorkerImage, place: str = "") -> str:
+    """Return the label to write, with both values unless the manifest or the image settles it."""
+    doubt = project.cpu_doubt(image) if image.verdict == "cpu" and not image.listed else None
+    named = [queue for queue in QUEUES if queue in (image.listed, image.verdict)]
+    queues = named if named and not doubt else QUEUES
+    words = (f'"{image.vocabulary.word_for(queue)}"' for queue in queues)
+    setting = f"{image.key}={' or '.join(words)}{place}"
+    return f"{setting}; no GPU stack is seen, but {doubt}" if doubt else setting
 
 
 def _near_misses(image: WorkerImage) -> Iterator[tuple[str, Note]]:
@@ -30,8 +34,8 @@ def _near_misses(image: WorkerImage) -> Iterator[tuple[str, Note]]:
             yield "; it is set in a stage that is discarded", Note(span, "this stage does not ship")
 
 
-@rule("error", over=worker_images)
-def missing_label(image: WorkerImage) -> Iterator[Problem]:
+@rule("error", over=whole_project)
+def missing_label(project: Project) -> Iterator[Problem]:
     """The image that ships has no routing label.
 
     The dispatcher sends an unlabelled worker to the gpu queue, where CPU work holds a GPU. Only
@@ -55,19 +59,21 @@ def missing_label(image: WorkerImage) -> Iterator[Problem]:
     LABEL isGPUWorker="false"
     ```
     """
-    if image.label is None:
+    for image in worker_images(project):
+        if image.label:
+            continue
         misses = list(_near_misses(image))[:1]
         yield Problem(
             image.span,
             f"the shipped image has no {image.key} label" + "".join(why for why, _ in misses),
             (*(note for _, note in misses), *image.provenance),
             _FALLS_BACK,
-            f"add LABEL {_setting(image)} to this stage",
+            f"add LABEL {_setting(project, image, ' to this stage')}",
         )
 
 
-@rule("error", over=worker_images)
-def invalid_label(image: WorkerImage) -> Iterator[Problem]:
+@rule("error", over=whole_project)
+def invalid_label(project: Project) -> Iterator[Problem]:
     """The dispatcher does not recognise the label's value.
 
     It understands `true`, `1` and `yes`, and `false`, `0` and `no`, in any case. It treats
@@ -88,9 +94,11 @@ def invalid_label(image: WorkerImage) -> Iterator[Problem]:
     LABEL isGPUWorker="false"
     ```
     """
-    if image.value is not None and image.labelled is None:
+    for image in worker_images(project):
+        if image.value is None or image.labelled:
+            continue
         message = f'the dispatcher does not recognise {image.key}="{clipped(image.value)}"'
-        cure = f"write {_setting(image)}"
+        cure = f"write {_setting(project, image)}"
         if image.key != STANDARD_KEY and image.vocabulary == STANDARD:
             cure += "; or, if this label has words of its own, declare them in `label_values`"
         yield Problem(image.span, message, image.provenance, _FALLS_BACK, cure)
@@ -185,12 +193,15 @@ def cpu_image_on_gpu_queue(image: WorkerImage) -> Iterator[Problem]:
     ```
     """
     if image.labelled == "gpu" and image.verdict == "cpu":
+        cure = f"write {image.label_for('cpu')}, or install the GPU build that it is meant to use"
+        if image.listed != "cpu" and (doubt := image.image.doubt):
+            cure = f"first make sure that it uses no GPU, since {doubt}; then {cure}"
         yield Problem(
             image.span,
             "this image has no GPU stack, but is labelled for the gpu queue",
             image.image.evidence.reasons + image.provenance,
             "jobs will hold a GPU that they never use",
-            f"write {image.label_for('cpu')}, or install the GPU build that it is meant to use",
+            cure,
         )
 
 

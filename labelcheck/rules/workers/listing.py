@@ -3,10 +3,13 @@
 import shlex
 from collections.abc import Iterator
 
+from labelcheck.errors import nearest
 from labelcheck.findings import Note, Problem
 from labelcheck.project import Project
 from labelcheck.rules.rule import manifest_rows, rule, whole_project, worker_images
 from labelcheck.workers.model import WorkerImage
+
+_SUGGESTIONS = 20  # each one compares against every name
 
 
 def _has_manifest(project: Project) -> bool:
@@ -80,22 +83,22 @@ def unlisted_worker(project: Project) -> Iterator[Problem]:
     """
     for worker in project.fleet.workers:
         if project.manifest and worker.kind == "worker" and worker.images and not worker.rows:
+            cure = f"run `labelcheck manifest sync {shlex.quote(worker.path)}`"
+            if not (worker.images[0].labelled or worker.is_judged):
+                cure += ", once it has a label"
+            if project.fleet.stale_rows:
+                cure = f"if it was renamed, correct its old row; if it is new, {cure}"
             yield Problem(
                 worker.images[0].span,
                 f"`{worker.name}` has no row in {project.manifest.path}",
                 (Note(project.manifest.heading, "the manifest"),),
                 "whatever is deployed from the manifest will leave it out",
-                f"run `labelcheck manifest sync {shlex.quote(worker.path)}`"
-                + ", once it has a label" * (not (worker.images[0].labelled or worker.is_judged)),
+                cure,
             )
 
 
-@rule(
-    "error",
-    over=lambda project: [note for _, note in project.fleet.stale_rows],
-    has_input=_has_manifest,
-)
-def stale_manifest_row(note: Note) -> Iterator[Problem]:
+@rule("error", over=whole_project, has_input=_has_manifest)
+def stale_manifest_row(project: Project) -> Iterator[Problem]:
     """A manifest row matches no Dockerfile.
 
     The worker was deleted, moved or renamed. If it still exists under another name, its label is
@@ -121,12 +124,24 @@ def stale_manifest_row(note: Note) -> Iterator[Problem]:
     crop  cpu
     ```
     """
-    yield Problem(
-        note.span,
-        note.message,
-        consequence="the manifest promises a worker that nothing builds",
-        cure="correct the row, or remove it with `labelcheck manifest sync --prune`",
-    )
+    rowless = [worker for worker in project.fleet.workers if not worker.rows]
+    likeliest = [worker for worker in rowless if worker.kind == "worker"] or rowless
+    for number, (row, note) in enumerate(project.fleet.stale_rows):
+        cure = "correct the row, or remove it with `labelcheck manifest sync --prune`"
+        if rowless:
+            known = [worker.path if row.dockerfile else worker.name for worker in likeliest]
+            alike = number < _SUGGESTIONS and nearest(row.dockerfile or row.title, known, 0)
+            cure = (
+                f"if the worker was renamed, perhaps to `{alike or known[0]}`, correct "
+                "this row, as `labelcheck manifest sync` does where git shows the rename; "
+                "if the worker is gone, delete the row"
+            )
+        yield Problem(
+            note.span,
+            note.message,
+            consequence="the manifest promises a worker that nothing builds",
+            cure=cure,
+        )
 
 
 @rule("error", over=whole_project)

@@ -95,6 +95,7 @@ class Copier:
 
     def _leave_gap(self, pattern: str, target: str, inside: bool) -> None:
         """Mark where a source that the project lacks would lie, for an install that needs it."""
+        self.state.gap(self.span, f"{pattern[1:]} is copied in, and is not in the project")
         name = posixpath.basename(pattern)
         may_be_folder = "." not in name
         gap = self._in_context(posixpath.dirname(pattern) if name == "*" else pattern)
@@ -112,15 +113,27 @@ class Copier:
                 state.inputs.update(
                     [entry] if isinstance(entry, ProjectFile) else as_folder(entry).project
                 )
+                for folder in as_folder(entry).project:
+                    self._note_hidden(folder.path)
             return taken
         source = self.stage_named(stage)
         state.inputs |= source.inputs
+        state.stages |= source.stages
+        state.gaps |= source.gaps
         state.has_unread |= source.has_unread
         state.compilations = tuple(dict.fromkeys((*state.compilations, *source.compilations)))
         taken = transfers.take(FileSystem(state.files.budget, source.files.root), pattern)
         if not (taken or is_glob(pattern)):  # it is there, or else the build would fail
             return [(pattern, UnseenFile())] if "." in posixpath.basename(pattern)[1:] else []
         return [(path, self._arriving(entry, pattern)) for path, entry in taken]
+
+    def _note_hidden(self, folder: str) -> None:
+        """Record a copied folder that git ignores, and any part of it that is not checked out."""
+        tree = self.context.tree
+        inside = (p.path for p in tree.unseen if p.path.startswith(posixpath.join(folder, "")))
+        for path in (folder, *inside):
+            if (why := tree.why_hidden(path)) and not self.context.ignores(path):
+                self.state.gap(self.span, f"{path} is copied in, and is {why}")
 
     def _arriving(self, entry: Entry, pattern: str) -> Entry:
         """A base's files are no evidence in their own stage, but become so once they are copied."""
@@ -166,6 +179,8 @@ class Copier:
             if kind == "bind" or ("from" in fields and cache not in state.caches):
                 source = absolute("/", fields.get("source") or fields.get("src") or "/")
                 taken = self._take(source, fields.get("from", ""))
+                if not taken and "from" not in fields:
+                    state.gap(self.span, f"{source[1:]} is mounted, and is not in the project")
                 absent = Folder() if "from" in fields else self._in_context(source)
                 entry = taken[0][1] if taken else absent
             if target == "/":  # so the base must have set a WORKDIR

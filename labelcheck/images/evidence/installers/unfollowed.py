@@ -65,8 +65,12 @@ def download(call: Invocation) -> None:
         call.files.graft(call.path(folder), Folder(marks=HOLDS_DOWNLOAD))
         call.state.settings[f"clone {call.path(folder)}"] = url
     else:
+        if not {"fetch", "pull", "submodule"}.isdisjoint(call.words):
+            call.state.gap(call.span, "what git fetches is not known")
         return
     conda.note_download(call, url)
     # Keys, lists of packages and models hold no code.
-    if url and not url.endswith((".pub", ".gpg", ".asc", ".key", ".pin", ".pt", ".pth", ".onnx")):
+    if not url:
+        call.state.gap(call.span, f"what {program} fetches is not known")
+    elif not url.endswith((".pub", ".gpg", ".asc", ".key", ".pin", ".pt", ".pth", ".onnx")):
         call.state.download(call.span, url)

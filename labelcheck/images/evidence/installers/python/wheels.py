@@ -136,12 +136,19 @@ def _list_unread(
                 mention = mentions_gpus(" ".join((each.url, *extras)))
                 state.unread(each.span, f"{each.url} is not in the project", mention)
                 state.has_unseen_packages = True
+                state.has_unnamed_wheels |= "*.whl" in each.url
             elif mentions_gpus(" ".join(extras)) and not (release and _has_gpu_extras(release)):
                 what = f"the extras of {each.name}[{','.join(extras)}] cannot be followed"
                 state.unread(each.span, what, True)
     for _, url in () if is_explained or _holds_builds(state, run.site) else run.sources.options:
         if (flavour := flavour_of(url)) and flavour.kind == "gpu":
             state.unread(run.span, f"what comes from {url} is not known", True)
+    for each in requirements:
+        if each.url:
+            state.gap(each.span, f"{each.name} comes from a URL or a file, which is not read")
+    for option, url in run.sources.options:
+        if option == "--find-links" and "://" in url and not flavour_of(url):
+            state.gap(run.span, "the wheels that --find-links offers are not read")
 
 
 def _has_gpu_extras(release: Release) -> bool:

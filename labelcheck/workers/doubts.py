@@ -1,0 +1,36 @@
+"""Finds what stands in the way of calling a worker a CPU worker on evidence alone."""
+
+from collections.abc import Iterator
+
+from labelcheck.data import load_data
+from labelcheck.errors import clipped, nearest
+from labelcheck.images.code.gpu_signs import gpu_word
+from labelcheck.images.evidence.model import Doubt
+from labelcheck.source import Span
+from labelcheck.workers.model import WorkerImage
+from labelcheck.workers.spelling import is_misspelling
+
+
+def label_doubts(image: WorkerImage) -> Iterator[Doubt]:
+    """Yield the labels, in any stage and under any key, by which the author may ask for a GPU."""
+    for key, value, span in _labels(image):
+        is_about_gpus = key == image.key or is_misspelling(key, image.key) or gpu_word(key)
+        if gpu_word(value) or (is_about_gpus and not _says_cpu(value, image)):
+            yield Doubt("label", span, f"the label `{clipped(key)}` may ask for a GPU")
+
+
+def _labels(image: WorkerImage) -> Iterator[tuple[str, str, Span]]:
+    for key, label in image.image.labels.items():
+        yield key, label.value, label.span
+    for instruction in image.image.stage.owner.dockerfile.instructions():
+        if instruction.keyword == "LABEL":
+            for name, written in instruction.pairs():
+                value = written.text.strip("\"'") if written else ""
+                yield name.text.strip("\"'"), value, instruction.locate(name.start, name.end)
+
+
+def _says_cpu(value: str, image: WorkerImage) -> bool:
+    if queue := image.vocabulary.recognise(value):
+        return queue == "cpu"
+    is_slip = nearest(value, [image.vocabulary.word_for("cpu")], 0.75) is not None
+    return is_slip or value.strip().lower() in load_data("signs")["off"]
