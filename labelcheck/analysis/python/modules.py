@@ -3,28 +3,23 @@
 import ast
 import posixpath
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from labelcheck import limits
 from labelcheck.analysis.budget import LimitReached
+from labelcheck.analysis.python.syntax import parse_python
 from labelcheck.analysis.scripts import Script
 from labelcheck.errors import InputError
 from labelcheck.source import Source
 
 _IMPORT = re.compile(
-    r"(?:^|[;:])[ \t]*+(?:from[ \t]++([\w.]++)[ \t]++import\b[ \t]*+"
+    r"(?:^|[;:])[ \t]*+(?:lazy[ \t]++)?(?:from[ \t]++([\w.]++)[ \t]++import\b[ \t]*+"
     r"(\((?>[^()#]++|#.*+)*+\)|[\w, \t*]*+)|import[ \t]++([\w., \t]++))",
     re.MULTILINE,
 )
 _COMMENT = re.compile(r"#.*")
 _END_OF_PART = re.compile(r"(?<=\w)\.|(?<=\S)$")
-# Type aliases and parameters, which Python 3.11 cannot parse. The groups are what stays.
-_TYPE_SYNTAX = re.compile(
-    r"^([ \t]*+)(?:type |((?:async )?def |class ))(\w++)(?:\[(?>[^\[\]\n]|\[[^\[\]\n]*+\])*+\])?",
-    re.MULTILINE,
-)
 # Markers are not valid in names, where a shell may have expanded one.
 _AS_LETTERS = str.maketrans("\ue000\ue001", "\u02ad\u02ac")
 _AS_MARKERS = str.maketrans("\u02ad\u02ac", "\ue000\ue001")
@@ -44,13 +39,7 @@ def parse(script: Script) -> ast.Module:
 
 @lru_cache(maxsize=64)
 def _parse(text: str) -> ast.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about the script's own escapes
-        text = text.translate(_AS_LETTERS)
-        try:
-            return ast.parse(text)
-        except SyntaxError:
-            return ast.parse(_TYPE_SYNTAX.sub(lambda match: "".join(match.groups("")), text))
+    return parse_python(text.translate(_AS_LETTERS))
 
 
 def with_markers(text: str) -> str:

@@ -2,10 +2,10 @@
 
 import ast
 import re
-import warnings
 
 from labelcheck import limits
 from labelcheck.analysis.budget import Budget
+from labelcheck.analysis.python.syntax import parse_python
 from labelcheck.errors import InputError
 from labelcheck.images.evidence.formats.listing import Include, Requirement, parse_requirement
 from labelcheck.images.evidence.formats.pyproject import MAIN, Item, Project, Section
@@ -20,8 +20,7 @@ def read_setup_py(source: Source) -> Project:
         cause = f"past the limit of {limits.SETUP_PY_CHARS:,} characters"
         raise InputError(Span(source.path), cause)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(source.text)
+        module = parse_python(source.text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(Span(source.path), "not valid Python") from None
     return _SetupScript(source.path, module).project()
