@@ -76,9 +76,12 @@ runs:
         OUTPUT: ${{ inputs.output }}
         BASE: ${{ inputs.base }}
       run: |
-        if [ -n "$OUTPUT" ]; then exec >"$OUTPUT"; fi
-        command=check
-        if [ -n "$BASE" ]; then command=diff; fi
-        "$RUNNER_TEMP/labelcheck/bin/labelcheck" "$command" "--format=$FORMAT" \
+        command=(check ${OUTPUT:+"--output=$OUTPUT"})
+        if [ -n "$BASE" ]; then
+          command=(diff)
+          if [ -s "$OUTPUT" ]; then set -o noclobber; fi
+          if [ -n "$OUTPUT" ]; then exec >"$OUTPUT"; fi
+        fi
+        "$RUNNER_TEMP/labelcheck/bin/labelcheck" "${command[@]}" "--format=$FORMAT" \
           ${FAIL_ON:+"--fail-on=$FAIL_ON"} ${ROOT:+"--root=$ROOT"} ${CONFIG:+"--config=$CONFIG"} \
           ${MANIFEST:+"--manifest=$MANIFEST"} ${BASELINE:+"--baseline=$BASELINE"} ${BASE:+-- "$BASE"}

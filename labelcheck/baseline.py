@@ -26,9 +26,12 @@ class Entry(NamedTuple):
 
 def entry_for(finding: Finding, source: Callable[[str], Source | None]) -> Entry:
     file = source(finding.span.path)
-    line = file.line(finding.span.line)[:_LINE_CHARS] if file else ""
-    text = " ".join(line.rstrip(" \t\\").split())[:_TEXT_CHARS]
-    return Entry(finding.rule, finding.span.path, text)
+    return Entry(finding.rule, finding.span.path, text_of(file, finding.span.line) if file else "")
+
+
+def text_of(source: Source, line: int) -> str:
+    """Return a line as an entry records it."""
+    return " ".join(source.line(line)[:_LINE_CHARS].rstrip(" \t\\").split())[:_TEXT_CHARS]
 
 
 def parse_baseline(source: Source) -> Counter[Entry]:

@@ -3,7 +3,7 @@
 A reader notes its own gaps. These are the ones that only show between two models.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from labelcheck.analysis.unknowns import is_known
@@ -24,6 +24,8 @@ from labelcheck.workflows.model import Workflows
 from labelcheck.workflows.required_checks import RequiredCheck
 
 _CONFIG_SUFFIXES = (".toml", ".tml", ".yml", ".yaml", ".json", ".ini", ".cfg", ".txt", "rc")
+# A file with another name may be a program or data. A large shell script is often an installer.
+_TEXT_SUFFIXES = (".py", ".toml", ".cfg", ".conf", ".env", ".hcl", ".yml", ".yaml", "ignore")
 
 
 def out_of_sight(tree: Tree, config: Config) -> Iterator[BlindSpot]:
@@ -42,6 +44,23 @@ def _may_matter(part: Unseen, config: Config) -> bool:
         names.affix(path) is not None or path.endswith((".yml", ".yaml", ".hcl", ".tsv"))
         for path in files
     )
+
+
+def unreadable_files(index: ImageIndex, reported: Collection[str]) -> Iterator[BlindSpot]:
+    """Yield the files that a reader asked for and did without, unless they are `reported`."""
+    faults = list(index.dependency_faults)
+    for path in index.tree.consulted:
+        is_text = path.endswith(_TEXT_SUFFIXES) or names.is_makefile(path.rpartition("/")[2])
+        if is_text and index.tree.is_file(path) and index.tree.holds(path):
+            try:
+                index.tree.read(path)
+            except InputError as error:
+                faults.append(error)
+    for fault in faults:
+        path = fault.span.path
+        is_left_out = index.tree.why_hidden(path) or globs.matches_any(path, index.config.exclude)
+        if path not in reported and not is_left_out:
+            yield BlindSpot(fault.span, f"not read: {fault.cause}", is_unread=True)
 
 
 def unread_configurations(tree: Tree, config: Config) -> Iterator[BlindSpot]:

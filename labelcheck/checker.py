@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from labelcheck.analysis.scripts import Script
 from labelcheck.config import Config
 from labelcheck.errors import InputError, LabelcheckError, did_you_mean
 from labelcheck.files import globs
-from labelcheck.findings import Finding, Problem
+from labelcheck.files.tree import Tree
+from labelcheck.findings import BlindSpot, Finding, Problem
 from labelcheck.ignores import Ignore
 from labelcheck.project import Project
 from labelcheck.rules.catalogue import all_rules
@@ -84,9 +86,41 @@ def was_tried(project: Project, name: str, path: str) -> bool:
     """Whether this run had the rule's input and read the file, so that silence counts."""
     if any(fault.span.path == path for fault in project.faults):
         return name == unreadable_file.name
-    if path in project.workloads.unread:
+    if path in project.workloads.unread or _is_out_of_sight(project, path):
         return False
     return name not in all_rules() or all_rules()[name].has_input(project)
+
+
+def _is_out_of_sight(project: Project, path: str) -> bool:
+    """Return whether a file may still exist, although this run did not read it."""
+    if path in project.rendered:
+        return False
+    if path == project.manifest_path:
+        return project.manifest is None
+    if project.config.source and path == project.config.source.path:
+        return False
+    is_given_by_option = path == "<stdin>" or path.startswith("../")
+    return is_given_by_option or bool(project.tree.why_hidden(path))
+
+
+def lines_in_doubt(project: Project, paths: Iterable[str]) -> Iterator[Span]:
+    """Yield the lines of `paths` whose findings may rest on another file that was not read."""
+    tree, summary = project.tree, summarise(project)
+    unread = _unread(project)
+    read = set(tree.consulted) - unread.keys()
+    is_partial = summary.manifest_absent or project.faults or unread or tree.unseen
+    if not (is_partial or any(map(tree.why_hidden, read))):
+        return
+    yield from (row.span for row, _ in project.fleet.unseen_rows)
+    unjudged = [worker for worker in project.fleet.workers if not worker.is_judged]
+    yield from (row.span for worker in unjudged for row in worker.rows)
+    files = {worker.path for worker in unjudged}
+    files.update(image.path for image in project.shipment.others if image.verdict == "unknown")
+    files.update(each.span.path for each in project.workloads.items if not each.is_judged)
+    files.update(job.span.path for job in project.workflows.jobs if not job.is_judged)
+    for path in paths:
+        if (path in files or path not in read) and (source := project.source(path)):
+            yield from (Span(path, line + 1) for line in range(len(source.line_starts)))
 
 
 def is_under(path: str, scopes: Sequence[str]) -> bool:
@@ -100,7 +134,9 @@ def narrow(project: Project, findings: list[Finding], scopes: Sequence[str]) -> 
     for scope in scopes:
         if f"{scope}/".startswith("../") and not any(is_under(path, [scope]) for path in read):
             raise LabelcheckError(f"{scope} lies outside the root {project.tree.root}")
-    skipped = project.fleet.left_out.keys() - project.dockerfiles
+    unread = _unread(project).keys()
+    skipped = (project.fleet.left_out.keys() - project.dockerfiles) | project.workloads.passed_over
+    skipped = (skipped | unread) - (unread & set(scopes))  # as a PATH, it gets a finding
     if not any(is_under(path, scopes) for path in read - skipped):
         why = project.fleet.left_out.get(scopes[0])
         raise LabelcheckError(
@@ -112,6 +148,43 @@ def narrow(project: Project, findings: list[Finding], scopes: Sequence[str]) -> 
         for finding in findings
         if any(is_under(place.path, scopes) for place in finding.places)
     ]
+
+
+def with_unread_paths(
+    project: Project, findings: list[Finding], scopes: Sequence[str]
+) -> list[Finding]:
+    """Add `unreadable-file` for each PATH that does not parse, which is otherwise a blind spot."""
+    if not scopes:
+        return findings
+    unread = _unread(project)
+    faults = [
+        InputError(unread[path].span, unread[path].message) for path in scopes if path in unread
+    ]
+    reported = {*unread, *(fault.span.path for fault in project.faults)}
+    faults += _script_faults(
+        project.tree, set(project.tree.consulted).intersection(scopes) - reported
+    )
+    if not faults:
+        return findings
+    return _each_once([*findings, *_Checker(project).apply(unreadable_file, faults)])
+
+
+def _unread(project: Project) -> dict[str, BlindSpot]:
+    return {spot.span.path: spot for spot in project.blind_spots() if spot.is_unread}
+
+
+def _script_faults(tree: Tree, paths: Iterable[str]) -> Iterator[InputError]:
+    """Yield why each script cannot be read. Otherwise that only leaves a job unjudged."""
+    from labelcheck.analysis.python.modules import parse
+
+    for path in paths:
+        if path.endswith((".py", ".sh", ".bash")) and tree.is_file(path):
+            try:
+                source = tree.read(path)
+                if path.endswith(".py"):
+                    parse(Script.of_file(source, path))
+            except InputError as error:
+                yield error
 
 
 def validate_rule_names(config: Config) -> None:
@@ -162,16 +235,16 @@ class _Checker:
         found = [
             finding
             for rule in filter(self._is_on, all_rules().values())
-            for finding in self._apply(rule, rule.subjects(self.project))
+            for finding in self.apply(rule, rule.subjects(self.project))
         ]
-        found += self._apply(invalid_ignore, self._unknown_names())
-        found += self._apply(unused_ignore, list(self._unused_names()))
+        found += self.apply(invalid_ignore, self._unknown_names())
+        found += self.apply(unused_ignore, list(self._unused_names()))
         return Outcome(_each_once(found), _each_once(self.silenced))
 
     def _is_on(self, rule: Rule) -> bool:
         return self.config.rules.get(rule.name, rule.severity) != "off"
 
-    def _apply(self, rule: Rule, subjects: Iterable[object]) -> Iterator[Finding]:
+    def apply(self, rule: Rule, subjects: Iterable[object]) -> Iterator[Finding]:
         for subject in subjects if self._is_on(rule) else ():
             for problem in rule.check(subject):
                 finding = Finding(

@@ -20,6 +20,7 @@ class BlindSpot(NamedTuple):
 
     span: Span
     message: str
+    is_unread: bool = False  # the file cannot be read or parsed
 
     def __str__(self) -> str:
         place = self.span.path if self.span == Span(self.span.path) else self.span

@@ -243,7 +243,11 @@ class Project:
 
     def blind_spots(self) -> list[BlindSpot]:
         """What the project seems to ask to have checked, and is not. By path and position."""
-        return sorted(set(self._blind_spots()), key=lambda spot: (spot.span.start, spot.message))
+        spots = set(self._blind_spots())
+        reported = {fault.span.path for fault in self.faults}
+        reported.update(spot.span.path for spot in spots if spot.is_unread)
+        spots.update(blind_spots.unreadable_files(self.images, reported))
+        return sorted(spots, key=lambda spot: (spot.span.start, spot.message))
 
     def _blind_spots(self) -> Iterator[BlindSpot]:
         yield from blind_spots.out_of_sight(self.tree, self.config)

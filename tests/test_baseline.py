@@ -59,3 +59,41 @@ def test_a_faulty_baseline_is_neither_used_nor_overwritten(adopted, text, cause)
 def test_a_missing_baseline_is_an_error(adopted):
     assert adopted.run("check", "--baseline", "gone.json").status == 2
     assert adopted.run("check", "--update-baseline").status == 2
+
+
+def test_entries_that_rest_on_files_outside_a_sparse_checkout_are_kept(project):
+    project.write(
+        {
+            "bases/Dockerfile": "FROM nvidia/cuda:12.4.1-runtime-ubuntu22.04\n",
+            "bases/compose.yaml": "services: {base: {build: ., image: acme/base}}\n",
+            "workers/a/Dockerfile": "FROM acme/base\nLABEL isGPUWorker=false\n",
+            "workers/b/Dockerfile": OLD,
+            "workers/fixed/Dockerfile": OLD,
+        }
+    ).run(*UPDATE)
+    entries = json.loads(project.read("base.json"))["entries"]
+    project.write({"workers/fixed/Dockerfile": f"{OLD}LABEL isGPUWorker=false\n"}).commit()
+    project.git("sparse-checkout", "set", "workers/a", "workers/fixed")
+    unneeded = project.json("check", "--baseline", "base.json")["unneeded"]
+    assert [each["path"] for each in unneeded] == ["workers/fixed/Dockerfile"]
+    project.run(*UPDATE)
+    assert len(entries) == 3
+    assert json.loads(project.read("base.json"))["entries"] == entries[:2]
+
+
+@pytest.mark.parametrize(
+    "path", ["ignored/Dockerfile", "broken/Dockerfile", "private.tsv", "<stdin>", "../out.yaml"]
+)
+def test_the_entry_of_a_file_that_was_not_read_is_kept(adopted, path):
+    entry = {"rule": "unused-ignore", "path": path, "text": "FROM", "count": 1}
+    adopted.write(
+        {
+            ".gitignore": "ignored\n",
+            "ignored/Dockerfile": OLD,
+            "broken/Dockerfile": "FROM\n",
+            "labelcheck.toml": 'manifest = "private.tsv"\nmanifest_optional = true\n',
+            "base.json": json.dumps({"version": 1, "entries": [entry]}),
+        }
+    ).commit()
+    assert "no longer needed" not in adopted.run(*UPDATE).err
+    assert entry in json.loads(adopted.read("base.json"))["entries"]

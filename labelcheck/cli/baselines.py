@@ -10,6 +10,7 @@ from labelcheck.errors import LabelcheckError
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.text import decode
 from labelcheck.project import Project
+from labelcheck.report.result import unneeded_among
 
 
 def read_baseline(file: Path, tree: DiskTree) -> Counter[Entry]:
@@ -22,12 +23,11 @@ def updated_baseline(project: Project, file: Path) -> Counter[Entry]:
     from labelcheck.cli import outputs
 
     root = project.tree.root
-    output = outputs.claim(file, root, lambda: project, is_earlier_output=outputs.is_baseline)
+    output = outputs.claim_baseline(file, root)
     old = read_baseline(file, DiskTree(root)) if output.old else Counter()
     entries = Counter(entry_for(each, project.source) for each in checker.check(project))
-    entries += Counter(
-        {e: n for e, n in old.items() if not checker.was_tried(project, e.rule, e.path)}
-    )
+    unneeded = set(unneeded_among(old, project))
+    entries |= Counter({entry: count for entry, count in old.items() if entry not in unneeded})
     output.write(dump_baseline(entries))
     console.tell(f"Wrote {file}, which now accepts {entries.total():,} of the findings.")
     return entries

@@ -1,19 +1,29 @@
-"""The files that an option tells a command to write. None may take the place of an input."""
+"""The files that an option tells a command to write. Each replaces only an earlier output."""
 
+import json
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+import re
+from collections.abc import Callable
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from labelcheck import checker
 from labelcheck.baseline import parse_baseline
 from labelcheck.errors import InputError, LabelcheckError
-from labelcheck.files.schema import violations
 from labelcheck.files.text import decode
 from labelcheck.files.writing import Replacement, content_of, replace_together
-from labelcheck.files.yamlfile import parse_yaml
-from labelcheck.project import Project
+
+# The text and github formats: findings and their excerpts, and then the summary.
+_FINDING_LINE = re.compile(
+    rb"(?:error|warning)\[|::(?:error|warning) | *+\d*+ ?(?:-->|\.{3}|[|=])|$"
+)
+_SUMMARY_LINE = re.compile(rb"Checked \d.* could not be judged.*\.")
+_GITLAB_KEYS = {"description", "check_name", "fingerprint", "severity", "location"}
+_PAGE_START = re.compile(
+    rb'<!doctype html>\s(?s:.{0,300})"default-src \'none\';[^<>]*+>\s++'
+    rb"<title>(?:GPU queue|Dispatcher): "
+)
+_CHECKSUM_LINE = b"# labelcheck replaces this file only while it is unedited. Checksum: %s\n"
 
 
 class Output(NamedTuple):
@@ -26,49 +36,76 @@ class Output(NamedTuple):
         replace_together(self.root, [Replacement(self.file, data, self.old)])
 
 
-def claim(
-    file: Path,
-    root: Path,
-    open_project: Callable[[], Project],
-    *,
-    is_earlier_output: Callable[[bytes], bool] = lambda data: False,
-    also_used: Iterable[Path | None] = (),
-) -> Output:
-    """Raises LabelcheckError if writing `file` would destroy something.
-
-    `also_used` are the run's other files, which the project does not know of.
-    """
+def claim(file: Path, root: Path, kind: str, is_of_kind: Callable[[bytes], bool]) -> Output:
+    """Return the output for a file that is absent, empty or `kind`. Raises LabelcheckError."""
     root = Path(os.path.realpath(root))
     if _escapes_by_link(file, root):
         raise LabelcheckError(f"cannot write {file}: a link leads it out of the project's root")
-    if any(other and _is_same(file, other) for other in also_used):
-        raise LabelcheckError(f"will not overwrite {file}, which this run also uses")
     old = content_of(file)
-    if old is None or is_earlier_output(old):
-        return Output(file, old, root)
-    if is_baseline(old) or any(_is_same(file, each) for each in _inputs(open_project())):
-        raise LabelcheckError(f"will not overwrite {file}, which the project reads")
+    if old and not is_of_kind(old):
+        raise LabelcheckError(
+            f"will not overwrite {file}, which is not {kind}; name another file, or delete it"
+        )
     return Output(file, old, root)
 
 
-def is_page(data: bytes) -> bool:
-    return data.startswith(b"<!doctype html>")
+def claim_report(file: Path, root: Path) -> Output:
+    return claim(file, root, "a report of `labelcheck check`", _is_report)
 
 
-def is_baseline(data: bytes) -> bool:
+def claim_page(file: Path, root: Path) -> Output:
+    kind = "a page of `labelcheck simulate`"
+    return claim(file, root, kind, lambda old: bool(_PAGE_START.match(old)))
+
+
+def claim_baseline(file: Path, root: Path) -> Output:
+    def is_baseline(old: bytes) -> bool:
+        try:
+            parse_baseline(decode(str(file), old))
+        except InputError as error:
+            raise LabelcheckError(f"will not overwrite what is not a baseline: {error}") from None
+        return True
+
+    return claim(file, root, "a baseline", is_baseline)
+
+
+def write_scenario(file: Path, root: Path, scenario: bytes) -> None:
+    """Write a scenario with a checksum, by which the next run can tell that nobody edited it."""
+
+    def is_unedited(old: bytes) -> bool:
+        return old in (scenario, _with_checksum(b"".join(old.splitlines(keepends=True)[:-1])))
+
+    kind = "an unedited scenario of `--write-scenario`"
+    claim(file, root, kind, is_unedited).write(_with_checksum(scenario))
+
+
+def _with_checksum(scenario: bytes) -> bytes:
+    return scenario + _CHECKSUM_LINE % sha256(scenario).hexdigest()[:16].encode()
+
+
+def _is_report(data: bytes) -> bool:
+    """Return whether `check` wrote this data, in any of its formats."""
+    from labelcheck.rules.catalogue import all_rules
+
     try:
-        parse_baseline(decode("", data))
-    except InputError:
-        return False
-    return True
-
-
-def is_scenario(data: bytes) -> bool:
-    try:
-        document = parse_yaml(decode("", data)).plain()
-    except InputError:
-        return False
-    return any(not any(violations(f"{kind}-scenario", document)) for kind in ("queue", "dispatch"))
+        document = json.loads(data)
+    except (ValueError, RecursionError):
+        *findings, summary = data.splitlines()
+        return bool(_SUMMARY_LINE.fullmatch(summary)) and all(map(_FINDING_LINE.match, findings))
+    match document:
+        case {"version": int(), "findings": _, "summary": _, "blind_spots": _, "unneeded": _}:
+            return True
+        case {"runs": [{"tool": {"driver": {"name": "labelcheck"}}}]}:
+            return True
+        case [*issues]:
+            names = list(all_rules())
+            return all(
+                isinstance(each, dict)
+                and each.keys() == _GITLAB_KEYS
+                and each["check_name"] in names
+                for each in issues
+            )
+    return False
 
 
 def _escapes_by_link(file: Path, root: Path) -> bool:
@@ -82,24 +119,3 @@ def _escapes_by_link(file: Path, root: Path) -> bool:
         os.path.islink(folder) and is_inside(folder.parent) for folder in folders
     )
     return is_linked and not is_inside(file)
-
-
-def _is_same(file: Path, other: Path) -> bool:
-    try:
-        return file.samefile(other)
-    except (OSError, ValueError):  # one of them does not exist yet
-        return os.path.abspath(file) == os.path.abspath(other)
-
-
-def _inputs(project: Project) -> Iterator[Path]:
-    """What a whole check reads. Raises LabelcheckError if a fault keeps that from being known."""
-    if (
-        project.fleet.workers
-        or project.fleet.left_out
-        or project.workflows.paths
-        or project.workloads.items
-    ):
-        with suppress(LabelcheckError):  # there is nothing to check
-            checker.check(project)
-        checker.summarise(project)  # which weighs the evidence even where the rules are off
-    return map(project.tree.file, (*project.tree.consulted, *project.images.paths))

@@ -115,6 +115,11 @@ class ImageIndex:
 
         return Assessor(self.tree, self.config.bases)
 
+    @property
+    def dependency_faults(self) -> list[InputError]:
+        """Why each dependency file could not be parsed, in the images assessed so far."""
+        return self._assessor.reader.faults if self._images else []
+
     @cached_property
     def paths(self) -> list[str]:
         """The files with a Dockerfile's name, and those that the configuration builds."""

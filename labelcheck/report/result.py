@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from labelcheck import checker
@@ -99,14 +99,31 @@ def result_of(
 
         new, unmatched = subtract(everything, accepted, project.source)
     findings = checker.narrow(project, new, scopes) if scopes else new
-    unneeded = [entry for entry in unmatched if checker.was_tried(project, entry.rule, entry.path)]
+    elsewhere = len(new) - len(findings)
+    summary = checker.summarise(project)
+    findings = checker.with_unread_paths(project, findings, scopes)
     return Result(
         project=project,
         findings=findings,
-        summary=checker.summarise(project),
-        elsewhere=len(new) - len(findings),
+        summary=summary,
+        elsewhere=elsewhere,
         accepted=len(everything) - len(new),
-        unneeded=unneeded,
+        unneeded=unneeded_among(unmatched, project),
         silenced=sum(checker.is_under(each.span.path, scopes) for each in outcome.silenced),
         blind_spots=project.blind_spots(),
     )
+
+
+def unneeded_among(entries: Iterable["Entry"], project: "Project") -> list["Entry"]:
+    """Return the entries for which this run saw enough to say that no finding means no fault."""
+    tried = [each for each in entries if checker.was_tried(project, each.rule, each.path)]
+    if not tried:
+        return []
+    from labelcheck.baseline import text_of
+
+    doubtful = {
+        (span.path, text_of(source, span.line))
+        for span in checker.lines_in_doubt(project, {each.path for each in tried})
+        if (source := project.source(span.path))
+    }
+    return [each for each in tried if (each.path, each.text) not in doubtful]

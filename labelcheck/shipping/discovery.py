@@ -48,7 +48,11 @@ def find_shipment(index: ImageIndex, fleet: Fleet, requests: Mapping[Build, Note
         for each in with_counterparts(images)
     ]
     reported = {fault.span for fault in fleet.faults}
-    spots = [BlindSpot(f.span, f"not checked: {f.cause}") for f in faults if f.span not in reported]
+    spots = [
+        BlindSpot(f.span, f"not checked: {f.cause}", is_unread=True)
+        for f in faults
+        if f.span not in reported
+    ]
     return Shipment(sorted(images, key=lambda image: image.path), spots)
 
 

@@ -51,6 +51,7 @@ def find_workloads(
         blind_spots=[spot for spot in files.blind_spots if spot.span not in reported],
         ignores=list(files.ignores(sorted(paths))),
         unread=frozenset(files.unread),
+        passed_over=frozenset(files.passed_over),
     )
 
 

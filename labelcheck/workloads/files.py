@@ -40,6 +40,7 @@ _WORDS = {
 }
 _WORTH_PARSING = re.compile(b"|".join((_PODS, *_WORDS["air"], *_WORDS["bps"])))
 _PART_NODES = 300  # a parser is not freed until garbage is collected
+_COMMENT_OR_QUOTED = re.compile(r"""(?<!\S)(?:#[^\r\n]*+|"[^"\r\n]*+"|'[^'\r\n]*+')""")
 _TEMPLATE = re.compile(
     r"\{\{|\{%|<%|^[ \t-]*+(?:\$[{(\w]|[@%<][\w@(])[^:\n]*+$|: \{\w+\}\S", re.MULTILINE
 )
@@ -52,6 +53,7 @@ class WorkloadFiles:
         self.given = given
         self.blind_spots: list[BlindSpot] = []
         self.unread: set[str] = set()
+        self.passed_over: set[str] = set()
         self._documents: dict[str, list[Node]] = {}
         self._budget = Budget(limits.WORKLOAD_NODES, "parsing the workload files")
 
@@ -82,6 +84,8 @@ class WorkloadFiles:
         for path in self.paths:
             # Without its zeros, UTF-16 spells these words as ASCII does.
             data = self.tree.glance(path).replace(b"\0", b"")
+            if not data and self.tree.is_file(path):
+                self.documents(path)  # which says why it cannot be read, unless it is empty
             for system, words in _WORDS.items():
                 marks = (re.search(mark, data) for mark in _MARKS.get(system, ()))
                 if any(word in data for word in words) and all(marks):
@@ -93,7 +97,8 @@ class WorkloadFiles:
 
     def note_fault(self, error: InputError) -> None:
         self.unread.add(error.span.path)
-        self.note(error.span, f"its workloads are not read: {error.cause}")
+        message = f"its workloads are not read: {error.cause}"
+        self.blind_spots.append(BlindSpot(error.span, message, is_unread=True))
 
     def documents(self, path: str, telltale: str = "") -> list[Node]:
         """Empty if it does not parse.
@@ -109,9 +114,8 @@ class WorkloadFiles:
             except InputError as error:
                 if path in self.given:
                     raise
-                text = source.text if source else ""
-                is_other = _TEMPLATE.search(text) or not re.search(telltale, text, re.M)
-                if source and is_other and not isinstance(error, LimitReached):
+                if source and _is_other_yaml(source, error, telltale):
+                    self.passed_over.add(path)
                     return []
                 self._documents[path] = []
                 self.note_fault(error)
@@ -142,6 +146,15 @@ class WorkloadFiles:
                 yield from (value.lines(node.key(name)) for name, value in node.fields.items())
 
 
+def _is_other_yaml(source: Source, error: InputError, telltale: str) -> bool:
+    """Return whether a file that does not parse is a template, or no workload file at all."""
+    if isinstance(error, LimitReached):
+        return False
+    # Braces in a comment or a quoted value are valid YAML, so they explain no fault elsewhere.
+    texts = (source.line(error.span.line), _COMMENT_OR_QUOTED.sub("''", source.text))
+    return any(map(_TEMPLATE.search, texts)) or not re.search(telltale, source.text, re.M)
+
+
 def _parts(source: Source) -> Iterator[slice]:
     """What is worth parsing. Most of an operator's bundle is schemas, with no pod in them."""
     text = source.text
@@ -150,10 +163,11 @@ def _parts(source: Source) -> Iterator[slice]:
         return
     if max(text.count("\n"), text.count("\r")) > limits.WORKLOAD_LINES:
         cause = f"more than the limit of {limits.WORKLOAD_LINES:,} lines"
-        raise InputError(Span(source.path), cause)
+        raise LimitReached(Span(source.path), cause)
     starts = [0, *(match.end() for match in _DOCUMENT_START.finditer(text))]
     for start, end in pairwise([*starts, len(text)]):
         if len(starts) == 1 or _WORTH_PARSING.search(text[start:end].encode(errors="replace")):
             if end - start > limits.SOURCE_BYTES:
-                raise too_large(source.path, limits.SOURCE_BYTES)
+                cause = too_large(source.path, limits.SOURCE_BYTES).cause
+                raise LimitReached(Span(source.path), cause)
             yield slice(start, end)

@@ -110,6 +110,7 @@ class Workloads(NamedTuple):
     blind_spots: list[BlindSpot]
     ignores: list[Ignore]
     unread: frozenset[str]  # the files that look like workloads, and do not parse
+    passed_over: frozenset[str]  # templates and other YAML that do not parse either
 
     @property
     def gpu_requests(self) -> dict[Build, Note]:

@@ -1,6 +1,5 @@
-"""No output takes the place of an input."""
+"""An output replaces only an earlier output of its kind."""
 
-import json
 import os
 
 import pytest
@@ -12,7 +11,13 @@ FILES = {
     "workers/a/r.txt": "numpy\n",
     "tests/Dockerfile": "FROM debian\n",
     "workers.tsv": "name\tqueue\na\tcpu\n",
-    "labelcheck.toml": "",
+    "labelcheck.toml": "fail_on = 'error'\n",
+    ".env": "TOKEN=1\n",
+    "index.html": "<!doctype html>\n<title>GPU queue: our notes</title>\n",
+    "other.sarif": '{"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "other"}}}]}',
+    "other.json": '[{"description": "", "check_name": "E501", "fingerprint": "", '
+    '"severity": "minor", "location": {}}]',
+    "notes.txt": "To do\nChecked 1 image (0 could not be judged): no findings.\n",
     ".github/workflows/ci.yml": "on: push\njobs: {a: {runs-on: gpu, steps: [run: bash t.sh]}}\n",
     "t.sh": "true\n",
 }
@@ -25,17 +30,17 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("writer", WRITERS)
-def test_no_input_is_replaced(project, writer):
+def test_no_file_of_the_users_is_replaced(project, writer):
     project.write(FILES)
     for name, text in FILES.items():
         done = project.run(*WRITERS[writer], name)
         assert (done.status, project.read(name)) == (2, text)
-        assert "which the project reads" in done.err
+        assert "will not overwrite" in done.err
 
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_an_earlier_output_is_replaced(project, writer):
-    project.write(FILES)
+    project.write({**FILES, "out.yaml": ""})  # as mktemp leaves it
     assert project.run(*WRITERS[writer], "out.yaml").status < 2
     first = project.read("out.yaml")
     project.write({"workers/b/Dockerfile": "FROM debian\n"})
@@ -55,10 +60,36 @@ def test_the_root_is_left_only_by_name_and_not_by_a_link(project, writer):
     assert project.read("../outside/new")
 
 
-def test_only_a_baseline_replaces_a_baseline(project):
-    project.write(FILES).run(*WRITERS["baseline"], "b.json")
-    assert project.run(*WRITERS["report"], "b.json").status == 2
-    assert json.loads(project.read("b.json"))["entries"]
+@pytest.mark.parametrize("first", WRITERS)
+def test_an_output_of_another_kind_is_not_replaced(project, first):
+    project.write(FILES).run(*WRITERS[first], "out")
+    written = project.read("out")
+    for second in WRITERS.keys() - {first}:
+        assert (project.run(*WRITERS[second], "out").status, project.read("out")) == (2, written)
+
+
+@pytest.mark.parametrize("format", ["text", "json", "github", "sarif", "gitlab"])
+def test_a_report_is_recognised_in_every_format(project, checkout, format):
+    for fixture in ("imaging", "workloads", "gpu-ci-before", "gpu-ci-after", "imaging"):
+        root = checkout / "fixtures" / fixture
+        done = project.run("check", "--root", root, "--format", format, "--output", "out")
+        assert done.status < 2, done.err
+
+
+@pytest.mark.parametrize("edit", ["# mine\n{}", "{}# mine\n", "{}\n"])
+def test_an_edited_scenario_is_not_replaced(project, edit):
+    project.write(FILES).run(*WRITERS["scenario"], "s.yaml")
+    edited = edit.format(project.read("s.yaml"))
+    done = project.write({"s.yaml": edited.encode()}).run(*WRITERS["scenario"], "s.yaml")
+    assert (done.status, project.read("s.yaml")) == (2, edited)
+
+
+def test_a_scenario_with_no_checksum_is_replaced_if_nothing_is_lost(project):
+    project.write(FILES).run(*WRITERS["scenario"], "s.yaml")
+    written = project.read("s.yaml")
+    project.write({"s.yaml": written[: written.rindex("# labelcheck")].encode()})
+    assert project.run(*WRITERS["scenario"], "s.yaml").status < 2
+    assert project.read("s.yaml") == written
 
 
 def test_two_outputs_need_two_files(project):

@@ -70,7 +70,7 @@ def test_the_least_that_meets_a_target(recorded, values, least):
         ("--set slots=1.5", "whole numbers"),
         ("--set runners=2 --pool windows", "no pool has windows"),
         ("--target p90=nan", "wait_p90"),
-        ("--html jobs.json", "also uses"),
+        ("--html jobs.json", "will not overwrite"),
         ("--against nowhere", "git"),
     ],
 )

@@ -57,11 +57,18 @@ def check(
     """Report images, workloads and jobs on the wrong hardware."""
     if update_baseline and not baseline:
         raise LabelcheckError("--update-baseline needs --baseline FILE")
+    if output and baseline and os.path.realpath(output) == os.path.realpath(baseline):
+        raise LabelcheckError(f"--output and --baseline both name {output}")
     place = options.locate_project(root, config, manifest, paths or ())
 
     def run() -> Finished:
         from labelcheck.report.result import result_of
 
+        report_file = None
+        if output:
+            from labelcheck.cli.outputs import claim_report
+
+            report_file = claim_report(output, place.tree.root)
         project = place.open()
         if images:
             project.built_images = [each for name in dict.fromkeys(images) for each in _built(name)]
@@ -76,9 +83,9 @@ def check(
                 else read_baseline(baseline, place.tree)
             )
         result = result_of(project, place.scopes, accepted)
-        if output:
-            inputs = [baseline, *map(Path, (*(images or ()), *(workloads or ())))]
-            _save(result, format, output, also_used=inputs)
+        if report_file:
+            report = _render(result, format, Style(colour=False))
+            report_file.write(report.encode(errors="backslashreplace"))
         elif not (quiet and format == "text" and result.is_clean):
             console.emit(_render(result, format, console.style()))
         _summarise(result, is_shown=not output and format not in ("sarif", "gitlab"))
@@ -121,14 +128,6 @@ def _render(result: "Result", format: str, style: Style) -> str:
         return text.render(result, style)
     module = "documents" if format == "json" else f"formats.{format}"
     return cast(str, import_module(f"labelcheck.report.{module}").render(result))
-
-
-def _save(result: "Result", format: str, file: Path, also_used: list[Path | None]) -> None:
-    from labelcheck.cli import outputs
-
-    project = result.project
-    output = outputs.claim(file, project.tree.root, lambda: project, also_used=also_used)
-    output.write(_render(result, format, Style(colour=False)).encode(errors="backslashreplace"))
 
 
 def _summarise(result: "Result", is_shown: bool) -> None:

@@ -29,7 +29,7 @@ def init(
         raise LabelcheckError(f"{existing} already exists, and init never overwrites")
     file = config or root / CONFIG_NAME
     project = options.open_project(root, None, manifest)
-    output = outputs.claim(file, root, lambda: project)._replace(old=None)  # it must stay absent
+    output = outputs.claim(file, root, "empty", lambda old: False)
     made = starter(project)
     output.write(made.configuration.encode())
     name = project.tree.name_of(file)

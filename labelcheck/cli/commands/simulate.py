@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from os.path import realpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -82,11 +82,6 @@ class Options(NamedTuple):
     show_all: bool
 
 
-class Outputs(NamedTuple):
-    page: "Output | None"
-    scenario: "Output | None"
-
-
 @app.command()
 def queue(
     scenarios: Scenarios = None,
@@ -149,17 +144,17 @@ def queue(
         )
     if history and hours:
         raise LabelcheckError("--history is the whole load; give no --hours")
-    project = cache(lambda: options.open_project(root, config, manifest))
-    files = _claim_outputs(chosen, root, project, list(map(Path, history or ())))
+    page = _claim_page(chosen, root)
     if sources := _read_scenarios(chosen, root):
         variants = queue_variants(queue_sides(sources), compare, chosen.sweep)
-        return _report("GPU queue", chosen, files, _conduct(variants, chosen))
-    load = load_of(project(), history or (), against, hours, root)
-    if files.scenario:
-        files.scenario.write(load.draft().source(str(write_scenario)).encode())
+        return _report("GPU queue", chosen, page, _conduct(variants, chosen))
+    project = options.open_project(root, config, manifest)
+    load = load_of(project, history or (), against, hours, root)
+    if write_scenario:
+        _save(load.draft().source(str(write_scenario)), write_scenario, project)
     experiment = _conduct(queue_variants(load.sides, compare, chosen.sweep), chosen)
     experiment = experiment._replace(assumptions=load.assumptions, recorded=load.recorded)
-    return _report("GPU queue", chosen, files, experiment)
+    return _report("GPU queue", chosen, page, experiment)
 
 
 @app.command()
@@ -204,16 +199,16 @@ def dispatch(
         sweep=parse_sweep(settings or (), pool or (), target, has_queue=False),
         show_all=show_all,
     )
-    files = _claim_outputs(chosen, root, lambda: project)
+    page = _claim_page(chosen, root)
     sources, assumptions = _read_scenarios(chosen, root), list[str]()
     if not sources:
         draft = draft_scenario(list_workers(project.fleet, project.workloads.items))
         sources = [draft.source(str(write_scenario or "the project's scenario"))]
         assumptions += draft.assumptions
-        if files.scenario:
-            files.scenario.write(sources[0].encode())
+        if write_scenario:
+            _save(sources[0], write_scenario, project)
     experiment = _conduct(dispatch_variants(project, sources, compare, chosen.sweep), chosen)
-    return _report("Dispatcher", chosen, files, experiment._replace(assumptions=assumptions))
+    return _report("Dispatcher", chosen, page, experiment._replace(assumptions=assumptions))
 
 
 def _conduct(variants: "list[Variant]", chosen: Options) -> "Experiment":
@@ -223,15 +218,17 @@ def _conduct(variants: "list[Variant]", chosen: Options) -> "Experiment":
         return conduct(variants, chosen.seeds, progress)._replace(pool_labels=chosen.sweep.labels)
 
 
-def _report(title: str, chosen: Options, files: Outputs, experiment: "Experiment") -> int:
+def _report(
+    title: str, chosen: Options, page_file: "Output | None", experiment: "Experiment"
+) -> int:
     from labelcheck.report.simulation import document, page, text
     from labelcheck.simulate.sweep import cheapest
 
     target = chosen.sweep.target
-    if files.page:
+    if page_file:
         subject = ", ".join(path.name for path in chosen.scenarios) or "this project"
         subject = "recorded jobs" if experiment.recorded else subject
-        files.page.write(page.render(experiment, target, f"{title}: {subject}").encode())
+        page_file.write(page.render(experiment, target, f"{title}: {subject}").encode())
     if chosen.format == "json":
         for piece in document.dump(experiment, target):
             console.emit(piece)
@@ -240,32 +237,22 @@ def _report(title: str, chosen: Options, files: Outputs, experiment: "Experiment
     return int(cheapest(experiment, target) is None if target else experiment.violation_count > 0)
 
 
-def _claim_outputs(
-    chosen: Options,
-    root: Path | None,
-    open_project: "Callable[[], Project]",
-    records: Sequence[Path] = (),
-) -> Outputs:
-    if not (chosen.html or chosen.write_scenario):
-        return Outputs(page=None, scenario=None)
-    from labelcheck.cli.outputs import claim, is_page, is_scenario
+def _claim_page(chosen: Options, root: Path | None) -> "Output | None":
+    """Claim the file of `--html` before the simulation, which may be long."""
+    if not chosen.html:
+        return None
+    from labelcheck.cli.outputs import claim_page
     from labelcheck.project import find_root
 
-    root = root or find_root()
-    inputs = [each for path in (*chosen.scenarios, *records) for each in (path, root / path)]
-    used = [*inputs, chosen.write_scenario]
-    page = scenario = None
-    if chosen.html:
-        page = claim(chosen.html, root, open_project, is_earlier_output=is_page, also_used=used)
-    if chosen.write_scenario:
-        scenario = claim(
-            chosen.write_scenario,
-            root,
-            open_project,
-            is_earlier_output=is_scenario,
-            also_used=inputs if records else (),
-        )
-    return Outputs(page=page, scenario=scenario)
+    if chosen.write_scenario and realpath(chosen.html) == realpath(chosen.write_scenario):
+        raise LabelcheckError(f"--html and --write-scenario both name {chosen.html}")
+    return claim_page(chosen.html, root or find_root())
+
+
+def _save(scenario: "Source", file: Path, project: "Project") -> None:
+    from labelcheck.cli.outputs import write_scenario
+
+    write_scenario(file, project.tree.root, scenario.encode())
 
 
 def _read_scenarios(chosen: Options, root: Path | None) -> "list[Source]":

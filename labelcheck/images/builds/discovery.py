@@ -72,7 +72,8 @@ class DeclaredBuilds:
                         self.faults.append(error)
                     else:
                         place = error.span if error.span.path else Span(path)
-                        self.files.note(place, f"its builds are not read: {error.cause}")
+                        message = f"its builds are not read: {error.cause}"
+                        self.files.note(place, message, not isinstance(error, LimitReached))
 
     def _add(self, build: Build) -> None:
         path = build.dockerfile

@@ -40,8 +40,8 @@ class BuildFiles:
         self.blind_spots: dict[BlindSpot, None] = {}  # a set that keeps its order
         self.bake_budget = Budget(limits.BAKE_CALL_STEPS, "the calls of bake")
 
-    def note(self, span: Span, message: str) -> None:
-        self.blind_spots[BlindSpot(span, message)] = None
+    def note(self, span: Span, message: str, is_unread: bool = False) -> None:
+        self.blind_spots[BlindSpot(span, message, is_unread)] = None
 
     def is_excluded(self, path: str) -> bool:
         return globs.matches_any(path, self.config.exclude)

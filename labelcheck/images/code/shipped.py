@@ -105,7 +105,8 @@ class ShippedCode:
         return any(_mentions(source.text, pattern) for source in self.possible_sources)
 
     def note(self, error: InputError) -> None:
-        self.blind_spots.append(BlindSpot(error.span, f"shipped code is not read: {error.cause}"))
+        message = f"shipped code is not read: {error.cause}"
+        self.blind_spots.append(BlindSpot(error.span, message, error.span.path.endswith(".py")))
 
 
 def _check_limits(latest: Source, modules: int, size: int) -> None:

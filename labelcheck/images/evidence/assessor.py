@@ -33,7 +33,7 @@ class Assessor:
     def __init__(self, tree: Tree, configured_bases: Mapping[str, str]) -> None:
         self.tree = tree
         self.configured_bases = configured_bases
-        self._reader = Reader(tree)
+        self.reader = Reader(tree)
         self._states: dict[Stage, StageState] = {}
         self._contexts: dict[tuple[str, str | None], Context] = {}
         self._caches: dict[BuildStages, dict[str, Folder]] = defaultdict(dict)
@@ -122,7 +122,7 @@ class Assessor:
             copier.copy()
             return
         with copier.mounts():
-            running.run(step, state, self._reader)
+            running.run(step, state, self.reader)
         _heed_switch(step, state)
 
 

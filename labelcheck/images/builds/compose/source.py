@@ -24,6 +24,6 @@ class ComposeSource(BuildSource):
         except InputError as error:
             if describes_builds:
                 raise
-            self.files.note(error.span, f"its services are not read: {error.cause}")
+            self.files.note(error.span, f"its services are not read: {error.cause}", is_unread=True)
             return
         yield from filter(None, builds)

@@ -30,6 +30,15 @@ class Reader:
         self.tree = tree
         self._results: dict[tuple[object, object], Any] = {}
 
+    @property
+    def faults(self) -> list[InputError]:
+        """Why each of the project's files that was to be parsed so far could not be."""
+        return [
+            result
+            for (file, _), result in self._results.items()
+            if isinstance(file, str) and isinstance(result, InputError)
+        ]
+
     def source(self, files: FileSystem, path: str) -> Source | None:
         """The text at a path in an image, if it can be had."""
         file = files.file(path)
