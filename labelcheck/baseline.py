@@ -9,6 +9,7 @@ from labelcheck.errors import InputError
 from labelcheck.files.jsonfile import parse_json
 from labelcheck.files.schema import violations
 from labelcheck.findings import Finding
+from labelcheck.masking import mask_line
 from labelcheck.source import Source, Span
 
 VERSION = 1
@@ -24,14 +25,18 @@ class Entry(NamedTuple):
     text: str
 
 
-def entry_for(finding: Finding, source: Callable[[str], Source | None]) -> Entry:
-    file = source(finding.span.path)
-    return Entry(finding.rule, finding.span.path, text_of(file, finding.span.line) if file else "")
+def entry_for(
+    finding: Finding, source: Callable[[str], Source | None], masked: bool = True
+) -> Entry:
+    """Return the entry that accepts a finding."""
+    file, span = source(finding.span.path), finding.span
+    return Entry(finding.rule, span.path, text_of(file, span.line, masked) if file else "")
 
 
-def text_of(source: Source, line: int) -> str:
+def text_of(source: Source, number: int, masked: bool = True) -> str:
     """Return a line as an entry records it."""
-    return " ".join(source.line(line)[:_LINE_CHARS].rstrip(" \t\\").split())[:_TEXT_CHARS]
+    line = source.line(number)[:_LINE_CHARS].rstrip(" \t\\")
+    return " ".join((mask_line(line) if masked else line).split())[:_TEXT_CHARS]
 
 
 def parse_baseline(source: Source) -> Counter[Entry]:
@@ -65,6 +70,8 @@ def subtract(
     left, new = accepted.copy(), []
     for finding in findings:
         entry = entry_for(finding, source)
+        if left[entry] <= 0:  # a stored entry of version 1 may also hold its line unmasked
+            entry = entry_for(finding, source, masked=False)
         if left[entry] > 0:
             left[entry] -= 1
         else:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from labelcheck.analysis.unknowns import is_known
-from labelcheck.config import CONFIG_NAME, PYPROJECT, Config, has_pyproject_section
+from labelcheck.config import CONFIG_NAME, MANIFEST_NAME, PYPROJECT, Config, has_pyproject_section
 from labelcheck.errors import InputError, nearest
 from labelcheck.files import globs
 from labelcheck.files.tree import Tree, Unseen
@@ -61,6 +61,17 @@ def unreadable_files(index: ImageIndex, reported: Collection[str]) -> Iterator[B
         is_left_out = index.tree.why_hidden(path) or globs.matches_any(path, index.config.exclude)
         if path not in reported and not is_left_out:
             yield BlindSpot(fault.span, f"not read: {fault.cause}", is_unread=True)
+
+
+def ignored_settings(tree: Tree, config: Config, manifest: str | None) -> Iterator[BlindSpot]:
+    """Yield the configuration and the manifest, where they are unread because git ignores them."""
+    for name, used, option in (
+        (CONFIG_NAME, config.source, "--config"),
+        (MANIFEST_NAME, manifest, "--manifest"),
+    ):
+        if not used and name in tree.listing.ignored:
+            message = f"not read: git ignores it; commit it, or name it with {option}"
+            yield BlindSpot(Span(name), message)
 
 
 def unread_configurations(tree: Tree, config: Config) -> Iterator[BlindSpot]:

@@ -16,6 +16,7 @@ from labelcheck.routing import QUEUES, STANDARD, STANDARD_KEY, Queue, Vocabulary
 from labelcheck.source import Source, Span
 
 CONFIG_NAME = "labelcheck.toml"
+MANIFEST_NAME = "workers.tsv"
 PYPROJECT = "pyproject.toml"
 _PYPROJECT_SECTION = re.compile(r"^\[tool\.labelcheck\b", re.MULTILINE)
 _EMPTY: Mapping[str, Any] = MappingProxyType({})
@@ -69,6 +70,13 @@ class Config(NamedTuple):
     @property
     def vocabulary(self) -> Vocabulary:
         return self.label_values or STANDARD
+
+    @property
+    def named_files(self) -> list[str]:
+        """The files that the configuration asks to have read, even if git ignores them."""
+        manifest = self.manifest or (MANIFEST_NAME if self.manifest_optional else None)
+        names = [manifest, self.required_checks, *(build.dockerfile for build in self.builds)]
+        return [name for name in names if isinstance(name, str) and "\0" not in name]
 
     def locate(self, *route: str | int) -> Span:
         """Where a key is set."""

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
+from labelcheck.masking import mask
 from labelcheck.source import Span
 
 _QUOTED_CHARS = 80
+_SECRET_CHARS = 4_000
 _COMPARED_CHARS = 200  # difflib takes quadratic time
 
 
@@ -21,9 +23,12 @@ class InputError(LabelcheckError):
         self.cause = cause
 
 
-def clipped(value: str) -> str:
-    """As much of a user's value as a message quotes."""
-    return value[:_QUOTED_CHARS]
+def clipped(value: str, length: int = _QUOTED_CHARS) -> str:
+    """Return as much of a user's value as a message quotes.
+
+    It is masked first, because half a secret could no longer be recognised.
+    """
+    return value if len(value) <= length else mask(value[: length + _SECRET_CHARS])[:length]
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from labelcheck import blind_spots, limits
-from labelcheck.config import Config, find_config, find_root, parse_config
+from labelcheck.config import MANIFEST_NAME, Config, find_config, find_root, parse_config
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import globs
 from labelcheck.files.disk import DiskTree
@@ -35,9 +35,7 @@ if TYPE_CHECKING:
     from labelcheck.workers.model import Fleet, Worker, WorkerImage
     from labelcheck.workflows.required_checks import RequiredCheck
 
-__all__ = ["MANIFEST_NAME", "Project", "find_root"]
-
-MANIFEST_NAME = "workers.tsv"
+__all__ = ["Project", "find_root"]
 
 
 class Project:
@@ -54,6 +52,10 @@ class Project:
         self.named_config = config_file
         self.built_images: Sequence[BuiltImage] | None = None  # None unless some were given
         self.rendered: Mapping[str, Source] = {}  # the files of `--workloads`
+        for name in config.named_files:
+            tree.admit(tree.name_of(tree.file(name.replace("\\", "/"))))
+        if manifest_file:
+            tree.admit(tree.name_of(manifest_file))
 
     @classmethod
     def load(
@@ -69,6 +71,8 @@ class Project:
         cls, tree: Tree, config_file: Path | None = None, manifest_file: Path | None = None
     ) -> "Project":
         """Raises LabelcheckError if the configuration cannot be used."""
+        if config_file:
+            tree.admit(tree.name_of(config_file))
         path = tree.name_of(config_file) if config_file else find_config(tree)
         config = parse_config(tree.read(path, named=bool(config_file))) if path else Config()
         return cls(tree, config, manifest_file, config_file)
@@ -108,7 +112,7 @@ class Project:
                 and not globs.matches_any(path, self.config.exclude)
             ]
 
-        # Where `manifest sync` creates it, it counts even if git ignores it.
+        # With `manifest_optional`, the one in the root counts even if git ignores it.
         return among(self.tree.files) or among(filter(self.tree.is_file, [MANIFEST_NAME]))
 
     @cached_property
@@ -251,6 +255,7 @@ class Project:
 
     def _blind_spots(self) -> Iterator[BlindSpot]:
         yield from blind_spots.out_of_sight(self.tree, self.config)
+        yield from blind_spots.ignored_settings(self.tree, self.config, self.manifest_path)
         yield from blind_spots.unread_configurations(self.tree, self.config)
         yield from blind_spots.idle_worker_patterns(self.images)
         yield from blind_spots.misspelt_labels(self.images, self.fleet)

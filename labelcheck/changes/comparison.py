@@ -9,6 +9,7 @@ from labelcheck.changes.matching import unmatched
 from labelcheck.changes.model import KINDS, Change
 from labelcheck.changes.sides import Sides
 from labelcheck.errors import LabelcheckError
+from labelcheck.files.git import GitFailed
 from labelcheck.files.revision import MissingObjects, RevisionTree
 from labelcheck.findings import Finding
 from labelcheck.project import Project
@@ -30,7 +31,7 @@ def compare(head: Project, base: str, baseline: str | None = None) -> Comparison
     try:
         old = head.at(base)
         before = checker.check(old) if checker.has_subjects(old) else []
-    except MissingObjects:
+    except (MissingObjects, GitFailed):
         raise
     except LabelcheckError as error:
         return Comparison(

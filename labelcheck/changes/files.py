@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 
 from labelcheck import limits
 from labelcheck.files.revision import RevisionTree
-from labelcheck.files.tree import Tree
+from labelcheck.files.tree import IGNORED, Tree
 
 _LFS_POINTER = re.compile(rb"version \S+/spec/v1\noid sha256:([0-9a-f]{64})\n")
 _SIMILAR = 0.5  # git's own threshold for a rename
@@ -24,7 +24,8 @@ class FileChanges:
 
     def is_unseen(self, path: str) -> bool:
         """Whether one side cannot show it, as in a sparse checkout or a submodule."""
-        return any(not t.exists(path) and t.why_hidden(path) for t in (self.old, self.new))
+        hidden = (t.why_hidden(path) for t in (self.old, self.new) if not t.exists(path))
+        return any(why not in (None, IGNORED) for why in hidden)  # a commit lacks an ignored file
 
     def is_same(self, old_path: str, new_path: str) -> bool:
         if (old_path, new_path) not in self._same:

@@ -13,6 +13,7 @@ import typer
 from labelcheck import __version__
 from labelcheck.cli import console
 from labelcheck.errors import LabelcheckError
+from labelcheck.masking import forget_secrets
 
 CANNOT_RUN, INTERRUPTED, OUTPUT_CLOSED = 2, 130, 141
 # Each is a module in `commands/`: a command is the function of its name, and a group is `app`.
@@ -65,6 +66,7 @@ def _application() -> typer.Typer:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    forget_secrets()
     try:
         typer.main.get_command(_application()).main(arguments, prog_name="labelcheck")
     except SystemExit as done:

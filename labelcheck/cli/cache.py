@@ -16,6 +16,7 @@ import labelcheck
 from labelcheck.cli import console
 from labelcheck.errors import InputError
 from labelcheck.files.disk import DiskTree
+from labelcheck.masking import mask
 
 _MOST_ENTRIES = 16
 
@@ -31,15 +32,18 @@ def cached(tree: DiskTree, options: object, run: Callable[[], Finished]) -> int:
     if folder is None:
         return run().status
     surroundings = (console.style().colour, "GITHUB_STEP_SUMMARY" in os.environ)
-    file = folder / _digest((str(tree.root), tree.place_in_repository, options, surroundings))
-    state = _digest((_installation(), tree.files, tree.unseen, sorted(tree.listing.ignored)))
+    key = _digest((str(tree.root), tree.place_in_repository, options, surroundings))
+    file = folder / f"{_digest(_installation())}-{key}"
+    state = _digest((tree.files, tree.unseen, sorted(tree.listing.ignored)))
     entry = _load(file)
     if entry and entry["state"] == state and _is_unchanged(tree, entry):
         console.replay(entry["output"])
         return int(entry["status"])
     with console.recording() as output:
         finished = run()
-    if finished.is_cacheable and tree.is_steady:
+    # A script can put a secret into a path, and the cache would store that path.
+    asked = "\n".join({*tree.kinds, *tree.resolved, *(path for path, _ in tree.digests)})
+    if finished.is_cacheable and tree.is_steady and mask(asked) == asked:
         answers = {
             "kinds": tree.kinds,
             "resolved": tree.resolved,
@@ -60,7 +64,7 @@ def _is_unchanged(tree: DiskTree, entry: dict[str, Any]) -> bool:
         return probe.digests[path, limit]
 
     return (
-        all(probe.kind(path) == kind for path, kind in entry["kinds"].items())
+        all(probe.real_kind(path) == kind for path, kind in entry["kinds"].items())
         and all(probe.resolve(path) == target for path, target in entry["resolved"].items())
         and all(digest(path, limit) == known for path, limit, known in entry["digests"])
     )
@@ -111,5 +115,8 @@ def _save(file: Path, entry: dict[str, Any]) -> None:
     with suppress(OSError):
         file.parent.mkdir(exist_ok=True)
         file.write_text(f"{_digest(text)}\n{text}", encoding="ascii")
-        for old in sorted(file.parent.iterdir(), key=os.path.getmtime)[:-_MOST_ENTRIES]:
+        entries = sorted(file.parent.iterdir(), key=os.path.getmtime)
+        installation = file.name.partition("-")[0]
+        usable = [each for each in entries if each.name.startswith(installation)][-_MOST_ENTRIES:]
+        for old in set(entries).difference(usable):
             old.unlink()

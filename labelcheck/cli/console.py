@@ -29,7 +29,11 @@ def emit(result: str | bytes) -> None:
         _record("emit", result)
     if sys.stdout is None:
         raise OutputClosed
+    if not hasattr(sys.stdout, "buffer"):  # a program has redirected it to a text stream
+        sys.stdout.write(result if isinstance(result, str) else os.fsdecode(result))
+        return
     try:
+        sys.stdout.flush()  # what the program printed earlier comes first
         if isinstance(result, str):
             result = result.encode(sys.stdout.encoding or "utf-8", "backslashreplace")
         remaining = memoryview(result)
@@ -46,10 +50,11 @@ def emit(result: str | bytes) -> None:
 
 def tell(message: str) -> None:
     """One line on standard error."""
+    message = printable(message)
     _record("tell", message)
     if sys.stderr is not None:
         with suppress(OSError):
-            print(printable(message), file=sys.stderr, flush=True)
+            print(message, file=sys.stderr, flush=True)
 
 
 def add_to_job_summary(markdown: str) -> None:

@@ -11,16 +11,18 @@ from pathlib import Path
 
 from labelcheck import limits
 from labelcheck.errors import InputError
+from labelcheck.files import git
 from labelcheck.files.paths import from_system, to_system
 from labelcheck.files.text import decode
 from labelcheck.files.tree import (
-    LINK_LEAVES_ROOT,
+    IGNORED,
     NEVER_ENTERED,
+    SUBMODULE_NOT_COMPARED,
     Kind,
     Listing,
     Tree,
     Unseen,
-    starting_with,
+    is_repository,
     too_large,
 )
 from labelcheck.source import Source, Span
@@ -57,8 +59,10 @@ def kind_on_disk(file: str) -> Kind | None:
 class DiskTree(Tree):
     """It remembers each answer that it has given, so that the cache can ask again."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, enters_submodules: bool = True) -> None:
         super().__init__(Path(os.path.realpath(root)))
+        self.enters_submodules = enters_submodules
+        self.index = _GitIndex(self)
         self.kinds: dict[str, Kind | None] = {}
         self.resolved: dict[str, str] = {"": ""}
         self.digests: dict[tuple[str, int], str] = {}  # by path and limit; or why it was not read
@@ -69,6 +73,13 @@ class DiskTree(Tree):
         return _Walk(self).listing()
 
     def kind(self, path: str) -> Kind | None:
+        kind = self.real_kind(path)
+        if kind is None or self.index.hides(path):
+            return None
+        return "other" if self.index.hides(self.resolve(path)) else kind
+
+    def real_kind(self, path: str) -> Kind | None:
+        """Return what lies at a path, whether or not git ignores it."""
         if path not in self.kinds:
             self.kinds[path] = self._kind(path)
         return self.kinds[path]
@@ -81,7 +92,8 @@ class DiskTree(Tree):
                 return "file" if entry.is_file() else "folder" if entry.is_dir() else "other"
             if _NAMES_ARE_EXACT and not entry and folder in self.scanned:
                 return None
-            if folder and folder.count("/") < limits.IMAGE_PATH_DEPTH and not self.exists(folder):
+            is_shallow = folder and folder.count("/") < limits.IMAGE_PATH_DEPTH
+            if is_shallow and not self.real_kind(folder):
                 return None
         return kind_on_disk(f"{self.root}/{to_system(path)}")
 
@@ -104,11 +116,18 @@ class DiskTree(Tree):
         return "" if relative == "." else from_system(relative)
 
     def load(self, path: str, limit: int) -> Source:
+        if self._is_hidden(path):
+            why = self.why_hidden(self.resolve(path)) or IGNORED
+            raise InputError(Span(path), f"not read: it is {why}")
         return decode(path, self.bytes_at(path, limit))
 
+    def _is_hidden(self, path: str) -> bool:
+        return self.index.hides(path) or self.index.hides(self.resolve(path))
+
     def glance(self, path: str) -> bytes:
+        is_readable = self.holds(path) and not self._is_hidden(path)
         try:
-            return self.bytes_at(path, limits.TABLE_BYTES) if self.holds(path) else b""
+            return self.bytes_at(path, limits.TABLE_BYTES) if is_readable else b""
         except InputError:
             return b""
 
@@ -126,28 +145,101 @@ class DiskTree(Tree):
         self.is_steady &= self.digests.setdefault((path, limit), digest) == digest
 
 
+class _GitIndex:
+    """What git ignores, and what it tracks but has left out. Methods raise GitFailed."""
+
+    def __init__(self, tree: DiskTree) -> None:
+        self.tree = tree
+        self.ignored: set[str] = set()  # a folder's name ends in /
+        self.unseen: list[Unseen] = []
+        self.closed: set[str] = set()  # the folders that are not entered
+        self._asked: set[str] = set()
+
+    def hides(self, path: str) -> bool:
+        """Return whether git ignores a path that the user has not named."""
+        if path in self.tree.named or f"{path}/".startswith("../"):
+            return False
+        folder = ""
+        for name in filter(None, path.split("/")):
+            if folder in self.closed:
+                return True
+            self.learn(folder)
+            if folder + name in self.ignored or f"{folder}{name}/" in self.ignored:
+                return True
+            folder += f"{name}/"
+        return False
+
+    def learn(self, prefix: str) -> None:
+        """Ask git about a folder, if a repository begins there."""
+        if prefix in self._asked:
+            return
+        self._asked.add(prefix)
+        folder = self.tree.file(prefix)
+        if not prefix:
+            self._ask_about_root(folder)
+        elif self.tree.real_kind(f"{prefix}.git") and is_repository(folder):
+            try:
+                self._ask(folder, prefix)
+            except git.GitFailed as error:
+                self._close(prefix[:-1], f"a repository that git cannot read: {error.reason}")
+
+    def _ask_about_root(self, root: Path) -> None:
+        # A root that is itself ignored was asked for by name, so all of it is checked.
+        if is_repository(root) or (
+            self.tree.place_in_repository and git.ask(root, "check-ignore", ".") is None
+        ):
+            self._ask(root, "")
+
+    def _ask(self, folder: Path, prefix: str) -> None:
+        untracked = ("--others", "--ignored", "--exclude-standard", "--exclude=node_modules")
+        ignored = git.records(folder, "ls-files", *untracked, "--directory")
+        self.ignored.update(prefix + name for name in ignored)
+        sparse: dict[str, list[str]] = defaultdict(list)
+        for record in git.records(folder, "ls-files", "-t", "--stage"):
+            tag, mode, _ = record.split(" ", 2)
+            path = prefix + record.partition("\t")[2]
+            if mode == _SUBMODULE_MODE and not self.tree.enters_submodules:
+                self._close(path, SUBMODULE_NOT_COMPARED)
+            elif mode == _SUBMODULE_MODE and not self.tree.real_kind(f"{path}/.git"):
+                self.unseen.append(Unseen(path, "a submodule that is not checked out"))
+            elif tag == "S" and not self.tree.real_kind(path):  # git's skip-worktree bit
+                sparse[self._highest_absent(path)].append(path)
+        cause = "outside the sparse checkout"
+        self.unseen += (Unseen(top, cause, tuple(files)) for top, files in sparse.items())
+
+    def _close(self, path: str, cause: str) -> None:
+        self.closed.add(f"{path}/")
+        self.unseen.append(Unseen(path, cause))
+
+    def _highest_absent(self, path: str) -> str:
+        while not self.tree.real_kind(folder := posixpath.dirname(path)):
+            path = folder
+        return path
+
+
 class _Walk:
     """One pass over the folders, which notes each that it cannot enter."""
 
     def __init__(self, tree: DiskTree) -> None:
         self.tree = tree
+        self.index = tree.index
         self.files: list[str] = []
         self.links: list[str] = []
         self.unseen: list[Unseen] = []
-        self.ignored: set[str] = set()
 
     def listing(self) -> Listing:
-        if self.tree.place_in_repository:
-            self._ask_git("")
         pending = [""]
         while pending:
             pending += self._enter(pending.pop())
         self.files.sort()
-        self.unseen += filter(None, map(self._unfollowed, self.links))
-        return Listing(self.files, sorted(self.unseen), frozenset(self.ignored))
+        links = (self.tree.unfollowed_link(link, self.files) for link in self.links)
+        unseen = [*self.unseen, *filter(None, links), *self.index.unseen]
+        return Listing(self.files, sorted(unseen), frozenset(self.index.ignored))
 
     def _enter(self, prefix: str) -> Iterator[str]:
-        """Note a folder's files, and give the folders in it."""
+        """Note a folder's files, and yield the folders in it."""
+        if prefix in self.index.closed:
+            return
         try:
             with os.scandir(self.tree.file(prefix)) as scan:
                 entries = {from_system(entry.name): entry for entry in scan}
@@ -156,14 +248,14 @@ class _Walk:
             self.unseen.append(Unseen(prefix.rstrip("/"), cause))
             return
         self.tree.scanned[prefix.removesuffix("/")] = entries
-        if prefix and "pyvenv.cfg" in entries:
+        if ".git" in entries or not prefix:
+            self.index.learn(prefix)
+        if prefix in self.index.closed or (prefix and "pyvenv.cfg" in entries):
             return
-        if ".git" in entries:
-            self._ask_git(prefix)
         for name, entry in entries.items():
             is_folder = entry.is_dir(follow_symlinks=False)
             path = f"{prefix}{name}/" if is_folder else prefix + name
-            if name in NEVER_ENTERED or path in self.ignored:
+            if name in NEVER_ENTERED or path in self.index.ignored:
                 continue
             if is_folder:
                 yield path
@@ -171,42 +263,3 @@ class _Walk:
             self.files.append(path)
             if entry.is_symlink():
                 self.links.append(path)
-
-    def _unfollowed(self, link: str) -> Unseen | None:
-        kind = self.tree.kind(link)
-        if kind == "other" and "." not in posixpath.basename(link):
-            return Unseen(link, "a link that leads to no file or folder")
-        if kind != "folder":
-            return None
-        if not self.tree.holds(link):
-            return Unseen(link, LINK_LEAVES_ROOT)
-        target = posixpath.join(self.tree.resolve(link), "")
-        inside = starting_with(self.files, target)
-        files = tuple(f"{link}/{path.removeprefix(target)}" for path in inside)
-        return Unseen(link, "a link to a folder, which is not followed", files, is_alias=True)
-
-    def _ask_git(self, prefix: str) -> None:
-        """Learn what the repository at `prefix` ignores, and what it tracks but has left out."""
-        from labelcheck.files import git
-
-        folder = self.tree.file(prefix)
-        untracked = ("--others", "--ignored", "--exclude-standard", "--exclude=node_modules")
-        ignored = git.records(folder, "ls-files", *untracked, "--directory") or []
-        # A root that is itself ignored was asked for by name, so all of it is checked.
-        if "./" not in ignored:
-            self.ignored.update(prefix + name for name in ignored)
-        sparse: dict[str, list[str]] = defaultdict(list)
-        for record in git.records(folder, "ls-files", "-t", "--stage") or ():
-            tag, mode, _ = record.split(" ", 2)
-            path = prefix + record.partition("\t")[2]
-            if mode == _SUBMODULE_MODE and not self.tree.exists(f"{path}/.git"):
-                self.unseen.append(Unseen(path, "a submodule that is not checked out"))
-            elif tag == "S" and not self.tree.exists(path):  # git's skip-worktree bit
-                sparse[self._highest_absent(path)].append(path)
-        cause = "outside the sparse checkout"
-        self.unseen += (Unseen(top, cause, tuple(files)) for top, files in sparse.items())
-
-    def _highest_absent(self, path: str) -> str:
-        while not self.tree.exists(folder := posixpath.dirname(path)):
-            path = folder
-        return path

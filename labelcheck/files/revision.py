@@ -5,7 +5,7 @@ import posixpath
 import weakref
 from contextlib import suppress
 from functools import cached_property
-from subprocess import Popen
+from subprocess import DEVNULL, Popen
 from typing import NamedTuple
 
 from labelcheck import limits
@@ -13,7 +13,16 @@ from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import git
 from labelcheck.files.paths import from_system
 from labelcheck.files.text import decode
-from labelcheck.files.tree import NEVER_ENTERED, Kind, Listing, Tree, Unseen, join, too_large
+from labelcheck.files.tree import (
+    NEVER_ENTERED,
+    SUBMODULE_NOT_COMPARED,
+    Kind,
+    Listing,
+    Tree,
+    Unseen,
+    join,
+    too_large,
+)
 from labelcheck.source import Source, Span
 
 _LINK_MODE = "120000"
@@ -33,7 +42,7 @@ class MissingObjects(LabelcheckError):
 
 def commit_of(working: Tree, revision: str) -> str:
     """The id of the commit that `revision` names. Raises LabelcheckError if there is none."""
-    if git.ask(working.root, "rev-parse", "--git-dir") is None:
+    if not working.is_in_repository:
         raise LabelcheckError(
             f"{working.root} is not in a git repository; clone one, or `git init`"
         )
@@ -56,9 +65,12 @@ class RevisionTree(Tree):
         super().__init__(working.root)
         self.working = working
         self.commit = commit_of(working, revision)
-        records = git.records(self.root, "ls-tree", "-r", "-t", "--full-tree", self.commit)
-        if records is None:
-            raise self._absent("its list of files")
+        try:
+            records = git.records(self.root, "ls-tree", "-r", "-t", "--full-tree", self.commit)
+        except git.GitFailed:
+            if git.ask(self.root, "config", "--get-regexp", r"^remote\..*\.promisor$"):
+                raise self._absent("its list of files") from None
+            raise
         # By path from the repository's top, since a named file may lie above the root.
         self._entries = {"": Entry("040000", "tree", self.commit)}
         for record in records:
@@ -80,16 +92,19 @@ class RevisionTree(Tree):
             if path.startswith(prefix) and NEVER_ENTERED.isdisjoint(path[len(prefix) :].split("/"))
         }
         venvs = tuple(p.removesuffix("pyvenv.cfg") for p in entries if p.endswith("/pyvenv.cfg"))
-        files = [
+        files = sorted(
             p for p, entry in entries.items() if entry.type == "blob" and not p.startswith(venvs)
-        ]
+        )
         submodules = (path for path, entry in entries.items() if entry.type == "commit")
-        cause = "a submodule, whose files a revision does not hold"
-        return Listing(sorted(files), [Unseen(path, cause) for path in submodules])
+        unseen = [Unseen(path, SUBMODULE_NOT_COMPARED) for path in submodules]
+        links = (path for path in files if entries[path].mode == _LINK_MODE)
+        unseen += filter(None, (self.unfollowed_link(link, files) for link in links))
+        return Listing(files, sorted(unseen))
 
     def kind(self, path: str) -> Kind | None:
-        if join(self.place_in_repository, path) is None:
-            return self.working.kind(path)
+        target = self.resolve(path)
+        if join(self.place_in_repository, target) is None and self.working.exists(target):
+            return self.working.kind(target)
         entry = self.entry(path)
         if entry and entry.mode != _LINK_MODE:
             return "file" if entry.type == "blob" else "folder"
@@ -157,7 +172,7 @@ class RevisionTree(Tree):
 
     def _blob(self, entry: Entry, path: str, limit: int) -> bytes:
         if self._reader is None:
-            self._reader = git.start(self.root, "cat-file", "--batch")
+            self._reader = git.start(self.root, "cat-file", "--batch", errors=DEVNULL)
             weakref.finalize(self, _stop, self._reader)
         reader = self._reader
         assert reader.stdin and reader.stdout

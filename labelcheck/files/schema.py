@@ -84,6 +84,6 @@ def _describe(error: "ValidationError") -> Violation:
         case "pattern" | "anyOf" | "oneOf" if "title" in schema:
             expected = schema["title"]
         case _:
-            return Violation(route, f"{subject}: {error.message[:200]}")
+            return Violation(route, f"{subject}: {clipped(error.message, 200)}")
     found = json.dumps(instance, default=str, ensure_ascii=False)
     return Violation(route, f"{subject} must be {expected}, not {clipped(found)}")

@@ -1,35 +1,36 @@
-"""Bytes as text, in whichever of the promised encodings they were saved."""
+"""Turns a file's bytes into text: by its byte order mark, else as UTF-8, else as Windows-1252."""
 
-from charset_normalizer import from_bytes
+import codecs
 
 from labelcheck.errors import InputError
-from labelcheck.source import Source, Span
+from labelcheck.masking import remember_secrets
+from labelcheck.source import Source
 
-# Most bytes are plausible in several encodings, and by the library's own score about one UTF-8
-# file in a hundred with a banner or an emoji is something else. So the likelier encoding wins,
-# and the score only breaks ties. Latin-1 takes the five bytes that Windows-1252 leaves out.
-_RANKS = {"ascii": 0, "utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1, "latin_1": 2}
-_RANKS |= {"utf_16_le": 3, "utf_16_be": 3}
+# Latin-1 takes the five bytes that Windows-1252 leaves undefined.
+_UNMARKED = ["utf-8", "windows-1252", "latin-1"]
+# These hold no text to decode, which the library would log as a failure.
+_EMPTY_FILES = {b"": "utf-8"} | {
+    "\ufeff".encode(name): name
+    for name in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+}
+
+
+class NotText(InputError):
+    """A file is binary, or is UTF-16 with no byte order mark."""
 
 
 def decode(name: str, data: bytes) -> Source:
-    """Raises InputError for what is not text. `Source.encode` gives the same bytes back."""
-    readings = from_bytes(
-        data,
-        cp_isolation=list(_RANKS),
-        steps=1,
-        chunk_size=128,
-        threshold=3,  # odd text scores less; UTF-16 that is read a byte at a time scores 4
-        preemptive_behaviour=False,  # `charset=…` in a script is seldom about the script
-    )
-    reading = min(readings, key=lambda each: _RANKS[each.encoding], default=None)
-    if reading is None:
-        raise InputError(Span(name), "not text in UTF-8, UTF-16, UTF-32 or Windows-1252")
-    encoding = reading.encoding.replace("ascii", "utf_8").replace("_", "-")
-    if encoding in ("utf-16", "utf-32"):  # which Python would write back in this machine's order
-        encoding += "-le" if data[0] == 0xFF else "-be"
-    source = Source(name, str(reading), encoding, "\ufeff".encode(encoding) if reading.bom else b"")
+    """Return the text, from which `Source.encode` gives the same bytes back. Raises NotText."""
+    from bs4.dammit import UnicodeDammit  # slow to load, and a cached run decodes nothing
+
+    if data in _EMPTY_FILES:
+        return Source(name, "", _EMPTY_FILES[data], bom=data)
+    decoded = UnicodeDammit(data, user_encodings=_UNMARKED)
+    encoding = codecs.lookup(decoded.original_encoding or "").name
+    bom = data[: len(data) - len(decoded.markup)]
+    source = Source(name, decoded.unicode_markup or "", encoding, bom)
     if "\0" in source.text:
-        place = source.span(source.text.index("\0"))
-        raise InputError(place, "not text, or damaged UTF-16: it holds a NUL byte")
+        cause = "it holds a NUL byte, as UTF-16 with no byte order mark does; save it as UTF-8"
+        raise NotText(source.span(source.text.index("\0")), f"not text: {cause}")
+    remember_secrets(name, source.text)
     return source

@@ -21,6 +21,8 @@ NEVER_ENTERED = frozenset(
     {".git", ".hg", ".svn", "node_modules", "__pycache__", ".venv", ".tox", ".nox", "site-packages"}
 )
 LINK_LEAVES_ROOT = "a link that leads out of the project's root"
+IGNORED = "ignored by git"
+SUBMODULE_NOT_COMPARED = "a submodule, whose files a revision does not hold"
 
 
 class Unseen(NamedTuple):
@@ -52,6 +54,11 @@ def starting_with(files: list[str], prefix: str) -> list[str]:
     return files[bisect_left(files, prefix) : end]
 
 
+def is_repository(folder: Path) -> bool:
+    """Return whether a folder is the top of a git checkout. An empty `.git` only marks a root."""
+    return os.path.isfile(folder / ".git") or os.path.exists(folder / ".git/HEAD")
+
+
 def too_large(path: str, limit: int) -> InputError:
     return InputError(Span(path), f"larger than the limit of {limit // limits.MB} MB")
 
@@ -63,13 +70,17 @@ class Tree(ABC):
         self.root = root
         self._sources: dict[str, Source | InputError] = {}
         self._asked: set[str] = set()
+        self.named: set[str] = set()  # see `admit`
 
     @abstractmethod
     def list_files(self) -> Listing: ...
 
     @abstractmethod
     def kind(self, path: str) -> Kind | None:
-        """What lies at a path, through any links; None if nothing does."""
+        """Return what lies at a path, through any links; None if nothing does.
+
+        A file that git ignores counts as absent, as it is in a fresh clone.
+        """
 
     @abstractmethod
     def resolve(self, path: str) -> str:
@@ -103,8 +114,26 @@ class Tree(ABC):
                 return part.cause if path == part.path else f"in {part.path}, {part.cause}"
         folders = (path[: at + 1] for at, char in enumerate(f"{path}/") if char == "/")
         if self.listing.ignored.intersection((path, f"{path}/", *folders)):
-            return "ignored by git"
+            return IGNORED
         return None
+
+    def admit(self, path: str) -> None:
+        """Let a file that the user has named be read, even if git ignores it."""
+        for name in {path, self.resolve(path)}:
+            self.named.update(name[:at] for at, char in enumerate(f"{name}/") if char == "/")
+
+    def unfollowed_link(self, link: str, files: list[str]) -> Unseen | None:
+        """Return what a listing misses because it does not follow this link, if anything."""
+        kind = self.kind(link)
+        if kind == "other" and "." not in posixpath.basename(link):
+            return Unseen(link, "a link that leads to no file or folder")
+        if kind != "folder":
+            return None
+        if not self.holds(link):
+            return Unseen(link, LINK_LEAVES_ROOT)
+        target = posixpath.join(self.resolve(link), "")
+        inside = tuple(f"{link}/{p.removeprefix(target)}" for p in starting_with(files, target))
+        return Unseen(link, "a link to a folder, which is not followed", inside, is_alias=True)
 
     def is_file(self, path: str) -> bool:
         return self.kind(path) == "file"
@@ -155,8 +184,12 @@ class Tree(ABC):
     def place_in_repository(self) -> str:
         """The root's path within its git repository; empty at the top, or in none."""
         folders = (self.root, *self.root.parents)
-        top = next((folder for folder in folders if (folder / ".git").exists()), self.root)
+        top = next(filter(is_repository, folders), self.root)
         return from_system("/".join(self.root.relative_to(top).parts))
+
+    @property
+    def is_in_repository(self) -> bool:
+        return bool(self.place_in_repository) or is_repository(self.root)
 
     def file(self, path: str) -> Path:
         """What the system calls a path of the tree."""
@@ -179,6 +212,7 @@ class OverlayTree(Tree):
         super().__init__(base.root)
         self.base = base
         self.edited = sources
+        self.named = base.named
 
     def list_files(self) -> Listing:
         added = [p for p in self.edited if join("", p) and not self.base.exists(p)]

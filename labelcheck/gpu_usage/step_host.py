@@ -27,6 +27,7 @@ from labelcheck.analysis.shell.state import NOCLOBBER
 from labelcheck.analysis.shell.workspace import WorkspaceHost
 from labelcheck.analysis.unknowns import as_pattern, derived, is_known, show, taints, unknown
 from labelcheck.errors import InputError
+from labelcheck.files.text import NotText
 from labelcheck.findings import Note
 from labelcheck.gpu_usage.allocation.load import has_load
 from labelcheck.gpu_usage.allocation.recognition import Place, recognise
@@ -208,7 +209,7 @@ class StepHost(WorkspaceHost):
             self.tree.read(name)
         except InputError as error:
             is_script = name.endswith((".sh", ".bash", ".py"))
-            if is_script and self.tree.exists(name) and not error.cause.startswith("not text"):
+            if is_script and self.tree.exists(name) and not isinstance(error, NotText):
                 self.project.faults.append(error)
             self.gap(command, f"{name}: {error.cause}", broken=True)
 

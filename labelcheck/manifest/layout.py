@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.errors import InputError, did_you_mean, nearest
+from labelcheck.errors import InputError, clipped, did_you_mean, nearest
 from labelcheck.images.names import affix
 from labelcheck.manifest.table import SEPARATORS, SPACES, Cell, Record, records
 from labelcheck.routing import QUEUES, Queue
@@ -268,7 +268,7 @@ def _no_queue_column(source: Source, tables: dict[tuple[str, bool], list[Record]
         for record in table:
             names = [_column_name(cell.text) for cell in record.cells]
             if len(names) > 1 and set(names) & set(COLUMNS):
-                found = ", ".join(cell.text for cell in record.cells if cell.text)[:200]
+                found = clipped(", ".join(cell.text for cell in record.cells if cell.text), 200)
                 hint = next(
                     filter(None, (did_you_mean(n, ["queue"]) for n in names if n != "queue")), ""
                 )

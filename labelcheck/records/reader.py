@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from labelcheck import limits
-from labelcheck.errors import InputError, LabelcheckError
+from labelcheck.errors import InputError, LabelcheckError, clipped
 from labelcheck.files.jsonfile import json_fault
 from labelcheck.records.logs import read_log
 from labelcheck.records.model import History, QueueLog, Record, RunAttempt, StepRecord
@@ -172,7 +172,7 @@ class _Reader:
         try:
             return parse_time(text)
         except (ValueError, OverflowError):
-            cause = f"`{str(text)[:40]}` is not a time such as 2026-01-31T09:00:00Z"
+            cause = f"`{clipped(str(text), 40)}` is not a time such as 2026-01-31T09:00:00Z"
             raise self._fault(text, cause) from None
 
     def _fault(self, value: object, cause: str) -> InputError:

@@ -5,6 +5,7 @@ from typing import Any
 
 from labelcheck.analysis.unknowns import show
 from labelcheck.findings import BlindSpot, Finding, Note
+from labelcheck.masking import mask_data
 from labelcheck.report.result import Result
 
 VERSION = 1
@@ -17,6 +18,7 @@ def dump(**fields: Any) -> str:
 
 def encode(data: Any) -> str:
     """Pure ASCII, so that no locale can damage it, with each hole written as `${ORIGIN}`."""
+    data = mask_data(data)
     text = json.dumps(data, indent=2)
     if "\\ue000" in text:
         text = json.dumps(json.loads(show(json.dumps(data, ensure_ascii=False))), indent=2)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from labelcheck.errors import clipped
 from labelcheck.report.images import purpose_fields, why
 from labelcheck.report.reasoning import (
     reason_lines,
@@ -36,7 +37,8 @@ def fields(subject: WorkerImage, purpose: Purpose) -> dict[str, Any]:
 def render(subject: WorkerImage, purpose: Purpose, is_worker: bool, style: Style) -> str:
     image = subject.image
     labels = [
-        printable(f'{key}="{label.value[:200]}"  ') + style(printable(str(label.span)), "dim")
+        printable(f'{key}="{clipped(label.value, 200)}"  ')
+        + style(printable(str(label.span)), "dim")
         for key, label in image.labels.items()
     ]
     row = subject.row

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from difflib import Match, SequenceMatcher
 
-from labelcheck.report.terminal import printable
+from labelcheck.report.terminal import harmless
 from labelcheck.source import Source
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -18,7 +18,7 @@ def patch(old: Source | None, new: Source) -> bytes:
     is_wide = new.encoding.startswith(("utf-16", "utf-32"))
     mark = "\ufeff" if new.bom and new.encoding == "utf-8" else ""
     before, after = (_LINE.findall(mark + each.text) if each else [] for each in (old, new))
-    name = printable(new.path)
+    name = harmless(new.path)
     tab = "\t" * (" " in name)  # tells patch where a name with spaces ends
     heading = f"--- {f'a/{name}{tab}' if old else '/dev/null'}\n+++ b/{name}{tab}\n"
     hunks = "".join(map(_shown, _hunks(before, after)))
@@ -79,4 +79,4 @@ def _range(start: int, end: int) -> str:
 def _shown(line: str) -> str:
     text = line.rstrip("\r\n")
     ending = "" if line.endswith("\n") else "\n\\ No newline at end of file\n"
-    return printable(text) + line[len(text) :] + ending
+    return harmless(text) + line[len(text) :] + ending

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from labelcheck.analysis.unknowns import show
+from labelcheck.masking import mask
 
 # Control characters, line and paragraph separators, direction overrides, and undecodable bytes.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -12,8 +13,13 @@ _CODES = {"bold": "1", "dim": "2", "error": "1;31", "warning": "1;33", "note": "
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with nothing in it that a terminal or a CI runner would obey."""
-    escaped = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], show(text))
+    """Return users' text as it may be shown: its secrets masked, and the rest `harmless`."""
+    return harmless(mask(show(text)))
+
+
+def harmless(text: str) -> str:
+    """Return `text` on one line, with nothing in it that a terminal or a CI runner would obey."""
+    escaped = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
     # GitHub's and Azure's runners obey these anywhere in a line of a log.
     return escaped.replace("##[", "##\\[").replace("##vso[", "##vso\\[")
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from labelcheck.errors import clipped
 from labelcheck.images.index import Image
 from labelcheck.report.resources import resource_fields, resource_phrases
 from labelcheck.report.terminal import Style
@@ -60,7 +61,7 @@ def _cells(worker: Worker) -> list[str]:
     images = worker.images
     return [
         worker.name + " (template)" * (worker.kind == "template"),
-        _each("-" if image.value is None else image.value[:20] or '""' for image in images),
+        _each("-" if image.value is None else clipped(image.value, 20) or '""' for image in images),
         _each(row.queue or "?" for row in worker.rows) or "-",
         _each(image.verdict for image in images) or "unreadable",
         _each(image.settled_queue or "?" for image in images),

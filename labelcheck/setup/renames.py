@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from labelcheck.errors import LabelcheckError
 from labelcheck.files import git
-from labelcheck.files.revision import RevisionTree
+from labelcheck.files.revision import MissingObjects, RevisionTree
 from labelcheck.files.tree import Tree
 from labelcheck.images import names
 from labelcheck.manifest.rows import Row
@@ -73,14 +72,17 @@ def _renames(tree: Tree, rowless: list[str]) -> dict[str, str]:
 
 
 def _renames_newest_first(tree: Tree, rowless: list[str]) -> Iterator[tuple[str, str]]:
-    with suppress(LabelcheckError):  # no repository, or no commit yet
+    if not (tree.is_in_repository and git.ask(tree.root, "rev-parse", "-q", "--verify", "HEAD")):
+        return
+    with suppress(MissingObjects):
         yield from _not_yet_staged(tree, rowless)
     for command in (
         ("diff-index", "--cached", "HEAD"),
         ("log", "--format=", "--no-show-signature"),
     ):
-        fields = git.records(tree.root, *command, *_RENAMES, *_DOCKERFILES) or []
-        yield from zip(fields[1::3], fields[2::3], strict=False)
+        with suppress(git.GitFailed):  # a partial clone lacks the old files to compare
+            fields = git.records(tree.root, *command, *_RENAMES, *_DOCKERFILES)
+            yield from zip(fields[1::3], fields[2::3], strict=False)
 
 
 def _not_yet_staged(tree: Tree, rowless: list[str]) -> Iterator[tuple[str, str]]:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from labelcheck.analysis.unknowns import is_known
 from labelcheck.checker import is_under
+from labelcheck.config import MANIFEST_NAME
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import globs
 from labelcheck.files.text import decode
 from labelcheck.manifest.edit import NEW_MANIFEST, edited
 from labelcheck.manifest.rows import Manifest, Row
-from labelcheck.project import MANIFEST_NAME, Project
+from labelcheck.project import Project
 from labelcheck.routing import Queue
 from labelcheck.setup.questions import HOW_TO_ADD_WORKERS
 from labelcheck.setup.renames import Move, find_moves
@@ -47,6 +48,8 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
     file = project.manifest_file or project.tree.root / MANIFEST_NAME
     name = project.tree.name_of(file)
     exists = project.tree.exists(name)
+    if not exists and name in project.tree.listing.ignored:
+        raise LabelcheckError(f"git ignores {name}; commit it, or name it with --manifest")
     if not exists:
         project = project.with_manifest(file, Source(name, NEW_MANIFEST))
     manifest = project.manifest

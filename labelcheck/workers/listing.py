@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 from unicodedata import normalize
 
+from labelcheck.errors import clipped
 from labelcheck.files.paths import from_system
 from labelcheck.findings import Note
 from labelcheck.images import names
@@ -61,7 +62,7 @@ class Listing:
         if not paths and (why := why_unseen(row, self.index.tree)):
             self.unseen.append((row, why))
         elif not paths:
-            message = f"`{text[:200]}` matches no Dockerfile"
+            message = f"`{clipped(text, 200)}` matches no Dockerfile"
             self.stale.append((row, Note(row.span_of(column), message)))
         elif len(paths) > 1:
             message = f"`{text}` is ambiguous: it matches {', '.join(paths[:5])}"

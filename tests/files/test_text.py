@@ -48,13 +48,27 @@ def test_short_files(frame, padding):
             assert read_back(f"\ufeff{text}".encode(encoding)) == text
     for word in WESTERN:
         text = frame.format(word) + padding
-        for encoding in ("cp1252", "utf-16-le", "utf-16-be"):
-            assert read_back(text.encode(encoding)) == text
+        assert read_back(text.encode("cp1252")) == text
+
+
+def test_windows_1252_is_never_taken_for_anything_else():
+    letters = bytes(range(0xC0, 0x100)).decode("cp1252")
+    for letter in letters:
+        for text in (f"{letter}", f"a{letter}", f"pycuda  # f{letter}r\n", f"A=1\n# f{letter}r\n"):
+            assert read_back(text.encode("cp1252")) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("text", ["#" * 79 + "\na: 1\n", "é = 1\n"])
+def test_wide_text_with_no_mark_is_refused_with_its_cause(text, encoding):
+    with pytest.raises(InputError, match=r"^file:1: .*UTF-16 with no byte order mark"):
+        decode("file", text.encode(encoding))
 
 
 @pytest.mark.parametrize("data", [b"", b"a", b"\n", b"\xef\xbb\xbf", b"\xff\xfe"])
-def test_next_to_nothing(data):
+def test_next_to_nothing(data, caplog):
     assert read_back(data) == data.decode("ascii", "ignore")
+    assert not caplog.records
 
 
 def test_a_comment_in_another_code_page_leaves_the_rest_readable():

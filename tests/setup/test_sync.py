@@ -139,11 +139,15 @@ def test_prune_after_the_last_worker_has_gone(project):
     assert project.read("workers.tsv") == "name,queue\n"
 
 
-def test_a_manifest_that_git_ignores_is_still_the_manifest(project):
+def test_a_manifest_that_git_ignores_is_read_only_if_it_is_named(project):
     subprocess.run(["git", "init", "--quiet"], check=True)
     project.write({"workers/a/Dockerfile": CPU, ".gitignore": "*.tsv\n"})
-    assert [project.run("manifest", "sync").status for _ in range(2)] == [0, 0]
-    assert "against workers.tsv" in project.run("check").out
+    assert [project.run("manifest", "sync").status for _ in range(2)] == [0, 2]
+    done = project.run("check")
+    assert "with no manifest" in done.out and "workers.tsv: not read: git ignores it" in done.err
+    assert "against workers.tsv" in project.run("check", "--manifest", "workers.tsv").out
+    for setting in ("manifest = 'workers.tsv'", "manifest_optional = true"):
+        assert "against workers.tsv" in project.write({"labelcheck.toml": setting}).run("check").out
 
 
 def test_an_excluded_manifest_is_not_written_over(project):

@@ -36,13 +36,14 @@ def diff(
     from labelcheck.changes.comparison import compare
     from labelcheck.changes.revisions import choose_revisions
     from labelcheck.cli.baselines import read_baseline
+    from labelcheck.files.disk import DiskTree
     from labelcheck.files.revision import RevisionTree
     from labelcheck.project import Project
     from labelcheck.report import comparison as report
     from labelcheck.report.result import result_of
 
     place = options.locate_project(root, config, manifest)
-    working = place.tree
+    working = DiskTree(place.tree.root, enters_submodules=False)
     base, head = choose_revisions(working, base, head, os.environ)
     tree = RevisionTree(working, head) if head else working
     project = Project.of_tree(tree, place.config, place.manifest)

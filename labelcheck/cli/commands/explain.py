@@ -8,6 +8,7 @@ import typer
 
 from labelcheck.cli import console, options
 from labelcheck.errors import InputError, LabelcheckError, did_you_mean
+from labelcheck.masking import remember_secrets
 
 if TYPE_CHECKING:
     from labelcheck.project import Project
@@ -74,11 +75,13 @@ def _purpose(project: "Project", subject: "WorkerImage") -> "Purpose":
 
 def _named_by_path(project: "Project", file: Path) -> str:
     [path] = options.scopes(project, [file])
+    project.tree.admit(path)
     if path.endswith((".yml", ".yaml")):
         command = "jobs" if path.startswith(".github/") else "workloads"
         raise LabelcheckError(f"{path} is not a Dockerfile; see `labelcheck {command}`")
     if project.tree.is_folder(path):
-        return project.images.plain_dockerfiles.get(path, f"{path}/Dockerfile".lstrip("/"))
+        path = project.images.plain_dockerfiles.get(path, f"{path}/Dockerfile".lstrip("/"))
+        project.tree.admit(path)
     return path
 
 
@@ -102,8 +105,10 @@ def _worker_called(project: "Project", argument: Path) -> str:
 def _build_args(pairs: list[str]) -> dict[str, str]:
     """As with Docker, a bare name takes its value from the environment, if that has one."""
     split = [pair.partition("=") for pair in pairs]
-    return {
+    arguments = {
         key: value if equals else os.environ[key]
         for key, equals, value in split
         if equals or key in os.environ
     }
+    remember_secrets("", "".join(f"{key}='{value}'\n" for key, value in arguments.items()))
+    return arguments

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from typing import NamedTuple
 
-from labelcheck.errors import InputError, did_you_mean
+from labelcheck.errors import InputError, clipped, did_you_mean
 from labelcheck.source import Source, Span
 
 _KEYWORDS = frozenset(
@@ -99,7 +99,7 @@ class Instruction(NamedTuple):
     def _pair(self, word: Token) -> Pair:
         name, equals, value = word.text.partition("=")
         if not name or not (equals or self.keyword == "ARG"):
-            cause = f"{self.keyword} expects name=value, but found `{word.text[:80]}`"
+            cause = f"{self.keyword} expects name=value, but found `{clipped(word.text)}`"
             if word.text.startswith("#"):
                 cause += "; a comment needs a line of its own"
             raise InputError(self.locate(word.start, word.end), cause)
@@ -124,7 +124,7 @@ class Instruction(NamedTuple):
         """The instruction with its flags moved out of its text. Raises InputError if unknown."""
         if self.keyword not in _KEYWORDS:
             hint = did_you_mean(self.keyword, _KEYWORDS)
-            raise InputError(self.span, f"unknown instruction `{self.keyword[:80]}`{hint}")
+            raise InputError(self.span, f"unknown instruction `{clipped(self.keyword)}`{hint}")
         flags, end = [], 0
         while flag := _FLAG.match(self.text, end):
             flags.append(re.sub("[\"']", "", flag[1]))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.unknowns import unknown
-from labelcheck.errors import InputError, did_you_mean
+from labelcheck.errors import InputError, clipped, did_you_mean
 from labelcheck.images.builds.model import Build
 from labelcheck.images.dockerfile.instruction import Instruction, Token
 from labelcheck.images.dockerfile.parser import Dockerfile, StageSyntax
@@ -274,7 +274,7 @@ def _substitute(instruction: Instruction, word: Token, variables: Mapping[str, s
         return substitute(word.text, variables, instruction.escape)
     except SubstitutionError as error:
         place = instruction.locate(word.start, word.end)
-        raise InputError(place, f"cannot expand `{word.text[:80]}`: {error}") from None
+        raise InputError(place, f"cannot expand `{clipped(word.text)}`: {error}") from None
 
 
 def _platform_args(side: str, platform: str) -> dict[str, str]:

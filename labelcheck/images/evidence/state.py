@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 
 from labelcheck import limits
 from labelcheck.analysis.budget import Budget
+from labelcheck.errors import clipped
 from labelcheck.findings import Note
 from labelcheck.images.dockerfile.stages import Stage
 from labelcheck.images.evidence.files.entries import (
@@ -31,7 +32,7 @@ from labelcheck.images.evidence.model import (
 from labelcheck.images.knowledge.bases import BaseImage
 from labelcheck.source import Span
 
-_LONG_WORD = re.compile(rf"(?<!\S)(\S{{{limits.QUOTED_CHARS}}})\S+")
+_LONG_WORD = re.compile(rf"(?<!\S)\S{{{limits.QUOTED_CHARS}}}\S+")
 
 
 class StageState:
@@ -152,4 +153,6 @@ def _is_cpu_build(content: Content) -> bool:
 
 
 def _note(span: Span, message: str) -> Note:
-    return Note(span, _LONG_WORD.sub(r"\1…", message))
+    return Note(
+        span, _LONG_WORD.sub(lambda word: clipped(word[0], limits.QUOTED_CHARS) + "…", message)
+    )

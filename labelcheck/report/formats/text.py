@@ -1,12 +1,14 @@
 """Findings as a compiler would print them."""
 
 from collections import defaultdict
+from functools import lru_cache
 from itertools import groupby
 
 from labelcheck.findings import Finding
+from labelcheck.masking import mask_file
 from labelcheck.report.result import Result
-from labelcheck.report.terminal import Style, printable, width
-from labelcheck.source import Span
+from labelcheck.report.terminal import Style, harmless, printable, width
+from labelcheck.source import Source, Span
 
 _LONGEST_LINE = 140
 
@@ -32,7 +34,7 @@ def _finding(finding: Finding, others: list[Finding], result: Result, style: Sty
 
     def excerpt(place: Span, mark: str, look: str, message: str = "") -> list[str]:
         source = result.project.source(place.path)
-        text, start, length = _window(source.line(place.line) if source else "", place)
+        text, start, length = _window(_masked(source).line(place.line) if source else "", place)
         if not text.strip():
             return [f"{indent} {style('|', 'note')} {printable(message)}"] if message else []
         marks = style(f"{mark * length} {printable(message)}".rstrip(), look)
@@ -60,6 +62,11 @@ def _finding(finding: Finding, others: list[Finding], result: Result, style: Sty
     return "\n".join(lines) + "\n"
 
 
+@lru_cache(maxsize=16)
+def _masked(source: Source) -> Source:
+    return source.with_text(mask_file(source.text))
+
+
 def _window(line: str, span: Span) -> tuple[str, int, int]:
     """The line as it is shown, and where the span starts in it and how wide it is."""
     start = span.column - 1
@@ -68,7 +75,7 @@ def _window(line: str, span: Span) -> tuple[str, int, int]:
     right = left + _LONGEST_LINE
     end = max(start, min(end, right))
     before, inside, after = (
-        printable(part).replace("\t", "    ")
+        harmless(part).replace("\t", "    ")
         for part in (line[left:start], line[start:end], line[end:right])
     )
     before = "..." * (left > 0) + before

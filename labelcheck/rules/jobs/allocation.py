@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from labelcheck.analysis.facts import Chain
+from labelcheck.errors import clipped
 from labelcheck.findings import Note, Problem
 from labelcheck.gpu_usage.trace import Work
 from labelcheck.rules.jobs.subjects import JobRun, job_runs
@@ -91,7 +92,7 @@ def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
     """
     for claim in run.leg.claims:
         does, effect = _CLAIMS[claim.kind]
-        message = f"job `{run.leg.job}` {does.format(f'`{claim.detail[:80]}`')}"
+        message = f"job `{run.leg.job}` {does.format(f'`{clipped(claim.detail)}`')}"
         if not run.workflows.has_queue:
             cure = (
                 "give each runner its own GPUs and drop this, "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from labelcheck.errors import clipped
 from labelcheck.findings import Problem
 from labelcheck.rules.jobs.subjects import JobRun, job_runs
 from labelcheck.rules.rule import rule
@@ -91,7 +92,8 @@ def expression_in_task(run: JobRun) -> Iterator[Problem]:
             is_in_workflow = expression.span.path == step.span.path
             yield run.problem(
                 (expression, *task.chain) if is_in_workflow else task.chain,
-                f"`{expression.message[:100]}` is spliced into the command of task `{task.name}`",
+                f"`{clipped(expression.message, 100)}` is spliced into the command of task "
+                f"`{task.name}`",
                 "whoever chooses that text can run any command on the GPU host",
                 'put it under `env`, and read it as "$NAME" inside a single-quoted command',
                 expression._replace(message="spliced in here"),

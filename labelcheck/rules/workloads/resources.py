@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from labelcheck.errors import nearest
+from labelcheck.errors import clipped, nearest
 from labelcheck.findings import Note, Problem
 from labelcheck.manifest import memory
 from labelcheck.manifest.accelerators import Accelerator, catalogue
@@ -71,7 +71,7 @@ def unknown_accelerator(request: Request) -> Iterator[Problem]:
     if name and not request.accelerator:
         yield Problem(
             request.workload.span_of("accelerator"),
-            f"`{name[:80]}` is not an accelerator type; the nearest is "
+            f"`{clipped(name)}` is not an accelerator type; the nearest is "
             f"`{nearest(name, request.types, cutoff=0)}`",
             consequence=_REFUSED,
             cure="correct it, or add the type under [accelerators]",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from labelcheck.analysis.unknowns import show
+from labelcheck.masking import mask, mask_data
 from labelcheck.source import Source
 
 _WIDTH = 120
@@ -29,9 +30,9 @@ class Draft(NamedTuple):
 
 
 def _comment(text: str) -> str:
-    return "# " + "".join(char if char.isprintable() else "?" for char in show(text)) + "\n"
+    return "# " + "".join(char if char.isprintable() else "?" for char in mask(show(text))) + "\n"
 
 
 def _writable(data: dict[str, Any]) -> Any:
     """A copy with no shared parts, which would become anchors, and no undecodable bytes."""
-    return json.loads(json.dumps(data, ensure_ascii=False).encode(errors="replace"))
+    return json.loads(json.dumps(mask_data(data), ensure_ascii=False).encode(errors="replace"))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.unknowns import derived, show
-from labelcheck.errors import InputError
+from labelcheck.errors import InputError, clipped
 from labelcheck.files.yamlfile import Node
 from labelcheck.workflows.expressions.evaluation import Contexts, resolve
 from labelcheck.workflows.expressions.values import Open, as_text, is_settled
@@ -67,14 +67,14 @@ def _too_many(node: Node) -> InputError:
 def leg_name(job: str, matrix: Any) -> str:
     """As GitHub names it, such as `test (8, unit)`."""
     values = _scalars(matrix.known if isinstance(matrix, Open) else matrix)
-    return f"{job} ({show(', '.join(values))[:_NAME_CHARS]})" if values else job
+    return f"{job} ({clipped(show(', '.join(values)), _NAME_CHARS)})" if values else job
 
 
 def _scalars(value: Any, depth: int = 0) -> list[str]:
     if depth < _NAME_DEPTH and isinstance(value, dict | list):
         items = list(value.values() if isinstance(value, dict) else value)[:_NAME_ITEMS]
         return [text for item in items for text in _scalars(item, depth + 1)]
-    return [as_text(value)[:_NAME_CHARS]] if is_settled(value) and as_text(value) else []
+    return [clipped(as_text(value), _NAME_CHARS)] if is_settled(value) and as_text(value) else []
 
 
 def _entries(value: Any) -> list[dict[str, Any]]:

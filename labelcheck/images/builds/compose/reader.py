@@ -97,8 +97,7 @@ class ComposeReader:
     ) -> Mapping[str, str]:
         tree, variables = self.files.tree, dict(outer)
         for path in env_files or [posixpath.join(folder, ".env")]:
-            # One that git ignores would make the hook and CI disagree.
-            if tree.is_file(path) and not tree.why_hidden(path) and (source := tree.try_read(path)):
+            if source := tree.try_read(path):
                 variables |= read_dotenv(source, outer)
         return variables
 

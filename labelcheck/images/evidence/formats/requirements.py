@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from labelcheck.errors import InputError
+from labelcheck.errors import InputError, clipped
 from labelcheck.images.evidence.formats.listing import (
     Include,
     Listing,
@@ -52,7 +52,7 @@ def read_lines(lines: Iterable[tuple[str, Span]]) -> Listing:
             elif not flag:
                 item = parse_requirement(value, span)
                 if item is None:
-                    raise InputError(span, f"`{value[:60]}` is not a requirement")
+                    raise InputError(span, f"`{clipped(value, 60)}` is not a requirement")
                 items.append(item)
     return listing_of(items)._replace(options=tuple(options))
 

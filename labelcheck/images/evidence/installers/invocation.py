@@ -124,6 +124,13 @@ class Invocation:
         source = self.reader.source(self.files, path)
         return source.text if source else ""
 
+    def is_unreadable(self, path: str) -> bool:
+        """Return whether the image has a file here whose text is not known.
+
+        That is so after a download, or a COPY of a file that git ignores.
+        """
+        return self.files.get(path) is not None and self.reader.source(self.files, path) is None
+
     def absent(self, path: str, span: Span, mention: bool, name: str = "") -> None:
         """List a file or folder that an install needs, and that is not there."""
         wanted = absolute(path, name)

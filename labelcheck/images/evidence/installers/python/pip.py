@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from labelcheck.analysis.shell.options import Options, read_options
-from labelcheck.analysis.unknowns import as_pattern, is_known
+from labelcheck.analysis.unknowns import as_pattern, is_known, unknown
 from labelcheck.images.evidence import environments
 from labelcheck.images.evidence.environments import Site, site_packages
 from labelcheck.images.evidence.files.entries import MADE_HERE, Folder, ProjectWheel, as_folder
@@ -314,8 +314,13 @@ def _build_flags(call: Invocation, options: Options) -> Iterator[str]:
 def _configured(call: Invocation, manager: str) -> Iterator[tuple[str, str]]:
     """The indexes that are set outside the command. uv ignores pip's."""
     if manager == "pip":
-        for path in (*_CONFIGURATIONS, *call.env.get("PIP_CONFIG_FILE", "").split()):
-            for name, url in _SETTING.findall(call.text(call.path(path))):
+        named = call.env.get("PIP_CONFIG_FILE", "").split()
+        for word in (*_CONFIGURATIONS, *named):
+            path = call.path(word)
+            is_awaited = word in named and not call.files.get(path) and call.files.awaited(path)
+            if is_awaited or call.is_unreadable(path):
+                yield "--index-url", unknown("index")
+            for name, url in _SETTING.findall(call.text(path)):
                 yield "--" + name.replace("_", "-"), url
         for key, urls in call.state.settings.items():
             if key.removeprefix("pip ") in INDEX_OPTIONS:

@@ -4,6 +4,7 @@ import posixpath
 from typing import Any
 
 from labelcheck.analysis.shell.options import Options
+from labelcheck.analysis.unknowns import unknown
 from labelcheck.files.tomlfile import parse_toml
 from labelcheck.images.evidence.formats.tables import string, strings, table, tables
 from labelcheck.images.evidence.installers.invocation import Invocation
@@ -37,6 +38,8 @@ def _nearest_file(call: Invocation) -> dict[str, Any]:
     while True:
         for name, route in (("uv.toml", ()), ("pyproject.toml", ("tool", "uv"))):
             path = posixpath.join(folder, name)
+            if not route and call.is_unreadable(path):
+                return {"index-url": unknown("index")}
             if call.files.file(path) and (not route or "tool.uv" in call.text(path)):
                 return table(call.read(path, parse_toml, call.span) or {}, *route)
         if folder == "/":
