@@ -24,10 +24,10 @@ _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Each secret name contains one of these. Seeking them is much faster than trying every name.
 _FRAGMENTS = ("token", "secret", "pass", "pw", "cred", "key", "auth", "sig", "_pat")
 
-_QUOTED = r""""((?:\\.|[^"\\\n])*+)|'([^'\n]*+)"""
+_QUOTED = r""""((?>\\.|[^"\\\n])*+)|'([^'\n]*+)"""
 _EXPRESSION = r"\$?\{\{[^{}\n]*+\}\}"  # of a workflow or a template
-_WORD = rf"""(?:{_QUOTED}|((?:{_EXPRESSION}|\$\{{[^{{}}\n]*+\}}|[^\s"'`;&}}])++))"""
-_LINE = rf"""(?:{_QUOTED}|(?!#)((?:{_EXPRESSION}|[^\r\n}} ]| ++(?![#\r\n]))++))"""
+_WORD = rf"""(?:{_QUOTED}|((?>{_EXPRESSION}|\$\{{[^{{}}\n]*+\}}|[^\s"'`;&}}])++))"""
+_LINE = rf"""(?:{_QUOTED}|(?!#)((?>{_EXPRESSION}|[^\r\n}} ]| ++(?![#\r\n]))++))"""
 _NAME = re.compile(r"[\w.-]{0,100}+")
 _ASSIGNED = re.compile(rf"""["']?\]?(?:[ \t]*+[:?+]?=(?!=)[ \t]*+|:-){_WORD}""")
 # These would misread a message such as "workers/auth: not checked", so they apply only to files.
@@ -50,7 +50,7 @@ _CREDENTIALS = [
 ]
 _REFERENCE = rf"{_EXPRESSION}|\$\{{\w*+\}}?|\$\w++|\$\(.*|\$?\{{\{{.*|\ue000\w*+\ue001"
 _HOLDS_NO_SECRET = re.compile(
-    rf"(?:{_REFERENCE}|[\s*:\\])*+|true|false|yes|no|none|null|0|1|gpu|cpu|read|write", re.I
+    rf"(?>{_REFERENCE}|[\s*:\\])*+|true|false|yes|no|none|null|0|1|gpu|cpu|read|write", re.I
 )
 # Too short or too ordinary to be sought elsewhere: it could be a word of our own output.
 _ORDINARY = re.compile(r".{0,5}|[a-z]{1,11}|[\d.]{1,11}|.*[\s$].*|.{2000,}", re.DOTALL)

@@ -19,7 +19,7 @@ _ALIAS = re.compile(rb"type[ \t]++[^(\[]")
 # The grammar lacks defaults of type parameters, so it is shown one plain parameter instead.
 _TYPE_PARAMETERS = re.compile(
     rb"^([ \t]*+(?:type|class|(?:async[ \t]++)?def)[ \t]++\w++[ \t]*+\[)(%s)(?=\])"
-    % (rb"(?:[^\[\]]|\[" * 5 + rb"[^\[\]]*+" + rb"\])*+" * 5),
+    % (rb"(?>[^\[\]]|\[" * 5 + rb"[^\[\]]*+" + rb"\])*+" * 5),
     re.MULTILINE,
 )
 _JOINED_LINE = b"\xff"  # stands for a backslash and a newline; UTF-8 never has this byte
