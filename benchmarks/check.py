@@ -20,7 +20,7 @@ from pathlib import Path
 from generate import generate
 
 from labelcheck import __file__ as package_file
-from labelcheck.images.names import affix
+from labelcheck.knowledge.file_names import affix
 
 POLICY = str(Path(__file__).resolve().with_name("label.rego"))
 IMAGE = (

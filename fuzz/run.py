@@ -27,29 +27,29 @@ with atheris.instrument_imports(include=["labelcheck"]):
             import_module(module.name)
 
     from labelcheck import limits
-    from labelcheck.analysis.budget import Budget
     from labelcheck.analysis.shell.commands import Script
     from labelcheck.analysis.shell.interpreter import Interpreter
     from labelcheck.analysis.shell.process import Host
+    from labelcheck.builds.bake import baked
     from labelcheck.checker import check
     from labelcheck.errors import InputError, LabelcheckError
     from labelcheck.files.disk import DiskTree
     from labelcheck.files.text import decode
     from labelcheck.files.tree import OverlayTree
     from labelcheck.files.yamlfile import Node
-    from labelcheck.images.builds.bake.source import baked
-    from labelcheck.images.builds.model import Build
-    from labelcheck.images.dockerfile.parser import parse_dockerfile
-    from labelcheck.images.dockerfile.stages import BuildStages
-    from labelcheck.manifest.layout import Clues
-    from labelcheck.manifest.rows import parse_manifest
+    from labelcheck.formats.actions.expressions.evaluation import alternatives, holds
+    from labelcheck.formats.actions.expressions.values import Open
+    from labelcheck.formats.build import Build
+    from labelcheck.formats.dockerfile.parser import parse_dockerfile
+    from labelcheck.formats.dockerfile.stages import BuildStages
+    from labelcheck.limits import Budget
     from labelcheck.project import Project
-    from labelcheck.records.figures import measure
-    from labelcheck.records.joining import join
-    from labelcheck.records.reader import read_history
+    from labelcheck.simulate.records.figures import measure
+    from labelcheck.simulate.records.joining import join
+    from labelcheck.simulate.records.reader import read_history
     from labelcheck.source import Source
-    from labelcheck.workflows.expressions.evaluation import alternatives, holds
-    from labelcheck.workflows.expressions.values import Open
+    from labelcheck.workers.manifest.layout import Clues
+    from labelcheck.workers.manifest.rows import parse_manifest
 
 
 def dockerfile(source):

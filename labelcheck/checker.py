@@ -10,7 +10,7 @@ from labelcheck.errors import InputError, LabelcheckError, did_you_mean
 from labelcheck.files import globs
 from labelcheck.files.tree import Tree
 from labelcheck.findings import BlindSpot, Finding, Problem
-from labelcheck.ignores import Ignore
+from labelcheck.formats.ignores import Ignore
 from labelcheck.project import Project
 from labelcheck.rules.catalogue import all_rules
 from labelcheck.rules.coverage import IgnoredName, invalid_ignore, unreadable_file, unused_ignore

@@ -12,7 +12,7 @@ from labelcheck.files.disk import DiskTree
 from labelcheck.files.tomlfile import locate_key, parse_toml
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Severity
-from labelcheck.routing import QUEUES, STANDARD, STANDARD_KEY, Queue, Vocabulary
+from labelcheck.knowledge.routing import QUEUES, STANDARD, STANDARD_KEY, Queue, Vocabulary
 from labelcheck.source import Source, Span
 
 CONFIG_NAME = "labelcheck.toml"

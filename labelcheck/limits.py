@@ -1,5 +1,8 @@
 """The limits past which input is refused. docs/limits.md lists them for users."""
 
+from labelcheck.errors import InputError
+from labelcheck.source import Span
+
 MB = 1024 * 1024
 
 SOURCE_BYTES = 2 * MB  # a Dockerfile, workflow, script or configuration
@@ -98,3 +101,36 @@ RECORDS_BYTES = 150 * MB  # one file of job records, or one log; one emoji quadr
 RECORD_GAP_CHARS = 2 * MB  # JSON with no job in it is kept whole, at many times its size
 JOB_RECORDS = 200_000  # in all files; and as many of the queue's tasks
 FIX_PASSES = 32
+
+
+class LimitReached(InputError):
+    """The input may be sound, but following it went past a limit. The cause names the limit."""
+
+
+def too_long(span: Span) -> InputError:
+    """Unlike a spent budget, this is a fault of the input."""
+    return InputError(span, f"a value grows past the limit of {VALUE_CHARS // MB} MB")
+
+
+class Budget:
+    """A count of steps. What is spent here is also spent from the budget that it lies `within`."""
+
+    def __init__(self, limit: int, subject: str, within: "Budget | None" = None) -> None:
+        self.limit = limit
+        self.subject = subject  # such as "one script"
+        self.within = within
+        self.spent = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self.spent > self.limit
+
+    def spend(self, steps: int, path: str = "") -> None:
+        """Raises LimitReached, for the file at `path`. Without one, the catcher says where."""
+        budget: Budget | None = self
+        while budget:
+            budget.spent += steps
+            if budget.spent > budget.limit:
+                cause = f"past the limit of {budget.limit:,} steps for {budget.subject}"
+                raise LimitReached(Span(path), cause)
+            budget = budget.within

@@ -6,34 +6,35 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from labelcheck import blind_spots, limits
+from labelcheck import limits
+from labelcheck.ci.loader import Workflows, load_workflows
 from labelcheck.config import MANIFEST_NAME, Config, find_config, find_root, parse_config
+from labelcheck.engine import blind_spots
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import globs
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.tree import LINK_LEAVES_ROOT, OverlayTree, Tree, join
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.images.index import ImageIndex
-from labelcheck.shipping.discovery import find_shipment
-from labelcheck.shipping.model import Purpose, Shipment
-from labelcheck.shipping.purposes import purpose_of
 from labelcheck.source import Span
 from labelcheck.workers.discovery import discover
-from labelcheck.workflows.loader import Workflows, load_workflows
+from labelcheck.workers.shipping.discovery import find_shipment
+from labelcheck.workers.shipping.model import Purpose, Shipment
+from labelcheck.workers.shipping.purposes import purpose_of
 from labelcheck.workloads.discovery import find_workloads
 from labelcheck.workloads.model import Workloads
 
 if TYPE_CHECKING:
-    from labelcheck.gpu_usage.containers.services import RunnableService
-    from labelcheck.ignores import Ignore
-    from labelcheck.images.builds.model import Build
-    from labelcheck.images.built import BuiltImage
-    from labelcheck.images.evidence.model import Doubt
-    from labelcheck.manifest.rows import Manifest
+    from labelcheck.ci.gpus.containers.services import RunnableService
+    from labelcheck.formats.actions.required_checks import RequiredCheck
+    from labelcheck.formats.build import Build
+    from labelcheck.formats.ignores import Ignore
+    from labelcheck.images.from_archive.labels import BuiltImage
+    from labelcheck.images.from_dockerfile.model import Doubt
     from labelcheck.source import Source
     from labelcheck.workers.comparison import Comparison
+    from labelcheck.workers.manifest.rows import Manifest
     from labelcheck.workers.model import Fleet, Worker, WorkerImage
-    from labelcheck.workflows.required_checks import RequiredCheck
 
 __all__ = ["Project", "find_root"]
 
@@ -147,8 +148,8 @@ class Project:
         path = self.manifest_path
         if path is None or self.lacks_optional_manifest:
             return None
-        from labelcheck.manifest.layout import Clues
-        from labelcheck.manifest.rows import parse_manifest
+        from labelcheck.workers.manifest.layout import Clues
+        from labelcheck.workers.manifest.rows import parse_manifest
 
         if not self.tree.exists(path):
             hidden = self.tree.why_hidden(path)
@@ -191,7 +192,7 @@ class Project:
 
     def cpu_doubt(self, image: "WorkerImage") -> "Doubt | None":
         """Return why a `cpu` verdict is not enough to send a worker to the cpu queue, if so."""
-        from labelcheck.images.evidence.model import Doubt
+        from labelcheck.images.from_dockerfile.model import Doubt
         from labelcheck.workers.doubts import label_doubts
 
         purpose = self.purpose_of(image)
@@ -219,7 +220,7 @@ class Project:
     def _services(
         self, paths: Sequence[str], folder: str, environment: Mapping[str, str]
     ) -> Mapping[str, "RunnableService"]:
-        from labelcheck.images.builds.compose.running import runnable_services
+        from labelcheck.ci.gpus.containers.compose_services import runnable_services
 
         return runnable_services(self.images.build_files.compose, paths, folder, environment)
 
@@ -228,7 +229,7 @@ class Project:
         """Raises LabelcheckError if the file that the configuration names cannot be used."""
         if self.config.required_checks is None:
             return []
-        from labelcheck.workflows.required_checks import read_required_checks
+        from labelcheck.formats.actions.required_checks import read_required_checks
 
         return read_required_checks(self.tree, self.config)
 

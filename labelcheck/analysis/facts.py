@@ -8,8 +8,8 @@ function as a `Run`, and their caller says which of those are queries, locks, sl
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from labelcheck.analysis.unknowns import is_known
 from labelcheck.findings import Note
+from labelcheck.unknowns import is_known
 
 # From the outermost caller's line, through scripts and functions, down to the command.
 Chain: TypeAlias = tuple[Note, ...]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from labelcheck.analysis.facts import NO_TESTS, Guard, Tests, negated
-from labelcheck.analysis.unknowns import computed
+from labelcheck.unknowns import computed
 
 
 class Path:

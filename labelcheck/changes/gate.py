@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from labelcheck import checker, limits
-from labelcheck.baseline import Entry, entry_for, parse_baseline
 from labelcheck.changes.model import Change
 from labelcheck.changes.sides import Sides
 from labelcheck.config import CONFIG_NAME
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import globs
 from labelcheck.findings import Finding
-from labelcheck.ignores import Ignore
+from labelcheck.formats.baseline import Entry, entry_for, parse_baseline
+from labelcheck.formats.ignores import Ignore
 from labelcheck.project import Project
 from labelcheck.rules.catalogue import all_rules
 

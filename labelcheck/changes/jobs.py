@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from labelcheck.analysis.unknowns import is_known
 from labelcheck.changes.model import Change, Kind
 from labelcheck.changes.sides import Sides
-from labelcheck.workflows.model import Job, Workflows
+from labelcheck.ci.model import Job, Workflows
+from labelcheck.unknowns import is_known
 
 
 def job_changes(sides: Sides) -> Iterator[Change]:

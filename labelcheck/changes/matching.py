@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from labelcheck.baseline import entry_for
 from labelcheck.changes.sides import Sides
 from labelcheck.findings import Finding
+from labelcheck.formats.baseline import entry_for
 
 
 def unmatched(

@@ -4,11 +4,11 @@ from collections import Counter
 from pathlib import Path
 
 from labelcheck import checker, limits
-from labelcheck.baseline import Entry, dump_baseline, entry_for, parse_baseline
 from labelcheck.cli import console
 from labelcheck.errors import LabelcheckError
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.text import decode
+from labelcheck.formats.baseline import Entry, dump_baseline, entry_for, parse_baseline
 from labelcheck.project import Project
 from labelcheck.report.result import unneeded_among
 

@@ -8,10 +8,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from labelcheck.baseline import parse_baseline
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files.text import decode
 from labelcheck.files.writing import Replacement, content_of, replace_together
+from labelcheck.formats.baseline import parse_baseline
 
 # The text and github formats: findings and their excerpts, and then the summary.
 _FINDING_LINE = re.compile(

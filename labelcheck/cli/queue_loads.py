@@ -4,14 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from labelcheck.ci.model import Workflows
 from labelcheck.cli import console
 from labelcheck.cli.records import read_records
 from labelcheck.files.revision import RevisionTree
 from labelcheck.project import Project
-from labelcheck.records.figures import measure_pools
-from labelcheck.records.joining import join
-from labelcheck.records.model import History
-from labelcheck.records.statistics import Figures, Labels
 from labelcheck.report.history import left_out
 from labelcheck.simulate.loads.assumed import draft_scenario
 from labelcheck.simulate.loads.fitting import fitted_scenario
@@ -20,9 +17,12 @@ from labelcheck.simulate.loads.replay import Replay
 from labelcheck.simulate.loads.same_work import name_the_work
 from labelcheck.simulate.queue.model import Workload
 from labelcheck.simulate.queue.scenario import QueueScenario
+from labelcheck.simulate.records.figures import measure_pools
+from labelcheck.simulate.records.joining import join
+from labelcheck.simulate.records.model import History
+from labelcheck.simulate.records.statistics import Figures, Labels
 from labelcheck.simulate.scenario.draft import Draft
 from labelcheck.simulate.variants import QueueSide
-from labelcheck.workflows.model import Workflows
 
 _MOST_NAMED = 5
 

@@ -8,11 +8,11 @@ from labelcheck import limits
 from labelcheck.cli import options
 
 if TYPE_CHECKING:
-    from labelcheck.records.model import History
+    from labelcheck.simulate.records.model import History
 
 
 def read_records(names: Sequence[str], root: Path | None) -> "History":
-    from labelcheck.records.reader import read_history
+    from labelcheck.simulate.records.reader import read_history
 
     def located(name: str) -> str:
         is_in_root = root and name != "-" and not Path(name).exists() and (root / name).exists()

@@ -5,8 +5,8 @@ The gpu queue can run anything, so moving a worker off it needs more proof than 
 
 from typing import NamedTuple
 
-from labelcheck.images.knowledge.bases import Verdict
-from labelcheck.routing import FALLBACK_QUEUE, Queue
+from labelcheck.knowledge.bases import Verdict
+from labelcheck.knowledge.routing import FALLBACK_QUEUE, Queue
 
 
 class Decision(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from labelcheck.findings import Edit
 from labelcheck.fix.model import Change, Plan
-from labelcheck.ignores import Ignore
+from labelcheck.formats.ignores import Ignore
 from labelcheck.source import Source, Span
 
 

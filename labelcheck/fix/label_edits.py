@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from labelcheck.errors import InputError
 from labelcheck.findings import Edit
 from labelcheck.fix.model import Withheld
-from labelcheck.images.dockerfile.editing import added_label
-from labelcheck.images.dockerfile.instruction import Instruction
-from labelcheck.images.dockerfile.parser import Dockerfile, parse_dockerfile
-from labelcheck.images.dockerfile.stages import BuildStages, Stage
+from labelcheck.formats.dockerfile.editing import added_label
+from labelcheck.formats.dockerfile.instruction import Instruction
+from labelcheck.formats.dockerfile.parser import Dockerfile, parse_dockerfile
+from labelcheck.formats.dockerfile.stages import BuildStages, Stage
 from labelcheck.images.index import Image
 from labelcheck.source import Source
 from labelcheck.workers.model import WorkerImage

@@ -9,12 +9,12 @@ from labelcheck.findings import Edit, apply_edits
 from labelcheck.fix.decide import decide
 from labelcheck.fix.label_edits import label_edit, verify
 from labelcheck.fix.model import Change, Correction, Plan, Withheld
-from labelcheck.images.builds.model import Build
+from labelcheck.formats.build import Build
 from labelcheck.images.index import Image
-from labelcheck.manifest.rows import Row
+from labelcheck.knowledge.routing import STANDARD, STANDARD_KEY
 from labelcheck.project import Project
-from labelcheck.routing import STANDARD, STANDARD_KEY
 from labelcheck.rules.workers import labels, listing
+from labelcheck.workers.manifest.rows import Row
 from labelcheck.workers.model import Worker, WorkerImage
 
 _ROUTING_RULES = (

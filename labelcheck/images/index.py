@@ -6,34 +6,34 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 from labelcheck import limits
-from labelcheck.analysis.unknowns import is_known
+from labelcheck.builds.configuration import configured_dockerfiles
+from labelcheck.ci.loader import Workflows, load_workflows
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.findings import BlindSpot, Note
-from labelcheck.images import names
-from labelcheck.images.builds.configuration import configured_dockerfiles
-from labelcheck.images.builds.model import Build
-from labelcheck.images.knowledge.bases import classify
-from labelcheck.images.reference import Reference
+from labelcheck.formats.build import Build
+from labelcheck.knowledge import file_names
+from labelcheck.knowledge.bases import classify
+from labelcheck.knowledge.references import Reference
 from labelcheck.source import Span
-from labelcheck.workflows.loader import Workflows, load_workflows
+from labelcheck.unknowns import is_known
 
 if TYPE_CHECKING:
+    from labelcheck.builds.discovery import DeclaredBuilds
+    from labelcheck.builds.files import BuildFiles
     from labelcheck.config import Config
-    from labelcheck.images.builds.discovery import DeclaredBuilds
-    from labelcheck.images.builds.files import BuildFiles
+    from labelcheck.formats.dockerfile.parser import Dockerfile
+    from labelcheck.formats.dockerfile.stages import Stage
     from labelcheck.images.code.shipped import ShippedCode
-    from labelcheck.images.dockerfile.parser import Dockerfile
-    from labelcheck.images.dockerfile.stages import Stage
-    from labelcheck.images.evidence.assessor import Assessor
-    from labelcheck.images.evidence.model import Doubt, Evidence
+    from labelcheck.images.from_dockerfile.assessor import Assessor
+    from labelcheck.images.from_dockerfile.model import Doubt, Evidence
 
 
 class Image:
     """What one build ships."""
 
     def __init__(self, build: Build, stage: "Stage", assessor: "Assessor") -> None:
-        from labelcheck.images.dockerfile.stages import Label
+        from labelcheck.formats.dockerfile.stages import Label
 
         self.build = build
         self.stage = stage
@@ -111,7 +111,7 @@ class ImageIndex:
 
     @cached_property
     def _assessor(self) -> "Assessor":
-        from labelcheck.images.evidence.assessor import Assessor
+        from labelcheck.images.from_dockerfile.assessor import Assessor
 
         return Assessor(self.tree, self.config.bases)
 
@@ -123,40 +123,47 @@ class ImageIndex:
     @cached_property
     def paths(self) -> list[str]:
         """The files with a Dockerfile's name, and those that the configuration builds."""
-        named = {path for path in self.tree.files if names.affix(path) is not None}
+        named = {path for path in self.tree.files if file_names.affix(path) is not None}
         return sorted(named | configured_dockerfiles(self.tree, self.config))
 
     @cached_property
     def may_have_images(self) -> bool:
         """Without any, no script or workflow needs to be read for its builds."""
-        return bool(self.paths) or any(map(names.may_be_dockerfile, self.tree.files))
+        return bool(self.paths) or any(map(file_names.may_be_dockerfile, self.tree.files))
 
     @cached_property
     def by_folder(self) -> dict[str, list[str]]:
         found = defaultdict(list)
         for path in self.paths:
-            found[names.folder_of(path)].append(path)
+            found[file_names.folder_of(path)].append(path)
         return found
 
     @cached_property
     def plain_dockerfiles(self) -> dict[str, str]:
         """Each folder's `Dockerfile` or `Containerfile`, the former if it has both."""
-        return {names.folder_of(path): path for path in self.paths if names.affix(path) == ""}
+        return {
+            file_names.folder_of(path): path for path in self.paths if file_names.affix(path) == ""
+        }
 
     @cached_property
     def builds_may_label(self) -> bool:
         """Whether a file that may describe a build so much as mentions the label."""
-        kinds = (names.is_compose_file, names.may_be_script, names.is_bake_file, names.is_workflow)
+        kinds = (
+            file_names.is_compose_file,
+            file_names.may_be_script,
+            file_names.is_bake_file,
+            file_names.is_workflow,
+        )
         paths = (p for p in self.tree.files if any(is_kind(p) for is_kind in kinds))
         sources = filter(None, map(self.tree.try_read, paths))
         return any(self.config.label in source.text for source in sources)
 
     def is_variant(self, path: str) -> bool:
-        return bool(names.affix(path)) and names.folder_of(path) in self.plain_dockerfiles
+        return bool(file_names.affix(path)) and file_names.folder_of(path) in self.plain_dockerfiles
 
     def dockerfile(self, path: str) -> "Dockerfile":
         if path not in self._dockerfiles:
-            from labelcheck.images.dockerfile.parser import parse_dockerfile
+            from labelcheck.formats.dockerfile.parser import parse_dockerfile
 
             try:
                 self._dockerfiles[path] = parse_dockerfile(self.tree.read(path))
@@ -204,8 +211,8 @@ class ImageIndex:
         return result
 
     def _evaluate(self, build: Build) -> "Stage":
-        from labelcheck.images.builds.context import likely_context
-        from labelcheck.images.dockerfile.stages import BuildStages
+        from labelcheck.builds.context import likely_context
+        from labelcheck.formats.dockerfile.stages import BuildStages
 
         dockerfile = self.dockerfile(build.dockerfile)
         if build.context is None:
@@ -224,8 +231,8 @@ class ImageIndex:
         if is_known(name):
             self.bases_used[user].update({b.dockerfile for b in builds} - {user})
         # Where a file and its variant share a name, each goes with its own kind.
-        kind = names.affix(user) if self.is_variant(user) else ""
-        alike = [b for b in builds if names.affix(b.dockerfile) == kind]
+        kind = file_names.affix(user) if self.is_variant(user) else ""
+        alike = [b for b in builds if file_names.affix(b.dockerfile) == kind]
         plain = [b for b in builds if not self.is_variant(b.dockerfile)]
         stages = []
         for base in alike or plain or builds:
@@ -240,13 +247,13 @@ class ImageIndex:
     @cached_property
     def build_files(self) -> "BuildFiles":
         """Its `compose` is the one reader of Compose projects."""
-        from labelcheck.images.builds.files import BuildFiles
+        from labelcheck.builds.files import BuildFiles
 
         return BuildFiles(self.tree, self.config, self._workflows)
 
     @cached_property
     def declared(self) -> "DeclaredBuilds":
-        from labelcheck.images.builds.discovery import DeclaredBuilds
+        from labelcheck.builds.discovery import DeclaredBuilds
 
         return DeclaredBuilds(self.build_files)
 

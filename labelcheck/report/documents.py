@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from labelcheck.analysis.unknowns import show
 from labelcheck.findings import BlindSpot, Finding, Note
 from labelcheck.masking import mask_data
 from labelcheck.report.result import Result
+from labelcheck.unknowns import show
 
 VERSION = 1
 

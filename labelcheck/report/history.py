@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from labelcheck.records.figures import Measured
-from labelcheck.records.joining import Usage
-from labelcheck.records.model import History
-from labelcheck.records.statistics import Figures
 from labelcheck.report import documents, measures
 from labelcheck.report.measures import MEASURES, Row, nested, pool_name, pool_title
 from labelcheck.report.terminal import Style, count, printable
+from labelcheck.simulate.records.figures import Measured
+from labelcheck.simulate.records.joining import Usage
+from labelcheck.simulate.records.model import History
+from labelcheck.simulate.records.statistics import Figures
 
 Key = TypeVar("Key")
 _MOST_ROWS = 15

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from labelcheck.analysis.unknowns import is_known
 from labelcheck.report.documents import note
 from labelcheck.report.terminal import Style
 from labelcheck.report.workers import build_fields
-from labelcheck.shipping.model import Purpose, ShippedImage
+from labelcheck.unknowns import is_known
+from labelcheck.workers.shipping.model import Purpose, ShippedImage
 
 
 def purpose_fields(purpose: Purpose) -> dict[str, Any]:

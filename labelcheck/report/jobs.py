@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from labelcheck.analysis.unknowns import is_known
+from labelcheck.ci.model import Job, Leg
 from labelcheck.report.terminal import Style, count
-from labelcheck.workflows.model import Job, Leg
+from labelcheck.unknowns import is_known
 
 _MOST_SHOWN = 3
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from labelcheck.records.statistics import Figures, Labels
 from labelcheck.report.terminal import Style
+from labelcheck.simulate.records.statistics import Figures, Labels
 
 _NOTICEABLE = 0.05
 _MOST_NAMED = 3

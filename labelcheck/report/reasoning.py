@@ -3,7 +3,7 @@
 from typing import Any
 
 from labelcheck.findings import Note
-from labelcheck.images.evidence.model import Evidence, StageLog
+from labelcheck.images.from_dockerfile.model import Evidence, StageLog
 from labelcheck.images.index import Image
 from labelcheck.report import documents
 from labelcheck.report.terminal import Style, printable
@@ -76,7 +76,7 @@ def version_lines(image: Image) -> dict[str, list[str]]:
     needs = [_versions(each) for each in _needs(image.evidence)]
     if not needs:
         return {}
-    from labelcheck.images.knowledge.releases import as_of
+    from labelcheck.knowledge.releases import as_of
 
     return {
         "needs": [*needs, f"(by the releases known on {as_of()})"],

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from labelcheck.manifest import memory
-from labelcheck.manifest.layout import NUMBERS
-from labelcheck.manifest.rows import Row
+from labelcheck.workers.manifest import memory
+from labelcheck.workers.manifest.layout import NUMBERS
+from labelcheck.workers.manifest.rows import Row
 
 _POLICY_NAMES = {"panda": "PanDA", "htcondor": "HTCondor"}
 

@@ -9,8 +9,8 @@ from labelcheck import checker
 from labelcheck.report.terminal import count, listed, printable
 
 if TYPE_CHECKING:
-    from labelcheck.baseline import Entry
     from labelcheck.findings import BlindSpot, Finding
+    from labelcheck.formats.baseline import Entry
     from labelcheck.project import Project
 
 
@@ -95,7 +95,7 @@ def result_of(
     new = everything = outcome.findings
     unmatched: Counter[Entry] = Counter()
     if accepted:
-        from labelcheck.baseline import subtract
+        from labelcheck.formats.baseline import subtract
 
         new, unmatched = subtract(everything, accepted, project.source)
     findings = checker.narrow(project, new, scopes) if scopes else new
@@ -119,7 +119,7 @@ def unneeded_among(entries: Iterable["Entry"], project: "Project") -> list["Entr
     tried = [each for each in entries if checker.was_tried(project, each.rule, each.path)]
     if not tried:
         return []
-    from labelcheck.baseline import text_of
+    from labelcheck.formats.baseline import text_of
 
     doubtful = {
         (span.path, text_of(source, span.line))

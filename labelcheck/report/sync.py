@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from labelcheck.fix.sync import Sync
 from labelcheck.report.terminal import Style, count, printable
-from labelcheck.setup.sync import Sync
 
 
 def sync_fields(sync: Sync, written: bool) -> dict[str, Any]:

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from labelcheck.analysis.unknowns import show
 from labelcheck.masking import mask
+from labelcheck.unknowns import show
 
 # Control characters, line and paragraph separators, direction overrides, and undecodable bytes.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from labelcheck.analysis.unknowns import is_known
-from labelcheck.images.evidence.model import Evidence
+from labelcheck.ci.model import Job
+from labelcheck.images.from_dockerfile.model import Evidence
 from labelcheck.report.terminal import Style
-from labelcheck.shipping.model import ShippedImage
+from labelcheck.unknowns import is_known
 from labelcheck.workers.model import Worker
-from labelcheck.workflows.model import Job
+from labelcheck.workers.shipping.model import ShippedImage
 from labelcheck.workloads.model import Workload
 
 Row = tuple[str, str]

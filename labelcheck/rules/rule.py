@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from labelcheck.findings import Problem, Severity
-    from labelcheck.manifest.rows import Row
     from labelcheck.project import Project
-    from labelcheck.shipping.model import ShippedImage
+    from labelcheck.workers.manifest.rows import Row
     from labelcheck.workers.model import WorkerImage
+    from labelcheck.workers.shipping.model import ShippedImage
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from labelcheck.errors import LabelcheckError
-from labelcheck.records.statistics import Figures, Labels, percentile
 from labelcheck.simulate import limits
 from labelcheck.simulate.invariants import Violation
 from labelcheck.simulate.metrics import Metrics, PoolUse
+from labelcheck.simulate.records.statistics import Figures, Labels, percentile
 from labelcheck.simulate.timeline import Timeline
 
 

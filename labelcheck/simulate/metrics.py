@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from labelcheck.records.statistics import Figures, Labels, describe, grouped, ratio
 from labelcheck.simulate.engine.events import Event, MachineId
 from labelcheck.simulate.engine.pools import Pool
 from labelcheck.simulate.engine.ticks import HOUR, SECOND
+from labelcheck.simulate.records.statistics import Figures, Labels, describe, grouped, ratio
 
 Interval = tuple[int, int]
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from labelcheck.analysis.unknowns import is_known
-from labelcheck.images.reference import Reference
+from labelcheck.knowledge.references import Reference
+from labelcheck.unknowns import is_known
 
 if TYPE_CHECKING:
-    from labelcheck.images.built import BuiltImage
+    from labelcheck.images.from_archive.labels import BuiltImage
     from labelcheck.workers.model import Fleet, Worker, WorkerImage
 
 

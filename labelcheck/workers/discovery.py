@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 from labelcheck.config import Config
 from labelcheck.errors import InputError
 from labelcheck.files import globs
-from labelcheck.images import names
+from labelcheck.knowledge import file_names
 from labelcheck.workers.listing import Entry, Listing, worker_name
 from labelcheck.workers.model import Fleet, Kind, Worker, WorkerImage
 
 if TYPE_CHECKING:
-    from labelcheck.images.builds.model import Build
+    from labelcheck.formats.build import Build
     from labelcheck.images.index import Image, ImageIndex
-    from labelcheck.manifest.rows import Row
+    from labelcheck.workers.manifest.rows import Row
 
 
 def discover(index: "ImageIndex", rows: Sequence["Row"]) -> Fleet:
@@ -66,7 +66,9 @@ def with_bases(index: "ImageIndex", paths: Sequence[str]) -> set[str]:
 
 def _is_for_development(user: str, base: str) -> bool:
     """A dev container, or a worker's own `Dockerfile.dev`, does not make the worker a base."""
-    is_own = names.folder_of(base) == names.folder_of(user) and names.affix(base) == ""
+    is_own = (
+        file_names.folder_of(base) == file_names.folder_of(user) and file_names.affix(base) == ""
+    )
     return is_own or ".devcontainer" in user.split("/")
 
 
@@ -91,7 +93,7 @@ class _Discovery:
                 faulty_rows=[],
             )
         # Evaluating the others is what shows which files serve as bases.
-        users = [path for path in in_scope if not names.is_test_image(path)]
+        users = [path for path in in_scope if not file_names.is_test_image(path)]
         for path in users:
             self._evaluate(path)
         bases = bases_of(index, users)
@@ -144,7 +146,7 @@ class _Discovery:
     def _why_not_by_place(self, path: str, bases: dict[str, str]) -> str:
         if self._is_excluded(path):
             return "matches `exclude`"
-        if names.is_test_image(path):
+        if file_names.is_test_image(path):
             return "a test image"
         if path in bases:
             return f"a base image, of {bases[path]}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from labelcheck.data import load_data
 from labelcheck.errors import clipped, nearest
 from labelcheck.images.code.gpu_signs import gpu_word
-from labelcheck.images.evidence.model import Doubt
+from labelcheck.images.from_dockerfile.model import Doubt
 from labelcheck.source import Span
 from labelcheck.workers.model import WorkerImage
 from labelcheck.workers.spelling import is_misspelling

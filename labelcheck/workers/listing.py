@@ -10,14 +10,14 @@ from unicodedata import normalize
 from labelcheck.errors import clipped
 from labelcheck.files.paths import from_system
 from labelcheck.findings import Note
-from labelcheck.images import names
-from labelcheck.images.reference import Reference
+from labelcheck.knowledge import file_names
+from labelcheck.knowledge.references import Reference
 from labelcheck.workers.sight import why_unseen
 
 if TYPE_CHECKING:
-    from labelcheck.images.builds.model import Build
+    from labelcheck.formats.build import Build
     from labelcheck.images.index import ImageIndex
-    from labelcheck.manifest.rows import Row
+    from labelcheck.workers.manifest.rows import Row
 
 
 class Entry(NamedTuple):
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 
 def worker_name(path: str, index: "ImageIndex") -> str:
     """Its folder's name; `folder:M1` where it shares the folder; `a` for `workers/a.dockerfile`."""
-    affix, folder = names.affix(path), names.folder_of(path)
+    affix, folder = file_names.affix(path), file_names.folder_of(path)
     above, own_folder = posixpath.split(folder)
     if own_folder in ("docker", ".docker") and posixpath.basename(above) not in ("", "workers"):
         own_folder = posixpath.basename(above)  # as in workers/crop/docker/Dockerfile
@@ -123,8 +123,8 @@ class Listing:
         found = defaultdict(list)
         for path in self.index.paths:
             own = worker_name(path, self.index)
-            folder = posixpath.basename(names.folder_of(path))
-            affix = "" if self.index.is_variant(path) else names.affix(path)
+            folder = posixpath.basename(file_names.folder_of(path))
+            affix = "" if self.index.is_variant(path) else file_names.affix(path)
             for name in dict.fromkeys((own, folder or own, affix or own)):
                 found[normalize("NFC", name)].append(path)
         return found
@@ -133,4 +133,4 @@ class Listing:
     def _spellings(self) -> dict[str, str]:
         """macOS and spreadsheets differ on whether an accent is a character of its own."""
         accented = [path for path in self.index.paths if not path.isascii()]
-        return {normalize("NFC", p): p for p in (*accented, *map(names.folder_of, accented))}
+        return {normalize("NFC", p): p for p in (*accented, *map(file_names.folder_of, accented))}

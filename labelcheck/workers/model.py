@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from labelcheck.analysis.unknowns import is_known
 from labelcheck.findings import Note
-from labelcheck.routing import GRANT_LABEL, GRANT_VALUE, STANDARD, Queue, Vocabulary
+from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE, STANDARD, Queue, Vocabulary
+from labelcheck.unknowns import is_known
 
 if TYPE_CHECKING:
     from labelcheck.errors import InputError
-    from labelcheck.images.dockerfile.stages import Label
+    from labelcheck.formats.dockerfile.stages import Label
     from labelcheck.images.index import Image
-    from labelcheck.images.knowledge.bases import Verdict
-    from labelcheck.manifest.rows import Row
+    from labelcheck.knowledge.bases import Verdict
     from labelcheck.source import Span
+    from labelcheck.workers.manifest.rows import Row
 
 Kind = Literal["worker", "variant", "template"]
 

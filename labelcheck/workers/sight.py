@@ -3,9 +3,9 @@
 import posixpath
 
 from labelcheck.files.tree import Tree
-from labelcheck.images import names
-from labelcheck.images.reference import Reference
-from labelcheck.manifest.rows import Row
+from labelcheck.knowledge import file_names
+from labelcheck.knowledge.references import Reference
+from labelcheck.workers.manifest.rows import Row
 
 
 def why_unseen(row: Row, tree: Tree) -> str | None:
@@ -20,8 +20,8 @@ def why_unseen(row: Row, tree: Tree) -> str | None:
         path
         for part in tree.unseen
         for path in part.files or ()
-        if name in (posixpath.basename(names.folder_of(path)), names.affix(path))
-        and names.affix(path) is not None
+        if name in (posixpath.basename(file_names.folder_of(path)), file_names.affix(path))
+        and file_names.affix(path) is not None
     )
     return tree.why_hidden(min(places)) if places else None
 
@@ -29,7 +29,7 @@ def why_unseen(row: Row, tree: Tree) -> str | None:
 def why_perhaps_unseen(row: Row, tree: Tree) -> str | None:
     """A part of the project that could hold a worker which the row only names."""
     for part in () if row.dockerfile else tree.unseen:
-        describers = (names.is_compose_file, names.may_be_script, names.is_bake_file)
+        describers = (file_names.is_compose_file, file_names.may_be_script, file_names.is_bake_file)
         may_name = row.image and any(is_kind(p) for p in part.files or () for is_kind in describers)
         if part.files is None or may_name:
             return f"perhaps in {part.path}, {part.cause}"

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 
 from labelcheck import limits
-from labelcheck.analysis.budget import Budget, LimitReached
-from labelcheck.analysis.unknowns import is_known, unknown
 from labelcheck.errors import InputError
 from labelcheck.files.tree import OverlayTree, Tree
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note, Problem
-from labelcheck.images.builds.model import Written
-from labelcheck.manifest.accelerators import environment_version
+from labelcheck.formats.build import Written
+from labelcheck.limits import Budget, LimitReached
 from labelcheck.source import Source
+from labelcheck.unknowns import is_known, unknown
+from labelcheck.workers.manifest.accelerators import environment_version
 from labelcheck.workloads.effort import STEP_CHARS
 from labelcheck.workloads.files import WorkloadFiles
 from labelcheck.workloads.model import Software, Workload

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 
 from labelcheck import limits
-from labelcheck.analysis.budget import Budget, LimitReached
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.files.tree import join
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Problem
-from labelcheck.images.names import folder_of
-from labelcheck.manifest import memory
+from labelcheck.knowledge.file_names import folder_of
+from labelcheck.limits import Budget, LimitReached
+from labelcheck.workers.manifest import memory
 from labelcheck.workloads.effort import STEP_CHARS, spend_on_copy
 from labelcheck.workloads.files import WorkloadFiles
 from labelcheck.workloads.model import Workload

@@ -8,10 +8,10 @@ from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
-from labelcheck.images.builds.compose.model import ComposeProject, Service
-from labelcheck.images.builds.compose.reader import ComposeReader
-from labelcheck.images.builds.model import Written
-from labelcheck.images.names import is_compose_file
+from labelcheck.formats.build import Written
+from labelcheck.formats.compose.model import ComposeProject, Service
+from labelcheck.formats.compose.reader import ComposeReader
+from labelcheck.knowledge.file_names import is_compose_file
 from labelcheck.source import Span
 from labelcheck.workloads import compose_requests
 from labelcheck.workloads.compose_siblings import Declared, with_excuses

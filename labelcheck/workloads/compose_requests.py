@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from labelcheck.analysis.unknowns import is_known, show
 from labelcheck.data import load_data
 from labelcheck.errors import did_you_mean
 from labelcheck.findings import Note, Problem
-from labelcheck.images.builds.compose.values import Value
+from labelcheck.formats.compose.values import Value
 from labelcheck.source import Span
+from labelcheck.unknowns import is_known, show
 from labelcheck.workloads.signs import request_to_paste, search
 
 _RESERVATIONS = ("deploy", "resources", "reservations")

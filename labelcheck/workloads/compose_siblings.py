@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from labelcheck.data import load_data
-from labelcheck.images.builds.compose.values import Value
-from labelcheck.images.builds.model import Build
-from labelcheck.images.knowledge.services import service_hardware
-from labelcheck.images.names import affix, folder_of
-from labelcheck.shipping.naming import hardware_in
+from labelcheck.formats.build import Build
+from labelcheck.formats.compose.values import Value
+from labelcheck.knowledge.file_names import affix, folder_of
+from labelcheck.knowledge.hardware_names import hardware_in
+from labelcheck.knowledge.services import service_hardware
 from labelcheck.source import Span
 from labelcheck.workloads.model import Workload
 

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Mapping
 
 from labelcheck.errors import InputError
 from labelcheck.images.index import ImageIndex
-from labelcheck.images.names import is_compose_file
-from labelcheck.shipping.naming import hardware_in_image_name
+from labelcheck.knowledge.file_names import is_compose_file
+from labelcheck.knowledge.hardware_names import hardware_in_image_name
 from labelcheck.source import Source, Span
 from labelcheck.workloads.files import WorkloadFiles
 from labelcheck.workloads.model import Workload, Workloads

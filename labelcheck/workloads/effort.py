@@ -1,7 +1,7 @@
 """Bounds the work spent on YAML, which aliases, includes and patches can multiply."""
 
-from labelcheck.analysis.budget import Budget
 from labelcheck.files.yamlfile import Node
+from labelcheck.limits import Budget
 
 STEP_CHARS = 50  # of text that is searched or copied
 STEP_ENTRIES = 20  # of a list or a table that is copied

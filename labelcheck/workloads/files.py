@@ -6,15 +6,15 @@ from functools import cached_property, partial
 from itertools import pairwise
 
 from labelcheck import limits
-from labelcheck.analysis.budget import Budget, LimitReached
 from labelcheck.config import Config
 from labelcheck.errors import InputError
 from labelcheck.files import globs
 from labelcheck.files.tree import Tree, too_large
 from labelcheck.files.yamlfile import Node, parse_yaml_documents
 from labelcheck.findings import BlindSpot
-from labelcheck.ignores import Ignore, find_ignores
-from labelcheck.images.names import folders_above
+from labelcheck.formats.ignores import Ignore, find_ignores
+from labelcheck.knowledge.file_names import folders_above
+from labelcheck.limits import Budget, LimitReached
 from labelcheck.source import Source, Span
 
 _KEY = rb"""["']?[ \t]*+:"""

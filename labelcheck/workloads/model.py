@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from labelcheck.data import load_data
 from labelcheck.findings import BlindSpot, Note, Problem
-from labelcheck.ignores import Ignore
-from labelcheck.images.builds.model import Build, Written
-from labelcheck.manifest.memory import MemoryPlan, Policy, attempts
-from labelcheck.routing import Queue
+from labelcheck.formats.build import Build, Written
+from labelcheck.formats.ignores import Ignore
+from labelcheck.knowledge.routing import Queue
 from labelcheck.source import Span
+from labelcheck.workers.manifest.memory import MemoryPlan, Policy, attempts
 
 if TYPE_CHECKING:
-    from labelcheck.images.evidence.model import Evidence
-    from labelcheck.images.knowledge.bases import Verdict
-    from labelcheck.images.knowledge.services import Hardware
+    from labelcheck.images.from_dockerfile.model import Evidence
+    from labelcheck.knowledge.bases import Verdict
+    from labelcheck.knowledge.services import Hardware
 
 Kind = Literal["compose", "kubernetes", "air", "bps", "manifest"]
 _NOUNS = {"compose": "service", "kubernetes": "container", "air": "run", "bps": "task"}

@@ -1,6 +1,6 @@
 """A manifest row as a workload, so that each rule about accelerators and memory exists once."""
 
-from labelcheck.manifest.rows import Row
+from labelcheck.workers.manifest.rows import Row
 from labelcheck.workloads.model import Workload
 
 

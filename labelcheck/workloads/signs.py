@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from labelcheck.analysis.unknowns import show
 from labelcheck.data import load_data
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
-from labelcheck.images.builds.model import Written
-from labelcheck.shipping.naming import hardware_in
+from labelcheck.formats.build import Written
+from labelcheck.knowledge.hardware_names import hardware_in
+from labelcheck.unknowns import show
 from labelcheck.workloads.model import Signs
 
 _SHELL = re.compile(r"^(?:\S*/)?(?:ba|z|da)?sh\s+-\w*c\s+[\"']?")

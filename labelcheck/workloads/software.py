@@ -4,18 +4,18 @@ import posixpath
 from collections.abc import Sequence
 from contextlib import suppress
 
-from labelcheck.analysis.unknowns import is_known, show
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
-from labelcheck.images import names
-from labelcheck.images.builds.model import Build, Written
-from labelcheck.images.evidence.gpu_hints import PLATFORMS
+from labelcheck.formats.build import Build, Written
 from labelcheck.images.index import Image, ImageIndex
-from labelcheck.images.knowledge.bases import classify
-from labelcheck.images.knowledge.services import Hardware, service_hardware
-from labelcheck.images.reference import Reference
-from labelcheck.shipping.naming import hardware_in, hardware_in_image_name, vendor_in
+from labelcheck.knowledge import file_names
+from labelcheck.knowledge.bases import classify
+from labelcheck.knowledge.gpu_words import PLATFORMS
+from labelcheck.knowledge.hardware_names import hardware_in, hardware_in_image_name, vendor_in
+from labelcheck.knowledge.references import Reference
+from labelcheck.knowledge.services import Hardware, service_hardware
+from labelcheck.unknowns import is_known, show
 from labelcheck.workloads.model import Software, Workload
 
 _PUBLIC = {
@@ -61,7 +61,7 @@ def _builds_of(name: str, index: ImageIndex) -> list[Build]:
 def _built(images: Sequence[Image]) -> Software:
     kinds, first = set(map(_hardware, images)), images[0]
     build, base = first.build, first.evidence.base_image
-    words = f"{names.affix(build.dockerfile) or ''} {build.target or ''}"
+    words = f"{file_names.affix(build.dockerfile) or ''} {build.target or ''}"
     return Software(
         hardware=kinds.pop() if len(kinds) == 1 else "unknown",
         reasons=first.evidence.reasons[:2],
@@ -104,7 +104,7 @@ def listed_software(lines: Sequence[Written], tree: Tree) -> Software:
     """Packages that are installed over a platform's own GPU environment. Raises InputError."""
     if not lines:
         return Software()
-    from labelcheck.images.evidence.listed import assess_listed
+    from labelcheck.images.from_dockerfile.listed import assess_listed
 
     evidence = assess_listed(lines, tree)
     capable = [each for each in evidence.frameworks if each.kind != "cpu"]

@@ -7,7 +7,7 @@ import pytest
 from labelcheck.analysis.python.command_line import CommandLine
 from labelcheck.analysis.python.process import Arguments
 from labelcheck.analysis.python.values import constant, string
-from labelcheck.analysis.unknowns import is_known, known_prefix
+from labelcheck.unknowns import is_known, known_prefix
 
 
 def declared(words, flags, keywords):

@@ -1,6 +1,6 @@
 import pytest
 
-from labelcheck.manifest.memory import MemoryPlan, attempts
+from labelcheck.workers.manifest.memory import MemoryPlan, attempts
 
 COLUMNS = "name,queue,accelerator,gpus,env_version,memory_mb,memory_multiplier,memory_max_mb\n"
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from labelcheck.manifest.memory import MemoryPlan
 from labelcheck.simulate.dispatch.dispatcher import run_dispatch
 from labelcheck.simulate.dispatch.model import Deployed, Request, Workload
 from labelcheck.simulate.engine.pools import Pool
 from labelcheck.simulate.invariants import check_dispatch, check_queue
+from labelcheck.workers.manifest.memory import MemoryPlan
 from tests.simulate.workloads import run
 
 

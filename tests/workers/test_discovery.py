@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from labelcheck.images.names import affix
+from labelcheck.knowledge.file_names import affix
 
 PLAIN = "FROM debian\n"
 LABELLED = "FROM debian\nLABEL isGPUWorker=false\n"

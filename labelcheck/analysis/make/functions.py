@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Callable
 
 from labelcheck import limits
-from labelcheck.analysis.unknowns import derived
+from labelcheck.unknowns import derived
 
 
 def stem_of(pattern: str, word: str) -> str | None:

@@ -18,7 +18,7 @@ from labelcheck.analysis.make.variables import (
     split_arguments,
 )
 from labelcheck.analysis.shell.commands import Script
-from labelcheck.analysis.unknowns import is_known
+from labelcheck.unknowns import is_known
 
 _LINE = re.compile(r"(?>(?:\\\r?\n|[^\n])+)")
 _CONTINUATION = re.compile(r"\\\r?\n\s*+")

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 
 from labelcheck import limits
-from labelcheck.analysis.budget import Budget
 from labelcheck.analysis.make.model import Makefile
 from labelcheck.analysis.make.reader import Reader
 from labelcheck.analysis.make.variables import Variable, Variables
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Host, Shell
-from labelcheck.analysis.unknowns import is_known
+from labelcheck.limits import Budget
+from labelcheck.unknowns import is_known
 
 PROGRAMS = ("make", "gmake")
 DEFAULT_NAMES = ("GNUmakefile", "makefile", "Makefile")

@@ -8,10 +8,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.analysis.budget import Budget
 from labelcheck.analysis.make.functions import FUNCTIONS, KEEP_HOLES
 from labelcheck.analysis.shell.process import Host
-from labelcheck.analysis.unknowns import as_pattern, derived, is_known, unknown
+from labelcheck.limits import Budget
+from labelcheck.unknowns import as_pattern, derived, is_known, unknown
 
 _PUNCTUATION = re.compile(r"[(){},:=;]")
 _CALL = re.compile(r"([a-z-]+)\s+(.*)", re.DOTALL)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from labelcheck.analysis.python.process import Arguments
 from labelcheck.analysis.python.values import NONE, Value, sequence, string
-from labelcheck.analysis.unknowns import derived
+from labelcheck.unknowns import derived
 
 NAMESPACE = Value(derived("arguments"), name="argparse.Namespace")
 

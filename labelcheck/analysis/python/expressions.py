@@ -24,7 +24,7 @@ from labelcheck.analysis.python.values import (
     sequence,
     string,
 )
-from labelcheck.analysis.unknowns import computed, is_known, unknown
+from labelcheck.unknowns import computed, is_known, unknown
 
 RESULT = "<result>"  # what a call returns or yields
 _COMPARISONS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {

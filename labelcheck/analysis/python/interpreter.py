@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 from labelcheck import limits
-from labelcheck.analysis.budget import Budget, LimitReached, Repetition
 from labelcheck.analysis.facts import Answer, Context, Jump, Loop, negated
 from labelcheck.analysis.python.command_line import CommandLine
 from labelcheck.analysis.python.expressions import RESULT, Evaluator
@@ -27,10 +26,12 @@ from labelcheck.analysis.python.values import (
     opaque,
     sequence,
 )
+from labelcheck.analysis.repetition import Repetition
 from labelcheck.analysis.scripts import Script
-from labelcheck.analysis.unknowns import derived, taints, unknown
 from labelcheck.errors import InputError
+from labelcheck.limits import Budget, LimitReached
 from labelcheck.source import Source, Span
+from labelcheck.unknowns import derived, taints, unknown
 
 # Decorators that leave it to the program to call a function. Any other may register it.
 _TRANSPARENT = frozenset({"contextmanager", "cache", "lru_cache", "wraps", "retry", "overload"})

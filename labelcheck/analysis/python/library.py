@@ -20,7 +20,7 @@ from labelcheck.analysis.python.values import (
     sequence,
     string,
 )
-from labelcheck.analysis.unknowns import as_pattern, computed, derived, is_known, taints, unknown
+from labelcheck.unknowns import as_pattern, computed, derived, is_known, taints, unknown
 
 ENVIRON = "os.environ"
 _STARTER = re.compile(

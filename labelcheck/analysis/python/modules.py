@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from labelcheck import limits
-from labelcheck.analysis.budget import LimitReached
 from labelcheck.analysis.python.syntax import parse_python
 from labelcheck.analysis.scripts import Script
 from labelcheck.errors import InputError
+from labelcheck.limits import LimitReached
 from labelcheck.source import Source
 
 _IMPORT = re.compile(

@@ -18,10 +18,10 @@ _IMPORT = re.compile(r"^[ \t]*+(?:from [\w.]++ )?import (?:\([^)]*+\)|.*+)", re.
 class Outline:
     """Names are matched across modules and classes, so it errs towards following."""
 
-    def __init__(self, texts: Sequence[str], is_telling: Callable[[str], bool]) -> None:
-        self._is_telling = is_telling
+    def __init__(self, texts: Sequence[str], is_evidence: Callable[[str], bool]) -> None:
+        self._is_telling = is_evidence
         users: dict[str, list[str]] = defaultdict(list)
-        telling = [name for text in texts for name in _telling_names(text, is_telling)]
+        telling = [name for text in texts for name in _telling_names(text, is_evidence)]
         for name, _, uses in (each for text in texts for each in _definitions(text)):
             for used in uses:
                 users[used].append(name)
@@ -42,8 +42,8 @@ class Outline:
 
 
 @lru_cache(maxsize=limits.SHIPPED_MODULES)
-def _telling_names(text: str, is_telling: Callable[[str], bool]) -> list[str]:
-    return [name for name, body, _ in _definitions(text) if is_telling(body)]
+def _telling_names(text: str, is_evidence: Callable[[str], bool]) -> list[str]:
+    return [name for name, body, _ in _definitions(text) if is_evidence(body)]
 
 
 @lru_cache(maxsize=limits.SHIPPED_MODULES)

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from labelcheck.analysis.budget import Budget
 from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Guard, Jump, Loop, Run, Tests
 from labelcheck.analysis.paths import Join, Path, drop_guard_of_check
 from labelcheck.analysis.python.modules import line_extent
 from labelcheck.analysis.python.values import NONE, Scope, Value, join, string
 from labelcheck.analysis.scripts import Call
-from labelcheck.analysis.unknowns import unknown
 from labelcheck.errors import InputError
+from labelcheck.limits import Budget
 from labelcheck.source import Source
+from labelcheck.unknowns import unknown
 
 OUTPUT = (None, "<output>")  # kept as a variable, so that branches join it too
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Tests, presence
 from labelcheck.analysis.scripts import Script
-from labelcheck.analysis.unknowns import computed, derived, known_prefix, tainted, unknown
 from labelcheck.source import Source
+from labelcheck.unknowns import computed, derived, known_prefix, tainted, unknown
 
 
 @dataclass(eq=False)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from labelcheck import limits
-from labelcheck.analysis.unknowns import computed, derived
+from labelcheck.unknowns import computed, derived
 
 _NAME = re.compile(r"\$\{?(\w+|#)\}?|([A-Za-z_]\w*)")
 _PLAIN = re.compile(r"[0-9\s()+\-*/%<>=!]+")

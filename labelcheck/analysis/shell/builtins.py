@@ -14,7 +14,7 @@ from labelcheck.analysis.shell.filters import FILTERS, filtered
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import JUMPS, Shell
 from labelcheck.analysis.shell.state import ARGUMENTS, CWD, NOCLOBBER, either
-from labelcheck.analysis.unknowns import computed, derived, is_known, unknown
+from labelcheck.unknowns import computed, derived, is_known, unknown
 
 SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "ksh"})
 # Programs that run the rest of their words: their flags with values, and their own operands.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from labelcheck.analysis.facts import NO_TESTS, Tests, comparison, negated, presence
-from labelcheck.analysis.unknowns import NOT_EMPTY, as_pattern, is_known
+from labelcheck.unknowns import NOT_EMPTY, as_pattern, is_known
 
 Exists = Callable[[str], bool | None]
 

@@ -7,7 +7,6 @@ from functools import partial
 from typing import TypeVar
 
 from labelcheck import limits
-from labelcheck.analysis.budget import too_long
 from labelcheck.analysis.shell import patterns
 from labelcheck.analysis.shell import syntax as sh
 from labelcheck.analysis.shell.arithmetic import calculate
@@ -22,7 +21,8 @@ from labelcheck.analysis.shell.state import (
     Value,
     keyed,
 )
-from labelcheck.analysis.unknowns import computed, derived, is_known, unknown
+from labelcheck.limits import too_long
+from labelcheck.unknowns import computed, derived, is_known, unknown
 
 T = TypeVar("T")
 _SPECIAL = frozenset({"!", "?", "#", "*", "PWD", "0", "BASH_SOURCE"})

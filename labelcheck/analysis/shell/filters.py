@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from labelcheck import limits
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.options import read_options
-from labelcheck.analysis.unknowns import is_known
+from labelcheck.unknowns import is_known
 
 _SETS = {
     "[:upper:]": string.ascii_uppercase,

@@ -11,7 +11,6 @@ from functools import partial
 from typing import TypeVar
 
 from labelcheck import limits
-from labelcheck.analysis.budget import LimitReached, Repetition, too_long
 from labelcheck.analysis.facts import (
     NO_TESTS,
     Answer,
@@ -23,6 +22,7 @@ from labelcheck.analysis.facts import (
     negated,
     presence,
 )
+from labelcheck.analysis.repetition import Repetition
 from labelcheck.analysis.shell import syntax as sh
 from labelcheck.analysis.shell.arithmetic import substitute
 from labelcheck.analysis.shell.builtins import run_default
@@ -45,8 +45,9 @@ from labelcheck.analysis.shell.state import (
     either,
     keyed,
 )
-from labelcheck.analysis.unknowns import computed, derived, is_known, taints, unknown
 from labelcheck.errors import InputError
+from labelcheck.limits import LimitReached, too_long
+from labelcheck.unknowns import computed, derived, is_known, taints, unknown
 
 T = TypeVar("T")
 _METHODS = {kind: f"_{kind.__name__.lower()}" for kind in sh.Statement.__subclasses__()}

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from labelcheck import limits
-from labelcheck.analysis.budget import Budget
 from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Guard, Jump, Loop, Tests
 from labelcheck.analysis.paths import drop_guard_of_check
 from labelcheck.analysis.shell import syntax as sh
@@ -23,8 +22,9 @@ from labelcheck.analysis.shell.state import (
     either,
     merge,
 )
-from labelcheck.analysis.unknowns import computed, derived, is_known
+from labelcheck.limits import Budget
 from labelcheck.source import Source, Span
+from labelcheck.unknowns import computed, derived, is_known
 
 EVERY_VARIABLE = "<all>"  # among a shell's `reads`
 JUMPS = ("exit", "return", "break", "continue")

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Tests
 from labelcheck.analysis.paths import Join, Path
-from labelcheck.analysis.unknowns import derived, tainted
+from labelcheck.unknowns import derived, tainted
 
 Value: TypeAlias = tuple[str, ...]  # an array's elements; one for a string; none if unset
 Possible: TypeAlias = tuple[Value, ...]

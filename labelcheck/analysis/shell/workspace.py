@@ -7,9 +7,9 @@ from functools import lru_cache
 
 from labelcheck.analysis.shell.commands import Command, Outcome, Status
 from labelcheck.analysis.shell.process import Host, Shell
-from labelcheck.analysis.unknowns import is_known
 from labelcheck.files.tree import Tree, join, starting_with
 from labelcheck.source import Source
+from labelcheck.unknowns import is_known
 
 # Where scripts believe that the root is. Nothing of the real machine reaches them.
 WORKSPACE = "/workspace/checkout"

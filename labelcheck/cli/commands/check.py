@@ -16,7 +16,7 @@ from labelcheck.errors import LabelcheckError
 from labelcheck.report.terminal import Style
 
 if TYPE_CHECKING:
-    from labelcheck.images.built import BuiltImage
+    from labelcheck.images.from_archive.labels import BuiltImage
     from labelcheck.report.result import Result
 
 
@@ -101,7 +101,7 @@ def check(
 
 
 def _built(name: str) -> list["BuiltImage"]:
-    from labelcheck.images.built import read_built_images
+    from labelcheck.images.from_archive.labels import read_built_images
 
     if name == "-":
         if sys.stdin is None or sys.stdin.isatty():

@@ -12,8 +12,8 @@ from labelcheck.masking import remember_secrets
 
 if TYPE_CHECKING:
     from labelcheck.project import Project
-    from labelcheck.shipping.model import Purpose
     from labelcheck.workers.model import WorkerImage
+    from labelcheck.workers.shipping.model import Purpose
 
 
 def explain(
@@ -36,7 +36,7 @@ def explain(
 
     It is built as the project builds it, unless --context, --target or --build-arg is given.
     """
-    from labelcheck.images.builds.model import Build
+    from labelcheck.formats.build import Build
     from labelcheck.report import documents, explanation
     from labelcheck.workers.discovery import describe
 

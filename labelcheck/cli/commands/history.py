@@ -27,10 +27,10 @@ def history(
     config: options.ConfigFile = None,
 ) -> int:
     """Measure what jobs really did: waits, slot time and losses."""
-    from labelcheck.records.figures import measure, measure_halves
-    from labelcheck.records.joining import join
-    from labelcheck.records.reader import parse_time
     from labelcheck.report import history as report
+    from labelcheck.simulate.records.figures import measure, measure_halves
+    from labelcheck.simulate.records.joining import join
+    from labelcheck.simulate.records.reader import parse_time
 
     try:
         moment = parse_time(split) if split else None

@@ -10,9 +10,9 @@ def images(
     manifest: options.ManifestFile = None,
 ) -> int:
     """List every image: what it holds, what it is meant for, and why."""
+    from labelcheck.fix.questions import unknown_bases
     from labelcheck.report import documents, unjudged
     from labelcheck.report import images as inventory
-    from labelcheck.setup.questions import unknown_bases
 
     project = options.open_project(root, config, manifest)
     shipment = project.shipment

@@ -17,10 +17,10 @@ def init(
     from labelcheck.cli import outputs
     from labelcheck.config import CONFIG_NAME, find_config
     from labelcheck.files.disk import DiskTree
+    from labelcheck.fix.starter import starter
     from labelcheck.project import find_root
     from labelcheck.report import documents
     from labelcheck.report.terminal import printable
-    from labelcheck.setup.starter import starter
 
     root = root or find_root()
     found = find_config(DiskTree(root))

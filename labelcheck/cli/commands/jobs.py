@@ -10,9 +10,9 @@ def jobs(
     manifest: options.ManifestFile = None,
 ) -> int:
     """List the workflow jobs, and how each gets its GPUs."""
+    from labelcheck.fix.questions import unknown_runners
     from labelcheck.report import documents, unjudged
     from labelcheck.report.jobs import job_fields, render
-    from labelcheck.setup.questions import unknown_runners
 
     workflows = options.open_project(root, config, manifest).workflows
     if format == "json":

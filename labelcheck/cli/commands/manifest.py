@@ -10,8 +10,8 @@ from labelcheck.cli import console, options
 from labelcheck.errors import LabelcheckError
 
 if TYPE_CHECKING:
+    from labelcheck.fix.sync import Sync
     from labelcheck.project import Project
-    from labelcheck.setup.sync import Sync
 
 app = typer.Typer(no_args_is_help=True, help="Keep the manifest true.")
 
@@ -31,10 +31,10 @@ def sync(
 ) -> int:
     """Create the manifest, or add rows for the workers named."""
     from labelcheck.files.locking import locked
+    from labelcheck.fix.sync import plan_sync
     from labelcheck.report import documents
     from labelcheck.report.patch import patch
     from labelcheck.report.sync import sync_fields, sync_text
-    from labelcheck.setup.sync import plan_sync
 
     project = options.open_project(root, config, manifest, paths or ())
     # With the lock held from before the manifest is read, two runs at once both take effect.

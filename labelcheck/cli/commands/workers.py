@@ -17,9 +17,9 @@ def workers(
     manifest: options.ManifestFile = None,
 ) -> int:
     """List the workers: label, manifest, evidence and queue."""
+    from labelcheck.fix.questions import HOW_TO_ADD_WORKERS
     from labelcheck.report import documents, unjudged
     from labelcheck.report.workers import render, worker_fields
-    from labelcheck.setup.questions import HOW_TO_ADD_WORKERS
 
     fleet = options.open_project(root, config, manifest).fleet
     left_out = fleet.left_out if show_all else {}

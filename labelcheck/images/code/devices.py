@@ -12,12 +12,12 @@ from labelcheck.analysis.python.modules import line_extent, parse
 from labelcheck.analysis.python.outline import Outline
 from labelcheck.analysis.python.process import Host, Python
 from labelcheck.analysis.scripts import Script
-from labelcheck.analysis.unknowns import show
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.findings import Note
 from labelcheck.images.code.shipped import ShippedCode
 from labelcheck.source import Source, Span
+from labelcheck.unknowns import show
 
 _MAY_DEMAND = r"""\.cuda\(|["']cuda(:\d+)?["']"""
 _CUDA = re.compile(r"cuda(:\d+)?")

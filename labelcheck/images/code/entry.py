@@ -11,14 +11,14 @@ from labelcheck.analysis.python.modules import find_module
 from labelcheck.analysis.shell.commands import Command, Outcome, Script
 from labelcheck.analysis.shell.interpreter import Interpreter
 from labelcheck.analysis.shell.process import Host, Shell
-from labelcheck.analysis.unknowns import is_known, unknown
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
-from labelcheck.images.evidence.contents import ImageContents
-from labelcheck.images.evidence.gpu_hints import mentions_gpus
+from labelcheck.images.from_dockerfile.contents import ImageContents
+from labelcheck.knowledge.gpu_words import mentions_gpus
 from labelcheck.source import Source
+from labelcheck.unknowns import is_known, unknown
 
 _PYTHON = re.compile(r"python[\d.]*")
 _APPLICATION = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_].*")  # as in `uvicorn app.main:app`

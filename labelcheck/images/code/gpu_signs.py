@@ -11,12 +11,12 @@ from labelcheck import limits
 from labelcheck.data import load_data
 from labelcheck.errors import InputError, clipped
 from labelcheck.files.tree import Tree
-from labelcheck.images import names
 from labelcheck.images.code.optional import top_level_imports
 from labelcheck.images.code.shipped import ShippedCode
 from labelcheck.images.code.usage import frameworks_behind
-from labelcheck.images.evidence.contents import ImageContents
-from labelcheck.images.evidence.model import Doubt
+from labelcheck.images.from_dockerfile.contents import ImageContents
+from labelcheck.images.from_dockerfile.model import Doubt
+from labelcheck.knowledge import file_names
 from labelcheck.source import Source, Span
 
 _VARIABLE = re.compile(r"\$\{?(\w+)")
@@ -80,7 +80,7 @@ def _in_files(tree: Tree, contents: ImageContents) -> Iterator[Doubt]:
     paths = sorted(
         path
         for path in contents.inputs
-        if names.affix(path) is None and not re.search(signs["inert_files"], path)
+        if file_names.affix(path) is None and not re.search(signs["inert_files"], path)
     )
     if len(paths) > limits.SHIPPED_MODULES:
         raise InputError(Span(paths[0]), f"past the limit of {limits.SHIPPED_MODULES:,} files")

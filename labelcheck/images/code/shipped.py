@@ -5,13 +5,13 @@ import re
 from functools import cache, cached_property, lru_cache
 
 from labelcheck import limits
-from labelcheck.analysis.budget import LimitReached
 from labelcheck.analysis.python.modules import find_module, imported_names
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.images.code.entry import Program, follow_entry
-from labelcheck.images.evidence.contents import ImageContents
+from labelcheck.images.from_dockerfile.contents import ImageContents
+from labelcheck.limits import LimitReached
 from labelcheck.source import Source
 
 _SCRIPT = re.compile(r"\.(py|sh)$|/(run|start|entrypoint)$")

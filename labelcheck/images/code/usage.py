@@ -4,14 +4,16 @@ from labelcheck.data import load_data
 from labelcheck.images.code.devices import is_neutral
 from labelcheck.images.code.optional import is_only_optional, top_level_imports
 from labelcheck.images.code.shipped import ShippedCode
-from labelcheck.images.evidence.model import InstalledPackage
-from labelcheck.images.knowledge import catalogue, releases
+from labelcheck.images.from_dockerfile.model import InstalledPackage
+from labelcheck.knowledge import catalogue, releases
 
 
 def is_imported(package: InstalledPackage, code: ShippedCode) -> bool:
     """By itself, or through a package that depends on it."""
     name = package.name.partition("[")[0]
-    own = {module for each in (name, *package.bringers) for module in releases.import_names(each)}
+    own = {
+        module for each in (name, *package.required_by) for module in releases.import_names(each)
+    }
     return not own.isdisjoint(code.imports) or any(
         package.framework in frameworks_behind(module) for module in code.imports
     )

@@ -3,7 +3,7 @@
 from collections import Counter
 from hashlib import sha256
 
-from labelcheck.baseline import Entry, entry_for
+from labelcheck.formats.baseline import Entry, entry_for
 from labelcheck.report import documents
 from labelcheck.report.result import Result
 from labelcheck.report.terminal import printable

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from labelcheck.records.statistics import Figures, Labels
 from labelcheck.report import documents, measures
 from labelcheck.report.measures import rounded
 from labelcheck.report.simulation import summary
 from labelcheck.simulate.experiment import Experiment, Result
+from labelcheck.simulate.records.statistics import Figures, Labels
 from labelcheck.simulate.sweep import Target, cheapest
 
 _ENTRIES_AT_ONCE = 500

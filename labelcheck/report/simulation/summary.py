@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from labelcheck.records.statistics import Figures, Labels
 from labelcheck.report.measures import (
     MEASURES,
     Row,
@@ -14,6 +13,7 @@ from labelcheck.report.measures import (
 )
 from labelcheck.report.terminal import count
 from labelcheck.simulate.experiment import Experiment, Result, Spread
+from labelcheck.simulate.records.statistics import Figures, Labels
 from labelcheck.simulate.sweep import Target, cheapest, worst_wait
 
 _ONLY_OVERALL = ("ran", "slot_minutes")

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from labelcheck.data import load_data
-from labelcheck.shipping.model import ShippedImage
+from labelcheck.workers.shipping.model import ShippedImage
 
 if TYPE_CHECKING:
-    from labelcheck.images.evidence.model import InstalledPackage
+    from labelcheck.images.from_dockerfile.model import InstalledPackage
 
 _LOCKING_MANAGERS = ("uv", "poetry", "pdm", "pipenv")
 
@@ -19,8 +19,8 @@ def _companions(image: ShippedImage) -> dict[str, "InstalledPackage"]:
 def gpu_build_commands(
     image: ShippedImage, packages: list["InstalledPackage"], platform: str
 ) -> str:
-    from labelcheck.images.evidence.formats.versions import allows
-    from labelcheck.images.knowledge.cures import build_for, linked_build_for
+    from labelcheck.formats.dependencies.versions import allows
+    from labelcheck.knowledge.cures import build_for, linked_build_for
 
     base, commands = image.image.evidence.base_image, []
     for each in packages:
@@ -37,7 +37,7 @@ def gpu_build_commands(
 
 def cpu_build_advice(image: ShippedImage, culprit: "InstalledPackage") -> str:
     """`culprit` is torch or, where that is gone, one of the wheels."""
-    from labelcheck.images.knowledge.cures import install_command
+    from labelcheck.knowledge.cures import install_command
 
     companions = _companions(image).values()
     index, is_torch = "https://download.pytorch.org/whl/cpu", culprit.name == "torch"
@@ -46,16 +46,16 @@ def cpu_build_advice(image: ShippedImage, culprit: "InstalledPackage") -> str:
         if companions:
             return f"make {names} direct dependencies, take them from {index}, and lock again"
         return f"make torch a direct dependency, take it from {index}, and lock again"
-    if not is_torch and culprit.bringers[1:] and not culprit.defeats:
+    if not is_torch and culprit.required_by[1:] and not culprit.overridden_request:
         return (
-            f"{culprit.bringers[-1]} asks for another torch, whose wheels stay when it is "
+            f"{culprit.required_by[-1]} asks for another torch, whose wheels stay when it is "
             f"replaced: install that very version first, from {index}"
         )
-    if not (is_torch or culprit.bringers):
+    if not (is_torch or culprit.required_by):
         return "leave the nvidia-* wheels out of this image's requirements"
     wanted = [_requirement(culprit) if is_torch else "torch", *map(_requirement, companions)]
     command = f"{install_command(culprit.manager)} {' '.join(wanted)} --index-url {index}"
-    if is_torch and culprit.defeats:
+    if is_torch and culprit.overridden_request:
         return (
             "the CPU build is of another version, or in another environment: "
             f"install this one first, in the same environment:\n  {command}"

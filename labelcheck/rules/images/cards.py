@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from labelcheck.data import load_data
 from labelcheck.findings import Note, Problem
-from labelcheck.images.knowledge.cards import Gpu, find_gpu, support
-from labelcheck.manifest.accelerators import catalogue
+from labelcheck.knowledge.cards import Gpu, find_gpu, support
 from labelcheck.rules.images.subjects import describe, is_amd64, problem
 from labelcheck.rules.rule import rule
-from labelcheck.shipping.model import ShippedImage
 from labelcheck.source import Span
+from labelcheck.workers.manifest.accelerators import catalogue
+from labelcheck.workers.shipping.model import ShippedImage
 from labelcheck.workloads.model import Workload
 from labelcheck.workloads.rows import workload_of
 
 if TYPE_CHECKING:
-    from labelcheck.images.evidence.model import Evidence
+    from labelcheck.images.from_dockerfile.model import Evidence
     from labelcheck.project import Project
 
 
@@ -98,7 +98,7 @@ def _card(gpu: Gpu) -> str:
 
 
 def _compiled_without(placement: Placement) -> Iterator[Problem]:
-    from labelcheck.images.knowledge.builds import architectures
+    from labelcheck.knowledge.builds import architectures
 
     image, gpu = placement.image, placement.gpu
     evidence, named = placement.evidence, Note(placement.span, "it is meant for this card")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from labelcheck.findings import Note, Problem
 from labelcheck.rules.images.subjects import cpu_images, gpu_images
 from labelcheck.rules.rule import rule
-from labelcheck.shipping.model import ShippedImage
+from labelcheck.workers.shipping.model import ShippedImage
 
 _CHOICE = '"cuda" if torch.cuda.is_available() else "cpu"'
 

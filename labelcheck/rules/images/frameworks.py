@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from labelcheck.data import load_data
 from labelcheck.findings import Problem
+from labelcheck.knowledge.hardware_names import hardware_in_image_name
 from labelcheck.rules.images.advice import cpu_build_advice, gpu_build_commands
 from labelcheck.rules.images.subjects import (
     cpu_images,
@@ -16,11 +17,10 @@ from labelcheck.rules.images.subjects import (
     problem,
 )
 from labelcheck.rules.rule import rule
-from labelcheck.shipping.model import ShippedImage
-from labelcheck.shipping.naming import hardware_in_image_name
+from labelcheck.workers.shipping.model import ShippedImage
 
 if TYPE_CHECKING:
-    from labelcheck.images.evidence.model import InstalledPackage
+    from labelcheck.images.from_dockerfile.model import InstalledPackage
 
 
 def _is_helper(package: "InstalledPackage", image: ShippedImage) -> bool:

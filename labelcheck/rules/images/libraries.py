@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from labelcheck.data import load_data
 from labelcheck.findings import Note, Problem
-from labelcheck.images.reference import Reference
+from labelcheck.knowledge.references import Reference
 from labelcheck.rules.images.subjects import (
     describe,
     gpu_images,
@@ -15,10 +15,10 @@ from labelcheck.rules.images.subjects import (
     problem,
 )
 from labelcheck.rules.rule import rule
-from labelcheck.shipping.model import ShippedImage
+from labelcheck.workers.shipping.model import ShippedImage
 
 if TYPE_CHECKING:
-    from labelcheck.images.evidence.model import InstalledPackage, Shortfall
+    from labelcheck.images.from_dockerfile.model import InstalledPackage, Shortfall
 
 _FAILS = "jobs will hold a GPU, and fail or fall back to the CPU"
 _DRIVER_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/local/nvidia/lib64", "")
@@ -47,11 +47,13 @@ def _as_needed(shortfall: "Shortfall", image: ShippedImage) -> "Shortfall":
 
 def _is_forbidden(pin: str, package: "InstalledPackage", image: ShippedImage) -> bool:
     """Whether the package that brings it rules the pin out, and is itself held to its release."""
-    from labelcheck.images.evidence.formats.versions import allows
+    from labelcheck.formats.dependencies.versions import allows
 
     contents = image.image.evidence.contents
-    bringers = (e for _, e in (contents.packages if contents else ()) if e.name in package.bringers)
-    is_held = bool(package.specifier) and any(each.specifier for each in bringers)
+    required_by = (
+        e for _, e in (contents.packages if contents else ()) if e.name in package.required_by
+    )
+    is_held = bool(package.specifier) and any(each.specifier for each in required_by)
     return is_held and not allows(package.specifier, pin.partition("==")[2])
 
 
@@ -96,7 +98,7 @@ def missing_cuda_libraries(image: ShippedImage) -> Iterator[Problem]:
     LABEL isGPUWorker="true"
     ```
     """
-    from labelcheck.images.knowledge.cures import libraries_for
+    from labelcheck.knowledge.cures import libraries_for
 
     if missing := _shortfalls(image, "missing"):
         names = list(dict.fromkeys(each.package.framework or each.package.name for each in missing))
@@ -139,7 +141,7 @@ def cuda_version_mismatch(image: ShippedImage) -> Iterator[Problem]:
     RUN pip install faster-whisper==1.0.3
     ```
     """
-    from labelcheck.images.knowledge.cures import build_for, pin_for
+    from labelcheck.knowledge.cures import build_for, pin_for
 
     evidence = image.image.evidence
     base = evidence.base_image

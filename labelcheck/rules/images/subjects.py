@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from labelcheck.findings import Note, Problem
+from labelcheck.knowledge.hardware_names import is_for_arm
 from labelcheck.rules.rule import shipped_images
-from labelcheck.shipping.model import ShippedImage
-from labelcheck.shipping.naming import is_for_arm
+from labelcheck.workers.shipping.model import ShippedImage
 
 if TYPE_CHECKING:
-    from labelcheck.images.evidence.model import InstalledPackage
+    from labelcheck.images.from_dockerfile.model import InstalledPackage
     from labelcheck.project import Project
 
 

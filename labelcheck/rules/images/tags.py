@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from labelcheck.analysis.unknowns import is_known, show
 from labelcheck.findings import Note, Problem
-from labelcheck.images.reference import Reference
+from labelcheck.knowledge.hardware_names import hardware_in_image_name
+from labelcheck.knowledge.references import Reference
 from labelcheck.rules.rule import rule, whole_project
-from labelcheck.shipping.model import ShippedImage
-from labelcheck.shipping.naming import hardware_in_image_name
 from labelcheck.source import Span
+from labelcheck.unknowns import is_known, show
+from labelcheck.workers.shipping.model import ShippedImage
 
 if TYPE_CHECKING:
     from labelcheck.project import Project

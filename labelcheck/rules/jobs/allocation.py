@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from labelcheck.analysis.facts import Chain
+from labelcheck.ci.gpus.trace import Work
+from labelcheck.ci.model import Leg
+from labelcheck.ci.rewriting.queue_move import move_to_queue
 from labelcheck.errors import clipped
 from labelcheck.findings import Note, Problem
-from labelcheck.gpu_usage.trace import Work
 from labelcheck.rules.jobs.subjects import JobRun, job_runs
 from labelcheck.rules.rule import rule
-from labelcheck.workflows.model import Leg
-from labelcheck.workflows.rewriting.queue_move import move_to_queue
 
 # For each kind of claim: what the job does, and what comes of it.
 _CLAIMS = {

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from labelcheck.analysis.unknowns import is_known
 from labelcheck.errors import nearest
 from labelcheck.findings import Note, Problem
 from labelcheck.rules.rule import rule, whole_project
+from labelcheck.unknowns import is_known
 
 if TYPE_CHECKING:
     from labelcheck.project import Project

@@ -5,10 +5,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from labelcheck.analysis.facts import Chain
+from labelcheck.ci.model import Job, Leg, Workflow, Workflows
 from labelcheck.config import Config
 from labelcheck.findings import Note, Problem
 from labelcheck.project import Project
-from labelcheck.workflows.model import Job, Leg, Workflow, Workflows
 
 
 class JobRun(NamedTuple):

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from labelcheck.analysis.unknowns import is_known
+from labelcheck.ci.model import Leg, Workflow
+from labelcheck.ci.rewriting.concurrency import add_concurrency, cancelling_group
 from labelcheck.findings import Note, Problem
+from labelcheck.formats.actions.triggers import BRANCH, RUN, Group
 from labelcheck.rules.jobs.subjects import JobRun, WorkflowRun, job_runs, workflow_runs
 from labelcheck.rules.rule import rule
-from labelcheck.workflows.model import Leg, Workflow
-from labelcheck.workflows.rewriting.concurrency import add_concurrency, cancelling_group
-from labelcheck.workflows.triggers import BRANCH, RUN, Group
+from labelcheck.unknowns import is_known
 
 
 def _may_pile_up(leg: Leg, workflow: Workflow, event: str) -> bool:

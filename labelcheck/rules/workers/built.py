@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from labelcheck.errors import clipped
 from labelcheck.findings import Note, Problem
-from labelcheck.routing import GRANT_LABEL, GRANT_VALUE
+from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE
 from labelcheck.rules.rule import rule
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from labelcheck.errors import clipped
 from labelcheck.findings import Fix, Note, Problem
-from labelcheck.images.dockerfile.editing import added_label
-from labelcheck.images.knowledge.bases import classify
+from labelcheck.formats.dockerfile.editing import added_label
+from labelcheck.knowledge.bases import classify
+from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE, QUEUES, STANDARD, STANDARD_KEY
 from labelcheck.project import Project
-from labelcheck.routing import GRANT_LABEL, GRANT_VALUE, QUEUES, STANDARD, STANDARD_KEY
 from labelcheck.rules.rule import rule, whole_project, worker_images
 from labelcheck.workers.model import WorkerImage
 from labelcheck.workers.spelling import is_misspelling

@@ -119,7 +119,7 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
     if not request or workload.gpus == 0 or workload.signs.has_other_use:
         return
     if software.hardware == "cpu":
-        from labelcheck.images.knowledge.cures import build_for
+        from labelcheck.knowledge.cures import build_for
 
         packages = (each for evidence in software.evidence for each in evidence.cpu_builds)
         found = (build_for(each.framework, "CUDA", None, each.manager) for each in packages)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from labelcheck.errors import clipped, nearest
 from labelcheck.findings import Note, Problem
-from labelcheck.manifest import memory
-from labelcheck.manifest.accelerators import Accelerator, catalogue
 from labelcheck.rules.rule import manifest_rows, rule
+from labelcheck.workers.manifest import memory
+from labelcheck.workers.manifest.accelerators import Accelerator, catalogue
 from labelcheck.workloads.model import Workload
 from labelcheck.workloads.rows import workload_of
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from labelcheck.errors import LabelcheckError
-from labelcheck.manifest.memory import attempts
-from labelcheck.routing import REQUEST_TYPES
+from labelcheck.knowledge.routing import REQUEST_TYPES
 from labelcheck.simulate.dispatch.workers import Directory
 from labelcheck.simulate.scenario.draft import Draft
+from labelcheck.workers.manifest.memory import attempts
 
 _SECONDS = {"interface": 2, "compute": 120, "preview": 10}
 _GAP_SECONDS = 20

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import cache, partial
 from itertools import count
 
-from labelcheck.manifest.memory import attempts
-from labelcheck.routing import FALLBACK_QUEUE, Queue, recognise, route
+from labelcheck.knowledge.routing import FALLBACK_QUEUE, Queue, recognise, route
 from labelcheck.simulate.dispatch.model import Change, Workload
 from labelcheck.simulate.engine.clock import ARRIVALS, SURROUNDINGS, Clock
 from labelcheck.simulate.engine.cluster import Cluster, Machine, Ticket
 from labelcheck.simulate.engine.events import Event
+from labelcheck.workers.manifest.memory import attempts
 
 
 def run_dispatch(

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from labelcheck.manifest.memory import MemoryPlan, Policy
 from labelcheck.simulate.engine.pools import Pool
+from labelcheck.workers.manifest.memory import MemoryPlan, Policy
 
 
 class Deployed(NamedTuple):

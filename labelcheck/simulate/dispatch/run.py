@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from labelcheck.records.statistics import Figures, ratio
 from labelcheck.simulate import metrics
 from labelcheck.simulate.dispatch import lanes
 from labelcheck.simulate.dispatch.dispatcher import run_dispatch
@@ -12,6 +11,7 @@ from labelcheck.simulate.dispatch.records import read_records, uses_gpu
 from labelcheck.simulate.engine.ticks import HOUR, MINUTE, to_seconds
 from labelcheck.simulate.invariants import check_dispatch
 from labelcheck.simulate.metrics import Metrics, Stay, describe_ticks
+from labelcheck.simulate.records.statistics import Figures, ratio
 from labelcheck.simulate.timeline import Timeline
 
 

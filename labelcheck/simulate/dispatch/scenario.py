@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from labelcheck.errors import did_you_mean
-from labelcheck.manifest.memory import attempts
 from labelcheck.simulate import limits
 from labelcheck.simulate.dispatch.model import Change, Request, Workload
 from labelcheck.simulate.dispatch.workers import Directory
@@ -20,6 +19,7 @@ from labelcheck.simulate.scenario.distributions import (
 from labelcheck.simulate.scenario.document import Document, Step
 from labelcheck.simulate.scenario.pools import check_pools, read_pool
 from labelcheck.source import Source
+from labelcheck.workers.manifest.memory import attempts
 
 
 class _Demand(NamedTuple):

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from labelcheck.manifest.memory import MemoryPlan
-from labelcheck.routing import STANDARD
+from labelcheck.knowledge.routing import STANDARD
 from labelcheck.simulate.dispatch.model import Deployed
+from labelcheck.workers.manifest.memory import MemoryPlan
 from labelcheck.workers.model import Fleet, Worker, WorkerImage
 from labelcheck.workloads.model import Workload
 

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from labelcheck.records.statistics import grouped, percentile
 from labelcheck.simulate import limits
 from labelcheck.simulate.engine.pools import Pool
 from labelcheck.simulate.engine.ticks import HOUR, SECOND
 from labelcheck.simulate.loads.planned import numbered
 from labelcheck.simulate.queue.model import Job, Workload
 from labelcheck.simulate.queue.scenario import DEFAULT_SETTINGS
+from labelcheck.simulate.records.statistics import grouped, percentile
 from labelcheck.simulate.scenario.draft import Draft
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from labelcheck.analysis.unknowns import is_known, show
+from labelcheck.ci.model import Job, Leg, Workflow, Workflows
 from labelcheck.errors import InputError
+from labelcheck.formats.actions.triggers import PULL_REQUEST_EVENTS, RUN
 from labelcheck.simulate import limits
-from labelcheck.workflows.model import Job, Leg, Workflow, Workflows
-from labelcheck.workflows.triggers import PULL_REQUEST_EVENTS, RUN
+from labelcheck.unknowns import is_known, show
 
 PUSH_EVENTS = (*PULL_REQUEST_EVENTS, "push", "merge_group", "workflow_run")
 SECONDS = {"min": 120, "max": 480}

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from labelcheck.errors import LabelcheckError
-from labelcheck.records.figures import runners_of
-from labelcheck.records.joining import Usage
-from labelcheck.records.statistics import Labels, grouped, percentile
 from labelcheck.simulate import limits
 from labelcheck.simulate.engine.pools import Pool
 from labelcheck.simulate.engine.ticks import SECOND
 from labelcheck.simulate.loads.planned import Plan, PlannedJob
 from labelcheck.simulate.queue.model import Job, Task, Workload
 from labelcheck.simulate.queue.scenario import gates_of_run, read_job, read_settings
+from labelcheck.simulate.records.figures import runners_of
+from labelcheck.simulate.records.joining import Usage
+from labelcheck.simulate.records.statistics import Labels, grouped, percentile
 from labelcheck.simulate.scenario.pools import read_pool
 
 

@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from labelcheck.analysis.unknowns import show
 from labelcheck.simulate import limits
 from labelcheck.simulate.loads.planned import Plan, numbered
+from labelcheck.unknowns import show
 
 _LEAST_LIKENESS = 0.1
 

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from labelcheck.records.statistics import Figures, covered, percentile, ratio
 from labelcheck.simulate import metrics
 from labelcheck.simulate.engine.events import Event, MachineId
 from labelcheck.simulate.engine.ticks import HOUR, MINUTE
 from labelcheck.simulate.metrics import Interval, Metrics, PoolUse, Stay, describe_ticks
 from labelcheck.simulate.queue.model import Workload
 from labelcheck.simulate.queue.records import JobRecord
+from labelcheck.simulate.records.statistics import Figures, covered, percentile, ratio
 
 
 def pool_uses(workload: Workload, records: list[JobRecord], end: int) -> list[PoolUse]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from labelcheck.records.statistics import merged
 from labelcheck.simulate.engine.events import NOWHERE, Event, MachineId
 from labelcheck.simulate.metrics import Interval
 from labelcheck.simulate.queue.model import Job, Task, Workload
+from labelcheck.simulate.records.statistics import merged
 
 # By the outcome of the task's job.
 _OUTCOME_IF_UNRUN = {

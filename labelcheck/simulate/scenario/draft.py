@@ -5,9 +5,9 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from labelcheck.analysis.unknowns import show
 from labelcheck.masking import mask, mask_data
 from labelcheck.source import Source
+from labelcheck.unknowns import show
 
 _WIDTH = 120
 

@@ -8,12 +8,12 @@ from functools import cache
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.analysis.budget import Budget, LimitReached
 from labelcheck.errors import InputError
 from labelcheck.files.yamlfile import Node, parse_embedded_yaml
-from labelcheck.images.builds.model import local_path
-from labelcheck.images.names import folder_of
-from labelcheck.images.reference import Reference
+from labelcheck.formats.build import local_path
+from labelcheck.knowledge.file_names import folder_of
+from labelcheck.knowledge.references import Reference
+from labelcheck.limits import Budget, LimitReached
 from labelcheck.workloads.effort import STEP_CHARS, STEP_ENTRIES, spend_on_all
 from labelcheck.workloads.files import WorkloadFiles
 from labelcheck.workloads.kubernetes.patches import json_patch, strategic_merge

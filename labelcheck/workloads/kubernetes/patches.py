@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from copy import copy
 
 from labelcheck import limits
-from labelcheck.analysis.budget import Budget
 from labelcheck.files.yamlfile import Node
+from labelcheck.limits import Budget
 from labelcheck.workloads.effort import spend_on_copy
 
 _MERGED_BY_NAME = ("containers", "initContainers", "env", "volumes")

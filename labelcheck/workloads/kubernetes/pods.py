@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator
 
 from labelcheck import limits
-from labelcheck.analysis.budget import Budget, LimitReached
-from labelcheck.analysis.unknowns import unknown
 from labelcheck.data import load_data
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
-from labelcheck.images.builds.model import Written
-from labelcheck.shipping.naming import hardware_in
+from labelcheck.formats.build import Written
+from labelcheck.knowledge.hardware_names import hardware_in
+from labelcheck.limits import Budget, LimitReached
 from labelcheck.source import Source, Span
+from labelcheck.unknowns import unknown
 from labelcheck.workloads.effort import STEP_CHARS, spend_on_all
 from labelcheck.workloads.files import WorkloadFiles
 from labelcheck.workloads.kubernetes import requests

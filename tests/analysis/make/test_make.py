@@ -5,14 +5,14 @@ import subprocess
 
 import pytest
 
-from labelcheck.analysis.budget import LimitReached
 from labelcheck.analysis.make.running import follow_make
 from labelcheck.analysis.shell.commands import Outcome, Script
 from labelcheck.analysis.shell.interpreter import Interpreter
 from labelcheck.analysis.shell.workspace import WORKSPACE, WorkspaceHost
-from labelcheck.analysis.unknowns import show
 from labelcheck.files.disk import DiskTree
+from labelcheck.limits import LimitReached
 from labelcheck.source import Source
+from labelcheck.unknowns import show
 
 
 class Echoes(WorkspaceHost):

@@ -6,9 +6,9 @@ import pytest
 from labelcheck.analysis.shell.commands import Outcome, Script
 from labelcheck.analysis.shell.interpreter import Interpreter
 from labelcheck.analysis.shell.process import Host
-from labelcheck.analysis.unknowns import show
 from labelcheck.errors import InputError
 from labelcheck.source import Source
+from labelcheck.unknowns import show
 
 
 class Recorder(Host):

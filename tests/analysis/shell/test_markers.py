@@ -1,7 +1,7 @@
 from labelcheck.analysis.shell import syntax as sh
 from labelcheck.analysis.shell.conditions import decide
 from labelcheck.analysis.shell.parser import parse
-from labelcheck.analysis.unknowns import NOT_EMPTY, derived, show, tag, unknown
+from labelcheck.unknowns import NOT_EMPTY, derived, show, tag, unknown
 
 
 def test_a_tag_outlasts_a_long_pipeline_and_is_never_shown():

@@ -1,0 +1,60 @@
+"""Guesses the context of a build that names none."""
+
+import re
+from collections.abc import Iterator
+
+from labelcheck.analysis.shell.workspace import WORKSPACE, WorkspaceHost
+from labelcheck.files.tree import Tree, join
+from labelcheck.formats.dockerfile.instruction import Instruction
+from labelcheck.formats.dockerfile.parser import Dockerfile
+from labelcheck.knowledge.file_names import folders_above
+
+_FILE_NAME = re.compile(r"(?<![\w./:$}-])\w[\w./-]*+")
+_INSTALLS_PROJECT = re.compile(
+    r"""\binstall\s(?>(?:-\S++\s)*)["']?\.(?![\w/])|\b(?:uv sync|poetry install)\b"""
+)
+_PROJECT_FILES = ("pyproject.toml", "setup.py")
+
+
+def likely_context(dockerfile: Dockerfile, tree: Tree) -> str:
+    """The nearest folder, from the Dockerfile's own upward, that holds the most of what it copies.
+
+    After `COPY . …` that says little, so the files that its commands name break a tie.
+    """
+    instructions = list(dockerfile.instructions())
+    copied = {word.strip('"').lstrip("/") for each in instructions for word in _copied(each)}
+    copies_all = not copied.isdisjoint((".", "./", "*"))
+    named = {word for each in instructions for word in _named(each)} if copies_all else set()
+
+    def holds(folder: str, word: str) -> bool:
+        path = join(folder, word)
+        if path is None:
+            return False
+        return (
+            bool(WorkspaceHost(tree).glob(f"{WORKSPACE}/{path}"))
+            if "*" in word
+            else tree.exists(path)
+        )
+
+    def score(folder: str) -> tuple[int, int]:
+        return sum(holds(folder, w) for w in copied), sum(holds(folder, w) for w in named)
+
+    folders = folders_above(dockerfile.path)
+    return max(folders, key=score) if len(folders) > 1 else ""
+
+
+def _copied(instruction: Instruction) -> Iterator[str]:
+    """The paths that an instruction takes from the context."""
+    if instruction.keyword in ("COPY", "ADD") and not instruction.flag_values("from"):
+        yield from (instruction.json_words() or instruction.text.split())[:-1]
+    for mount in instruction.flag_values("mount"):
+        fields = {key: value for key, _, value in (f.partition("=") for f in mount.split(","))}
+        if fields.get("type", "bind") == "bind" and "from" not in fields:
+            yield fields.get("source") or fields.get("src") or "."
+
+
+def _named(instruction: Instruction) -> Iterator[str]:
+    if instruction.keyword in ("RUN", "CMD", "ENTRYPOINT"):
+        yield from (word for word in _FILE_NAME.findall(instruction.text) if "." in word)
+        if _INSTALLS_PROJECT.search(instruction.text):
+            yield from _PROJECT_FILES

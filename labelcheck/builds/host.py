@@ -1,0 +1,174 @@
+"""Hears of each command of a script, and keeps the builds among them."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from labelcheck import limits
+from labelcheck.analysis.make import running as make
+from labelcheck.analysis.shell.commands import Command, Outcome, Script
+from labelcheck.analysis.shell.options import Options, read_options
+from labelcheck.analysis.shell.process import Shell
+from labelcheck.analysis.shell.workspace import WorkspaceHost, in_project
+from labelcheck.builds.bake import baked
+from labelcheck.builds.docker_cli import VALUED, described_build
+from labelcheck.builds.files import BuildFiles
+from labelcheck.formats.build import Build, Written, exports_files
+from labelcheck.knowledge.file_names import PLAIN_NAMES
+from labelcheck.knowledge.references import Reference
+from labelcheck.source import Source
+from labelcheck.unknowns import is_known
+
+_ENGINES = ("docker", "podman", "buildah", "nerdctl", "docker-compose", "podman-compose")
+_GROUPS = ("buildx", "builder", "image")
+_NAMES_IMAGES = re.compile(r"\s(?:tag|push)\s")
+# Any other program may write a Dockerfile.
+_WRITES_NO_FILES = frozenset(
+    {"echo", "printf", "set", "cd", "pushd", "popd", "pwd", "dirname", "basename", "realpath"}
+    | {"date", "sudo", "env", "exit", "true", "test", "[", "shift", *_ENGINES}
+)
+
+
+class BuildHost(WorkspaceHost):
+    def __init__(self, files: BuildFiles) -> None:
+        super().__init__(files.tree)
+        self.files = files
+        self.builds: list[Build] = []
+        self.of_missing_files: list[Build] = []
+        self.may_have_written = False  # whether something has run that may have made files
+        self.depends_on_folder = False  # whether a run from another folder may find other builds
+
+    def name_of(self, path: str) -> str | None:
+        """An absolute path as the project names it, if it is one of the project's."""
+        return in_project(path)
+
+    def read(self, path: str) -> Source | None:
+        name = self.name_of(path)
+        return self.tree.try_read(name) if name else None
+
+    def wrote(self, path: str, text: str, appends: bool, shell: Shell) -> None:
+        self.may_have_written |= not path.startswith("/dev/")
+
+    def missing(self, command: Command, path: str) -> None:
+        """The project's script of that name may be what builds, or a wrapper around a build."""
+        self.depends_on_folder |= command.program in self._script_names
+
+    @cached_property
+    def _script_names(self) -> set[str]:
+        return set(map(posixpath.basename, self.files.scripts))
+
+    def glob(self, pattern: str) -> list[str] | None:
+        found = super().glob(pattern)
+        self.depends_on_folder |= not found
+        return found
+
+    def run(self, command: Command, shell: Shell) -> Outcome | None:
+        if command.program in make.PROGRAMS:
+            self.may_have_written = True
+            self.depends_on_folder |= not make.follow_make(command, shell, self.is_about_images)
+            return Outcome()
+        if command.program in _ENGINES or not is_known(command.program):
+            return Outcome() if self._engine(command, shell) else None
+        self.may_have_written |= command.program not in _WRITES_NO_FILES
+        return super().run(command, shell)
+
+    def follow(self, script: Script, command: Command, shell: Shell) -> bool:
+        """A child that builds nothing matters only for what it prints."""
+        is_passed_over = not (shell.is_captured or self.is_about_images(script.text))
+        self.may_have_written |= is_passed_over
+        return is_passed_over
+
+    def is_about_images(self, text: str) -> bool:
+        return self.files.may_build(text) or bool(_NAMES_IMAGES.search(text))
+
+    def add(self, builds: Iterable[Build]) -> None:
+        """Keep those that have their target: undecided branches give pairs that no run would."""
+        for build in builds:
+            if not self.tree.is_file(build.dockerfile):
+                if not self.may_have_written:
+                    self.of_missing_files.append(build)
+            elif not build.target or self.files.has_stage(build.dockerfile, build.target):
+                self.builds.append(build)
+
+    def _engine(self, command: Command, shell: Shell) -> bool:
+        """Whether the command was about images."""
+        options = read_options(command.words, VALUED)
+        words = [word for word in options.positional if word not in _GROUPS] or [""]
+        if command.program.endswith("-compose"):
+            words.insert(0, "compose")
+        match words:
+            case ["build" | "bud", *operands]:
+                self.add(self._build(command, options, operands, shell))
+            case ["compose", "build" | "up", *services] if "build" in words or options.has(
+                "--build"
+            ):
+                self.add(self._compose(command, options, services, shell))
+            case ["bake", *targets] if (folder := self.name_of(command.cwd)) is not None:
+                files = (self.name_of(command.path(each)) for each in options.all("-f", "--file"))
+                paths, environment = list(filter(None, files)), shell.environment(command)
+                found = baked(
+                    self.tree,
+                    paths,
+                    folder,
+                    targets,
+                    options.all("--set"),
+                    environment,
+                    self.files.bake_budget,
+                )
+                self.add(b._replace(is_pushed=b.is_pushed or options.has("--push")) for b in found)
+            case ["tag", old, new]:
+                tag = Written(new, command.span_of(options.operands[-1]))
+                self.builds += [
+                    self.builds[at]._replace(tags=(tag,)) for at in self._named(old)[-1:]
+                ]
+            case ["push", name, *_]:
+                for at in self._named(name):
+                    self.builds[at] = self.builds[at]._replace(is_pushed=True)
+            case _:
+                return False
+        self.depends_on_folder = True
+        return True
+
+    def _named(self, name: str) -> list[int]:
+        """The indices of the recent builds that have this name."""
+        wanted = Reference.parse(name)
+        recent = range(len(self.builds))[-limits.RECENT_BUILDS :]
+        exact = [at for at in recent if name in self.builds[at].images]
+        return exact or [
+            at
+            for at in recent
+            if any(wanted.is_same_image(Reference.parse(each)) for each in self.builds[at].images)
+        ]
+
+    def _build(
+        self, command: Command, options: Options, operands: list[str], shell: Shell
+    ) -> Iterator[Build]:
+        context = next((w for w in reversed(operands) if is_known(w) and w != "-"), None)
+        file = options.last("-f", "--file") or ("-" if "-" in operands else None)
+        if file == "-":
+            file = dict(command.redirections).get("<")
+            context = context if file else None
+        written = [file] if file else [f"{context}/{name}" for name in PLAIN_NAMES if context]
+        paths = [path for each in written if (path := self.name_of(command.path(each)))]
+        if not paths or re.search(r"://|^git@|^github\.com/", context or ""):
+            return
+        dockerfile = next(filter(self.tree.is_file, paths), paths[0])
+        build = described_build(
+            command, options, dockerfile, shell.value, self.name_of(command.cwd)
+        )
+        # A stage that is exported as files, or built under no name, is not a shipped image.
+        is_nameless = build.target and not (build.tags or build.is_pushed)
+        if not is_nameless and not exports_files(options.all("-o", "--output")):
+            yield build._replace(context=self.name_of(command.path(context)) if context else None)
+
+    def _compose(
+        self, command: Command, options: Options, services: list[str], shell: Shell
+    ) -> Iterator[Build]:
+        from labelcheck.builds.compose_command import builds_of_command
+
+        def name_of(word: str) -> str | None:
+            return self.name_of(command.path(word))
+
+        environment = shell.environment(command)
+        return builds_of_command(self.files.compose, options, services, environment, name_of)

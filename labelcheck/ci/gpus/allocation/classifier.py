@@ -1,0 +1,183 @@
+"""Decides from a step's facts whether it locks, polls, picks or pins GPUs.
+
+This is the only place that does, and it cannot tell which language a fact came from.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from labelcheck.analysis.facts import (
+    Chain,
+    Fact,
+    Jump,
+    Kill,
+    Lock,
+    Loop,
+    Query,
+    Setting,
+    Sleep,
+    Test,
+    Work,
+)
+from labelcheck.ci.gpus.allocation.load import (
+    LOCKED,
+    PROCESSES,
+    TAKEN,
+    State,
+    has_load,
+    load_shown_by,
+    lock_shown_by,
+)
+from labelcheck.ci.gpus.device_lists import fixed_indices, is_choice, is_handed
+from labelcheck.ci.gpus.trace import Claim, joined
+from labelcheck.findings import Note
+from labelcheck.knowledge.tools import is_gpu_lock, pattern
+from labelcheck.unknowns import is_known, show
+
+Meaning = Callable[[Test], frozenset[State]]
+
+
+def classify(facts: Sequence[Fact]) -> list[Claim]:
+    """One claim for a whole mechanism: a lock or a poll usually ends in a choice too."""
+    for find in (_locks, _polls, _picks):
+        if claims := list(find(facts)):
+            return [min(claims, key=lambda claim: claim.is_vague)]
+    return list({claim.chain: claim for claim in _pins(facts)}.values())
+
+
+def _locks(facts: Sequence[Fact]) -> Iterator[Claim]:
+    """A lock is on GPUs if its name says so, or if GPUs are chosen or used under it."""
+    awaited = _waiting_loops(facts, lock_shown_by)
+    sought: set[str] = set()
+    held: dict[str, Lock] = {}
+    latest: Lock | None = None
+    for fact in facts:
+        if isinstance(fact, Lock):
+            if fact.action == "release":
+                held.pop(fact.path, None)
+            elif _takes(fact, sought, awaited):
+                held[fact.path] = latest = fact
+                if is_gpu_lock(name := show(fact.path)):
+                    is_vague = not pattern("locks", "certain").search(name)
+                    yield Claim("lock", fact.place, is_vague=is_vague)
+            if fact.action == "probe" and fact.context.loops:
+                sought.add(fact.path)
+        elif isinstance(fact, Setting) and _is_chosen_by(fact, _is_about_lock):
+            yield Claim("lock", (latest or fact).place)
+        elif held and (isinstance(fact, Work) or _chooses(fact)):
+            yield Claim("lock", next(reversed(held.values())).place)
+
+
+def _takes(lock: Lock, sought: set[str], awaited: set[Loop]) -> bool:
+    """A plain file is a lock if only one job can make it, or if a loop looks for it."""
+    if lock.action == "probe":
+        return not awaited.isdisjoint(lock.context.loops) and is_gpu_lock(show(lock.path))
+    is_exclusive = lock.action == "create" and lock.context.is_tested
+    return lock.action == "hold" or is_exclusive or lock.path in sought
+
+
+def _is_about_lock(test: Test) -> bool:
+    return LOCKED in test.data or TAKEN in test.data
+
+
+def _chooses(fact: Fact) -> bool:
+    return isinstance(fact, Setting) and is_choice(fact.value)
+
+
+def _polls(facts: Sequence[Fact]) -> Iterator[Claim]:
+    """A loop that waits for free GPUs, unless it waits for what the job has just killed to go."""
+    waiting = _waiting_loops(facts, load_shown_by)
+    query: Query | None = None
+    for fact in facts if waiting else ():
+        if isinstance(fact, Kill) and waiting.isdisjoint(fact.context.loops):
+            if _may_free_gpus(fact):
+                return
+        elif isinstance(fact, Query):
+            query = fact
+        if query and not waiting.isdisjoint(fact.context.loops):
+            yield Claim("poll", query.place, monitors=_monitors(facts))
+            return
+
+
+def _waiting_loops(facts: Sequence[Fact], meaning: Meaning) -> set[Loop]:
+    """Those that sleep, and either end once something is free or sleep because it is busy."""
+    sleeps = [fact for fact in facts if isinstance(fact, Sleep)]
+    ended = {
+        loop
+        for jump in facts
+        if isinstance(jump, Jump) and not jump.fails
+        for loop in _loops_that_test(jump, meaning, "free")
+        if loop in jump.leaves
+    }
+    return {
+        loop
+        for sleep in sleeps
+        for loop in (
+            *ended.intersection(sleep.context.loops),
+            *_loops_that_test(sleep, meaning, "busy"),
+        )
+    }
+
+
+def _loops_that_test(fact: Fact, meaning: Meaning, state: State) -> Iterable[Loop]:
+    """The loops in each round of which `fact` depends on finding this state."""
+    return {
+        loop
+        for guard in fact.context.guards
+        if any(state in meaning(test) for test in guard.tests)
+        for loop in guard.loops
+        if loop in fact.context.loops
+    }
+
+
+def _may_free_gpus(kill: Kill) -> bool:
+    target = show(kill.target)
+    if PROCESSES in kill.target:
+        return True
+    if pattern("kills", "bystanders").search(target):
+        return False
+    is_named = kill.is_by_name and is_known(kill.target)
+    return not is_named or bool(pattern("kills", "gpu_users").search(target))
+
+
+def _picks(facts: Sequence[Fact]) -> Iterator[Claim]:
+    """A device list that is computed from the load, or set where a test of the load leads."""
+    query: Chain = ()
+    for fact in facts:
+        if isinstance(fact, Query):
+            query = fact.place
+        elif isinstance(fact, Setting) and _is_chosen_by(fact, _is_about_load):
+            *lead, last = fact.place
+            result = Note(last.span, f"sets {fact.name} from the answer")
+            asked = query if query[:1] == fact.place[:1] else query[-1:]
+            chain = joined(*lead, *asked, result) if lead else joined(result, *asked)
+            yield Claim("pick", chain, monitors=_monitors(facts))
+
+
+def _monitors(facts: Sequence[Fact]) -> frozenset[str]:
+    return frozenset(fact.program for fact in facts if isinstance(fact, Query))
+
+
+def _is_about_load(test: Test) -> bool:
+    return has_load(test.data) and (not test.against or bool(load_shown_by(test)))
+
+
+def _is_chosen_by(setting: Setting, is_about: Callable[[Test], bool]) -> bool:
+    if is_about(Test(setting.value)):
+        return True
+    is_fixed = bool(fixed_indices(setting.value))
+    return is_choice(setting.value) and any(
+        (is_fixed or guard.loops) and any(map(is_about, guard.tests))
+        for guard in setting.context.guards
+    )
+
+
+def _pins(facts: Sequence[Fact]) -> Iterator[Claim]:
+    """Fixed indices, unless they are only the default for a list that the job may be given."""
+    settings = [fact for fact in facts if isinstance(fact, Setting)]
+    open_places = {each.place for each in settings if not is_known(each.value)}
+    for setting in settings:
+        tests = (test for guard in setting.context.guards for test in guard.tests)
+        is_default = setting.place in open_places or any(is_handed(test.data) for test in tests)
+        if (indices := fixed_indices(setting.value)) and not is_default:
+            detail = f"{setting.name}={setting.value}"
+            yield Claim("pin", setting.place, detail, len(indices), indices)

@@ -1,0 +1,220 @@
+"""Says which programs and library calls are queries, locks, sleeps and kills.
+
+Shell and Python both arrive here as a `Run`, and `data/gpu_tools.toml` holds the names of each.
+"""
+
+import posixpath
+import re
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from labelcheck.analysis.facts import (
+    Answer,
+    Chain,
+    Fact,
+    Kill,
+    Lock,
+    Query,
+    Run,
+    Setting,
+    Sleep,
+    presence,
+)
+from labelcheck.analysis.shell.workspace import WORKSPACE
+from labelcheck.ci.gpus.allocation.load import (
+    LOCKED,
+    ONE_GPU,
+    PROCESSES,
+    REPORT,
+    TAKEN,
+    has_load,
+    is_heading,
+    load_named_by,
+)
+from labelcheck.data import load_data
+from labelcheck.knowledge.tools import is_harmless_lock, pattern, visible_variables
+from labelcheck.unknowns import (
+    COMPUTED,
+    as_pattern,
+    computed,
+    derived,
+    is_known,
+    show,
+    taints,
+    unknown,
+    without_taints,
+)
+
+Place = Callable[[str], Chain]  # the chain to a run, with this message at its end
+
+
+class Seen(NamedTuple):
+    facts: tuple[Fact, ...] = ()
+    answer: Answer | None = None
+
+
+class LockKind(NamedTuple):
+    action: str
+    program: re.Pattern[str]
+    arguments: re.Pattern[str]
+
+
+def recognise(run: Run, place: Place) -> Seen | None:
+    """None for a run that has no bearing on how GPUs are allocated."""
+    seen = (recogniser(run, place) for recogniser in _recognisers(run.program))
+    return next(filter(None, seen), None)
+
+
+def is_monitor(program: str) -> bool:
+    return _monitor in _recognisers(program)
+
+
+def _monitor(run: Run, place: Place) -> Seen:
+    words = " ".join((run.program, *run.arguments))
+    marks = load_named_by(words)
+    if not marks and any(map(pattern("monitors", "other").search, run.arguments)):
+        return Seen(answer=Answer(unknown(run.program)))
+    scope = ONE_GPU * any(map(pattern("monitors", "narrowing").fullmatch, run.arguments))
+    return _query(run, place, Answer(unknown(run.program) + (marks or REPORT) + scope))
+
+
+def _load_call(run: Run, place: Place) -> Seen:
+    return _query(run, place, Answer(unknown(run.program) + load_named_by("free used")))
+
+
+def _process_call(run: Run, place: Place) -> Seen:
+    return _query(run, place, Answer(unknown(run.program) + PROCESSES))
+
+
+def _device_users(run: Run, place: Place) -> Seen | None:
+    """`fuser` and `lsof` succeed if somebody has the device open."""
+    devices = [word for word in run.arguments if pattern("monitors", "devices").match(word)]
+    if not devices:
+        return None
+    is_every = any(word.endswith(("*", "/kfd", "ctl")) for word in devices)
+    output = unknown(run.program) + PROCESSES + ONE_GPU * (not is_every)
+    if run.program == "fuser" and any(word[:1] == "-" and "k" in word for word in run.arguments):
+        return Seen((Kill(place("kills them"), run.context, output),))
+    return _query(run, place, Answer(output, presence(output)))
+
+
+def _query(run: Run, place: Place, answer: Answer) -> Seen:
+    return Seen((Query(place("asks how busy the GPUs are"), run.context, run.program),), answer)
+
+
+def _sleep(run: Run, place: Place) -> Seen:
+    return Seen((Sleep((), run.context),))
+
+
+def _kill(run: Run, place: Place) -> Seen | None:
+    """Signal 0 only asks whether a process is alive."""
+    if "0" in [word.lstrip("-") for word in run.arguments[:2]]:
+        return None
+    is_by_name = bool(pattern("kills", "by_name").fullmatch(run.program))
+    target = " ".join(run.arguments)
+    return Seen((Kill(place("kills them"), run.context, target, is_by_name),))
+
+
+def _counter(run: Run, place: Place) -> Seen | None:
+    """A figure for each GPU, once counted, no longer says how busy any of them is."""
+    inputs = " ".join((*run.arguments, run.stdin))
+    if (run.program == "seq" and "0" in run.arguments[:-1]) or run.program == "range":
+        return Seen(answer=Answer(derived(run.program, without_taints(inputs))))
+    if run.program == "wc" and has_load(inputs) and not (COMPUTED in inputs or PROCESSES in inputs):
+        return Seen(answer=Answer(derived(run.program, without_taints(inputs))))
+    return None
+
+
+def _filter(run: Run, place: Place) -> Seen | None:
+    inputs = " ".join((*run.arguments, run.stdin))
+    if not taints(inputs):
+        return None
+    sought = [word for word in run.arguments if word[:1] != "-" and REPORT not in word]
+    is_search = run.program.endswith("grep")
+    if is_search and all(map(is_heading, sought)):
+        return Seen(answer=Answer(derived(run.program, inputs)))
+    output = derived(run.program, inputs)
+    if REPORT in inputs and not has_load(inputs):
+        output += load_named_by(" ".join(sought))
+    if any(map(pattern("monitors", "comparing").search, (run.program, *sought))):
+        output += computed(output)
+    return Seen(answer=Answer(output, presence(computed(output))))
+
+
+def _lock(run: Run, place: Place) -> Seen | None:
+    words = " ".join(map(show, run.arguments))
+    kinds = (kind for kind in _lock_kinds(run.program) if kind.arguments.search(words))
+    action = next((kind.action for kind in kinds), None)
+    if action is None:
+        return None
+    operands = [word for word in run.arguments if word[:1] != "-" and not word.isdecimal()]
+    if action == "hold":
+        paths = [word for word in operands if "/" in word][:1] or operands[:1]
+    else:
+        paths = operands if action == "release" else list(filter(_is_marker, operands))
+    paths = [posixpath.normpath(path) for path in paths if not is_harmless_lock(show(path))]
+    if not paths:
+        return None
+    chain = () if action == "release" else place("locks a GPU")
+    facts = tuple(Lock(chain, run.context, action, path) for path in paths)
+    mark = {"hold": LOCKED, "create": LOCKED, "probe": TAKEN}.get(action)
+    return Seen(facts, Answer(None, presence(unknown("lock") + mark)) if mark else None)
+
+
+def _is_marker(path: str) -> bool:
+    """Other jobs cannot see a file in this job's workspace, so that locks nothing."""
+    is_relative = is_known(path[:1]) and not path.startswith(("/", "~"))
+    is_private = is_relative or path.startswith(f"{WORKSPACE}/")
+    return not is_private and bool(pattern("locks", "markers").search(show(path)))
+
+
+def _setter(run: Run, place: Place) -> Seen | None:
+    """As in `os.putenv(NAME, value)`."""
+    for name, value in zip(run.arguments, run.arguments[1:], strict=False):
+        if name in visible_variables():
+            return Seen((Setting(place("fixes the GPUs"), run.context, name, value),))
+    return None
+
+
+def _device_call(run: Run, place: Place) -> Seen | None:
+    """As in `set_device(best)` or `.to(f"cuda:{best}")`."""
+    value = "".join(run.arguments[-1:])
+    is_index = "set_device" in run.program.lower().replace("setdevice", "set_device")
+    if has_load(value) and (is_index or "cuda:*" in as_pattern(value)):
+        return Seen((Setting(place("fixes the GPUs"), run.context, "its device", value),))
+    return None
+
+
+_RECOGNISERS: dict[str, Callable[[Run, Place], Seen | None]] = {
+    "monitor": _monitor,
+    "load_call": _load_call,
+    "process_call": _process_call,
+    "device_users": _device_users,
+    "sleep": _sleep,
+    "kill": _kill,
+    "counter": _counter,
+    "filter": _filter,
+    "setter": _setter,
+    "device_call": _device_call,
+}
+
+
+@lru_cache(maxsize=4096)
+def _recognisers(program: str) -> tuple[Callable[[Run, Place], Seen | None], ...]:
+    fitting = [
+        each for key, each in _RECOGNISERS.items() if pattern("runs", key).fullmatch(program)
+    ]
+    return (*fitting, _lock) if _lock_kinds(program) else tuple(fitting)
+
+
+def _lock_kinds(program: str) -> list[LockKind]:
+    return [kind for kind in _all_lock_kinds() if kind.program.fullmatch(program)]
+
+
+@cache
+def _all_lock_kinds() -> list[LockKind]:
+    return [
+        LockKind(row["action"], re.compile(row["program"]), re.compile(row.get("arguments", "")))
+        for row in load_data("gpu_tools")["locks"]["kinds"]
+    ]

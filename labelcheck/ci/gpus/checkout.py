@@ -1,0 +1,90 @@
+"""Where the project's files are, as a job's steps and containers see them."""
+
+import posixpath
+import re
+from typing import NamedTuple
+
+from labelcheck.analysis.shell.workspace import WORKSPACE, in_project
+from labelcheck.ci.gpus.containers.flags import Container
+from labelcheck.files.tree import Tree
+from labelcheck.unknowns import is_known
+
+# The workspace as a job's container and a runner spell it out, with the repository's name twice.
+_SPELT_OUT = re.compile(r"(?:/__w|/home/runner/work)/([^/]+)/\1(?=/|$)")
+
+TASK_COPY = "/queue/copy"  # where a task of the queue runs, and which is then deleted
+
+
+class Checkout(NamedTuple):
+    ours: tuple[str, ...] = ()  # folders that the project is checked out or copied to
+    is_foreign: bool = False  # the workspace holds another repository
+    made: frozenset[str] = frozenset()  # what earlier commands may have put under .github/
+    parts: tuple[tuple[str, str], ...] = ()  # copies of the project's folders, with their names
+
+    def name_of(self, path: str, container: Container | None) -> str | None:
+        """An absolute path as the project names it, if it is one of the project's."""
+        if path.startswith(("/__w/", "/home/")) and (match := _SPELT_OUT.match(path)):
+            path = WORKSPACE + path[match.end() :]
+        path = _outside(path, container)
+        if _is_under(path, TASK_COPY):
+            path = WORKSPACE + path[len(TASK_COPY) :]
+        for folder, name in self.parts:
+            if _is_under(path, folder):
+                return name + path[len(folder) :]
+        for folder in self.ours:
+            if _is_under(path, folder):
+                return in_project(WORKSPACE + path[len(folder) :])
+        return None if self.is_foreign else in_project(path)
+
+    def is_private(self, path: str, container: Container | None) -> bool:
+        return _is_under(_outside(path, container), TASK_COPY)
+
+    def with_made(self, name: str | None) -> "Checkout":
+        if name is None or "/.github" not in f"/{name}":
+            return self
+        return self._replace(made=self.made | {name})
+
+    def with_copy(self, folder: str) -> "Checkout":
+        """After the whole project is copied there."""
+        if folder in self.ours or not is_known(folder) or _is_under(WORKSPACE, folder):
+            return self
+        return self._replace(ours=(*self.ours, folder))
+
+    def with_part(self, target: str, name: str) -> "Checkout":
+        """After one of the project's folders is copied into `target`."""
+        if not is_known(target) or _is_under(target, WORKSPACE):
+            return self
+        part = (posixpath.join(target, posixpath.basename(name)), name)
+        return self if part in self.parts else self._replace(parts=(*self.parts, part))
+
+    def with_repository(self, repository: str, path: str) -> "Checkout":
+        """After `actions/checkout` with these inputs."""
+        if not (repository or path or self.is_foreign):
+            return self
+        folder = posixpath.normpath(posixpath.join(WORKSPACE, path))
+        is_ours = not repository or not is_known(repository)
+        if folder == WORKSPACE:
+            return self._replace(is_foreign=not is_ours)
+        return self._replace(ours=(*self.ours, folder)) if is_ours else self
+
+    def lacks(self, name: str, tree: Tree) -> bool:
+        """Whether a path under `.github/` is sure not to exist when the job runs."""
+        folder, found, _ = f"/{name}".partition("/.github/")
+        if not found or tree.exists(name) or any(_is_under(name, each) for each in self.made):
+            return False
+        # A folder that the project does not hold is a clone or a submodule, with its own files.
+        return not folder or any(file.startswith(folder[1:] + "/") for file in tree.files)
+
+
+def _outside(path: str, container: Container | None) -> str:
+    """A container's path as the host has it, if a mount says."""
+    path = posixpath.normpath(path)
+    if container and not _is_under(path, WORKSPACE):
+        for inside, outside in sorted(container.mounts, reverse=True):
+            if _is_under(path, inside):
+                return outside + path[len(inside) :]
+    return path
+
+
+def _is_under(path: str, folder: str) -> bool:
+    return path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/")

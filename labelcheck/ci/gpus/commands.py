@@ -1,0 +1,224 @@
+"""Says what each command of a step is, and follows it into tasks, containers, make and Python."""
+
+from functools import lru_cache, partial
+
+from labelcheck.analysis import facts
+from labelcheck.analysis.facts import Run
+from labelcheck.analysis.make.running import PROGRAMS as MAKE
+from labelcheck.analysis.make.running import follow_make
+from labelcheck.analysis.scripts import Script
+from labelcheck.analysis.shell.builtins import SHELLS, is_shell_script, is_wrapper
+from labelcheck.analysis.shell.commands import Command, Outcome, Status
+from labelcheck.analysis.shell.options import read_options
+from labelcheck.analysis.shell.process import Shell
+from labelcheck.ci.gpus import file_commands, programs
+from labelcheck.ci.gpus.allocation.recognition import is_monitor
+from labelcheck.ci.gpus.containers.running import is_engine, run_container
+from labelcheck.ci.gpus.kills import note_kills
+from labelcheck.ci.gpus.python.running import run_python, run_python_file
+from labelcheck.ci.gpus.queue.running import run_known_script
+from labelcheck.ci.gpus.scripts import call_script
+from labelcheck.ci.gpus.step_host import UNSEEN_ALLOCATOR, StepHost
+from labelcheck.ci.gpus.work import note_device_options, note_lack, note_program, note_work
+from labelcheck.knowledge.tools import may_allocate, names, pattern
+from labelcheck.unknowns import as_pattern, derived, is_known
+
+_UNREMARKABLE = frozenset({"echo", "printf", "set", "cd", "exit", "shift", "true", "return"})
+_FLOCK_VALUED = ("-w", "--wait", "--timeout", "-E", "--conflict-exit-code")
+_XARGS_VALUED = ("-n", "-I", "-P", "-d", "-L", "-a")
+
+
+class CommandHost(StepHost):
+    def run(self, command: Command, shell: Shell) -> Outcome | None:
+        previous, self.latest = self.latest, command
+        for name, value in command.env.items():
+            if self.is_gpu_list(name) and not _inherits(command, previous, name):
+                shell.spend(4)  # finding its place costs more than following it
+                self.list_gpus(name, value, self.chain_to(command, "fixes the GPUs"), shell.context)
+        program = command.program
+        if program in _UNREMARKABLE:
+            return None
+        if program in SHELLS or program in ("source", "."):
+            return self._shell_script(command, shell)
+        if outcome := run_known_script(self, command, shell):
+            return outcome
+        if _is_ordinary(program):
+            return super().run(command, shell) or self._other(command, shell)
+        if program in names("locks", "wrapping"):
+            return self._flock(command, shell)
+        if outcome := run_container(self, command, shell) or self._launcher(command, shell):
+            return outcome
+        if inner := programs.unwrapped(command) or _run_by_xargs(command):
+            return shell.run_command(inner)
+        if pattern("python", "program").fullmatch(program) or _is_python_variable(command):
+            return run_python(self, command, shell)
+        if program in MAKE and self._make(command, shell):
+            return Outcome()
+        return super().run(command, shell) or self._other(command, shell)
+
+    def follow(self, script: Script, command: Command, shell: Shell) -> bool:
+        call_script(self, script, command, shell, lambda _, child: child.run(script, command.args))
+        return True
+
+    def _shell_script(self, command: Command, shell: Shell) -> Outcome | None:
+        options = read_options(command.words, ("-o", "-O"), stop_at_operand=True)
+        if not options.operands or options.has("-c", "-n", "-s") or options.positional[0] == "-":
+            return None
+        script = command.script_at(options.operands[0])
+        outcome = run_known_script(self, script, shell)
+        is_foreign = self.read(command.path(script.words[0])) is None
+        self.trace.needs_host |= is_foreign and script.program != "activate"
+        is_program = is_known(script.program) and not programs.is_inert(script.program, script.args)
+        if outcome is None and command.program in SHELLS and is_foreign and is_program:
+            note_program(self, script, shell, script.program)  # such as one of the image's own
+        return outcome
+
+    def _make(self, command: Command, shell: Shell) -> bool:
+        """False if the recipes could not all be followed, so that the target's name must tell."""
+        self.trace.needs_host = True
+        missing = len(self.trace.missing)
+        is_followed = follow_make(command, shell)
+        del self.trace.missing[missing:]  # another rule may make the file first
+        return is_followed
+
+    def _other(self, command: Command, shell: Shell) -> Outcome | None:
+        program = command.program
+        if program == "mktemp" and command.args == ("-d",):
+            # Any name will do, so that a copy of the project in it can be followed.
+            return Outcome(output=f"/tmp/tmp.{command.extents[0][0]}\n")
+        if is_wrapper(program):
+            return None
+        is_path = "/" in command.words[0] or program.endswith(".py")
+        source = self.read(command.path(command.words[0])) if is_path else None
+        if source and is_shell_script(source.path, source.text):
+            return None
+        if program.endswith(".py") or (source and "python" in source.line(1)):
+            return run_python_file(self, command, shell)
+        if not as_pattern(program).strip("*") and not is_path:
+            return self._unknown_program(command, shell)
+        self.trace.needs_host |= not programs.is_portable(command)
+        if is_monitor(program):
+            if not (shell.guarded or shell.in_condition):
+                self.note("sign", self.chain_to(command, "asks about the GPUs"))
+                note_lack(self, command, program, f"it runs `{program}`")
+        elif not programs.is_inert(program, command.args):
+            if not is_path and may_allocate(program):
+                self.gap(command, UNSEEN_ALLOCATOR)
+            note_program(self, command, shell, program)
+        file_commands.note_files(self, command)
+        reading = file_commands.with_files_read(self, command)
+        outcome = self._recognised(reading, shell)
+        if outcome is None and reading is not command:
+            return Outcome(output=derived(program, reading.stdin or ""))
+        return outcome
+
+    def _recognised(self, command: Command, shell: Shell) -> Outcome | None:
+        before = len(self.facts)
+        run = Run(command.program, command.args, shell.context, command.stdin or "")
+        answer = self.see(run, partial(self.chain_to, command))
+        note_kills(self, self.facts[before:])
+        if answer is None:
+            return file_commands.printed_file(self, command)
+        is_tested = answer.tests or is_monitor(command.program)
+        return Outcome(Status.UNKNOWN if is_tested else Status.LIKELY, answer.output, answer.tests)
+
+    def _unknown_program(self, command: Command, shell: Shell) -> Outcome:
+        """A prefix such as $SUDO or $RUN_CMD may be empty, or a wrapper of any kind."""
+        self.trace.needs_host = True
+        if not command.args or command.args[0].startswith("-"):
+            with self.inside(None):  # it may be any program, so it is not sure to be GPU work
+                note_program(self, command, shell, command.program)
+            return Outcome()
+        before = len(self.trace.work)
+        shell.run_command(command.after(1))
+        if len(self.trace.work) > before and not self.state.container:
+            del self.trace.work[before:]
+            self.gap(command, "the files do not settle what this prefix does")
+        return Outcome()
+
+    def _flock(self, command: Command, shell: Shell) -> Outcome:
+        """It locks a descriptor until that is closed, or a file while it runs a command."""
+        self.trace.needs_host = True
+        options = read_options(command.words, _FLOCK_VALUED, stop_at_operand=True)
+        if not options.operands:
+            return Outcome()
+        at = options.operands[0]
+        path, rest = command.words[at], command.after(at + 1)
+        if not rest.words and not as_pattern(path).strip("*0123456789"):
+            last_opened = next(reversed(shell.descriptors.values()), path)
+            path = shell.descriptors.get(path, last_opened)
+        first, programs_before = len(self.facts), len(self.trace.all("program"))
+        calls_before = len(self.trace.queue_calls)
+        flags = tuple(flag for flag, _ in options.flags)
+        run = Run(command.program, (*flags, path), shell.context)
+        answer = self.see(run, partial(self.chain_to, command))
+        if rest.words[:1] in (("-c",), ("--command",)) and rest.args:
+            shell.spawn(command.script.nested(rest.words[1], *rest.extents[1]), command)
+        elif rest.words:
+            shell.run_command(rest)
+        if answer and rest.words:
+            self.closed(path, shell)
+            is_idle = len(self.trace.all("program")) == programs_before
+            if is_idle or len(self.trace.queue_calls) > calls_before:
+                del self.facts[first]  # it only guards a chore, or the queue's own bookkeeping
+        return Outcome(Status.UNKNOWN, tests=answer.tests if answer else facts.NO_TESTS)
+
+    def _launcher(self, command: Command, shell: Shell) -> Outcome | None:
+        launch = programs.read_launch(command)
+        if launch is None:
+            return None
+        self.trace.needs_host = True
+        if launch.uses_gpus:
+            chain = self.chain_to(command, launch.name)
+            if launch.listed and not self.state.grant:
+                self.list_gpus(
+                    *launch.listed, self.chain_to(command, "fixes the GPUs"), shell.context
+                )
+            self.note("program", chain)
+            note_device_options(self, command, shell)
+            note_lack(self, command, launch.name, f"it runs `{launch.name}`")
+            note_work(self, command, shell, launch)
+            file_commands.note_files(self, command)
+        if launch.script and command.words[launch.script].endswith(".py"):
+            path = command.path(command.words[launch.script])
+            if self.read(path) is None:
+                self.missing(command.after(launch.script), path)
+        return Outcome()
+
+
+@lru_cache(maxsize=4096)
+def _is_ordinary(program: str) -> bool:
+    """Whether it is known not to be a lock, an engine, a launcher, a wrapper, make or Python."""
+    return (
+        is_known(program)
+        and program not in (*MAKE, "xargs", *names("locks", "wrapping"))
+        and not (is_engine(program) or programs.may_run_another(program))
+        and not pattern("python", "program").fullmatch(program)
+    )
+
+
+def _run_by_xargs(command: Command) -> Command | None:
+    """Only a kill is followed, with what it is given."""
+    if command.program != "xargs":
+        return None
+    operands = read_options(command.words, _XARGS_VALUED, stop_at_operand=True).operands
+    if names("kills", "words").isdisjoint(command.args) or not operands:
+        return None
+    inner = command.after(operands[0])
+    words, extents = (*inner.words, command.stdin or ""), (*inner.extents, inner.extents[-1])
+    return inner._replace(words=words, extents=extents, stdin=None)
+
+
+def _inherits(command: Command, wrapper: Command | None, name: str) -> bool:
+    """Whether a variable was already seen, in front of the wrapper that has just been taken off."""
+    return (
+        wrapper is not None
+        and wrapper.script is command.script
+        and wrapper.extents[-1] == command.extents[-1]
+        and len(wrapper.words) > len(command.words)
+        and wrapper.env.get(name) == command.env[name]
+    )
+
+
+def _is_python_variable(command: Command) -> bool:
+    return not is_known(command.program) and "python" in command.program.lower()

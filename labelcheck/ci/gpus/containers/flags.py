@@ -1,0 +1,256 @@
+"""Container command lines: docker, podman and apptainer, and which GPUs each one hands over."""
+
+import posixpath
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from labelcheck.analysis.shell.options import AllBut, Options, read_options
+from labelcheck.ci.gpus.device_lists import NO_GPUS, fixed_indices, sources
+from labelcheck.findings import Note
+from labelcheck.knowledge.tools import names, pattern, visible_variables, whole_number
+from labelcheck.unknowns import as_pattern, is_known, show, unknown
+
+_ONE_DEVICE = re.compile(r"/dev/(?:nvidia|dri/card|dri/renderD)([0-9]{1,3}|\ue000.*)")
+_CDI_DEVICE = re.compile(r"(?:nvidia|amd)\.com/gpu=(.*)")
+# NVIDIA's runtime can be set to take its list of devices from such mounts.
+_MOUNTED_REQUEST = re.compile(r"/var/run/nvidia-container-devices/([^\s:,]+)")
+_IMAGE = re.compile(r"[\w*-][\w.*-]*+(?>/[\w.*-]++)*+(?<!\.sh)(?<!\.py)([:@][\w.:*@-]++)?")
+
+
+class Container(NamedTuple):
+    """What a container is given. It can be a key."""
+
+    start: Note
+    image: str = ""
+    has_gpus: bool = False
+    requests: tuple[tuple[str, str], ...] = ()  # each flag or variable that lists its devices
+    devices: tuple[tuple[str, str], ...] = ()  # those of them that the runtime heeds
+    gpu_count: int | None = None  # as with `--gpus 2`
+    is_privileged: bool = False
+    is_opaque: bool = False  # some of its flags are unknown
+    if_amd: bool = False  # it has the host's /dev, which is all that AMD's GPUs need
+    env: tuple[tuple[str, str], ...] = ()
+    mounts: tuple[tuple[str, str], ...] = ()  # the path inside, and the one outside
+    workdir: str = ""
+    passes_grant: bool = False  # the queue's own variable is set inside it
+
+    @property
+    def selections(self) -> list[tuple[str, str]]:
+        listed = (each for each in self.env if each[0] in visible_variables())
+        return list(dict.fromkeys([*self.requests, *listed]))
+
+    @property
+    def has_no_gpu(self) -> bool:
+        """Whether that is certain, as far as its flags go."""
+        return not (self.has_gpus or self.is_opaque or self.requests or self.is_privileged)
+
+    @property
+    def is_isolated(self) -> bool:
+        """Whether it sees only some GPUs, so that indices inside it are its own."""
+        hiding = (value for name, value in self.env if name in names("variables", "isolating"))
+        lists = [*(value for _, value in self.devices), *hiding]
+        return bool(self.gpu_count) or any(value not in ("all", *NO_GPUS) for value in lists)
+
+
+class Invocation(NamedTuple):
+    action: Literal["run", "start", "exec"]  # `start` leaves it running, for a later `exec`
+    container: Container
+    name: str
+    command: int  # the index of the first word of the command; past the end if there is none
+    entrypoint: str | None = None
+
+
+class Caller(NamedTuple):
+    """The process that starts a container."""
+
+    start: Note
+    variable: Callable[[str], str | None]  # an exported one
+    environment: Callable[[], Mapping[str, str]]
+    path: Callable[[str], str]
+    grant_variable: str
+
+
+def read_invocation(words: Sequence[str], caller: Caller) -> Invocation | None:
+    """None unless the words run a container, or a command in one."""
+    program = posixpath.basename(words[0])
+    if program in names("containers", "sandboxes"):
+        return _sandbox(words, caller)
+    valued = names("containers", "engine_valued")
+    operands = read_options(words, valued, stop_at_operand=True).operands
+    at = operands[0] + (words[operands[0]] == "container") if operands else len(words)
+    verb = "".join(words[at : at + 1])
+    if verb not in ("run", "create", "exec"):
+        return None
+    options, is_opaque = _engine_options(words, at + 1, expects_image=verb != "exec")
+    if not options.operands:
+        return None
+    container = from_options(options, caller)
+    if program == "nvidia-docker":
+        container = container._replace(has_gpus=True)
+    if verb != "exec":
+        container = container._replace(image=options.positional[0])
+    if is_opaque:
+        container = container._replace(is_opaque=True)
+    first = options.operands[0]
+    if verb == "exec":
+        return Invocation("exec", container, words[first], first + 1)
+    stays = verb == "create" or options.has("-d", "--detach")
+    name, entrypoint = options.last("--name") or "", options.last("--entrypoint")
+    return Invocation("start" if stays else "run", container, name, first + 1, entrypoint)
+
+
+def read_job_options(words: Sequence[str], caller: Caller) -> Container:
+    """The container that a job's `container.options` describe."""
+    options = read_options(words, AllBut(names("containers", "bare")), start=0)
+    container = from_options(options, caller)
+    is_opaque = container.is_opaque or not all(map(is_known, options.positional))
+    return container._replace(is_opaque=is_opaque, passes_grant=False)
+
+
+def _engine_options(words: Sequence[str], start: int, expects_image: bool) -> tuple[Options, bool]:
+    """An unknown word may be the image, or more flags. What follows it tells which."""
+    valued = AllBut(names("containers", "bare"))
+    options = read_options(words, valued, start, stop_at_operand=True)
+    flags, is_opaque = options.flags, False
+    while True:
+        word, following = [*options.positional[:2], "", ""][:2]
+        if not word or as_pattern(word).strip("*"):
+            break
+        if expects_image and _is_image(word, following, flags):
+            break
+        after = as_pattern(following)
+        is_image = expects_image and _IMAGE.fullmatch(after) and set(after) & set("/:*")
+        if not (after[:1] == "-" or is_image):
+            break
+        options = read_options(words, valued, options.operands[0] + 1, stop_at_operand=True)
+        flags, is_opaque = flags + options.flags, True
+    return Options(flags, options.operands, words), is_opaque
+
+
+def _is_image(word: str, following: str, flags: list[tuple[str, str]]) -> bool:
+    """Whether an unknown word is named like an image, or followed by its entry point's flag."""
+    if "--entrypoint" in dict(flags) and following in ("-c", "-lc", "-ec", "-m"):
+        return True
+    return any(map(pattern("containers", "image_variables").search, sources(word)))
+
+
+def from_options(options: Options, caller: Caller) -> Container:
+    env = _variables(options.all("-e", "--env"), caller)
+    asked, count = _gpu_flags(options.all("--gpus"))
+    paths = options.all("--device")
+    mounted = _MOUNTED_REQUEST.findall(" ".join(options.all("-v", "--volume", "--mount")))
+    devices = [*asked, *_devices(paths), *([("--volume", ",".join(mounted))] if mounted else [])]
+    # Only the runtime reads these, as it creates the container, and `--gpus` sets them anew.
+    by_variable = [each for each in env.items() if each[0] in names("variables", "runtime")]
+    has_kfd = any(path.startswith("/dev/kfd") for path in paths)
+    has_runtime = options.last("--runtime") in ("nvidia", "amd")
+    is_denied = not options.has("--gpus") and any(value in NO_GPUS for _, value in by_variable)
+    is_opaque = options.has("--env-file", "--env-host") or not all(
+        is_known(text[:1]) for text in (*paths, *env)
+    )
+    # Without a render node, /dev/kfd is of no use, so some unknown word must add one.
+    is_opaque |= has_kfd and not (devices or options.has("--privileged"))
+    grant = env.get(caller.grant_variable)
+    return Container(
+        start=caller.start,
+        has_gpus=bool(devices or count or has_kfd or has_runtime) and not is_denied,
+        requests=(*devices, *by_variable),
+        devices=(*devices, *(() if options.has("--gpus") else by_variable)),
+        gpu_count=count,
+        is_privileged=options.has("--privileged") and options.last("--privileged") != "false",
+        is_opaque=is_opaque,
+        env=tuple(env.items()),
+        mounts=_mounts(options.all("-v", "--volume"), options.all("--mount"), caller),
+        workdir=options.last("-w", "--workdir") or "",
+        passes_grant=bool(grant and not fixed_indices(grant)),
+    )
+
+
+def _gpu_flags(values: list[str]) -> tuple[list[tuple[str, str]], int | None]:
+    """The lists that `--gpus` names, and the number that it asks for."""
+    lists, count = [], None
+    for value in values:
+        request = value.replace('"', "").replace("'", "")
+        _, names_devices, listed = request.partition("device=")
+        if names_devices:
+            lists.append(("--gpus device", re.split(r",[a-z]+=", listed)[0]))
+        elif re.fullmatch(r"(count=)?[0-9]+(,.*)?", request):
+            count = whole_number(request.removeprefix("count=").partition(",")[0])
+        else:
+            lists.append(("--gpus", "all" if is_known(request) else request))
+    return lists, count
+
+
+def _devices(paths: list[str]) -> list[tuple[str, str]]:
+    lists = []
+    for path in paths:
+        outside = path.partition(":")[0].rstrip("/")
+        if match := _CDI_DEVICE.fullmatch(path) or _ONE_DEVICE.fullmatch(outside):
+            lists.append(match[1])
+        elif outside == "/dev/dri":
+            return [("--device", "all")]
+    return [("--device", ",".join(lists))] if lists else []
+
+
+def _variables(settings: list[str], caller: Caller) -> dict[str, str]:
+    """`NAME` alone forwards the caller's value, which may be the runner's own."""
+    env = {}
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        forwarded = value if equals else caller.variable(name)
+        env[name] = unknown(name) if forwarded is None else forwarded
+    return env
+
+
+def _mounts(short: list[str], long: list[str], caller: Caller) -> tuple[tuple[str, str], ...]:
+    pairs = [(*each.split(":"), each)[:2] for each in short]
+    for mount in long:
+        keys = dict(field.partition("=")[::2] for field in mount.split(","))
+        inside = keys.get("target") or keys.get("dst") or keys.get("destination") or ""
+        pairs.append((keys.get("source") or keys.get("src") or "", inside))
+    return tuple((inside.rstrip("/"), caller.path(outside)) for outside, inside in pairs if outside)
+
+
+def _sandbox(words: Sequence[str], caller: Caller) -> Invocation | None:
+    """Apptainer shows the host's devices, and its environment too unless told not to."""
+    at = next((at for at in range(1, len(words)) if not words[at].startswith("-")), 0)
+    stays = tuple(words[at : at + 2]) in (("instance", "start"), ("instance", "run"))
+    if words[at] not in ("exec", "run") and not stays:
+        return None
+    valued = names("containers", "sandbox_valued")
+    options = read_options(words, valued, at + 1 + stays, stop_at_operand=True)
+    if not options.operands:
+        return None
+    outer = caller.environment()
+    env = {} if options.has(*names("containers", "sandbox_clean")) else dict(outer)
+    given = {
+        name.partition("_")[2]: value
+        for name, value in outer.items()
+        if name.startswith(("APPTAINERENV_", "SINGULARITYENV_"))
+    }
+    settings = [
+        s for each in options.all("--env") for s in re.split(r",(?=[A-Za-z_]\w{0,99}=)", each)
+    ]
+    given |= _variables(settings, caller)
+    binds = [bind for each in options.all("-B", "--bind") for bind in each.split(",")]
+    image, *rest = options.positional
+    is_opaque = not as_pattern(image).strip("*") and "".join(rest[:1]).startswith("-")
+    has_flag = options.has(*names("containers", "sandbox_gpus"))
+    has_devices = not has_flag and not options.has(*names("containers", "sandbox_contained"))
+    container = Container(
+        start=caller.start,
+        image=image,
+        has_gpus=has_flag or has_devices,
+        if_amd=has_devices and not pattern("containers", "amd_images").search(show(image)),
+        is_opaque=is_opaque or options.has("--env-file"),
+        env=tuple((env | given).items()),
+        mounts=_mounts(binds, options.all("--mount"), caller),
+        workdir=options.last("--pwd", "--cwd") or "",
+        passes_grant=bool(given.get(caller.grant_variable)),
+    )
+    if stays:
+        return Invocation("start", container, "".join(rest[:1]), len(words))
+    if image.startswith("instance://"):
+        return Invocation("exec", container, image.partition("//")[2], options.operands[0] + 1)
+    return Invocation("run", container, "", len(words) if is_opaque else options.operands[0] + 1)

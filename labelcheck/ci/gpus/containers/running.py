@@ -1,0 +1,178 @@
+"""Follows a command into the container that runs it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from labelcheck.analysis.facts import Chain, Context, Kill
+from labelcheck.analysis.shell.commands import Command, Outcome
+from labelcheck.analysis.shell.options import read_options
+from labelcheck.analysis.shell.process import Shell
+from labelcheck.ci.gpus.containers.compose import as_docker_commands
+from labelcheck.ci.gpus.containers.flags import Caller, Container, Invocation, read_invocation
+from labelcheck.ci.gpus.device_lists import falls_back, fixed_indices
+from labelcheck.ci.gpus.kills import EVERY_CONTAINER, note_kills
+from labelcheck.ci.gpus.scripts import STARTED
+from labelcheck.ci.gpus.step_host import StepHost
+from labelcheck.ci.gpus.visibility import Process, visibility
+from labelcheck.ci.gpus.work import is_unset, note_program
+from labelcheck.findings import Note
+from labelcheck.knowledge.tools import names, visible_variables
+from labelcheck.unknowns import is_known, taints, unknown
+
+_CONTAINER_COST = 8  # in the interpreter's steps
+
+
+def is_engine(program: str) -> bool:
+    engines = names("containers", "engines") | names("containers", "sandboxes")
+    return program in engines or program.endswith("-compose")
+
+
+def run_container(host: StepHost, command: Command, shell: Shell) -> Outcome | None:
+    program = command.program
+    if program in names("containers", "engines") or program.endswith("-compose"):
+        outcomes = [run_container(host, c, shell) for c in as_docker_commands(host, command, shell)]
+        if outcomes:
+            return outcomes[-1]
+    may_be_engine = not is_known(program) and command.args[:1] in (("run",), ("exec",))
+    if not (may_be_engine or is_engine(program)) or program.endswith("-compose"):
+        return None
+    shell.spend(_CONTAINER_COST)
+    host.trace.needs_host = True
+    if _is_remote(command, shell):
+        return Outcome()
+    caller = Caller(
+        start=Note(command.span, "starts the container"),
+        variable=lambda name: shell.exported_value(name, command),
+        environment=partial(shell.environment, command),
+        path=command.path,
+        grant_variable=host.project.queue.devices,
+    )
+    invocation = read_invocation(command.words, caller)
+    if invocation is None:
+        return _manage(host, command, shell)
+    return _enter(host, command, shell, invocation)
+
+
+def _manage(host: StepHost, command: Command, shell: Shell) -> Outcome:
+    """Lists or stops containers."""
+    verb, *words = command.args[command.args[:1] == ("container",) :] or ("",)
+    options = read_options(words, ("-f", "--filter", "--format") * (verb != "rm"), start=0)
+    if verb in ("ps", "ls") and not options.has("-f", "--filter"):
+        return Outcome(output=unknown(command.program) + EVERY_CONTAINER)
+    if verb in ("stop", "kill") or (verb == "rm" and options.has("-f", "--force")):
+        kill = Kill(host.chain_to(command, "stops them"), shell.context, " ".join(words))
+        host.facts.append(kill)
+        note_kills(host, [kill])
+    return Outcome()
+
+
+def _enter(host: StepHost, command: Command, shell: Shell, invocation: Invocation) -> Outcome:
+    container = flags = invocation.container
+    is_exec, at = invocation.action == "exec", invocation.command
+    if is_exec:
+        shell.reads.add(STARTED)
+        container = _entered(host, invocation.name, flags)
+    # Flags built up under conditions give many readings, most of which differ only in mounts.
+    mounts = tuple(each for each in container.mounts if host.name_of(each[1]) is not None)
+    reading = (container._replace(mounts=mounts), invocation.name, command.words[at:])
+    is_asked = shell.in_condition or (shell.loops and shell.is_captured)
+    if (reading, command.calls, host.state.grant) in host.entered and not is_asked:
+        return Outcome()
+    host.entered.add((reading, command.calls, host.state.grant))
+    chain = host.chain_to(command, "starts the container")
+    outer = (shell.exported_value(name, command) for name in sorted(visible_variables()))
+    forwarded = list(filter(None, outer))
+    if is_exec:  # what it was started with was noted then
+        forwarded += [value for name, value in container.env if (name, value) not in flags.env]
+    describe(host, container, chain, shell.context, not is_exec, forwarded)
+    container = _without_unset_lists(host, container, shell)
+    if container.has_gpus and not container.if_amd and not shell.guarded and shell.certain:
+        host.note("sign", chain)
+    if not container.has_gpus:
+        host.trace.bare_containers.add(container.start)
+    if not is_exec:
+        host.update(started=(*host.state.started, (invocation.name, container)))
+
+    inner = command.after(at)
+    if invocation.entrypoint:
+        words = (invocation.entrypoint, *inner.words)
+        inner = inner._replace(words=words, extents=command.extents[at - 1 :])
+    outcome = Outcome()
+    with host.inside(container):
+        is_mounted = container.workdir and host.name_of(container.workdir) is not None
+        cwd = container.workdir if is_mounted else command.cwd
+        inner = inner._replace(env={}, cwd=cwd, calls=(*command.calls, command.call("a container")))
+        with shell.process(inner, dict(container.env)):
+            if inner.words and not inner.words[0].startswith("-"):
+                outcome = shell.run_command(inner)
+            elif invocation.action == "run":
+                note_program(host, command._replace(env={}), shell, "the image's own command")
+    # Anything else that it prints depends on the image.
+    output = outcome.output if taints(outcome.output or "") else None
+    return Outcome(output=output, tests=outcome.tests)
+
+
+def _without_unset_lists(host: StepHost, container: Container, shell: Shell) -> Container:
+    if host.state.grant is None:
+        return container
+    own = host.project.queue.devices
+    lists = visible_variables() | {own}
+    env = tuple(e for e in container.env if e[0] not in lists or not is_unset(host, e[1], shell))
+    devices = tuple(each for each in container.devices if not is_unset(host, each[1], shell))
+    return container._replace(
+        env=env, devices=devices, passes_grant=container.passes_grant and own in dict(env)
+    )
+
+
+def _is_remote(command: Command, shell: Shell) -> bool:
+    """Whether the daemon may be another machine's, of which the runner's labels say nothing."""
+    if command.program in names("containers", "sandboxes"):
+        return False
+    flags = read_options(command.words, names("containers", "engine_valued"), stop_at_operand=True)
+    daemons = flags.all(*names("containers", "daemon_flags")) or [
+        command.env.get(name) or shell.value(name) or ""
+        for name in names("containers", "daemon_variables")
+    ]
+    local = tuple(names("containers", "local_daemons"))
+    return any(daemon and not daemon.startswith(local) for daemon in daemons)
+
+
+def _entered(host: StepHost, name: str, flags: Container) -> Container:
+    """The container of a `docker exec`, with the variables that this command adds."""
+    named = [each for known, each in host.state.started if known == name]
+    guessed = [
+        each for known, each in host.state.started if not is_known(known + name) or not known
+    ]
+    if not named and not guessed:
+        return flags._replace(is_opaque=True)
+    found = (named or guessed)[-1]
+    twins = [each for each in named or guessed if each.start == found.start]
+    views = (visibility(Process(each, dict(each.selections))) for each in twins[:-1])
+    is_told = any(view.keeps_to_grant is not False for view in views)
+    return found._replace(
+        env=tuple((dict(found.env) | dict(flags.env)).items()),
+        workdir=flags.workdir or found.workdir,
+        is_opaque=found.is_opaque or flags.is_opaque or is_told,
+        passes_grant=found.passes_grant or flags.passes_grant,
+    )
+
+
+def describe(
+    host: StepHost,
+    container: Container,
+    chain: Chain,
+    context: Context,
+    is_new: bool = True,
+    forwarded: Sequence[str] = (),
+) -> None:
+    """Note how a container's GPUs are chosen. `forwarded` lists were noted where they were set."""
+    hiding = names("variables", "isolating")
+    for name, value in container.selections:
+        if is_new and falls_back(value):
+            host.note("fallback", chain)
+        if value in forwarded and fixed_indices(value):
+            continue
+        is_outermost = name.startswith("-") or name in hiding
+        with host.inside(None if is_outermost else container):
+            if is_new or not is_outermost:
+                host.list_gpus(name, value, chain, context)

@@ -1,0 +1,94 @@
+"""Tells Python that may compute on a GPU from Python that only sets up, reports or prints."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from labelcheck import limits
+from labelcheck.analysis.facts import Answer, Run
+from labelcheck.analysis.python.interpreter import Interpreter
+from labelcheck.analysis.python.modules import imported_names
+from labelcheck.analysis.python.process import Host, Python
+from labelcheck.analysis.scripts import Script
+from labelcheck.ci.gpus.programs import is_inert
+from labelcheck.errors import InputError
+from labelcheck.knowledge.tools import names, pattern
+from labelcheck.limits import Budget
+from labelcheck.source import Source, Span
+from labelcheck.unknowns import unknown
+
+
+class Libraries:
+    """The imported packages that may compute, and which of their calls do."""
+
+    def __init__(self) -> None:
+        self._packages: set[str] = set()
+
+    @property
+    def may_compute(self) -> bool:
+        return bool(self._packages)
+
+    def add(self, dotted: str) -> None:
+        if not _is_plain(dotted):
+            self._packages.add(dotted.partition(".")[0])
+
+    def computes(self, function: str) -> bool:
+        is_foreign = function.partition(".")[0] in self._packages
+        is_chore = pattern("python", "chores").match(function.rpartition(".")[2])
+        return (is_foreign and not is_chore) or function in names("python", "loaders")
+
+
+def _is_plain(dotted: str) -> bool:
+    package = dotted.partition(".")[0]
+    is_known = package in sys.stdlib_module_names or package in names("python", "plain")
+    return is_known and package not in names("python", "loaders")
+
+
+@lru_cache(maxsize=256)
+def is_self_contained(text: str) -> bool:
+    """Whether it imports nothing that may compute, and starts nothing."""
+    return all(map(_is_plain, imported_names(text))) and not pattern("python", "starting").search(
+        text
+    )
+
+
+class _Computes(Exception):
+    pass
+
+
+class _Glance(Host):
+    def __init__(self, helpers: Mapping[str, Source]) -> None:
+        self.helpers = helpers
+        self.libraries = Libraries()
+
+    def read(self, path: str) -> Source | None:
+        return self.helpers.get(path)
+
+    def imported(self, dotted: str, python: Python) -> None:
+        self.libraries.add(dotted)
+
+    def called(self, run: Run, python: Python) -> None:
+        if self.libraries.computes(run.program):
+            raise _Computes
+
+    def started(self, words: Sequence[str], env: Mapping[str, str], python: Python) -> Answer:
+        words = words[2].split() if tuple(words[:2]) == ("sh", "-c") else words
+        program, *arguments = words[2:] if tuple(words[1:2]) == ("-m",) else words or [""]
+        program = program.rpartition("/")[2]
+        if not (is_inert(program, arguments) or pattern("runs", "monitor").fullmatch(program)):
+            raise _Computes
+        return Answer(unknown("output"))
+
+
+@lru_cache(maxsize=256)
+def computes(text: str, roots: tuple[str, ...], helpers: tuple[tuple[str, Source], ...]) -> bool:
+    """For a program that has no say in its GPUs. One that is too long to tell is taken to."""
+    if is_self_contained(text):
+        return False
+    budget = Budget(limits.GLANCE_STEPS, "a glance")
+    interpreter = Interpreter(_Glance(dict(helpers)), roots, [unknown("ARGUMENTS")] * 2, budget)
+    try:
+        interpreter.run(Script(text, lambda start, end: Span(""), f"{roots[0]}/main.py"))
+    except (_Computes, InputError):
+        return True
+    return False

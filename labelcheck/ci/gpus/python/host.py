@@ -1,0 +1,150 @@
+"""The world around a Python program in a job. It hands all that it sees to the step's host."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from labelcheck.analysis.facts import Answer, Chain, Jump, Lock, Run
+from labelcheck.analysis.python.process import Host, Python
+from labelcheck.analysis.scripts import Call, Script
+from labelcheck.analysis.shell.commands import Command
+from labelcheck.analysis.shell.process import Shell, absolute
+from labelcheck.ci.gpus.kills import note_kills
+from labelcheck.ci.gpus.python.computing import Libraries
+from labelcheck.ci.gpus.python.modules import outline_of
+from labelcheck.ci.gpus.step_host import StepHost
+from labelcheck.ci.gpus.trace import Gap
+from labelcheck.ci.gpus.work import note_program
+from labelcheck.errors import InputError
+from labelcheck.limits import LimitReached
+from labelcheck.source import Source
+from labelcheck.unknowns import taints, unknown
+
+WRAPPED = unknown("wrapped")  # stands for the command that a wrapper script is given
+
+
+class PythonHost(Host):
+    def __init__(
+        self,
+        host: StepHost,
+        script: Script,
+        command: Command,
+        shell: Shell,
+        helpers: Mapping[str, Source],
+    ) -> None:
+        self.host = host
+        self.script = script
+        self.command = command
+        self.shell = shell
+        self.helpers = helpers
+        self._first_fact = len(host.facts)
+        self._lists: dict[str, str] = {}  # the visible lists that it has set
+        self._libraries = Libraries()
+        self._computes = False
+        self._programs_started = 0
+
+    def read(self, path: str) -> Source | None:
+        return self.helpers.get(path)
+
+    def variable(self, name: str) -> str | None:
+        return self.shell.value(name)
+
+    def imported(self, dotted: str, python: Python) -> None:
+        self._libraries.add(dotted)
+
+    def called(self, run: Run, python: Python) -> Answer | None:
+        before = len(self.host.facts)
+        answer = self.host.see(run, partial(self._place, python))
+        note_kills(self.host, self.host.facts[before:])
+        if not answer and self._libraries.computes(run.program):
+            self._compute(python)
+        last = run.program.rpartition(".")[2]
+        if last in ("open", "read_text") and run.arguments and not answer:
+            marks = taints(self.host.contents(absolute(self.command.cwd, run.arguments[0])))
+            return Answer(marks) if marks else None
+        return answer
+
+    def _compute(self, python: Python | None) -> None:
+        if not self._computes:
+            self._computes = True
+            command = self._at(python, self.command.words, self._lists) if python else self.command
+            is_file = self.command.script.name.endswith(".py")
+            note_program(
+                self.host, command, self.shell, self.command.program if is_file else "python"
+            )
+
+    def started(self, words: Sequence[str], env: Mapping[str, str], python: Python) -> Answer:
+        self._programs_started += 1
+        for name, value in env.items():
+            if self._lists.get(name) != value:
+                self.assigned(name, value, python)
+        if any(WRAPPED in word for word in words):
+            self.host.note("handover", ())
+            return Answer(unknown("output"))
+        command = self._at(python, tuple(words), env)
+        missing = len(self.host.trace.missing)
+        answer = self.shell.answer(command, python.context)
+        del self.host.trace.missing[missing:]  # the program may have changed its folder
+        return answer
+
+    def _at(self, python: Python, words: tuple[str, ...], env: Mapping[str, str]) -> Command:
+        here = python.here()
+        span = here.span
+        return Command(
+            words=words,
+            extents=((0, 0),) * len(words),
+            script=Script(" ".join(words), lambda start, end: span),
+            env=env,
+            cwd=self.command.cwd,
+            calls=(*self._lead, *python.calls),
+        )
+
+    @property
+    def _lead(self) -> tuple[Call, ...]:
+        is_file = self.command.script.name.endswith(".py")
+        return () if is_file else (*self.command.calls, self.command.call("python"))
+
+    def _place(self, python: Python, message: str) -> Chain:
+        return self.host.chain((*self._lead, *python.calls), python.here().span, message)
+
+    def assigned(self, name: str, value: str, python: Python) -> None:
+        if self.host.is_gpu_list(name):
+            self._lists[name] = value
+            place = self._place(python, "fixes the GPUs")
+            self.host.list_gpus(name, value, place, python.context)
+            self.host.note("program", place)
+
+    def wrote(self, path: str, text: str, python: Python) -> None:
+        place, context = partial(self._place, python), python.context
+        if path in self.host.written:
+            self.host.write_runner_file(path, text, context, place, lambda _: bool(context.guards))
+        else:
+            self.host.write_file(absolute(self.command.cwd, path), text, True, context, place)
+
+    def may_skip(self, function: ast.AST, source: Source) -> bool:
+        """Until it is seen to compute, any call of a library is of interest."""
+        if self._libraries.may_compute and not self._computes:
+            return False
+        texts = (self.script.text, *(helper.text for helper in self.helpers.values()))
+        return outline_of(texts).is_beside_the_point(function, source)
+
+    def noted(self) -> int:
+        return self.host.noted() + self._programs_started
+
+    def jumped(self, jump: Jump) -> None:
+        self.host.jumped(jump)
+
+    def lost(self, error: InputError, python: Python) -> None:
+        self.gave_up(error)
+
+    def gave_up(self, error: InputError) -> None:
+        """What was not followed may do anything."""
+        chain = self.host.chain(self._lead, error.span, error.cause)
+        self.host.trace.gaps.append(Gap(chain, is_limit=isinstance(error, LimitReached)))
+        self._compute(None)
+
+    def end(self) -> None:
+        """The locks that a process holds end with it."""
+        for fact in self.host.facts[self._first_fact :]:
+            if isinstance(fact, Lock) and fact.action == "hold":
+                self.host.closed(fact.path, self.shell)

@@ -1,0 +1,192 @@
+"""Follows each step and script once for each distinct input that it really reads.
+
+A script is followed apart from its caller, in a host of its own. Its effects name no place outside
+it, so that any other job or leg that gives it the same input can take them over.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from labelcheck import limits
+from labelcheck.analysis.facts import NO_TESTS, Chain
+from labelcheck.analysis.scripts import Script
+from labelcheck.analysis.shell.commands import Command
+from labelcheck.analysis.shell.interpreter import Interpreter
+from labelcheck.analysis.shell.process import EVERY_VARIABLE, Shell
+from labelcheck.analysis.shell.state import OUTPUT, Possible
+from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, Effects, JobState, ProjectContext
+from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost, is_open
+from labelcheck.ci.gpus.trace import Gap, Grant, Trace, joined
+from labelcheck.errors import InputError
+from labelcheck.findings import Note
+from labelcheck.knowledge.tools import pattern, visible_variables
+from labelcheck.limits import Budget, LimitReached
+from labelcheck.source import Span
+from labelcheck.unknowns import show
+
+STARTED = "<started>"  # among a shell's `reads`, once it has looked for a running container
+_OUTSIDE = Note(Span(""), "")  # stands for where the caller's container was started
+
+
+class Input(NamedTuple):
+    """All that a script could read."""
+
+    key: Hashable  # the script itself
+    variables: Mapping[str, Possible]
+    cwd: str
+    state: JobState
+    arguments: tuple[str, ...] = ()
+    is_captured: bool = False
+
+    def value_of(self, name: str) -> Hashable:
+        if name == EVERY_VARIABLE:
+            return tuple(self.variables.items())
+        return self.state.started if name == STARTED else self.variables.get(name)
+
+
+Follow = Callable[[StepHost, Interpreter], object]
+
+
+def summarise_script(
+    new_host: Callable[[JobState], StepHost],
+    project: ProjectContext,
+    given: Input,
+    budget: Budget,
+    script: Script,
+    follow: Follow,
+) -> tuple[Effects, tuple[str, ...]]:
+    """A script's effects, and the names of what it read. Past a limit, they end in a gap."""
+    state = _placeless(given.state)
+    key = (given.key, given.arguments, given.cwd, state._replace(started=()), given.is_captured)
+    if found := project.memo.find(key, given.value_of):
+        return found
+    if _is_beside_the_point(given, script, project):
+        return _passed_over(state), (EVERY_VARIABLE,)
+    host = new_host(state)
+    shell = Interpreter(host, {}, given.cwd, budget)
+    if state.is_hosted:
+        shell.budget.limit = limits.HOSTED_STEPS
+    shell.inherit(given.variables, given.is_captured)
+    host.inherited_lists = {
+        name: shell.value(name) or "" for name in given.variables if host.is_gpu_list(name)
+    }
+    try:
+        follow(host, shell)
+    except InputError as error:
+        is_limit = isinstance(error, LimitReached)
+        if not is_limit:
+            project.faults.append(error)
+        why = Note(script.locate(0, 0), error.cause)
+        host.trace.gaps.append(Gap((why,), broken=True, is_limit=is_limit and not state.is_hosted))
+        host.update(grant=state.grant, container=state.container)
+    effects = Effects(
+        trace=host.trace,
+        facts=host.facts,
+        state=host.state._replace(started=host.state.started[len(state.started) :]),
+        written=host.written,
+        output=shell.state.variables.get(OUTPUT, ()),
+        tests=shell.state.status,
+    )
+    read = (
+        *shell.reads,
+        *filter(host.is_gpu_list, given.variables),
+        *visible_variables(),
+        WITHDRAWN,
+    )
+    if not budget.is_spent:  # else another workflow may still have time for it
+        project.memo.keep(key, given.value_of, read, effects)
+    return effects, read
+
+
+def _is_beside_the_point(given: Input, script: Script, project: ProjectContext) -> bool:
+    state = given.state
+    if not state.is_hosted or given.is_captured or state.grant or state.container or state.started:
+        return False
+    values = (text for possible in given.variables.values() for each in possible for text in each)
+    return not project.screen.may_matter("\n".join((script.text, *given.arguments, *values)))
+
+
+def _passed_over(state: JobState) -> Effects:
+    return Effects(
+        trace=Trace(needs_host=True),
+        facts=[],
+        state=state,
+        written={ENV_FILE: {}, OUTPUT_FILE: {}},
+        output=(),
+        tests=NO_TESTS,
+    )
+
+
+def _placeless(state: JobState) -> JobState:
+    grant, container = state.grant, state.container
+    if container:  # its other variables are among the script's own
+        lists = tuple(each for each in container.env if each[0] in visible_variables())
+        # Of its image, all that matters is whether it is named for GPUs.
+        word = pattern("containers", "gpu_words").search(container.image)
+        container = container._replace(start=_OUTSIDE, image=word[0] if word else "", env=lists)
+    return state._replace(grant=grant and grant._replace(chain=()), container=container)
+
+
+def placed(effects: Effects, lead: Chain, before: JobState) -> tuple[Trace, JobState]:
+    """A script's trace and the state after it, for a caller at `lead`."""
+
+    def grant_of(grant: Grant | None) -> Grant | None:
+        if grant and grant.chain:
+            return grant._replace(chain=joined(*lead, *grant.chain))
+        return grant and before.grant
+
+    outer = before.container.start if before.container else None
+    trace = effects.trace.behind(lead)
+    trace.work = [
+        work._replace(
+            grant=grant_of(work.grant),
+            container=outer if work.container == _OUTSIDE else work.container,
+        )
+        for work in trace.work
+    ]
+    return trace, effects.state._replace(
+        grant=grant_of(effects.state.grant),
+        container=before.container,
+        started=before.started + effects.state.started,
+    )
+
+
+def call_script(
+    host: StepHost, script: Script, command: Command, shell: Shell, follow: Follow
+) -> None:
+    """Follow one of the project's scripts as a child of `command`."""
+    if host.active.count(script.name) > 1 or len(host.active) >= limits.CALL_DEPTH:
+        host.gap(command, f"{command.program} calls itself", broken=True)
+        return
+    state = host.state._replace(is_obscured=host.state.is_obscured or bool(host.trace.gaps))
+    given = Input(
+        key=(script.name, command.stdin),
+        arguments=command.args,
+        variables=shell.exports(command),
+        cwd=command.cwd,
+        state=state,
+        is_captured=shell.is_captured,
+    )
+    new_host = partial(type(host), host.project, active=(*host.active, script.name))
+    effects, read = summarise_script(new_host, host.project, given, shell.budget, script, follow)
+    shell.reads.update(read)
+    shell.spend(1 + (len(effects.facts) + len(effects.trace.events)) // 4)
+
+    lead = host.chain_to(command, f"calls {show(command.program)}")
+    trace, after = placed(effects, lead, host.state)
+    host.state = after._replace(is_obscured=host.state.is_obscured)
+    if shell.guarded:
+        trace.work = [work._replace(is_undecided=not work.container) for work in trace.work]
+    flag = pattern("programs", "list_options").search(script.text)
+    if flag and flag[1] not in command.args:
+        trace.work = [
+            work._replace(wrapper_flag=work.wrapper_flag or flag[1]) for work in trace.work
+        ]
+    host.trace.extend(trace, shell.guarded, shell.guarded or shell.in_condition)
+    host.adopt(effects.facts, lead, shell.context)
+    for path, values in effects.written.items():
+        for name, value in values.items():
+            host.export(path, name, value, shell.context, partial(is_open, shell))
+    shell.print_one_of(effects.output)
+    shell.state.status = effects.tests

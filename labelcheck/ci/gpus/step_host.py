@@ -1,0 +1,305 @@
+"""The world around a script in a job: its files, the job's state, and what is written down."""
+
+import posixpath
+from collections.abc import Callable, Iterator, Sequence, Sized
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+
+from labelcheck.analysis.facts import (
+    NO_TESTS,
+    Answer,
+    Chain,
+    Context,
+    Fact,
+    Guard,
+    Jump,
+    Lock,
+    Run,
+    Setting,
+    Sleep,
+    Tests,
+)
+from labelcheck.analysis.shell.commands import Call, Command
+from labelcheck.analysis.shell.process import Shell
+from labelcheck.analysis.shell.state import NOCLOBBER
+from labelcheck.analysis.shell.workspace import WorkspaceHost
+from labelcheck.ci.gpus.allocation.load import has_load
+from labelcheck.ci.gpus.allocation.recognition import Place, recognise
+from labelcheck.ci.gpus.containers.flags import Container
+from labelcheck.ci.gpus.device_lists import DEFAULTS_TO_ALL, FALLS_BACK, GRANTED, UNREAD, is_handed
+from labelcheck.ci.gpus.programs import is_scratch
+from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, JobState, ProjectContext
+from labelcheck.ci.gpus.trace import Event, EventKind, Gap, Missing, Trace, joined
+from labelcheck.errors import InputError
+from labelcheck.files.text import NotText
+from labelcheck.findings import Note
+from labelcheck.knowledge.tools import may_allocate, pattern, visible_variables
+from labelcheck.source import Source, Span
+from labelcheck.unknowns import as_pattern, derived, is_known, show, taints, unknown
+
+UNSEEN_ALLOCATOR = "may hand out GPUs, but is not among the project's files"
+WITHDRAWN = "<withdrawn>"  # a variable that names a list which held a grant, and was unset
+
+
+class StepHost(WorkspaceHost):
+    def __init__(self, project: ProjectContext, state: JobState, active: tuple[str, ...]) -> None:
+        super().__init__(project.tree)
+        self.project = project
+        self.state = state
+        self.active = active  # the scripts that lead here
+        self.script_names = project.script_names
+        self.trace = Trace()
+        self.facts: list[Fact] = []
+        self.written: dict[str, dict[str, str]] = {ENV_FILE: {}, OUTPUT_FILE: {}}
+        self.inherited_lists: dict[str, str] = {}
+        self.entered: set[object] = set()  # container commands that have been followed
+        self.latest: Command | None = None
+        self._links: dict[Call, Note] = {}
+
+    def update(self, **changes: object) -> None:
+        self.state = self.state._replace(**changes)  # type: ignore[arg-type]
+
+    @contextmanager
+    def inside(self, container: Container | None) -> Iterator[None]:
+        outer = self.state.container
+        self.update(container=container)
+        yield
+        self.update(container=outer)
+
+    @property
+    def has_own_numbers(self) -> bool:
+        """Whether a scheduler or a container has hidden the other GPUs."""
+        grant, container = self.state.grant, self.state.container
+        return bool((grant and grant.remote) or (container and container.is_isolated))
+
+    def chain(self, calls: Sequence[Call], span: Span, message: str) -> Chain:
+        for call in calls:
+            if call not in self._links:
+                self._links[call] = Note(call.span, _calling(call))
+        return joined(*(self._links[call] for call in calls), Note(span, message))
+
+    def chain_to(self, command: Command, message: str) -> Chain:
+        return self.chain(command.calls, command.span, message)
+
+    def note(self, kind: EventKind, chain: Chain, detail: str = "") -> None:
+        self.trace.events.append(Event(kind, chain, detail))
+
+    def gap(self, command: Command, cause: str, broken: bool = False) -> None:
+        self.trace.gaps.append(Gap(self.chain_to(command, cause), broken))
+
+    def see(self, run: Run, place: Place) -> Answer | None:
+        """Write down the facts that a program or a library call amounts to."""
+        seen = recognise(run, place)
+        if seen is None:
+            return None
+        # Within a grant, a wait or a lock only shares out GPUs that the job has already.
+        is_confined = self.state.grant or self.has_own_numbers
+        for fact in seen.facts:
+            self.trace.needs_host |= not isinstance(fact, Sleep)
+            if isinstance(fact, Setting):
+                self.list_gpus(fact.name, fact.value, fact.place, fact.context)
+            elif not (is_confined and isinstance(fact, Sleep | Lock)):
+                self.facts.append(fact)
+        return None if is_confined and any(isinstance(f, Lock) for f in seen.facts) else seen.answer
+
+    def is_gpu_list(self, name: str) -> bool:
+        bare = name.removeprefix("APPTAINERENV_").removeprefix("SINGULARITYENV_")
+        return bare in visible_variables() or name == self.project.queue.devices
+
+    def list_gpus(self, name: str, value: str, chain: Chain, context: Context) -> None:
+        """Sees a list of GPUs being given to a variable or a flag."""
+        self.trace.needs_host = True
+        if UNREAD in value and not self.state.grant:
+            cause = chain[-1]._replace(message="a program that cannot be read chooses the GPUs")
+            self.trace.gaps.append(Gap((*chain[:-1], cause)))
+        if not self.has_own_numbers and self.inherited_lists.get(name) != value:
+            self.facts.append(Setting(chain, context, name, value))
+
+    def write_file(
+        self, path: str, text: str, appends: bool, context: Context, place: Place
+    ) -> None:
+        """Sees text that either language writes to a file other than the runner's own."""
+        path = posixpath.normpath(path)
+        self.trace.needs_host |= not is_scratch(path)
+        files = dict(self.state.files)
+        marks = taints(text + files.pop(path, "") * appends)
+        if marks and not path.startswith("/dev/"):
+            files[path] = marks
+        checkout = self.state.checkout.with_made(self.name_of(path))
+        self.update(checkout=checkout, files=frozenset(files.items()))
+        self.made(path, place)
+        for name, value in _assignments(text) if has_load(text) else ():
+            if self.is_gpu_list(name := name.removeprefix("export ")) and "/dev/" not in path:
+                self.list_gpus(name, value, place("fixes the GPUs"), context)
+
+    def made(self, path: str, place: Place) -> None:
+        """Sees a file or a folder come into being."""
+        name = self.name_of(path)
+        if name is None or self.tree.exists(name):
+            return
+        if self.state.checkout.is_private(path, self.state.container):
+            self.note("private-file", place("written in the task's own copy"), name)
+            self.update(has_private_files=True)
+        elif self.state.has_private_files or self.state.grant:
+            self.note("saved-file", (), name)
+
+    def write_runner_file(
+        self, path: str, text: str, context: Context, place: Place, is_open: Callable[[bool], bool]
+    ) -> None:
+        for name, value in _assignments(text):
+            if path == ENV_FILE and self.is_gpu_list(name):
+                self.list_gpus(name, value, place("fixes the GPUs"), context)
+            self.export(path, name, value, context, is_open)
+
+    def export(
+        self, path: str, name: str, value: str, context: Context, is_open: Callable[[bool], bool]
+    ) -> None:
+        """Leave a value to later steps. `is_open` is told if it differs from an earlier one."""
+        values = self.written[path]
+        deciding = taints("".join(test.data for guard in context.guards for test in guard.tests))
+        if is_open(values.get(name, value) != value):
+            value = derived(name, values.get(name, ""), value, deciding)
+        values[name] = value
+
+    def name_of(self, path: str) -> str | None:
+        return self.state.checkout.name_of(path, self.state.container)
+
+    # What the shell asks and tells.
+
+    def read(self, path: str) -> Source | None:
+        name = self.name_of(path)
+        return self.tree.try_read(name) if name else None
+
+    def exists(self, path: str) -> bool | None:
+        name = self.name_of(path)
+        if name is None:
+            return None
+        is_lacking = name.endswith((".sh", ".py")) and self.state.checkout.lacks(name, self.tree)
+        return True if self.tree.exists(name) else False if is_lacking else None
+
+    def contents(self, path: str) -> str:
+        return derived("stdin", path, dict(self.state.files).get(posixpath.normpath(path), ""))
+
+    def missing(self, command: Command, path: str) -> None:
+        name = self.name_of(path)
+        if name and self.state.checkout.lacks(name, self.tree):
+            self.trace.missing.append(Missing(self.chain_to(command, "calls it"), name))
+            self.gap(command, "does not exist")
+        elif name and self.tree.exists(name) and not self.tree.is_folder(name):
+            self._unreadable(command, name)
+        elif may_allocate(command.program):
+            self.gap(command, UNSEEN_ALLOCATOR)
+        elif (
+            not is_known(command.words[0])
+            and as_pattern(path).endswith(("*", ".sh"))
+            and not pattern("programs", "environment_scripts").search(path)
+        ):
+            self.gap(command, "the files do not settle which script this is")
+
+    def _unreadable(self, command: Command, name: str) -> None:
+        try:
+            self.tree.read(name)
+        except InputError as error:
+            is_script = name.endswith((".sh", ".bash", ".py"))
+            if is_script and self.tree.exists(name) and not isinstance(error, NotText):
+                self.project.faults.append(error)
+            self.gap(command, f"{name}: {error.cause}", broken=True)
+
+    def lost(self, span: Span, cause: str, shell: Shell) -> None:
+        self.trace.gaps.append(Gap(self.chain(shell.calls, span, cause), broken=True))
+
+    def noted(self) -> int:
+        trace = self.trace
+        lists: list[Sized] = [
+            trace.claims,
+            trace.queue_calls,
+            trace.work,
+            trace.missing,
+            self.facts,
+        ]
+        return sum(map(len, [*lists, self.state.started, self.state.files, *self.written.values()]))
+
+    def jumped(self, jump: Jump) -> None:
+        if any(taints(test.data) for guard in jump.context.guards for test in guard.tests):
+            self.facts.append(jump)
+
+    def probed(self, path: str, shell: Shell) -> Tests:
+        self.trace.needs_host |= not is_scratch(path)
+        answer = self.see(Run("<probe>", (path,), shell.context), partial(self._here, shell))
+        return answer.tests if answer else NO_TESTS
+
+    def closed(self, path: str, shell: Shell) -> None:
+        self.see(Run("<close>", (path,), shell.context), partial(self._here, shell))
+
+    def _here(self, shell: Shell, message: str) -> Chain:
+        return self.chain(shell.calls, shell.script.locate(*shell.extent), message)
+
+    def defaulted(self, name: str, value: str, default: str) -> str:
+        if default != "all":
+            return value
+        is_grant = self.is_gpu_list(name) or GRANTED in value or "DEVICES" in name.upper()
+        return value + (FALLS_BACK if is_grant else DEFAULTS_TO_ALL)
+
+    def assigned(self, name: str, value: str, place: Call, shell: Shell) -> None:
+        if not self.is_gpu_list(name):
+            return
+        if value == "all" and shell.guarded:  # as under `if [ -z "$NAME" ]`
+            shell.state.set(name, unknown(name) + FALLS_BACK)
+        if name in shell.state.exported or not is_known(value):  # else no program sees it
+            chain = self.chain(shell.calls, place.span, "fixes the GPUs")
+            self.list_gpus(name, value, chain, shell.context)
+
+    def unset(self, name: str, shell: Shell) -> dict[str, str]:
+        if name not in visible_variables() or shell.guarded:
+            return {}
+        is_inherited = name not in shell.state.variables and not self.state.grant
+        return {WITHDRAWN: name} if is_inherited or is_handed(shell.value(name) or "") else {}
+
+    def wrote(self, path: str, text: str, appends: bool, shell: Shell) -> None:
+        place, context = partial(self._here, shell), shell.context
+        if path in self.written:
+            self.write_runner_file(path, text, context, place, partial(is_open, shell))
+            return
+        is_exclusive = not appends and shell.value(NOCLOBBER)
+        self.see(Run("<create>" if is_exclusive else "<write>", (path,), context), place)
+        self.write_file(path, text, appends, context, place)
+
+    def adopt(self, facts: Sequence[Fact], lead: Chain, outer: Context) -> None:
+        """Take on the facts of a script that was called at `lead`."""
+        for fact in facts:
+            inner = fact.context
+            guards = (*outer.guards, *(_within(guard, outer) for guard in inner.guards))
+            context = Context(outer.loops + inner.loops, guards, outer.is_tested or inner.is_tested)
+            place = fact.place and joined(*lead, *fact.place)
+            self.facts.append(replace(fact, place=place, context=context))
+
+
+def is_open(shell: Shell, differs: bool) -> bool:
+    """Whether a value that is written here is only one of several that later steps may see."""
+    return shell.guarded or (differs and not shell.certain)
+
+
+def _within(guard: Guard, outer: Context) -> Guard:
+    return replace(guard, loops=outer.loops + guard.loops) if outer.loops else guard
+
+
+def _calling(call: Call) -> str:
+    callee = show(call.callee).rpartition("/")[2]
+    return "runs a command" if callee == call.script.name.rpartition("/")[2] else f"calls {callee}"
+
+
+def _assignments(text: str) -> list[tuple[str, str]]:
+    """The `NAME=value` and `NAME<<END` entries of a runner's file."""
+    found = []
+    lines = iter(text.split("\n"))
+    for line in lines:
+        name, equals, value = line.partition("=")
+        if "<<" in name:
+            name, _, end = line.partition("<<")
+            body = "\n".join(takewhile(end.__ne__, lines))
+            found.append((name, body if is_known(body) else derived(name, body)))
+        elif equals:
+            found.append((name, value))
+    return found

@@ -1,0 +1,279 @@
+"""Workflow jobs as the rules, the reports and the simulator see them."""
+
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
+
+from labelcheck.analysis.scripts import Script
+from labelcheck.ci.gpus.checkout import Checkout
+from labelcheck.ci.gpus.containers.flags import Container
+from labelcheck.ci.gpus.trace import Claim, Event, QueueCall, Task, Trace, Work
+from labelcheck.errors import InputError
+from labelcheck.files.yamlfile import Node
+from labelcheck.findings import Note
+from labelcheck.formats.actions.check_names import could_be
+from labelcheck.formats.actions.triggers import Concurrency, Trigger
+from labelcheck.formats.ignores import Ignore
+from labelcheck.knowledge.tools import pattern
+from labelcheck.source import Span
+
+Allocation = Literal["queue", "adhoc", "none", "unknown"]
+
+
+class Runner(NamedTuple):
+    """What a `runs-on` selects. Where it has alternatives, only what holds for them all."""
+
+    labels: tuple[str, ...] = ()  # as written, with a group's name among them
+    has_gpu: bool | None = None
+    gpus: int | None = None
+    slots: int | None = None  # from `[runners]`
+    shared: bool = False
+    owned: bool = False  # the machine is the job's own
+    host: str | None = None  # the label that names the host best; its `[runners]` key, if any
+    unlisted: tuple[str, ...] = ()  # labels that need an entry in `[runners]`, and have none
+    is_guess: bool = False  # only a size such as `8cpu` suggests that it has no GPU
+    is_amd: bool = False
+    lacks_nvidia: bool = False  # its labels name only another vendor's cards
+    is_registered: bool = False  # it has a label that only self-hosted runners get, such as `linux`
+    starts_pods: bool = False  # a job's container is a pod, whose GPUs the cluster gives it
+
+
+class Step(NamedTuple):
+    name: str  # as GitHub shows it
+    lines: range
+
+
+class StepInput(NamedTuple):
+    """What a step is given, for readers that follow it in their own way."""
+
+    node: Node
+    env: Mapping[str, str]
+    cwd: str
+    checkout: Checkout
+    script: Script | None = None  # of a `run` step
+    action: str = ""  # else, such as docker/build-push-action
+    inputs: Mapping[str, str] = {}
+
+
+class Leg(NamedTuple):
+    """One run of a job: a combination of its matrix, under one caller's inputs."""
+
+    path: str
+    job: str
+    name: str  # such as `test (8, unit)`
+    runner: Runner
+    runs_on: Span
+    trace: Trace
+    callers: tuple[Note, ...] = ()  # the jobs that lead to this reusable workflow, outermost first
+    timeout_minutes: float | None = None
+    check: str = ""  # the name that GitHub reports it under, with a hole for what is unsettled
+    concurrency: Concurrency | None = None
+    outer_concurrency: tuple[Concurrency, ...] = ()  # of its callers, and of what they call
+    container: Container | None = None  # the job's own
+    has_time_limit: bool = False  # on the job, or on each step that runs a program
+    is_named_gpu_test: bool = False  # by its own name, or by its workflow's
+    is_remote: bool = False  # its steps are in another repository's workflow
+    unsettled_labels: tuple[str, ...] = ()  # the expressions in `runs-on`, as written
+    inputs: tuple[StepInput, ...] = ()  # of its `run` steps, and of Docker's actions
+    steps: tuple[Step, ...] = ()  # only of a leg that acquires GPUs
+
+    def is_run_of(self, job: "Job") -> bool:
+        """The legs of a called workflow are listed under their caller, and again in their file."""
+        return not self.callers or bool(job.calls and self.callers[0].span.path == job.path)
+
+    @property
+    def work(self) -> list[Work]:
+        return [work for work in self.trace.work if self.runner.is_amd or not work.if_amd]
+
+    @property
+    def claims(self) -> list[Claim]:
+        """The ways in which it takes GPUs by its own means."""
+        if self.runner.has_gpu is False:
+            return [claim for claim in self.trace.claims if claim.kind == "allocator"]
+        return [claim for claim in self.trace.claims if not self._is_harmless(claim)]
+
+    def _is_harmless(self, claim: Claim) -> bool:
+        runner = self.runner
+        if claim.is_vague:
+            return not (runner.has_gpu or runner.shared or self.trace.all("sign") or self.work)
+        if claim.kind != "pin":
+            asks_nvidia = (pattern("runs", "nvidia").search(each) for each in claim.monitors)
+            return runner.lacks_nvidia and bool(claim.monitors) and all(asks_nvidia)
+        if not self.trace.all("program") or runner.owned:
+            return True
+        # `0` or `0,1` on a runner that looks made for the job chooses a test mode, not a GPU.
+        from_zero = claim.indices == tuple(map(str, range(len(claim.indices))))
+        takes_all = len(claim.indices) == runner.gpus
+        return from_zero and not runner.shared and (takes_all or not runner.is_registered)
+
+    @property
+    def allocation(self) -> Allocation:
+        if self.claims:
+            return "adhoc"
+        if self.trace.queue_calls:
+            return "queue"
+        matters = self.runner.has_gpu is not False
+        return "unknown" if any(matters or gap.broken for gap in self.trace.gaps) else "none"
+
+    @property
+    def gpu(self) -> bool | None:
+        """Whether it runs on a GPU machine, or gets GPUs from the queue."""
+        trace = self.trace
+        if trace.queue_calls or self.claims:
+            return True
+        if self.runner.has_gpu is not None:
+            return self.runner.has_gpu
+        is_shown = trace.all("sign") or any(not work.guarded for work in self.work)
+        return True if is_shown or (self.is_named_gpu_test and trace.all("program")) else None
+
+    @property
+    def tasks(self) -> list[Task]:
+        """Its queue tasks, in the order given."""
+        return [task for call in self.trace.queue_calls for task in call.tasks]
+
+    @property
+    def requested_gpus(self) -> int | None:
+        """The most that it asks of an allocator, or takes by fixed indices, where that is known."""
+        return max((claim.gpus for claim in self.claims if claim.gpus), default=None)
+
+    @property
+    def gpus_needed(self) -> int | None:
+        """The most that it is known to need at once."""
+        sizes = [task.ranks for task in self.tasks] + [work.needs for work in self.work]
+        return max(filter(None, [*sizes, self.requested_gpus]), default=None)
+
+    @property
+    def acquisitions(self) -> list[Claim | QueueCall]:
+        """Its calls of the queue and of allocator scripts."""
+        return self.trace.acquisitions
+
+    @property
+    def releases(self) -> bool:
+        """Whether a release step under `always()` follows all that it acquires."""
+        return self.trace.releases_always and not self.trace.unreleased
+
+    @property
+    def ungranted_work(self) -> list[Work]:
+        """Its GPU work for which nothing, seen or unseen, can have got GPUs."""
+        ungranted = [work for work in self.work if work.grant is None and not work.is_undecided]
+        if self.allocation != "unknown":
+            return [] if self.claims else ungranted
+        # A program that could not be followed may get its own.
+        unread = {(gap.chain[-1].span.path, gap.chain[-1].span.line) for gap in self.trace.gaps}
+        return [
+            work
+            for work in ungranted
+            if not work.follows_gap
+            and (work.chain[-1].span.path, work.chain[-1].span.line) not in unread
+        ]
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether all that it runs is known, and would do the same on any machine."""
+        return not (self.trace.needs_host or self.trace.gaps or self.trace.claims)
+
+    @property
+    def lost_outputs(self) -> list[tuple[Event, Event]]:
+        """Each file that a task writes in its own copy, with the later step that looks for it."""
+        saved = [event.detail for event in self.trace.all("saved-file")]
+        lost = [
+            event
+            for event in self.trace.all("private-file")
+            if not any(_overlap(event.detail, path) for path in saved)
+        ]
+        reads = self.trace.all("read-file") if lost else []
+        return [(w, read) for read in reads for w in lost if _overlap(w.detail, read.detail)]
+
+    @property
+    def local_work(self) -> list[Work]:
+        """Its GPU work, but for what a cluster's scheduler sends elsewhere."""
+        return [work for work in self.work if not (work.grant and work.grant.remote)]
+
+
+class Job(NamedTuple):
+    path: str
+    name: str  # its key under `jobs`
+    span: Span
+    needs: tuple[str, ...] = ()
+    timeout_minutes: float | None = None
+    max_parallel: int | None = None
+    calls: str | None = None  # the path of the local workflow that it calls
+    # With inputs at their defaults. A job that calls a workflow has the legs of the jobs in it,
+    # and a job in a reusable workflow has legs for each of its callers.
+    legs: tuple[Leg, ...] = ()
+    # Every way in which it may run: also with inputs that a person chooses, but not if it is off.
+    readings: tuple[Leg, ...] = ()
+    checks: tuple[str, ...] = ()  # all that it reports, skipped jobs too; see `Leg.check`
+    runs_on_push: bool = True  # to a pull request, as far as its `if` goes
+    outlasts_cancel: Span | None = None  # its `if`, where that holds in a cancelled run
+    events: tuple[str, ...] = ()  # its workflow's triggers, less those that its `if` rules out
+
+    @property
+    def gpu(self) -> bool | None:
+        answers = {leg.gpu for leg in self.legs}
+        answers |= {True for leg in self.readings if leg.gpu}
+        return True if True in answers else False if answers == {False} else None
+
+    @property
+    def allocation(self) -> Allocation:
+        found = {leg.allocation for leg in (*self.legs, *self.readings)}
+        order: tuple[Allocation, ...] = ("adhoc", "queue", "unknown", "none")
+        return next((each for each in order if each in found), "unknown")
+
+    @property
+    def is_judged(self) -> bool:
+        return self.gpu is False or (self.gpu is True and self.allocation != "unknown")
+
+    @property
+    def releases(self) -> bool:
+        """Whether it has a release step under `always()`, in each leg that acquires GPUs."""
+        acquiring = [leg for leg in self.legs if leg.acquisitions] or self.legs
+        return bool(acquiring) and all(leg.releases for leg in acquiring)
+
+
+class Workflow(NamedTuple):
+    path: str
+    name: str  # as GitHub shows it: its `name`, or else its path
+    triggers: dict[str, Trigger]  # by event
+    concurrency: Concurrency | None
+    root: Node
+
+
+class Workflows(NamedTuple):
+    paths: list[str]
+    jobs: list[Job]  # by path, then by position
+    faults: list[InputError]
+    ignores: list[Ignore]
+    has_queue: bool  # the project holds the queue's script, or configures a queue
+    queue_script: str | None  # its path, if the project holds it
+    has_task_syntax: bool  # the queue takes `--task RANKS NAME COMMAND`
+    release_script: str | None
+    shared_hosts: dict[str, int | None]  # by label, with the number of GPUs where it is known
+    cancels_by_action: bool  # some workflow cancels the earlier runs of others
+    by_path: dict[str, Workflow]  # those that could be read
+    excluded: Sequence[str] = ()
+
+    @property
+    def unread(self) -> list[str]:
+        """The workflows whose checks are not known."""
+        at_fault = {fault.span.path for fault in self.faults}
+        return [*(p for p in self.paths if p in at_fault or p not in self.by_path), *self.excluded]
+
+    @property
+    def gating(self) -> "Workflows":
+        """With only the jobs whose checks count for a pull request."""
+        paths = {
+            path
+            for path, workflow in self.by_path.items()
+            if any(trigger.can_gate for trigger in workflow.triggers.values())
+        }
+        return self._replace(jobs=[job for job in self.jobs if job.path in paths])
+
+    def may_report(self, check: str) -> bool:
+        return any(could_be(name, check) for job in self.jobs for name in job.checks)
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether two paths or patterns may name the same file, or one lie inside the other."""
+    pairs = zip(one.split("/"), other.split("/"), strict=False)
+    return not (one and other) or all(fnmatchcase(a, b) or fnmatchcase(b, a) for a, b in pairs)

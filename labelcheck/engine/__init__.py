@@ -1,0 +1,1 @@
+"""Runs units of analysis, and records what each one read."""

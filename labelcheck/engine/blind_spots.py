@@ -1,0 +1,167 @@
+"""What a project seems to ask to have checked, and a run cannot see.
+
+A reader notes its own gaps. These are the ones that only show between two models.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from labelcheck.ci.model import Workflows
+from labelcheck.config import CONFIG_NAME, MANIFEST_NAME, PYPROJECT, Config, has_pyproject_section
+from labelcheck.errors import InputError, nearest
+from labelcheck.files import globs
+from labelcheck.files.tree import Tree, Unseen
+from labelcheck.findings import BlindSpot
+from labelcheck.formats.actions.required_checks import RequiredCheck
+from labelcheck.images.index import Image, ImageIndex
+from labelcheck.knowledge import file_names
+from labelcheck.knowledge.bases import classify
+from labelcheck.knowledge.references import Reference
+from labelcheck.source import Span
+from labelcheck.unknowns import is_known
+from labelcheck.workers.discovery import lies_among_workers
+from labelcheck.workers.model import Fleet
+from labelcheck.workers.spelling import is_misspelling
+
+_CONFIG_SUFFIXES = (".toml", ".tml", ".yml", ".yaml", ".json", ".ini", ".cfg", ".txt", "rc")
+# A file with another name may be a program or data. A large shell script is often an installer.
+_TEXT_SUFFIXES = (".py", ".toml", ".cfg", ".conf", ".env", ".hcl", ".yml", ".yaml", "ignore")
+
+
+def out_of_sight(tree: Tree, config: Config) -> Iterator[BlindSpot]:
+    for part in tree.unseen:
+        if not globs.matches_any(part.path, config.exclude) and _may_matter(part, config):
+            yield BlindSpot(Span(part.path), f"not checked: it is {part.cause}")
+
+
+def _may_matter(part: Unseen, config: Config) -> bool:
+    if part.files is None:
+        return True
+    files = [path for path in part.files if not globs.matches_any(path, config.exclude)]
+    if part.is_alias:  # they are checked under their own names, but perhaps not as workers
+        return any(file_names.affix(p) is not None and lies_among_workers(p, config) for p in files)
+    return any(
+        file_names.affix(path) is not None or path.endswith((".yml", ".yaml", ".hcl", ".tsv"))
+        for path in files
+    )
+
+
+def unreadable_files(index: ImageIndex, reported: Collection[str]) -> Iterator[BlindSpot]:
+    """Yield the files that a reader asked for and did without, unless they are `reported`."""
+    faults = list(index.dependency_faults)
+    for path in index.tree.consulted:
+        is_text = path.endswith(_TEXT_SUFFIXES) or file_names.is_makefile(path.rpartition("/")[2])
+        if is_text and index.tree.is_file(path) and index.tree.holds(path):
+            try:
+                index.tree.read(path)
+            except InputError as error:
+                faults.append(error)
+    for fault in faults:
+        path = fault.span.path
+        is_left_out = index.tree.why_hidden(path) or globs.matches_any(path, index.config.exclude)
+        if path not in reported and not is_left_out:
+            yield BlindSpot(fault.span, f"not read: {fault.cause}", is_unread=True)
+
+
+def ignored_settings(tree: Tree, config: Config, manifest: str | None) -> Iterator[BlindSpot]:
+    """Yield the configuration and the manifest, where they are unread because git ignores them."""
+    for name, used, option in (
+        (CONFIG_NAME, config.source, "--config"),
+        (MANIFEST_NAME, manifest, "--manifest"),
+    ):
+        if not used and name in tree.listing.ignored:
+            message = f"not read: git ignores it; commit it, or name it with {option}"
+            yield BlindSpot(Span(name), message)
+
+
+def unread_configurations(tree: Tree, config: Config) -> Iterator[BlindSpot]:
+    used = config.source.path if config.source else None
+    if used == CONFIG_NAME and has_pyproject_section(tree):
+        yield BlindSpot(Span(PYPROJECT), f"[tool.labelcheck] is not read, since {used} comes first")
+    if used not in (None, CONFIG_NAME, PYPROJECT):
+        return  # it was named on the command line
+    for path in tree.files:
+        if "/" not in path and path != CONFIG_NAME and _is_like_configuration(path, used):
+            yield BlindSpot(Span(path), f"not read: the configuration is called {CONFIG_NAME}")
+
+
+def _is_like_configuration(name: str, used: str | None) -> bool:
+    """Beside a real one, other suffixes are more likely to be reports or baselines."""
+    name = name.lower().lstrip(".")
+    if not name.endswith(".toml" if used else _CONFIG_SUFFIXES) or name == "labelcheck.json":
+        return False
+    return nearest(name.partition(".")[0], ["labelcheck"], 0.85) is not None and (
+        not used or name.count(".") == 1
+    )
+
+
+def idle_worker_patterns(index: ImageIndex) -> Iterator[BlindSpot]:
+    for pattern in index.config.workers or ():
+        if not any(globs.matches(path, pattern) for path in index.paths):
+            place = index.config.locate("workers", pattern)
+            yield BlindSpot(place, f"the `workers` pattern {pattern} matches no Dockerfile")
+
+
+def misspelt_labels(index: ImageIndex, fleet: Fleet) -> Iterator[BlindSpot]:
+    """A misspelt key keeps a file from being a worker. In a worker, `missing-label` says so."""
+    wanted = index.config.label
+    for path in fleet.left_out:
+        if globs.matches_any(path, index.config.exclude) or file_names.is_test_image(path):
+            continue
+        try:
+            keys = list(index.dockerfile(path).label_keys())
+        except InputError:
+            continue
+        for key, span in keys:
+            if is_misspelling(key, wanted):
+                yield BlindSpot(span, f"not checked as a worker: `{key}` is not `{wanted}`")
+
+
+def misspelt_runners(config: Config, workflows: Workflows) -> Iterator[BlindSpot]:
+    """An entry that no job uses is harmless, unless a job's unlisted label is nearly the same."""
+    legs = [leg for job in workflows.jobs for leg in job.readings] if config.runners else []
+    used = {label.lower() for leg in legs for label in leg.runner.labels}
+    unlisted = sorted({label for leg in legs for label in leg.runner.unlisted})
+    for entry in config.runners:
+        if any(fnmatchcase(label, entry.lower()) for label in used):
+            continue
+        if label := nearest(entry, unlisted, 0.8):
+            message = f"no job runs on `{entry}`, and `{label}` has no entry; is one misspelt?"
+            yield BlindSpot(config.locate("runners", entry), message)
+
+
+def limits_reached(workflows: Workflows) -> Iterator[BlindSpot]:
+    for leg in (leg for job in workflows.jobs for leg in job.readings):
+        for gap in leg.trace.gaps if leg.runner.has_gpu is not False else ():
+            if gap.is_limit:
+                yield BlindSpot(
+                    gap.chain[-1].span, f"not followed to its end: {gap.chain[-1].message}"
+                )
+
+
+def bases_under_other_tags(index: ImageIndex, images: Iterable[Image]) -> Iterator[BlindSpot]:
+    for image in images:
+        if not is_known(image.base) or classify(image.base, index.config.bases).recognised:
+            continue
+        wanted = Reference.parse(image.base)
+        own = {stage.owner.dockerfile.path for stage in image.stage.ancestry}
+        others = [
+            f"{given.name}:{given.tag or 'latest'}"
+            for given, build in index.named_builds.get(wanted.short_name, ())
+            if given.name == wanted.name and build.dockerfile not in own
+        ]
+        if others:
+            other = next((each for each in others if each.startswith(image.base)), others[0])
+            message = f"what {image.base} holds is unknown: the project builds {other} instead"
+            yield BlindSpot(image.stage.ancestry[0].span, message)
+
+
+def unseen_checks(
+    config: Config, workflows: Workflows, required: Sequence[RequiredCheck]
+) -> Iterator[BlindSpot]:
+    if not required:
+        yield BlindSpot(config.locate("required_checks"), "this names no check of GitHub Actions")
+    for check in required if workflows.unread else ():
+        if not workflows.may_report(check.name):
+            message = f"only {workflows.unread[0]}, which is not read, could report `{check.name}`"
+            yield BlindSpot(check.span, message)

@@ -1,0 +1,34 @@
+"""What only a project's owner knows, and can say in the configuration."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from labelcheck.ci.model import Workflows
+from labelcheck.config import Config
+from labelcheck.images.index import Image
+from labelcheck.knowledge.bases import classify
+from labelcheck.knowledge.references import Reference
+from labelcheck.unknowns import is_known
+
+HOW_TO_ADD_WORKERS = "name their folders under `workers` in the configuration"
+
+
+def unknown_bases(images: Iterable[Image], config: Config) -> Counter[str]:
+    """By name, with the number of Dockerfiles that are built on each."""
+    uses = {
+        (Reference.parse(image.base).name, image.build.dockerfile)
+        for image in images
+        if is_known(image.base) and not classify(image.base, config.bases).recognised
+    }
+    return Counter(name for name, _ in uses)
+
+
+def unknown_runners(workflows: Workflows) -> Counter[str]:
+    """The labels that do not tell whether there are GPUs, with the number of jobs on each."""
+    uses = {
+        (leg.runner.host, job.span)
+        for job in workflows.jobs
+        for leg in job.legs
+        if leg.gpu is None and leg.runner.host and is_known(leg.runner.host) and not job.calls
+    }
+    return Counter(host for host, _ in uses)

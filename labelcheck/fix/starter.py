@@ -1,0 +1,155 @@
+"""A first configuration, from what the project holds, and the snippets that make it a gate."""
+
+import json
+import re
+from collections.abc import Iterator
+from glob import escape
+from importlib import metadata
+from typing import NamedTuple
+
+from labelcheck.fix.questions import unknown_bases, unknown_runners
+from labelcheck.project import Project
+from labelcheck.workers.discovery import discover
+from labelcheck.workers.model import Fleet
+from labelcheck.workers.shipping.discovery import find_shipment
+
+_PRE_COMMIT = """\
+repos:
+  - repo: {url}
+    rev: {revision}
+    hooks:
+      - id: labelcheck
+"""
+_CI_STEP = """\
+- name: Check GPU routing
+  run: |
+    pipx install "git+{url}@{revision}"
+    labelcheck check --format github
+"""
+
+
+class Starter(NamedTuple):
+    configuration: str
+    pre_commit: str
+    ci_step: str
+    next_steps: str
+
+
+def starter(project: Project) -> Starter:
+    title = ["# labelcheck's configuration. Every key is optional."]
+    # The manifest is left out of this: it may be the thing that is not in order yet.
+    fleet = discover(project.images, ())
+    gate = [
+        "# A warning fails the hook and CI too, so that none goes unread.",
+        'fail_on = "warning"',
+    ]
+    keys = (_workers(fleet), _manifest(project))
+    tables = (_queue(project), _runners(project), _hosts(project), _bases(project, fleet))
+    sections = (title, gate, *map(list, (*keys, *tables, _rules(project))))
+    configuration = "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+    origin = _origin()
+    return Starter(
+        configuration=configuration,
+        pre_commit=_PRE_COMMIT.format(**origin),
+        ci_step=_CI_STEP.format(**origin),
+        next_steps=_next_steps(fleet),
+    )
+
+
+def _string(text: str) -> str:
+    """A TOML string on one line, whatever `text` holds."""
+    quoted = json.dumps(text.encode("utf-8", "replace").decode(), ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028-\u202e]", lambda match: f"\\u{ord(match[0]):04x}", quoted)
+
+
+def _workers(fleet: Fleet) -> Iterator[str]:
+    if fleet.left_out and not fleet.workers:
+        tops = dict.fromkeys(escape(path.partition("/")[0]) for path in fleet.left_out)
+        yield "# Workers are the images that a dispatcher routes by their label. None lies under"
+        yield "# workers/ or sets the label. If you have any, say which. All images are checked."
+        yield f"# workers = [{', '.join(_string(f'/{top}') for top in list(tops)[:10])}]"
+
+
+def _manifest(project: Project) -> Iterator[str]:
+    found = sorted(project.manifests_found, key=lambda path: path.count("/"))
+    if project.named_manifest and project.manifest:
+        found = [project.manifest.path]
+    if found:
+        yield "# Named here, so that a change that deletes or moves it cannot pass."
+        yield f"manifest = {_string(found[0])}"
+        yield from (f"# manifest = {_string(path)}" for path in found[1:])
+    elif project.images.paths:
+        yield "# `labelcheck manifest sync` lists the workers in a manifest. Then name it here."
+        yield '# manifest = "workers.tsv"'
+
+
+def _queue(project: Project) -> Iterator[str]:
+    if project.workflows.has_queue:
+        queue = project.config.gpu_queue
+        yield "# Written down, so that a change that removes the queue cannot disarm the gate."
+        yield "[gpu_queue]"
+        yield f"command = {_string(queue.command)}"
+        yield f"allocators = [{', '.join(map(_string, queue.allocators))}]"
+        yield f"release = {_string(queue.release)}"
+        yield f"devices = {_string(queue.devices)}"
+
+
+def _hosts(project: Project) -> Iterator[str]:
+    hosts = project.workflows.shared_hosts
+    if hosts:
+        yield "# Hosts that jobs share. Give `slots`, too, for the simulator."
+    for label, gpus in sorted(hosts.items()):
+        yield f"[runners.{_string(label)}]"
+        yield "shared = true"
+        yield "# gpus = 8" if gpus is None else f"gpus = {gpus}"
+
+
+def _runners(project: Project) -> Iterator[str]:
+    workflows = project.workflows
+    jobs = {k: n for k, n in unknown_runners(workflows).items() if k not in workflows.shared_hosts}
+    if jobs:
+        yield "# Runners that only you know. Give each its number of GPUs, and remove the `#`."
+        yield "[runners]"
+    for label, number in sorted(jobs.items()):
+        entry = f"{_string(escape(label))} = {{ gpus = 0 }}"
+        yield f"# {entry}  # runs {number} job{'s' * (number > 1)}"
+
+
+def _bases(project: Project, fleet: Fleet) -> Iterator[str]:
+    shipped = find_shipment(project.images, fleet, {}).images
+    users = unknown_bases((each.image for each in shipped), project.config)
+    if users:
+        yield '# Bases that only you can classify. Choose "gpu" or "cpu", and remove the `#`.'
+        yield "[bases]"
+    for name, number in sorted(users.items()):
+        yield f'# {_string(escape(name))} = "cpu"  # under {number} image{"s" * (number > 1)}'
+
+
+def _rules(project: Project) -> Iterator[str]:
+    if project.workflows.paths:
+        yield "# Off by default: a GPU job with no `timeout-minutes`."
+        yield "[rules]"
+        yield 'missing-timeout = "warning"'
+
+
+def _next_steps(fleet: Fleet) -> str:
+    if fleet.workers:
+        return "Next, run `labelcheck fix` and `labelcheck check`."
+    steps = "Next, run `labelcheck check`."
+    if fleet.left_out:
+        steps += (
+            "\nNo Dockerfile is a worker. If a dispatcher routes jobs by your images' labels, "
+            "set `workers` in that file, and run `labelcheck fix`."
+        )
+    return steps
+
+
+def _origin() -> dict[str, str]:
+    """Where this copy was installed from, if that was a git URL."""
+    try:
+        record = json.loads(metadata.distribution("labelcheck").read_text("direct_url.json") or "")
+        # A password or a token in the URL must not end up in a repository.
+        url = re.sub(r"^(https?://)[^/]*@", r"\1", record["url"])
+        return {"url": url, "revision": record["vcs_info"]["commit_id"]}
+    except (metadata.PackageNotFoundError, ValueError, KeyError):
+        return {"url": "LABELCHECK_GIT_URL", "revision": "COMMIT"}

@@ -1,0 +1,196 @@
+"""Works out the rows that `manifest sync` adds and removes. Nothing here writes."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from labelcheck.checker import is_under
+from labelcheck.config import MANIFEST_NAME
+from labelcheck.errors import InputError, LabelcheckError
+from labelcheck.files import globs
+from labelcheck.files.text import decode
+from labelcheck.fix.questions import HOW_TO_ADD_WORKERS
+from labelcheck.fix.renames import Move, find_moves
+from labelcheck.knowledge.routing import Queue
+from labelcheck.project import Project
+from labelcheck.source import Source
+from labelcheck.unknowns import is_known
+from labelcheck.workers.manifest.edit import NEW_MANIFEST, edited
+from labelcheck.workers.manifest.rows import Manifest, Row
+from labelcheck.workers.model import Worker, WorkerImage
+from labelcheck.workers.sight import why_perhaps_unseen
+
+Cells = dict[str, str]
+
+
+class Sync(NamedTuple):
+    file: Path
+    old: Source | None  # None if the manifest is new
+    new: Source
+    added: list[Cells]
+    removed: list[Row]
+    skipped: dict[str, str]  # why, by Dockerfile
+    unlisted: int  # workers with no row that were not asked for
+    stale: int  # rows that only --prune would remove
+    moved: Sequence[Move] = ()
+    kept: Sequence[tuple[Row, str]] = ()  # that --prune would remove, were their workers in sight
+
+    @property
+    def changes(self) -> bool:
+        return self.old is None or self.old.text != self.new.text
+
+
+class _Skipped(Exception):
+    pass
+
+
+def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: bool) -> Sync:
+    file = project.manifest_file or project.tree.root / MANIFEST_NAME
+    name = project.tree.name_of(file)
+    exists = project.tree.exists(name)
+    if not exists and name in project.tree.listing.ignored:
+        raise LabelcheckError(f"git ignores {name}; commit it, or name it with --manifest")
+    if not exists:
+        project = project.with_manifest(file, Source(name, NEW_MANIFEST))
+    manifest = project.manifest
+    if manifest is None:
+        raise LabelcheckError(f"{name} is excluded, or is not a file; name one with --manifest")
+    asked = _asked_for(project, scopes, add_all, may_be_none=exists)
+    stale = _stale(project, manifest)
+    moved = find_moves(project, stale)
+    claimed, placed = {move.worker.path for move in moved}, {move.row.span for move in moved}
+    rowless = [worker for worker in asked if not worker.rows and worker.path not in claimed]
+    wanted = rowless if scopes or add_all or not exists else []
+    rows: dict[str, list[Cells]] = {}
+    skipped: dict[str, str] = {}
+    for worker in wanted:
+        try:
+            rows[worker.path] = _rows_for(project, worker, manifest)
+        except _Skipped as reason:
+            skipped[worker.path] = str(reason)
+    doubts = [(r, why_perhaps_unseen(r, project.tree)) for r in stale if r.span not in placed]
+    kept = [*project.fleet.unseen_rows, *((row, why) for row, why in doubts if why)]
+    stale = [row for row, why in doubts if not why]
+    removed = stale if prune else []
+    if removed and project.images.faults:
+        raise LabelcheckError(f"cannot tell which rows are stale: {project.images.faults[0]}")
+    while True:
+        added = [cells for each in rows.values() for cells in each]
+        new = edited(manifest, added, removed, [(move.row, move.cells) for move in moved])
+        misread = set(_misread(project.with_manifest(file, new), manifest, removed, moved, rows))
+        if not misread:
+            break
+        for path in misread:
+            del rows[path]
+            skipped[path] = "the manifest's columns cannot single it out; add a `dockerfile` column"
+    return Sync(
+        file=file,
+        old=manifest.source if exists else None,
+        new=new,
+        added=added,
+        removed=removed,
+        skipped=dict(sorted(skipped.items())),
+        unlisted=len(rowless) - len(wanted),
+        stale=len(stale) - len(removed),
+        moved=moved,
+        kept=kept if prune else (),
+    )
+
+
+def _asked_for(
+    project: Project, scopes: Sequence[str], add_all: bool, may_be_none: bool
+) -> list[Worker]:
+    """A variant or a template needs no row, and gets one only if it is named itself."""
+    workers = project.fleet.workers
+    for scope in scopes or ([] if may_be_none else [""]):
+        if not any(is_under(worker.path, [scope]) for worker in workers):
+            why = project.fleet.left_out.get(scope) if scope else HOW_TO_ADD_WORKERS
+            where = scope or project.tree.root
+            raise LabelcheckError(f"there is no worker in {where}" + (f": {why}" if why else ""))
+    return [
+        worker
+        for worker in workers
+        if worker.path in scopes
+        or (worker.kind == "worker" and (add_all or is_under(worker.path, scopes)))
+    ]
+
+
+def _queue(project: Project, image: WorkerImage) -> Queue:
+    if image.verdict == "unknown":
+        if image.labelled is None:
+            raise _Skipped("neither its label nor its image says where it belongs")
+        return image.labelled
+    if image.labelled not in (None, image.verdict):
+        raise _Skipped(f"its label says {image.labelled}, but its image says {image.verdict}")
+    if image.verdict == "cpu" and not image.labelled and (doubt := project.cpu_doubt(image)):
+        raise _Skipped(f"no GPU stack is seen, but {doubt}; label it first")
+    return image.verdict
+
+
+def _rows_for(project: Project, worker: Worker, manifest: Manifest) -> list[Cells]:
+    """One row; or one for each build, if they go to different queues."""
+    if not worker.images:
+        raise _Skipped("it cannot be read")
+    rows = [
+        {
+            "name": worker.name,
+            "dockerfile": worker.path,
+            "image": next(filter(is_known, image.image.build.images), ""),
+            "queue": _queue(project, image),
+        }
+        for image in worker.images
+    ]
+    if len({row["queue"] for row in rows}) == 1:
+        # A row that names an image speaks for that build alone.
+        alone = len(rows) == 1 or manifest.layout.columns.keys().isdisjoint(("name", "dockerfile"))
+        rows = [rows[0] if alone else rows[0] | {"image": ""}]
+    elif "image" not in manifest.layout.columns or not all(row["image"] for row in rows):
+        raise _Skipped("its builds go to different queues, and no image names tell them apart")
+    try:
+        "".join(text for row in rows for text in row.values()).encode(manifest.source.encoding)
+    except UnicodeEncodeError:
+        raise _Skipped(f"its name cannot be written in {manifest.source.encoding}") from None
+    return rows
+
+
+def _stale(project: Project, manifest: Manifest) -> list[Row]:
+    """A row whose finding is ignored is there on purpose."""
+    rule = "stale-manifest-row"
+    patterns = (pattern for pattern, names in project.config.ignore.items() if rule in names)
+    if globs.matches_any(manifest.path, patterns):
+        return []
+    ignored = {line for each in manifest.ignores() if rule in each.rules for line in each.lines}
+    return [row for row, _ in project.fleet.stale_rows if row.span.line not in ignored]
+
+
+def _misread(
+    after: Project,
+    before: Manifest,
+    removed: list[Row],
+    moved: list[Move],
+    rows: dict[str, list[Cells]],
+) -> Iterator[str]:
+    """Reads the result again, and gives the workers whose new rows do not mean just them."""
+
+    def texts(row: Row) -> Cells:
+        return {column: cell.text for column, cell in row.cells.items()}
+
+    gone = {row.record.start for row in removed}
+    changed = {move.row.span: move.cells for move in moved}
+    kept = [
+        texts(row) | changed.get(row.span, {})
+        for row in before.rows
+        if row.record.start not in gone
+    ]
+    try:
+        new = after.manifest
+        whole = new is not None and decode(new.path, new.source.encode()).text == new.source.text
+    except InputError:
+        whole = False
+    if not (whole and new and [texts(row) for row in new.rows[: len(kept)]] == kept):
+        raise LabelcheckError(f"{before.path} would read differently afterwards; give it a header")
+    workers = {worker.path: worker for worker in after.fleet.workers}
+    for path, added in rows.items():
+        bound = [image.row for image in workers[path].images if image.row and not image.row.faults]
+        if {row.queue for row in bound} != {cells["queue"] for cells in added}:
+            yield path

@@ -1,0 +1,1 @@
+"""Readers of file formats. Each parses once, into a model that keeps positions."""

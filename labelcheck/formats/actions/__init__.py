@@ -1,0 +1,1 @@
+"""The syntax of GitHub Actions: workflows, expressions, matrices and check names."""

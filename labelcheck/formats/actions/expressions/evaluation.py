@@ -1,0 +1,247 @@
+"""Evaluates `${{ }}` as far as the files settle it. An expression has a list of possible values."""
+
+import operator
+import re
+from collections.abc import Callable, Mapping
+from itertools import islice, product
+from typing import Any, TypeAlias
+
+from labelcheck import limits
+from labelcheck.errors import InputError
+from labelcheck.files.yamlfile import Node
+from labelcheck.formats.actions.expressions.syntax import (
+    Constant,
+    Context,
+    Expression,
+    Lookup,
+    find_expressions,
+    parse_expression,
+)
+from labelcheck.formats.actions.expressions.values import (
+    Blank,
+    Open,
+    as_text,
+    comparable,
+    is_settled,
+    property_of,
+    settle,
+    truth,
+)
+from labelcheck.limits import too_long
+from labelcheck.source import Span
+from labelcheck.unknowns import derived, is_known, unknown
+
+# By name. Under STATUS it may also hold how the job stands: success, failure or cancelled.
+Contexts: TypeAlias = Mapping[str, Any]
+STATUS = "<status>"
+_NOWHERE = Span("")  # the caller that holds the node says where
+_STATUS_CHECK = re.compile(r"\b(always|success|failure|cancelled)\s*+\(", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([0-9]{1,3})\}")
+
+
+def evaluate(text: str, contexts: Contexts) -> list[Any]:
+    """The possible values of what stands between `${{` and `}}`."""
+    expression = parse_expression(text)
+    try:
+        return _values(expression, contexts) if expression else [unknown("expression")]
+    except RecursionError:
+        return [unknown("expression")]
+
+
+def alternatives(node: Node, contexts: Contexts) -> list[Any]:
+    """The possible values of a scalar. One that is a single expression keeps its type."""
+    text = node.text
+    if "${{" not in text:
+        return [node.plain()]
+    pieces = _pieces(node, contexts)
+    if len(pieces) == 3 and not (pieces[0][0] + pieces[2][0]).strip():
+        return pieces[1]
+    combinations = islice(product(*pieces), limits.ALTERNATIVES)
+    return ["".join(map(as_text, each)) for each in combinations]
+
+
+def _pieces(node: Node, contexts: Contexts) -> list[list[Any]]:
+    """The text between a scalar's expressions, and the possible values of each, in turn."""
+    text, pieces, done, size = node.text, [], 0, 0
+    try:
+        for start, end in find_expressions(text):
+            values = evaluate(text[start + 3 : end - 2], contexts)
+            pieces += [[text[done:start]], values]
+            size += start - done + max(len(as_text(value)) for value in values)
+            done = end
+            if size > limits.VALUE_CHARS:
+                raise too_long(node.span)
+    except InputError:
+        raise too_long(node.span) from None
+    return [*pieces, [text[done:]]]
+
+
+def resolve(node: Node | None, contexts: Contexts) -> Any:
+    """A node as data, with its expressions evaluated."""
+    if node is None:
+        return None
+    if node.kind == "mapping":
+        return {name: resolve(value, contexts) for name, value in node.fields.items()}
+    if node.kind == "sequence":
+        return [resolve(item, contexts) for item in node.items]
+    return settle(alternatives(node, contexts))
+
+
+def resolve_text(node: Node | None, contexts: Contexts) -> str:
+    if node is None or "${{" not in node.text:
+        return "" if node is None or node.is_null else node.text
+    # An expression that is not settled leaves a hole, and the text around it stays.
+    return "".join(as_text(settle(values)) for values in _pieces(node, contexts))
+
+
+def holds(condition: Node | None, contexts: Contexts, status: str | None = None) -> bool | None:
+    """Whether an `if` lets its step or job run: ever, or when the job has this `status`."""
+    text = condition.text.strip() if condition else ""
+    if condition is None or not text:
+        return status in (None, "success")
+    if status not in (None, "success") and not _STATUS_CHECK.search(text):
+        return False
+    contexts = {**contexts, STATUS: status}
+    try:
+        possible = alternatives(condition, contexts) if "${{" in text else evaluate(text, contexts)
+    except InputError:
+        raise too_long(condition.span) from None
+    truths = {truth(value) for value in possible}
+    return truths.pop() if len(truths) == 1 else None
+
+
+def _values(expression: Expression, contexts: Contexts) -> list[Any]:
+    if isinstance(expression, Constant):
+        return [expression.value]
+    if isinstance(expression, Lookup):
+        bases, keys = _values(expression.base, contexts), _values(expression.key, contexts)
+        if len(bases) == len(keys) == 1:
+            return [property_of(bases[0], keys[0])]
+        return _distinct([property_of(base, key) for base in bases for key in keys])
+    if isinstance(expression, Context):
+        return [contexts[name] if (name := expression.name) in contexts else Open(name)]
+    name, operands = expression.name, expression.operands
+    if name in ("&&", "||"):
+        return _logical(name == "||", operands[0], operands[1], contexts)
+    if name in ("always", "success", "failure", "cancelled"):
+        status = contexts.get(STATUS)
+        return [True] if name == "always" else [name == status] if status else [True, False]
+    combinations = product(*(_values(operand, contexts) for operand in operands))
+    results = [_apply(name, each) for each in islice(combinations, limits.ALTERNATIVES**2)]
+    return _distinct([value for result in results for value in result])
+
+
+def _logical(is_or: bool, left: Expression, right: Expression, contexts: Contexts) -> list[Any]:
+    kept, goes_on = [], False
+    for value in _values(left, contexts):
+        is_true = False if is_or and isinstance(value, Blank) else truth(value)
+        goes_on |= is_true is not is_or
+        if is_true is is_or:
+            kept.append(value)
+        elif is_true is None:
+            kept.append(value if is_or else "")
+    return _distinct(kept + (_values(right, contexts) if goes_on else []))
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(values) == 1:
+        return values
+    found = {(type(v), id(v) if isinstance(v, list | dict) else v): v for v in values}
+    return list(found.values()) if len(found) <= limits.ALTERNATIVES else [settle(values)]
+
+
+def _apply(name: str, arguments: tuple[Any, ...]) -> list[Any]:
+    try:
+        if name == "!":
+            is_true = truth(arguments[0])
+            return [True, False] if is_true is None else [not is_true]
+        if name in _PREDICATES:
+            left, right = arguments
+            items = left if isinstance(left, list) else ()
+            if not all(map(is_settled, (left, right, *items))):
+                return [True, False]
+            return [_PREDICATES[name](left, right)]
+        result = _FUNCTIONS[name](*arguments)
+    except (KeyError, TypeError, ValueError, IndexError):
+        return [derived(name, *map(as_text, arguments))]
+    if isinstance(result, str) and len(result) > limits.VALUE_CHARS:
+        raise too_long(_NOWHERE)
+    return [result]
+
+
+def _comparison(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+    return lambda left, right: compare(*comparable(left, right))
+
+
+def _contains(within: Any, wanted: Any) -> bool:
+    if isinstance(within, list):
+        return any(operator.eq(*comparable(item, wanted)) for item in within)
+    return as_text(wanted).lower() in as_text(within).lower()
+
+
+def _format(template: Any, *arguments: Any) -> str:
+    text, texts = as_text(template), [as_text(argument) for argument in arguments]
+    used = (len(texts[int(index)]) for index in _PLACEHOLDER.findall(text) if index)
+    if sum(used) > limits.VALUE_CHARS:
+        raise too_long(_NOWHERE)
+    return _PLACEHOLDER.sub(lambda match: texts[int(match[1])] if match[1] else match[0][0], text)
+
+
+def _join(items: Any, separator: Any = ",") -> str:
+    if not isinstance(items, list):
+        return as_text(items)
+    if len(items) * len(as_text(separator)) > limits.VALUE_CHARS:
+        raise too_long(_NOWHERE)
+    return as_text(separator).join(map(as_text, items))
+
+
+def _from_json(text: Any) -> Any:
+    import json
+
+    written = as_text(text)
+    return json.loads(written if is_known(written[:1]) else "")
+
+
+def _to_json(value: Any) -> str:
+    import json
+
+    if not is_settled(value):
+        raise ValueError
+    if isinstance(value, float):
+        return as_text(value)
+    pieces, size = [], 0
+    for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(value):
+        pieces.append(piece)
+        size += len(piece)
+        if size > limits.VALUE_CHARS:
+            raise too_long(_NOWHERE)
+    return "".join(pieces)
+
+
+def _case(*arguments: Any) -> Any:
+    for test, value in zip(arguments[:-1:2], arguments[1::2], strict=True):
+        if truth(test) is None:
+            raise ValueError
+        if truth(test):
+            return value
+    return arguments[-1]
+
+
+_PREDICATES: dict[str, Callable[[Any, Any], bool]] = {
+    "==": _comparison(operator.eq),
+    "!=": _comparison(operator.ne),
+    "<": _comparison(operator.lt),
+    "<=": _comparison(operator.le),
+    ">": _comparison(operator.gt),
+    ">=": _comparison(operator.ge),
+    "contains": _contains,
+    "startswith": lambda text, start: as_text(text).lower().startswith(as_text(start).lower()),
+    "endswith": lambda text, end: as_text(text).lower().endswith(as_text(end).lower()),
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "format": _format,
+    "join": _join,
+    "fromjson": _from_json,
+    "tojson": _to_json,
+    "case": _case,
+}

@@ -1,0 +1,113 @@
+"""The values of expressions: JSON's, where a string may have holes, and GitHub's coercions."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from labelcheck import limits
+from labelcheck.ci.gpus.device_lists import FALLS_BACK
+from labelcheck.unknowns import as_pattern, derived, is_known, tag, unknown
+
+OUTSIDE = tag("outside")  # on text that someone outside the project chooses
+_CHOSEN_OUTSIDE = re.compile(
+    r"github\.(head_ref|ref_name|ref|event\.(client_payload\b.*|(inputs|issue|pull_request|comment|review"
+    r"|review_comment|discussion|commits|head_commit|pages|workflow_run|release)(\..*)?"
+    r"\.(title|body|message|page_name|email|head_branch|display_title|(author|committer)\.name"
+    r"|head\.(ref|label|repo\.(default_branch|description|homepage))))"
+    r"|event(\.(issue|pull_request|comment|review|head_commit|commits))?)"
+)
+
+
+class Open:
+    """An object of which only some properties are known, such as the `github` context."""
+
+    def __init__(self, path: str, known: Mapping[str, Any] | None = None) -> None:
+        self.path = path
+        self.known = {} if known is None else known
+
+    def marker(self) -> str:
+        return unknown(self.path) + OUTSIDE * bool(
+            _CHOSEN_OUTSIDE.fullmatch(self.path[: limits.PROPERTY_CHARS])
+        )
+
+
+class ChosenInputs(Open):
+    """The inputs of the outermost workflow. One that it does not declare may be any text."""
+
+
+class Blank(str):
+    """An optional input with no default: unknown as text, but `||` goes on to its other side."""
+
+
+def is_settled(value: Any) -> bool:
+    return not isinstance(value, Open) and (not isinstance(value, str) or is_known(value))
+
+
+def truth(value: Any) -> bool | None:
+    if isinstance(value, Open):
+        return None
+    if isinstance(value, str) and not is_known(value):
+        return True if as_pattern(value).strip("*") else None
+    return isinstance(value, list | dict) or (bool(value) and value == value)
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, Open):
+        return value.marker()
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, list | dict):
+        return "Array" if isinstance(value, list) else "Object"
+    return "" if value is None else str(value)
+
+
+def as_number(value: Any) -> float:
+    try:
+        return float((value.strip() if isinstance(value, str) else value) or 0)
+    except (ValueError, TypeError, OverflowError):
+        return 0 if value is None else math.nan
+
+
+def comparable(left: Any, right: Any) -> tuple[Any, Any]:
+    """Strings compare without case; values of different types, as numbers."""
+    if isinstance(left, str) and isinstance(right, str):
+        return left.lower(), right.lower()
+    if isinstance(left, list | dict) or isinstance(right, list | dict):
+        return math.nan, math.nan
+    return as_number(left), as_number(right)
+
+
+def property_of(base: Any, key: Any) -> Any:
+    if not is_settled(key) or (isinstance(base, str) and not is_known(base)):
+        return derived("expression", as_text(base))
+    if isinstance(base, list):
+        if key == "*":
+            return base
+        if isinstance(key, str) and not key.isdecimal():  # after `.*`
+            return [property_of(item, key) for item in base if isinstance(item, dict)]
+        index = as_number(key)
+        return base[int(index)] if 0 <= index < len(base) else None
+    known = base.known if isinstance(base, Open) else base if isinstance(base, dict) else {}
+    name = as_text(key)
+    if name in known:
+        return known[name]
+    for other, value in known.items():
+        if other.lower() == name.lower():
+            return value
+    if isinstance(base, ChosenInputs) and name != "*":
+        return unknown(f"{base.path}.{name.lower()}") + OUTSIDE
+    if isinstance(base, Open):
+        return Open(f"{base.path}.{name.lower()}"[: limits.PROPERTY_CHARS])
+    return list(known.values()) if name == "*" else None
+
+
+def settle(possible: list[Any]) -> Any:
+    """The one value, or else an unknown that remembers where the alternatives came from."""
+    if len(possible) == 1:
+        return possible[0].marker() if isinstance(possible[0], Open) else possible[0]
+    texts = [as_text(value) for value in possible]
+    defaults_to_all = texts[-1] == "all" and "DEVICES" in texts[0].upper()
+    return derived("expression", *texts) + FALLS_BACK * defaults_to_all

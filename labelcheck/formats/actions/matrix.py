@@ -1,0 +1,104 @@
+"""A job's matrix, expanded as GitHub does."""
+
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+from labelcheck import limits
+from labelcheck.errors import InputError, clipped
+from labelcheck.files.yamlfile import Node
+from labelcheck.formats.actions.expressions.evaluation import Contexts, resolve
+from labelcheck.formats.actions.expressions.values import Open, as_text, is_settled
+from labelcheck.unknowns import derived, show
+
+# Combinations times exclusions. No matrix that comes back under the limit needs more.
+_MAX_COMPARISONS = 500_000
+# How much of a leg's values its name shows.
+_NAME_CHARS, _NAME_DEPTH, _NAME_ITEMS = 200, 4, 20
+
+
+class Combination(NamedTuple):
+    context: Any  # `matrix`, in expressions
+    named: Any  # the values in its check's name: not those that `include` adds to another leg
+    may_have_siblings: bool = False  # an `include` that an earlier job generates may add legs
+
+
+def expand(node: Node | None, contexts: Contexts) -> list[Combination]:
+    """One for each leg. What an earlier job generates is one unknown leg."""
+    if node is None:
+        return [Combination({}, {})]
+    matrix = resolve(node, contexts)
+    if not isinstance(matrix, dict):
+        return [_generated(matrix)]
+    axes = {
+        name: values if isinstance(values, list) else [values]
+        for name, values in matrix.items()
+        if name not in ("include", "exclude")
+    }
+    includes, excludes = _entries(matrix.get("include")), _entries(matrix.get("exclude"))
+    if prod(map(len, axes.values())) * (len(excludes) + len(axes)) > _MAX_COMPARISONS:
+        raise _too_many(node)
+    combinations = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+    legs = [leg for leg in combinations if axes and not any(_fits(leg, each) for each in excludes)]
+    if len(legs) > limits.MATRIX_LEGS or len(legs) * len(includes) > _MAX_COMPARISONS:
+        raise _too_many(node)
+    named = [dict(leg) for leg in legs]
+    added = _include(legs, includes, axes)
+    legs, named = legs + added, named + added
+    if len(legs) > limits.MATRIX_LEGS:
+        raise _too_many(node)
+    if not is_settled(matrix.get("include")):
+        return [
+            Combination(Open("matrix", leg), values, may_have_siblings=True)
+            for leg, values in zip(legs, named, strict=True)
+        ] or [_generated(matrix["include"])]
+    return list(map(Combination, legs, named)) or [Combination(Open("matrix"), Open("matrix"))]
+
+
+def _generated(origin: Any) -> Combination:
+    value = derived("matrix", as_text(origin))
+    return Combination(value, value)
+
+
+def _too_many(node: Node) -> InputError:
+    return InputError(node.span, f"the matrix has more than the limit of {limits.MATRIX_LEGS} legs")
+
+
+def leg_name(job: str, matrix: Any) -> str:
+    """As GitHub names it, such as `test (8, unit)`."""
+    values = _scalars(matrix.known if isinstance(matrix, Open) else matrix)
+    return f"{job} ({clipped(show(', '.join(values)), _NAME_CHARS)})" if values else job
+
+
+def _scalars(value: Any, depth: int = 0) -> list[str]:
+    if depth < _NAME_DEPTH and isinstance(value, dict | list):
+        items = list(value.values() if isinstance(value, dict) else value)[:_NAME_ITEMS]
+        return [text for item in items for text in _scalars(item, depth + 1)]
+    return [clipped(as_text(value), _NAME_CHARS)] if is_settled(value) and as_text(value) else []
+
+
+def _entries(value: Any) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def _include(
+    legs: list[dict[str, Any]], includes: list[dict[str, Any]], axes: dict[str, Any]
+) -> list[dict[str, Any]]:
+    """Extends `legs`, and returns the entries that fit none of them."""
+    added = []
+    for entry in includes:
+        shared = {name: value for name, value in entry.items() if name in axes}
+        fitting = [leg for leg in legs if _fits(leg, shared)]
+        for leg in fitting:
+            leg.update({name: value for name, value in entry.items() if name not in axes})
+        if not fitting:
+            added.append(dict(entry))
+    return added
+
+
+def _fits(value: Any, wanted: Any) -> bool:
+    if isinstance(value, dict) and isinstance(wanted, dict):
+        return all(name in value and _fits(value[name], each) for name, each in wanted.items())
+    if isinstance(value, list | dict) or isinstance(wanted, list | dict):
+        return bool(value == wanted)
+    return is_settled(value) and as_text(value) == as_text(wanted)

@@ -1,0 +1,138 @@
+"""When a workflow runs, and which of its runs wait for or cancel one another."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from labelcheck.errors import InputError
+from labelcheck.files.yamlfile import Node
+from labelcheck.formats.actions.expressions.evaluation import Contexts, holds, resolve, resolve_text
+from labelcheck.formats.actions.expressions.values import Open, truth
+from labelcheck.source import Span
+from labelcheck.unknowns import unknown
+
+# In a group's name, for what differs between branches or pull requests, and between runs.
+BRANCH, RUN = "{branch}", "{run}"
+PULL_REQUEST_EVENTS = ("pull_request", "pull_request_target")
+# Only the checks of a run that one of these starts count for a pull request.
+_GATING_EVENTS = (
+    *PULL_REQUEST_EVENTS,
+    "push",
+    "pull_request_review",
+    "merge_group",
+    "deployment",
+    "deployment_status",
+)
+
+
+class Trigger(NamedTuple):
+    event: str
+    span: Span
+    crons: tuple[str, ...] = ()  # of `schedule`
+    filters: tuple[str, ...] = ()  # the keys that narrow it, such as branches, tags or paths
+    types: tuple[str, ...] = ()
+
+    @property
+    def follows_pushes(self) -> bool:
+        """Whether each push to a pull request starts a run."""
+        return self.event in PULL_REQUEST_EVENTS and (not self.types or "synchronize" in self.types)
+
+    @property
+    def can_gate(self) -> bool:
+        """Whether a run that it starts can hold up a merge. A push of tags alone cannot."""
+        kinds = {each.partition("-")[0] for each in self.filters}
+        return self.event in _GATING_EVENTS and ("tags" not in kinds or "branches" in kinds)
+
+
+class Group(NamedTuple):
+    name: str  # may hold BRANCH, RUN and holes
+    cancels: bool | None  # `cancel-in-progress`; None where the files do not settle it
+
+
+class Concurrency:
+    """A workflow's or a job's `concurrency`. What it means depends on the event."""
+
+    def __init__(self, owner: Node, contexts: Contexts) -> None:
+        self.span = owner.key("concurrency").span
+        self._node = owner.fields["concurrency"]
+        self._contexts = contexts
+
+    def group(self, event: str, workflow: str) -> Group:
+        """In a run that `event` starts, of the workflow with this name."""
+        node = self._node
+        known = {"event_name": event, "workflow": workflow}
+        # Any branch may be pushed to, so only a pull request's ref can be compared with another.
+        deciding = known | (_identifiers(event) if event in PULL_REQUEST_EVENTS else {})
+        try:
+            naming = _with_github(self._contexts, known | _identifiers(event))
+            name = resolve_text(node.get("group") or node, naming)
+            cancels = resolve(
+                node.get("cancel-in-progress"), _with_github(self._contexts, deciding)
+            )
+        except InputError:
+            return Group(unknown("group"), None)
+        return Group(name, cancels != "false" and truth(cancels))
+
+
+def read_concurrency(owner: Node, contexts: Contexts) -> Concurrency | None:
+    node = owner.get("concurrency")
+    return Concurrency(owner, contexts) if node and not node.is_null else None
+
+
+def read_triggers(root: Node) -> dict[str, Trigger]:
+    on = root.get("on")
+    if on is None:
+        return {}
+    if on.kind != "mapping":
+        return {each.text: Trigger(each.text, each.span) for each in on.items or [on] if each.text}
+    return {
+        event: Trigger(
+            event=event,
+            span=on.key(event).span,
+            crons=tuple(cron.text for item in node.items if (cron := item.get("cron"))),
+            filters=tuple(node.fields),
+            types=tuple(t.text for t in types.items or [types])
+            if (types := node.get("types"))
+            else (),
+        )
+        for event, node in on.fields.items()
+    }
+
+
+def events_that_run(job: Node, events: Iterable[str]) -> tuple[str, ...]:
+    """Those of its workflow's events under which a job's `if` can hold."""
+    condition = job.get("if")
+    return tuple(
+        event
+        for event in events
+        if holds(condition, _with_github({}, {"event_name": event})) is not False
+    )
+
+
+def runs_on_push(job: Node) -> bool:
+    """Whether a job's `if` can hold when somebody pushes to a pull request."""
+    request = Open("github.event.pull_request", {"merged": False})
+    event = Open("github.event", {"action": "synchronize", "pull_request": request})
+    return holds(job.get("if"), _with_github({}, {"event": event})) is not False
+
+
+def _with_github(contexts: Contexts, known: dict[str, Any]) -> Contexts:
+    return {**contexts, "github": Open("github", known)}
+
+
+def _identifiers(event: str) -> dict[str, Any]:
+    """The parts of the `github` context that groups are named by."""
+    of_run = dict.fromkeys(("run_id", "run_number", "sha"), RUN)
+    if event not in PULL_REQUEST_EVENTS:
+        payload = Open("github.event", {"pull_request": None, "number": None})
+        ref = f"refs/heads/{BRANCH}"
+        return of_run | {"ref": ref, "ref_name": BRANCH, "head_ref": "", "event": payload}
+    head = Open("github.event.pull_request.head", {"ref": BRANCH, "label": BRANCH, "sha": RUN})
+    request = {"number": BRANCH, "id": BRANCH, "head": head}
+    payload = Open(
+        "github.event",
+        {"pull_request": Open("github.event.pull_request", request), "number": BRANCH},
+    )
+    # `pull_request_target` runs on the base branch, whichever the pull request.
+    ref = f"refs/pull/{BRANCH}/merge" if event == "pull_request" else "refs/heads/base"
+    ref_name = ref.split("/", 2)[2]
+    return of_run | {"ref": ref, "ref_name": ref_name, "head_ref": BRANCH, "event": payload}

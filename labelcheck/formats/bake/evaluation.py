@@ -1,0 +1,235 @@
+"""Evaluates HCL's expressions. What cannot be known becomes a string with a hole."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from tree_sitter import Node
+
+from labelcheck import limits
+from labelcheck.formats.bake.functions import FUNCTIONS, GROWTH, OPERATORS, as_text, as_truth
+from labelcheck.formats.bake.hcl import Block, parts_of, text_of
+from labelcheck.limits import Budget
+from labelcheck.unknowns import derived, is_known, unknown
+
+Locals = Mapping[str, Any]
+
+_ESCAPES = {"\\n": "\n", "\\r": "\r", "\\t": "\t", "$${": "${", "%%{": "%{"}
+_ESCAPE = re.compile(r'\\[nrt"\\]|\\u[0-9a-fA-F]{4}(?<![dD][89a-fA-F]..)|\$\$\{|%%\{')
+_STEP_CHARS = 50
+_ITEM_CHARS = 10  # what an item of a list or a table counts for, besides its text
+_KEEP_HOLES = ("format", "formatlist", "join", "concat", "flatten", "compact", "merge", "lower")
+
+
+class Evaluator:
+    """Raises LimitReached."""
+
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        environment: Mapping[str, str],
+        path: str,
+        within: Budget | None = None,
+    ) -> None:
+        self._path = path
+        self._budget = Budget(limits.BAKE_STEPS, "one bake file", within)
+        self._environment = environment
+        self._variables = {b.label: b for b in blocks if b.kind in ("variable", "global")}
+        self._functions = {block.label: block for block in blocks if block.kind == "function"}
+        self._values: dict[str, Any] = {}
+        self._depth = 0
+
+    def spend(self, steps: int) -> None:
+        self._budget.spend(steps, self._path)
+
+    def value(self, node: Node, scope: Locals) -> Any:
+        return self._term(node.children, scope)
+
+    def _term(self, nodes: Sequence[Node], scope: Locals) -> Any:
+        """An operand, with the attributes and indices that follow it."""
+        first, *suffixes = [node for node in nodes if node.is_named and node.type != "comment"]
+        value = self._operand(first, scope)
+        for suffix in suffixes:
+            inner = parts_of(suffix)[0]
+            is_index = inner.type == "new_index"
+            key = self.value(parts_of(inner)[0], scope) if is_index else text_of(inner).lstrip(".")
+            value = _attempt("index", _item, value, key)
+        self.spend(1 + (len(nodes) + first.child_count) // 10 + _size(value) // _STEP_CHARS)
+        return value
+
+    def _operand(self, node: Node, scope: Locals) -> Any:
+        parts = parts_of(node)
+        expressions = [each for each in parts if each.type == "expression"]
+        match node.type:
+            case (
+                "expression"
+                | "literal_value"
+                | "template_expr"
+                | "collection_value"
+                | "operation"
+                | "for_expr"
+            ):
+                return self.value(node, scope)
+            case "numeric_lit" | "bool_lit" | "null_lit":
+                return _literal(text_of(node))
+            case "string_lit" | "quoted_template" | "heredoc_template":
+                return self._template(node, scope)
+            case "variable_expr":
+                return self._variable(text_of(node), scope)
+            case "tuple":
+                return [self.value(each, scope) for each in expressions]
+            case "object":
+                pairs = (each.named_children for each in parts if each.type == "object_elem")
+                return {self._key(pair[0], scope): self.value(pair[-1], scope) for pair in pairs}
+            case "conditional":
+                return self._conditional(expressions, scope)
+            case "binary_operation" | "unary_operation":
+                return self._operation(node.children, scope)
+            case "function_call":
+                return self._call(parts, scope)
+            case "for_tuple_expr" | "for_object_expr":
+                return self._for(node, expressions, scope)
+        return unknown("expression")
+
+    def _key(self, node: Node, scope: Locals) -> str:
+        is_bare = node.children[0].type == "variable_expr"
+        return text_of(node) if is_bare else as_text(self.value(node, scope))
+
+    def _variable(self, name: str, scope: Locals) -> Any:
+        if name in scope:
+            return scope[name]
+        if name not in self._values:
+            self._values[name] = unknown(name)  # in case it refers to itself
+            if block := self._variables.get(name):
+                default = block.attributes.get("default")
+                given = self._environment.get(name) if block.kind == "variable" else None
+                own = self.value(default.expression, {}) if default else ""
+                is_flag = isinstance(own, bool) and given is not None and is_known(given)
+                self._values[name] = as_truth(given) if is_flag else own if given is None else given
+        return self._values[name]
+
+    def _template(self, node: Node, scope: Locals) -> Any:
+        """The grammar drops spaces, so the text is taken from between the interpolations."""
+        data, start = node.text or b"", node.start_byte
+        opening = node.children[node.type == "heredoc_template"]
+        pieces: list[Any] = []
+        done = opening.end_byte
+        for child in node.children:
+            if child.type in ("template_interpolation", "template_directive"):
+                inner = [each for each in child.children if each.type == "expression"]
+                pieces.append(_unescaped(data[done - start : child.start_byte - start]))
+                pieces.append(self.value(inner[0], scope) if inner else unknown("template"))
+                done = child.end_byte
+        pieces.append(_unescaped(data[done - start : node.children[-1].start_byte - start]))
+        if len(pieces) == 3 and pieces[0] == pieces[2] == "":
+            return pieces[1]  # a lone interpolation keeps its type
+        return "".join(map(as_text, pieces))
+
+    def _conditional(self, parts: Sequence[Node], scope: Locals) -> Any:
+        """The grammar groups `a ? b : c ? d : e` from the left, and HCL from the right."""
+        while (first := parts[0].children[0]).type == "conditional":
+            parts = [*parts_of(first), *parts[1:]]
+            self.spend(len(parts) // 10)
+        return self._choice(parts, scope)
+
+    def _choice(self, parts: Sequence[Node], scope: Locals) -> Any:
+        """Conditions and their results by turns, and then the result if none holds."""
+        condition = self.value(parts[0], scope)
+        if len(parts) == 1:
+            return condition
+        if _is_settled(condition):
+            return self._choice(parts[1:2] if as_truth(condition) else parts[2:], scope)
+        then, otherwise = self.value(parts[1], scope), self._choice(parts[2:], scope)
+        return then if then == otherwise else derived("condition", as_text(condition))
+
+    def _operation(self, nodes: Sequence[Node], scope: Locals) -> Any:
+        at = next(i for i, each in enumerate(nodes) if not each.is_named and each.type not in "()")
+        sign, right = nodes[at].type, self._term(nodes[at + 1 :], scope)
+        if at == 0:
+            negate = FUNCTIONS["not"] if sign == "!" else lambda number: -number
+            return _attempt("operation", negate, right)
+        return _attempt("operation", OPERATORS.get(sign), self._term(nodes[:at], scope), right)
+
+    def _call(self, parts: Sequence[Node], scope: Locals) -> Any:
+        name, given = text_of(parts[0]), parts[1].named_children if parts[1:] else []
+        values = [self.value(each, scope) for each in given if each.type == "expression"]
+        if given and given[-1].type == "ellipsis":
+            if not isinstance(last := values.pop(), list):
+                return derived(name, as_text(last))
+            values += last
+        block = self._functions.get(name)
+        if block is None or not {"params", "result"} <= block.attributes.keys():
+            with suppress(KeyError, TypeError):
+                self.spend(GROWTH[name](*values) // _STEP_CHARS)
+            return _attempt(name, FUNCTIONS.get(name), *values)
+        if self._depth >= limits.CALL_DEPTH:
+            return unknown(name)
+        names = re.findall(r"\w+", text_of(block.attributes["params"].expression))
+        self.spend((len(names) + len(given)) // 10)
+        self._depth += 1
+        result = self.value(
+            block.attributes["result"].expression, dict(zip(names, values, strict=False))
+        )
+        self._depth -= 1
+        return result
+
+    def _for(self, node: Node, results: Sequence[Node], scope: Locals) -> Any:
+        clauses = {each.type: parts_of(each) for each in node.named_children}
+        *names, source = clauses["for_intro"]
+        whole = self.value(source, scope)
+        if not isinstance(whole, list | dict):
+            return derived("list", as_text(whole))
+
+        def rounds() -> Iterator[list[Any]]:
+            for pair in whole.items() if isinstance(whole, dict) else enumerate(whole):
+                self.spend(len(scope) // 100)
+                inner = {
+                    **scope,
+                    **dict(zip(map(text_of, names), pair[-len(names) :], strict=False)),
+                }
+                if all(as_truth(self.value(each, inner)) for each in clauses.get("for_cond", ())):
+                    yield [self.value(each, inner) for each in results]
+
+        if node.type == "for_object_expr":
+            return {as_text(key): value for key, value in rounds()}
+        return [value for (value,) in rounds()]
+
+
+def _attempt(name: str, function: Callable[..., Any] | None, *values: Any) -> Any:
+    holes = [each for each in values if not _is_settled(each)]
+    try:
+        if function and (not holes or name in _KEEP_HOLES):
+            return function(*values)
+    except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, StopIteration):
+        pass
+    return derived(name, *holes)
+
+
+def _item(whole: Any, key: Any) -> Any:
+    return whole[int(key)] if isinstance(whole, list) else whole[as_text(key)]
+
+
+def _is_settled(value: Any) -> bool:
+    return not isinstance(value, str) or is_known(value)
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, dict):
+        return _size([*value, *value.values()])
+    if isinstance(value, list):
+        return _ITEM_CHARS * len(value) + sum(map(_size, value))
+    return len(value) if isinstance(value, str) else 0
+
+
+def _literal(text: str) -> Any:
+    words = {"true": True, "false": False, "null": None}
+    return words[text] if text in words else _attempt("number", float, text)
+
+
+def _unescaped(data: bytes) -> str:
+    def meant(escape: re.Match[str]) -> str:
+        text = escape[0]
+        return chr(int(text[2:], 16)) if text[1] == "u" else _ESCAPES.get(text, text[1])
+
+    return _ESCAPE.sub(meant, data.decode())

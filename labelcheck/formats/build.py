@@ -1,0 +1,126 @@
+"""One way of building a Dockerfile."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple, TypeVar
+
+from labelcheck.files.tree import join
+from labelcheck.knowledge.references import Reference
+from labelcheck.source import Span
+from labelcheck.unknowns import is_known
+
+SourceName = Literal["compose", "bake", "script", "make", "workflow", "configuration"]
+T = TypeVar("T")
+
+
+class Written(NamedTuple):
+    """A value, and the place that gives it."""
+
+    text: str
+    span: Span
+    is_doubtful: bool = False  # a script's undecided branches may have paired it wrongly
+
+
+class NamedContext(NamedTuple):
+    """What a name after `FROM` or `--from` stands for. With no field set, that is unknown."""
+
+    image: str = ""
+    build: "Build | None" = None
+    folder: str | None = None
+
+    @classmethod
+    def parse(cls, text: str, folder: str | None) -> "NamedContext":
+        """An image, or a path from `folder`."""
+        if text.startswith("docker-image://"):
+            return cls(image=text.removeprefix("docker-image://"))
+        return cls(folder=local_path(folder, text))
+
+
+class Build(NamedTuple):
+    """Values that the project's files leave to the environment hold `unknowns` markers."""
+
+    dockerfile: str
+    context: str | None = None  # "" is the root; None if nothing names it
+    target: str | None = None
+    args: tuple[tuple[str, str], ...] = ()
+    passed: tuple[str, ...] = ()  # arguments that the environment sets, if it has them
+    has_unknown_args: bool = False  # it is given more, under names that only a run would show
+    labels: tuple[tuple[str, str], ...] = ()  # from `--label`, which outranks the file
+    platform: str = ""  # empty for linux/amd64
+    named_contexts: tuple[tuple[str, NamedContext], ...] = ()
+    # The rest has no bearing on what the image holds.
+    tags: tuple[Written, ...] = ()  # the names that the result is given
+    origin: Span | None = None  # None for a plain `docker build`, assumed where none is found
+    source: SourceName | None = None
+    is_pushed: bool = False  # some run sends it to a registry
+    hardware: Written | None = None  # gpu or cpu, if the configuration says what it is meant for
+    cards: tuple[Written, ...] = ()  # the configuration's `gpu`
+
+    @property
+    def images(self) -> tuple[str, ...]:
+        return tuple(tag.text for tag in self.tags)
+
+    @property
+    def recipe(self) -> "Build":
+        """Only what decides the image."""
+        return self._replace(
+            tags=(), origin=None, source=None, is_pushed=False, hardware=None, cards=()
+        )
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the project's files give every argument."""
+        is_open = self.passed or self.has_unknown_args
+        return not is_open and all(is_known(value) for _, value in self.args)
+
+    def with_args(self, given: Mapping[str, str | None]) -> "Build":
+        """With these arguments over its own. One with no value is left to the environment."""
+        named = {name: value for name, value in given.items() if is_known(name)}
+        args = {**dict.fromkeys(self.passed), **dict(self.args), **named}
+        return self._replace(
+            args=in_order(args),
+            passed=tuple(sorted(name for name, value in args.items() if value is None)),
+            has_unknown_args=self.has_unknown_args or len(named) < len(given),
+        )
+
+    def named_context(self, name: str) -> NamedContext | None:
+        """As in BuildKit, `alpine` also names `docker.io/library/alpine:latest`."""
+        for key, context in self.named_contexts:
+            if is_known(key + name) and Reference.parse(key).is_same_image(Reference.parse(name)):
+                return context
+        return None
+
+
+def in_order(values: Mapping[str, T | None]) -> tuple[tuple[str, T], ...]:
+    """The entries that have a value, as a Build holds them."""
+    return tuple((key, value) for key in sorted(values) if (value := values[key]) is not None)
+
+
+def local_path(folder: str | None, text: str) -> str | None:
+    """A path as the project names it; None if it is unknown, remote or outside the root."""
+    is_remote = "://" in text or text.startswith(("git@", "github.com/", "~"))
+    return None if folder is None or is_remote or not is_known(text) else join(folder, text)
+
+
+def platform_of(platforms: Iterable[str]) -> str:
+    """The one of a build's platforms that is checked: linux/amd64, if that is among them."""
+    listed = (each.strip() for text in platforms for each in text.split(","))
+    named = [each for each in listed if "/" in each and is_known(each)]
+    return "" if not named or any("/amd64" in each for each in named) else named[0]
+
+
+def exports_files(outputs: Iterable[str]) -> bool:
+    """Whether `--output` asks for a stage's files, or for nothing, in place of an image."""
+    kinds = {_output_fields(each).get("type", "local") for each in outputs if is_known(each[:1])}
+    return bool(kinds) and kinds <= {"local", "tar", "cacheonly"}
+
+
+def pushes(outputs: Iterable[str]) -> bool:
+    return any(
+        fields.get("type") == "registry" or fields.get("push", "false") != "false"
+        for fields in map(_output_fields, outputs)
+    )
+
+
+def _output_fields(output: str) -> dict[str, str]:
+    pairs = (field.strip(' "').partition("=") for field in output.split(","))
+    return {key: value for key, _, value in pairs}

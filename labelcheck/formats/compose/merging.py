@@ -1,0 +1,39 @@
+"""Lays one service over another, as an override file and `extends` both do."""
+
+from labelcheck.formats.compose.values import TABLES, Route, Value
+
+MERGE_TAGS = ("!override", "!reset")
+_REPLACED = (("command",), ("entrypoint",), ("healthcheck", "test"))
+_MOUNTS = (("volumes",), ("devices",))  # one item for each path in the container
+
+
+def merge(base: Value, over: Value, route: Route = ()) -> Value:
+    """Tags stay on the result, since it may be merged again. `without_resets` comes last."""
+    if over.node.tag in MERGE_TAGS or base.node.tag == "!reset" or route in _REPLACED:
+        return over
+    if over.kind == "null" and route[:-1] not in TABLES:
+        return base
+    if base.kind != over.kind:
+        return over
+    fields = dict(base.fields)
+    for name, value in over.fields.items():
+        fields[name] = merge(fields[name], value, (*route, name)) if name in fields else value
+    items = {_identity(item, route): item for item in (*base.items, *over.items)}
+    return over._replace(fields=fields, items=tuple(items.values()))
+
+
+def without_resets(value: Value) -> Value:
+    if not (value.fields or value.items):
+        return value
+    return value._replace(
+        items=tuple(without_resets(item) for item in value.items if item.node.tag != "!reset"),
+        fields={k: without_resets(v) for k, v in value.fields.items() if v.node.tag != "!reset"},
+    )
+
+
+def _identity(item: Value, route: Route) -> object:
+    """The key by which a later item of a list replaces an earlier one."""
+    if route in _MOUNTS:
+        source, _, rest = item.text.partition(":")
+        return item.text_at("target") or rest.partition(":")[0] or source or id(item)
+    return item.text or id(item)

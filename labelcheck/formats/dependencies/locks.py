@@ -1,0 +1,165 @@
+"""Lock files: `uv.lock`, `poetry.lock`, `pdm.lock` and `pylock.toml`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from labelcheck import limits
+from labelcheck.errors import InputError
+from labelcheck.files.tomlfile import parse_toml
+from labelcheck.formats.dependencies.listing import Requirement, matters, parse_requirement
+from labelcheck.formats.dependencies.pyproject import MAIN, Section
+from labelcheck.formats.dependencies.tables import string, strings, table, tables
+from labelcheck.formats.dependencies.versions import applies
+from labelcheck.knowledge.catalogue import normalise
+from labelcheck.limits import Budget
+from labelcheck.source import Source, Span
+
+# Hashes are nine tenths of a lock file, and the TOML parser is slow.
+_HASH_LINE = re.compile(r'^(?:[ \t]++\{ ?(?:url|file) = "|sdist = \{).*\},?$', re.MULTILINE)
+_HEADING = re.compile(r"^\[\[packages?\]\]", re.MULTILINE)
+
+
+class Edge(NamedTuple):
+    name: str
+    extras: tuple[str, ...] = ()
+    marker: str = ""
+    version: str = ""  # with `registry`, it picks one of several packages of that name
+    registry: str = ""
+
+
+class Locked(NamedTuple):
+    requirement: Requirement
+    edges: dict[Section, list[Edge]]
+    folder: str  # of a member of the workspace; else empty
+
+
+class Lock:
+    def __init__(self, packages: list[Locked]) -> None:
+        self.packages = packages
+        self.by_name: dict[str, list[Locked]] = defaultdict(list)
+        users = defaultdict(set)
+        for package in packages:
+            self.by_name[package.requirement.name].append(package)
+            for edges in package.edges.values():
+                for edge in edges:
+                    users[edge.name].add(package.requirement.name)
+        # Only paths that lead to a package that matters are worth their markers.
+        pending = [each.requirement.name for each in packages if matters(each.requirement)]
+        self.leading = set(pending)
+        for name in pending:
+            pending += users[name] - self.leading
+            self.leading |= users[name]
+
+    def reach(
+        self, roots: Iterable[Edge], python: str, extras: Collection[str], budget: Budget
+    ) -> list[Requirement]:
+        """The packages that matter among those that `roots` lead to."""
+        pending = [(edge, False) for edge in roots]
+        # Where the project itself picks one of several packages of a name, that holds throughout.
+        picks = {
+            edge.name: edge
+            for edge, _ in pending
+            if (edge.version or edge.registry) and applies(edge.marker, python, extras)
+        }
+        found: dict[Span, Requirement] = {}
+        seen: set[tuple[Span, Section]] = set()
+        for edge, indirect in pending:
+            budget.spend(1 + len(edge.marker) // 20 + len(self.by_name[edge.name]))
+            if edge.name not in self.leading:
+                continue
+            if applies(edge.marker, python, extras) is False:
+                continue
+            pick = edge if edge.version else picks.get(edge.name, edge)
+            for package in self._candidates(pick, python, extras):
+                plain = package.requirement._replace(marker="", indirect=indirect)
+                known = found.get(plain.span, plain)
+                extras_so_far = tuple(dict.fromkeys((*known.extras, *edge.extras)))
+                found[plain.span] = known._replace(extras=extras_so_far)
+                for section in (MAIN, *(("extra", extra) for extra in edge.extras)):
+                    if (plain.span, section) not in seen:
+                        seen.add((plain.span, section))
+                        below = indirect or not package.folder
+                        pending += [(each, below) for each in package.edges.get(section, [])]
+        return list(filter(matters, found.values()))
+
+    def _candidates(self, edge: Edge, python: str, extras: Collection[str]) -> list[Locked]:
+        named = self.by_name[edge.name]
+        picked = [
+            each
+            for each in named
+            if edge.version in ("", each.requirement.specifier[2:])
+            and edge.registry in ("", each.requirement.registry)
+        ]
+        return [
+            each
+            for each in picked or named
+            if applies(each.requirement.marker, python, extras) is not False
+        ]
+
+
+def read_lock(source: Source) -> Lock:
+    text = source.text.replace("\r\n", "\n").replace("\r", "\n")
+    text = _HASH_LINE.sub("", text)
+    if len(text) > limits.LOCK_CHARS:
+        cause = f"past the limit of {limits.LOCK_CHARS // limits.MB} MB, hashes aside"
+        raise InputError(Span(source.path), cause)
+    short = source.with_text(text)
+    document = parse_toml(short)
+    entries = tables(document.get("package") or document.get("packages"))
+    if not entries:
+        raise InputError(Span(source.path), "it lists no packages")
+    # A package is placed at its name, on the line below its heading.
+    lines = [short.span(heading.start()).line + 1 for heading in _HEADING.finditer(text)]
+    return Lock(
+        [
+            _locked(entry, Span(source.path, lines[at] if at < len(lines) else at + 1))
+            for at, entry in enumerate(entries)
+        ]
+    )
+
+
+def _locked(entry: dict[str, Any], span: Span) -> Locked:
+    source = table(entry, "source")
+    is_index = source.get("type") == "legacy"
+    index = string(source, "url" if is_index else "registry") or string(entry, "index")
+    markers = entry.get("markers") or entry.get("marker")
+    requirement = Requirement(
+        normalise(string(entry, "name")),
+        span,
+        specifier="==" + string(entry, "version"),
+        marker=markers if isinstance(markers, str) else string(table(markers), "main"),
+        registry=index,
+        url=""
+        if is_index or source.get("type") == "directory"
+        else string(source, "url") or string(source, "git"),
+    )
+    edges = {MAIN: list(_edges(entry.get("dependencies"), span))}
+    for kind, key in (
+        ("extra", "optional-dependencies"),
+        ("extra", "extras"),
+        ("group", "dev-dependencies"),
+    ):
+        for name, value in table(entry, key).items():
+            edges[kind, normalise(name)] = list(_edges(value, span))
+    folder = string(source, "editable") or string(source, "virtual") or string(source, "directory")
+    is_folder = source.get("type") == "directory"
+    return Locked(requirement, edges, string(source, "url") if is_folder else folder)
+
+
+def _edges(value: Any, span: Span) -> Iterator[Edge]:
+    if isinstance(value, dict):  # Poetry: by name
+        for name, declared in value.items():
+            for each in tables(declared) or [{}]:
+                if not each.get("optional"):
+                    extras = tuple(map(normalise, strings(each.get("extras"))))
+                    yield Edge(normalise(name), extras, string(each, "markers"))
+        return
+    for each in tables(value):  # uv
+        extras = tuple(map(normalise, strings(each.get("extra"))))
+        pick = string(each, "version"), string(table(each, "source"), "registry")
+        yield Edge(normalise(string(each, "name")), extras, string(each, "marker"), *pick)
+    for text in strings(value):  # PDM, and Poetry's extras
+        if isinstance(item := parse_requirement(text, span), Requirement):
+            yield Edge(item.name, item.extras, item.marker)

@@ -1,0 +1,286 @@
+"""Works out a build's stages as BuildKit does: ancestry, variables, labels and ONBUILD."""
+
+import posixpath
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from labelcheck import limits
+from labelcheck.errors import InputError, clipped, did_you_mean
+from labelcheck.formats.build import Build
+from labelcheck.formats.dockerfile.instruction import Instruction, Token
+from labelcheck.formats.dockerfile.parser import Dockerfile, StageSyntax
+from labelcheck.formats.dockerfile.substitution import SubstitutionError, substitute
+from labelcheck.source import Span
+from labelcheck.unknowns import unknown
+
+_REQUIRED = re.compile(r"\$\{(\w++):?\?")
+_EDITED = re.compile(r"\$\{(\w++)[#%/]")
+
+
+class Label(NamedTuple):
+    value: str
+    span: Span  # of the key
+    instruction: Instruction | None = None  # None if the build command sets it
+    written: Token | None = None  # the value as it stands in the instruction
+    computed: bool = False  # a variable has a part in it
+
+
+class Step(NamedTuple):
+    """A RUN, COPY or ADD, with what is in force when it happens."""
+
+    instruction: Instruction
+    variables: Mapping[str, str]  # ARG and ENV together
+    workdir: str
+    shell: Sequence[str] = ()  # as SHELL has set it
+    user: str = ""  # as USER has set it
+
+    def expand(self, word: str) -> str:
+        """Raises InputError for a word that BuildKit would refuse."""
+        return _substitute(self.instruction, Token(word, 0), self.variables)
+
+
+class Stage:
+    """A stage after its last instruction."""
+
+    def __init__(self, syntax: StageSyntax, base: str, owner: "BuildStages") -> None:
+        self.syntax = syntax
+        self.base = base  # what FROM names, expanded
+        self.owner = owner
+        self.parent: Stage | None = None  # an earlier stage, or an image that the project builds
+        self.rivals: Sequence[Stage] = ()  # other builds of the project under the parent's name
+        self.labels: dict[str, Label] = {}
+        self.env: Mapping[str, str] = {}  # ENV alone: what the image keeps
+        self.variables: Mapping[str, str] = {}
+        self.workdir = "/"
+        self.shell: Sequence[str] = ()
+        self.user = ""
+        self.entrypoint: Instruction | None = None  # None where the outside base decides
+        self.cmd: Instruction | None = None
+        self.steps: list[Step] = []  # its own, after those that the parent's ONBUILD adds
+        self.triggers: list[Instruction] = []
+
+    @property
+    def span(self) -> Span:
+        return self.syntax.start.locate(0, self.syntax.base.end)
+
+    @property
+    def ancestry(self) -> "list[Stage]":
+        """From the stage that starts on an outside image, down to this one."""
+        stages = [self]
+        while stages[-1].parent:
+            stages.append(stages[-1].parent)
+        return stages[::-1]
+
+
+class BuildStages:
+    """The stages of one build, each worked out when it is first needed.
+
+    `local_images` gives the shipped stage of each of the project's builds that has a name.
+    """
+
+    def __init__(
+        self,
+        dockerfile: Dockerfile,
+        build: Build,
+        local_images: Callable[[str, str], Sequence[Stage]],
+    ) -> None:
+        self.dockerfile = dockerfile
+        self.build = build
+        self.local_images = local_images
+        self.needs_argument: InputError | None = None  # why it would not build as it is
+        self._args = dict(build.args)
+        self._stages: dict[int, Stage] = {}
+        self._wanting: set[str] = set()  # arguments with neither a default nor a value
+        self._open: set[int] = set()
+        self._expanded_chars = self._declarations = 0
+        if len(dockerfile.stages) > limits.STAGES:
+            place = dockerfile.stages[limits.STAGES].start.span
+            raise InputError(place, f"past the limit of {limits.STAGES:,} stages")
+        self._by_name = {stage.name: at for at, stage in enumerate(dockerfile.stages) if stage.name}
+        for name, _ in build.named_contexts:
+            if name != build.target:
+                self._by_name.pop(name, None)  # the context stands in for the stage
+        last = dockerfile.stages[-1].name or "default"
+        self._globals = {**_platform_args("BUILD", ""), **_platform_args("TARGET", build.platform)}
+        self._globals["TARGETSTAGE"] = build.target or last
+        self._globals |= {name: self._args[name] for name in self._globals if name in self._args}
+        for instruction in dockerfile.global_args:
+            self._declare(instruction, self._globals, {})
+        self._bases = [self._base_of(stage) for stage in dockerfile.stages]
+
+    def shipped(self) -> Stage:
+        target = self.build.target
+        if target and target.lower() not in self._by_name:
+            cause = f"there is no stage `{target}` in {self.dockerfile.path}"
+            place = self.build.origin or Span(self.dockerfile.path)
+            raise InputError(place, cause + did_you_mean(target, self._by_name))
+        try:
+            return self._stage(self._by_name[target.lower()] if target else len(self._bases) - 1)
+        except RecursionError:
+            raise InputError(Span(self.dockerfile.path), "stages are chained too deeply") from None
+
+    def source(self, name: str) -> Stage | None:
+        """What `COPY --from=name` reads: a stage, or an image of the project. None otherwise."""
+        index = int(name) if name.isdecimal() and len(name) < 9 else self._by_name.get(name.lower())
+        if index is None or index >= len(self._bases):
+            return next(iter(self.local_images(name, self.dockerfile.path)), None)
+        return self._stage(index)
+
+    def _base_of(self, stage: StageSyntax) -> str:
+        base = self._expand(stage.start, stage.base, self._globals)
+        if not base and not self.needs_argument:
+            cause = f"`{stage.base.text}` is empty unless a build argument sets it"
+            self.needs_argument = InputError(stage.start.span, cause)
+        if (context := self.build.named_context(base)) and not context.build:
+            return context.image or unknown(base)
+        return base or unknown(stage.base.text.strip('${}"'))
+
+    def _stage(self, index: int) -> Stage:
+        if index not in self._stages:
+            syntax = self.dockerfile.stages[index]
+            if index in self._open:
+                raise InputError(syntax.start.span, "this stage depends on itself")
+            self._open.add(index)
+            try:
+                self._stages[index] = self._evaluate(index, syntax)
+            finally:
+                self._open.remove(index)
+        return self._stages[index]
+
+    def _evaluate(self, index: int, syntax: StageSyntax) -> Stage:
+        stage = Stage(syntax, self._bases[index], self)
+        earlier = self._by_name.get(stage.base, index)
+        if earlier >= index and stage.base in self._by_name:  # the name is used more than once
+            before = self.dockerfile.stages[:index]
+            earlier = max(
+                (at for at, s in enumerate(before) if s.name == stage.base), default=index
+            )
+        if earlier < index:
+            stage.parent = self._stage(earlier)
+        elif built := self.local_images(stage.base, self.dockerfile.path):
+            stage.parent, *stage.rivals = built
+        if parent := stage.parent:
+            stage.labels, stage.env, stage.workdir = dict(parent.labels), parent.env, parent.workdir
+            # A stage of the same build also inherits ARGs, but the image's ENV is laid over them.
+            arguments = parent.variables if parent.owner is self else {}
+            stage.variables = {**arguments, **parent.env}
+            stage.shell, stage.entrypoint, stage.cmd = parent.shell, parent.entrypoint, parent.cmd
+            stage.user = parent.user
+        for instruction in (*(parent.triggers if parent else ()), *syntax.body):
+            self._apply(instruction, stage)
+        return stage
+
+    def _apply(self, instruction: Instruction, stage: Stage) -> None:
+        keyword = instruction.keyword
+        if keyword in ("RUN", "COPY", "ADD"):
+            stage.steps.append(
+                Step(instruction, stage.variables, stage.workdir, stage.shell, stage.user)
+            )
+            for name in instruction.flag_values("from"):
+                if name.lower() in self._by_name:
+                    self.source(name)  # a fault in that stage stops this build too
+        elif keyword == "LABEL":
+            stage.labels.update(self._labels(instruction, stage.variables))
+        elif keyword == "ENV":
+            values = {
+                name: label.value for name, label in self._labels(instruction, stage.variables)
+            }
+            # Earlier steps keep the variables that they saw, so each change makes a copy.
+            stage.env, stage.variables = {**stage.env, **values}, {**stage.variables, **values}
+            self._count_declaration(stage, instruction)
+        elif keyword == "ARG":
+            stage.variables = variables = dict(stage.variables)
+            self._declare(instruction, variables, self._globals)
+            self._count_declaration(stage, instruction)
+        elif keyword == "WORKDIR":
+            path = self._expand(instruction, Token(instruction.text, 0), stage.variables)
+            stage.workdir = posixpath.normpath(posixpath.join(stage.workdir, path))
+        elif keyword == "SHELL":
+            stage.shell = instruction.json_words() or ()
+        elif keyword == "USER":
+            stage.user = self._expand(instruction, Token(instruction.text, 0), stage.variables)
+        elif keyword == "CMD":
+            stage.cmd = instruction
+        elif keyword == "ENTRYPOINT":
+            stage.entrypoint = instruction
+            if stage.parent and stage.cmd is stage.parent.cmd:
+                stage.cmd = None  # a new entry point drops the inherited arguments
+        elif keyword == "ONBUILD":
+            stage.triggers.append(instruction.trigger())
+
+    def _labels(
+        self, instruction: Instruction, variables: Mapping[str, str]
+    ) -> list[tuple[str, Label]]:
+        labels = []
+        for key, written in instruction.pairs():
+            assert written is not None
+            value = self._expand(instruction, written, variables)
+            computed = "$" in written.text and "$" not in value
+            span = instruction.locate(key.start, key.end)
+            name = self._expand(instruction, key, variables)
+            labels.append((name, Label(value, span, instruction, written, computed)))
+        return labels
+
+    def _declare(
+        self, instruction: Instruction, variables: dict[str, str], outer: Mapping[str, str]
+    ) -> None:
+        for (name, _), default in instruction.pairs():
+            if name in self._args:
+                variables[name] = self._args[name]
+            elif self.build.has_unknown_args and (default is not None or name not in outer):
+                variables[name] = unknown(name)
+            elif default is not None:
+                variables[name] = self._expand(instruction, default, variables)
+            elif name in outer:
+                variables[name] = outer[name]
+            elif name in self.build.passed and name not in variables:
+                variables[name] = unknown(name)
+            else:
+                self._wanting.add(name)
+
+    def _expand(self, instruction: Instruction, word: Token, variables: Mapping[str, str]) -> str:
+        if "${" in word.text:  # a pattern costs the length of its input, not of its result
+            edited = _EDITED.findall(word.text)
+            self._charge(8 * sum(len(variables.get(name, "")) for name in edited), instruction)
+        try:
+            value = _substitute(instruction, word, variables)
+        except InputError as error:
+            # `${NAME:?}` asks for an argument, which a build that is not described here may give.
+            name = next((n for n in _REQUIRED.findall(word.text) if n in self._wanting), None)
+            if name is None or name in variables:
+                raise
+            self.needs_argument = self.needs_argument or error
+            return unknown(name)
+        self._charge(len(value), instruction)
+        return value
+
+    def _charge(self, chars: int, instruction: Instruction) -> None:
+        self._expanded_chars += chars
+        if self._expanded_chars > limits.BUILD_CHARS:
+            limit = limits.BUILD_CHARS // limits.MB
+            raise InputError(instruction.span, f"its values together pass the limit of {limit} MB")
+
+    def _count_declaration(self, stage: Stage, instruction: Instruction) -> None:
+        self._declarations += 1
+        variables = len(stage.variables) - ("PATH" in stage.variables)  # which every image has
+        for count, what in ((self._declarations, "ARG and ENV lines"), (variables, "variables")):
+            if count > limits.VARIABLES:
+                raise InputError(instruction.span, f"past the limit of {limits.VARIABLES:,} {what}")
+
+
+def _substitute(instruction: Instruction, word: Token, variables: Mapping[str, str]) -> str:
+    try:
+        return substitute(word.text, variables, instruction.escape)
+    except SubstitutionError as error:
+        place = instruction.locate(word.start, word.end)
+        raise InputError(place, f"cannot expand `{clipped(word.text)}`: {error}") from None
+
+
+def _platform_args(side: str, platform: str) -> dict[str, str]:
+    platform = platform or "linux/amd64"
+    parts = dict(zip(("OS", "ARCH", "VARIANT"), [*platform.split("/"), ""], strict=False))
+    return {
+        side + name: value
+        for name, value in {**parts, "PLATFORM": platform, "OSVERSION": ""}.items()
+    }

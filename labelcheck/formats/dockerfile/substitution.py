@@ -1,0 +1,126 @@
+"""A Dockerfile word's quotes, escapes and `${…}` forms, as BuildKit reads them."""
+
+import re
+from collections.abc import Mapping
+
+from labelcheck import limits
+from labelcheck.analysis.shell import patterns
+from labelcheck.unknowns import derived, is_known
+
+_NAME = re.compile(r"\d+|[@*#?$!-]|\w*")
+_SPECIAL = re.compile(r"""[$'"\\`]""")
+_PLAIN_RUN = re.compile(r"""[^$'"\\`}/]+""")
+_SIMPLY_QUOTED = re.compile(r'"([^$"\\`]*)"')
+
+
+class SubstitutionError(Exception):
+    pass
+
+
+def substitute(word: str, variables: Mapping[str, str], escape: str = "\\") -> str:
+    if not _SPECIAL.search(word):
+        return word
+    if match := _SIMPLY_QUOTED.fullmatch(word):
+        return match[1]
+    try:
+        return _Lexer(word, variables, escape).until("")
+    except RecursionError:
+        raise SubstitutionError("substitutions are nested too deeply") from None
+
+
+class _Lexer:
+    def __init__(self, word: str, variables: Mapping[str, str], escape: str) -> None:
+        self.word = word
+        self.variables = variables
+        self.escape = escape
+        self.at = 0
+
+    def _take(self) -> str:
+        self.at += 1
+        return self.word[self.at - 1 : self.at]
+
+    def _takes(self, char: str) -> bool:
+        found = self.word.startswith(char, self.at)
+        self.at += found
+        return found
+
+    def until(self, stop: str, keep_escapes: bool = False) -> str:
+        """The text up to `stop`: `"` for the inside of double quotes, or "" for the word's end."""
+        pieces: list[str] = []
+        size = 0
+        while (char := self._take()) != stop:
+            if not char:
+                raise SubstitutionError(f"no closing {stop}")
+            pieces.append(self._piece(char, stop == '"', keep_escapes))
+            size += len(pieces[-1])
+            if size > limits.VALUE_CHARS:
+                limit = limits.VALUE_CHARS // limits.MB
+                raise SubstitutionError(f"the value grows past the limit of {limit} MB")
+        return "".join(pieces)
+
+    def _piece(self, char: str, in_quotes: bool, keep_escapes: bool) -> str:
+        if char == "$":
+            return self._dollar()
+        if char == self.escape:
+            if in_quotes and self.word[self.at : self.at + 1] not in ('"', "$", self.escape):
+                return char * (1 + keep_escapes)
+            return char * keep_escapes + self._take()
+        if char == '"':
+            return self.until('"', keep_escapes)
+        if char == "'" and not in_quotes:
+            start, self.at = self.at, self.word.find("'", self.at) + 1
+            if not self.at:
+                raise SubstitutionError("no closing '")
+            return self.word[start : self.at - 1]
+        if run := _PLAIN_RUN.match(self.word, self.at):
+            self.at = run.end()
+            return char + run[0]
+        return char
+
+    def _name(self) -> str:
+        match = _NAME.match(self.word, self.at)
+        name = match[0] if match else ""
+        self.at += len(name)
+        return name
+
+    def _dollar(self) -> str:
+        if not self._takes("{"):
+            name = self._name()
+            return self.variables.get(name, "") if name else "$"
+        if self.word.startswith(("{", "}", ":"), self.at):
+            raise SubstitutionError("bad substitution")
+        name = self._name()
+        value = self.variables.get(name)
+        empty_is_unset = self._takes(":")
+        modifier = self._take()
+        if modifier in ("-", "+", "?"):
+            return _defaulted(name, value, modifier, self.until("}"), empty_is_unset)
+        if empty_is_unset or modifier not in ("}", "#", "%", "/"):
+            written = ":" * empty_is_unset + modifier
+            raise SubstitutionError(
+                f"unsupported modifier `{written}`" if written else "no closing }"
+            )
+        if modifier == "}":
+            return value or ""
+        edited = self._edited(value or "", modifier)
+        return edited if is_known(value or "") else derived(name)
+
+    def _edited(self, value: str, modifier: str) -> str:
+        doubled = self._takes(modifier)
+        pattern = self.until("/" if modifier == "/" else "}", keep_escapes=True)
+        if set(re.findall(r"\\(.?)", pattern)) - set("*?\\}/"):
+            raise SubstitutionError(f"invalid escape in the pattern `{pattern}`")
+        if modifier != "/":
+            return patterns.trim(value, pattern, suffix=modifier == "%", longest=doubled)
+        replacement = self.until("}", keep_escapes=True)
+        return patterns.replace(
+            value, pattern, replacement, every=doubled, limit=limits.VALUE_CHARS
+        )
+
+
+def _defaulted(name: str, value: str | None, modifier: str, word: str, empty_is_unset: bool) -> str:
+    if value is not None and (value or not empty_is_unset):
+        return word if modifier == "+" else value
+    if modifier == "?":
+        raise SubstitutionError(f"{name}: {word or 'must be set'}")
+    return word if modifier == "-" else ""

@@ -1,0 +1,1 @@
+"""Facts about images that have been built."""

@@ -1,0 +1,174 @@
+"""Where things are installed: Python and conda environments, native libraries, and the base's."""
+
+import posixpath
+import re
+from collections.abc import Container, Mapping
+from typing import NamedTuple
+
+from labelcheck.findings import Note
+from labelcheck.images.from_dockerfile.files.entries import (
+    MADE_HERE,
+    Folder,
+    Link,
+    Opaque,
+    UnseenFile,
+    as_folder,
+)
+from labelcheck.images.from_dockerfile.files.filesystem import absolute
+from labelcheck.images.from_dockerfile.model import InstalledPackage
+from labelcheck.images.from_dockerfile.state import StageState
+from labelcheck.knowledge import catalogue
+from labelcheck.knowledge.gpu_words import PLATFORMS, Kind
+from labelcheck.source import Span
+
+SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
+VENV, CONDA = "pyvenv.cfg", "conda-meta"  # what shows that a folder is an environment
+USUAL_CONDA_ROOT = "/opt/conda"
+_LIBRARIES = "/usr/lib/x86_64-linux-gnu"
+_TOOLKIT_VERSION = re.compile(r"(?<!\d)(\d\d?)-(\d)$")
+_ROCM = re.compile(r"roc|hip|miopen|rccl|migraphx")
+# Where a GPU stack has files besides those that are modelled, and where a base's has none.
+_STACK_FOLDERS = ("/opt", "/usr/bin", "/usr/local/bin", _LIBRARIES, "/usr/lib64")
+_TOOL_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/share", "/etc")
+
+
+class Site(NamedTuple):
+    """The folder that an installer fills."""
+
+    folder: str
+    shared: tuple[str, ...] = ()  # other folders, whose packages count as installed
+    alternatives: tuple[str, ...] = ()  # where it may really be, if that had to be assumed
+    holds_wheels: bool = False
+    python: str = ""  # its version, where that is known
+
+    def packages(self, state: StageState) -> dict[str, InstalledPackage]:
+        folders = (as_folder(state.files.get(each)) for each in (*self.shared, self.folder))
+        return {
+            each.name: each
+            for folder in folders
+            for each in folder.entries.values()
+            if isinstance(each, InstalledPackage) and each.is_wheel == self.holds_wheels
+        }
+
+    def add(self, state: StageState, package: InstalledPackage) -> None:
+        """It replaces the package of that name that the folder has."""
+        name = re.sub(r"\W+", "_", package.name).strip("_") + "-*.whl" * self.holds_wheels
+        package = package._replace(is_wheel=self.holds_wheels)
+        state.files.put(posixpath.join(self.folder, name), package)
+        for folder in self.alternatives if package.kind != "cpu" else ():
+            note = Note(package.span, f"{package.name} may have been installed in {folder}")
+            state.files.scatter(folder, [Opaque(note, latent=True)])
+
+    def uninstall(
+        self, state: StageState, names: Container[str], span: Span | None, certain: bool = True
+    ) -> None:
+        unwanted = [each for name, each in self.packages(state).items() if name in names]
+        state.uninstall(unwanted, (self.folder, *self.shared), span, certain)
+
+
+def site_packages(prefix: str) -> str:
+    # Debian's own Python calls it dist-packages.
+    if prefix in SYSTEM_PREFIXES:
+        return "/usr/local/lib/python3*/*-packages"
+    return f"{prefix}/lib/python3*/site-packages"
+
+
+def create(state: StageState, prefix: str, kind: str) -> None:
+    """Make `prefix` an environment, unless it is one."""
+    if prefix not in SYSTEM_PREFIXES and not exists(state, prefix):
+        state.files.graft(prefix, Folder({kind: UnseenFile()}))
+
+
+def create_empty(state: StageState, prefix: str, kind: str) -> None:
+    """The same, for one that the build makes from nothing."""
+    if prefix not in SYSTEM_PREFIXES:
+        state.files.graft(prefix, Folder({kind: UnseenFile()}, marks=MADE_HERE))
+
+
+def exists(state: StageState, prefix: str) -> bool:
+    entries = as_folder(state.files.get(prefix)).entries
+    return entries.get(VENV) is not None or entries.get(CONDA) is not None
+
+
+def activation(state: StageState, env: Mapping[str, str], prefix: str, kind: str) -> dict[str, str]:
+    """The variables that activating an environment sets. One that can be activated exists."""
+    create(state, prefix, kind)
+    own = {"VIRTUAL_ENV": prefix} if kind == VENV else {}
+    return {"PATH": f"{prefix}/bin:{env.get('PATH', '')}", **own}
+
+
+def add_library(state: StageState, package: InstalledPackage) -> None:
+    """Install a package of the distribution where Debian and NVIDIA put its libraries."""
+    files, name = state.files, package.name
+    state.has_gpu_stack = True
+    version = _TOOLKIT_VERSION.search(name)
+    if version or name.startswith("cuda"):
+        toolkit = f"/usr/local/cuda-{version[1]}.{version[2]}" if version else "/usr/local/cuda*"
+        files.scatter(f"{toolkit}/targets/x86_64-linux/lib", [package])
+        files.put(f"{toolkit}/lib64", Link("targets/x86_64-linux/lib"))
+        for alias in ("cuda", f"cuda-{version[1]}") if version else ():
+            if files.get(f"/usr/local/{alias}", follow=False) is None:
+                files.put(f"/usr/local/{alias}", Link(toolkit))
+    elif _ROCM.match(name):
+        files.scatter("/opt/rocm*/lib", [package])
+    else:
+        stem = re.split(r"[^a-z]", name.removeprefix("lib"))[0]
+        files.scatter(f"{_LIBRARIES}/lib{stem}*.so*", [package])
+    if files.get("/lib") is None:
+        files.put("/lib", Link("usr/lib"))
+    note = Note(package.span, f"the files of {name} may be among those that are copied")
+    for folder in _STACK_FOLDERS if package.manager == "base" else (_LIBRARIES, "/usr/lib64"):
+        files.scatter(folder, [Opaque(note, latent=True)])
+
+
+def add_base(state: StageState, span: Span) -> None:
+    """Lay out what an outside image is known to hold."""
+    base = state.base
+    state.remark(
+        "either" if base.verdict == "unknown" else base.verdict, span, state.base_note.message
+    )
+    if base.verdict != "cpu":
+        state.gap(span, state.base_note.message)
+    if base.forge or "conda" in base.description:
+        state.python = state.conda_root = USUAL_CONDA_ROOT
+        create(state, USUAL_CONDA_ROOT, CONDA)
+    if base.verdict == "unknown":
+        state.files.scatter("/", [Opaque(state.base_note, latent=True)])
+        for folder in _TOOL_FOLDERS:
+            state.files.graft(folder, Folder(marks=MADE_HERE))
+    elif base.verdict == "gpu":
+        toolkit = "cuda-{}-{}".format(*base.cuda) if base.cuda else "cuda"
+        libraries = {"rocm" if "ROCm" in base.description else toolkit: "cuda", "cudnn": "cudnn"}
+        for name, supplied in libraries.items():
+            if supplied == "cuda" or supplied in base.supplies:
+                library = InstalledPackage(
+                    name,
+                    "gpu",
+                    span,
+                    state.base_note.message,
+                    cuda=base.cuda,
+                    supplies=frozenset({supplied}.intersection(base.supplies)),
+                    manager="base",
+                )
+                add_library(state, library)
+    kind: Kind = "gpu" if base.verdict == "gpu" else "cpu"
+    for name in base.holds:
+        framework = (catalogue.find("pip", name) or catalogue.Package()).of
+        meaning = f"the base holds a {kind.upper()} build of {name}"
+        package = InstalledPackage(
+            name,
+            kind,
+            span,
+            meaning,
+            framework,
+            version=base.held_version if name == base.holds[0] else "",
+            cuda=base.cuda,
+            chosen=True,
+            platform=PLATFORMS.get(base.vendor, ""),
+        )
+        Site(site_packages(state.python), alternatives=(USUAL_CONDA_ROOT,)).add(state, package)
+
+
+def prefix_of(program: str) -> str:
+    """`/opt/venv` for `/opt/venv/bin/pip`."""
+    return absolute(program, "../..")

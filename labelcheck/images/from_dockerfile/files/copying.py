@@ -1,0 +1,197 @@
+"""COPY, ADD and a RUN's mounts."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from labelcheck import limits
+from labelcheck.findings import Note
+from labelcheck.formats.dockerfile.stages import Step
+from labelcheck.images.from_dockerfile.files import transfers
+from labelcheck.images.from_dockerfile.files.context import Context
+from labelcheck.images.from_dockerfile.files.entries import (
+    HOLDS_DOWNLOAD,
+    MADE_HERE,
+    Content,
+    Entry,
+    Folder,
+    Opaque,
+    ProjectFile,
+    ProjectFolder,
+    UnseenFile,
+    Written,
+    as_folder,
+    contents_of,
+    is_glob,
+    rewritten,
+)
+from labelcheck.images.from_dockerfile.files.filesystem import FileSystem, absolute
+from labelcheck.images.from_dockerfile.model import InstalledPackage
+from labelcheck.images.from_dockerfile.state import StageState
+from labelcheck.limits import too_long
+
+_VARIABLE = re.compile(r"\\(\$)|\$(?:(\w++)|\{(\w++)\})")
+_TARBALL = re.compile(r"\.(?:tar(?:\.\w+)?|tgz|txz|tbz2?)$")
+
+
+class Copier:
+    """Brings files into a stage for one step. `stage_named` gives what a `from=` names."""
+
+    def __init__(
+        self,
+        step: Step,
+        state: StageState,
+        context: Context,
+        stage_named: Callable[[str], StageState],
+    ) -> None:
+        self.step = step
+        self.span = step.instruction.span
+        self.state = state
+        self.context = context
+        self.stage_named = stage_named
+
+    def copy(self) -> None:
+        step, instruction, files = self.step, self.step.instruction, self.state.files
+        words = instruction.json_words() or instruction.text.split()
+        if len(words) < 2:
+            return
+        *sources, written = [step.expand(word) for word in words if not word.startswith("<<")]
+        target = absolute(step.workdir, written)
+        inside = len(words) > 2 or written.endswith(("/", ".")) or files.is_folder(target)
+        for heredoc in instruction.heredocs:
+            text = self._expanded(heredoc.body) if heredoc.expands else heredoc.body
+            file = Written(text, instruction.source.span(heredoc.start), line_for_line=True)
+            transfers.place(files, heredoc.name, file, target, inside)
+        stage = step.expand("".join(instruction.flag_values("from")[-1:]))
+        for source in sources:
+            if "://" in source or source.startswith("git@"):
+                self.state.download(self.span, source)
+                is_clone = source.startswith("git@") or ".git" in posixpath.basename(source)
+                fetched = Folder(marks=HOLDS_DOWNLOAD) if is_clone else UnseenFile()
+                transfers.place(files, source, fetched, target, inside and not is_clone)
+            else:
+                self._copy_one(source, stage, target, inside)
+
+    def _copy_one(self, source: str, stage: str, target: str, inside: bool) -> None:
+        instruction, files = self.step.instruction, self.state.files
+        pattern, excluded = absolute("/", source), instruction.flag_values("exclude")
+        taken = self._take(pattern, stage)
+        for path, entry in taken:
+            entry = transfers.without(entry, excluded, files.budget)
+            if {"--parents", "--parents=true"}.intersection(instruction.flags):
+                pivot = absolute("/", source.partition("/./")[0]) if "/./" in source else "/"
+                kept = posixpath.relpath(posixpath.dirname(path), pivot)
+                transfers.place(files, path, entry, absolute(target, kept), inside=True)
+            elif instruction.keyword == "ADD" and _TARBALL.search(path):
+                files.graft(target, Folder(marks=HOLDS_DOWNLOAD))
+            elif isinstance(entry, InstalledPackage) and not entry.is_wheel:
+                transfers.place(files, path, entry, target, inside=False)
+            else:  # of a folder, only the contents are copied
+                is_file = not isinstance(entry, Folder)
+                transfers.place(files, path, entry, target, is_file and (inside or len(taken) > 1))
+        if not (taken or stage):
+            self._leave_gap(pattern, target, inside)
+
+    def _leave_gap(self, pattern: str, target: str, inside: bool) -> None:
+        """Mark where a source that the project lacks would lie, for an install that needs it."""
+        self.state.gap(self.span, f"{pattern[1:]} is copied in, and is not in the project")
+        name = posixpath.basename(pattern)
+        may_be_folder = "." not in name
+        gap = self._in_context(posixpath.dirname(pattern) if name == "*" else pattern)
+        transfers.place(self.state.files, name, gap, target, inside and not may_be_folder)
+
+    def _in_context(self, path: str) -> Folder:
+        inner = posixpath.join(self.context.folder, path[1:]).rstrip("/")
+        return Folder(project=(ProjectFolder(self.context, inner),))
+
+    def _take(self, pattern: str, stage: str) -> transfers.Selection:
+        state = self.state
+        if not stage:
+            taken = FileSystem(state.files.budget, self._in_context("/")).select(pattern)
+            for _, entry in taken:
+                state.inputs.update(
+                    [entry] if isinstance(entry, ProjectFile) else as_folder(entry).project
+                )
+                for folder in as_folder(entry).project:
+                    self._note_hidden(folder.path)
+            return taken
+        source = self.stage_named(stage)
+        state.inputs |= source.inputs
+        state.stages |= source.stages
+        state.gaps |= source.gaps
+        state.has_unread |= source.has_unread
+        state.compilations = tuple(dict.fromkeys((*state.compilations, *source.compilations)))
+        taken = transfers.take(FileSystem(state.files.budget, source.files.root), pattern)
+        if not (taken or is_glob(pattern)):  # it is there, or else the build would fail
+            return [(pattern, UnseenFile())] if "." in posixpath.basename(pattern)[1:] else []
+        return [(path, self._arriving(entry, pattern)) for path, entry in taken]
+
+    def _note_hidden(self, folder: str) -> None:
+        """Record a copied folder that git ignores, and any part of it that is not checked out."""
+        tree = self.context.tree
+        inside = (p.path for p in tree.unseen if p.path.startswith(posixpath.join(folder, "")))
+        for path in (folder, *inside):
+            if (why := tree.why_hidden(path)) and not self.context.ignores(path):
+                self.state.gap(self.span, f"{path} is copied in, and is {why}")
+
+    def _arriving(self, entry: Entry, pattern: str) -> Entry:
+        """A base's files are no evidence in their own stage, but become so once they are copied."""
+
+        def change(_: str, content: Content) -> Content:
+            if isinstance(content, Opaque) and content.latent:
+                message = f"{pattern} comes from an image that may have a GPU stack"
+                return Opaque(Note(self.span, message))
+            if isinstance(content, InstalledPackage) and content.manager == "base":
+                meaning = f"GPU libraries are copied in from {pattern}"
+                return content._replace(manager="system", span=self.span, meaning=meaning)
+            return content
+
+        arrived = rewritten(entry, change) or entry
+        for _, each in contents_of(arrived) if self.step.instruction.keyword != "RUN" else ():
+            if isinstance(each, Opaque):
+                if each.note.span == self.span:
+                    self.state.remark("unread", self.span, each.note.message)
+            elif each.is_evidence:
+                self.state.remark("note", self.span, f"{each.name} is copied in")
+        return arrived
+
+    def _expanded(self, text: str) -> str:
+        values = self.step.variables
+        named = (short or braced for _, short, braced in _VARIABLE.findall(text))
+        if sum(len(values.get(name, "")) for name in named) > limits.VALUE_CHARS:
+            raise too_long(self.span)
+        return _VARIABLE.sub(lambda match: match[1] or values.get(match[2] or match[3], ""), text)
+
+    @contextmanager
+    def mounts(self) -> Iterator[None]:
+        """Each mount hides its target while the RUN lasts, and takes away what is written there."""
+        state, hidden = self.state, []
+        for flag in self.step.instruction.flag_values("mount"):
+            fields = dict(field.partition("=")[::2] for field in self.step.expand(flag).split(","))
+            kind = fields.get("type", "bind")
+            target = fields.get("target") or fields.get("dst") or fields.get("destination")
+            if not target or kind not in ("bind", "cache", "tmpfs"):
+                continue
+            target = absolute(self.step.workdir, target)
+            cache = fields.get("id", target) if kind == "cache" else None
+            entry: Entry = state.caches.get(cache or "", Folder(marks=MADE_HERE))
+            if kind == "bind" or ("from" in fields and cache not in state.caches):
+                source = absolute("/", fields.get("source") or fields.get("src") or "/")
+                taken = self._take(source, fields.get("from", ""))
+                if not taken and "from" not in fields:
+                    state.gap(self.span, f"{source[1:]} is mounted, and is not in the project")
+                absent = Folder() if "from" in fields else self._in_context(source)
+                entry = taken[0][1] if taken else absent
+            if target == "/":  # so the base must have set a WORKDIR
+                state.files.graft(target, entry)
+            else:
+                hidden.append((target, state.files.get(target), cache))
+                state.files.put(target, entry, follow=True)
+        try:
+            yield
+        finally:
+            for target, before, cache in reversed(hidden):
+                if cache:
+                    state.caches[cache] = as_folder(state.files.get(target))
+                state.files.put(target, before, follow=True)

@@ -1,0 +1,315 @@
+"""The stage as a RUN line's shell sees it."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+
+from labelcheck.analysis.make import running as make
+from labelcheck.analysis.shell.builtins import SHELLS, is_shell_script, is_wrapper
+from labelcheck.analysis.shell.commands import Command, Outcome, Status
+from labelcheck.analysis.shell.filters import FILTERS, filtered
+from labelcheck.analysis.shell.options import read_options
+from labelcheck.analysis.shell.process import Host, Shell
+from labelcheck.data import load_data
+from labelcheck.findings import Note
+from labelcheck.formats.dependencies.reader import Reader
+from labelcheck.images.from_dockerfile import environments
+from labelcheck.images.from_dockerfile.files.entries import Archive, Folder, Opaque
+from labelcheck.images.from_dockerfile.files.filesystem import absolute
+from labelcheck.images.from_dockerfile.files.transfers import ANY_PATH
+from labelcheck.images.from_dockerfile.installers import (
+    compilers,
+    conda,
+    file_commands,
+    system,
+    unfollowed,
+)
+from labelcheck.images.from_dockerfile.installers.invocation import Invocation
+from labelcheck.images.from_dockerfile.installers.programs import CONDAS, TOOLS, Tool, plain_name
+from labelcheck.images.from_dockerfile.installers.python import pip
+from labelcheck.images.from_dockerfile.state import StageState
+from labelcheck.knowledge.gpu_words import file_mentions_gpus
+from labelcheck.source import Source, Span
+from labelcheck.unknowns import is_known, show
+
+# What a build for linux/amd64 is told about its machine.
+_ANSWERS = {
+    ("uname", "-m"): "x86_64",
+    ("uname", "-p"): "x86_64",
+    ("uname", "-s"): "Linux",
+    ("uname",): "Linux",
+    ("arch",): "x86_64",
+    ("dpkg", "--print-architecture"): "amd64",
+    ("apk", "--print-arch"): "x86_64",
+    ("pip", "cache", "dir"): "/root/.cache/pip",
+    ("uv", "cache", "dir"): "/root/.cache/uv",
+}
+_INSTALLER = re.compile(r"install|setup|build")
+_RECIPE = re.compile(r"\b(?:pip3?|uv|conda|mamba|poetry|pixi|apt|nvcc|c?make|install)\b|\.sh\b")
+_ACTIVATION = re.compile(r"(?:conda|mamba|source) activate ([\w./-]+)")
+_REPLACERS = ("ln", "cp", "mv", "install", "dpkg-reconfigure", "dpkg-divert", "update-alternatives")
+_NAMES_SH = re.compile(r"(?:^|/)(?:da)?sh$")
+_PACKAGE_FILE = re.compile(r"\.(?:deb|rpm|apk|conda|tar\.bz2)$")
+_INERT = frozenset(load_data("signs")["inert_programs"].split())
+_COMMAND_STEPS = 20  # besides one for each word and variable, and for each 20 characters
+
+
+class BuildHost(Host):
+    """Hands each command to the function in `TOOLS` that follows it."""
+
+    inherits_environment = False
+
+    def __init__(self, state: StageState, reader: Reader) -> None:
+        self.state = state
+        self.reader = reader
+        self._tested: set[str] = set()
+        self._last: Command | None = None
+
+    def run(self, command: Command, shell: Shell) -> Outcome | None:
+        self._last, program = command, plain_name(command.program)
+        if not self._is_followed(command, program):
+            self.state.gap(command.span, f"what {show(command.program)} does is not followed")
+        if program in _REPLACERS and any(map(_NAMES_SH.search, command.args)):
+            self.state.may_have_new_sh = True
+        if program == "pyenv":
+            self.state.settings["python"] = ""
+        if answer := _ANSWERS.get((program, *command.args)):
+            return Outcome(Status.TRUE, answer + "\n")
+        if program == "mktemp":
+            return Outcome(Status.TRUE, f"/tmp/tmp-{command.span.line}-{command.span.column}\n")
+        if program == "nvidia-smi":  # a build has no driver
+            return Outcome(Status.FALSE, "")
+        if program in ("source", ".", *CONDAS) and self._activates(command, shell):
+            return Outcome(Status.TRUE, "")
+        if program in make.PROGRAMS:
+            self._make(command, shell)
+        if program in FILTERS and (output := filtered(command)) is not None:
+            return Outcome(output=output)
+        if program in TOOLS and not _is_own_script(command):
+            self._apply(TOOLS[program], command, shell)
+            is_runner = program in (*CONDAS, "uv", "poetry", "pdm", "pipenv", "pipx", "pixi")
+            return (
+                self._run_in(command, shell) if is_runner and "run" in command.args else Outcome()
+            )
+        if program in ("python", "xargs", "find", "grep", "cat"):
+            outcome: Outcome | None = getattr(self, f"_{program}")(command, shell)
+            return outcome
+        if "/" not in command.words[0] and (program.endswith(".sh") or _INSTALLER.search(program)):
+            return self._from_path(command, shell)
+        if not is_known(program) and "install" in command.args:
+            return shell.run_command(_as_installer(command))
+        return None
+
+    def _is_followed(self, command: Command, program: str) -> bool:
+        """Whether all that a command can install is seen, here or in the commands that it runs."""
+        args, signs = command.args, load_data("signs")
+        if args in (("--version",), ("-V",)) or (program, *args) in _ANSWERS:
+            return True
+        if program in ("python", *SHELLS, "eval"):
+            return _has_known_code(command, program)
+        if program in (*system.MANAGERS, *CONDAS):
+            return all(is_known(word) and not _PACKAGE_FILE.search(word) for word in args)
+        if program in TOOLS and not _is_own_script(command):
+            return program not in (*compilers.PROGRAMS, *unfollowed.PROGRAMS)
+        if program in _INERT or is_wrapper(program):
+            return True
+        if "/" in command.words[0] or program.endswith(".sh"):
+            script = self.read(path := command.path(command.words[0]))
+            return script is not None and is_shell_script(path, script.text)
+        return bool(re.fullmatch(signs["named_install"], " ".join(command.words)))
+
+    def _call(self, command: Command, shell: Shell | None) -> Invocation:
+        env = shell.environment(command) if shell else command.env
+        texts = (*command.words, *env.values())
+        self.state.files.budget.spend(_COMMAND_STEPS + len(texts) + sum(map(len, texts)) // 20)
+        return Invocation(command, env, self.state, self.reader, self._tested)
+
+    def _apply(self, tool: Tool, command: Command, shell: Shell | None) -> None:
+        call, before = self._call(command, shell), self.state.unread_installs
+        tool(call)
+        if self.state.unread_installs > before and self.state.has_gpu_stack:
+            built = Opaque(Note(call.span, "this may build on the GPU stack"), latent=True)
+            for folder in {command.cwd, environments.site_packages(call.prefix())} - {"/"}:
+                self.state.files.scatter(folder, [built])
+
+    def _make(self, command: Command, shell: Shell) -> None:
+        """Only the recipes that install are followed. What compilers make is told by flags."""
+        call = self._call(command, shell)
+        if not make.follow_make(command, shell, lambda text: bool(_RECIPE.search(text))):
+            call.unread("what make builds is not followed")
+
+    def _activates(self, command: Command, shell: Shell) -> bool:
+        script, *names = [word for word in command.args if not word.startswith("-")] or [""]
+        if posixpath.basename(script) != "activate":
+            return False
+        call = self._call(command, shell)
+        prefix = environments.prefix_of(call.path(script))
+        if names or "/" not in script:
+            if "/" in script:
+                self.state.conda_root = self.state.conda_root or prefix
+            variables = conda.activation(self.state, call.env, names[0] if names else "base")
+        else:
+            variables = environments.activation(self.state, call.env, prefix, environments.VENV)
+        for name, value in variables.items():
+            shell.state.set(name, value)
+            shell.state.exported |= {name}
+        return True
+
+    def _python(self, command: Command, shell: Shell) -> Outcome:
+        options = read_options(command.words, ("-m", "-c", "-W", "-X"), stop_at_operand=True)
+        words = command.words
+        if options.has("-m"):
+            at = next((i for i, word in enumerate(words) if word.startswith("-m")), len(words))
+            at += words[at : at + 1] == ("-m",)
+            if at < len(words):
+                # The module runs in this Python's environment, as a program beside it would.
+                module = posixpath.join(posixpath.dirname(words[0]), options.all("-m")[0])
+                inner = command.after(at)._replace(words=(module, *words[at + 1 :]))
+                if inner.program in TOOLS:
+                    return shell.run_command(inner)
+        elif options.operands and _INSTALLER.search(posixpath.basename(options.positional[0])):
+            self._apply(unfollowed.python_script, command.after(options.operands[0]), shell)
+        return Outcome()
+
+    def _run_in(self, command: Command, shell: Shell) -> Outcome:
+        """`conda run`, `uv run` and their like."""
+        is_conda, call = command.program in CONDAS, self._call(command, shell)
+        valued = conda.VALUED if is_conda else pip.VALUED
+        if read_options(command.words, valued).positional[:1] != ["run"]:
+            return Outcome()
+        start = command.words.index("run") + 1
+        options = read_options(command.words, valued, start, stop_at_operand=True)
+        if not options.operands:
+            return Outcome()
+        env, own = dict(command.env), call.path(".venv")
+        if is_conda and (name := options.last("-n", "--name", "-p", "--prefix")):
+            env |= conda.activation(self.state, call.env, name)
+        elif not is_conda and environments.exists(self.state, own):
+            env |= environments.activation(self.state, call.env, own, environments.VENV)
+        return shell.run_command(command.after(options.operands[0])._replace(env=env))
+
+    def _xargs(self, command: Command, shell: Shell) -> Outcome:
+        options = read_options(command.words, ("-n", "-L", "-P", "-d", "-I"), stop_at_operand=True)
+        if not options.operands:
+            return Outcome(output=command.stdin)
+        lines = (ANY_PATH if command.stdin is None else command.stdin).splitlines()
+        words = [word for line in lines for word in line.partition("#")[0].split()]
+        words = [word if is_known(word) or ANY_PATH in word else word + ANY_PATH for word in words]
+        inner = command.after(options.operands[0])
+        return _run_with(inner, words, options.last("-I"), shell)
+
+    def _find(self, command: Command, shell: Shell) -> Outcome:
+        paths = file_commands.found_paths(self._call(command, shell))
+        for at, word in enumerate(command.words[:-1] if paths else ()):
+            if word in ("-exec", "-execdir"):
+                words = takewhile(lambda each: each not in (";", "+"), command.words[at + 1 :])
+                _run_with(command.after(at + 1)._replace(words=tuple(words)), paths, "{}", shell)
+        if "-delete" in command.args:
+            _run_with(command._replace(words=("rm", "-r")), paths, None, shell)
+        return Outcome(output="".join(f"{path}\n" for path in paths))
+
+    def _grep(self, command: Command, shell: Shell) -> Outcome | None:
+        """Narrows what `find` may have found to the paths that hold a word of the pattern."""
+        options = read_options(command.words, ())
+        words = re.findall(r"\w\w+", " ".join(options.positional))
+        if not (words and command.stdin and ANY_PATH in command.stdin) or options.has("-v"):
+            return None
+        paths = command.stdin.split()
+        shell.budget.spend(len(paths) * len(words))
+        kept = (
+            f"{path}{word}{ANY_PATH}" if path.endswith(ANY_PATH) else path
+            for path in paths
+            for word in words
+        )
+        return Outcome(Status.UNKNOWN, "\n".join(kept))
+
+    def _cat(self, command: Command, shell: Shell) -> Outcome | None:
+        if not command.args:
+            return None
+        call = self._call(command, shell)
+        paths = [call.path(name) for name in command.args]
+        if isinstance(archive := call.files.get(paths[0]), Archive):
+            self.state.piped = archive
+        texts = [source.text for source in map(self.read, paths) if source]
+        return Outcome(output="".join(texts) if len(texts) == len(paths) else None)
+
+    def _from_path(self, command: Command, shell: Shell) -> Outcome | None:
+        for folder in self._call(command, shell).search_path:
+            if self.state.files.file(path := absolute(folder, command.program)):
+                return shell.run_command(command._replace(words=(path, *command.args)))
+        return None
+
+    def _path(self, path: str) -> str:
+        """The shell leaves `~` as it is written, and takes it for a folder's name."""
+        _, tilde, rest = path.partition("/~/")
+        return absolute("/", f"{self.state.home}/{rest}" if tilde else path)
+
+    def read(self, path: str) -> Source | None:
+        return self.reader.source(self.state.files, self._path(path))
+
+    def exists(self, path: str) -> bool | None:
+        # What was not copied in, the base or an earlier command may still have made.
+        self._tested.add(path := self._path(path))
+        entry = self.state.files.get(path)
+        if isinstance(entry, Folder):
+            return environments.exists(self.state, path) or entry.is_in_project or None
+        return bool(self.state.files.file(path)) or None
+
+    def wrote(self, path: str, text: str, appends: bool, shell: Shell) -> None:
+        if self._last is None or path.startswith("/dev/"):
+            return
+        if not path.endswith(("bashrc", "profile")):
+            file_commands.write(self._call(self._last, None), self._path(path), text, appends)
+        elif match := _ACTIVATION.search(text):
+            self.state.settings["login"] = match[1]
+
+    def missing(self, command: Command, path: str) -> None:
+        # Programs are called by path too, and profiles are sourced; neither installs anything.
+        is_script = path.endswith((".sh", ".run")) or _INSTALLER.search(posixpath.basename(path))
+        if is_script and "/profile.d/" not in path:
+            self._apply(unfollowed.missing_script, command, None)
+        elif "/etc/" not in path and not path.endswith(("bashrc", "profile")):
+            self.state.gap(command.span, f"{show(path)} is not in the project")
+
+    def refused(self, construct: str) -> None:
+        self.state.refused_test = construct
+
+    def lost(self, span: Span, cause: str, shell: Shell) -> None:
+        shell.budget.spend(len(shell.script.text) // 100)
+        self.state.unread(span, cause, file_mentions_gpus(shell.script.text))
+
+
+def _has_known_code(command: Command, program: str) -> bool:
+    """Whether an interpreter is given shell that can be followed, or a module that is known."""
+    if program == "python":
+        return command.args[:1] == ("-m",) and "".join(command.args[1:2]) in (*TOOLS, *_INERT)
+    operands = read_options(command.words, ("-o", "-O"), stop_at_operand=True).positional
+    reads_input = operands[:1] in ([], ["-"], ["/dev/stdin"]) or "-s" in command.args
+    code = command.stdin if reads_input else operands[0]
+    return code is not None and is_known(code)
+
+
+def _is_own_script(command: Command) -> bool:
+    """The project's own `./build` or `scripts/install` is not the tool of that name."""
+    folder = posixpath.dirname(command.words[0])
+    if command.program in ("build", "install"):
+        return bool(folder) and not folder.endswith("bin")
+    return folder == "." and command.program != "configure"
+
+
+def _run_with(command: Command, paths: Sequence[str], slot: str | None, shell: Shell) -> Outcome:
+    """Run a command on `paths`: after its own words, or once for each in place of `slot`."""
+    readings = [(*command.words, *paths)]
+    if slot:
+        readings = [tuple(word.replace(slot, path) for word in command.words) for path in paths]
+    for words in filter(None, readings):
+        extents = (command.extents + command.extents[-1:] * len(words))[: len(words)]
+        shell.run_command(command._replace(words=words, extents=extents, stdin=None))
+    return Outcome()
+
+
+def _as_installer(command: Command) -> Command:
+    """`$PYTHON -m pip install` or `$PIP install`, where the base sets the variable."""
+    program = "python" if "-m" in command.args[:1] else "pip"
+    return command._replace(words=(program, *command.args), certain=False)

@@ -1,0 +1,190 @@
+"""conda, mamba and micromamba."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+
+from labelcheck import limits
+from labelcheck.analysis.shell.options import Options, read_options
+from labelcheck.formats.dependencies.conda import (
+    Environment,
+    parse_specification,
+    read_environment,
+    read_list,
+)
+from labelcheck.images.from_dockerfile import environments
+from labelcheck.images.from_dockerfile.environments import CONDA, Site
+from labelcheck.images.from_dockerfile.files import transfers
+from labelcheck.images.from_dockerfile.files.entries import ProjectFile
+from labelcheck.images.from_dockerfile.files.filesystem import absolute
+from labelcheck.images.from_dockerfile.installers import archives, solver
+from labelcheck.images.from_dockerfile.installers.invocation import Invocation
+from labelcheck.images.from_dockerfile.installers.python import pip
+from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
+from labelcheck.images.from_dockerfile.state import StageState
+from labelcheck.knowledge import catalogue
+
+VALUED = frozenset(
+    {"-n", "--name", "-p", "--prefix", "-c", "--channel", "-f", "--file", "-r", "--root-prefix"}
+    | {"--solver", "--clone", "--cwd", "--rc-file", "--platform", "--channel-priority", "--conda"}
+    | {"--repodata-fn", "--log-level", "--category", "--revision", "-o", "--output"}
+)
+_CONFIGURATIONS = ("~/.condarc", "/opt/conda/.condarc", "/etc/conda/.condarc")
+_PYTHON = re.compile(r"(?<![\w-])python *==? *(3\.\d+)")
+_CHANNEL = re.compile(r"conda-forge|defaults|pytorch")
+_DISTRIBUTION = re.compile(r"miniconda|anaconda|miniforge|mambaforge", re.IGNORECASE)
+
+
+def note_download(call: Invocation, url: str) -> None:
+    if match := _DISTRIBUTION.search(posixpath.basename(url)):
+        call.state.settings["conda installer"] = match[0].lower()
+
+
+def note_installer(call: Invocation) -> None:
+    """A script that runs with `-b` installs conda, at `-p` or else in the home folder."""
+    note_download(call, call.words[0])
+    options, name = read_options(call.words, ("-p",)), call.state.settings.get("conda installer")
+    usual = name and f"~/{name}{'3' * (name != 'mambaforge')}"
+    if options.has("-b") and (folder := options.last("-p") or usual):
+        call.state.conda_root = call.path(folder.replace("~", call.state.home))
+        environments.create_empty(call.state, call.state.conda_root, CONDA)
+        call.state.settings[f"python {call.state.conda_root}"] = ""
+
+
+def _named(state: StageState, env: Mapping[str, str], name: str) -> str:
+    """The prefix of an environment, given that or its name."""
+    root = env.get("MAMBA_ROOT_PREFIX") or state.conda_root or environments.USUAL_CONDA_ROOT
+    return absolute("/", root if name in ("base", "root") else absolute(f"{root}/envs", name))
+
+
+def activation(state: StageState, env: Mapping[str, str], name: str) -> dict[str, str]:
+    return environments.activation(state, env, _named(state, env, name), CONDA)
+
+
+def _find_root(call: Invocation, options: Options) -> None:
+    """conda and mamba lie in their root. micromamba is told where its own is."""
+    state, program = call.state, call.words[0]
+    if root := options.last("-r", "--root-prefix") or call.env.get("MAMBA_ROOT_PREFIX"):
+        state.conda_root = call.path(root)
+    elif "bin/" in program and call.command.program in ("conda", "mamba"):
+        state.conda_root = environments.prefix_of(call.files.resolve(call.path(program)))
+    if "/" not in program and (call.command.program != "micromamba" or not state.conda_root):
+        state.python = _named(state, call.env, "base")  # it is on PATH, and so is its Python
+
+
+def pack(call: Invocation) -> None:
+    options = read_options(call.words, VALUED)
+    archives.pack_environment(call, _prefix(call, options), options.last("-o", "--output"))
+
+
+def conda(call: Invocation) -> None:
+    options = read_options(call.words, VALUED)
+    is_env = options.positional[:1] == ["env"]
+    options = options._replace(operands=options.operands[is_env:])
+    verb, *operands = options.positional or [""]
+    if options.has("--dry-run", "--help", "-h", "--download-only"):
+        return
+    _find_root(call, options)
+    files, certain = call.files, call.command.certain
+    if verb == "pack":
+        pack(call)
+    elif verb == "rename" and operands:
+        _clone(call, _prefix(call, options), _named(call.state, call.env, operands[-1]))
+        transfers.remove(files, _prefix(call, options), certain)
+    elif original := options.last("--clone"):
+        _clone(call, _named(call.state, call.env, original), _prefix(call, options))
+    elif verb in ("create", "install", "update"):
+        _install(call, options, is_env)
+    elif verb in ("remove", "uninstall") and (is_env or options.has("--all")):
+        transfers.remove(files, _prefix(call, options), certain)
+    elif verb in ("remove", "uninstall"):
+        entries = ((name, catalogue.find("conda", catalogue.normalise(name))) for name in operands)
+        names = {(entry and entry.alias) or name for name, entry in entries}
+        call.site(_prefix(call, options)).uninstall(call.state, names, call.span, certain)
+    elif verb == "config" and "channels" in operands and "--remove" not in call.words:
+        added, known = operands[-1], call.state.settings.get("conda channels", "")
+        goes_last = "--append" in call.words or "append" in operands
+        call.state.settings["conda channels"] = (
+            f"{known} {added}" if goes_last else f"{added} {known}"
+        )
+
+
+def _clone(call: Invocation, original: str, prefix: str) -> None:
+    for path, entry in transfers.take(call.files, original, certain=call.command.certain):
+        transfers.place(
+            call.files, path, transfers.without(entry, ["envs"], call.files.budget), prefix, False
+        )
+
+
+def _prefix(call: Invocation, options: Options, written: str = "") -> str:
+    """The environment that a command names, or else its file does, or else the active one."""
+    if prefix := options.last("-p", "--prefix"):
+        return call.path(prefix)
+    if name := options.last("-n", "--name") or written:
+        return _named(call.state, call.env, name)
+    active = call.prefix()
+    is_conda = call.files.get(f"{active}/{CONDA}") is not None
+    return active if is_conda else _named(call.state, call.env, "base")
+
+
+def _install(call: Invocation, options: Options, is_env: bool) -> None:
+    names, operands = options.all("-f", "--file"), options.operands[1:]
+    if is_env or call.command.program == "conda-lock":
+        files = [call.words[at] for at in operands if call.words[at].endswith((".yml", ".yaml"))]
+        usual = "environment.yml" if is_env else "conda-lock.yml"
+        names, operands = names or files or [usual], []
+    paths = [call.path(name) for name in names]
+    read = [(path, _read(call, path)) for path in paths]
+    found = [(path, each) for path, each in read if each is not None]
+    prefix = _prefix(call, options, next((each.name for _, each in found if each.name), ""))
+    is_new = options.positional[0] == "create"
+    (environments.create_empty if is_new else environments.create)(call.state, prefix, CONDA)
+    named = (parse_specification(call.words[at], call.command.span_of(at)) for at in operands)
+    packages = list(filter(None, named))
+    for path, each in found:
+        file = call.files.file(path)
+        is_edited = isinstance(file, ProjectFile) and file.edited
+        packages += [package._replace(certain=not is_edited) for package in each.packages]
+    texts = " ".join([*call.words, *map(call.text, paths)])
+    if python := _PYTHON.search(texts):
+        call.note_python(prefix, python[1])
+    elif is_new or is_env:
+        call.state.settings.setdefault(f"python {prefix}", "")
+    site = call.site(prefix)
+    if not (call.state.conda_root or options.has("-p", "--prefix")):  # its root is only assumed
+        site = site._replace(alternatives=("/",))
+    if packages:
+        channels = options.all("-c", "--channel") + [c for _, e in found for c in e.channels]
+        run = solver.Solve(
+            site,
+            Site(f"{prefix}/lib", alternatives=site.alternatives),
+            call.span,
+            channels + ([] if options.has("--override-channels") else _usual_channels(call)),
+            call.env.get("CONDA_OVERRIDE_CUDA", ""),
+            dependencies=not options.has("--no-deps") and not any(e.resolved for _, e in found),
+            certain=call.command.certain,
+        )
+        solver.install(call.state, packages, run)
+    for path, each in found:
+        if each.pip is not None:
+            # conda runs `pip install -U` from the file's folder.
+            inner = call.inside(posixpath.dirname(path))
+            gathering = Gathering(inner, "pip")
+            gathering.add(each.pip, inner.command.cwd)
+            pip.finish(inner, Options([("-U", "")], [], ()), gathering, site)
+
+
+def _read(call: Invocation, path: str) -> Environment | None:
+    if not path.endswith((".yml", ".yaml")):
+        return call.read(path, read_list, call.span)
+    limit = limits.TABLE_BYTES if "lock" in posixpath.basename(path) else limits.SOURCE_BYTES
+    return call.read(path, read_environment, call.span, limit)
+
+
+def _usual_channels(call: Invocation) -> list[str]:
+    settings = call.state.settings
+    channels = settings.get("conda channels", "").split()
+    for path in _CONFIGURATIONS:
+        channels += _CHANNEL.findall(call.text(call.path(path)))
+    is_forge = "mamba" in call.command.program or "forge" in settings.get("conda installer", "")
+    return [*channels, "conda-forge" if is_forge or call.state.base.forge else "defaults"]

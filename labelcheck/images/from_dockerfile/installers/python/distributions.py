@@ -1,0 +1,189 @@
+"""Which build of a package an install gives, and which of NVIDIA's wheels come with it."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, cast
+
+from labelcheck.findings import Note
+from labelcheck.formats.dependencies import versions
+from labelcheck.formats.dependencies.listing import Requirement
+from labelcheck.images.from_dockerfile.environments import Site
+from labelcheck.images.from_dockerfile.installers.python.indexes import Choice, Sources
+from labelcheck.images.from_dockerfile.installers.python.resolution import Wanted, release_of
+from labelcheck.images.from_dockerfile.model import InstalledPackage, Intent
+from labelcheck.knowledge import catalogue, releases
+from labelcheck.knowledge.catalogue import Package
+from labelcheck.knowledge.cuda import cuda_in
+from labelcheck.knowledge.gpu_words import Kind, flavour_of, mentions_gpus
+from labelcheck.knowledge.libraries import supplied_by
+from labelcheck.knowledge.releases import Release
+from labelcheck.source import Span
+
+
+class Install(NamedTuple):
+    """One run of an installer."""
+
+    site: Site
+    span: Span
+    manager: str
+    sources: Sources
+    constraints: Mapping[str, Requirement]
+    upgrades: bool = False
+    forces: bool = False
+    dependencies: bool = True
+    resolved: bool = False  # the dependencies are all listed
+    certain: bool = True
+
+
+def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
+    requirement, package, name = wanted.requirement, wanted.package, wanted.requirement.name
+    is_compiled = package.compiled and not (requirement.url or requirement.is_checkout)
+    source = release_of(wanted, run.site.python) if is_compiled else None
+    ignored = source and run.sources.switch_among(source.ignored_flags)
+    sources = run.sources.without(source.ignored_flags) if source else run.sources
+    choice = sources.choose(requirement, package, run.site.python)
+    if source and (refused := sources.switch_among(source.refused_flags)).startswith("-D"):
+        choice = Choice(None, f"its release {source.version} refuses to compile with {refused}")
+    if choice and choice.outrun:  # another package may hold it to a release that both indexes have
+        narrowed = requirement._replace(specifier=wanted.narrowed)
+        held = run.sources.choose(narrowed, package, run.site.python)
+        choice = held if held and held.index_name else choice
+    is_traced = not requirement.url and (choice is None or choice.flavour is not None)
+    release = release_of(wanted, run.site.python, choice.index_name if choice else "")
+    is_traced = is_traced and not (requirement.is_checkout or requirement.is_from_snapshot)
+    is_traced = is_traced and not sources.has_other_builds(requirement, package)
+    version = versions.pinned(requirement.specifier)
+    plain = InstalledPackage(
+        name=name,
+        kind=cast(Kind, package.build or "either"),
+        span=requirement.span,
+        meaning="",
+        framework=package.of,
+        version=version,
+        cuda=cuda_in(name),
+        needs=frozenset(package.needs.split()),
+        supplies=frozenset(package.supplies.split()),
+        certain=run.certain and requirement.certain,
+        chosen="cpu" in name or "cpu" in requirement.extras,
+        indirect=requirement.indirect,
+        follows=package.follows,
+        takes_plugins=package.plugins,
+        manager=run.manager,
+        command=run.span,
+        specifier=requirement.specifier,
+        release=release if is_traced else None,
+        platform="CUDA" if release and release.cuda and is_traced else "",
+        supply=supplied_by("pip", name, version or (str(release.version) if release else "")),
+        required_by=wanted.required_by,
+    )
+    yield from _from_extras(plain, wanted)
+    if build := _build(plain, package, choice):
+        lacked = [e for e in requirement.extras if release and e not in release.extras]
+        if release and build.kind == "cpu" and mentions_gpus(" ".join(lacked)):
+            why = f"its release {release.version} has no extra `{lacked[0]}`"
+            build = build._replace(meaning=f"{build.meaning}: {why}")
+        if source and ignored and choice is None:
+            why = f"its release {source.version} ignores {ignored}"
+            build = build._replace(meaning=f"{name} is a CPU build: {why}")
+        yield build
+    elif releases.is_listed(name) or package.brings:
+        # It is no sign in itself. A later install finds it there, and code may import it.
+        yield plain._replace(kind="cpu", framework="", indirect=True, follows=False)
+
+
+def _from_extras(plain: InstalledPackage, wanted: Wanted) -> Iterator[InstalledPackage]:
+    """An extra that asks for a GPU. An installer only warns of one that the release lacks."""
+    name, specifier = plain.name, wanted.narrowed
+    release = plain.release or releases.resolve(name, specifier)
+    for extra, entry in catalogue.with_extras(wanted.package, wanted.requirement.extras):
+        if not entry.brings and (release is None or extra in release.extras):
+            yield plain._replace(
+                name=f"{name}[{extra}]",
+                kind="gpu",
+                meaning=f"{name}[{extra}] {_meaning(entry)}",
+                framework=entry.of if entry.build else "",
+                needs=frozenset(entry.needs.split()),
+                supplies=frozenset(entry.supplies.split()),
+                release=plain.release if plain.release and plain.release.cuda else None,
+            )
+
+
+def _build(
+    plain: InstalledPackage, package: Package, choice: Choice | None
+) -> InstalledPackage | None:
+    subject = plain.name + "".join(f", which {each} brings," for each in plain.required_by[:1])
+    if choice and (flavour := choice.flavour):
+        hedge = "" if choice.certain else "most likely "
+        is_cuda = flavour.platform == "CUDA"
+        needs = frozenset(["cuda"]) if package.compiled else plain.needs
+        return plain._replace(
+            kind=flavour.kind,
+            # A companion's CPU build, such as torchvision's, does not make the framework one.
+            framework=package.of if package.build or flavour.kind == "gpu" else "",
+            meaning=f"{subject} is {hedge}{flavour}, {choice.why}",
+            cuda=flavour.cuda,
+            needs=needs if is_cuda else frozenset(),
+            supplies=plain.supplies if is_cuda else frozenset(),
+            certain=plain.certain and choice.certain,
+            chosen=True,
+            release=plain.release if _is_built_for(plain.release, flavour.cuda) else None,
+            platform=flavour.platform * (flavour.kind == "gpu"),
+            overridden_request=_outrun_intent(choice, plain.command or plain.span),
+        )
+    if not package.build:
+        return None
+    if choice:
+        meaning = f"{subject} may be any build: {choice.why}"
+        return plain._replace(kind="either", meaning=meaning, certain=False)
+    if package.cpu_before and versions.is_below(plain.specifier, package.cpu_before):
+        meaning = f"{subject} is a CPU build before version {package.cpu_before}"
+        return plain._replace(kind="cpu", meaning=meaning, needs=frozenset())
+    return plain._replace(meaning=f"{subject} {_meaning(package)}")
+
+
+def _outrun_intent(choice: Choice, command: Span) -> Intent | None:
+    flavour = flavour_of(choice.outrun)
+    return flavour and Intent(flavour.platform, Note(command, f"it is given {choice.outrun}"))
+
+
+def _is_built_for(release: Release | None, cuda: tuple[int, int] | None) -> bool:
+    """A URL or a nightly index may name another CUDA than the table's build has."""
+    built = release.cuda.version if release and release.cuda else None
+    return cuda is None or built is None or built == cuda[: len(built)]
+
+
+def nvidia_wheels(package: InstalledPackage) -> Iterator[InstalledPackage]:
+    """Those that a build depends on. Two stand for them all: cuDNN's, and the runtime's."""
+    release = package.release
+    if not (release and release.cuda and release.ships == "wheels" and package.platform == "CUDA"):
+        return
+    cuda = release.cuda.version
+    for part in ("cuda-runtime", "cudnn") if "cudnn" in release.libraries else ():
+        name = f"nvidia-{part}-cu{cuda[0]}".removesuffix("-cu13" * (part != "cudnn"))
+        if supply := supplied_by("pip", name):
+            is_cudnn = part == "cudnn"
+            libraries = supply.libraries if is_cudnn else release.libraries - {"cudnn"}
+            yield InstalledPackage(
+                name=name,
+                kind="gpu",
+                span=package.span,
+                meaning=f"{package.name} brings NVIDIA's wheels for CUDA {cuda[0]}",
+                certain=package.certain,
+                indirect=True,
+                manager=package.manager,
+                command=package.command,
+                supply=supply._replace(libraries=libraries, cuda=cuda, cudnn=release.cudnn),
+                required_by=(package.name, *package.required_by),
+            )
+
+
+def _meaning(package: Package) -> str:
+    needs = " and ".join(package.needs.replace("cuda", "CUDA").replace("cudnn", "cuDNN").split())
+    if package.library or not package.build:
+        return "holds GPU libraries"
+    if package.build == "cpu":
+        return "is a CPU build" + ", without a GPU flag or index" * package.compiled
+    if package.build == "gpu":
+        return "is a GPU build" + f", which needs {needs}" * bool(needs)
+    if package.supplies:
+        return "comes with CUDA by default, but CPU workers install it too"
+    return f"can use a GPU, given {needs}" if needs else "serves CPUs and GPUs alike"

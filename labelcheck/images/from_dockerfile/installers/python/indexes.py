@@ -1,0 +1,153 @@
+"""Which build of a package an installer's suffixes, flags and indexes choose."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from labelcheck.formats.dependencies import versions
+from labelcheck.formats.dependencies.listing import Requirement
+from labelcheck.knowledge import catalogue, releases
+from labelcheck.knowledge.catalogue import Package
+from labelcheck.knowledge.gpu_words import Flavour, backend_switch, flavour_of
+from labelcheck.source import Span
+from labelcheck.unknowns import is_known
+
+_FLAVOURED_FOLDER = re.compile(r"/(cpu|cu\d{2,3}|rocm[\d.]+|xpu)(?:/|$)")
+
+
+class Choice(NamedTuple):
+    flavour: Flavour | None  # None if it cannot be known
+    why: str
+    certain: bool = True
+    index_name: str = ""  # as the table of releases names it, such as cu124
+    outrun: str = ""  # another vendor's index, which loses to a later release on the default one
+
+
+class Sources(NamedTuple):
+    """Where one run of an installer gets its packages, and how it builds them."""
+
+    options: Sequence[tuple[str, str]] = ()  # index options
+    in_order: bool = False  # the first index with the package wins, as in uv; pip takes the best
+    backend: str = ""  # uv's --torch-backend
+    has_driver: bool = False  # uv has been told of one, which a build lacks
+    build_flags: Sequence[str] = ()
+
+    @property
+    def torch_index(self) -> str:
+        choice = self.choose(
+            Requirement("torch", Span("")), catalogue.find("pip", "torch") or Package()
+        )
+        return choice.index_name if choice else ""
+
+    def choose(self, requirement: Requirement, package: Package, python: str = "") -> Choice | None:
+        """None leaves it to PyPI's build."""
+        local = requirement.specifier.partition("+")[2]
+        if flavour := flavour_of(local):
+            return Choice(flavour, f"by its +{local} suffix")
+        if not is_known(local or requirement.specifier) and package.indexed:
+            return Choice(None, "its version is left to the environment")
+        if requirement.url.endswith(".whl") and (package.indexed or package.cpu_before):
+            flavour = flavour_of(requirement.url) if "://" in requirement.url else None
+            if flavour or "pythonhosted" not in requirement.url:
+                return Choice(flavour, "by its URL" if flavour else "it is a wheel from elsewhere")
+        if requirement.url.endswith(".whl") and package.of and package.build == "cpu":
+            # A vendor may publish its own build under the plain name.
+            flavour = flavour_of(requirement.url) if "://" in requirement.url else None
+            if flavour and flavour.kind == "gpu":
+                return Choice(flavour, "by its URL")
+        if package.compiled and (switch := backend_switch(self.build_flags)):
+            return Choice(Flavour(switch[1]), f"compiled with {switch[0]}")
+        if package.compiled and not is_known("".join(self.build_flags)):
+            return Choice(None, "its flags are left to the environment")
+        if not package.indexed:
+            return None
+        if self.backend and package.of == "PyTorch":
+            return self._by_backend()
+        return self._from_indexes(requirement, package, python)
+
+    def has_other_builds(self, requirement: Requirement, package: Package) -> bool:
+        """Whether its makers' own index may give a release for another CUDA, under one version."""
+        own = (catalogue.framework_of_index(url) == package.of for url in self._urls(requirement))
+        return bool(package.of) and not package.indexed and any(own)
+
+    def switch_among(self, names: Sequence[str]) -> str:
+        """The flag that turns one of these build options on, if any does."""
+        flags = _setting_of(names).findall(" ".join(self.build_flags)) if names else []
+        switch = backend_switch(sorted(flags, key=lambda flag: not flag.startswith("-D")))
+        return switch[0] if switch else ""
+
+    def without(self, names: Sequence[str]) -> "Sources":
+        """As if these build options were not given."""
+        flags = [_setting_of(names).sub("", each) for each in self.build_flags if names]
+        return self._replace(build_flags=flags) if names else self
+
+    def _by_backend(self) -> Choice:
+        if self.backend != "auto":
+            why = f"by uv's torch backend, {self.backend}"
+            return Choice(flavour_of(self.backend), why, index_name=self.backend)
+        if self.has_driver:
+            return Choice(Flavour("CUDA"), "since UV_CUDA_DRIVER_VERSION stands in for a driver")
+        return Choice(
+            Flavour("CPU"), "since uv finds no GPU driver during a build", index_name="cpu"
+        )
+
+    def _urls(self, requirement: Requirement) -> list[str]:
+        main = [url for name, url in self.options if name == "--index-url"][-1:] or ["PyPI"]
+        others = [url for name, url in self.options if name not in ("--index-url", "--no-index")]
+        urls = [*others, *([] if ("--no-index", "") in self.options else main)]
+        return [requirement.registry] if requirement.registry else urls
+
+    def _from_indexes(
+        self, requirement: Requirement, package: Package, python: str
+    ) -> Choice | None:
+        urls = self._urls(requirement)
+        serving = [url for url in urls if catalogue.framework_of_index(url) == package.of]
+        flavoured = [(url, flavour) for url in serving if (flavour := flavour_of(url))]
+        if not flavoured:
+            is_open = not is_known("".join(urls)) or ("--no-index", "") in self.options
+            return Choice(None, "its index cannot be known") if is_open else None
+        url, flavour = flavoured[0]
+        if len(urls) == 1 or (self.in_order and url == urls[0]):
+            return Choice(flavour, f"from {url}", index_name=_index_of(url))
+        if self.in_order and "pypi" in urls[0].partition("//")[2].partition("/")[0]:
+            return None
+        # The latest version anywhere wins. At one version, the suffix that sorts last does.
+        url, flavour = max(flavoured, key=lambda each: _rank(requirement, each[0], python))
+        best, plain = _rank(requirement, url, python), _rank(requirement, "", python)
+        is_outrun = bool(_index_of(url)) and best[0] < plain[0]
+        is_foreign = all(each.platform == flavour.platform != "CUDA" for _, each in flavoured)
+        is_lost = is_outrun and best[0] and any(map(_is_default, urls))
+        if flavour.kind == "gpu" and is_foreign and is_lost and package.build:
+            why = f"since the default index has a later release than {url}"
+            return Choice(Flavour("CUDA"), why, outrun=url)
+        if flavour.kind == "gpu" and (
+            is_outrun or not (best[0] or versions.pinned(requirement.specifier))
+        ):
+            return Choice(flavour._replace(cuda=None), f"with {url} among its indexes")
+        if is_outrun:
+            return None
+        if flavour.kind == "gpu" or versions.pinned(requirement.specifier):
+            return Choice(flavour, f"from {url}", index_name=_index_of(url))
+        why = f"from {url}, unless another index has a later version"
+        return Choice(flavour, why, certain=False, index_name=_index_of(url))
+
+
+def _setting_of(names: Sequence[str]) -> re.Pattern[str]:
+    return re.compile(rf"(?:-D|\b)(?:{'|'.join(names)})(?::BOOL)?=\w+")
+
+
+def _is_default(url: str) -> bool:
+    host = url.partition("//")[2].partition("/")[0]
+    return url == "PyPI" or (host.startswith("pypi.") and host.endswith(".org"))
+
+
+def _index_of(url: str) -> str:
+    """Nightly and test builds are not those of the table."""
+    match = _FLAVOURED_FOLDER.search(url)
+    return match[1] if match and not re.search("nightly|/test/", url) else ""
+
+
+def _rank(requirement: Requirement, url: str, python: str) -> tuple[tuple[int, ...], str]:
+    index = _index_of(url)
+    release = releases.resolve(requirement.name, requirement.specifier, python, index)
+    return release.version.release if release else (), index

@@ -1,0 +1,334 @@
+"""pip, and `uv pip`."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from labelcheck.analysis.shell.options import Options, read_options
+from labelcheck.formats.dependencies.listing import (
+    Include,
+    Listing,
+    Requirement,
+    listing_of,
+    parse_requirement,
+)
+from labelcheck.formats.dependencies.requirements import INDEX_OPTIONS
+from labelcheck.images.from_dockerfile import environments
+from labelcheck.images.from_dockerfile.environments import Site, site_packages
+from labelcheck.images.from_dockerfile.files.entries import (
+    MADE_HERE,
+    Folder,
+    ProjectWheel,
+    as_folder,
+)
+from labelcheck.images.from_dockerfile.files.transfers import ANY_PATH
+from labelcheck.images.from_dockerfile.installers.compilers import note_extensions
+from labelcheck.images.from_dockerfile.installers.invocation import Invocation
+from labelcheck.images.from_dockerfile.installers.python import wheels
+from labelcheck.images.from_dockerfile.installers.python.distributions import Install
+from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
+from labelcheck.images.from_dockerfile.installers.python.indexes import Sources
+from labelcheck.images.from_dockerfile.installers.python.uv_settings import uv_settings
+from labelcheck.images.from_dockerfile.model import InstalledPackage
+from labelcheck.knowledge.catalogue import find, normalise
+from labelcheck.knowledge.gpu_words import mentions_gpus
+from labelcheck.knowledge.releases import is_listed
+from labelcheck.unknowns import as_pattern, is_known, unknown
+
+VALUED = frozenset(
+    {*INDEX_OPTIONS, "-r", "--requirement", "--requirements", "-c", "--constraint", "-e"}
+    | {"--constraints", "--editable", "-t", "--target", "--prefix", "--root", "--src", "-C", "-w"}
+    | {"--wheel-dir", "-d", "--dest", "--config-settings", "--config-setting", "--cache-dir", "-p"}
+    | {"--python", "--python-version", "--python-platform", "--platform", "--implementation", "-o"}
+    | {"--abi", "--only-binary", "--no-binary", "--upgrade-strategy", "--progress-bar", "--timeout"}
+    | {"--default-timeout", "--retries", "--resume-retries", "--proxy", "--trusted-host", "--cert"}
+    | {"--log", "--root-user-action", "--global-option", "--install-option", "--use-feature", "-P"}
+    | {"--use-deprecated", "--exists-action", "--group", "--extra", "--index-strategy", "--color"}
+    | {"--torch-backend", "--link-mode", "--prerelease", "--resolution", "--override", "--project"}
+    | {"--overrides", "--exclude-newer", "--upgrade-package", "--reinstall-package", "--directory"}
+    | {"--output-file", "--no-build-isolation-package", "--keyring-provider", "--config-file"}
+    | {"--build-constraint", "--build-constraints", "--allow-insecure-host", "--report"}
+) - {"--no-index"}
+_VARIABLES = {
+    "pip": {
+        "PIP_INDEX_URL": "--index-url",
+        "PIP_EXTRA_INDEX_URL": "--extra-index-url",
+        "PIP_FIND_LINKS": "--find-links",
+    },
+    "uv": {
+        "UV_INDEX_URL": "--index-url",
+        "UV_DEFAULT_INDEX": "--index-url",
+        "UV_INDEX": "--extra-index-url",
+        "UV_EXTRA_INDEX_URL": "--extra-index-url",
+        "UV_FIND_LINKS": "--find-links",
+    },
+}
+_REINSTALLS = ("--force-reinstall", "--force", "--reinstall", "-I", "--ignore-installed")
+_OUTPUTS = ("-o", "--outdir", "--out-dir", "--output")
+_CONFIGURATIONS = ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
+_SETTING = re.compile(r"^((?:extra[-_])?index[-_]url|find[-_]links)[ \t]*+[=:]\s*+(\S++)", re.M)
+
+
+def virtualenv(call: Invocation, start: int = 1, usual: str = "") -> None:
+    """`usual` is the folder where the command names none."""
+    options = read_options(call.words, VALUED | {"--prompt"}, start)
+    if folder := next(iter(options.positional), usual):
+        if options.has("--clear") and call.command.certain:
+            call.files.put(call.path(folder), None)
+        environments.create_empty(call.state, call.path(folder), environments.VENV)
+        call.note_python(
+            call.path(folder), options.last("-p", "--python"), call.command.program == "uv"
+        )
+        if options.has("--system-site-packages"):
+            call.state.settings[f"{call.path(folder)} sees the system"] = "yes"
+
+
+def pip(call: Invocation) -> None:
+    options = read_options(call.words, VALUED)
+    run_verb(call, options, "pip", call.prefix(options.last("--python") or call.words[0]))
+
+
+def pipx(call: Invocation) -> None:
+    options = read_options(call.words, VALUED | {"--pip-args"})
+    # It gives pip's own options as one word.
+    words = ["pip", *" ".join(options.all("--pip-args")).split()]
+    flags = [*options.flags, *read_options(words, VALUED).flags]
+    home = call.path(call.env.get("PIPX_HOME", "~/.local/share/pipx"))
+    run_verb(call, options._replace(flags=flags), "pip", f"{home}/venvs/tool")
+
+
+def run_verb(call: Invocation, options: Options, manager: str, prefix: str) -> None:
+    """The first operand is the verb."""
+    verb, *operands = options.positional or [""]
+    if options.has("--dry-run", "--help", "-h"):
+        return
+    if verb in ("install", "sync"):
+        install(call, options, manager, prefix, exact=verb == "sync")
+    elif verb in ("wheel", "download"):
+        folder = call.path(options.last("-w", "--wheel-dir", "-d", "--dest") or ".")
+        call.files.graft(folder, Folder({"*.whl": ProjectWheel(Folder())}, marks=MADE_HERE))
+        finish(
+            call,
+            options,
+            _gather(call, options, manager),
+            Site(folder, holds_wheels=True, python=call.state.python_version(prefix)),
+        )
+    elif verb == "compile":
+        export(call, options, _gather(call, options, manager).listing())
+    elif verb == "uninstall":
+        names = {normalise(re.split(r"[\[=<>]", each)[0]) for each in operands}
+        site = call.site(prefix)
+        names |= {name for name in site.packages(call.state) if name.partition("[")[0] in names}
+        wheels.uninstall(call.state, site, names, call.span, call.command.certain)
+        if not all(map(is_known, operands)):  # as from `pip freeze | grep nvidia`
+            libraries = {name for name, each in site.packages(call.state).items() if each.supply}
+            site.uninstall(call.state, libraries, None, certain=False)
+    elif verb == "config" and len(operands) == 3 and operands[0] == "set":
+        call.state.settings["pip --" + operands[1].rpartition(".")[2]] = operands[2]
+
+
+def install(
+    call: Invocation, options: Options, manager: str, prefix: str, exact: bool = False
+) -> None:
+    """Install the operands that follow the verb."""
+    site = _site(call, options, prefix)
+    _install_wheels(call, options, site)
+    finish(call, options, _gather(call, options, manager), site, exact)
+
+
+def _site(call: Invocation, options: Options, prefix: str) -> Site:
+    if options.has("--user") or call.is_on("PIP_USER"):
+        prefix = call.path(call.env.get("PYTHONUSERBASE", "~/.local"))
+    target = options.last("-t", "--target") or call.env.get("PIP_TARGET")
+    other = options.last("--prefix") or call.env.get("PIP_PREFIX")
+    root = options.last("--root")
+    if not (folder := target or root or other):
+        return call.site(prefix)
+    if not is_known(folder):
+        return call.site(prefix)._replace(alternatives=("/",))
+    if target is None:
+        target = site_packages(call.path(other) if other else prefix)
+        target = call.path(root) + target if root else target
+    if call.path(folder) not in environments.SYSTEM_PREFIXES:
+        call.files.graft(call.path(folder), Folder(marks=MADE_HERE))
+    return Site(call.path(target), python=call.state.python_version(prefix))
+
+
+def export(call: Invocation, options: Options, listing: Listing) -> None:
+    """Leave a listing where a tool writes its requirements file."""
+    redirected = [name for sign, name in call.command.redirections if sign in (">", "1>")]
+    if name := options.last("-o", "--output", "--output-file") or "".join(redirected[-1:]):
+        call.files.put(call.path(name), listing, follow=True)
+
+
+def _gather(call: Invocation, options: Options, manager: str) -> Gathering:
+    is_alone = options.has("--no-deps", "--no-dependencies") or call.is_on("PIP_NO_DEPS")
+    gathering = Gathering(call, manager, dependencies=not is_alone)
+    gathering.add(listing_of(list(_asked(call, options))), call.command.cwd)
+    for group in options.all("--group"):
+        if project := gathering.open_project(call.command.cwd, call.span):
+            wanted = [("group", normalise(group.rpartition(":")[2]))]
+            gathering.add_project(project, call.command.cwd, wanted)
+    return gathering
+
+
+def _asked(call: Invocation, options: Options) -> Iterator[Requirement | Include]:
+    span, takes_files = call.span, options.positional[0] in ("sync", "compile")
+    extras = (
+        ("*",) if options.has("--all-extras") else tuple(map(normalise, options.all("--extra")))
+    )
+    files = options.all("-r", "--requirement", "--requirements")
+    for name in files + options.positional[1:] * takes_files:
+        yield Include("requirements", name, span, extras)
+    constraints = options.all("-c", "--constraint", "--constraints", "--override", "--overrides")
+    for name in constraints + call.env.get("PIP_CONSTRAINT", "").split():
+        yield Include("constraints", name, span)
+    paths = [
+        p if "/" in p or p.startswith(".") else f"./{p}" for p in options.all("-e", "--editable")
+    ]
+    telling = (
+        at for at in options.operands[1:] if not takes_files and not _is_plain(call.words[at])
+    )
+    words = [(call.words[at], call.command.span_of(at)) for at in telling]
+    for word, place in [*words, *((path, span) for path in paths)]:
+        item = parse_requirement(word, place)
+        if item is None or not is_known(getattr(item, "name", "")):
+            call.state.unread(place, f"`{word}` cannot be followed", mentions_gpus(word))
+        elif (wheel := _built_wheel(call, item)) is None:
+            yield item
+        elif isinstance(wheel, ProjectWheel) and wheel.source.project:
+            yield Include("project", _location(call, item), item.span, item.extras)
+
+
+def _is_plain(word: str) -> bool:
+    """Most words are bare names of packages that do not matter."""
+    return word.replace("-", "").isalnum() and not (find("pip", word.lower()) or is_listed(word))
+
+
+def _location(call: Invocation, item: Requirement | Include) -> str:
+    path = item.url if isinstance(item, Requirement) else item.path
+    return next(iter(call.files.glob(call.path(path))), "") if path and "://" not in path else ""
+
+
+def _built_wheel(
+    call: Invocation, item: Requirement | Include
+) -> ProjectWheel | InstalledPackage | None:
+    """The wheel that is meant, if an earlier command built or fetched it."""
+    path = _location(call, item)
+    entry = call.files.get(path) if path else None
+    return entry if isinstance(entry, ProjectWheel | InstalledPackage) else None
+
+
+def build(call: Invocation) -> None:
+    """`python -m build` and its like. The wheel's name is not known, only where it lies."""
+    folder = read_options(call.words, _OUTPUTS).last(*_OUTPUTS) or "dist"
+    source = as_folder(call.files.get(call.command.cwd))
+    call.files.put(call.path(f"{folder}/*.whl"), ProjectWheel(source))
+
+
+def _install_wheels(call: Invocation, options: Options, site: Site) -> None:
+    """Wheels that an earlier command built or downloaded keep the build that it chose."""
+    folders = [*options.all("-f", "--find-links"), *call.env.get("PIP_FIND_LINKS", "").split()]
+    folders += [posixpath.dirname(word) for word in options.positional[1:] if "/" in word]
+    for folder in dict.fromkeys(call.path(each.removeprefix("file://")) for each in folders):
+        for wheel in Site(folder, holds_wheels=True).packages(call.state).values():
+            site.add(call.state, wheel)
+
+
+def finish(
+    call: Invocation,
+    options: Options,
+    gathering: Gathering,
+    site: Site,
+    exact: bool = False,
+    forces: bool = False,
+) -> None:
+    """Install what was gathered. `exact` first removes what the environment held."""
+    state, manager = call.state, gathering.manager
+    if exact or options.has("--exact"):
+        wanted = {each.name for each in gathering.requirements}
+        present = site.packages(state)
+        replaced = {name for name, each in present.items() if name in wanted or each.indirect}
+        site.uninstall(state, replaced, None)
+        site.uninstall(state, present, call.span, call.command.certain)
+    sources = _sources(call, options, gathering)
+    has_indexes = gathering.options or options.has(*INDEX_OPTIONS)
+    if gathering.requirements or sources.build_flags or has_indexes:
+        is_selective = options.has("-P", "--upgrade-package", "--reinstall-package")
+        run = Install(
+            site=site,
+            span=call.span,
+            manager=manager,
+            sources=sources,
+            constraints=gathering.constraints,
+            upgrades=options.has("-U", "--upgrade") or is_selective,
+            forces=gathering.resolved or forces or options.has(*_REINSTALLS),
+            dependencies=gathering.dependencies,
+            resolved=gathering.resolved,
+            certain=call.command.certain,
+        )
+        wheels.install(state, gathering.requirements, run)
+    note_extensions(call, gathering.built_here, site)
+
+
+def unknown_words(options: Options) -> list[str]:
+    """The operands of which nothing is known, so that they may be options as well."""
+    unknown = (word for word in options.positional if not is_known(word) and ANY_PATH not in word)
+    return [word for word in unknown if not as_pattern(word).strip("*")]
+
+
+def _sources(call: Invocation, options: Options, gathering: Gathering) -> Sources:
+    manager = gathering.manager
+    # To pip, `--index` is short for `--index-url`. To uv, it adds an index.
+    spellings = INDEX_OPTIONS | ({"--index": "--index-url"} if manager == "pip" else {})
+    given = [(spellings[name], url) for name, url in options.flags if name in spellings]
+    if "run" not in call.words:  # whose operands are another program's
+        given += [("--extra-index-url", word) for word in unknown_words(options)]
+    configured = list(_configured(call, manager))
+    settings: dict[str, str] = {}
+    if manager == "uv":
+        settings, indexes = uv_settings(call, options)
+        configured = [*(each for each in indexes if each[0] == "--index-url"), *configured]
+        configured += [each for each in indexes if each[0] != "--index-url"]
+    # The last main index is the one in force, but the first extra one is asked first.
+    outer = [
+        *(each for each in configured if each[0] == "--index-url"),
+        *(gathering.options if manager != "pip" else ()),
+        *given,
+        *(each for each in configured if each[0] != "--index-url"),
+    ]
+    for option in gathering.options if manager == "pip" else ():
+        if option[0] == "--index-url":  # in a file, it starts the list of indexes afresh
+            outer = [each for each in outer if each[0] != "--extra-index-url"]
+        outer.append(option)
+    return Sources(
+        options=outer,
+        in_order=manager != "pip" and settings.get("index-strategy") != "unsafe-best-match",
+        backend=settings.get("torch-backend", "") if "pip" in call.words else "",
+        has_driver=bool(call.env.get("UV_CUDA_DRIVER_VERSION")),
+        build_flags=list(_build_flags(call, options)),
+    )
+
+
+def _build_flags(call: Invocation, options: Options) -> Iterator[str]:
+    yield from call.build_settings()
+    for setting in options.all("-C", "--config-settings", "--config-setting"):
+        yield setting.replace("cmake.define.", "-D")
+
+
+def _configured(call: Invocation, manager: str) -> Iterator[tuple[str, str]]:
+    """The indexes that are set outside the command. uv ignores pip's."""
+    if manager == "pip":
+        named = call.env.get("PIP_CONFIG_FILE", "").split()
+        for word in (*_CONFIGURATIONS, *named):
+            path = call.path(word)
+            is_awaited = word in named and not call.files.get(path) and call.files.awaited(path)
+            if is_awaited or call.is_unreadable(path):
+                yield "--index-url", unknown("index")
+            for name, url in _SETTING.findall(call.text(path)):
+                yield "--" + name.replace("_", "-"), url
+        for key, urls in call.state.settings.items():
+            if key.removeprefix("pip ") in INDEX_OPTIONS:
+                yield from ((key.removeprefix("pip "), url) for url in urls.split())
+    for variable, name in _VARIABLES.get(manager, {}).items():
+        yield from ((name, url) for url in call.env.get(variable, "").split())

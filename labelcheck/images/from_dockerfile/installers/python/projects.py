@@ -1,0 +1,405 @@
+"""The tools that install a project from its own files: uv, Poetry, PDM and (micro)pipenv."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from labelcheck import limits
+from labelcheck.analysis.shell.options import Options, read_options
+from labelcheck.formats.dependencies.listing import (
+    Include,
+    Listing,
+    Requirement,
+    listing_of,
+    parse_requirement,
+)
+from labelcheck.formats.dependencies.locks import Edge, Lock, read_lock
+from labelcheck.formats.dependencies.pyproject import (
+    MAIN,
+    Project,
+    Section,
+    pipenv_section,
+    read_pipfile,
+    read_pipfile_lock,
+)
+from labelcheck.formats.dependencies.requirements import INDEX_OPTIONS
+from labelcheck.formats.dependencies.tables import strings, table
+from labelcheck.formats.dependencies.versions import allows, pinned
+from labelcheck.images.from_dockerfile import environments
+from labelcheck.images.from_dockerfile.environments import Site
+from labelcheck.images.from_dockerfile.files.filesystem import absolute
+from labelcheck.images.from_dockerfile.installers.invocation import Invocation
+from labelcheck.images.from_dockerfile.installers.python import pip
+from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
+from labelcheck.knowledge.catalogue import normalise
+from labelcheck.knowledge.gpu_words import mentions_gpus
+from labelcheck.unknowns import is_known, show
+
+_UV_VALUED = pip.VALUED | {
+    *("--no-extra", "--no-group", "--only-group", "--package", "--no-install-package", "--with"),
+    *("--no-emit-package", "--format", "--env-file", "--with-requirements", "--optional"),
+}
+_POETRY_VALUED = frozenset(
+    {"-E", "--extras", "--with", "--without", "--only", "-C", "--directory", "-P", "--project"}
+    | {"-o", "--output", "-f", "--format", "--source", "-G", "--group", "--priority"}
+)
+# The flags whose values pick the parts of a project to install.
+_SELECTING = (
+    *("--extra", "--extras", "-E", "--no-extra", "--group", "-G", "--only-group", "--no-group"),
+    *("--with", "--without", "--only", "--package", "--categories"),
+)
+# What each of micropipenv's methods reads, in the order in which it tries them.
+_METHODS = {"pipenv": "Pipfile.lock", "poetry": "poetry.lock", "requirements": "requirements.txt"}
+
+
+def uv(call: Invocation) -> None:
+    options = read_options(call.words, _UV_VALUED)
+    verb, *operands = options.positional or [""]
+    if verb == "run":  # what follows the program is the program's
+        options = read_options(call.words, _UV_VALUED, options.operands[0] + 1, True)
+    if folder := options.last("--directory"):
+        call = call.inside(call.path(folder))
+    if verb == "pip":
+        rest = options._replace(operands=options.operands[1:])
+        pip.run_verb(call, rest, "uv", _uv_pip_prefix(call, options))
+    elif verb == "tool" and operands[:1] == ["install"]:
+        rest = options._replace(operands=options.operands[1:])
+        tools = call.path(call.env.get("UV_TOOL_DIR", "~/.local/share/uv/tools"))
+        pip.run_verb(call, rest, "uv", f"{tools}/tool")
+    elif verb == "build":
+        pip.build(call)
+    elif verb == "venv":
+        pip.virtualenv(
+            call, options.operands[0] + 1, call.env.get("UV_PROJECT_ENVIRONMENT", ".venv")
+        )
+    elif verb in ("sync", "export", "add") or (verb == "run" and _syncs_first(call, options)):
+        _uv_project(call, options, verb)
+
+
+def _syncs_first(call: Invocation, options: Options) -> bool:
+    declined = options.has("--no-sync", "--no-project", "--script") or call.is_on("UV_NO_SYNC")
+    return not declined and bool(call.files.file(absolute(_root(call, options), "pyproject.toml")))
+
+
+def _uv_pip_prefix(call: Invocation, options: Options) -> str:
+    python = options.last("-p", "--python") or call.env.get("UV_PYTHON", "")
+    if "/" in python:
+        return call.prefix(python) if "/bin/" in python else call.path(python)
+    if not (options.has("--system") or call.is_on("UV_SYSTEM_PYTHON")):
+        if active := call.env.get("VIRTUAL_ENV"):
+            return call.path(active)
+        if environments.exists(call.state, call.path(".venv")):
+            return call.path(".venv")
+    return call.prefix()
+
+
+def _root(call: Invocation, options: Options) -> str:
+    """The nearest folder with a `pyproject.toml`, upward."""
+    start = folder = call.path(options.last("--project") or ".")
+    while not call.files.file(absolute(folder, "pyproject.toml")):
+        if folder == "/":
+            return start
+        folder = posixpath.dirname(folder)
+    return folder
+
+
+def _uv_project(call: Invocation, options: Options, verb: str) -> None:
+    root, gathering = _root(call, options), Gathering(call, "uv")
+    project = gathering.open_project(root, call.span, mentions_gpus(" ".join(call.words)))
+    if project:
+        wanted = _uv_sections(call, options, project)
+        # An index given to the command makes uv resolve afresh, unless the lock is frozen.
+        is_fixed = options.has("--frozen", "--locked") or not options.has(
+            *INDEX_OPTIONS, "--no-sources"
+        )
+        path = absolute(root, "uv.lock")
+        if not (is_fixed and call.files.file(path)):
+            gathering.add_project(project, root, wanted)
+        elif lock := call.read(path, read_lock, call.span, limits.TABLE_BYTES):
+            gathering.add(_from_uv_lock(call, options, project, lock, wanted), root)
+        # The operands of `run` are the program's.
+        own = options._replace(operands=[]) if verb == "run" else options
+        _heed_unknown_words(gathering, own, project)
+    if verb == "add":
+        gathering.add(_named(call, options), call.command.cwd)
+    left_out = set(map(normalise, options.all("--no-install-package", "--no-emit-package")))
+    gathering.requirements = [each for each in gathering.requirements if each.name not in left_out]
+    if verb == "export":
+        pip.export(call, options, gathering.listing())
+        return
+    active = call.env.get("VIRTUAL_ENV") if options.has("--active") else None
+    prefix = absolute(root, active or call.env.get("UV_PROJECT_ENVIRONMENT") or ".venv")
+    call = call.inside(root)
+    call.note_python(prefix, options.last("-p", "--python"), is_uv=True)
+    site = _own_site(call, prefix)
+    is_exact = verb == "sync" and project is not None and not options.has("--inexact")
+    pip.finish(call, options, gathering, site, exact=is_exact, forces=True)
+
+
+def _heed_unknown_words(gathering: Gathering, options: Options, project: Project) -> None:
+    """They may name extras, groups or indexes, and so pick any build of what was gathered."""
+    optional = [each for key, items in project.sections.items() if key != MAIN for each in items]
+    words = pip.unknown_words(options)
+    words += [name for name in options.all(*_SELECTING) if optional and not is_known(name)]
+    if words:
+        call = gathering.call
+        gathering.requirements = [each._replace(certain=False) for each in gathering.requirements]
+        what = f"`{show(words[0])}` may choose extras, groups or indexes"
+        call.state.unread(call.span, what, False)
+        if listing_of(optional).requirements:
+            call.state.doubt(call.span, what)
+
+
+def _own_site(call: Invocation, prefix: str) -> Site:
+    """Of the environment that a tool makes for a project."""
+    environments.create_empty(call.state, prefix, environments.VENV)
+    return call.site(prefix)
+
+
+def _project_site(call: Invocation, root: str, in_project: bool, elsewhere: str) -> Site:
+    """The active environment, or else the project's. Failing both, the tool may make its own."""
+    own = absolute(root, ".venv")
+    if active := call.env.get("VIRTUAL_ENV"):
+        return call.site(call.path(active))
+    if in_project or environments.exists(call.state, own):
+        return _own_site(call, own)
+    site = call.site(call.prefix())
+    return site._replace(alternatives=(*site.alternatives, own, call.path(elsewhere)))
+
+
+def _named(call: Invocation, options: Options) -> Listing:
+    """The packages that `add` names."""
+    span, at = call.span, options.operands[1:]
+    words = [(call.words[index].replace("@^", ">=").replace("@latest", ""), index) for index in at]
+    items = [parse_requirement(word, call.command.span_of(index)) for word, index in words]
+    files = [Include("requirements", name, span) for name in options.all("-r", "--requirements")]
+    return listing_of([*filter(None, items), *files])
+
+
+def _listed(options: Options, *flags: str) -> list[str]:
+    return [
+        normalise(name) for text in options.all(*flags) for name in text.replace(",", " ").split()
+    ]
+
+
+def _uv_sections(call: Invocation, options: Options, project: Project) -> list[Section]:
+    if only := _listed(options, "--only-group") + ["dev"] * options.has("--only-dev"):
+        return [("group", name) for name in only]
+    default = table(project.tool, "uv").get("default-groups", ["dev"])
+    groups = [] if options.has("--no-default-groups") else list(map(normalise, strings(default)))
+    if options.has("--all-groups") or (default == "all" and groups):
+        groups = project.names("group")
+    dropped = _listed(options, "--no-group")
+    dropped += ["dev"] * (options.has("--no-dev") or call.is_on("UV_NO_DEV"))
+    extras = project.names("extra") if options.has("--all-extras") else _listed(options, "--extra")
+    declined = _listed(options, "--no-extra")
+    return [
+        MAIN,
+        *(("extra", name) for name in extras if name not in declined),
+        *(("group", name) for name in groups + _listed(options, "--group") if name not in dropped),
+    ]
+
+
+def _from_uv_lock(
+    call: Invocation, options: Options, project: Project, lock: Lock, wanted: list[Section]
+) -> Listing:
+    names = _listed(options, "--package") or [project.name]
+    members = [each for each in lock.packages if each.folder]
+    if not options.has("--all-packages"):
+        members = [each for each in members if each.requirement.name in names] or members
+    roots = [edge for each in members for section in wanted for edge in each.edges.get(section, [])]
+    # How uv spells, in a lock's markers, the extras and groups that conflict.
+    switches = {
+        f"{kind}-{len(each.requirement.name)}-{each.requirement.name}-{name}"
+        for each in members
+        for kind, name in wanted
+    }
+    found = lock.reach(roots, call.state.base.python, switches, call.files.budget)
+    return Listing(tuple(found), resolved=True)
+
+
+def poetry(call: Invocation) -> None:
+    options = read_options(call.words, _POETRY_VALUED)
+    verb, *operands = options.positional or [""]
+    if verb == "config" and len(operands) == 2:
+        call.state.settings[f"poetry {operands[0]}"] = operands[1]
+    elif verb == "build":
+        pip.build(call)
+    if verb not in ("install", "sync", "update", "export", "add") or options.has("--dry-run"):
+        return
+    root = call.path(options.last("-C", "--directory", "-P", "--project") or ".")
+    gathering = Gathering(call, "poetry")
+    if project := gathering.open_project(root, call.span, mentions_gpus(" ".join(call.words))):
+        wanted = list(_poetry_sections(options, project, verb))
+        _add_locked(gathering, project, absolute(root, "poetry.lock"), wanted)
+        _heed_unknown_words(gathering, options, project)
+    if verb == "add":
+        gathering.add(_named(call, options), root)
+    if verb == "export":
+        pip.export(call, options, gathering.listing())
+    else:
+        plain = options._replace(flags=[])
+        pip.finish(call, plain, gathering, _poetry_site(call, root), exact=verb == "sync")
+
+
+def _poetry_sections(options: Options, project: Project, verb: str) -> Iterator[Section]:
+    declared = {normalise(k): v for k, v in table(project.tool, "poetry", "group").items()}
+    usual = [name for name in project.names("group") if not table(declared, name).get("optional")]
+    groups = project.names("group") if options.has("--all-groups") else usual * (verb != "export")
+    groups = _listed(options, "--only") or ["main", *groups, *_listed(options, "--with")]
+    dropped = _listed(options, "--without") + ["dev"] * options.has("--no-dev")
+    for name in [] if options.has("--only-root") else groups:
+        if name not in dropped:
+            yield MAIN if name == "main" else ("group", name)
+    extras = _listed(options, "-E", "--extras")
+    for name in project.names("extra") if options.has("--all-extras") else extras:
+        yield "extra", name
+
+
+def _poetry_site(call: Invocation, root: str) -> Site:
+    def setting(name: str) -> str:
+        variable = "POETRY_VIRTUALENVS_" + name.upper().replace("-", "_")
+        written = re.search(rf"\b{name} *= *(\w+)", call.text(absolute(root, "poetry.toml")))
+        configured = call.state.settings.get(f"poetry virtualenvs.{name}", "")
+        return call.env.get(variable, written[1] if written else configured)
+
+    if setting("create").lower() in ("0", "false"):
+        return call.site(call.prefix())
+    in_project = setting("in-project").lower() in ("1", "true")
+    cache = call.env.get("POETRY_CACHE_DIR", "~/.cache/pypoetry")
+    return _project_site(call, root, in_project, setting("path") or cache)
+
+
+def _add_locked(gathering: Gathering, project: Project, path: str, wanted: list[Section]) -> None:
+    """The project's dependencies, as the lock at `path` resolves them if there is one."""
+    call, root = gathering.call, posixpath.dirname(path)
+    if not call.files.file(path):
+        gathering.add_project(project, root, wanted)
+    elif lock := call.read(path, read_lock, call.span, limits.TABLE_BYTES):
+        python, extras = call.state.base.python, [name for _, name in wanted]
+        items = gathering.declared(project, root, wanted)
+        roots = [
+            Edge(each.name, each.extras, each.marker, _local_pin(each), each.registry)
+            for each in items
+            if isinstance(each, Requirement)
+        ]
+        folders = {each.path for each in items if isinstance(each, Include)}
+        roots += [
+            Edge(each.requirement.name)
+            for each in lock.packages
+            if each.folder and absolute(root, each.folder) in folders
+        ]
+        found = lock.reach(roots, python, extras, call.files.budget)
+        gathering.add(Listing(tuple(found), resolved=True), root)
+
+
+def _local_pin(requirement: Requirement) -> str:
+    """`==2.5.1` also allows `2.5.1+cpu`, so only a version with a suffix picks one package."""
+    return pinned(requirement.specifier) if "+" in requirement.specifier else ""
+
+
+def pdm(call: Invocation) -> None:
+    options = read_options(call.words, ("-G", "--group", "--with", "-o", "--output", "-f", "-p"))
+    verb, root = "".join(options.positional[:1]), call.command.cwd
+    gathering = Gathering(call, "pdm")
+    if verb not in ("install", "sync", "export"):
+        return
+    if project := gathering.open_project(root, call.span, mentions_gpus(" ".join(call.words))):
+        names = _listed(options, "-G", "--group", "--with")
+        wanted = [s for s in project.sections if s == MAIN or s[1] in names or ":all" in names]
+        _add_locked(gathering, project, absolute(root, "pdm.lock"), wanted)
+        _heed_unknown_words(gathering, options, project)
+    if verb == "export":
+        pip.export(call, options, gathering.listing())
+    else:
+        pip.finish(call, options._replace(flags=[]), gathering, _project_site(call, root, True, ""))
+
+
+def pipenv(call: Invocation) -> None:
+    options = read_options(call.words, ("--python", "--categories", "-r", "--requirements"))
+    verb, root = "".join(options.positional[:1]), call.command.cwd
+    if verb not in ("install", "sync", "requirements"):
+        return
+    gathering = Gathering(call, "pipenv")
+    gathering.add(_named(call, options), root)
+    wanted, path = _pipenv_sections(options), absolute(root, "Pipfile")
+    adds = len(options.positional) > 1 or options.has("-r", "--requirements")
+    has_lock = call.files.file(f"{path}.lock") and not (adds or options.has("--skip-lock"))
+    if has_lock and (verb != "install" or _keeps_lock(call, options, path, wanted)):
+        _add_pipfile_lock(gathering, options, root)
+    elif (call.files.file(path) or not adds) and (
+        project := call.read(path, read_pipfile, call.span)
+    ):
+        gathering.add_project(project, root, wanted)
+        _heed_unknown_words(gathering, options, project)
+    if verb == "requirements":
+        pip.export(call, options, gathering.listing())
+    else:
+        elsewhere = call.env.get("WORKON_HOME", "~/.local/share/virtualenvs")
+        site = (
+            call.site(call.prefix())
+            if options.has("--system")
+            else _project_site(call, root, call.is_on("PIPENV_VENV_IN_PROJECT"), elsewhere)
+        )
+        pip.finish(call, options._replace(flags=[]), gathering, site)
+
+
+def _pipenv_sections(options: Options) -> list[Section]:
+    named = [pipenv_section(name) for name in _listed(options, "--categories")]
+    return named or [MAIN, *[("group", "dev")] * options.has("-d", "--dev")]
+
+
+def _keeps_lock(call: Invocation, options: Options, pipfile: str, wanted: list[Section]) -> bool:
+    """`pipenv install` locks afresh where the Pipfile has changed."""
+    if options.has("--deploy", "--ignore-pipfile") or not call.files.file(pipfile):
+        return True
+    project = call.read(pipfile, read_pipfile, call.span)
+    lock = call.read(f"{pipfile}.lock", read_pipfile_lock, call.span, limits.LOCK_CHARS)
+    if not (project and lock):
+        return False
+    declared, locked = (
+        listing_of([item for items in each.select(wanted).values() for item in items]).requirements
+        for each in (project, lock)
+    )
+    by_name = {each.name: each for each in locked}
+    return all(
+        (found := by_name.get(each.name))
+        and each.registry in ("", found.registry)
+        and (not each.specifier or allows(each.specifier, pinned(found.specifier)))
+        for each in declared
+    )
+
+
+def _add_pipfile_lock(gathering: Gathering, options: Options, root: str) -> None:
+    call, path = gathering.call, absolute(root, "Pipfile.lock")
+    if lock := call.read(path, read_pipfile_lock, call.span, limits.LOCK_CHARS):
+        items = gathering.declared(lock, root, _pipenv_sections(options))
+        gathering.add(listing_of(items)._replace(resolved=True), root)
+        _heed_unknown_words(gathering, options, lock)
+
+
+def micropipenv(call: Invocation) -> None:
+    """It hands the nearest lock or list to pip, with the words after `--`."""
+    options = read_options(call.words, ("--method",))
+    verb = "".join(options.positional[:1])
+    if verb not in ("install", "requirements", "req"):
+        return
+    method = options.last("--method") or call.env.get("MICROPIPENV_METHOD", "")
+    names = [_METHODS[method]] if method in _METHODS else list(_METHODS.values())
+    start = PurePosixPath(call.command.cwd)
+    paths = [str(folder / name) for folder in (start, *start.parents) for name in names]
+    path = next(filter(call.files.file, paths), paths[0])
+    gathering, (root, name) = Gathering(call, "pipenv"), posixpath.split(path)
+    if name == "Pipfile.lock":
+        _add_pipfile_lock(gathering, options, root)
+    elif name == "requirements.txt":
+        gathering = Gathering(call, "pip")
+        gathering.add(listing_of([Include("requirements", path, call.span)]), root)
+    elif project := (gathering := Gathering(call, "poetry")).open_project(root, call.span):
+        _add_locked(gathering, project, path, _pipenv_sections(options))
+    for_pip = read_options(options.positional, pip.VALUED)
+    if verb == "install":
+        pip.finish(call, for_pip, gathering, call.site(call.prefix()))
+    else:
+        pip.export(call, for_pip, gathering.listing())

@@ -1,0 +1,53 @@
+"""Judges a list of requirements that a platform installs over its own GPU environment."""
+
+from collections.abc import Iterator, Sequence
+
+from labelcheck import limits
+from labelcheck.files.tree import Tree
+from labelcheck.findings import Note
+from labelcheck.formats.build import Written, local_path
+from labelcheck.formats.dependencies.listing import Listing
+from labelcheck.formats.dependencies.requirements import read_lines, read_requirements
+from labelcheck.images.from_dockerfile.environments import Site, site_packages
+from labelcheck.images.from_dockerfile.installers.python.distributions import Install
+from labelcheck.images.from_dockerfile.installers.python.indexes import Sources
+from labelcheck.images.from_dockerfile.installers.python.wheels import install
+from labelcheck.images.from_dockerfile.model import Evidence, StageLog
+from labelcheck.images.from_dockerfile.state import StageState
+from labelcheck.images.from_dockerfile.verdict import VerdictBuilder
+from labelcheck.knowledge.bases import BaseImage
+from labelcheck.knowledge.file_names import folder_of
+from labelcheck.limits import Budget
+
+
+def assess_listed(lines: Sequence[Written], tree: Tree) -> Evidence:
+    """Raises InputError where pip would refuse them."""
+    listings = list(
+        _with_includes(read_lines((each.text, each.span) for each in lines), tree, set())
+    )
+    note = Note(lines[0].span, "the platform supplies CUDA")
+    budget = Budget(limits.IMAGE_STEPS, "one list of packages")
+    state = StageState(BaseImage("gpu", note.message), note, StageLog(note, [], []), budget)
+    sources = Sources(options=[option for each in listings for option in each.options])
+    run = Install(Site(site_packages(state.python)), note.span, "pip", sources, constraints={})
+    install(state, [wanted for each in listings for wanted in each.requirements], run)
+    builder = VerdictBuilder(state)
+    cuda, cuda_reason = builder.cuda()
+    return Evidence(
+        verdict="unknown",
+        reasons=(),
+        cuda=cuda,
+        cuda_reason=cuda_reason,
+        frameworks=tuple(builder.frameworks),
+        cpu_builds=tuple(builder.cpu_builds()),
+    )
+
+
+def _with_includes(listing: Listing, tree: Tree, seen: set[str]) -> Iterator[Listing]:
+    yield listing
+    for include in listing.includes:
+        path = local_path(folder_of(include.span.path), include.path)
+        is_new = path not in seen and len(seen) < limits.CALL_DEPTH
+        if include.kind == "requirements" and path and is_new and tree.is_file(path):
+            seen.add(path)
+            yield from _with_includes(read_requirements(tree.read(path)), tree, seen)

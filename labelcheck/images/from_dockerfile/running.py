@@ -1,0 +1,94 @@
+"""Follows a RUN instruction through the shell interpreter."""
+
+import re
+import shlex
+from functools import partial
+
+from labelcheck.analysis.shell.builtins import is_shell_script
+from labelcheck.analysis.shell.commands import Script
+from labelcheck.analysis.shell.interpreter import Interpreter
+from labelcheck.analysis.shell.options import read_options
+from labelcheck.formats.dependencies.reader import Reader
+from labelcheck.formats.dockerfile.instruction import Instruction
+from labelcheck.formats.dockerfile.stages import Step
+from labelcheck.images.from_dockerfile.files.entries import contents_of
+from labelcheck.images.from_dockerfile.host import BuildHost
+from labelcheck.images.from_dockerfile.installers import conda
+from labelcheck.images.from_dockerfile.state import StageState
+from labelcheck.source import Span
+
+_BARE_HEREDOC = re.compile(r"""<<-?["']?\w+["']?""")
+_STEERS_LOADER = re.compile(
+    r"ld\.so\.conf|ldconfig +/|patchelf|LD_LIBRARY_PATH.*>|\bln .*(libcu|nvidia/)"
+)
+_USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+def run(step: Step, state: StageState, reader: Reader) -> None:
+    """Raises InputError for shell that cannot be followed."""
+    script = Script(_script_of(step.instruction), partial(_locate, step.instruction))
+    if not script.text:
+        state.gap(step.instruction.span, "a script that is not shell is not followed")
+    variables = _variables(step, state)
+    state.home = variables["HOME"]
+    state.steers_loader |= bool(_STEERS_LOADER.search(script.text))
+    state.files.budget.spend(len(variables) + len(script.text) // 10)
+    shell = Interpreter(BuildHost(state, reader), variables, step.workdir, state.files.budget)
+    shell.is_dash = _runs_under_dash(step, state, script)
+    try:
+        shell.run(script)
+    finally:
+        refused, state.refused_test = state.refused_test, ""
+    if refused:
+        why = f"/bin/sh is dash, where `{refused}` is never true"
+        state.remark("note", step.instruction.span, why)
+    if state.piped:  # into a command that is not followed
+        state.files.scatter("/", [each for _, each in contents_of(state.piped)])
+        state.piped = None
+
+
+def _runs_under_dash(step: Step, state: StageState, script: Script) -> bool:
+    if step.shell or script.text.startswith("#!") or state.may_have_new_sh:
+        return False
+    return state.base.has_dash and not any(map(state.files.file, ("/bin/sh", "/usr/bin/sh")))
+
+
+def _script_of(instruction: Instruction) -> str:
+    if (words := instruction.json_words()) is not None:
+        return shlex.join(words)
+    if not instruction.heredocs:
+        return instruction.text
+    if _BARE_HEREDOC.fullmatch(instruction.text):
+        body = instruction.heredocs[0].body
+        return body if is_shell_script("", body) else ""
+    return instruction.text + "\n" + "".join(f"{h.body}{h.name}\n" for h in instruction.heredocs)
+
+
+def _locate(instruction: Instruction, start: int, end: int) -> Span:
+    """From offsets in its script to a place in the Dockerfile."""
+    if instruction.text.startswith('["'):
+        return instruction.span
+    is_bare = instruction.heredocs and _BARE_HEREDOC.fullmatch(instruction.text)
+    head = 0 if is_bare else len(instruction.text) + 1
+    if start < head:
+        return instruction.locate(start, min(end, head - 1))
+    for heredoc in instruction.heredocs:
+        if start < head + len(heredoc.body):
+            return instruction.source.span(heredoc.start + start - head, heredoc.start + end - head)
+        head += len(heredoc.body) + len(heredoc.name) + 1
+    return instruction.span
+
+
+def _variables(step: Step, state: StageState) -> dict[str, str]:
+    user = step.user.partition(":")[0]
+    home = "/root" if user in ("", "root", "0") else f"/home/{user}"
+    variables = {"HOME": home, "PATH": _USUAL_PATH, **dict(state.base.env), **step.variables}
+    if "PATH" in step.variables:  # the base's own is not known, so `$PATH` in it came out empty
+        variables["PATH"] += f":{_USUAL_PATH}"
+    name = None
+    if "run" in step.shell[1:2]:
+        options = read_options(step.shell, conda.VALUED, 2, stop_at_operand=True)
+        name = options.last("-n", "--name", "-p", "--prefix")
+    elif any(word in ("--login", "-l", "-i", "-lc", "-ic", "-il") for word in step.shell):
+        name = state.settings.get("login")
+    return variables | conda.activation(state, variables, name) if name else variables

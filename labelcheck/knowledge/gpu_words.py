@@ -1,0 +1,95 @@
+"""What the words in a URL, a version, a build string or a flag say about GPUs."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from labelcheck.knowledge.cuda import cuda_in
+
+Kind = Literal["gpu", "cpu", "either"]
+
+_GPU_WORDS = r"gpus?|cuda|cudnn|cublas|nvcc|rocm|nvidia|tensorrt|vulkan|sycl|xpu|cu\d{2,3}"
+_GPU_WORD = re.compile(rf"(?<![a-z])(?:lib)?(?:{_GPU_WORDS}|amdgpu)(?![a-z])")
+_FRAMEWORK_WORD = re.compile(r"(?<![a-z])(?:(?:py)?torch|tensorflow|cupy)(?![a-z])")
+_DENIAL = re.compile(r"(?<![a-z])d?(?:no|non|without|disable|skip)[-_]|=(?:0|off|false|no|none)?$")
+_MONITOR = re.compile(r"nvidia[-_](?:ml|smi)")
+_FLAVOUR = re.compile(
+    r"(?<![a-z])(?:(cpu)(?![a-z])|(rocm|hip(?![a-z]))|(xpu|sycl)|(vulkan)"
+    r"|(cuda(?!_?none)|cu(?=\d\d)|gpu(?![a-z])|jetson|nv(?=\d\d)))"
+)
+_PLATFORMS = ("CPU", "ROCm", "Intel GPU", "Vulkan", "CUDA")
+PLATFORMS = {"nvidia": "CUDA", "amd": "ROCm", "intel": "Intel GPU"}  # by vendor
+_SWITCH = re.compile(r"(?:-D|--)?([\w-]{1,80}+)(?::BOOL)?(?:=(?:on|1|true|yes|y))?", re.IGNORECASE)
+_BACKENDS = {
+    **dict.fromkeys(("cuda", "cublas", "cudnn", "tensorrt"), "CUDA"),
+    **dict.fromkeys(("hip", "hipblas", "rocm"), "ROCm"),
+    "sycl": "SYCL",
+    "vulkan": "Vulkan",
+    "musa": "MUSA",
+    "gpu": "GPU",
+}
+
+
+class Flavour(NamedTuple):
+    platform: str
+    cuda: tuple[int, int] | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return "cpu" if self.platform == "CPU" else "gpu"
+
+    def __str__(self) -> str:
+        version = " {}.{}".format(*self.cuda) if self.cuda else ""
+        return f"{'an' if self.platform[0] == 'I' else 'a'} {self.platform}{version} build"
+
+
+def flavour_of(text: str) -> Flavour | None:
+    """Of a local version, a conda build string, or the path of an index."""
+    text = text.lower()
+    if "://" in text:
+        text = text.partition("://")[2].partition("/")[2]
+    match = _FLAVOUR.search(text)
+    if match is None:
+        return None
+    platform = _PLATFORMS[(match.lastindex or 1) - 1]
+    return Flavour(platform, cuda_in(text) if platform == "CUDA" else None)
+
+
+def mentions_gpus(text: str) -> bool:
+    """`NO_CUDA=1`, `--without-cuda` and `USE_GPU=false` do not."""
+    text = text.lower()
+    return bool(_GPU_WORD.search(text)) and any(
+        _GPU_WORD.search(word) and not _DENIAL.search(word) and not _MONITOR.search(word)
+        for word in text.split()
+    )
+
+
+def file_mentions_gpus(text: str) -> bool:
+    """In a file that cannot be followed, a framework's name counts too. Comments do not."""
+    code = "\n".join(line.partition("#")[0] for line in text.splitlines())
+    return mentions_gpus(code) or bool(_FRAMEWORK_WORD.search(code.lower()))
+
+
+def asks_for_gpus(setting: str) -> bool:
+    """`USE_GPU=1` or `DEVICE=cuda`."""
+    return mentions_gpus(setting) and (
+        setting.partition("=")[2].lower() in _BACKENDS or backend_switch([setting]) is not None
+    )
+
+
+def backend_switch(words: Iterable[str]) -> tuple[str, str] | None:
+    """A flag that turns a GPU backend on, such as `-DGGML_CUDA=ON`, and the backend."""
+    found: dict[str, tuple[str, str]] = {}
+    for word in words:
+        for flag in re.split(r"""[\s;"']+|(?<=args)=""", word, flags=re.IGNORECASE):
+            name = flag.partition("=")[0].removesuffix(":BOOL")
+            found.pop(name, None)  # the last setting counts
+            match = _SWITCH.fullmatch(flag)
+            if match and ("=" in flag or flag.startswith("--")):
+                parts = re.split("[-_]", match[1].lower())
+                backend = _BACKENDS.get(parts[-1]) or (
+                    parts[-1] in ("enable", "enabled", "support") and _BACKENDS.get(parts[-2:][0])
+                )
+                if backend and not _DENIAL.search(match[1].lower()):
+                    found[name] = (flag, backend)
+    return min(found.values(), key=lambda each: each[1] == "GPU", default=None)

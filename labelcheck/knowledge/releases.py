@@ -1,0 +1,221 @@
+"""Which release of a package an installer picks, and what it needs, from `data/releases/`."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from functools import cache
+from typing import Any, Literal
+
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from labelcheck.data import load_data
+from labelcheck.knowledge.cuda import CudaNeed, cuda_or_major_in, cudnn_in, parse_cuda
+
+_Range = Mapping[str, Any]
+_FLOORS = ("==", ">=", "~=")  # the operators that allow the version which they state
+
+
+@dataclass(frozen=True, eq=False)
+class Release:
+    """One build of one release. `data/releases/index.toml` explains most fields."""
+
+    name: str
+    version: Version
+    source: str
+    is_pinned: bool
+    is_assumed: bool  # it is past the known releases of its range, and is taken to be like them
+    cuda: CudaNeed | None  # None if this build has no CUDA code, or its CUDA is not known
+    cudnn: int | None
+    libraries: frozenset[str]
+    cudnn_for: frozenset[str]
+    ships: Literal["", "bundled", "wheels"]
+    finds_wheels: bool
+    preload: str
+    indexes: tuple[str, ...]
+    find_links: str
+    on_pypi: bool
+    compiles: bool
+    ignored_flags: tuple[str, ...]
+    refused_flags: tuple[str, ...]
+    requires: tuple[Requirement, ...]
+    extras: Mapping[str, tuple[Requirement, ...]]
+
+    def dependencies(self, extras: Iterable[str] = ()) -> list[Requirement]:
+        """As with an installer, an extra that this release lacks adds nothing.
+
+        A requirement keeps its marker only if the Python was not known.
+        """
+        added = (self.extras.get(canonicalize_name(extra), ()) for extra in extras)
+        return [*self.requires, *(each for group in added for each in group)]
+
+
+def as_of() -> date:
+    """The day for which the tables are true."""
+    day: date = load_data("releases/index")["as_of"]
+    return day
+
+
+def is_listed(name: str) -> bool:
+    return canonicalize_name(name) in _topics()
+
+
+def versions(name: str) -> list[Version]:
+    """Those that the table lists, oldest first."""
+    return [each for known, _ in _ranges(name) for each in known] if is_listed(name) else []
+
+
+def listed_name(repository: str) -> str | None:
+    """The package that a repository of this name holds: `sam2` holds `sam-2`."""
+    wanted = canonicalize_name(repository).replace("-", "")
+    return next((name for name in _topics() if name.replace("-", "") == wanted), None)
+
+
+def is_companion(name: str) -> bool:
+    """Whether it is built for one release of another package, as torchvision is for torch."""
+    return is_listed(name) and "follows" in _entry(canonicalize_name(name))
+
+
+def import_names(name: str) -> tuple[str, ...]:
+    """The top-level modules that a package installs. Its own name, unless the table says."""
+    name = canonicalize_name(name)
+    entry = _entry(name) if name in _topics() else {}
+    return tuple(entry.get("imports", name.replace("-", "_")).split())
+
+
+@cache
+def resolve(name: str, specifier: str = "", python: str = "", index: str = "") -> Release | None:
+    """The newest release that the specifier, the Python (`3.10`) and the index allow.
+
+    `index` is the last part of a flavoured index's URL, such as `cu124`, `cpu` or `rocm6.4`. It
+    picks the build, as a suffix such as `+cu124` does. An exact pin is believed whatever the
+    Python. None if the table does not know, or if nothing fits.
+    """
+    name = canonicalize_name(name)
+    if name not in _topics():
+        return None
+    try:
+        wanted = SpecifierSet(specifier)
+        stated = [Version(s.version.removesuffix(".*")) for s in wanted if s.operator in _FLOORS]
+        if python:
+            Version(python)
+    except (InvalidSpecifier, InvalidVersion):
+        return None
+    is_pinned = any(each.operator == "==" and "*" not in each.version for each in wanted)
+    suffix = next((version.local for version in stated if version.local), "")
+    end = None
+    for versions, entry in reversed(_ranges(name)):
+        # A version that the specifier states is taken to exist, though the table may not list it.
+        unlisted = [v for v in stated if versions[0] <= v and (end is None or v < end)]
+        fitting = [*wanted.filter(versions)] or [*wanted.filter(unlisted, prereleases=True)]
+        if fitting and _is_offered(entry, "" if is_pinned else python, index):
+            version = max(fitting)
+            return _release(
+                name,
+                version,
+                entry | _build(entry, suffix or index),
+                python,
+                is_pinned=is_pinned,
+                is_assumed=Version(version.public) > versions[-1],
+            )
+        end = versions[0]
+    return None
+
+
+@cache
+def _topics() -> dict[str, str]:
+    topics = load_data("releases/index")["topics"]
+    return {name: topic for topic, names in topics.items() for name in names.split()}
+
+
+def _entry(name: str) -> dict[str, Any]:
+    entry: dict[str, Any] = load_data(f"releases/{_topics()[name]}")[name]
+    return entry
+
+
+@cache
+def _ranges(name: str) -> list[tuple[list[Version], dict[str, Any]]]:
+    entry = _entry(name)
+    return [
+        ([Version(version) for version in each["versions"].split()], entry | each)
+        for each in entry["releases"]
+    ]
+
+
+def _is_offered(entry: _Range, python: str, index: str) -> bool:
+    # An image's Python is a late patch release, which `>=3.9.2` allows.
+    patched = f"{python}.99" if python.count(".") == 1 else python
+    if python and patched not in SpecifierSet(entry.get("python", "")):
+        return False
+    if leader := entry.get("follows"):
+        needed = (Requirement(text) for text in entry["requires"])
+        specifier = next((str(each.specifier) for each in needed if each.name == leader), "")
+        release = resolve(leader, specifier, python, index)
+        return release is not None and _is_offered(_range_of(release), python, index)
+    return not index or "indexes" not in entry or index in entry["indexes"].split()
+
+
+def _range_of(release: Release) -> _Range:
+    begun = [entry for versions, entry in _ranges(release.name) if versions[0] <= release.version]
+    return begun[-1]
+
+
+def _build(entry: _Range, flavour: str) -> dict[str, Any]:
+    """The fields in which a flavoured build, such as `cu124` or `cpu`, differs from PyPI's."""
+    if not flavour or not ("libraries" in entry or "cuda" in entry):
+        return {}
+    cuda = cuda_or_major_in(flavour)
+    if cuda is None:
+        return {"cuda": None, "cudnn": None, "ships": ""}
+    cudnn = cudnn_in(flavour) or entry.get("cudnn")
+    if cuda[0] >= 11 and "cudnn" in entry.get("libraries", ""):
+        cudnn = max(cudnn or 0, 8)  # no earlier cuDNN exists for CUDA 11
+    return {"cuda": ".".join(map(str, cuda)), "cudnn": cudnn}
+
+
+def _release(
+    name: str, version: Version, entry: _Range, python: str, *, is_pinned: bool, is_assumed: bool
+) -> Release:
+    def words(field: str) -> tuple[str, ...]:
+        return tuple(entry.get(field, "").split())
+
+    cuda = entry.get("cuda")
+    return Release(
+        name=name,
+        version=version,
+        source=entry["source"],
+        is_pinned=is_pinned,
+        is_assumed=is_assumed,
+        cuda=CudaNeed(parse_cuda(cuda), entry.get("exact_cuda", False)) if cuda else None,
+        cudnn=entry.get("cudnn"),
+        libraries=frozenset(words("libraries")),
+        cudnn_for=frozenset(words("cudnn_for")),
+        ships=entry.get("ships", ""),
+        finds_wheels=entry.get("finds_wheels", False),
+        preload=entry.get("preload", ""),
+        indexes=words("indexes"),
+        find_links=entry.get("find_links", ""),
+        on_pypi=entry.get("on_pypi", True),
+        compiles=entry.get("compiles", False),
+        ignored_flags=words("ignored_flags"),
+        refused_flags=words("refused_flags"),
+        requires=_requirements(entry.get("requires", ()), version, python),
+        extras={
+            extra: _requirements(texts, version, python)
+            for extra, texts in entry.get("extras", {}).items()
+        },
+    )
+
+
+def _requirements(texts: Iterable[str], version: Version, python: str) -> tuple[Requirement, ...]:
+    kept = []
+    for text in texts:
+        requirement = Requirement(text.replace("{version}", version.public))
+        if requirement.marker and python:
+            if not requirement.marker.evaluate({"python_version": python}):
+                continue
+            requirement.marker = None
+        kept.append(requirement)
+    return tuple(kept)

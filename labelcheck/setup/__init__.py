@@ -1,1 +1,0 @@
-"""Starting a project off: its configuration, and its manifest."""

@@ -1,0 +1,139 @@
+"""What happened, by pool, workflow and job."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from labelcheck.errors import LabelcheckError
+from labelcheck.simulate.records.joining import Usage
+from labelcheck.simulate.records.model import QueueLog
+from labelcheck.simulate.records.statistics import (
+    Figures,
+    Labels,
+    covered,
+    describe,
+    grouped,
+    most_at_once,
+    percentile,
+    ratio,
+)
+
+_HANDOVER = 30  # seconds for which one runner's jobs may seem to overlap
+_LOSSES = {"cancelled_minutes": ("cancelled",), "failed_minutes": ("failure", "timed_out")}
+
+
+class Measured(NamedTuple):
+    start: float | None
+    end: float | None
+    pools: dict[Labels, Figures]
+    workflows: dict[str, Figures]
+    jobs: dict[tuple[str, str], Figures]  # by workflow and name
+    tasks: dict[str, Figures]  # of the queue's logs
+
+
+def measure(usages: Sequence[Usage], logs: Sequence[QueueLog]) -> Measured:
+    start = min((each.record.created for each in usages), default=None)
+    end = max((each.record.completed for each in usages), default=None)
+    workflows = grouped(usages, lambda each: each.record.workflow)
+    jobs = grouped(usages, lambda each: (each.record.workflow, each.record.name))
+    tasks = grouped((task for log in logs for task in log.tasks), lambda task: task.name)
+    return Measured(
+        start=start,
+        end=end,
+        pools=measure_pools(usages),
+        workflows={key: _common(own) | _per_run(own) for key, own in workflows.items()},
+        jobs={key: _common(own) | _of_job(own) for key, own in jobs.items()},
+        tasks={
+            name: {"ran": len(own), **describe("gpu_wait", (task.waited for task in own))}
+            for name, own in tasks.items()
+        },
+    )
+
+
+def measure_pools(usages: Sequence[Usage]) -> dict[Labels, Figures]:
+    period = max(u.record.completed for u in usages) - usages[0].record.created if usages else 0
+    pools = grouped(usages, lambda each: each.record.labels)
+    return {
+        labels: _common(pools[labels]) | _of_pool(pools[labels], period) for labels in sorted(pools)
+    }
+
+
+def measure_halves(
+    usages: Sequence[Usage], logs: Sequence[QueueLog], time: float
+) -> list[Measured]:
+    """Before and after. A run is on the side on which it began. Raises LabelcheckError."""
+    starts = {each.record.run: each.record.created for each in reversed(usages)}
+    runs = grouped(usages, lambda each: starts[each.record.run] >= time)
+    calls = grouped((log for log in logs if log.queued), lambda log: (log.queued or 0) >= time)
+    for is_after in (False, True):
+        if is_after not in runs and is_after not in calls:
+            raise LabelcheckError(f"no run began {'after' if is_after else 'before'} that time")
+    return [measure(runs[is_after], calls[is_after]) for is_after in (False, True)]
+
+
+def runners_of(usages: Sequence[Usage]) -> int:
+    """The most jobs that ran at once. One runner runs one job, whatever the clocks say."""
+    by_runner = grouped((each.record for each in usages), lambda record: record.runner)
+    most = most_at_once([(r.started, r.completed, 1) for own in by_runner.values() for r in own])
+    # Ephemeral runners may all have one name.
+    stays = (
+        [(r.started + _HANDOVER, r.completed, 1) for r in own if r.duration > _HANDOVER]
+        for own in by_runner.values()
+    )
+    is_each_one = "" not in by_runner and all(most_at_once(own) <= 1 for own in stays)
+    return max(1, min(most, len(by_runner)) if is_each_one else most)
+
+
+def _common(usages: Sequence[Usage]) -> Figures:
+    records = [each.record for each in usages]
+    slot_time = sum(record.duration for record in records)
+    measured = [each for each in usages if each.tasks]
+    return {
+        "jobs": len(records),
+        **describe("runner_wait", (record.wait for record in records)),
+        **describe("gpu_wait", (task.waited for each in measured for task in each.tasks)),
+        "slot_minutes": slot_time / 60,
+        "waiting_share": ratio(sum(each.gpu_wait for each in measured), slot_time * bool(measured)),
+        **{
+            key: sum(record.duration for record in records if record.conclusion in ends) / 60
+            for key, ends in _LOSSES.items()
+        },
+    }
+
+
+def _of_pool(usages: Sequence[Usage], period: float) -> Figures:
+    runners, busy = runners_of(usages), sum(each.record.duration for each in usages)
+    return {
+        "runners": runners,
+        "utilisation": ratio(busy, runners * period),
+        "gpu_utilisation": _gpu_utilisation(usages, runners),
+    }
+
+
+def _gpu_utilisation(usages: Sequence[Usage], runners: int) -> float | None:
+    """While the host has a job. Only of one shared host, all of whose GPU work is known."""
+    host = next((each.leg.runner for each in usages if each.leg and each.leg.runner.shared), None)
+    if not (host and host.gpus) or runners > (host.slots or runners):
+        return None
+    if any(not each.tasks and (each.leg is None or each.leg.acquisitions) for each in usages):
+        return None
+    used = sum(task.gpus * (task.ran or 0) for each in usages for task in each.tasks)
+    return ratio(used, host.gpus * covered((u.record.started, u.record.completed) for u in usages))
+
+
+def _per_run(usages: Sequence[Usage]) -> Figures:
+    runs = grouped((each.record for each in usages), lambda record: record.run).values()
+    lengths = (max(r.completed for r in run) - min(r.created for r in run) for run in runs)
+    slot_minutes = (sum(record.duration for record in run) / 60 for run in runs)
+    return {
+        "runs": len(runs),
+        "run_slot_minutes": percentile(slot_minutes, 0.5),
+        **describe("end_to_end", lengths),
+    }
+
+
+def _of_job(usages: Sequence[Usage]) -> Figures:
+    leg = usages[0].leg
+    return {
+        "gpus": leg.gpus_needed if leg else None,
+        **describe("duration", (each.record.duration for each in usages)),
+    }

@@ -1,0 +1,68 @@
+"""What GitHub and the queue's log record of a job. Times are seconds since 1970."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from labelcheck.simulate.records.statistics import Labels
+
+
+class StepRecord(NamedTuple):
+    name: str
+    started: float
+    completed: float
+
+
+class LoggedTask(NamedTuple):
+    name: str
+    gpus: int
+    waited: float  # from when its job queued all of its tasks
+    ran: float | None = None  # None if the log ends before its table
+
+
+class QueueLog(NamedTuple):
+    """One call of the queue."""
+
+    path: str
+    job: str  # its check name, if the lines give it
+    queued: float | None  # None if the lines have no times
+    tasks: list[LoggedTask]
+
+
+class RunAttempt(NamedTuple):
+    id: object
+    attempt: str
+
+    @property
+    def is_rerun(self) -> bool:
+        return self.attempt != "1"
+
+
+class Record(NamedTuple):
+    """A job that ran to its end on a runner."""
+
+    id: object
+    run: RunAttempt
+    workflow: str
+    name: str
+    branch: str
+    conclusion: str
+    created: float
+    started: float
+    completed: float
+    labels: Labels  # in order, and in lower case
+    runner: str
+    steps: tuple[StepRecord, ...]
+
+    @property
+    def wait(self) -> float:
+        return self.started - self.created
+
+    @property
+    def duration(self) -> float:
+        return self.completed - self.started
+
+
+class History(NamedTuple):
+    records: list[Record]  # in order of arrival
+    logs: list[QueueLog]
+    left_out: Counter[str]  # by cause: skipped, unfinished, repeated, never started, inconsistent

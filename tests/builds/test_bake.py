@@ -1,0 +1,120 @@
+"""Bake files: what their expressions mean, however they are saved, and their limits."""
+
+import json
+
+import pytest
+
+from labelcheck import limits
+from labelcheck.builds.bake import baked
+from labelcheck.files.disk import DiskTree
+from labelcheck.limits import Budget
+from labelcheck.unknowns import is_known
+
+DOCKERFILE = {"Dockerfile": "ARG A\nFROM debian\n"}
+
+
+def target(expression):
+    return f'target "t" {{\n  args = {{ A = {expression} }}\n}}\n'
+
+
+def argument(project, content, name="docker-bake.hcl"):
+    project.write({**DOCKERFILE, name: content})
+    (build,) = baked(DiskTree(project.root), [], "", ["t"], [], {}, Budget(10**9, "bake"))
+    return dict(build.args)["A"]
+
+
+def numbered(text, count):
+    return "".join(text.replace("@", str(n)).replace("~", str(n + 1)) for n in range(count))
+
+
+@pytest.mark.parametrize(
+    ("expression", "value"),
+    [
+        ('true ? "a" : false ? "b" : "c"', "a"),
+        ('false ? "a" : true ? "b" : "c"', "b"),
+        ('false ? "a" : false ? "b" : 1 == 2 ? "c" : "d"', "d"),
+        ('(true ? false : true) ? "a" : "b"', "b"),
+        ('true ? false ? "a" : "b" : "c"', "b"),
+        ('MISSING ? "a" : false ? "b" : "a"', "a"),
+        ('join("", [for /* c */ x in ["a"] : x if /* d */ true])', "a"),
+        ('["a"][ /* c */ 0]', "a"),
+        ("(1 + /* c */ 2)", "3"),
+        ('["a", "b"].1', "b"),
+        ('join("-", concat([["a"], ["b"]]...))', "a-b"),
+        (r'"caf\u00e9\t\"\\n$${a}%%{b}"', 'café\t"\\n${a}%{b}'),
+        ('format("%s %d%%", "a", 1)', "a 1%"),
+    ],
+)
+def test_expressions(project, expression, value):
+    assert argument(project, target(expression)) == value
+
+
+@pytest.mark.parametrize("expression", ['format("%02d", 1)', "concat(MISSING...)"])
+def test_what_is_not_worked_out_is_unknown(project, expression):
+    assert not is_known(argument(project, target(expression)))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_saved_forms(project, encoding, newline):
+    text = '# The café\nV = "12"\n' + target('"cuda${V}"').replace('"t"', '/* c */ "t"')
+    assert argument(project, text.replace("\n", newline).encode(encoding)) == "cuda12"
+
+
+@pytest.mark.parametrize("indent", [None, 2, "\t"])
+def test_json_with_quotes_in_a_template(project, indent):
+    document = {"target": {"t": {"args": {"A": '"é" ${upper("a")}'}}}}
+    assert argument(project, json.dumps(document, indent=indent), "docker-bake.json") == '"é" A'
+
+
+LONG = 'v0 = "xx"\n' + numbered('v~ = "${v@}${v@}"\n', 12)
+WIDE = f'target "b" {{\nargs = {{{numbered("a@ = 1,", 500)}}}\n}}\n'
+PAST = {
+    "doubled list": "v0 = [1]\n" + numbered("v~ = [v@, v@]\n", 40) + target("v40"),
+    "replace": LONG + target('length(replace(v12, "x", v12))'),
+    "join": LONG + target('join(v12, split("x", v12))'),
+    "formatlist": LONG + target('formatlist(v12, split("x", v12))'),
+    "wide parent": WIDE + numbered('target "t@" { inherits = ["b"] }\n', 200),
+    "doubled contexts": numbered('target "t@" { contexts = {a="target:t~", b="target:t~"} }\n', 30),
+}
+
+
+def blind_spot(project, content, name="docker-bake.hcl"):
+    (spot,) = project.write({**DOCKERFILE, name: content}).json("check")["blind_spots"]
+    assert spot["path"] == name
+    return spot["message"]
+
+
+@pytest.mark.parametrize("case", PAST)
+def test_growth_is_a_blind_spot(project, monkeypatch, case):
+    monkeypatch.setattr(limits, "BAKE_STEPS", 20_000)
+    assert "limit of 20,000 steps" in blind_spot(project, PAST[case])
+
+
+def test_the_limit_on_length_is_exact(project):
+    text = target(1).ljust(limits.BAKE_CHARS, "#")
+    assert argument(project, text) == "1"
+    assert "limit of 300,000 characters" in blind_spot(project, text + "#")
+
+
+def test_the_limit_on_inheritance_is_exact(project):
+    def chain(length):
+        heirs = numbered('target "t@" { inherits = ["t~"] }\n', length).replace('"t0"', '"t"')
+        return heirs + target(1).replace('"t"', f'"t{length}"')
+
+    assert argument(project, chain(32)) == "1"
+    assert "deeper than the limit of 32" in blind_spot(project, chain(33))
+
+
+def test_json_has_no_aliases(project):
+    text = '{"a": &a "x", "target": {"t": {"tags": [*a]}}}'
+    assert "not valid JSON" in blind_spot(project, text, "docker-bake.json")
+
+
+def test_calls_of_bake_share_a_limit(project, monkeypatch):
+    monkeypatch.setattr(limits, "BAKE_CALL_STEPS", 100)
+    script = "docker buildx bake t\n" * 100
+    project.write({**DOCKERFILE, "docker-bake.hcl": target('"a"'), "build.sh": script})
+    (spot,) = project.json("check")["blind_spots"]
+    assert spot["path"] == "build.sh"
+    assert "limit of 100 steps" in spot["message"]

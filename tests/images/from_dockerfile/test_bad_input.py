@@ -1,0 +1,108 @@
+"""What cannot be read is listed, and is never taken for a GPU."""
+
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from labelcheck import limits
+from labelcheck.data import load_data
+from labelcheck.formats.dependencies.listing import parse_requirement
+from labelcheck.knowledge.catalogue import Package, find, with_extras
+from labelcheck.source import Span
+
+START = "FROM python:3.12-slim\nCOPY . .\n"
+
+
+def unread(evidence):
+    return [note.message for sign, note in evidence.log.remarks if sign == "unread"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "command", "cause"),
+    [
+        ("other", "", "pip install -r r.txt", "missing from the build context"),
+        ("r.txt", b"cudf-cu12\n\0\0\0", "pip install -r r.txt", "not text"),
+        ("r.txt", "cudf-cu12\nthis is prose\n", "pip install -r r.txt", "not a requirement"),
+        ("r.txt", "cudf-cu12\n" + "#" * 3_000_000, "pip install -r r.txt", "limit of 2 MB"),
+        ("e.yml", "dependencies: [cupy", "conda env create -f e.yml", "not valid YAML"),
+        ("e.yml", "- cupy", "conda env create -f e.yml", "no list of dependencies"),
+        ("pyproject.toml", 'dependencies = ["cupy"', "uv sync", "not valid TOML"),
+        ("setup.py", "setup(install_requires=['cupy'", "pip install .", "not valid Python"),
+        ("uv.lock", "[[package]\nname = 'cupy'", "uv sync", "not valid TOML"),
+        ("i.sh", "if pip install cupy; then", "sh i.sh", "does not parse"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_broken_file_is_listed(name, content, command, cause, assess):
+    files = {"pyproject.toml": "[project]\n"} if name == "uv.lock" else {}
+    evidence = assess(f"{START}RUN {command}", {**files, name: content})
+    assert evidence.verdict != "gpu"
+    assert cause in " ".join(unread(evidence))
+
+
+@pytest.mark.parametrize("command", ["uv sync --all-extras", "poetry install", "pip install ."])
+def test_toml_of_the_wrong_shape_does_no_harm(command, judge):
+    files = {
+        "pyproject.toml": """
+            dependency-groups = 3
+            project = { name = 1, dependencies = [1, {a = 2}], optional-dependencies = {a = 1} }
+            tool.uv = { sources = { a = 1 }, index = [1, { url = 2 }], default-groups = 0 }
+            tool.poetry = { dependencies = { a = [1], b = { extras = 1 } }, group = { a = 1 } }
+            """,
+        "uv.lock": "package = [{ name = 1, source = 2, dependencies = [3, { name = 4 }] }]",
+        "poetry.lock": "package = [{ name = 'a', markers = 2, extras = { a = 1 } }]",
+    }
+    assert judge(f"{START}RUN {command}", files) == "cpu"
+
+
+def test_nothing_outside_the_root_is_read(project, assess):
+    (project.root.parent / "secret.txt").write_text("cudf-cu12\n")
+    (project.root / "link.txt").symlink_to("../secret.txt")
+    os.mkfifo(project.root / "pipe.txt")
+    lines = "COPY ../secret.txt /s.txt\nRUN pip install -r s.txt -r link.txt -r pipe.txt -r up.txt"
+    evidence = assess(START + lines, {"up.txt": "-r ../secret.txt\n"})
+    assert (evidence.verdict, len(unread(evidence))) == ("unknown", 4)
+
+
+def test_includes_stop_at_the_limit(assess):
+    files = {f"{n}.txt": f"-r {n + 1}.txt\n" for n in range(40)} | {"40.txt": "cudf-cu12\n"}
+    evidence = assess(f"{START}RUN pip install -r 0.txt", files)
+    assert (evidence.verdict, unread(evidence)) == (
+        "unknown",
+        ["includes go deeper than the limit of 32"],
+    )
+
+
+def test_work_stops_at_the_limit(assess, monkeypatch):
+    monkeypatch.setattr(limits, "IMAGE_STEPS", 2000)
+    evidence = assess(START + "".join(f"RUN pip install p{n}\n" for n in range(100)))
+    assert evidence.verdict == "unknown"
+    assert unread(evidence) == ["past the limit of 2,000 steps for one Dockerfile"]
+
+
+def test_a_cycle_of_mounts_ends(judge):
+    dockerfile = "FROM ubuntu AS a\nRUN --mount=from=b,target=/b pip install cudf-cu12\nFROM a AS b"
+    assert judge(dockerfile) == "gpu"
+
+
+@given(st.text("ab-_.[],;@=<>~!+*/:#% 1") | st.text())
+def test_any_word_is_a_requirement_a_path_or_refused(text):
+    item = parse_requirement(text, Span("r.txt"))
+    assert item is None or item.span == Span("r.txt")
+
+
+@pytest.mark.parametrize("manager", ["pip", "conda", "system"])
+def test_each_entry_of_the_table_is_sound(manager):
+    data = load_data("packages")
+    for name in " ".join(data[manager]).split():
+        package = find(manager, name.replace("*", "x"))
+        extras = tuple(" ".join(package.extras or ()).replace("*", "").split())
+        for entry in (package, *dict(with_extras(package, extras)).values()):
+            assert isinstance(entry, Package)
+            assert entry.build in ("", "gpu", "cpu", "either", "solved"), name
+            assert set(f"{entry.needs} {entry.supplies}".split()) <= {"cuda", "cudnn"}, name
+            assert all(find(manager, brought) for brought in entry.brings.split()), name
+        if package.build in ("cpu", "solved"):
+            assert package.of in " ".join(load_data("cures")["pip"]), name
