@@ -35,6 +35,7 @@ class Summary(NamedTuple):
 class Outcome(NamedTuple):
     findings: list[Finding]  # by path and position
     silenced: list[Finding]  # by an inline ignore, or by `[ignore]`
+    doubted: list[Finding]  # those that have a `doubt`, and so are not reported
 
 
 def check(project: Project) -> list[Finding]:
@@ -239,7 +240,11 @@ class _Checker:
         ]
         found += self.apply(invalid_ignore, self._unknown_names())
         found += self.apply(unused_ignore, list(self._unused_names()))
-        return Outcome(_each_once(found), _each_once(self.silenced))
+        return Outcome(
+            findings=_each_once([each for each in found if not each.doubt]),
+            silenced=_each_once([each for each in self.silenced if not each.doubt]),
+            doubted=_each_once([each for each in found if each.doubt]),
+        )
 
     def _is_on(self, rule: Rule) -> bool:
         return self.config.rules.get(rule.name, rule.severity) != "off"
@@ -257,6 +262,7 @@ class _Checker:
                     cure=problem.cure,
                     fix=problem.fix,
                     cause=problem.cause,
+                    doubt=problem.doubt,
                 )
                 if self._is_silenced(rule.name, problem):
                     self.silenced.append(finding)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from labelcheck.findings import Note
 from labelcheck.masking import mask
 from labelcheck.source import Span
 
@@ -21,6 +22,11 @@ class InputError(LabelcheckError):
         super().__init__(f"{span.path}:{span.line}: {cause}")
         self.span = span
         self.cause = cause
+
+    @property
+    def note(self) -> Note:
+        """The fault as plain data, for a unit's result."""
+        return Note(self.span, self.cause)
 
 
 def clipped(value: str, length: int = _QUOTED_CHARS) -> str:

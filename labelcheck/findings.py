@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from labelcheck.reasons import Reason
 from labelcheck.source import Source, Span
 
 Severity = Literal["error", "warning", "off"]
@@ -65,6 +66,7 @@ class Problem(NamedTuple):
     severity: Severity | None = None  # replaces the rule's default, never the configuration's
     fix: Fix | None = None
     cause: Span | None = None  # the line to mend, which other findings may share
+    doubt: Reason | None = None  # why it may be no fault; the checker then holds it back
 
 
 class Finding(NamedTuple):
@@ -77,6 +79,7 @@ class Finding(NamedTuple):
     cure: str = ""
     fix: Fix | None = None
     cause: Span | None = None
+    doubt: Reason | None = None
 
     @property
     def places(self) -> list[Span]:

@@ -10,6 +10,7 @@ from labelcheck import limits
 from labelcheck.ci.loader import Workflows, load_workflows
 from labelcheck.config import MANIFEST_NAME, Config, find_config, find_root, parse_config
 from labelcheck.engine import blind_spots
+from labelcheck.engine.units import Units
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import globs
 from labelcheck.files.disk import DiskTree
@@ -49,6 +50,7 @@ class Project:
     ) -> None:
         self.tree = tree
         self.config = config
+        self.units = Units(tree)
         self.named_manifest = manifest_file
         self.named_config = config_file
         self.built_images: Sequence[BuiltImage] | None = None  # None unless some were given

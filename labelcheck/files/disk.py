@@ -124,7 +124,7 @@ class DiskTree(Tree):
     def _is_hidden(self, path: str) -> bool:
         return self.index.hides(path) or self.index.hides(self.resolve(path))
 
-    def glance(self, path: str) -> bytes:
+    def load_bytes(self, path: str) -> bytes:
         is_readable = self.holds(path) and not self._is_hidden(path)
         try:
             return self.bytes_at(path, limits.TABLE_BYTES) if is_readable else b""

@@ -161,7 +161,7 @@ class RevisionTree(Tree):
     def _head(self) -> "RevisionTree":
         return RevisionTree(self.working, "HEAD")
 
-    def glance(self, path: str) -> bytes:
+    def load_bytes(self, path: str) -> bytes:
         entry = self.entry(path)
         if entry is None or entry.type != "blob" or not self.holds(path):
             return b""

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files.paths import from_system, to_system
+from labelcheck.files.reads import Recorder
 from labelcheck.source import Source, Span
 
 Kind = Literal["file", "folder", "other"]
@@ -70,6 +71,7 @@ class Tree(ABC):
         self.root = root
         self._sources: dict[str, Source | InputError] = {}
         self._asked: set[str] = set()
+        self.recorder = Recorder()
         self.named: set[str] = set()  # see `admit`
 
     @abstractmethod
@@ -91,8 +93,12 @@ class Tree(ABC):
         """The text at a path, wherever it leads. Raises InputError."""
 
     @abstractmethod
+    def load_bytes(self, path: str) -> bytes: ...
+
     def glance(self, path: str) -> bytes:
-        """A listed file's bytes, to see whether it is worth reading. Empty if it cannot be read."""
+        """Return a listed file's bytes, to see whether it is worth reading; empty on a fault."""
+        self.recorder.current.paths.add(path)
+        return self.load_bytes(path)
 
     @cached_property
     def listing(self) -> Listing:
@@ -101,7 +107,13 @@ class Tree(ABC):
     @property
     def files(self) -> list[str]:
         """Everything but folders, in order; not what git ignores, nor installed dependencies."""
+        self.recorder.current.prefixes.add("")
         return self.listing.files
+
+    def files_under(self, prefix: str) -> list[str]:
+        """Return the files whose paths begin with `prefix`, in order."""
+        self.recorder.current.prefixes.add(prefix)
+        return starting_with(self.listing.files, prefix)
 
     @property
     def unseen(self) -> list[Unseen]:
@@ -136,12 +148,15 @@ class Tree(ABC):
         return Unseen(link, "a link to a folder, which is not followed", inside, is_alias=True)
 
     def is_file(self, path: str) -> bool:
+        self.recorder.current.paths.add(path)
         return self.kind(path) == "file"
 
     def is_folder(self, path: str) -> bool:
+        self.recorder.current.paths.add(path)
         return self.kind(path) == "folder"
 
     def exists(self, path: str) -> bool:
+        self.recorder.current.paths.add(path)
         return self.kind(path) is not None
 
     def holds(self, path: str) -> bool:
@@ -154,6 +169,7 @@ class Tree(ABC):
         Only a file that the user has `named`, such as the manifest, may lie outside the root.
         """
         self._asked.add(path)
+        self.recorder.current.paths.add(path)
         if "\0" in path:
             raise InputError(Span(path), "not a possible file name")
         if not (named or self.holds(path)):
@@ -227,7 +243,7 @@ class OverlayTree(Tree):
     def load(self, path: str, limit: int) -> Source:
         return self.edited.get(path) or self.base.read(path, limit, named=True)
 
-    def glance(self, path: str) -> bytes:
+    def load_bytes(self, path: str) -> bytes:
         return self.edited[path].encode() if path in self.edited else self.base.glance(path)
 
     @property

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from labelcheck.analysis.shell.commands import Command, Outcome, Status
 from labelcheck.analysis.shell.process import Host, Shell
-from labelcheck.files.tree import Tree, join, starting_with
+from labelcheck.files.tree import Tree, join
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known
 
@@ -47,7 +47,7 @@ class WorkspaceHost(Host):
         if not name:
             return []
         prefix, wanted = re.split(r"[*?[]", name)[0], name.split("/")
-        nearby = starting_with(self.tree.files, prefix)
+        nearby = self.tree.files_under(prefix)
         heads = dict.fromkeys(tuple(file.split("/")[: len(wanted)]) for file in nearby)
         found = (h for h in heads if len(h) == len(wanted) and all(map(fnmatchcase, h, wanted)))
         return [posixpath.join(WORKSPACE, *head) for head in found]

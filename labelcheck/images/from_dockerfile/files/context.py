@@ -6,7 +6,7 @@ from functools import cache, cached_property, lru_cache
 
 from labelcheck import limits
 from labelcheck.errors import InputError
-from labelcheck.files.tree import Tree, starting_with
+from labelcheck.files.tree import Tree
 from labelcheck.source import Source
 
 
@@ -28,7 +28,7 @@ class Context:
 
     def files_in(self, folder: str) -> list[str]:
         """At any depth."""
-        inside = starting_with(self.tree.files, posixpath.join(folder, ""))
+        inside = self.tree.files_under(posixpath.join(folder, ""))
         return [path for path in inside if not self.ignores(path)]
 
     def ignores(self, path: str) -> bool:

@@ -1,0 +1,78 @@
+"""Records which parts of a tree a computation depends on, even where it reuses earlier work."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Generic, NamedTuple, TypeVar
+
+from labelcheck.errors import InputError
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
+
+class Reads(NamedTuple):
+    """All that a result depends on. While these are unchanged, so is the result."""
+
+    paths: tuple[str, ...]  # whose text or existence was asked for
+    prefixes: tuple[str, ...]  # under which the files were listed; "" is the whole tree
+
+
+class Record:
+    """What one computation has asked of the tree so far."""
+
+    def __init__(self) -> None:
+        self.paths: set[str] = set()
+        self.prefixes: set[str] = set()
+        self.parts: set[Record] = set()  # of the computations whose results it used
+
+    def reads(self) -> Reads:
+        """Return what it and all its parts asked for."""
+        records, seen = [self], {self}
+        for record in records:
+            records += record.parts - seen
+            seen |= record.parts
+        paths = {path for record in records for path in record.paths}
+        prefixes = {prefix for record in records for prefix in record.prefixes}
+        return Reads(tuple(sorted(paths)), tuple(sorted(prefixes)))
+
+
+class Recorder:
+    """Holds the record of the computation that is now reading a tree."""
+
+    def __init__(self) -> None:
+        self.current = Record()
+
+    @contextmanager
+    def record(self) -> Iterator[Record]:
+        """Start a record for a part of the current computation."""
+        outer, self.current = self.current, Record()
+        outer.parts.add(self.current)
+        try:
+            yield self.current
+        finally:
+            self.current = outer
+
+
+class Memo(Generic[K, T]):
+    """A cache for work that several units share. Each user inherits what the work read.
+
+    An InputError is remembered like a result, and raised again.
+    """
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._entries: dict[K, tuple[T | InputError, Record]] = {}
+
+    def get(self, key: K, compute: Callable[[], T]) -> T:
+        """Return the result for `key`, computing it the first time."""
+        if key not in self._entries:
+            with self._recorder.record() as record:
+                try:
+                    self._entries[key] = compute(), record
+                except InputError as error:
+                    self._entries[key] = error, record
+        result, record = self._entries[key]
+        self._recorder.current.parts.add(record)
+        if isinstance(result, InputError):
+            raise result.with_traceback(None)
+        return result

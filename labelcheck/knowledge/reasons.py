@@ -1,0 +1,10 @@
+"""Puts a typed reason into words."""
+
+from labelcheck.data import load_data
+from labelcheck.reasons import Reason
+
+
+def words_for(reason: Reason) -> str:
+    """Return a clause that states the reason, without its place."""
+    template: str = load_data("reasons")[reason.why]
+    return template.replace("{}", reason.subject)

@@ -1,0 +1,24 @@
+"""Why a subject was not judged, or why a finding is in doubt.
+
+Logic compares a reason's `why`. Only the report puts it into words, by `data/reasons.toml`.
+"""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from labelcheck.source import Span
+
+
+class Why(StrEnum):
+    # Images.
+    UNREADABLE = auto()
+
+    # Workloads.
+
+    # Jobs.
+
+
+class Reason(NamedTuple):
+    why: Why
+    subject: str = ""  # the name, path or value that it is about
+    span: Span | None = None
