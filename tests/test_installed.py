@@ -89,10 +89,10 @@ def test_the_hook_notices_a_commit_that_only_edits_the_manifest(hooked):
 
 
 def test_the_fixing_hook_stops_the_commit_once(hooked):
-    project = hooked("labelcheck-fix").write({"workers.tsv": "name,queue\na,cpu\nb,gpu\n"})
+    project = hooked("labelcheck-fix").write({"workers/b/Dockerfile": CPU.replace("false", "no")})
     assert commit_all(project.root).returncode == 1
-    assert project.read("workers/b/Dockerfile") == CPU.replace("false", "true")
-    assert commit_all(project.root).returncode == 0
+    assert project.read("workers/b/Dockerfile") == CPU
+    assert commit_all(project.write({"README.md": "A change."}).root).returncode == 0
 
 
 def test_the_action_installs_a_wheel_and_passes_inputs_as_text(project, release, tmp_path):
