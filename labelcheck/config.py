@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from labelcheck.errors import InputError
 from labelcheck.files.disk import DiskTree
+from labelcheck.files.schema import violations
 from labelcheck.files.tomlfile import locate_key, parse_toml
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Severity
@@ -116,8 +117,6 @@ def has_pyproject_section(tree: Tree) -> bool:
 
 def parse_config(source: Source) -> Config:
     """Raises InputError with the line of the first fault."""
-    from labelcheck.files.schema import violations
-
     table = parse_toml(source)
     tool = table.get("tool")
     if isinstance(tool, dict) and "labelcheck" in tool:

@@ -1,6 +1,7 @@
 """The failures that labelcheck expects, and words for them."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 from labelcheck.findings import Note
 from labelcheck.masking import mask
@@ -39,8 +40,6 @@ def clipped(value: str, length: int = _QUOTED_CHARS) -> str:
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known name that `name` is most likely a slip for."""
-    from difflib import get_close_matches
-
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     matches = get_close_matches(name[:_COMPARED_CHARS].lower(), by_lower_case, n=1, cutoff=cutoff)
     return by_lower_case[matches[0]] if matches else None

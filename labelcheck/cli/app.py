@@ -1,9 +1,7 @@
-"""The `labelcheck` command, and its one error boundary.
-
-A command imports what it works with only when it runs.
-"""
+"""The `labelcheck` command, and its one error boundary."""
 
 import os
+import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated
@@ -46,7 +44,8 @@ def _labelcheck(
     """
 
 
-def _application() -> typer.Typer:
+def _application(first_argument: str) -> typer.Typer:
+    """Build the command line. For a quick start, only the command that is called is loaded."""
     app = typer.Typer(
         name="labelcheck",
         callback=_labelcheck,
@@ -56,7 +55,9 @@ def _application() -> typer.Typer:
         result_callback=_exit_with,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in (*_COMMANDS, *_GROUPS):
+    names = (*_COMMANDS, *_GROUPS)
+    is_chosen = first_argument in (*names, "--version")
+    for name in (name for name in names if name == first_argument or not is_chosen):
         module = import_module(f"labelcheck.cli.commands.{name}")
         if name in _GROUPS:
             app.add_typer(module.app, name=name)
@@ -66,9 +67,12 @@ def _application() -> typer.Typer:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status. By default the arguments are the process's."""
     forget_secrets()
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        typer.main.get_command(_application()).main(arguments, prog_name="labelcheck")
+        application = _application(arguments[0] if arguments else "")
+        typer.main.get_command(application).main(arguments, prog_name="labelcheck")
     except SystemExit as done:
         return done.code if isinstance(done.code, int) else CANNOT_RUN
     except KeyboardInterrupt:

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from labelcheck import checker, limits
-from labelcheck.cli import console
+from labelcheck.cli import console, outputs
 from labelcheck.errors import LabelcheckError
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.text import decode
@@ -20,8 +20,6 @@ def read_baseline(file: Path, tree: DiskTree) -> Counter[Entry]:
 
 
 def updated_baseline(project: Project, file: Path) -> Counter[Entry]:
-    from labelcheck.cli import outputs
-
     root = project.tree.root
     output = outputs.claim_baseline(file, root)
     old = read_baseline(file, DiskTree(root)) if output.old else Counter()

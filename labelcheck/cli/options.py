@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 import typer
 
 from labelcheck import limits
+from labelcheck.config import find_root
 from labelcheck.errors import LabelcheckError
+from labelcheck.files.disk import DiskTree
+from labelcheck.files.text import decode
+from labelcheck.files.tree import too_large
+from labelcheck.source import Source
 
 if TYPE_CHECKING:
-    from labelcheck.files.disk import DiskTree
     from labelcheck.project import Project
-    from labelcheck.source import Source
 
 Root = Annotated[
     Path | None,
@@ -69,15 +72,37 @@ Diff = Annotated[
 ]
 
 
+class CheckOptions(NamedTuple):
+    images: list[str]
+    workloads: list[str]
+    baseline: Path | None
+    update_baseline: bool
+    format: str
+    output: Path | None
+    fail_on: str | None
+    quiet: bool
+
+
+class FixOptions(NamedTuple):
+    diff: bool
+    unsafe: bool
+    workflows: bool
+    format: str
+    fail_on: str | None
+    quiet: bool
+
+
 class Place(NamedTuple):
     """Where a project is, before anything in it is read."""
 
-    tree: "DiskTree"
+    tree: DiskTree
     config: Path | None
     manifest: Path | None
     scopes: list[str]  # the paths from the command line, as the project names them
 
     def open(self) -> "Project":
+        """Read the configuration, and return the project."""
+        # A cached run never loads the analysis.
         from labelcheck.checker import validate_rule_names
         from labelcheck.project import Project
 
@@ -87,7 +112,7 @@ class Place(NamedTuple):
 
     @property
     def names(self) -> object:
-        """For the cache's key."""
+        """The paths from the command line, as a part of the cache's key."""
         return self.scopes, [
             file and self.tree.name_of(file) for file in (self.config, self.manifest)
         ]
@@ -96,10 +121,7 @@ class Place(NamedTuple):
 def locate_project(
     root: Path | None, config: Path | None, manifest: Path | None, paths: Sequence[Path] = ()
 ) -> Place:
-    """`paths` must exist; the first one shows where to look for the root."""
-    from labelcheck.config import find_root
-    from labelcheck.files.disk import DiskTree
-
+    """Return where the project is. `paths` must exist, and the first shows where to look."""
     paths = [_located(path, root) for path in paths]
     root = root or find_root(paths)
     if not root.is_dir():
@@ -125,11 +147,8 @@ def add_rendered(project: "Project", names: Sequence[str] | None) -> None:
     project.rendered = {source.path: source for source in sources}
 
 
-def read_input(name: str, limit: int, called: str = "") -> "Source":
-    """A file from the command line. It may be a pipe, and `-` is standard input."""
-    from labelcheck.files.text import decode
-    from labelcheck.files.tree import too_large
-
+def read_input(name: str, limit: int, called: str = "") -> Source:
+    """Read a file that the command line names. It may be a pipe, and `-` is standard input."""
     if name == "-" and (sys.stdin is None or sys.stdin.isatty()):
         raise LabelcheckError("- reads standard input, but nothing is piped to it")
     called = "<stdin>" if name == "-" else called or name
@@ -144,12 +163,12 @@ def read_input(name: str, limit: int, called: str = "") -> "Source":
 
 
 def scopes(project: "Project", paths: Sequence[Path]) -> list[str]:
-    """Paths from the command line, as the project names them."""
+    """Return paths from the command line as the project names them."""
     return [project.tree.name_of(_located(path, project.tree.root)) for path in paths]
 
 
 def _located(path: Path, root: Path | None) -> Path:
-    """A path is relative to the current folder or, if only that finds it, to the root."""
+    """Return a path as seen from the current folder or, if only that finds it, from the root."""
     for candidate in (path, root / path if root else path):
         if os.path.lexists(candidate):
             return candidate

@@ -12,6 +12,7 @@ from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files.text import decode
 from labelcheck.files.writing import Replacement, content_of, replace_together
 from labelcheck.formats.baseline import parse_baseline
+from labelcheck.rules.catalogue import all_rules
 
 # The text and github formats: findings and their excerpts, and then the summary.
 _FINDING_LINE = re.compile(
@@ -85,8 +86,6 @@ def _with_checksum(scenario: bytes) -> bytes:
 
 def _is_report(data: bytes) -> bool:
     """Return whether `check` wrote this data, in any of its formats."""
-    from labelcheck.rules.catalogue import all_rules
-
     try:
         document = json.loads(data)
     except (ValueError, RecursionError):

@@ -2,18 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from labelcheck import limits
 from labelcheck.cli import options
+from labelcheck.simulate.records.model import History
+from labelcheck.simulate.records.reader import read_history
 
-if TYPE_CHECKING:
-    from labelcheck.simulate.records.model import History
 
-
-def read_records(names: Sequence[str], root: Path | None) -> "History":
-    from labelcheck.simulate.records.reader import read_history
-
+def read_records(names: Sequence[str], root: Path | None) -> History:
     def located(name: str) -> str:
         is_in_root = root and name != "-" and not Path(name).exists() and (root / name).exists()
         return str(root / name) if root and is_in_root else name

@@ -24,7 +24,7 @@ def matches_any(path: str, patterns: Iterable[str]) -> bool:
 
 @cache
 def _compiled(pattern: str) -> re.Pattern[str] | None:
-    from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
+    from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern  # slow to load
 
     pattern = pattern.replace("\\", "/")
     names = [name for name in pattern.split("/") if name not in ("", ".")]

@@ -138,7 +138,7 @@ def parse_yaml_documents(
     source: Source, max_nodes: int = limits.YAML_NODES, part: slice = _WHOLE
 ) -> list[Node]:
     """Each document in a `part` of the text that holds anything. Raises InputError."""
-    from ruamel.yaml import YAML
+    from ruamel.yaml import YAML  # slow to load, and many projects have no YAML to read
     from ruamel.yaml.error import YAMLError
 
     text, start = source.text[part], part.start or 0

@@ -3,26 +3,24 @@
 import posixpath
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from labelcheck import checker
+from labelcheck.findings import BlindSpot, Finding
+from labelcheck.formats.baseline import Entry, subtract, text_of
+from labelcheck.project import Project
 from labelcheck.report.terminal import count, listed, printable
-
-if TYPE_CHECKING:
-    from labelcheck.findings import BlindSpot, Finding
-    from labelcheck.formats.baseline import Entry
-    from labelcheck.project import Project
 
 
 class Result(NamedTuple):
-    project: "Project"
-    findings: list["Finding"]
+    project: Project
+    findings: list[Finding]
     summary: checker.Summary
     elsewhere: int  # findings that the PATHs leave out
     accepted: int  # findings that the baseline holds
-    unneeded: list["Entry"]  # the baseline's entries that no finding matches
+    unneeded: list[Entry]  # the baseline's entries that no finding matches
     silenced: int  # findings that an ignore hides
-    blind_spots: list["BlindSpot"]
+    blind_spots: list[BlindSpot]
 
     @property
     def errors(self) -> int:
@@ -37,7 +35,7 @@ class Result(NamedTuple):
         return not (self.findings or self.blind_spots or self.summary.manifest_absent)
 
     @property
-    def errors_first(self) -> list["Finding"]:
+    def errors_first(self) -> list[Finding]:
         return sorted(self.findings, key=lambda finding: finding.severity != "error")
 
     def repository_path(self, path: str) -> str:
@@ -86,17 +84,15 @@ class Result(NamedTuple):
 
 
 def result_of(
-    project: "Project",
+    project: Project,
     scopes: Sequence[str] = (),
-    accepted: Counter["Entry"] | None = None,
+    accepted: Counter[Entry] | None = None,
     outcome: checker.Outcome | None = None,
 ) -> Result:
     outcome = outcome or checker.run_rules(project)
     new = everything = outcome.findings
     unmatched: Counter[Entry] = Counter()
     if accepted:
-        from labelcheck.formats.baseline import subtract
-
         new, unmatched = subtract(everything, accepted, project.source)
     findings = checker.narrow(project, new, scopes) if scopes else new
     elsewhere = len(new) - len(findings)
@@ -114,13 +110,11 @@ def result_of(
     )
 
 
-def unneeded_among(entries: Iterable["Entry"], project: "Project") -> list["Entry"]:
+def unneeded_among(entries: Iterable[Entry], project: Project) -> list[Entry]:
     """Return the entries for which this run saw enough to say that no finding means no fault."""
     tried = [each for each in entries if checker.was_tried(project, each.rule, each.path)]
     if not tried:
         return []
-    from labelcheck.formats.baseline import text_of
-
     doubtful = {
         (span.path, text_of(source, span.line))
         for span in checker.lines_in_doubt(project, {each.path for each in tried})

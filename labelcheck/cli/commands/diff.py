@@ -6,8 +6,16 @@ from typing import Annotated, Literal
 
 import typer
 
+from labelcheck.changes.comparison import compare
+from labelcheck.changes.revisions import choose_revisions
 from labelcheck.cli import console, options
+from labelcheck.cli.baselines import read_baseline
 from labelcheck.cli.results import exit_status, tell_blind_spots
+from labelcheck.files.disk import DiskTree
+from labelcheck.files.revision import RevisionTree
+from labelcheck.project import Project
+from labelcheck.report import comparison as report
+from labelcheck.report.result import result_of
 
 
 def diff(
@@ -33,15 +41,6 @@ def diff(
     manifest: options.ManifestFile = None,
 ) -> int:
     """Say what a change does to routing, and what it breaks."""
-    from labelcheck.changes.comparison import compare
-    from labelcheck.changes.revisions import choose_revisions
-    from labelcheck.cli.baselines import read_baseline
-    from labelcheck.files.disk import DiskTree
-    from labelcheck.files.revision import RevisionTree
-    from labelcheck.project import Project
-    from labelcheck.report import comparison as report
-    from labelcheck.report.result import result_of
-
     place = options.locate_project(root, config, manifest)
     working = DiskTree(place.tree.root, enters_submodules=False)
     base, head = choose_revisions(working, base, head, os.environ)

@@ -2,18 +2,19 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from labelcheck.cli import console, options
 from labelcheck.errors import InputError, LabelcheckError, did_you_mean
+from labelcheck.formats.build import Build
 from labelcheck.masking import remember_secrets
-
-if TYPE_CHECKING:
-    from labelcheck.project import Project
-    from labelcheck.workers.model import WorkerImage
-    from labelcheck.workers.shipping.model import Purpose
+from labelcheck.project import Project
+from labelcheck.report import documents, explanation
+from labelcheck.workers.discovery import describe
+from labelcheck.workers.model import WorkerImage
+from labelcheck.workers.shipping.model import Purpose
 
 
 def explain(
@@ -36,10 +37,6 @@ def explain(
 
     It is built as the project builds it, unless --context, --target or --build-arg is given.
     """
-    from labelcheck.formats.build import Build
-    from labelcheck.report import documents, explanation
-    from labelcheck.workers.discovery import describe
-
     is_path = any(os.path.lexists(place / dockerfile) for place in (Path(), root or Path()))
     project = options.open_project(root, config, manifest, [dockerfile] if is_path else [])
     path = _named_by_path(project, dockerfile) if is_path else _worker_called(project, dockerfile)
@@ -66,14 +63,14 @@ def explain(
     return 0
 
 
-def _purpose(project: "Project", subject: "WorkerImage") -> "Purpose":
+def _purpose(project: Project, subject: WorkerImage) -> Purpose:
     """As in `check`: where nothing of its own says, the Dockerfiles beside it may."""
     own = project.purpose_of(subject)
     shipped = project.shipment.images if own.witness in (None, "install") else ()
     return next((each.purpose for each in shipped if each.image.build == subject.image.build), own)
 
 
-def _named_by_path(project: "Project", file: Path) -> str:
+def _named_by_path(project: Project, file: Path) -> str:
     [path] = options.scopes(project, [file])
     project.tree.admit(path)
     if path.endswith((".yml", ".yaml")):
@@ -85,7 +82,7 @@ def _named_by_path(project: "Project", file: Path) -> str:
     return path
 
 
-def _worker_called(project: "Project", argument: Path) -> str:
+def _worker_called(project: Project, argument: Path) -> str:
     """By its own name, or else by its manifest row's."""
     name, workers = argument.as_posix(), project.fleet.workers
     paths = [worker.path for worker in workers if worker.name == name] or [

@@ -7,6 +7,10 @@ import typer
 from labelcheck.cli import console, options
 from labelcheck.cli.records import read_records
 from labelcheck.errors import LabelcheckError
+from labelcheck.report import history as report
+from labelcheck.simulate.records.figures import measure, measure_halves
+from labelcheck.simulate.records.joining import join
+from labelcheck.simulate.records.reader import parse_time
 
 
 def history(
@@ -27,11 +31,6 @@ def history(
     config: options.ConfigFile = None,
 ) -> int:
     """Measure what jobs really did: waits, slot time and losses."""
-    from labelcheck.report import history as report
-    from labelcheck.simulate.records.figures import measure, measure_halves
-    from labelcheck.simulate.records.joining import join
-    from labelcheck.simulate.records.reader import parse_time
-
     try:
         moment = parse_time(split) if split else None
     except ValueError:

@@ -1,6 +1,9 @@
 """`labelcheck images`."""
 
 from labelcheck.cli import console, options
+from labelcheck.fix.questions import unknown_bases
+from labelcheck.report import documents, unjudged
+from labelcheck.report import images as inventory
 
 
 def images(
@@ -10,10 +13,6 @@ def images(
     manifest: options.ManifestFile = None,
 ) -> int:
     """List every image: what it holds, what it is meant for, and why."""
-    from labelcheck.fix.questions import unknown_bases
-    from labelcheck.report import documents, unjudged
-    from labelcheck.report import images as inventory
-
     project = options.open_project(root, config, manifest)
     shipment = project.shipment
     if format == "json":

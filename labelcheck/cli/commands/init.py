@@ -3,8 +3,14 @@
 import os
 from textwrap import indent
 
-from labelcheck.cli import console, options
+from labelcheck.cli import console, options, outputs
+from labelcheck.config import CONFIG_NAME, find_config
 from labelcheck.errors import LabelcheckError
+from labelcheck.files.disk import DiskTree
+from labelcheck.fix.starter import starter
+from labelcheck.project import find_root
+from labelcheck.report import documents
+from labelcheck.report.terminal import printable
 
 
 def init(
@@ -14,14 +20,6 @@ def init(
     manifest: options.ManifestFile = None,
 ) -> int:
     """Write a configuration from what the project holds. It never overwrites one."""
-    from labelcheck.cli import outputs
-    from labelcheck.config import CONFIG_NAME, find_config
-    from labelcheck.files.disk import DiskTree
-    from labelcheck.fix.starter import starter
-    from labelcheck.project import find_root
-    from labelcheck.report import documents
-    from labelcheck.report.terminal import printable
-
     root = root or find_root()
     found = find_config(DiskTree(root))
     existing = config if config and os.path.lexists(config) else found and root / found

@@ -1,6 +1,9 @@
 """`labelcheck jobs`."""
 
 from labelcheck.cli import console, options
+from labelcheck.fix.questions import unknown_runners
+from labelcheck.report import documents, unjudged
+from labelcheck.report.jobs import job_fields, render
 
 
 def jobs(
@@ -10,10 +13,6 @@ def jobs(
     manifest: options.ManifestFile = None,
 ) -> int:
     """List the workflow jobs, and how each gets its GPUs."""
-    from labelcheck.fix.questions import unknown_runners
-    from labelcheck.report import documents, unjudged
-    from labelcheck.report.jobs import job_fields, render
-
     workflows = options.open_project(root, config, manifest).workflows
     if format == "json":
         console.emit(documents.dump(jobs=[job_fields(job) for job in workflows.jobs]))

@@ -2,16 +2,20 @@
 
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from labelcheck.cli import console, options
 from labelcheck.errors import LabelcheckError
-
-if TYPE_CHECKING:
-    from labelcheck.fix.sync import Sync
-    from labelcheck.project import Project
+from labelcheck.files.locking import locked
+from labelcheck.files.writing import Replacement, replace_together
+from labelcheck.fix.sync import Sync, plan_sync
+from labelcheck.project import Project
+from labelcheck.report import documents
+from labelcheck.report.patch import patch
+from labelcheck.report.sync import sync_fields, sync_text
+from labelcheck.report.terminal import count
 
 app = typer.Typer(no_args_is_help=True, help="Keep the manifest true.")
 
@@ -30,12 +34,6 @@ def sync(
     manifest: options.ManifestFile = None,
 ) -> int:
     """Create the manifest, or add rows for the workers named."""
-    from labelcheck.files.locking import locked
-    from labelcheck.fix.sync import plan_sync
-    from labelcheck.report import documents
-    from labelcheck.report.patch import patch
-    from labelcheck.report.sync import sync_fields, sync_text
-
     project = options.open_project(root, config, manifest, paths or ())
     # With the lock held from before the manifest is read, two runs at once both take effect.
     with nullcontext() if diff else locked(project.tree.root):
@@ -52,9 +50,7 @@ def sync(
     return int(diff and plan.changes)
 
 
-def _write(project: "Project", plan: "Sync") -> None:
-    from labelcheck.files.writing import Replacement, replace_together
-
+def _write(project: Project, plan: Sync) -> None:
     if not (project.named_manifest or project.tree.holds(plan.new.path)):
         cause = "lies outside the root; to write there, name it with --manifest"
         raise LabelcheckError(f"the manifest {plan.new.path} {cause}")
@@ -64,9 +60,7 @@ def _write(project: "Project", plan: "Sync") -> None:
     replace_together(project.tree.root, [Replacement(plan.file, plan.new.encode(), old)])
 
 
-def _advise(plan: "Sync") -> None:
-    from labelcheck.report.terminal import count
-
+def _advise(plan: Sync) -> None:
     for path, reason in plan.skipped.items():
         console.tell(f"skipped {path}: {reason}")
     for row, why in plan.kept:

@@ -6,11 +6,11 @@ import typer
 
 from labelcheck.cli import console, options
 from labelcheck.errors import LabelcheckError, did_you_mean
+from labelcheck.report import documents
+from labelcheck.rules.catalogue import all_rules
 
 
 def _rule_names(incomplete: str) -> list[str]:
-    from labelcheck.rules.catalogue import all_rules
-
     return [name for name in all_rules() if name.startswith(incomplete)]
 
 
@@ -22,9 +22,6 @@ def rules(
     format: options.Format = "text",
 ) -> int:
     """List the rules, or explain one."""
-    from labelcheck.report import documents
-    from labelcheck.rules.catalogue import all_rules
-
     known, style = all_rules(), console.style()
     if name is not None and name not in known:
         raise LabelcheckError(f"there is no rule `{name}`{did_you_mean(name, known)}")

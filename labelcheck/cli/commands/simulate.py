@@ -5,21 +5,25 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from os.path import realpath
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, NamedTuple
 
 import typer
 
 from labelcheck import limits
 from labelcheck.cli import console, options
+from labelcheck.cli.outputs import Output, claim_page, write_scenario
+from labelcheck.cli.queue_loads import load_of
 from labelcheck.errors import LabelcheckError
+from labelcheck.files.disk import read_source
+from labelcheck.project import Project, find_root
+from labelcheck.report.simulation import document, page, text
+from labelcheck.simulate.dispatch.assumed import draft_scenario
+from labelcheck.simulate.dispatch.workers import doubts, list_workers
+from labelcheck.simulate.experiment import Experiment, Variant, conduct
 from labelcheck.simulate.limits import SCENARIOS, SEEDS
-
-if TYPE_CHECKING:
-    from labelcheck.cli.outputs import Output
-    from labelcheck.project import Project
-    from labelcheck.simulate.experiment import Experiment, Variant
-    from labelcheck.simulate.sweep import Sweep
-    from labelcheck.source import Source
+from labelcheck.simulate.sweep import Sweep, cheapest, parse_sweep
+from labelcheck.simulate.variants import dispatch_variants, queue_sides, queue_variants
+from labelcheck.source import Source
 
 app = typer.Typer(
     help="Run the GPU queue, or the dispatcher, in virtual time.", no_args_is_help=True
@@ -124,10 +128,6 @@ def queue(
     manifest: options.ManifestFile = None,
 ) -> int:
     """Run CI jobs on shared GPU hosts. Exits 1 on a violation."""
-    from labelcheck.cli.queue_loads import load_of
-    from labelcheck.simulate.sweep import parse_sweep
-    from labelcheck.simulate.variants import queue_sides, queue_variants
-
     chosen = Options(
         scenarios=scenarios or (),
         compare=compare,
@@ -181,11 +181,6 @@ def dispatch(
     manifest: options.ManifestFile = None,
 ) -> int:
     """Route requests to pools by the workers' labels. Exits 1 on a violation."""
-    from labelcheck.simulate.dispatch.assumed import draft_scenario
-    from labelcheck.simulate.dispatch.workers import doubts, list_workers
-    from labelcheck.simulate.sweep import parse_sweep
-    from labelcheck.simulate.variants import dispatch_variants
-
     project = options.open_project(root, config, manifest)
     for doubt in dict.fromkeys(doubts(project.fleet)):
         console.tell(f"warning: {doubt}")
@@ -212,8 +207,6 @@ def dispatch(
 
 
 def _conduct(variants: "list[Variant]", chosen: Options) -> "Experiment":
-    from labelcheck.simulate.experiment import conduct
-
     with _progress_bar() as progress:
         return conduct(variants, chosen.seeds, progress)._replace(pool_labels=chosen.sweep.labels)
 
@@ -221,9 +214,6 @@ def _conduct(variants: "list[Variant]", chosen: Options) -> "Experiment":
 def _report(
     title: str, chosen: Options, page_file: "Output | None", experiment: "Experiment"
 ) -> int:
-    from labelcheck.report.simulation import document, page, text
-    from labelcheck.simulate.sweep import cheapest
-
     target = chosen.sweep.target
     if page_file:
         subject = ", ".join(path.name for path in chosen.scenarios) or "this project"
@@ -241,23 +231,16 @@ def _claim_page(chosen: Options, root: Path | None) -> "Output | None":
     """Claim the file of `--html` before the simulation, which may be long."""
     if not chosen.html:
         return None
-    from labelcheck.cli.outputs import claim_page
-    from labelcheck.project import find_root
-
     if chosen.write_scenario and realpath(chosen.html) == realpath(chosen.write_scenario):
         raise LabelcheckError(f"--html and --write-scenario both name {chosen.html}")
     return claim_page(chosen.html, root or find_root())
 
 
 def _save(scenario: "Source", file: Path, project: "Project") -> None:
-    from labelcheck.cli.outputs import write_scenario
-
     write_scenario(file, project.tree.root, scenario.encode())
 
 
 def _read_scenarios(chosen: Options, root: Path | None) -> "list[Source]":
-    from labelcheck.files.disk import read_source
-
     if len(chosen.scenarios) > 1 and not chosen.compare:
         raise LabelcheckError("several scenarios need --compare")
     if len(chosen.scenarios) > SCENARIOS:

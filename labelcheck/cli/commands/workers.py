@@ -5,6 +5,9 @@ from typing import Annotated
 import typer
 
 from labelcheck.cli import console, options
+from labelcheck.fix.questions import HOW_TO_ADD_WORKERS
+from labelcheck.report import documents, unjudged
+from labelcheck.report.workers import render, worker_fields
 
 
 def workers(
@@ -17,10 +20,6 @@ def workers(
     manifest: options.ManifestFile = None,
 ) -> int:
     """List the workers: label, manifest, evidence and queue."""
-    from labelcheck.fix.questions import HOW_TO_ADD_WORKERS
-    from labelcheck.report import documents, unjudged
-    from labelcheck.report.workers import render, worker_fields
-
     fleet = options.open_project(root, config, manifest).fleet
     left_out = fleet.left_out if show_all else {}
     if format == "json":

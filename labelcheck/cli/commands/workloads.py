@@ -1,6 +1,8 @@
 """`labelcheck workloads`."""
 
 from labelcheck.cli import console, options
+from labelcheck.report import documents, unjudged
+from labelcheck.report.workloads import fields, render
 
 
 def workloads(
@@ -11,9 +13,6 @@ def workloads(
     manifest: options.ManifestFile = None,
 ) -> int:
     """List what Compose, Kubernetes, AIR and BPS files ask for."""
-    from labelcheck.report import documents, unjudged
-    from labelcheck.report.workloads import fields, render
-
     project = options.open_project(root, config, manifest)
     options.add_rendered(project, rendered)
     found = project.workloads

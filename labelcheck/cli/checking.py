@@ -1,0 +1,70 @@
+"""The work of `labelcheck check`, which a run that is served from the cache never loads."""
+
+import os
+import sys
+from io import BufferedReader
+from typing import cast
+
+from labelcheck.cli import console, options, outputs
+from labelcheck.cli.baselines import read_baseline, updated_baseline
+from labelcheck.cli.cache import Finished
+from labelcheck.cli.results import exit_status, tell_blind_spots
+from labelcheck.errors import LabelcheckError
+from labelcheck.images.from_archive.labels import BuiltImage, read_built_images
+from labelcheck.report import documents
+from labelcheck.report.formats import github, gitlab, markdown, sarif, text
+from labelcheck.report.result import Result, result_of
+from labelcheck.report.terminal import Style
+
+_FORMATS = {"json": documents, "github": github, "sarif": sarif, "gitlab": gitlab}
+
+
+def run_check(place: options.Place, chosen: options.CheckOptions) -> Finished:
+    """Check the project, and print or write the report."""
+    report_file = outputs.claim_report(chosen.output, place.tree.root) if chosen.output else None
+    project = place.open()
+    if chosen.images:
+        project.built_images = [each for name in chosen.images for each in _built_images(name)]
+    options.add_rendered(project, chosen.workloads)
+    accepted = None
+    if chosen.baseline and chosen.update_baseline:
+        accepted = updated_baseline(project, chosen.baseline)
+    elif chosen.baseline:
+        accepted = read_baseline(chosen.baseline, place.tree)
+    result = result_of(project, place.scopes, accepted)
+    if report_file:
+        report = _render(result, chosen.format, Style(colour=False))
+        report_file.write(report.encode(errors="backslashreplace"))
+    elif not (chosen.quiet and chosen.format == "text" and result.is_clean):
+        console.emit(_render(result, chosen.format, console.style()))
+    if report_file or chosen.format in ("sarif", "gitlab"):  # no summary has been printed
+        console.tell(result.sentence())
+    if "GITHUB_STEP_SUMMARY" in os.environ:
+        console.add_to_job_summary(markdown.render(result))
+    tell_blind_spots(result)
+    for entry in result.unneeded:
+        console.tell(f"no longer needed in the baseline: {entry.rule} in {entry.path}")
+    return Finished(exit_status(result, chosen.fail_on))
+
+
+def _render(result: Result, format: str, style: Style) -> str:
+    return text.render(result, style) if format == "text" else str(_FORMATS[format].render(result))
+
+
+def _built_images(name: str) -> list[BuiltImage]:
+    if name == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise LabelcheckError("--images - reads standard input, but nothing is piped to it")
+        return read_built_images(cast(BufferedReader, sys.stdin.buffer), "standard input")
+    if not os.path.isfile(name):
+        cause = (
+            "is not a regular file; pipe it to --images -"
+            if os.path.exists(name)
+            else "does not exist"
+        )
+        raise LabelcheckError(f"{name} {cause}")
+    try:
+        with open(name, "rb") as stream:
+            return read_built_images(stream, name)
+    except OSError as error:
+        raise LabelcheckError(f"{name} cannot be read: {error.strerror}") from None

@@ -1,0 +1,42 @@
+"""The work of `labelcheck fix`, which a run that is served from the cache never loads."""
+
+from labelcheck.cli import console, options
+from labelcheck.cli.cache import Finished
+from labelcheck.cli.results import exit_status, tell_blind_spots
+from labelcheck.errors import LabelcheckError
+from labelcheck.fix.plan import plan_fixes
+from labelcheck.fix.write import write
+from labelcheck.report import documents
+from labelcheck.report.fixes import fix_fields, fix_line, fixes_of
+from labelcheck.report.formats import text
+from labelcheck.report.patch import patch
+from labelcheck.report.result import result_of
+from labelcheck.report.terminal import Style, count
+
+
+def run_fix(place: options.Place, chosen: options.FixOptions) -> Finished:
+    """Plan the fixes, write or show them, and report what is left."""
+    project, scopes, diff = place.open(), place.scopes, chosen.diff
+    plan = plan_fixes(project, scopes, chosen.unsafe, chosen.workflows)
+    failures = {} if diff else write(plan)
+    plan = plan.without(failures)
+    result, fixes = result_of(plan.project, scopes), fixes_of(plan)
+    if chosen.format == "json":
+        listed = [fix_fields(each, written=not diff) for each in fixes]
+        console.emit(documents.dump(fixes=listed, **documents.result_fields(result)))
+    elif diff:
+        sources = sorted(plan.sources.items())
+        console.emit(b"".join(patch(project.source(path), new) for path, new in sources))
+        for each in fixes:
+            if each.withheld:
+                console.tell(fix_line(each, Style(colour=False)))
+        console.tell(f"Would change {count(len(sources), 'file')}. Then: {result.sentence()}")
+    elif fixes or not (chosen.quiet and result.is_clean):
+        style = console.style()
+        lines = "".join(fix_line(each, style) + "\n" for each in fixes)
+        console.emit((lines + "\n" if lines else "") + text.render(result, style))
+    tell_blind_spots(result)
+    if failures:
+        raise LabelcheckError("; ".join(list(dict.fromkeys(failures.values()))[:5]))
+    status = 1 if diff and plan.changes else exit_status(result, chosen.fail_on)
+    return Finished(status, is_cacheable=not plan.changes)
