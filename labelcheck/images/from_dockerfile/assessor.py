@@ -9,13 +9,13 @@ from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
-from labelcheck.formats.dependencies.reader import Reader
 from labelcheck.formats.dockerfile.stages import BuildStages, Stage, Step
 from labelcheck.images.from_dockerfile import environments, running
 from labelcheck.images.from_dockerfile.contents import ImageContents
+from labelcheck.images.from_dockerfile.copying import Copier
 from labelcheck.images.from_dockerfile.files.context import Context, ignore_file_of
-from labelcheck.images.from_dockerfile.files.copying import Copier
 from labelcheck.images.from_dockerfile.files.entries import Folder
+from labelcheck.images.from_dockerfile.files.reader import Reader
 from labelcheck.images.from_dockerfile.model import Evidence, InstalledPackage, StageLog
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.images.from_dockerfile.verdict import judge

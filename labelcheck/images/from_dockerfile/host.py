@@ -13,10 +13,10 @@ from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Host, Shell
 from labelcheck.data import load_data
 from labelcheck.findings import Note
-from labelcheck.formats.dependencies.reader import Reader
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.files.entries import Archive, Folder, Opaque
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
+from labelcheck.images.from_dockerfile.files.reader import Reader
 from labelcheck.images.from_dockerfile.files.transfers import ANY_PATH
 from labelcheck.images.from_dockerfile.installers import (
     compilers,

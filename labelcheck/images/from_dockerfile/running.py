@@ -8,10 +8,10 @@ from labelcheck.analysis.shell.builtins import is_shell_script
 from labelcheck.analysis.shell.commands import Script
 from labelcheck.analysis.shell.interpreter import Interpreter
 from labelcheck.analysis.shell.options import read_options
-from labelcheck.formats.dependencies.reader import Reader
 from labelcheck.formats.dockerfile.instruction import Instruction
 from labelcheck.formats.dockerfile.stages import Step
 from labelcheck.images.from_dockerfile.files.entries import contents_of
+from labelcheck.images.from_dockerfile.files.reader import Reader
 from labelcheck.images.from_dockerfile.host import BuildHost
 from labelcheck.images.from_dockerfile.installers import conda
 from labelcheck.images.from_dockerfile.state import StageState

@@ -9,11 +9,11 @@ from typing import TypeVar
 from labelcheck import limits
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.errors import InputError
-from labelcheck.formats.dependencies.reader import Reader
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.environments import SYSTEM_PREFIXES, Site, site_packages
 from labelcheck.images.from_dockerfile.files.entries import Link, ProjectFile, Written
 from labelcheck.images.from_dockerfile.files.filesystem import FileSystem, absolute
+from labelcheck.images.from_dockerfile.files.reader import Reader
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge.gpu_words import file_mentions_gpus, mentions_gpus
 from labelcheck.source import Source, Span

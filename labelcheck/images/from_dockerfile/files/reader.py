@@ -1,9 +1,10 @@
-"""Reads the files that an image's commands name. Each is parsed once."""
+"""Reads the text of the files in an image, and parses each dependency file only once."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from labelcheck.errors import InputError
+from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
 from labelcheck.images.from_dockerfile.files.entries import ProjectFile, Written
 from labelcheck.images.from_dockerfile.files.filesystem import FileSystem
@@ -13,7 +14,7 @@ T = TypeVar("T")
 
 
 class _Excerpt(Source):
-    """Text that the build writes, placed at the lines that write it."""
+    """Text that the build writes. Its spans point at the lines that write it."""
 
     def __init__(self, written: Written) -> None:
         super().__init__(written.span.path, written.text)
@@ -28,19 +29,11 @@ class _Excerpt(Source):
 class Reader:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self._results: dict[tuple[object, object], Any] = {}
-
-    @property
-    def faults(self) -> list[InputError]:
-        """Why each of the project's files that was to be parsed so far could not be."""
-        return [
-            result
-            for (file, _), result in self._results.items()
-            if isinstance(file, str) and isinstance(result, InputError)
-        ]
+        self.faults: list[InputError] = []  # of the project's files that could not be parsed
+        self._parsed: Memo[tuple[object, object], Any] = Memo(tree.recorder)
 
     def source(self, files: FileSystem, path: str) -> Source | None:
-        """The text at a path in an image, if it can be had."""
+        """Return the text at a path in an image, or None if it is not known."""
         file = files.file(path)
         source: Source | None = _Excerpt(file) if isinstance(file, Written) else None
         if isinstance(file, ProjectFile):
@@ -49,19 +42,15 @@ class Reader:
         return source
 
     def parse(self, file: ProjectFile | Written, parser: Callable[[Source], T], limit: int) -> T:
-        """Raises InputError."""
-        key = (file.path if isinstance(file, ProjectFile) else file, parser)
-        if key not in self._results:
+        """Return what `parser` makes of a file of at most `limit` bytes. Raises InputError."""
+        if isinstance(file, Written):
+            return cast(T, self._parsed.get((file, parser), lambda: parser(_Excerpt(file))))
+
+        def parse_project_file() -> T:
             try:
-                source = (
-                    _Excerpt(file)
-                    if isinstance(file, Written)
-                    else self.tree.read(file.path, limit)
-                )
-                self._results[key] = parser(source)
+                return parser(self.tree.read(file.path, limit))
             except InputError as error:
-                self._results[key] = error
-        result: T | InputError = self._results[key]
-        if isinstance(result, InputError):
-            raise result.with_traceback(None)
-        return result
+                self.faults.append(error)
+                raise
+
+        return cast(T, self._parsed.get((file.path, parser), parse_project_file))
