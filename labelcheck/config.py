@@ -80,12 +80,12 @@ class Config(NamedTuple):
         return [name for name in names if isinstance(name, str) and "\0" not in name]
 
     def locate(self, *route: str | int) -> Span:
-        """Where a key is set."""
+        """Return where a key is set."""
         return locate_key(self.source, route) if self.source else Span(CONFIG_NAME)
 
 
 def find_root(paths: Sequence[Path] = ()) -> Path:
-    """The nearest folder with a configuration or `.git`, upward from the first path."""
+    """Return the nearest folder with a configuration or `.git`, upward from the first path."""
     here = Path.cwd()
     start = Path(os.path.abspath(paths[0])) if paths else here
     start = start if start.is_dir() else start.parent
@@ -96,7 +96,7 @@ def find_root(paths: Sequence[Path] = ()) -> Path:
 
 
 def find_config(tree: Tree) -> str | None:
-    """The file in the root that holds the configuration."""
+    """Return the name of the configuration file in the root, if there is one."""
     if tree.exists(CONFIG_NAME):
         return CONFIG_NAME
     return PYPROJECT if has_pyproject_section(tree) else None
@@ -116,7 +116,7 @@ def has_pyproject_section(tree: Tree) -> bool:
 
 
 def parse_config(source: Source) -> Config:
-    """Raises InputError with the line of the first fault."""
+    """Parse and validate a configuration. Raises InputError with the line of the first fault."""
     table = parse_toml(source)
     tool = table.get("tool")
     if isinstance(tool, dict) and "labelcheck" in tool:

@@ -39,20 +39,20 @@ def clipped(value: str, length: int = _QUOTED_CHARS) -> str:
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    """The known name that `name` is most likely a slip for."""
+    """Return the known name that `name` is most likely a misspelling of."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     matches = get_close_matches(name[:_COMPARED_CHARS].lower(), by_lower_case, n=1, cutoff=cutoff)
     return by_lower_case[matches[0]] if matches else None
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A suggestion to append to a message, or nothing."""
+    """Return a suggestion to append to a message, or an empty string."""
     match = nearest(name, known)
     return f"; did you mean `{match}`?" if match else ""
 
 
 def invisible_cause(line: str) -> str:
-    """For a syntax error's message: what is wrong with a line that looks right."""
+    """Return a clause about a tab or a non-breaking space in a line that looks right."""
     if "\u00a0" in line:
         return "; there is a non-breaking space here"
     return "; a line here is indented with a tab" if line.lstrip(" ").startswith("\t") else ""

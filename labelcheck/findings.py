@@ -38,7 +38,7 @@ class Edit(NamedTuple):
 
 
 def apply_edits(source: Source, edits: Iterable[Edit]) -> Source:
-    """The edits must not overlap. One that is given twice is made once."""
+    """Return the source with these edits made. They must not overlap; duplicates count once."""
     pieces, done = [], 0
     for edit in sorted(set(edits)):
         pieces += [source.text[done : edit.start], edit.text]

@@ -108,7 +108,7 @@ class LimitReached(InputError):
 
 
 def too_long(span: Span) -> InputError:
-    """Unlike a spent budget, this is a fault of the input."""
+    """Return the error for a value that grows too long, which is a fault of the input."""
     return InputError(span, f"a value grows past the limit of {VALUE_CHARS // MB} MB")
 
 
@@ -126,7 +126,7 @@ class Budget:
         return self.spent > self.limit
 
     def spend(self, steps: int, path: str = "") -> None:
-        """Raises LimitReached, for the file at `path`. Without one, the catcher says where."""
+        """Count steps. Past the limit, raise LimitReached for the file at `path`."""
         budget: Budget | None = self
         while budget:
             budget.spent += steps

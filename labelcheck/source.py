@@ -56,7 +56,7 @@ class Source:
         return self.line(span.line)[span.column - 1 : span.end_column and span.end_column - 1]
 
     def line(self, number: int) -> str:
-        """A line without its end; empty past the end of the file."""
+        """Return a line without its line end; empty past the end of the file."""
         starts = self.line_starts
         if not 1 <= number <= len(starts):
             return ""
@@ -67,7 +67,7 @@ class Source:
         return _LINE_END.split(self.text)
 
     def span(self, start: int, end: int | None = None) -> Span:
-        """The place of `text[start:end]`, cut to its first line."""
+        """Return the place of `text[start:end]`, cut to its first line."""
         starts = self.line_starts
         number = bisect_right(starts, start)
         column = start - starts[number - 1] + 1

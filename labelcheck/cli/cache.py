@@ -27,7 +27,10 @@ class Finished(NamedTuple):
 
 
 def cached(tree: DiskTree, options: object, run: Callable[[], Finished]) -> int:
-    """`run` reads only through `tree`, and `options` is all else that bears on its output."""
+    """Replay an earlier run or else call `run`, and return the exit status.
+
+    `run` must read only through `tree`, and `options` must hold all else that affects its output.
+    """
     folder = _cache_folder(tree.root)
     if folder is None:
         return run().status
@@ -54,7 +57,10 @@ def cached(tree: DiskTree, options: object, run: Callable[[], Finished]) -> int:
 
 
 def _is_unchanged(tree: DiskTree, entry: dict[str, Any]) -> bool:
-    """A second tree is asked, so that the first remembers only what this run consults."""
+    """Return whether the tree still gives the answers that an entry recorded.
+
+    A second tree is asked, so that the first remembers only what this run consults.
+    """
     probe = DiskTree(tree.root)
     probe.scanned = tree.scanned
 
@@ -71,7 +77,7 @@ def _is_unchanged(tree: DiskTree, entry: dict[str, Any]) -> bool:
 
 
 def _installation() -> object:
-    """Our code and tables; and the folders that a library's upgrade would touch."""
+    """Return a value that changes whenever labelcheck or a library is changed."""
 
     def stamps(folder: str) -> Iterator[tuple[str, int, int]]:
         for entry in sorted(os.scandir(folder), key=lambda each: each.name):
@@ -110,7 +116,7 @@ def _load(file: Path) -> dict[str, Any] | None:
 
 
 def _save(file: Path, entry: dict[str, Any]) -> None:
-    """A reader that meets half a file finds its checksum wrong."""
+    """Write an entry with a checksum, and delete old entries and those of other versions."""
     text = json.dumps(entry)
     with suppress(OSError):
         file.parent.mkdir(exist_ok=True)

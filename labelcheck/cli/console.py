@@ -49,7 +49,7 @@ def emit(result: str | bytes) -> None:
 
 
 def tell(message: str) -> None:
-    """One line on standard error."""
+    """Write one line to standard error."""
     message = printable(message)
     _record("tell", message)
     if sys.stderr is not None:
@@ -58,7 +58,7 @@ def tell(message: str) -> None:
 
 
 def add_to_job_summary(markdown: str) -> None:
-    """On GitHub; elsewhere it does nothing."""
+    """Append to the job's summary page on GitHub. Elsewhere, do nothing."""
     _record("add_to_job_summary", markdown)
     if page := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
@@ -70,7 +70,7 @@ def add_to_job_summary(markdown: str) -> None:
 
 @contextmanager
 def recording() -> Iterator[Output]:
-    """Keeps a copy of the text that is written meanwhile."""
+    """Keep a copy of the text that is written while the context is open."""
     _recordings.append([])
     try:
         yield _recordings[-1]

@@ -33,7 +33,7 @@ class Output(NamedTuple):
     root: Path
 
     def write(self, data: bytes) -> None:
-        """Raises LabelcheckError if the file has changed since it was claimed."""
+        """Replace the file. Raises LabelcheckError if it has changed since it was claimed."""
         replace_together(self.root, [Replacement(self.file, data, self.old)])
 
 
@@ -108,7 +108,10 @@ def _is_report(data: bytes) -> bool:
 
 
 def _escapes_by_link(file: Path, root: Path) -> bool:
-    """A pull request can plant a link where CI writes. Links above the root are the user's own."""
+    """Return whether a link inside the root leads the file out of it.
+
+    A pull request can plant a link where CI writes. Links above the root are the user's own.
+    """
 
     def is_inside(path: Path) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(root)

@@ -1,6 +1,6 @@
-"""The process around the command, with the two measures that it takes for speed.
+"""The process's entry point, which tunes garbage collection and skips the interpreter's clean-up.
 
-Each figure is a share of a whole `check`'s CPU time, on projects of 1 to 1,000 workers.
+Each figure below is a share of a whole `check`'s CPU time, on projects of 1 to 1,000 workers.
 """
 
 import gc
@@ -14,10 +14,10 @@ def run() -> NoReturn:
     # Almost all that a run allocates lives to its end, yet looking for garbage takes 3 to 6%.
     gc.set_threshold(2_000_000, 20, 100)
     try:
-        from labelcheck.cli.app import main
+        from labelcheck.cli.app import main  # here, so that Ctrl-C while it loads is caught
 
         status = main()
-    except KeyboardInterrupt:  # while it is still loading
+    except KeyboardInterrupt:
         status = 130
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):

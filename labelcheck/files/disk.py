@@ -32,12 +32,12 @@ _SUBMODULE_MODE = "160000"
 
 
 def read_source(file: Path | str, name: str, limit: int = limits.SOURCE_BYTES) -> Source:
-    """A regular file that is no part of a project, such as a scenario. Messages call it `name`."""
+    """Read a file that is no part of a project, such as a scenario. Messages call it `name`."""
     return decode(name, read_bytes(file, name, limit))
 
 
 def read_bytes(file: Path | str, name: str, limit: int) -> bytes:
-    """Raises InputError."""
+    """Return a regular file's bytes. Raises InputError if it is unreadable or too large."""
     try:
         status = os.stat(file)
         if not stat.S_ISREG(status.st_mode):
@@ -57,7 +57,7 @@ def kind_on_disk(file: str) -> Kind | None:
 
 
 class DiskTree(Tree):
-    """It remembers each answer that it has given, so that the cache can ask again."""
+    """The files on disk. It remembers its answers, so that the cache can check them later."""
 
     def __init__(self, root: Path, enters_submodules: bool = True) -> None:
         super().__init__(Path(os.path.realpath(root)))
@@ -132,7 +132,7 @@ class DiskTree(Tree):
             return b""
 
     def bytes_at(self, path: str, limit: int) -> bytes:
-        """Raises InputError."""
+        """Return a file's bytes, and remember their digest. Raises InputError."""
         try:
             data = read_bytes(f"{self.root}/{to_system(path)}", path, limit)
         except InputError as error:

@@ -10,9 +10,9 @@ _INNER_STAR = re.compile(r"\[\^/\]\*((?:\[\^/\]|[^/])*?)(?=\[\^/\]\*)")
 
 
 def matches(path: str, pattern: str) -> bool:
-    """Whether `pattern` names the path or a folder above it. `**` stands for any folders.
+    """Return whether `pattern` names the path or a folder above it.
 
-    A pattern with no `/` matches at any depth.
+    `**` stands for any folders, and a pattern with no `/` matches at any depth.
     """
     regex = _compiled(pattern)
     return regex is not None and regex.match(f"root/{path}/") is not None

@@ -1,4 +1,4 @@
-"""JSON, with a line for each fault."""
+"""Parses JSON, and reports the line of a fault."""
 
 import json
 from typing import Any

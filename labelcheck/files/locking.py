@@ -1,4 +1,4 @@
-"""Makes writers take turns. The lock is on a folder itself, so that no lock file is left behind."""
+"""Serialises writers by a lock on the folder itself, so that no lock file is left behind."""
 
 import os
 import sys
@@ -15,9 +15,9 @@ _held: set[Path] = set()
 
 @contextmanager
 def locked(folder: Path) -> Iterator[bool]:
-    """Waits for other labelcheck processes. Yields False where the system has no such locks.
+    """Lock a folder against other labelcheck processes; yield False where that is impossible.
 
-    It may be nested. The system lets go of the lock when a process is killed.
+    Calls may be nested. The system releases the lock when a process is killed.
     """
     if folder in _held:
         yield True

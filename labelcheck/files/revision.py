@@ -41,7 +41,7 @@ class MissingObjects(LabelcheckError):
 
 
 def commit_of(working: Tree, revision: str) -> str:
-    """The id of the commit that `revision` names. Raises LabelcheckError if there is none."""
+    """Return the id of the commit that `revision` names. Raises LabelcheckError."""
     if not working.is_in_repository:
         raise LabelcheckError(
             f"{working.root} is not in a git repository; clone one, or `git init`"
@@ -59,7 +59,7 @@ def is_shallow(working: Tree) -> bool:
 
 
 class RevisionTree(Tree):
-    """The root of `working` as it was at a revision. What is outside the repository stays."""
+    """The working tree's root at a revision. Files outside the repository come from disk."""
 
     def __init__(self, working: Tree, revision: str) -> None:
         super().__init__(working.root)
@@ -80,7 +80,7 @@ class RevisionTree(Tree):
         self._reader: Popen[bytes] | None = None
 
     def entry(self, path: str) -> Entry | None:
-        """What git records for a path, through any links."""
+        """Return git's entry for a path, following any links."""
         inside = join(self.place_in_repository, self.resolve(path))
         return None if inside is None else self._entries.get(inside)
 
@@ -144,9 +144,10 @@ class RevisionTree(Tree):
             raise
 
     def _is_compiled_program(self, path: str) -> bool:
-        """A name such as `server` is opened only to see whether it is a script.
+        """Return whether a file that a partial clone lacks is probably a binary, and no script.
 
-        Where its blob is missing, HEAD's version decides: binary, oversized, or left out too.
+        A name such as `server` is opened only to see whether it is a script. It counts as a binary
+        if HEAD's version is binary, oversized, or missing from the clone too.
         """
         name = posixpath.basename(path)
         if "." in name or not name.islower() or self.working.why_hidden(path):

@@ -30,7 +30,7 @@ class Violation(NamedTuple):
 
 @cache
 def load_schema(name: str) -> Any:
-    """The schema in `schemas/NAME.schema.json`."""
+    """Load `schemas/NAME.schema.json`."""
     package = Path(__file__).parent.parent
     # A wheel holds the schemas inside the package; a checkout holds them beside it.
     folder = package / "schemas" if (package / "schemas").is_dir() else package.parent / "schemas"

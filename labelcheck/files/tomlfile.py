@@ -1,4 +1,4 @@
-"""TOML, with a line for each fault."""
+"""Parses TOML, and reports the line of a fault."""
 
 import re
 import tomllib
@@ -34,7 +34,7 @@ def parse_toml(source: Source) -> dict[str, Any]:
 
 
 def locate_key(source: Source, route: Sequence[str | int]) -> Span:
-    """Where a key or a string is written. tomllib keeps no positions, so each step is sought."""
+    """Return where a key or a string is written, by a search: tomllib keeps no positions."""
     start = end = max(0, source.text.find("[tool.labelcheck"))
     for before, step in pairwise(("", *route)):
         if isinstance(step, int):
@@ -51,7 +51,7 @@ def locate_key(source: Source, route: Sequence[str | int]) -> Span:
 
 
 def _table_start(text: str, key: str, index: int, after_key: int) -> int:
-    """Where an array's table begins, under `[[key]]` or inline; else the key's own end."""
+    """Return the offset of an array's table, under `[[key]]` or inline; else the key's end."""
     header = re.compile(rf"^[ \t]*\[\[(?:[\w. ]*\.)? *{re.escape(key)} *\]\]", re.MULTILINE)
     starts = [match.end() for match in header.finditer(text)]
     if not starts and re.compile(r"\s*=\s*\[\s*\{").match(text, after_key):

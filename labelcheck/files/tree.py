@@ -1,4 +1,4 @@
-"""The one door to a project's files, whether they lie on disk, in memory or in git's objects."""
+"""The interface through which a project is read: from disk, from memory or from git's objects."""
 
 import os
 import posixpath
@@ -42,7 +42,7 @@ class Listing(NamedTuple):
 
 
 def join(folder: str, path: str) -> str | None:
-    """`path` seen from `folder`, relative to the root ("" is the root); None if it leaves it."""
+    """Return `path`, as seen from `folder`, relative to the root; None if it is outside."""
     joined = posixpath.normpath(posixpath.join(folder, path))
     if joined == ".." or joined.startswith(("/", "../")):
         return None
@@ -50,7 +50,7 @@ def join(folder: str, path: str) -> str | None:
 
 
 def starting_with(files: list[str], prefix: str) -> list[str]:
-    """`files` must be in order, so that those which begin alike lie together."""
+    """Return the paths that begin with `prefix`. `files` must be sorted."""
     end = bisect_right(files, prefix, key=lambda path: path[: len(prefix)])
     return files[bisect_left(files, prefix) : end]
 
@@ -86,11 +86,11 @@ class Tree(ABC):
 
     @abstractmethod
     def resolve(self, path: str) -> str:
-        """Where a path leads, through any links. It begins with `../` if that is outside."""
+        """Return where a path leads through any links; it begins with `../` if that is outside."""
 
     @abstractmethod
     def load(self, path: str, limit: int) -> Source:
-        """The text at a path, wherever it leads. Raises InputError."""
+        """Read the text at a path, wherever the path leads. Raises InputError."""
 
     @abstractmethod
     def load_bytes(self, path: str) -> bytes: ...
@@ -120,7 +120,7 @@ class Tree(ABC):
         return self.listing.unseen
 
     def why_hidden(self, path: str) -> str | None:
-        """Why a path may exist although `files` lacks it. It completes "PATH is …"."""
+        """Return why a path may exist although `files` lacks it, to complete "PATH is …"."""
         for part in self.unseen:
             if f"{path}/".startswith(f"{part.path}/"):
                 return part.cause if path == part.path else f"in {part.path}, {part.cause}"
@@ -160,11 +160,11 @@ class Tree(ABC):
         return self.kind(path) is not None
 
     def holds(self, path: str) -> bool:
-        """Whether a path really lies inside the root."""
+        """Return whether a path lies inside the root once links are followed."""
         return not f"{self.resolve(path)}/".startswith("../")
 
     def read(self, path: str, limit: int = limits.SOURCE_BYTES, named: bool = False) -> Source:
-        """Raises InputError for a missing, binary, irregular or oversized file.
+        """Return a file's text. Raises InputError if it is missing, binary, irregular or too large.
 
         Only a file that the user has `named`, such as the manifest, may lie outside the root.
         """
@@ -185,6 +185,7 @@ class Tree(ABC):
         return known
 
     def try_read(self, path: str, limit: int = limits.SOURCE_BYTES) -> Source | None:
+        """Return a file's text, or None if it cannot be read."""
         self._asked.add(path)
         try:
             return self.read(path, limit) if "\0" not in path and self.exists(path) else None
@@ -208,11 +209,11 @@ class Tree(ABC):
         return bool(self.place_in_repository) or is_repository(self.root)
 
     def file(self, path: str) -> Path:
-        """What the system calls a path of the tree."""
+        """Convert a path of the tree to a path on disk."""
         return self.root / to_system(path)
 
     def name_of(self, file: Path) -> str:
-        """What the tree calls a path from the command line."""
+        """Convert a path from the command line to a path of the tree."""
         absolute = Path(os.path.abspath(file))
         # A link keeps its own name; only the folders above it are resolved.
         for candidate in (absolute, absolute.parent.resolve() / absolute.name, absolute.resolve()):

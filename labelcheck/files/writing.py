@@ -1,4 +1,4 @@
-"""The one way in which files are written: lock, compare, replace. Each stays whole, old or new."""
+"""Writes files atomically: it takes a lock, checks that each is unchanged, and replaces it."""
 
 import os
 import stat
@@ -50,7 +50,7 @@ def replace_together(root: Path, replacements: Sequence[Replacement]) -> None:
 
 
 def content_of(file: Path) -> bytes | None:
-    """What a file that is to be replaced holds now; None if there is none."""
+    """Return the present bytes of a file that is to be replaced; None if it does not exist."""
     with _explained(file):
         if not file.exists():
             return None
@@ -60,7 +60,7 @@ def content_of(file: Path) -> bytes | None:
 
 
 def _clear_leftovers(folder: Path) -> None:
-    """A temporary file that is there while we hold the lock is from a run that was killed."""
+    """Delete the temporary files of runs that were killed. The caller holds the lock."""
     for leftover in folder.glob(f"{_PREFIX}*{_SUFFIX}"):
         with suppress(OSError):
             leftover.unlink()
@@ -90,7 +90,7 @@ def _explained(file: Path) -> Iterator[None]:
 
 @contextmanager
 def _staged(replacement: Replacement) -> Iterator[str]:
-    """The new content in a temporary file beside the old, with the same mode and owner."""
+    """Write the new content to a temporary file with the old file's folder, mode and owner."""
     file = replacement.target
     with _explained(replacement.file):
         status = file.stat() if file.exists() else None

@@ -67,7 +67,7 @@ class Node:
         return self.kind == "scalar" and not self.style and self.text in _NULLS
 
     def key(self, name: str) -> "Node":
-        """The node of a field's own key."""
+        """Return the node of a field's key."""
         return self.keys[name]
 
     def get(self, *route: str | int) -> "Node | None":
@@ -82,7 +82,7 @@ class Node:
         return node
 
     def text_at(self, *route: str | int) -> str:
-        """Empty if there is none, or it is null."""
+        """Return the text at a route; empty if there is none, or it is null."""
         node = self.get(*route)
         return node.text if node and not node.is_null else ""
 
@@ -95,7 +95,7 @@ class Node:
         return node.fields if node else {}
 
     def descendants(self, skipped: Container[str] = ()) -> Iterator["Node"]:
-        """The node and all below it, each once, less what lies under the `skipped` keys."""
+        """Yield this node and each one below it once, except under the `skipped` keys."""
         pending, seen = [self], set()
         while pending:
             node = pending.pop()
@@ -106,13 +106,13 @@ class Node:
                 pending += reversed(node.items)
 
     def lines(self, key: "Node | None" = None) -> range:
-        """The numbers of the lines that it takes, from its key's if that is given."""
+        """Return the numbers of this node's lines, starting at `key` if that is given."""
         start = (key or self).start
         last = self.source.span(max(start, self.end - 1)).line
         return range(self.source.span(start).line, last + 1)
 
     def plain(self) -> Any:
-        """The node as Python data, typed by YAML 1.2's core schema: `on` and `no` are strings."""
+        """Convert this node to Python data by YAML 1.2, in which `on` and `no` are strings."""
         if self.kind == "mapping":
             return {name: node.plain() for name, node in self.fields.items()}
         if self.kind == "sequence":
@@ -127,7 +127,7 @@ class Node:
 
 
 def parse_yaml(source: Source, max_nodes: int = limits.YAML_NODES) -> Node:
-    """The file's one document. Raises InputError with the line of the fault."""
+    """Parse a file that has one document. Raises InputError with the line of the fault."""
     documents = parse_yaml_documents(source, max_nodes)
     if len(documents) > 1:
         raise InputError(documents[1].span, "a second YAML document; only one is allowed")
@@ -137,7 +137,7 @@ def parse_yaml(source: Source, max_nodes: int = limits.YAML_NODES) -> Node:
 def parse_yaml_documents(
     source: Source, max_nodes: int = limits.YAML_NODES, part: slice = _WHOLE
 ) -> list[Node]:
-    """Each document in a `part` of the text that holds anything. Raises InputError."""
+    """Parse the documents in a `part` of the text, skipping empty ones. Raises InputError."""
     from ruamel.yaml import YAML  # slow to load, and many projects have no YAML to read
     from ruamel.yaml.error import YAMLError
 
@@ -166,7 +166,7 @@ def parse_yaml_documents(
 
 
 def parse_embedded_yaml(scalar: Node) -> list[Node]:
-    """The documents in a scalar's text, with their places in the file. Raises InputError."""
+    """Parse the documents in a scalar's text, with their places in the file. Raises InputError."""
     source = scalar.source
     if scalar.style != "|":  # its text is not as it is written, so all of it points at the scalar
         documents = parse_yaml_documents(source.with_text(scalar.text))
@@ -284,7 +284,7 @@ class _Composer:
 
 
 def _pair(children: list[Node]) -> tuple[dict[str, Node], dict[str, Node]]:
-    """A mapping's key nodes and its values, by name, with `<<` merged in."""
+    """Return a mapping's key nodes and its values, by name, with `<<` merged in."""
     keys: dict[str, Node] = {}
     fields: dict[str, Node] = {}
     merged: list[Node] = []

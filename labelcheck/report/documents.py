@@ -12,12 +12,12 @@ VERSION = 1
 
 
 def dump(**fields: Any) -> str:
-    """A document with its version."""
+    """Return a JSON document with these fields and the format's version."""
     return encode({"version": VERSION, **fields})
 
 
 def encode(data: Any) -> str:
-    """Pure ASCII, so that no locale can damage it, with each hole written as `${ORIGIN}`."""
+    """Return data as ASCII JSON, with secrets masked and unknown values shown as `${ORIGIN}`."""
     data = mask_data(data)
     text = json.dumps(data, indent=2)
     if "\\ue000" in text:
@@ -53,5 +53,5 @@ def result_fields(result: Result) -> dict[str, Any]:
 
 
 def render(result: Result) -> str:
-    """The document of `check`."""
+    """Return the JSON document of `check`."""
     return dump(**result_fields(result), unneeded=[entry._asdict() for entry in result.unneeded])

@@ -39,11 +39,11 @@ class Result(NamedTuple):
         return sorted(self.findings, key=lambda finding: finding.severity != "error")
 
     def repository_path(self, path: str) -> str:
-        """Code hosts count paths from the top of the repository, which may be above the root."""
+        """Return a path from the top of the repository, as code hosts expect it."""
         return posixpath.normpath(posixpath.join(self.project.tree.place_in_repository, path))
 
     def sentence(self) -> str:
-        """The summary: what was checked, against what, and with which outcome."""
+        """Return the summary: what was checked, against what, and with which outcome."""
         summary = self.summary
         unjudged = {
             "workers": summary.unjudged_workers,

@@ -32,7 +32,7 @@ def width(text: str) -> int:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def listed(items: Sequence[str]) -> str:
@@ -45,11 +45,11 @@ class Style:
         self.colour = colour
 
     def __call__(self, text: str, look: str) -> str:
-        """`look` is bold, dim, error, warning, note or good. `text` must be `printable`."""
+        """Colour `printable` text. `look` is bold, dim, error, warning, note or good."""
         return f"\x1b[{_CODES[look]}m{text}\x1b[0m" if self.colour and text else text
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-        """Columns lined up with spaces. Cells are made printable here."""
+        """Return a table whose columns are lined up with spaces. Cells are made printable."""
         table = [[printable(cell).replace("\t", " ") for cell in row] for row in (header, *rows)]
         widths = [min(60, max(map(width, column))) for column in zip(*table, strict=True)]
         lines = [

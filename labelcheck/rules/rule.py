@@ -51,7 +51,7 @@ def whole_project(project: "Project") -> list["Project"]:
 
 
 def worker_images(project: "Project") -> Iterator["WorkerImage"]:
-    """Each build of each worker, unless its label cannot be known."""
+    """Yield each build of each worker whose label can be known."""
     return (image for image in project.fleet.images() if image.is_settled)
 
 

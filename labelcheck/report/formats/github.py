@@ -12,7 +12,7 @@ def render(result: Result) -> str:
 
 
 def details(finding: Finding) -> list[str]:
-    """A finding in full, as lines that need no source beside them."""
+    """Return a finding in full, as lines that need no source beside them."""
     lines = [finding.message, *(f"{note.span}: {note.message}" for note in finding.related)]
     lines += [f"Effect: {finding.consequence}"] if finding.consequence else []
     lines += f"Help: {finding.cure}".split("\n") if finding.cure else []

@@ -16,7 +16,7 @@ def render(result: Result) -> str:
 
 
 def details(result: Result) -> list[str]:
-    """The findings and the blind spots."""
+    """Return the lines that list the findings and the blind spots."""
     lines = []
     if result.findings:
         lines += ["| Severity | Rule | Place | Finding |", "|---|---|---|---|"]
@@ -33,6 +33,6 @@ def details(result: Result) -> list[str]:
 
 
 def escape(text: str) -> str:
-    """With nothing left that could be markup, a link, a mention or the end of a cell."""
+    """Escape whatever could be markup, a link, a mention or the end of a cell."""
     escaped = re.sub(r"[\\`*_{}\[\]()#!|~$@]|:(?=\S)|(?<=www)\.", r"\\\g<0>", printable(text)[:500])
     return html.escape(escaped, quote=False)

@@ -70,7 +70,7 @@ def _result(finding: Finding, result: Result) -> dict[str, Any]:
 
 
 def _message(text: str) -> str:
-    """SARIF reads braces as placeholders, and `[text](target)` as a link."""
+    """Escape braces and `[text](target)`, which SARIF reads as placeholders and links."""
     text = printable(text).replace("{", "{{").replace("}", "}}")
     if "](" in text:
         return text.replace("\\", "\\\\").replace("[", "\\[").replace("]", "\\]")
@@ -93,9 +93,9 @@ def _location(span: Span, result: Result) -> dict[str, Any]:
 
 @cache
 def line_hashes(source: Source) -> list[str]:
-    """GitHub's own fingerprint of each line; its upload action warns of any other.
+    """Return GitHub's fingerprint of each line; its upload action warns of any other.
 
-    It is a polynomial hash of the 100 UTF-16 units from the line's start, blanks left out.
+    The fingerprint is a polynomial hash of 100 UTF-16 units from the line's start, without blanks.
     """
     first_mark = "\ufeff" if source.bom else ""
     text = (first_mark + "\n".join(source.lines())).replace(" ", "").replace("\t", "")

@@ -18,7 +18,7 @@ def render(result: Result, style: Style) -> str:
 
 
 def blocks(result: Result, style: Style) -> list[str]:
-    """One fault is shown once: that of a shared base, or of a job with many steps."""
+    """Return a block of text for each fault. Findings that share a cause share a block."""
     alike: dict[object, list[Finding]] = defaultdict(list)
     for each in result.findings:
         is_job = each.cause and each.cause.path.startswith(".github/workflows/")
@@ -68,7 +68,7 @@ def _masked(source: Source) -> Source:
 
 
 def _window(line: str, span: Span) -> tuple[str, int, int]:
-    """The line as it is shown, and where the span starts in it and how wide it is."""
+    """Return the part of a line that is shown, and the span's offset and width within it."""
     start = span.column - 1
     end = len(line.rstrip(" \t\\")) if span.end_column is None else span.end_column - 1
     left = max(0, start - 40) if len(line) > _LONGEST_LINE else 0
@@ -78,6 +78,8 @@ def _window(line: str, span: Span) -> tuple[str, int, int]:
         harmless(part).replace("\t", "    ")
         for part in (line[left:start], line[start:end], line[end:right])
     )
-    before = "..." * (left > 0) + before
-    after += "..." * (len(line) > right)
+    if left > 0:
+        before = "..." + before
+    if len(line) > right:
+        after += "..."
     return (before + inside + after).rstrip(), width(before), max(1, width(inside))
