@@ -13,7 +13,8 @@ _EXPECTED = {
     "adhoc-allocator": Fix(
         (),
         "move the job to the queue",
-        withheld="that takes a project with a queue, and a job that calls an allocator script",
+        withheld="that takes a project with a queue, and a job that calls an allocator script; "
+        "follow the finding's help instead",
     )
 }
 

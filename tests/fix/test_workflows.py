@@ -1,37 +1,24 @@
-"""`fix --workflows`. The steps are run in bash, before and after, against stand-ins."""
+"""`fix --workflows` moves a job to the queue. Its steps are run before and after the move."""
 
-import os
 import re
-import shutil
 import subprocess
-from textwrap import dedent, indent
+from textwrap import indent
 
 import pytest
-from ruamel.yaml import YAML
 
+from tests.fix.job_runner import QUEUE, run_job
 from tests.jobs import WORKFLOW
 
-# It runs each task in a copy of the checkout, which it then deletes.
-QUEUE = """
-    import os, shutil, subprocess, sys, tempfile
-    _, flag, ranks, name, command = sys.argv
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(os.environ["GITHUB_WORKSPACE"], folder, dirs_exist_ok=True)
-        env = {**os.environ, "GPU_DEVICES": f"{ranks} cards"}
-        sys.exit(subprocess.call(["bash", "-c", command], cwd=folder, env=env))
-"""
-ALLOCATOR = """
-    export GPU_DEVICES="$1 cards"
-    echo "GPU_DEVICES=$1 cards" >> "$GITHUB_ENV"
-"""
-# Records where it ran, with which GPUs and arguments. It fails if its first argument says so.
-PROGRAM = """#!/bin/bash
-    { printf '%s on %s:' "$(cat .here)" "$GPU_DEVICES"; printf ' <%s>' "$@"; echo; } >> "$RECORD"
-    mkdir -p results; echo done > "results/$1"; [ "$1" != fail ]
-"""
-VALUES = {"matrix.n": "2", "inputs.filter": "a b", "github.sha": "abc"}
+ALLOCATOR = 'echo "GPU_DEVICES=cards-$1" >> "$GITHUB_ENV"\n'
+VALUES = {
+    "matrix.n": "2",
+    "matrix.args": "-m 'not slow'",
+    "inputs.filter": "a  b *",
+    "secrets.TOKEN": "s e",
+    "github.sha": "abc",
+}
 HEAD = """\
-on: {workflow_dispatch: {inputs: {filter: {type: string}}}}
+on: {workflow_dispatch: {inputs: {filter: {type: string}, home: {default: $HOME, type: string}}}}
 jobs:
   test:
     runs-on: [self-hosted]  # the big host
@@ -39,25 +26,35 @@ jobs:
     steps:
 """
 ACQUIRE = "- run: bash ci/acquire_gpus.sh ${{ matrix.n }}\n"
+WORK = "- run: work a\n"
+RELEASE = "- run: bash ci/release_gpus.sh\n"
 UPLOAD = "- uses: actions/upload-artifact@v4\n  with: {path: results/}\n"
+CHECKOUT = "- uses: actions/checkout@v4\n"
 
-STEPS = {
+MOVED = {
     "one line": ACQUIRE + "# Keep me.\n- run: work a ${{ matrix.n }}  # and me\n",
-    "results": ACQUIRE + "- run: work a\n" + UPLOAD + "- run: bash ci/release_gpus.sh\n",
-    "a failure": ACQUIRE + "- run: |\n    work fail\n    work never\n" + UPLOAD,
-    "quotes": ACQUIRE + """- run: work 'a $b' "c'd" \\$e\n""",
-    "inputs": ACQUIRE
-    + "- run: |\n"
-    + """    work a ${{ inputs.filter }} "${{ inputs.filter }}" '-${{ inputs.filter }}'\n""",
-    "inputs beside other variables": ACQUIRE
-    + "- env:\n    A: b\n  run: work $A ${{ inputs.filter }} ${{ github.sha }}\n",
-    "the grant as an expression": ACQUIRE + '- run: work a "${{ env.GPU_DEVICES }}"\n',
-    "one step": "- run: |\n    N=2\n    size=big\n    source ci/acquire_gpus.sh $N\n"
-    "    work $size\n    bash ci/release_gpus.sh\n",
-    "two steps": ACQUIRE + "- run: work a\n- run: echo between\n- run: work $(cat results/a)\n",
-    "a folder": ACQUIRE + "- run: work a\n  working-directory: sub\n- run: cat sub/results/a\n",
-    "a pipe": ACQUIRE + "- shell: bash\n  run: work fail | cat\n",
+    "results": CHECKOUT + "  with: {lfs: true}\n" + ACQUIRE + WORK + UPLOAD + RELEASE,
+    "results of a failure": ACQUIRE + WORK + RELEASE + UPLOAD + "  if: always()\n",
+    "two commands": ACQUIRE + "- run: |\n    work a\n    work b\n" + UPLOAD + "  if: failure()\n",
+    "a list": ACQUIRE + "- run: work a; work b\n",
+    "a trap": ACQUIRE + "- run: |\n    trap 'work b' EXIT\n    work a\n",
+    "quotes": ACQUIRE + """- run: work a 'a $b' "c'd" \\$e\n""",
+    "inputs": ACQUIRE + """- run: work a "${{ inputs.filter }}" '-${{ inputs.filter }}'\n""",
+    "a secret beside other variables": ACQUIRE
+    + '- env:\n    A: a\n  run: work $A "${{ secrets.TOKEN }}" ${{ github.sha }}\n',
+    "the grant": ACQUIRE + '- run: work a "${{ env.GPU_DEVICES }}" $GPU_DEVICES\n',
+    "files of earlier and later steps": "- run: work early\n"
+    + ACQUIRE
+    + "- run: work a $(cat results/early); rm results/early\n- run: cp -r results kept\n",
+    "outputs": ACQUIRE
+    + '- id: w\n  run: |\n    echo "at=$PWD" | tee -a "$GITHUB_ENV" >> "$GITHUB_OUTPUT"\n'
+    + "    work a\n- run: echo $at ${{ steps.w.outputs.at }} > seen\n",
+    "a folder": ACQUIRE + WORK + "  working-directory: sub\n- run: cat sub/results/a\n",
+    "a pipe": ACQUIRE + "- run: work a | cat\n",
+    "a pipe that can fail": ACQUIRE + "- shell: bash\n  run: work a | cat\n",
     "folded": ACQUIRE + "- name: Test\n  run: >-\n    work a\n    b\n",
+    "a here-document": ACQUIRE
+    + "- run: |\n    cat > out <<'GPU_TASK'\n    $x\n    GPU_TASK\n    work a\n",
 }
 
 
@@ -67,82 +64,122 @@ def legacy(job):
         {
             "ci/gpu_task_queue.py": QUEUE,
             "ci/acquire_gpus.sh": ALLOCATOR,
-            "ci/release_gpus.sh": 'echo released >> "$RECORD"',
-            ".here": "root",
-            "sub/.here": "sub",
+            "ci/release_gpus.sh": 'echo >> "$RELEASES"',
+            "sub/file": "",
         }
     )
-    return lambda steps: job.project.write({WORKFLOW: (HEAD + indent(steps, " " * 6)).encode()})
+    return lambda steps, head=HEAD: job.write({WORKFLOW: (head + indent(steps, " " * 6)).encode()})
 
 
-def run_job(project, folder):
-    """What the program was asked to do, whether the job passed, and which results are there."""
-    workspace, record, variables = folder / "workspace", folder / "record", folder / "env"
-    shutil.copytree(project.root, workspace)
-    (folder / "work").write_text(dedent(PROGRAM))
-    (folder / "work").chmod(0o755)
-    variables.touch()
-    record.touch()
-    passes = True
-    for step in YAML(typ="safe").load(project.read(WORKFLOW))["jobs"]["test"]["steps"]:
-        if "run" not in step or not (passes or step.get("if")):
-            continue
-        env = dict(line.split("=", 1) for line in variables.read_text().splitlines())
-        values = VALUES | {f"env.{name}": value for name, value in env.items()}
+def assert_moved_and_the_same(project, folder):
+    def outcomes():
+        return [run_job(project, folder, VALUES, failing) for failing in ("nothing", "a")]
 
-        def fill(text, values=values):
-            return re.sub(r"\$\{\{ (.*?) \}\}", lambda match: values[match[1]], text)
-
-        env |= {name: fill(value) for name, value in step.get("env", {}).items()}
-        env |= {"PATH": f"{folder}:{os.environ['PATH']}", "RECORD": str(record)}
-        env |= {"GITHUB_ENV": str(variables), "GITHUB_WORKSPACE": str(workspace)}
-        flags = ["-eo", "pipefail"] if step.get("shell") else ["-e"]
-        cwd = workspace / step.get("working-directory", "")
-        passes &= not subprocess.call(["bash", *flags, "-c", fill(step["run"])], cwd=cwd, env=env)
-    results = sorted(str(path.relative_to(workspace)) for path in workspace.glob("**/results/*"))
-    return record.read_text().splitlines(), passes, results
-
-
-@pytest.mark.parametrize("name", STEPS)
-def test_the_moved_job_does_the_same(legacy, tmp_path, tool, name):
-    project = legacy(STEPS[name])
-    calls, passes, results = run_job(project, tmp_path / "before")
+    before = outcomes()
+    assert before[0].passes and before[0].calls
     done = project.json("fix", "--workflows")
     assert [fix["withheld"] for fix in done["fixes"]] == [None]
     assert done["findings"] == []
-    new_calls, new_passes, new_results = run_job(project, tmp_path / "after")
-    assert new_calls == [call for call in calls if call != "released"] + ["released"]
-    assert new_passes == passes
-    if "results" in STEPS[name]:
-        assert results and set(new_results) <= set(results) and new_results[0] == results[0]
-    assert all(
-        comment in project.read(WORKFLOW) for comment in re.findall("#.*", HEAD + STEPS[name])
-    )
+    assert outcomes() == [each._replace(releases=1) for each in before]
+
+
+@pytest.mark.parametrize("name", MOVED)
+def test_the_moved_job_does_the_same(legacy, tmp_path_factory, tool, name):
+    project = legacy(MOVED[name])
+    assert_moved_and_the_same(project, tmp_path_factory.mktemp("run"))
+    assert all(each in project.read(WORKFLOW) for each in re.findall("#.*", HEAD + MOVED[name]))
     subprocess.run([tool("actionlint"), "-shellcheck=", WORKFLOW], check=True)
+
+
+def test_a_matrix_value_keeps_its_own_quotes(legacy, tmp_path_factory):
+    head = HEAD.replace("[1, 2]", f'[2], args: ["{VALUES["matrix.args"]}"]')
+    project = legacy(ACQUIRE + "- run: work a ${{ matrix.args }}\n", head)
+    assert_moved_and_the_same(project, tmp_path_factory.mktemp("run"))
+
+
+def test_the_default_folder_and_shell_are_kept(legacy, tmp_path_factory):
+    defaults = "defaults: {run: {shell: bash, working-directory: sub}}\n    steps:"
+    steps = ACQUIRE.replace("ci/", "../ci/") + "- run: work a | cat\n"
+    project = legacy(steps, HEAD.replace("steps:", defaults))
+    assert_moved_and_the_same(project, tmp_path_factory.mktemp("run"))
+
+
+def test_a_visible_list_that_the_allocator_sets_is_kept(legacy, tmp_path_factory):
+    allocator = ALLOCATOR + ALLOCATOR.replace("GPU_", "HIP_VISIBLE_")
+    project = legacy(ACQUIRE + WORK).write({"ci/acquire_gpus.sh": allocator})
+    assert_moved_and_the_same(project, tmp_path_factory.mktemp("run"))
+
+
+def assert_withheld(project, reason):
+    before = project.read(WORKFLOW)
+    done = project.json("fix", "--workflows")
+    withheld = done["fixes"][0]["withheld"]
+    assert reason in withheld
+    assert project.read(WORKFLOW) == before
+    assert any(withheld in finding["cure"] for finding in done["findings"])
 
 
 @pytest.mark.parametrize(
     ("steps", "reason"),
     [
-        (ACQUIRE + "  if: matrix.n > 1\n- run: work\n", "under a condition"),
-        (ACQUIRE + "- run: work\n" + ACQUIRE + "- run: work\n", "more than once"),
+        (ACQUIRE + "  if: matrix.n > 1\n" + WORK, "has `if`"),
+        (ACQUIRE + "  id: gpus\n" + WORK, "has `id`"),
+        (ACQUIRE + "  timeout-minutes: 180\n" + WORK, "has `timeout-minutes`"),
+        (ACQUIRE + WORK + "  timeout-minutes: 10\n", "has `timeout-minutes`"),
+        (ACQUIRE + WORK + "  continue-on-error: true\n", "has `continue-on-error`"),
+        (ACQUIRE + WORK + "  if: env.GPU_DEVICES != ''\n", "has `if`"),
+        (ACQUIRE + WORK + "  env:\n    A: ${{ env.gpu_devices }}\n", "uses the grant"),
+        (ACQUIRE + WORK + "  env:\n    A: ${{ toJSON(env) }}\n", "uses the grant"),
+        (ACQUIRE + WORK + RELEASE + "- run: echo $GPU_DEVICES\n", "uses the grant"),
+        (CHECKOUT + "  with: {ref: v1}\n" + ACQUIRE + WORK, "has `ref`"),
+        (CHECKOUT + "  with: {path: a}\n" + ACQUIRE.replace("ci/", "a/ci/") + WORK, "has `path`"),
+        (ACQUIRE.replace("ci/", "/opt/") + WORK, "by its path"),
+        (ACQUIRE + WORK + ACQUIRE + WORK, "more than once"),
+        (ACQUIRE + WORK + WORK, "line 9 may need the GPUs"),
+        (ACQUIRE + WORK + "- run: echo $(work b)\n", "line 9 may need the GPUs"),
+        (ACQUIRE + WORK + "- uses: acme/test@v1\n", "line 9 may need the GPUs"),
+        (ACQUIRE + WORK + "- run: bash ci/release_gpus.sh && git push\n", "line 9 may need"),
+        (ACQUIRE + "- run: work a; bash ci/release_gpus.sh\n", "releases inside"),
+        (ACQUIRE + WORK + RELEASE + "  if: always() && matrix.n > 1\n", "under a condition"),
         (ACQUIRE + "- {run: work}\n", "flow style"),
-        (ACQUIRE + "- run: work &\n- run: work b\n", "a process"),
-        (ACQUIRE + "- run: work\n  shell: bash -l {0}\n", "a shell"),
-        ("- run: |\n    cd sub\n    . ../ci/acquire_gpus.sh 1\n    work\n", "would not inherit"),
-        ("- run: G=$(bash ci/acquire_gpus.sh 1); work\n", "a line of its own"),
-        (ACQUIRE, "no step after it"),
+        (ACQUIRE + "- run: work &\n", "may outlast"),
+        (ACQUIRE + WORK + "  shell: sh\n", "a shell"),
+        (ACQUIRE + WORK + "  working-directory: ${{ matrix.n }}\n", "a folder"),
+        (ACQUIRE + "- run: work ${{ inputs.filter }}\n", "one quoted value"),
+        (ACQUIRE + '- run: work "$(cat ${{ inputs.filter }})"\n', "one quoted value"),
+        (ACQUIRE + '- run: work "${{ inputs.home }}"\n', "one quoted value"),
+        (ACQUIRE + "- run: work \"${{ inputs.filter || '$A' }}\"\n", "one quoted value"),
+        (ACQUIRE + "- run: |\n    work <<'E'\n    ${{ inputs.filter }}\n    E\n", "one quoted"),
+        ("- run: |\n    . ci/acquire_gpus.sh 1\n    work\n", "a step of its own"),
+        ("- run: bash ci/acquire_gpus.sh 1 --exclusive\n" + WORK, "a step of its own"),
+        (ACQUIRE + RELEASE + WORK, "no step is seen"),
     ],
 )
-def test_what_cannot_be_proved_is_withheld(legacy, steps, reason):
-    project = legacy(steps)
-    before = project.read(WORKFLOW)
-    assert reason in project.json("fix", "--workflows")["fixes"][0]["withheld"]
-    assert project.read(WORKFLOW) == before
+def test_any_other_job_is_withheld(legacy, steps, reason):
+    assert_withheld(legacy(steps), reason)
+
+
+def test_a_job_in_a_container_is_withheld(legacy):
+    head = HEAD.replace("steps:", "container: acme/dev\n    steps:")
+    assert_withheld(legacy(ACQUIRE + WORK, head), "has `container`")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'echo "MASTER_PORT=29500" >> "$GITHUB_ENV"',
+        'echo "CUDA_VISIBLE_DEVICES=0" >> "$GITHUB_ENV"',
+        'cat more >> "$GITHUB_ENV"',
+        'echo /opt/bin >> "$GITHUB_PATH"',
+    ],
+)
+def test_an_allocator_that_sets_more_is_withheld(legacy, line):
+    project = legacy(ACQUIRE + WORK).write({"ci/acquire_gpus.sh": ALLOCATOR + line})
+    assert_withheld(project, "more than the list of GPUs")
 
 
 def test_the_help_is_the_edit(legacy):
-    project = legacy(STEPS["one line"])
+    project = legacy(MOVED["one line"])
     cure = project.json("check")["findings"][0]["cure"]
     assert project.run("fix", "--workflows", "--diff").status == 1
     assert "acquire" in project.read(WORKFLOW)
@@ -151,20 +188,11 @@ def test_the_help_is_the_edit(legacy):
 
 
 def test_line_ends_and_encoding_stay(legacy):
-    project = legacy(STEPS["results"])
+    project = legacy(MOVED["results"])
     saved = "\ufeff" + project.read(WORKFLOW).replace("\n", "\r\n")
     project.write({WORKFLOW: saved.encode()}).run("fix", "--workflows")
     text = project.read(WORKFLOW)
     assert text[0] == "\ufeff" and "--task" in text and "\n" not in text.replace("\r\n", "")
-
-
-def test_a_cancelling_group_is_added_only_with_the_flag(job, tool):
-    project = job.script("pytest", on="pull_request", runner="[self-hosted, gpu]").project
-    project.run("fix", "--unsafe")
-    assert job.rules == ["superseded-runs"]
-    project.run("fix", "--workflows")
-    assert job.rules == []
-    subprocess.run([tool("actionlint"), "-ignore=label", WORKFLOW], check=True)
 
 
 @pytest.mark.parametrize("queue", [{}, {"ci/gpu_task_queue.py": ""}])

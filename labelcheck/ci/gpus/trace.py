@@ -32,7 +32,8 @@ class Claim(NamedTuple):
     detail: str = ""  # the allocator's name, or the setting that fixes the indices
     gpus: int | None = None
     indices: tuple[str, ...] = ()
-    sets: tuple[str, ...] = ()  # the visible lists that an allocator sets, too
+    script_path: str = ""  # of an allocator that the project holds
+    script: str = ""  # its text
     monitors: frozenset[str] = frozenset()  # the programs and calls that a poll or a pick asks
     is_vague: bool = False  # a lock on a "device", which may be a board or a phone
 

@@ -1,33 +1,105 @@
 """Adds a concurrency group that cancels the earlier runs of a pull request."""
 
+import posixpath
 import re
+from collections.abc import Sequence
 
-from labelcheck.ci.model import Workflow
+from labelcheck.ci.model import Job, Workflow, Workflows
 from labelcheck.ci.rewriting.yaml_edits import Unprovable, insert_before, require_block
+from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Fix
+from labelcheck.formats.actions.triggers import PULL_REQUEST_EVENTS
+from labelcheck.knowledge.tools import names, pattern
 
 _SUMMARY = "add a cancelling concurrency group"
+_PER_JOB = "give only the GPU jobs a cancelling group, named for the job and the pull request"
+_PER_EVENT = "add a cancelling group whose name also holds the event's name, action and sender"
+# Any part of the `github` context that can differ between two runs for one pull request.
+_VARYING_CONTEXT = re.compile(
+    r"\bgithub\b(?!\.(event_name|repository\w*|(base_|head_)?ref\w*|event\.pull_request)\b)", re.I
+)
 
 
-def cancelling_group(workflow: Workflow) -> str:
-    """Any other event gets a group of its own, so that no push or nightly run is cancelled."""
-    # In a called workflow, `github.workflow` is the caller's name, and the two would deadlock.
-    name = re.sub(r"\W+", "-", workflow.path.rpartition("/")[2].rpartition(".")[0])
-    return (
-        "concurrency:\n"
-        f"  group: {name}-${{{{ github.event.pull_request.number || github.run_id }}}}\n"
-        "  cancel-in-progress: true"
-    )
-
-
-def add_concurrency(workflow: Workflow) -> Fix:
+def add_concurrency(workflow: Workflow, jobs: Sequence[Job], workflows: Workflows) -> Fix:
+    """Return the edit that adds the group, or the reason why a person has to choose one."""
     root = workflow.root
     try:
-        if "concurrency" in root.fields:
-            raise Unprovable("its own group may be there to make runs wait for one another")
-        if "workflow_call" in workflow.triggers:
-            raise Unprovable("its callers would share the group, and cancel one another")
         require_block(root, "the workflow")
+        event = _pull_request_event(workflow)
+        for job in jobs:
+            if event in job.events:
+                _require_safe_to_cancel(job, root, bool(workflows.release_script))
+        prefix = _unique_prefix(workflow, workflows)
     except Unprovable as reason:
         return Fix((), _SUMMARY, withheld=str(reason))
-    return Fix((insert_before(root.key("jobs"), cancelling_group(workflow).split("\n")),), _SUMMARY)
+    # Any other event gets a group of its own, so that no push or nightly run is cancelled.
+    lines = [
+        "concurrency:",
+        f"  group: {prefix}${{{{ github.event.pull_request.number || github.run_id }}}}",
+        "  cancel-in-progress: true",
+    ]
+    return Fix((insert_before(root.key("jobs"), lines),), _SUMMARY)
+
+
+def _pull_request_event(workflow: Workflow) -> str:
+    """Return the one trigger whose runs will share a group."""
+    if "concurrency" in workflow.root.fields:
+        raise Unprovable(
+            "the workflow has a group already",
+            "unless its runs must wait for one another, name it for the pull request and set "
+            "`cancel-in-progress: true`",
+        )
+    if "workflow_call" in workflow.triggers:
+        raise Unprovable("its callers would share the group", "give each caller a cancelling group")
+    events = sorted(workflow.triggers.keys() - names("rewriting", "separate_events"))
+    if len(events) != 1 or events[0] not in PULL_REQUEST_EVENTS:
+        raise Unprovable(f"runs for {' and '.join(events)} might cancel one another", _PER_EVENT)
+    if types := set(workflow.triggers[events[0]].types) - names("rewriting", "superseding_types"):
+        raise Unprovable(f"a `{min(types)}` event would cancel the run for a push", _PER_EVENT)
+    return events[0]
+
+
+def _require_safe_to_cancel(job: Job, root: Node, has_release_script: bool) -> None:
+    """Require a job that only tests, and that the newer run will repeat."""
+    node = root.fields["jobs"].fields[job.name]
+    if keys := node.fields.keys() - names("rewriting", "job_keys") - {"container", "services"}:
+        raise Unprovable(f"job `{job.name}` has `{min(keys)}`, so it may need to finish", _PER_JOB)
+    if has_release_script and any(leg.trace.unreleased for leg in job.readings):
+        raise Unprovable(
+            f"job `{job.name}` would keep its GPUs when cancelled",
+            "release them under `always()`, then add a cancelling concurrency group",
+        )
+    steps = node.items_at("steps")
+    if any(_VARYING_CONTEXT.search(each.text_at("if")) for each in (node, *steps)):
+        raise Unprovable(f"a newer run might skip the work of job `{job.name}`", _PER_EVENT)
+    permissions = node.get("permissions") or root.get("permissions")
+    settings = (*node.descendants(), *root.fields_at("env").values())
+    if (
+        (permissions and any("write" in each.text for each in permissions.descendants()))
+        or any(pattern("rewriting", "credential").search(each.text) for each in settings)
+        or not all(map(_only_tests, steps))
+    ):
+        raise Unprovable(f"job `{job.name}` may publish or deploy, and be cut short", _PER_JOB)
+
+
+def _only_tests(step: Node) -> bool:
+    if action := step.text_at("uses"):
+        return bool(pattern("rewriting", "cancellable_action").match(action))
+    return not pattern("rewriting", "publishing").search(step.text_at("run"))
+
+
+def _unique_prefix(workflow: Workflow, workflows: Workflows) -> str:
+    """Return the start of the group's name. GitHub compares these names without case."""
+    name = posixpath.basename(workflow.path)
+    in_use = re.compile(rf"(?<![\w./-]){re.escape(name)}-", re.I)
+    if not re.fullmatch(r"\w[\w.-]*", name) or any(
+        name.lower() in (posixpath.basename(other.path).lower(), other.name.lower())
+        or in_use.search(other.root.source.text)
+        for other in workflows.by_path.values()
+        if other.path != workflow.path
+    ):
+        raise Unprovable(
+            "the file's name does not make a group name of its own",
+            "add a cancelling group with a name that no other workflow uses, in any case",
+        )
+    return f"{name}-"

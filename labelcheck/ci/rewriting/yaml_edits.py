@@ -5,7 +5,10 @@ from labelcheck.findings import Edit
 
 
 class Unprovable(Exception):
-    """An edit whose result might not do what the workflow does now. The message says why."""
+    """An edit whose result might not do what the workflow does now."""
+
+    def __init__(self, reason: str, advice: str) -> None:
+        super().__init__(f"{reason}; {advice}")
 
 
 def require_block(node: Node, what: str) -> None:
@@ -14,7 +17,7 @@ def require_block(node: Node, what: str) -> None:
     if text[node.start] in "{[&" or any(
         not node.start <= k.start <= node.end for k in node.keys.values()
     ):
-        raise Unprovable(f"{what} is in flow style, or has an anchor")
+        raise Unprovable(f"{what} is in flow style, or has an anchor", "write it out line by line")
 
 
 def column(node: Node) -> int:
@@ -36,7 +39,7 @@ def insert_after(node: Node, indent: int, lines: list[str]) -> Edit:
 def dash_column(item: Node) -> int:
     before = item.source.line(item.span.line)[: column(item)]
     if before.strip() != "-":
-        raise Unprovable("a step does not begin on the line of its dash")
+        raise Unprovable("a step does not begin on the line of its dash", "join the two lines")
     return before.index("-")
 
 
@@ -47,11 +50,24 @@ def delete_item(item: Node) -> Edit:
     return Edit(source.path, item.start - column(item), min(end, len(source.text)), "")
 
 
+def add_variables(step: Node, env: dict[str, str]) -> list[Edit]:
+    """Return the edit, if one is needed, that adds variables to a `run` step's `env`."""
+    lines, own = [f"{name}: {value}" for name, value in env.items()], step.get("env")
+    if not lines:
+        return []
+    if own is None:
+        return [insert_before(step.key("run"), ["env:", *(f"  {line}" for line in lines)])]
+    if not own.fields or not step.start < own.start < step.end:
+        raise Unprovable("a step's `env` is an alias or an expression", "write it out")
+    require_block(own, "a step's `env`")
+    return [insert_before(next(iter(own.keys.values())), lines)]
+
+
 def replace_scalar(key: Node, node: Node, text: str) -> Edit:
     """A literal block, unless one plain line can stay one."""
     source, end = node.source, _line_end(node)
     if not key.end <= node.start or source.text[node.start] in "&!":
-        raise Unprovable("a script has an anchor or an alias")
+        raise Unprovable("a script has an anchor or an alias", "write it out")
     if not node.style and not any(part in text for part in ("\n", ": ", " #")):
         return Edit(source.path, node.start, node.end, text)
     header = source.line(node.span.line)[column(node) :]

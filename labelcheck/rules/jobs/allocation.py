@@ -100,15 +100,15 @@ def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
             )
             yield run.problem(claim.chain, message, effect, cure)._replace(severity="warning")
             continue
-        command = _command_after(run, claim.chain) if claim.kind in ("allocator", "pin") else ""
+        command = _command_after(run, claim.chain) if claim.kind == "pin" else ""
         call, fix = run.queue_call(claim.gpus or run.leg.gpus_needed, command), None
         cure = f"ask the queue instead:\n{call}"
         if claim.kind == "allocator":
-            fix, scripts = move_to_queue(run.siblings, claim, run.workflows, run.config.gpu_queue)
-            if scripts:
-                cure = "\n".join(
-                    ["drop this, and ask the queue (`fix --workflows` does):", *scripts]
-                )
+            fix, script = move_to_queue(run.siblings, claim, run.workflows, run.config.gpu_queue)
+            if script:
+                cure = f"drop this, and ask the queue (`fix --workflows` does):\n{script}"
+            else:
+                cure += f"\n`fix --workflows` cannot, because {fix.withheld}"
         yield run.problem(claim.chain, message, effect, cure)._replace(fix=fix)
 
 

@@ -39,6 +39,7 @@ class JobRun(NamedTuple):
             or not 0 < len(command) <= 100
             or not command.isprintable()
             or "'" in command
+            or "${{" in command.replace("${{ matrix.", "")
         ):
             command = "COMMAND"
         if len({leg.gpus_needed for leg in self.siblings}) > 1:

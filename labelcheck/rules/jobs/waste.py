@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from labelcheck.ci.model import Leg, Workflow
-from labelcheck.ci.rewriting.concurrency import add_concurrency, cancelling_group
+from labelcheck.ci.rewriting.concurrency import add_concurrency
 from labelcheck.findings import Note, Problem
 from labelcheck.formats.actions.triggers import BRANCH, RUN, Group
 from labelcheck.rules.jobs.subjects import JobRun, WorkflowRun, job_runs, workflow_runs
@@ -30,7 +30,8 @@ def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
 
     Each push then adds a run to the GPU runners' backlog, and nobody reads the older results. A
     group that names the run or the commit cancels nothing. One that all runs share is taken for a
-    lock on the GPU, and is not reported. `fix --workflows` adds a group.
+    lock on the GPU, and is not reported. `fix --workflows` adds a group to a workflow that only
+    tests.
 
     Bad:
 
@@ -68,13 +69,14 @@ def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
         ]
         if legs:
             own = workflow.concurrency or (None if legs[0].callers else legs[0].concurrency)
+            fix = add_concurrency(workflow, run.jobs, run.workflows)
             yield Problem(
                 own.span if own else trigger.span,
                 f"a newer push to a pull request does not cancel GPU job `{legs[0].job}`",
                 (Note(legs[0].runs_on, "it runs here"),),
                 "outdated runs hold GPUs, while the run that counts waits behind them",
-                f"give the workflow:\n{cancelling_group(workflow)}",
-                fix=add_concurrency(workflow),
+                fix.withheld or "\n".join(["give the workflow:", *fix.edits[0].text.splitlines()]),
+                fix=fix,
             )
             return
 
@@ -288,6 +290,6 @@ def task_output_lost(run: JobRun) -> Iterator[Problem]:
             read.chain,
             f"{written.detail} is written in a task's private copy, which is gone by now",
             "the step fails, or uploads nothing",
-            f'end the task with: cp -r {top} "$GITHUB_WORKSPACE/"',
+            f'end the task with: && cp -r {top} "$GITHUB_WORKSPACE/"',
             written.chain[-1],
         )

@@ -53,8 +53,10 @@ def _allocator(host: StepHost, command: Command, shell: Shell) -> Outcome:
     chain = host.chain_to(command, "takes GPUs")
     host.update(grant=Grant(gpus, chain))
     source = host.read(command.path(command.words[0]))
-    also = [name for name in sorted(visible_variables()) if source and f"{name}=" in source.text]
-    host.trace.claims.append(Claim("allocator", chain, command.program, gpus, sets=tuple(also)))
+    path, text = (source.path, source.text) if source else ("", "")
+    also = [name for name in sorted(visible_variables()) if f"{name}=" in text]
+    claim = Claim("allocator", chain, command.program, gpus, script_path=path, script=text)
+    host.trace.claims.append(claim)
     for name in (host.project.queue.devices, *also):
         host.written[ENV_FILE][name] = _granted(name)
         shell.state.set(name, _granted(name))
