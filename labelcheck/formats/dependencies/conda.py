@@ -6,7 +6,7 @@ from typing import NamedTuple
 from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files.yamlfile import Node, parse_yaml
-from labelcheck.formats.dependencies.listing import Listing, Requirement, line_of
+from labelcheck.formats.dependencies.listing import Requirement, RequirementList, line_of
 from labelcheck.formats.dependencies.requirements import read_lines
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.gpu_words import flavour_of
@@ -21,7 +21,7 @@ class Environment(NamedTuple):
     packages: tuple[Requirement, ...]
     name: str = ""  # or its prefix
     channels: tuple[str, ...] = ()
-    pip: Listing | None = None
+    pip: RequirementList | None = None
     resolved: bool = False
 
 
@@ -87,7 +87,9 @@ def _read_lock(packages: Node) -> Environment:
     found = (parse_specification(url, span) for manager, url, span in urls if manager == "conda")
     wheels = read_lines((url, span) for manager, url, span in urls if manager == "pip" and url)
     named = tuple(each._replace(indirect=True) for each in wheels.requirements)
-    return Environment(tuple(filter(None, found)), pip=Listing(named, resolved=True), resolved=True)
+    return Environment(
+        tuple(filter(None, found)), pip=RequirementList(named, resolved=True), resolved=True
+    )
 
 
 def _text(node: Node, key: str) -> str:

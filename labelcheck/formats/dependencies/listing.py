@@ -55,7 +55,7 @@ class Include(NamedTuple):
     marker: str = ""
 
 
-class Listing(NamedTuple):
+class RequirementList(NamedTuple):
     requirements: tuple[Requirement, ...] = ()
     includes: tuple[Include, ...] = ()
     options: tuple[tuple[str, str], ...] = ()  # index options, by their long names
@@ -66,9 +66,11 @@ def line_of(source: Source, number: int) -> Span:
     return Span(source.path, source.span(source.line_starts[number - 1]).line)
 
 
-def listing_of(items: "list[Requirement | Include]") -> Listing:
+def listing_of(items: "list[Requirement | Include]") -> RequirementList:
     requirements = (each for each in items if isinstance(each, Requirement) and matters(each))
-    return Listing(tuple(requirements), tuple(each for each in items if isinstance(each, Include)))
+    return RequirementList(
+        tuple(requirements), tuple(each for each in items if isinstance(each, Include))
+    )
 
 
 def matters(requirement: Requirement) -> bool:

@@ -35,7 +35,7 @@ class Locked(NamedTuple):
     folder: str  # of a member of the workspace; else empty
 
 
-class Lock:
+class LockFile:
     def __init__(self, packages: list[Locked]) -> None:
         self.packages = packages
         self.by_name: dict[str, list[Locked]] = defaultdict(list)
@@ -99,7 +99,7 @@ class Lock:
         ]
 
 
-def read_lock(source: Source) -> Lock:
+def read_lock(source: Source) -> LockFile:
     text = source.text.replace("\r\n", "\n").replace("\r", "\n")
     text = _HASH_LINE.sub("", text)
     if len(text) > limits.LOCK_CHARS:
@@ -112,7 +112,7 @@ def read_lock(source: Source) -> Lock:
         raise InputError(Span(source.path), "it lists no packages")
     # A package is placed at its name, on the line below its heading.
     lines = [short.span(heading.start()).line + 1 for heading in _HEADING.finditer(text)]
-    return Lock(
+    return LockFile(
         [
             _locked(entry, Span(source.path, lines[at] if at < len(lines) else at + 1))
             for at, entry in enumerate(entries)

@@ -15,7 +15,7 @@ Section = tuple[str, str]  # MAIN, ("extra", NAME) or ("group", NAME)
 Item = Requirement | Include
 
 
-class Project(NamedTuple):
+class PythonProject(NamedTuple):
     name: str
     sections: dict[Section, list[Item]]
     nested: dict[Section, list[Section]]  # the groups that a group includes
@@ -39,11 +39,11 @@ class Project(NamedTuple):
         return chosen
 
 
-def read_pyproject(source: Source) -> Project:
+def read_pyproject(source: Source) -> PythonProject:
     document, finder = parse_toml(source), Finder(source)
     project, tool = table(document, "project"), table(document, "tool")
     name = string(project, "name") or string(table(tool, "poetry"), "name")
-    result = Project(normalise(name), {}, {}, tool)
+    result = PythonProject(normalise(name), {}, {}, tool)
     lists: list[tuple[Section, str, Any]] = [
         (MAIN, "dependencies", project.get("dependencies")),
         (("group", "dev"), "dev-dependencies", table(tool, "uv").get("dev-dependencies")),
@@ -63,7 +63,7 @@ def read_pyproject(source: Source) -> Project:
     return result._replace(is_complete=MAIN in result.sections or not is_dynamic)
 
 
-def _add_dynamic(project: Project, finder: Finder) -> None:
+def _add_dynamic(project: PythonProject, finder: Finder) -> None:
     """Dependencies that the build backend reads from requirements files."""
     dynamic = table(project.tool, "setuptools", "dynamic")
     hatch = table(project.tool, "hatch", "metadata", "hooks", "requirements_txt")
@@ -80,7 +80,7 @@ def _add_dynamic(project: Project, finder: Finder) -> None:
             project.sections.setdefault(section, []).append(include)
 
 
-def _add_poetry(project: Project, finder: Finder) -> None:
+def _add_poetry(project: PythonProject, finder: Finder) -> None:
     poetry = table(project.tool, "poetry")
     urls = _urls(poetry.get("source"))
     declared = {
@@ -134,7 +134,7 @@ def _declarations(
             yield item, each.get("optional") is True
 
 
-def read_pipfile(source: Source) -> Project:
+def read_pipfile(source: Source) -> PythonProject:
     document, finder = parse_toml(source), Finder(source)
     urls = _urls(document.get("source"))
     sections = {
@@ -145,10 +145,10 @@ def read_pipfile(source: Source) -> Project:
         ]
         for section, key in ((MAIN, "packages"), (("group", "dev"), "dev-packages"))
     }
-    return Project("", sections, {}, {})
+    return PythonProject("", sections, {}, {})
 
 
-def read_pipfile_lock(source: Source) -> Project:
+def read_pipfile_lock(source: Source) -> PythonProject:
     """Each category lists all that it needs. Pipenv names an index for what the Pipfile names."""
     document, finder = table(parse_json(source)), Finder(source)
     urls = _urls(table(document, "_meta").get("sources"))
@@ -160,7 +160,7 @@ def read_pipfile_lock(source: Source) -> Project:
                 if isinstance(item, Requirement) and not (item.url or item.registry):
                     item = item._replace(registry=next(iter(urls.values()), ""), indirect=True)
                 items.append(item)
-    return Project("", sections, {}, {})
+    return PythonProject("", sections, {}, {})
 
 
 def pipenv_section(category: str) -> Section:
@@ -170,7 +170,9 @@ def pipenv_section(category: str) -> Section:
     return "group", "dev" if category in ("dev-packages", "develop") else normalise(category)
 
 
-def uv_sources(project: Project, wanted: Collection[Section]) -> dict[str, list[dict[str, Any]]]:
+def uv_sources(
+    project: PythonProject, wanted: Collection[Section]
+) -> dict[str, list[dict[str, Any]]]:
     """By package: the entries of `[tool.uv.sources]` that are in force, with each index's URL."""
     uv = table(project.tool, "uv")
     urls = _urls(uv.get("index"))
@@ -186,7 +188,7 @@ def uv_sources(project: Project, wanted: Collection[Section]) -> dict[str, list[
     }
 
 
-def poetry_sources(project: Project) -> dict[str, list[dict[str, Any]]]:
+def poetry_sources(project: PythonProject) -> dict[str, list[dict[str, Any]]]:
     """The same for the sources that Poetry adds to `[project]` dependencies."""
     poetry = table(project.tool, "poetry")
     urls = _urls(poetry.get("source"))
@@ -199,7 +201,7 @@ def poetry_sources(project: Project) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def index_options(project: Project, manager: str) -> tuple[tuple[str, str], ...]:
+def index_options(project: PythonProject, manager: str) -> tuple[tuple[str, str], ...]:
     """The indexes that a project sets for all of its packages. uv reads its own elsewhere."""
     sources = tables(table(project.tool, manager).get("source"))
     first = (s for s in sources if s.get("priority", "primary") in ("primary", "default"))

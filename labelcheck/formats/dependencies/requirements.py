@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from labelcheck.errors import InputError, clipped
 from labelcheck.formats.dependencies.listing import (
     Include,
-    Listing,
     Requirement,
+    RequirementList,
     line_of,
     listing_of,
     parse_requirement,
@@ -25,12 +25,12 @@ _OPTION = re.compile(r"(--[\w-]++|-\w)[\s=]*+")
 _NEXT_OPTION = re.compile(r"(?<=\s)(?=--[a-z]|-[a-zA-Z]\s)")
 
 
-def read_requirements(source: Source) -> Listing:
+def read_requirements(source: Source) -> RequirementList:
     """Raises InputError where pip would refuse the file."""
     return read_lines(_logical_lines(source))
 
 
-def read_lines(lines: Iterable[tuple[str, Span]]) -> Listing:
+def read_lines(lines: Iterable[tuple[str, Span]]) -> RequirementList:
     items: list[Requirement | Include] = []
     options: list[tuple[str, str]] = []
     for line, span in lines:

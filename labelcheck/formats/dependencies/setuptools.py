@@ -7,7 +7,7 @@ from labelcheck import limits
 from labelcheck.analysis.python.syntax import parse_python
 from labelcheck.errors import InputError
 from labelcheck.formats.dependencies.listing import Include, Requirement, parse_requirement
-from labelcheck.formats.dependencies.pyproject import MAIN, Item, Project, Section
+from labelcheck.formats.dependencies.pyproject import MAIN, Item, PythonProject, Section
 from labelcheck.knowledge.catalogue import find, normalise
 from labelcheck.limits import Budget
 from labelcheck.source import Source, Span
@@ -15,7 +15,7 @@ from labelcheck.source import Source, Span
 _NAME_BEFORE_VERSION = re.compile(r"[\w.,\[\]-]++(?=\s*+[=<>~!])")
 
 
-def read_setup_py(source: Source) -> Project:
+def read_setup_py(source: Source) -> PythonProject:
     if len(source.text) > limits.SETUP_PY_CHARS:
         cause = f"past the limit of {limits.SETUP_PY_CHARS:,} characters"
         raise InputError(Span(source.path), cause)
@@ -40,7 +40,7 @@ class _SetupScript:
             if isinstance(target, ast.Name)
         }
 
-    def project(self) -> Project:
+    def project(self) -> PythonProject:
         given = {node.arg: node.value for node in self.nodes if isinstance(node, ast.keyword)}
         sections: dict[Section, list[Item]] = {MAIN: []}
         if required := given.get("install_requires"):
@@ -60,7 +60,7 @@ class _SetupScript:
             for key, value in zip(extras.keys, extras.values, strict=True):
                 if isinstance(key, ast.Constant):
                     sections["extra", normalise(str(key.value))] = self.items(value)
-        return Project("", sections, {}, {}, is_complete)
+        return PythonProject("", sections, {}, {}, is_complete)
 
     def resolved(self, node: ast.expr | None) -> ast.expr | None:
         return self.values.get(node.id, node) if isinstance(node, ast.Name) else node
@@ -94,7 +94,7 @@ class _SetupScript:
         return [item] if item else []
 
 
-def read_setup_cfg(source: Source) -> Project:
+def read_setup_cfg(source: Source) -> PythonProject:
     sections: dict[Section, list[Item]] = {}
     heading = key = ""
     for number, line in enumerate(source.lines(), 1):
@@ -111,4 +111,4 @@ def read_setup_cfg(source: Source) -> Project:
             item = Include("requirements", file, span) if file != text else None
             items = sections.setdefault(MAIN if is_main else ("extra", normalise(key)), [])
             items += filter(None, [item or parse_requirement(text, span)])
-    return Project("", sections, {}, {}, MAIN in sections)
+    return PythonProject("", sections, {}, {}, MAIN in sections)

@@ -22,7 +22,7 @@ _HEREDOC = re.compile(r"\d*+<<(-?)\s*+([^<]+)")
 _PAD = "\0"  # which no file holds, and the library takes for a word
 
 
-class _Line(NamedTuple):
+class _MaskedLine(NamedTuple):
     number: int  # from 0
     content: str  # its part of an instruction; empty for a comment or a blank line
     masked: str  # what the library is given
@@ -63,33 +63,33 @@ class Splitter:
             directives[name] = match[2]
         return directives.get("escape", "\\")
 
-    def _masked_from(self, start: int) -> Iterator[_Line]:
+    def _masked_from(self, start: int) -> Iterator[_MaskedLine]:
         """The lines up to the end of the next instruction that may open a heredoc."""
         continued, may_open_heredoc = 0, False
         for number in range(start, len(self.lines)):
             line = self.lines[number].rstrip("\r").rstrip(" \t")
             may_open_heredoc = may_open_heredoc or "<" in line
             if line.lstrip()[:1] in ("", "#"):
-                yield _Line(number, "", "#" if continued else "")
+                yield _MaskedLine(number, "", "#" if continued else "")
             elif line.endswith(self.escape) and not line.endswith(self.escape * 2):
                 content = line[:-1]
                 # The library would take the escape character for a part of the keyword.
                 splits_keyword = not continued and len(line.split(None, 1)) == 1
-                yield _Line(number, content, f"{_PAD} " * splits_keyword + content + "\\")
+                yield _MaskedLine(number, content, f"{_PAD} " * splits_keyword + content + "\\")
                 continued += 1
                 if continued >= limits.INSTRUCTION_LINES:
                     cause = f"past the limit of {limits.INSTRUCTION_LINES:,} lines"
                     raise InputError(Span(self.source.path, number + 1), f"an instruction {cause}")
             else:
                 content = line.rstrip()
-                yield _Line(number, content, content + _PAD * content.endswith("\\"))
+                yield _MaskedLine(number, content, content + _PAD * content.endswith("\\"))
                 if may_open_heredoc:
                     return
                 continued = 0
         if continued:  # the library would drop an instruction that the file's end cuts short
-            yield _Line(len(self.lines), "", _PAD)
+            yield _MaskedLine(len(self.lines), "", _PAD)
 
-    def _located(self, found: dict[str, Any], lines: list[_Line]) -> Instruction:
+    def _located(self, found: dict[str, Any], lines: list[_MaskedLine]) -> Instruction:
         """An instruction that the library returned, with its place in the file."""
         own = lines[found["startline"] : found["endline"] + 1]
         value = found["value"].removesuffix(_PAD)

@@ -26,7 +26,7 @@ class Label(NamedTuple):
     computed: bool = False  # a variable has a part in it
 
 
-class Step(NamedTuple):
+class BuildStep(NamedTuple):
     """A RUN, COPY or ADD, with what is in force when it happens."""
 
     instruction: Instruction
@@ -57,7 +57,7 @@ class Stage:
         self.user = ""
         self.entrypoint: Instruction | None = None  # None where the outside base decides
         self.cmd: Instruction | None = None
-        self.steps: list[Step] = []  # its own, after those that the parent's ONBUILD adds
+        self.steps: list[BuildStep] = []  # its own, after those that the parent's ONBUILD adds
         self.triggers: list[Instruction] = []
 
     @property
@@ -175,7 +175,7 @@ class BuildStages:
         keyword = instruction.keyword
         if keyword in ("RUN", "COPY", "ADD"):
             stage.steps.append(
-                Step(instruction, stage.variables, stage.workdir, stage.shell, stage.user)
+                BuildStep(instruction, stage.variables, stage.workdir, stage.shell, stage.user)
             )
             for name in instruction.flag_values("from"):
                 if name.lower() in self._by_name:

@@ -9,13 +9,13 @@ from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
-from labelcheck.formats.dockerfile.stages import BuildStages, Stage, Step
+from labelcheck.formats.dockerfile.stages import BuildStages, BuildStep, Stage
 from labelcheck.images.from_dockerfile import environments, running
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.images.from_dockerfile.copying import Copier
-from labelcheck.images.from_dockerfile.files.context import Context, ignore_file_of
+from labelcheck.images.from_dockerfile.files.context import BuildContext, ignore_file_of
 from labelcheck.images.from_dockerfile.files.entries import Folder
-from labelcheck.images.from_dockerfile.files.reader import Reader
+from labelcheck.images.from_dockerfile.files.reader import FileReader
 from labelcheck.images.from_dockerfile.model import Evidence, InstalledPackage, StageLog
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.images.from_dockerfile.verdict import judge
@@ -33,9 +33,9 @@ class Assessor:
     def __init__(self, tree: Tree, configured_bases: Mapping[str, str]) -> None:
         self.tree = tree
         self.configured_bases = configured_bases
-        self.reader = Reader(tree)
+        self.reader = FileReader(tree)
         self._states: dict[Stage, StageState] = {}
-        self._contexts: dict[tuple[str, str | None], Context] = {}
+        self._contexts: dict[tuple[str, str | None], BuildContext] = {}
         self._caches: dict[BuildStages, dict[str, Folder]] = defaultdict(dict)
         self._budgets: dict[str, Budget] = {}  # by Dockerfile, for all of its builds
 
@@ -84,7 +84,7 @@ class Assessor:
         environments.add_base(state, heading.span)
         return state
 
-    def _source(self, stage: Stage, step: Step, name: str) -> StageState:
+    def _source(self, stage: Stage, step: BuildStep, name: str) -> StageState:
         """What a step's `from=` names."""
         built = stage.owner.source(name)
         is_image = built is None or built.owner is not stage.owner
@@ -98,7 +98,7 @@ class Assessor:
     def _follow(self, stage: Stage, state: StageState) -> None:
         path, folder = stage.owner.dockerfile.path, stage.owner.build.context or ""
         ignore_file = ignore_file_of(self.tree, folder, path)
-        context = Context(self.tree, folder, ignore_file)
+        context = BuildContext(self.tree, folder, ignore_file)
         context = self._contexts.setdefault((folder, ignore_file), context)
         budget = state.files.budget = self._budgets.setdefault(path, _new_budget())
         state.caches = self._caches[stage.owner]
@@ -115,7 +115,7 @@ class Assessor:
                 if budget.is_spent:
                     break
 
-    def _take(self, step: Step, state: StageState, copier: Copier) -> None:
+    def _take(self, step: BuildStep, state: StageState, copier: Copier) -> None:
         if not state.files.is_folder(step.workdir):
             state.files.graft(step.workdir, Folder())
         if step.instruction.keyword != "RUN":
@@ -143,7 +143,7 @@ def _overrule(state: StageState, base: BaseImage, note: Note) -> None:
         environments.add_base(state, note.span)
 
 
-def _heed_switch(step: Step, state: StageState) -> None:
+def _heed_switch(step: BuildStep, state: StageState) -> None:
     """`GPU=1` may only skip a CPU build, and leave the default one to an unlisted package."""
     names = dict.fromkeys(_VARIABLE.findall(step.instruction.text))
     settings = (f"{name}={step.variables.get(name, '')}" for name in names)

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.formats.dockerfile.stages import Stage, Step
+from labelcheck.formats.dockerfile.stages import BuildStep, Stage
 from labelcheck.images.from_dockerfile.files.entries import (
     Entry,
     Folder,
@@ -46,7 +46,7 @@ class ImageContents:
         return [(path, each) for path, each in found if isinstance(each, InstalledPackage)]
 
     @property
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[BuildStep]:
         """The RUN, COPY and ADD steps of every stage that feeds the image."""
         return (step for stage in self._stages for step in stage.steps)
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 from labelcheck import limits
 from labelcheck.findings import Note
-from labelcheck.formats.dockerfile.stages import Step
+from labelcheck.formats.dockerfile.stages import BuildStep
 from labelcheck.images.from_dockerfile.files import transfers
-from labelcheck.images.from_dockerfile.files.context import Context
+from labelcheck.images.from_dockerfile.files.context import BuildContext
 from labelcheck.images.from_dockerfile.files.entries import (
     HOLDS_DOWNLOAD,
     MADE_HERE,
@@ -20,7 +20,7 @@ from labelcheck.images.from_dockerfile.files.entries import (
     ProjectFile,
     ProjectFolder,
     UnseenFile,
-    Written,
+    WrittenFile,
     as_folder,
     contents_of,
     is_glob,
@@ -40,9 +40,9 @@ class Copier:
 
     def __init__(
         self,
-        step: Step,
+        step: BuildStep,
         state: StageState,
-        context: Context,
+        context: BuildContext,
         stage_named: Callable[[str], StageState],
     ) -> None:
         self.step = step
@@ -61,7 +61,7 @@ class Copier:
         inside = len(words) > 2 or written.endswith(("/", ".")) or files.is_folder(target)
         for heredoc in instruction.heredocs:
             text = self._expanded(heredoc.body) if heredoc.expands else heredoc.body
-            file = Written(text, instruction.source.span(heredoc.start), line_for_line=True)
+            file = WrittenFile(text, instruction.source.span(heredoc.start), line_for_line=True)
             transfers.place(files, heredoc.name, file, target, inside)
         stage = step.expand("".join(instruction.flag_values("from")[-1:]))
         for source in sources:

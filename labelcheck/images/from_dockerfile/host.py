@@ -16,7 +16,7 @@ from labelcheck.findings import Note
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.files.entries import Archive, Folder, Opaque
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
-from labelcheck.images.from_dockerfile.files.reader import Reader
+from labelcheck.images.from_dockerfile.files.reader import FileReader
 from labelcheck.images.from_dockerfile.files.transfers import ANY_PATH
 from labelcheck.images.from_dockerfile.installers import (
     compilers,
@@ -55,12 +55,12 @@ _INERT = frozenset(load_data("signs")["inert_programs"].split())
 _COMMAND_STEPS = 20  # besides one for each word and variable, and for each 20 characters
 
 
-class BuildHost(Host):
+class RunHost(Host):
     """Hands each command to the function in `TOOLS` that follows it."""
 
     inherits_environment = False
 
-    def __init__(self, state: StageState, reader: Reader) -> None:
+    def __init__(self, state: StageState, reader: FileReader) -> None:
         self.state = state
         self.reader = reader
         self._tested: set[str] = set()

@@ -6,7 +6,7 @@ from labelcheck import limits
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.build import Written, local_path
-from labelcheck.formats.dependencies.listing import Listing
+from labelcheck.formats.dependencies.listing import RequirementList
 from labelcheck.formats.dependencies.requirements import read_lines, read_requirements
 from labelcheck.images.from_dockerfile.environments import Site, site_packages
 from labelcheck.images.from_dockerfile.installers.python.distributions import Install
@@ -43,7 +43,9 @@ def assess_listed(lines: Sequence[Written], tree: Tree) -> Evidence:
     )
 
 
-def _with_includes(listing: Listing, tree: Tree, seen: set[str]) -> Iterator[Listing]:
+def _with_includes(
+    listing: RequirementList, tree: Tree, seen: set[str]
+) -> Iterator[RequirementList]:
     yield listing
     for include in listing.includes:
         path = local_path(folder_of(include.span.path), include.path)

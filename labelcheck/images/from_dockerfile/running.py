@@ -9,10 +9,10 @@ from labelcheck.analysis.shell.commands import Script
 from labelcheck.analysis.shell.interpreter import Interpreter
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.formats.dockerfile.instruction import Instruction
-from labelcheck.formats.dockerfile.stages import Step
+from labelcheck.formats.dockerfile.stages import BuildStep
 from labelcheck.images.from_dockerfile.files.entries import contents_of
-from labelcheck.images.from_dockerfile.files.reader import Reader
-from labelcheck.images.from_dockerfile.host import BuildHost
+from labelcheck.images.from_dockerfile.files.reader import FileReader
+from labelcheck.images.from_dockerfile.host import RunHost
 from labelcheck.images.from_dockerfile.installers import conda
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.source import Span
@@ -24,7 +24,7 @@ _STEERS_LOADER = re.compile(
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
-def run(step: Step, state: StageState, reader: Reader) -> None:
+def run(step: BuildStep, state: StageState, reader: FileReader) -> None:
     """Raises InputError for shell that cannot be followed."""
     script = Script(_script_of(step.instruction), partial(_locate, step.instruction))
     if not script.text:
@@ -33,7 +33,7 @@ def run(step: Step, state: StageState, reader: Reader) -> None:
     state.home = variables["HOME"]
     state.steers_loader |= bool(_STEERS_LOADER.search(script.text))
     state.files.budget.spend(len(variables) + len(script.text) // 10)
-    shell = Interpreter(BuildHost(state, reader), variables, step.workdir, state.files.budget)
+    shell = Interpreter(RunHost(state, reader), variables, step.workdir, state.files.budget)
     shell.is_dash = _runs_under_dash(step, state, script)
     try:
         shell.run(script)
@@ -47,7 +47,7 @@ def run(step: Step, state: StageState, reader: Reader) -> None:
         state.piped = None
 
 
-def _runs_under_dash(step: Step, state: StageState, script: Script) -> bool:
+def _runs_under_dash(step: BuildStep, state: StageState, script: Script) -> bool:
     if step.shell or script.text.startswith("#!") or state.may_have_new_sh:
         return False
     return state.base.has_dash and not any(map(state.files.file, ("/bin/sh", "/usr/bin/sh")))
@@ -79,7 +79,7 @@ def _locate(instruction: Instruction, start: int, end: int) -> Span:
     return instruction.span
 
 
-def _variables(step: Step, state: StageState) -> dict[str, str]:
+def _variables(step: BuildStep, state: StageState) -> dict[str, str]:
     user = step.user.partition(":")[0]
     home = "/root" if user in ("", "root", "0") else f"/home/{user}"
     variables = {"HOME": home, "PATH": _USUAL_PATH, **dict(state.base.env), **step.variables}

@@ -10,7 +10,7 @@ from labelcheck.files.tree import Tree
 from labelcheck.source import Source
 
 
-class Context:
+class BuildContext:
     """Paths are the project's. Methods raise InputError for an ignore file that is unusable."""
 
     def __init__(self, tree: Tree, folder: str, ignore_file: str | None) -> None:

@@ -10,8 +10,8 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeAlias
 
 from labelcheck.findings import Note
-from labelcheck.formats.dependencies.listing import Listing
-from labelcheck.images.from_dockerfile.files.context import Context
+from labelcheck.formats.dependencies.listing import RequirementList
+from labelcheck.images.from_dockerfile.files.context import BuildContext
 from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.source import Span
 
@@ -21,7 +21,7 @@ class ProjectFile(NamedTuple):
     edited: bool = False  # a command has changed it since it was copied
 
 
-class Written(NamedTuple):
+class WrittenFile(NamedTuple):
     """Text that the build itself writes."""
 
     text: str
@@ -57,7 +57,7 @@ class Opaque(NamedTuple):
 class ProjectFolder(NamedTuple):
     """A folder of the context, which is only looked into on demand."""
 
-    context: Context
+    context: BuildContext
     path: str
 
     def child(self, name: str) -> "Entry | None":
@@ -74,7 +74,9 @@ class ProjectFolder(NamedTuple):
 
 
 Content: TypeAlias = InstalledPackage | Opaque  # what a verdict rests on
-File: TypeAlias = ProjectFile | Written | Listing  # a Listing is a file that a tool exported
+File: TypeAlias = (
+    ProjectFile | WrittenFile | RequirementList
+)  # a RequirementList is a file that a tool exported
 Entry: TypeAlias = "Folder | File | Link | Archive | ProjectWheel | UnseenFile | InstalledPackage"
 
 

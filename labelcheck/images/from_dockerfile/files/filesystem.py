@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from labelcheck import limits
-from labelcheck.formats.dependencies.listing import Listing
+from labelcheck.formats.dependencies.listing import RequirementList
 from labelcheck.images.from_dockerfile.files.entries import (
     HOLDS_DOWNLOAD,
     MADE_HERE,
@@ -17,7 +17,7 @@ from labelcheck.images.from_dockerfile.files.entries import (
     Opaque,
     ProjectFile,
     ProjectWheel,
-    Written,
+    WrittenFile,
     as_folder,
     contents_of,
     doubted,
@@ -86,7 +86,7 @@ class FileSystem:
     def file(self, path: str) -> File | None:
         """A file whose text can be had."""
         entry = self.get(path)
-        return entry if isinstance(entry, ProjectFile | Written | Listing) else None
+        return entry if isinstance(entry, ProjectFile | WrittenFile | RequirementList) else None
 
     def is_folder(self, path: str) -> bool:
         return bool(_STANDARD.fullmatch(path)) or isinstance(self.get(path), Folder)

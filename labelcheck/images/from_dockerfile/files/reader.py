@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 from labelcheck.errors import InputError
 from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
-from labelcheck.images.from_dockerfile.files.entries import ProjectFile, Written
+from labelcheck.images.from_dockerfile.files.entries import ProjectFile, WrittenFile
 from labelcheck.images.from_dockerfile.files.filesystem import FileSystem
 from labelcheck.source import Source, Span
 
@@ -16,7 +16,7 @@ T = TypeVar("T")
 class _Excerpt(Source):
     """Text that the build writes. Its spans point at the lines that write it."""
 
-    def __init__(self, written: Written) -> None:
+    def __init__(self, written: WrittenFile) -> None:
         super().__init__(written.span.path, written.text)
         self.written = written
 
@@ -26,7 +26,7 @@ class _Excerpt(Source):
         return Span(self.path, self.written.span.line + super().span(start).line - 1)
 
 
-class Reader:
+class FileReader:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.faults: list[InputError] = []  # of the project's files that could not be parsed
@@ -35,15 +35,17 @@ class Reader:
     def source(self, files: FileSystem, path: str) -> Source | None:
         """Return the text at a path in an image, or None if it is not known."""
         file = files.file(path)
-        source: Source | None = _Excerpt(file) if isinstance(file, Written) else None
+        source: Source | None = _Excerpt(file) if isinstance(file, WrittenFile) else None
         if isinstance(file, ProjectFile):
             source = self.tree.try_read(file.path)
         files.budget.spend(len(source.text) // 20 if source else 0)
         return source
 
-    def parse(self, file: ProjectFile | Written, parser: Callable[[Source], T], limit: int) -> T:
+    def parse(
+        self, file: ProjectFile | WrittenFile, parser: Callable[[Source], T], limit: int
+    ) -> T:
         """Return what `parser` makes of a file of at most `limit` bytes. Raises InputError."""
-        if isinstance(file, Written):
+        if isinstance(file, WrittenFile):
             return cast(T, self._parsed.get((file, parser), lambda: parser(_Excerpt(file))))
 
         def parse_project_file() -> T:

@@ -5,7 +5,7 @@ from itertools import pairwise, takewhile
 
 from labelcheck import limits
 from labelcheck.analysis.shell.options import Options, read_options
-from labelcheck.formats.dependencies.listing import Listing
+from labelcheck.formats.dependencies.listing import RequirementList
 from labelcheck.images.from_dockerfile.files import transfers
 from labelcheck.images.from_dockerfile.files.entries import (
     HOLDS_DOWNLOAD,
@@ -13,7 +13,7 @@ from labelcheck.images.from_dockerfile.files.entries import (
     Link,
     ProjectFile,
     UnseenFile,
-    Written,
+    WrittenFile,
     is_glob,
 )
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
@@ -146,15 +146,17 @@ def write(call: Invocation, path: str, text: str, appends: bool) -> None:
     """Standard output, redirected to a file."""
     files, before = call.files, call.files.file(path)
     if not is_known(text):
-        # A Listing is what the command itself has just exported.
-        if not (isinstance(before, Listing) or (appends and isinstance(before, ProjectFile))):
+        # A RequirementList is what the command itself has just exported.
+        if not (
+            isinstance(before, RequirementList) or (appends and isinstance(before, ProjectFile))
+        ):
             files.put(path, call.state.piped or UnseenFile(), follow=True)
             call.state.piped = None
         return
     earlier = call.text(path) if appends else ""
     text = (earlier.rstrip("\n") + "\n" if earlier else "") + text
     if call.command.certain and len(text) <= limits.VALUE_CHARS:
-        files.put(path, Written(text, call.span), follow=True)
+        files.put(path, WrittenFile(text, call.span), follow=True)
         return
     edited = before._replace(edited=True) if appends and isinstance(before, ProjectFile) else None
     files.put(path, edited or UnseenFile(), follow=True)

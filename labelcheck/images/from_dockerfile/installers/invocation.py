@@ -11,9 +11,9 @@ from labelcheck.analysis.shell.commands import Command
 from labelcheck.errors import InputError
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.environments import SYSTEM_PREFIXES, Site, site_packages
-from labelcheck.images.from_dockerfile.files.entries import Link, ProjectFile, Written
+from labelcheck.images.from_dockerfile.files.entries import Link, ProjectFile, WrittenFile
 from labelcheck.images.from_dockerfile.files.filesystem import FileSystem, absolute
-from labelcheck.images.from_dockerfile.files.reader import Reader
+from labelcheck.images.from_dockerfile.files.reader import FileReader
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge.gpu_words import file_mentions_gpus, mentions_gpus
 from labelcheck.source import Source, Span
@@ -29,7 +29,7 @@ class Invocation:
     command: Command
     env: Mapping[str, str]
     state: StageState
-    reader: Reader
+    reader: FileReader
     optional: Collection[str]  # the paths that the shell has tested for
 
     @property
@@ -150,7 +150,7 @@ class Invocation:
     ) -> T | None:
         """A dependency file, parsed; or else None, and it is listed as unread."""
         file = self.files.file(path)
-        if not isinstance(file, ProjectFile | Written):
+        if not isinstance(file, ProjectFile | WrittenFile):
             self.absent(path, span, mentions_gpus(posixpath.basename(path)))
             return None
         try:

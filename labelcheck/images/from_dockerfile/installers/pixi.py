@@ -9,7 +9,7 @@ from labelcheck import limits
 from labelcheck.analysis.shell.options import Options, read_options
 from labelcheck.files.tomlfile import parse_toml
 from labelcheck.formats.dependencies.conda import Environment, parse_specification
-from labelcheck.formats.dependencies.listing import Listing, line_of
+from labelcheck.formats.dependencies.listing import RequirementList, line_of
 from labelcheck.formats.dependencies.requirements import read_lines
 from labelcheck.formats.dependencies.tables import string, strings, table
 from labelcheck.images.from_dockerfile import environments
@@ -66,7 +66,7 @@ def _install(call: Invocation, root: str, name: str) -> None:
         )
         solver.install(call.state, found.packages, run)
         gathering = Gathering(call, "uv")
-        gathering.add(found.pip or Listing(), root)
+        gathering.add(found.pip or RequirementList(), root)
         pip.finish(call, Options([], [], ()), gathering, site)
 
 
@@ -121,7 +121,9 @@ def _read_manifest(name: str, source: Source) -> tuple[Environment, str]:
     heads = [table(manifest, "workspace"), table(manifest, "project"), *parts[1:]]
     channels = tuple(channel for head in heads for channel in strings(head.get("channels")))
     promised = (table(part, "system-requirements").get("cuda") for part in parts)
-    environment = Environment(tuple(filter(None, conda)), channels=channels, pip=Listing(wheels))
+    environment = Environment(
+        tuple(filter(None, conda)), channels=channels, pip=RequirementList(wheels)
+    )
     return environment, str(next(filter(None, promised), ""))
 
 

@@ -3,7 +3,7 @@
 import posixpath
 
 from labelcheck.analysis.shell.options import Options, read_options
-from labelcheck.formats.dependencies.listing import Include, Listing
+from labelcheck.formats.dependencies.listing import Include, RequirementList
 from labelcheck.images.from_dockerfile.files.entries import HOLDS_DOWNLOAD, Folder, UnseenFile
 from labelcheck.images.from_dockerfile.installers import conda
 from labelcheck.images.from_dockerfile.installers.compilers import compiler
@@ -28,7 +28,9 @@ def python_script(call: Invocation) -> None:
         compiler(call)
     elif script.endswith("/setup.py") and {"install", "develop"} & set(call.words):
         gathering = Gathering(call, "pip")
-        gathering.add(Listing(includes=(Include("project", f"{script}/..", call.span),)), "/")
+        gathering.add(
+            RequirementList(includes=(Include("project", f"{script}/..", call.span),)), "/"
+        )
         pip.finish(call, Options([], [], ()), gathering, call.site(call.prefix()))
     else:
         text = call.text(script)

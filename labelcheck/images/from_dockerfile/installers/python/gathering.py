@@ -8,8 +8,8 @@ from labelcheck import limits
 from labelcheck.formats.dependencies import versions
 from labelcheck.formats.dependencies.listing import (
     Include,
-    Listing,
     Requirement,
+    RequirementList,
     listing_of,
     parse_requirement,
 )
@@ -22,7 +22,7 @@ from labelcheck.knowledge.releases import listed_name, resolve
 from labelcheck.source import Span
 
 if TYPE_CHECKING:
-    from labelcheck.formats.dependencies.pyproject import Project, Section
+    from labelcheck.formats.dependencies.pyproject import PythonProject, Section
 
 
 class Gathering:
@@ -38,7 +38,9 @@ class Gathering:
         self._seen: set[tuple[object, ...]] = set()
         self._depth = 0
 
-    def add(self, listing: Listing, folder: str, role: str = "", certain: bool = True) -> None:
+    def add(
+        self, listing: RequirementList, folder: str, role: str = "", certain: bool = True
+    ) -> None:
         """`folder` is the one that the listing's relative paths start from."""
         self.call.files.budget.spend(len(listing.requirements) + len(listing.options))
         self.options += [(name, self._expanded(url)) for name, url in listing.options]
@@ -95,7 +97,7 @@ class Gathering:
             if lock := self.call.read(path, read_lock, include.span, limits.TABLE_BYTES):
                 locked = listing_of([package.requirement for package in lock.packages])
                 self.add(locked._replace(resolved=True), folder)
-        elif isinstance(file, Listing):
+        elif isinstance(file, RequirementList):
             self.add(file, folder, role, certain)
         elif (listing := self.call.read(path, read_requirements, include.span)) is not None:
             self.add(
@@ -121,7 +123,9 @@ class Gathering:
             wanted = [("main", ""), *(("extra", extra) for extra in extras)]
             self.add_project(project, folder, wanted)
 
-    def open_project(self, folder: str, span: Span, mention: bool = False) -> "Project | None":
+    def open_project(
+        self, folder: str, span: Span, mention: bool = False
+    ) -> "PythonProject | None":
         """`mention` says whether what is asked of the project mentions GPUs."""
         names = ("pyproject.toml", "setup.cfg", "setup.py")
         present = [name for name in names if self.call.files.file(absolute(folder, name))]
@@ -131,7 +135,7 @@ class Gathering:
         from labelcheck.formats.dependencies import pyproject, setuptools
 
         parsers = (pyproject.read_pyproject, setuptools.read_setup_cfg, setuptools.read_setup_py)
-        merged: Project | None = None
+        merged: PythonProject | None = None
         for name, parser in zip(names, parsers, strict=True):
             if name in present and not (merged and merged.is_complete):
                 found = self.call.read(absolute(folder, name), parser, span)
@@ -146,7 +150,9 @@ class Gathering:
             self.call.unread(f"{script} computes its dependencies", self.call.text(script))
         return merged
 
-    def add_project(self, project: "Project", folder: str, wanted: "Collection[Section]") -> None:
+    def add_project(
+        self, project: "PythonProject", folder: str, wanted: "Collection[Section]"
+    ) -> None:
         from labelcheck.formats.dependencies.pyproject import index_options
 
         options = index_options(project, self.manager) if self.manager not in ("pip", "uv") else ()
@@ -155,7 +161,7 @@ class Gathering:
         )
 
     def declared(
-        self, project: "Project", folder: str, wanted: "Collection[Section]"
+        self, project: "PythonProject", folder: str, wanted: "Collection[Section]"
     ) -> list[Requirement | Include]:
         """The project's own dependencies, each tied to the source that this manager heeds."""
         from labelcheck.formats.dependencies import pyproject
@@ -203,9 +209,9 @@ class Gathering:
             else:
                 yield item._replace(registry=item.registry or str(source.get("index", "")))
 
-    def listing(self) -> Listing:
+    def listing(self) -> RequirementList:
         """All of it, as a tool would export it."""
-        return Listing(tuple(self.requirements), (), tuple(self.options), self.resolved)
+        return RequirementList(tuple(self.requirements), (), tuple(self.options), self.resolved)
 
 
 def is_built_from_source(requirement: Requirement) -> bool:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from labelcheck.analysis.shell.options import Options, read_options
 from labelcheck.formats.dependencies.listing import (
     Include,
-    Listing,
     Requirement,
+    RequirementList,
     listing_of,
     parse_requirement,
 )
@@ -154,7 +154,7 @@ def _site(call: Invocation, options: Options, prefix: str) -> Site:
     return Site(call.path(target), python=call.state.python_version(prefix))
 
 
-def export(call: Invocation, options: Options, listing: Listing) -> None:
+def export(call: Invocation, options: Options, listing: RequirementList) -> None:
     """Leave a listing where a tool writes its requirements file."""
     redirected = [name for sign, name in call.command.redirections if sign in (">", "1>")]
     if name := options.last("-o", "--output", "--output-file") or "".join(redirected[-1:]):

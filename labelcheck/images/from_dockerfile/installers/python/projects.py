@@ -9,15 +9,15 @@ from labelcheck import limits
 from labelcheck.analysis.shell.options import Options, read_options
 from labelcheck.formats.dependencies.listing import (
     Include,
-    Listing,
     Requirement,
+    RequirementList,
     listing_of,
     parse_requirement,
 )
-from labelcheck.formats.dependencies.locks import Edge, Lock, read_lock
+from labelcheck.formats.dependencies.locks import Edge, LockFile, read_lock
 from labelcheck.formats.dependencies.pyproject import (
     MAIN,
-    Project,
+    PythonProject,
     Section,
     pipenv_section,
     read_pipfile,
@@ -137,7 +137,7 @@ def _uv_project(call: Invocation, options: Options, verb: str) -> None:
     pip.finish(call, options, gathering, site, exact=is_exact, forces=True)
 
 
-def _heed_unknown_words(gathering: Gathering, options: Options, project: Project) -> None:
+def _heed_unknown_words(gathering: Gathering, options: Options, project: PythonProject) -> None:
     """They may name extras, groups or indexes, and so pick any build of what was gathered."""
     optional = [each for key, items in project.sections.items() if key != MAIN for each in items]
     words = pip.unknown_words(options)
@@ -168,7 +168,7 @@ def _project_site(call: Invocation, root: str, in_project: bool, elsewhere: str)
     return site._replace(alternatives=(*site.alternatives, own, call.path(elsewhere)))
 
 
-def _named(call: Invocation, options: Options) -> Listing:
+def _named(call: Invocation, options: Options) -> RequirementList:
     """The packages that `add` names."""
     span, at = call.span, options.operands[1:]
     words = [(call.words[index].replace("@^", ">=").replace("@latest", ""), index) for index in at]
@@ -183,7 +183,7 @@ def _listed(options: Options, *flags: str) -> list[str]:
     ]
 
 
-def _uv_sections(call: Invocation, options: Options, project: Project) -> list[Section]:
+def _uv_sections(call: Invocation, options: Options, project: PythonProject) -> list[Section]:
     if only := _listed(options, "--only-group") + ["dev"] * options.has("--only-dev"):
         return [("group", name) for name in only]
     default = table(project.tool, "uv").get("default-groups", ["dev"])
@@ -202,8 +202,12 @@ def _uv_sections(call: Invocation, options: Options, project: Project) -> list[S
 
 
 def _from_uv_lock(
-    call: Invocation, options: Options, project: Project, lock: Lock, wanted: list[Section]
-) -> Listing:
+    call: Invocation,
+    options: Options,
+    project: PythonProject,
+    lock: LockFile,
+    wanted: list[Section],
+) -> RequirementList:
     names = _listed(options, "--package") or [project.name]
     members = [each for each in lock.packages if each.folder]
     if not options.has("--all-packages"):
@@ -216,7 +220,7 @@ def _from_uv_lock(
         for kind, name in wanted
     }
     found = lock.reach(roots, call.state.base.python, switches, call.files.budget)
-    return Listing(tuple(found), resolved=True)
+    return RequirementList(tuple(found), resolved=True)
 
 
 def poetry(call: Invocation) -> None:
@@ -243,7 +247,7 @@ def poetry(call: Invocation) -> None:
         pip.finish(call, plain, gathering, _poetry_site(call, root), exact=verb == "sync")
 
 
-def _poetry_sections(options: Options, project: Project, verb: str) -> Iterator[Section]:
+def _poetry_sections(options: Options, project: PythonProject, verb: str) -> Iterator[Section]:
     declared = {normalise(k): v for k, v in table(project.tool, "poetry", "group").items()}
     usual = [name for name in project.names("group") if not table(declared, name).get("optional")]
     groups = project.names("group") if options.has("--all-groups") else usual * (verb != "export")
@@ -271,7 +275,9 @@ def _poetry_site(call: Invocation, root: str) -> Site:
     return _project_site(call, root, in_project, setting("path") or cache)
 
 
-def _add_locked(gathering: Gathering, project: Project, path: str, wanted: list[Section]) -> None:
+def _add_locked(
+    gathering: Gathering, project: PythonProject, path: str, wanted: list[Section]
+) -> None:
     """The project's dependencies, as the lock at `path` resolves them if there is one."""
     call, root = gathering.call, posixpath.dirname(path)
     if not call.files.file(path):
@@ -291,7 +297,7 @@ def _add_locked(gathering: Gathering, project: Project, path: str, wanted: list[
             if each.folder and absolute(root, each.folder) in folders
         ]
         found = lock.reach(roots, python, extras, call.files.budget)
-        gathering.add(Listing(tuple(found), resolved=True), root)
+        gathering.add(RequirementList(tuple(found), resolved=True), root)
 
 
 def _local_pin(requirement: Requirement) -> str:
