@@ -1,11 +1,11 @@
 """Which release of a package an installer picks, and what it needs, from `data/releases/`."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from datetime import date
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
@@ -18,12 +18,11 @@ _Range = Mapping[str, Any]
 _FLOORS = ("==", ">=", "~=")  # the operators that allow the version which they state
 
 
-@dataclass(frozen=True, eq=False)
-class Release:
+class Release(NamedTuple):
     """One build of one release. `data/releases/index.toml` explains most fields."""
 
     name: str
-    version: Version
+    number: str  # the version, as text
     source: str
     is_pinned: bool
     is_assumed: bool  # it is past the known releases of its range, and is taken to be like them
@@ -40,8 +39,20 @@ class Release:
     compiles: bool
     ignored_flags: tuple[str, ...]
     refused_flags: tuple[str, ...]
-    requires: tuple[Requirement, ...]
-    extras: Mapping[str, tuple[Requirement, ...]]
+    requirements: tuple[str, ...]
+    extra_requirements: tuple[tuple[str, tuple[str, ...]], ...]
+
+    @property
+    def version(self) -> Version:
+        return Version(self.number)
+
+    @property
+    def requires(self) -> tuple[Requirement, ...]:
+        return _parsed(self.requirements)
+
+    @property
+    def extras(self) -> Mapping[str, tuple[Requirement, ...]]:
+        return {extra: _parsed(texts) for extra, texts in self.extra_requirements}
 
     def dependencies(self, extras: Iterable[str] = ()) -> list[Requirement]:
         """As with an installer, an extra that this release lacks adds nothing.
@@ -184,7 +195,7 @@ def _release(
     cuda = entry.get("cuda")
     return Release(
         name=name,
-        version=version,
+        number=str(version),
         source=entry["source"],
         is_pinned=is_pinned,
         is_assumed=is_assumed,
@@ -201,21 +212,27 @@ def _release(
         compiles=entry.get("compiles", False),
         ignored_flags=words("ignored_flags"),
         refused_flags=words("refused_flags"),
-        requires=_requirements(entry.get("requires", ()), version, python),
-        extras={
-            extra: _requirements(texts, version, python)
+        requirements=_requirements(entry.get("requires", ()), version, python),
+        extra_requirements=tuple(
+            (extra, _requirements(texts, version, python))
             for extra, texts in entry.get("extras", {}).items()
-        },
+        ),
     )
 
 
-def _requirements(texts: Iterable[str], version: Version, python: str) -> tuple[Requirement, ...]:
+def _requirements(texts: Iterable[str], version: Version, python: str) -> tuple[str, ...]:
+    """Return the requirements that apply. A marker is kept only if the Python is not known."""
     kept = []
-    for text in texts:
-        requirement = Requirement(text.replace("{version}", version.public))
-        if requirement.marker and python:
-            if not requirement.marker.evaluate({"python_version": python}):
-                continue
-            requirement.marker = None
-        kept.append(requirement)
+    for template in texts:
+        text = template.replace("{version}", version.public)
+        requirement, _, marker = text.partition(";")
+        if not (marker and python):
+            kept.append(text)
+        elif Marker(marker).evaluate({"python_version": python}):
+            kept.append(requirement)
     return tuple(kept)
+
+
+@cache
+def _parsed(texts: tuple[str, ...]) -> tuple[Requirement, ...]:
+    return tuple(map(Requirement, texts))
