@@ -59,7 +59,7 @@ def dockerfile(source):
 
 
 def manifest(source):
-    parse_manifest(source, Clues(is_known=lambda path: False, queues={})).ignores()
+    parse_manifest(source, Clues(is_known=lambda path: False, queues={}))
 
 
 def expression(source):

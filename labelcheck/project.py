@@ -14,11 +14,12 @@ from labelcheck.engine.units import Units
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import globs
 from labelcheck.files.disk import DiskTree
-from labelcheck.files.tree import LINK_LEAVES_ROOT, OverlayTree, Tree, join
+from labelcheck.files.tree import LINK_LEAVES_ROOT, OverlayTree, Tree
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.images.index import ImageIndex
 from labelcheck.source import Span
 from labelcheck.workers.discovery import discover
+from labelcheck.workers.manifest.rows import Manifest, read_manifest
 from labelcheck.workers.shipping.discovery import find_shipment
 from labelcheck.workers.shipping.model import Purpose, Shipment
 from labelcheck.workers.shipping.purposes import purpose_of
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from labelcheck.images.from_dockerfile.model import Doubt
     from labelcheck.source import Source
     from labelcheck.workers.comparison import Comparison
-    from labelcheck.workers.manifest.rows import Manifest
     from labelcheck.workers.model import Fleet, Worker, WorkerImage
 
 __all__ = ["Project", "find_root"]
@@ -145,27 +145,13 @@ class Project:
         return self.config.manifest_optional and not (path and self.tree.is_file(path))
 
     @cached_property
-    def manifest(self) -> "Manifest | None":
+    def manifest(self) -> Manifest | None:
         """Raises LabelcheckError if there is one, or should be, that cannot be used."""
         path = self.manifest_path
         if path is None or self.lacks_optional_manifest:
             return None
-        from labelcheck.workers.manifest.layout import Clues
-        from labelcheck.workers.manifest.rows import parse_manifest
-
-        if not self.tree.exists(path):
-            hidden = self.tree.why_hidden(path)
-            raise LabelcheckError(
-                f"the manifest {path} " + (f"is {hidden}" if hidden else "does not exist")
-            )
-        source = self.tree.read(path, limits.TABLE_BYTES, named=True)
-        folders = {folder.rpartition("/")[2] for folder in self.images.by_folder} - {""}
-
-        def is_known(text: str) -> bool:
-            inside = join("", text) if "/" in text else None
-            return text in folders or bool(inside and self.tree.exists(inside))
-
-        return parse_manifest(source, Clues(is_known, self.config.queues))
+        key = (path, tuple(self.images.paths))
+        return self.units.run("manifest", key, lambda: read_manifest(self.tree, self.config, *key))
 
     @cached_property
     def images(self) -> ImageIndex:
@@ -274,7 +260,7 @@ class Project:
         if self.images.may_have_images:
             yield from self.images.declared.blind_spots
         if self.manifest:
-            yield from self.manifest.blind_spots()
+            yield from self.manifest.blind_spots
         for row, why in self.fleet.unseen_rows:
             yield BlindSpot(row.span, f"`{row.title}` is not checked: it is {why}")
         for worker in self.workers_without_image:
@@ -288,13 +274,14 @@ class Project:
             with suppress(InputError):
                 yield from self.images.dockerfile(path).ignores()
         if self.manifest:
-            yield from self.manifest.ignores()
+            yield from self.manifest.ignores
         yield from self.workflows.ignores
         yield from self.workloads.ignores
 
     def source(self, path: str) -> "Source | None":
         """The text of a file that a finding points at."""
-        for source in (self.manifest and self.manifest.source, self.config.source):
-            if source and source.path == path:
-                return source
+        if self.manifest and self.manifest.path == path:
+            return self.tree.read(path, limits.TABLE_BYTES, named=True)
+        if self.config.source and self.config.source.path == path:
+            return self.config.source
         return self.rendered.get(path) or self.tree.try_read(path)

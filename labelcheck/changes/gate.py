@@ -126,11 +126,11 @@ def _baselines(sides: Sides, findings: Sequence[Finding], named: str | None) -> 
         if path.endswith(".json") and (path.count("/") <= 1 or "baseline" in path.lower())
     )
     for path in dict.fromkeys(filter(None, (named, *likely))):
-        if sides.files.is_same(path, path) or b'"entries"' not in sides.new.tree.glance(path):
+        if sides.files.is_same(path, path) or not (new := _entries(sides.new, path)):
             continue
         entries = _entries(sides.old, path).items()
         old = Counter({each._replace(path=sides.moved(each.path)): n for each, n in entries})
-        if added := _entries(sides.new, path) - old:
+        if added := new - old:
             hidden = tuple(each for each in findings if entry_for(each, sides.new.source) in added)
             what = f"the baseline accepts {added.total():,} more"
             yield Change("gate-loosened", path, what, None, str(added.total()), hidden)

@@ -78,7 +78,7 @@ class _Planner:
                 fixes.append(Correction(image.span, image.value, value))
             if moves_row and image.row and image.row not in rows:
                 rows.append(image.row)
-                fixes.append(Correction(image.row.span_of("queue"), "cpu", "gpu"))
+                fixes.append(Correction(image.row.places["queue"], "cpu", "gpu"))
         try:
             edits = [*self._label_edits(worker, wanted), *self._row_edits(worker, wanted, rows)]
         except Withheld as reason:
@@ -90,7 +90,7 @@ class _Planner:
     def _is_named(self, worker: Worker) -> bool:
         """Whether a PATH names it or its manifest. Naming its base is not enough."""
         return checker.is_under(worker.path, self.scopes) or any(
-            checker.is_under(row.source.path, self.scopes) for row in worker.rows
+            checker.is_under(row.span.path, self.scopes) for row in worker.rows
         )
 
     def _wanted_value(self, worker: Worker, image: WorkerImage) -> tuple[str | None, bool]:
@@ -125,7 +125,7 @@ class _Planner:
             else:
                 return value, decision.moves_row
             if value == image.value and image.row:
-                self.withheld.append(Correction(image.row.span_of("queue"), "cpu", "gpu", reason))
+                self.withheld.append(Correction(image.row.places["queue"], "cpu", "gpu", reason))
             else:
                 self.withheld.append(Correction(image.span, image.value, value, reason))
         if image.labelled and (labels.nonstandard_label.name, image.span) in self.reported:
@@ -141,12 +141,12 @@ class _Planner:
                 raise Withheld("its row also speaks for a build that stays on cpu")
         for row in rows:
             cell = row.cells["queue"]
-            if not self.project.tree.holds(row.source.path):
+            if not self.project.tree.holds(row.span.path):
                 raise Withheld("the manifest lies outside the root")
             if cell.text.lower() != "cpu":
                 raise Withheld(f"only you can say which queue takes the place of `{cell.text}`")
             letter = "G" if cell.text[0].isupper() else "g"  # so that the cell keeps its case
-            yield Edit(row.source.path, cell.start, cell.start + 1, letter)
+            yield Edit(row.span.path, cell.start, cell.start + 1, letter)
 
     def _label_edits(self, worker: Worker, wanted: Mapping[Image, str]) -> list[Edit]:
         project = self.project

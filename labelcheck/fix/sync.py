@@ -55,6 +55,7 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
     manifest = project.manifest
     if manifest is None:
         raise LabelcheckError(f"{name} is excluded, or is not a file; name one with --manifest")
+    source = project.tree.read(manifest.path, named=True)
     asked = _asked_for(project, scopes, add_all, may_be_none=exists)
     stale = _stale(project, manifest)
     moved = find_moves(project, stale)
@@ -65,7 +66,7 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
     skipped: dict[str, str] = {}
     for worker in wanted:
         try:
-            rows[worker.path] = _rows_for(project, worker, manifest)
+            rows[worker.path] = _rows_for(project, worker, manifest, source.encoding)
         except _Skipped as reason:
             skipped[worker.path] = str(reason)
     doubts = [(r, why_perhaps_unseen(r, project.tree)) for r in stale if r.span not in placed]
@@ -74,9 +75,10 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
     removed = stale if prune else []
     if removed and project.images.faults:
         raise LabelcheckError(f"cannot tell which rows are stale: {project.images.faults[0]}")
+    changed = [(m.row.cells[column], text) for m in moved for column, text in m.cells.items()]
     while True:
         added = [cells for each in rows.values() for cells in each]
-        new = edited(manifest, added, removed, [(move.row, move.cells) for move in moved])
+        new = edited(source, manifest, added, removed, changed)
         misread = set(_misread(project.with_manifest(file, new), manifest, removed, moved, rows))
         if not misread:
             break
@@ -85,7 +87,7 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
             skipped[path] = "the manifest's columns cannot single it out; add a `dockerfile` column"
     return Sync(
         file=file,
-        old=manifest.source if exists else None,
+        old=source if exists else None,
         new=new,
         added=added,
         removed=removed,
@@ -127,7 +129,7 @@ def _queue(project: Project, image: WorkerImage) -> Queue:
     return image.verdict
 
 
-def _rows_for(project: Project, worker: Worker, manifest: Manifest) -> list[Cells]:
+def _rows_for(project: Project, worker: Worker, manifest: Manifest, encoding: str) -> list[Cells]:
     """One row; or one for each build, if they go to different queues."""
     if not worker.images:
         raise _Skipped("it cannot be read")
@@ -147,9 +149,9 @@ def _rows_for(project: Project, worker: Worker, manifest: Manifest) -> list[Cell
     elif "image" not in manifest.layout.columns or not all(row["image"] for row in rows):
         raise _Skipped("its builds go to different queues, and no image names tell them apart")
     try:
-        "".join(text for row in rows for text in row.values()).encode(manifest.source.encoding)
+        "".join(text for row in rows for text in row.values()).encode(encoding)
     except UnicodeEncodeError:
-        raise _Skipped(f"its name cannot be written in {manifest.source.encoding}") from None
+        raise _Skipped(f"its name cannot be written in {encoding}") from None
     return rows
 
 
@@ -159,7 +161,7 @@ def _stale(project: Project, manifest: Manifest) -> list[Row]:
     patterns = (pattern for pattern, names in project.config.ignore.items() if rule in names)
     if globs.matches_any(manifest.path, patterns):
         return []
-    ignored = {line for each in manifest.ignores() if rule in each.rules for line in each.lines}
+    ignored = {line for each in manifest.ignores if rule in each.rules for line in each.lines}
     return [row for row, _ in project.fleet.stale_rows if row.span.line not in ignored]
 
 
@@ -184,7 +186,8 @@ def _misread(
     ]
     try:
         new = after.manifest
-        whole = new is not None and decode(new.path, new.source.encode()).text == new.source.text
+        source = after.tree.read(before.path, named=True)
+        whole = decode(source.path, source.encode()).text == source.text
     except InputError:
         whole = False
     if not (whole and new and [texts(row) for row in new.rows[: len(kept)]] == kept):

@@ -63,17 +63,17 @@ class Listing:
             self.unseen.append((row, why))
         elif not paths:
             message = f"`{clipped(text, 200)}` matches no Dockerfile"
-            self.stale.append((row, Note(row.span_of(column), message)))
+            self.stale.append((row, Note(row.places[column], message)))
         elif len(paths) > 1:
             message = f"`{text}` is ambiguous: it matches {', '.join(paths[:5])}"
-            self.faulty.append((Note(row.span_of(column), message), ()))
+            self.faulty.append((Note(row.places[column], message), ()))
             for path in paths:
                 self.entries[path].append(Entry(row, []))
         else:
             entries = self.entries[paths[0]]
             first = next((e.row for e in entries if set(e.builds) & set(builds)), None)
             if first:
-                note = Note(row.span_of(column), f"a second row for {paths[0]}")
+                note = Note(row.places[column], f"a second row for {paths[0]}")
                 self.faulty.append((note, (Note(first.span, "the first, which counts"),)))
             entries.append(Entry(row, [] if first else builds))
 

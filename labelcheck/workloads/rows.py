@@ -9,7 +9,7 @@ def workload_of(row: Row) -> Workload:
         kind="manifest",
         name=row.title,
         span=row.span,
-        places={column: row.span_of(column) for column in row.cells},
+        places=row.places,
         gpus=row.gpus,
         accelerator=row.accelerator,
         env_version=row.env_version,

@@ -228,3 +228,12 @@ def test_a_program_that_neither_side_has_is_passed_over(fleet):
     assert changes(fleet) == ["rebuild workers/a/Dockerfile"]
     fleet.git("update-index", "--skip-worktree", "server")  # a sparse checkout may lack any file
     assert "lacks server" in fleet.run("diff").err
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "utf-8-sig"])
+def test_a_baseline_is_seen_in_any_encoding_that_check_reads(project, encoding):
+    project.write(FAULTY).commit()
+    project.run("check", "--baseline", "accepted.json", "--update-baseline")
+    project.write({"accepted.json": project.read("accepted.json").encode(encoding)})
+    assert project.run("check", "--baseline", "accepted.json").status == 0
+    assert changes(project) == ["gate-loosened accepted.json"]

@@ -160,7 +160,7 @@ def gpu_image_on_cpu_queue(image: WorkerImage) -> Iterator[Problem]:
         related = image.image.evidence.reasons + image.provenance
         cure = f"write {image.label_for('gpu')}"
         if image.row and image.listed == "cpu":
-            related += (Note(image.row.span_of("queue"), "the manifest says cpu too"),)
+            related += (Note(image.row.places["queue"], "the manifest says cpu too"),)
             cure += " and move its row to gpu"
         yield Problem(
             image.span,

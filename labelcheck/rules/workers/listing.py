@@ -46,7 +46,7 @@ def manifest_mismatch(image: WorkerImage) -> Iterator[Problem]:
         relabel = f"write {image.label_for(image.listed)}"
         move = f"move its row to {image.labelled}"
         cures = (move, relabel) if image.verdict == image.labelled else (relabel, move)
-        row = Note(image.row.span_of("queue"), f"the manifest says {image.listed}")
+        row = Note(image.row.places["queue"], f"the manifest says {image.listed}")
         yield Problem(
             image.span,
             f"the label says {image.labelled}, but the manifest says {image.listed}",

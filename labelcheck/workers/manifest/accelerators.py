@@ -19,7 +19,7 @@ class Accelerator(NamedTuple):
 
 
 def catalogue(config: Config) -> dict[str, Accelerator]:
-    """Raises InputError if the configuration names a GPU model that is not known."""
+    """Return the types by name. Raises InputError for an unknown GPU model in the configuration."""
     data = load_data("accelerators")
     types = {}
     for name in {**data["types"], **config.accelerators}:
@@ -34,6 +34,6 @@ def catalogue(config: Config) -> dict[str, Accelerator]:
 
 
 def environment_version(text: str) -> int | None:
-    """Of `6` or `databricks_ai_v6`, in any case. None for any other text."""
+    """Return the number in `6` or `databricks_ai_v6`, or None for any other text."""
     match = _ENV_VERSION.fullmatch(text)
     return int(match[1]) if match else None

@@ -6,11 +6,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.errors import InputError, clipped, did_you_mean, nearest
+from labelcheck.errors import InputError, clipped, nearest
 from labelcheck.knowledge.file_names import affix
 from labelcheck.knowledge.routing import QUEUES, Queue
 from labelcheck.source import Source, Span
-from labelcheck.workers.manifest.table import SEPARATORS, SPACES, Cell, Record, records
+from labelcheck.workers.manifest.table import SEPARATORS, SPACES, WIDE, Cell, TableRow, records
 
 IDENTIFIERS = ("name", "dockerfile", "image")
 NUMBERS = ("gpus", "memory_mb", "memory_multiplier", "memory_max_mb", "retries")
@@ -36,28 +36,27 @@ _ALIASES = {
 
 
 class Clues(NamedTuple):
-    """What the project can say of a cell's text, to tell rows from titles, and columns apart."""
+    """What the project knows that helps to tell rows from titles, and to identify columns."""
 
     is_known: Callable[[str], bool]  # whether text is a path in the project, or a worker's folder
-    queues: Mapping[str, Queue]  # those beside cpu and gpu, in lower case
+    queues: Mapping[str, Queue]  # the project's own queue names, in lower case
 
     def is_queue(self, text: str) -> bool:
         return text.lower() in QUEUES or text.lower() in self.queues
 
-    def names_a_queue(self, record: Record) -> bool:
+    def names_a_queue(self, record: TableRow) -> bool:
         return any(self.is_queue(cell.text) for cell in record.cells)
 
 
 class Layout(NamedTuple):
     separator: str
     columns: dict[str, int]
-    header: Record | None
-    wide: bool = False  # aligned cells are parted by two spaces or more, not by one
+    header: TableRow | None
 
-    def rows(self, source: Source, clues: Clues) -> Iterator[Record]:
-        """The records that stand for workers, with a cell for each column."""
+    def rows(self, source: Source, clues: Clues) -> Iterator[TableRow]:
+        """Yield the table rows that describe workers, with their cells fitted to the columns."""
         has_begun = False
-        for record in records(source, self.separator, self.wide, comments=False):
+        for record in records(source, self.separator, comments=False):
             if record.is_comment:
                 continue
             if self.header is None:
@@ -71,17 +70,17 @@ class Layout(NamedTuple):
                 if not self._is_decoration(row, clues):
                     yield row
 
-    def near_misses(self) -> Iterator[tuple[Cell, str]]:
-        """Each heading that is not read, with the absent column that it is nearly the name of."""
-        meanings = {**dict(zip(COLUMNS, COLUMNS, strict=True)), **_ALIASES}
+    def misspelt_headings(self) -> Iterator[tuple[Cell, str]]:
+        """Yield each heading that is nearly the name of an absent column, with that column."""
+        meanings = {column: column for column in COLUMNS} | _ALIASES
         absent = [name for name, column in meanings.items() if column not in self.columns]
         for cell in self.header.cells if self.header else ():
             name = _column_name(cell.text)
             if name not in COLUMNS and (meant := nearest(name, absent, 0.8)):
                 yield cell, meanings[meant]
 
-    def split_number(self, record: Record) -> str | None:
-        """The column after which a row runs over, where a comma in a number may be the cause."""
+    def split_number(self, record: TableRow) -> str | None:
+        """Return the column whose number seems to be split by a comma, if the row is too long."""
         if self.separator != "," or not self.header or len(record.cells) <= len(self.header.cells):
             return None
         numeric = {at: name for name, at in self.columns.items() if name in _NUMERIC}
@@ -90,8 +89,8 @@ class Layout(NamedTuple):
                 return name
         return None
 
-    def _is_decoration(self, record: Record, clues: Clues) -> bool:
-        """A repeated header, a ruled line, a title, or a row of units or totals."""
+    def _is_decoration(self, record: TableRow, clues: Clues) -> bool:
+        """Return whether a row is a repeated header, a ruled line, a title, units or totals."""
 
         def text(column: str) -> str:
             at = self.columns.get(column, len(record.cells))
@@ -107,8 +106,8 @@ class Layout(NamedTuple):
             return "/" not in filled[0]
         return all(map(_is_caption, names)) if names else not text("queue")
 
-    def _fitted(self, source: Source, record: Record, header: Record, clues: Clues) -> Record:
-        if self.separator == SPACES:
+    def _fitted(self, source: Source, record: TableRow, header: TableRow, clues: Clues) -> TableRow:
+        if self.separator in (SPACES, WIDE):
             return record._replace(cells=_by_position(record, header))
         if len(record.cells) == 1 and " " in record.cells[0].text:
             # One row typed with spaces, in an editor that turns tabs into them.
@@ -127,24 +126,21 @@ class Layout(NamedTuple):
 
 
 def find_layout(source: Source, clues: Clues) -> Layout:
-    """Raises InputError if no reading gives a queue and a worker for each row."""
+    """Return the table's layout. Raises InputError if no reading finds queues and workers."""
     sample = source.with_text(source.text[: limits.MANIFEST_HEAD_CHARS])
-    readings = [(separator, False) for separator in SEPARATORS[:-1]]
     tables = {
-        (separator, wide): list(
-            islice(records(sample, separator, wide), limits.MANIFEST_HEAD_RECORDS)
-        )
-        for separator, wide in (*readings, (SPACES, True), (SPACES, False))
+        separator: list(islice(records(sample, separator), limits.MANIFEST_HEAD_RECORDS))
+        for separator in SEPARATORS
     }
     for in_comment in (False, True):
-        for (separator, wide), table in tables.items():
+        for separator, table in tables.items():
             if header := _header(table, in_comment, clues):
-                return _with_header(source, header, separator, wide, clues)
-    for (separator, wide), table in tables.items():
+                return _with_header(source, header, separator, clues)
+    for separator, table in tables.items():
         rows = [record for record in table if not record.is_comment and len(record.cells) > 1]
         has_header = rows and any(_column_name(cell.text) == "queue" for cell in rows[0].cells)
         if not has_header and any(map(clues.names_a_queue, rows)):
-            return Layout(separator, _guess_columns(source, rows, clues), None, wide)
+            return Layout(separator, _guess_columns(source, rows, clues), None)
     raise _no_queue_column(source, tables)
 
 
@@ -157,16 +153,13 @@ def _is_caption(text: str) -> bool:
     return (" " in text and "/" not in text) or text.lower().rstrip(":") in _TOTALS
 
 
-def _header(table: list[Record], in_comment: bool, clues: Clues) -> Record | None:
+def _header(table: list[TableRow], in_comment: bool, clues: Clues) -> TableRow | None:
     for record in table:
         if in_comment and not record.is_comment and clues.names_a_queue(record):
             return None
         names = [_column_name(cell.text) for cell in record.cells]
-        if (
-            record.is_comment != in_comment
-            or "queue" not in names
-            or set(names).isdisjoint(IDENTIFIERS)
-        ):
+        has_columns = "queue" in names and any(name in IDENTIFIERS for name in names)
+        if record.is_comment != in_comment or not has_columns:
             continue
         rows = [row for row in table if not row.is_comment and row.start > record.start]
         if not in_comment or not rows:
@@ -179,20 +172,18 @@ def _header(table: list[Record], in_comment: bool, clues: Clues) -> Record | Non
     return None
 
 
-def _has_queue_under(header: Record, row: Record, clues: Clues) -> bool:
+def _has_queue_under(header: TableRow, row: TableRow, clues: Clues) -> bool:
     pairs = zip(header.cells, row.cells, strict=False)
     return any(_column_name(h.text) == "queue" and clues.is_queue(c.text) for h, c in pairs)
 
 
-def _with_header(
-    source: Source, header: Record, separator: str, wide: bool, clues: Clues
-) -> Layout:
+def _with_header(source: Source, header: TableRow, separator: str, clues: Clues) -> Layout:
     if separator == "\t" and re.search("[^\t]\t\t++[^\t]", source.text[header.start : header.end]):
         rows = islice(records(source, "\t", comments=False), limits.MANIFEST_HEAD_RECORDS)
         below = [row for row in rows if row.start > header.start and clues.names_a_queue(row)]
         if not all(_has_queue_under(header, row, clues) for row in below):
-            # The tabs are not one to a column, but line the columns up.
-            separator, wide = SPACES, True
+            # The tabs line the columns up, so several may stand between two cells.
+            separator = WIDE
             header = header._replace(cells=[cell for cell in header.cells if cell.text])
     columns: dict[str, int] = {}
     for index, cell in enumerate(header.cells):
@@ -203,11 +194,11 @@ def _with_header(
                 raise InputError(source.span(cell.start, cell.end), f"a second `{first}` column")
         if name in COLUMNS and (name not in columns or cell.text.lower() == name):
             columns[name] = index
-    return Layout(separator, columns, header, wide)
+    return Layout(separator, columns, header)
 
 
-def _by_position(record: Record, header: Record) -> list[Cell]:
-    """Aligned cells under their headings, where a row leaves some columns empty."""
+def _by_position(record: TableRow, header: TableRow) -> list[Cell]:
+    """Return aligned cells under their headings, for a row that leaves some columns empty."""
     if len(record.cells) >= len(header.cells):
         return record.cells
     spans = [(cell.start - header.start, cell.end - header.start) for cell in header.cells]
@@ -221,14 +212,14 @@ def _by_position(record: Record, header: Record) -> list[Cell]:
     return fitted
 
 
-def _guess_columns(source: Source, rows: list[Record], clues: Clues) -> dict[str, int]:
+def _guess_columns(source: Source, rows: list[TableRow], clues: Clues) -> dict[str, int]:
     first = next(filter(clues.names_a_queue, rows))
     place = source.span(first.start)
     rows = [row for row in rows if row.start >= first.start]
     kinds: dict[str, list[int]] = {}
     for index in range(max(len(row.cells) for row in rows)):
         values = [cell.text for row in rows for cell in row.cells[index : index + 1] if cell.text]
-        kind = _kind_of(values, clues) if values else "other"
+        kind = _guess_column(values, clues) if values else "other"
         # The first row may be a cpu row, which ends before the accelerator's column.
         if index < len(first.cells) or kind == "accelerator":
             kinds.setdefault(kind, []).append(index)
@@ -245,7 +236,7 @@ def _guess_columns(source: Source, rows: list[Record], clues: Clues) -> dict[str
     return {kind: indices[0] for kind, indices in kinds.items() if kind != "other"}
 
 
-def _kind_of(values: list[str], clues: Clues) -> str:
+def _guess_column(values: list[str], clues: Clues) -> str:
     def mostly(test: Callable[[str], object]) -> bool:
         return 2 * sum(bool(test(value)) for value in values) >= len(values)
 
@@ -262,16 +253,15 @@ def _kind_of(values: list[str], clues: Clues) -> str:
     return "name" if is_name and len(set(values)) * 2 > len(values) else "other"
 
 
-def _no_queue_column(source: Source, tables: dict[tuple[str, bool], list[Record]]) -> InputError:
+def _no_queue_column(source: Source, tables: dict[str, list[TableRow]]) -> InputError:
     needed = "a manifest needs a `queue` column, and one of `name`, `dockerfile` and `image`"
     for table in tables.values():
         for record in table:
             names = [_column_name(cell.text) for cell in record.cells]
             if len(names) > 1 and set(names) & set(COLUMNS):
                 found = clipped(", ".join(cell.text for cell in record.cells if cell.text), 200)
-                hint = next(
-                    filter(None, (did_you_mean(n, ["queue"]) for n in names if n != "queue")), ""
-                )
+                is_misspelt = "queue" not in names and any(nearest(n, ["queue"]) for n in names)
+                hint = "; did you mean `queue`?" if is_misspelt else ""
                 return InputError(source.span(record.start), f"{needed}, but has {found}{hint}")
     head = f"{limits.MANIFEST_HEAD_RECORDS} rows and {limits.MANIFEST_HEAD_CHARS:,} characters"
     return InputError(Span(source.path), f"{needed}; no header names them in the first {head}")

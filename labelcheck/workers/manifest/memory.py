@@ -1,4 +1,4 @@
-"""The memory of each attempt at a job that keeps running out. Rules and simulator share it."""
+"""Works out the memory of each attempt at a job that keeps running out of memory."""
 
 import math
 from typing import Literal, NamedTuple
@@ -29,7 +29,7 @@ class MemoryPlan(NamedTuple):
 
 
 def attempts(plan: MemoryPlan, policy: Policy = "panda") -> list[float]:
-    """The memory of every attempt, in MB, if each one runs out."""
+    """Return the memory of every attempt, in MB, assuming that each one runs out."""
     cap = plan.cap_mb or DEFAULT_CAP_MB[policy]
     ladder = _panda(plan, cap) if policy == "panda" else _htcondor(plan, cap)
     return [int(memory) if memory == int(memory) else memory for memory in ladder]

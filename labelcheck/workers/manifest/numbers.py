@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets write them, in any locale."""
+"""Reads numbers as spreadsheets write them, in any locale."""
 
 import math
 import re
@@ -12,36 +12,36 @@ _GROUPED = {
     )
     for mark, other in ((",", "."), (".", ","))
 }
-_EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_AMBIGUOUS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def decimal_mark(cells: Iterable[str], separator: str) -> str | None:
-    """The file's decimal mark; None where it has none that settles it, or has both."""
+    """Return the file's decimal mark, or None if the cells do not settle which it is."""
     marks = set()
     for cell in cells:
         found = re.fullmatch(r"[-+]?[0-9 .,]{0,40}([.,])[0-9]+", cell)
-        if found and not _EITHER_WAY.fullmatch(cell):
+        if found and not _AMBIGUOUS.fullmatch(cell):
             is_grouping = cell.count(found[1]) > 1
             marks.add({".": ",", ",": "."}[found[1]] if is_grouping else found[1])
     if marks:
         return marks.pop() if len(marks) == 1 else None
-    # Spreadsheets turn to semicolons exactly where the comma is the decimal mark.
+    # Spreadsheets separate cells with semicolons only where the comma is the decimal mark.
     return None if separator == ";" else "."
 
 
 def read_number(text: str, mark: str | None, is_fraction: bool = False) -> int | float:
-    """Raises ValueError, whose message completes "`text` is …".
+    """Parse a cell's number. Raises ValueError, whose message completes "`text` is …".
 
     `is_fraction` says that the column holds small fractions, not thousands.
     """
     text = _GROUPING.sub("", text.replace("\u2212", "-"))
-    if _EITHER_WAY.fullmatch(text):
+    if _AMBIGUOUS.fullmatch(text):
         grouped, fraction = re.sub("[.,]", "", text), text.replace(",", ".")
         if mark != "." or ("." in text) != is_fraction:
             raise ValueError(f"ambiguous: write {grouped} or {fraction.rstrip('0').rstrip('.')}")
         text = fraction if is_fraction else grouped
     for group_mark, pattern in _GROUPED.items():
-        if pattern.fullmatch(text) and not _EITHER_WAY.fullmatch(text):
+        if pattern.fullmatch(text) and not _AMBIGUOUS.fullmatch(text):
             text = text.replace(group_mark, "")
     text = text.replace(",", ".")
     if not _PLAIN.fullmatch(text) or not math.isfinite(number := float(text)):

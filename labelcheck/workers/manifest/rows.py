@@ -1,25 +1,27 @@
-"""The manifest as rows. A row with a fault keeps whatever else it says."""
+"""Reads the manifest into rows of plain data. A row with a fault keeps its other cells."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from labelcheck import limits
-from labelcheck.errors import InputError, clipped
+from labelcheck.config import Config
+from labelcheck.errors import InputError, LabelcheckError, clipped
 from labelcheck.files.schema import violations
-from labelcheck.files.tree import join
+from labelcheck.files.tree import Tree, join
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.formats.ignores import Ignore, find_ignores
+from labelcheck.knowledge.file_names import folder_of
 from labelcheck.knowledge.routing import Queue
 from labelcheck.source import Source, Span
 from labelcheck.workers.manifest.accelerators import environment_version
 from labelcheck.workers.manifest.layout import IDENTIFIERS, NUMBERS, Clues, Layout, find_layout
 from labelcheck.workers.manifest.memory import MemoryPlan
 from labelcheck.workers.manifest.numbers import decimal_mark, read_number
-from labelcheck.workers.manifest.table import Cell, Record
+from labelcheck.workers.manifest.table import Cell, TableRow
 
 _NOTHING = ("", "-", "\u2013", "\u2014", "n/a", "#n/a")
 _NO_VALUE = (*_NOTHING, "na", "none", "null")  # a worker could have one of these names
@@ -28,9 +30,11 @@ _MEGABYTES = re.compile(r" ?mi?b$", re.IGNORECASE)
 
 
 class Row(NamedTuple):
-    source: Source
-    record: Record
-    cells: dict[str, Cell]  # by column; only those that hold something
+    span: Span
+    lines: range
+    record: TableRow
+    cells: dict[str, Cell]  # by column, without the empty ones
+    places: dict[str, Span]  # of those cells
     faults: tuple[Note, ...]
     queue: Queue | None = None
     name: str | None = None
@@ -45,66 +49,45 @@ class Row(NamedTuple):
     retries: int | None = None
 
     @property
-    def span(self) -> Span:
-        return self.source.span(self.record.start)
-
-    @property
     def title(self) -> str:
         return self.name or self.dockerfile or self.image or ""
 
     @property
     def path(self) -> str | None:
-        """Its `dockerfile` as a path of the tree; None if that leaves the root."""
+        """The `dockerfile` cell as a path of the tree, or None if it leaves the root."""
         return join("", (self.dockerfile or "").lstrip("/"))
-
-    def span_of(self, column: str) -> Span:
-        cell = self.cells.get(column)
-        return self.source.span(cell.start, cell.end) if cell else self.span
 
     @property
     def memory(self) -> MemoryPlan:
-        return MemoryPlan(
-            request_mb=self.memory_mb,
-            multiplier=self.memory_multiplier,
-            cap_mb=self.memory_max_mb,
-            retries=self.retries,
-        )
+        return MemoryPlan(self.memory_mb, self.memory_multiplier, self.memory_max_mb, self.retries)
 
 
 class Manifest(NamedTuple):
-    source: Source
+    path: str
+    heading: Span
     layout: Layout
     rows: list[Row]
+    ignores: list[Ignore]
+    blind_spots: list[BlindSpot]
 
-    @property
-    def path(self) -> str:
-        return self.source.path
 
-    @property
-    def heading(self) -> Span:
-        return self.source.span(self.layout.header.start if self.layout.header else 0)
+def read_manifest(tree: Tree, config: Config, path: str, dockerfiles: Iterable[str]) -> Manifest:
+    """Read the manifest at `path`. Raises LabelcheckError if it is missing or cannot be used."""
+    if not tree.exists(path):
+        why = tree.why_hidden(path)
+        raise LabelcheckError(f"the manifest {path} " + (f"is {why}" if why else "does not exist"))
+    folders = {folder_of(each).rpartition("/")[2] for each in dockerfiles} - {""}
 
-    def blind_spots(self) -> Iterator[BlindSpot]:
-        for cell, meant in self.layout.near_misses():
-            message = f"the column `{clipped(cell.text)}` is not checked; did you mean `{meant}`?"
-            yield BlindSpot(self.source.span(cell.start, cell.end), message)
-        after_queue = self.layout.columns["queue"] + 1
-        cells = (cell for row in self.rows for cell in row.record.cells[after_queue:])
-        # Only a header can say which resource a number is.
-        if not self.layout.header and any(cell.text.isdecimal() for cell in cells):
-            yield BlindSpot(
-                Span(self.path), "its numbers are not checked until a header names them"
-            )
+    def is_known(text: str) -> bool:
+        inside = join("", text) if "/" in text else None
+        return text in folders or bool(inside and tree.exists(inside))
 
-    def ignores(self) -> list[Ignore]:
-        def lines(row: Row) -> range:
-            return range(row.span.line, self.source.span(row.record.end).line + 1)
-
-        return find_ignores(self.source, lambda: map(lines, self.rows))
+    source = tree.read(path, limits.TABLE_BYTES, named=True)
+    return parse_manifest(source, Clues(is_known, config.queues))
 
 
 def parse_manifest(source: Source, clues: Clues) -> Manifest:
-    """Raises InputError if the columns cannot be told."""
+    """Parse a manifest. Raises InputError if its columns cannot be identified."""
     if max(map(source.text.count, "\r\n")) > limits.MANIFEST_LINES:
         raise InputError(Span(source.path), f"past the limit of {limits.MANIFEST_LINES:,} lines")
     layout = find_layout(source, clues)
@@ -116,10 +99,24 @@ def parse_manifest(source: Source, clues: Clues) -> Manifest:
     numbers = (cells[name].text for _, cells in table for name in NUMBERS if name in cells)
     mark = decimal_mark(numbers, layout.separator)
     rows = [_row(source, layout, record, cells, mark, clues) for record, cells in table if cells]
-    return Manifest(source, layout, rows)
+    heading = source.span(layout.header.start if layout.header else 0)
+    ignores = find_ignores(source, lambda: (row.lines for row in rows))
+    blind_spots = list(_unchecked_columns(source, layout, rows))
+    return Manifest(source.path, heading, layout, rows, ignores, blind_spots)
 
 
-def _cells(record: Record, layout: Layout) -> dict[str, Cell]:
+def _unchecked_columns(source: Source, layout: Layout, rows: list[Row]) -> Iterator[BlindSpot]:
+    for cell, meant in layout.misspelt_headings():
+        message = f"the column `{clipped(cell.text)}` is not checked; did you mean `{meant}`?"
+        yield BlindSpot(source.span(cell.start, cell.end), message)
+    after_queue = layout.columns["queue"] + 1
+    cells = (cell for row in rows for cell in row.record.cells[after_queue:])
+    # Only a header can say which resource a number is.
+    if not layout.header and any(cell.text.isdecimal() for cell in cells):
+        yield BlindSpot(Span(source.path), "its numbers are not checked until a header names them")
+
+
+def _cells(record: TableRow, layout: Layout) -> dict[str, Cell]:
     present = (
         (name, record.cells[at]) for name, at in layout.columns.items() if at < len(record.cells)
     )
@@ -133,7 +130,7 @@ def _cells(record: Record, layout: Layout) -> dict[str, Cell]:
 def _row(
     source: Source,
     layout: Layout,
-    record: Record,
+    record: TableRow,
     cells: dict[str, Cell],
     mark: str | None,
     clues: Clues,
@@ -155,10 +152,13 @@ def _row(
         )
     # Rows that differ only in free text share one validation.
     shape = tuple((key, "text" if key in _FREE_TEXT else value) for key, value in values.items())
-    faults = dict(_schema_faults(shape)) | faults
+    faults = _schema_faults(shape) | faults
+    span = source.span(record.start)
+    lines = range(span.line, source.span(record.end).line + 1)
+    places = {column: source.span(cell.start, cell.end) for column, cell in cells.items()}
+    notes = tuple(Note(places.get(column, span), text) for column, text in faults.items())
     sound = {column: value for column, value in values.items() if column not in faults}
-    row = Row(source=source, record=record, cells=cells, faults=(), **sound)
-    return row._replace(faults=tuple(Note(row.span_of(c), text) for c, text in faults.items()))
+    return Row(span, lines, record, cells, places, notes, **sound)
 
 
 def _value(column: str, text: str, mark: str | None) -> Any:
@@ -179,16 +179,16 @@ def _value(column: str, text: str, mark: str | None) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _schema_faults(shape: tuple[tuple[str, Any], ...]) -> tuple[tuple[str, str], ...]:
-    def faults() -> Iterator[tuple[str, str]]:
-        for route, message in violations("manifest-row", dict(shape)):
-            if route == ("queue",):
-                yield "queue", f"{message}; [queues] in the configuration can add others"
-            elif route:
-                yield str(route[0]), message
-            elif message == "the key `queue` is missing":
-                yield "", "the row has no queue; write cpu or gpu"
-            else:
-                yield "name", "the row has no name, dockerfile or image"
-
-    return tuple(faults())
+def _schema_faults(shape: tuple[tuple[str, Any], ...]) -> dict[str, str]:
+    """Return the message for each column that breaks the schema; "" stands for the whole row."""
+    values, faults = dict(shape), {}
+    if "queue" not in values:
+        faults[""] = "the row has no queue; write cpu or gpu"
+    if values.keys().isdisjoint(IDENTIFIERS):
+        faults["name"] = "the row has no name, dockerfile or image"
+    for route, message in violations("manifest-row", values):
+        if route == ("queue",):
+            faults["queue"] = f"{message}; [queues] in the configuration can add others"
+        elif route:
+            faults[str(route[0])] = message
+    return faults

@@ -1,4 +1,4 @@
-"""A table's cells, with their positions, however the file was saved."""
+"""Splits a table into cells that keep their positions, however the file was saved."""
 
 import re
 from collections.abc import Iterator
@@ -9,16 +9,18 @@ from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.source import Source
 
-SPACES = " "  # stands for columns that are lined up with spaces, or with tabs and spaces mixed
-SEPARATORS = ("\t", ";", ",", "|", SPACES)
+SPACES = " "  # stands for any white space between aligned cells
+WIDE = "  "  # likewise, but a single space belongs to its cell
+SEPARATORS = ("\t", ";", ",", "|", WIDE, SPACES)
 _LINE = re.compile(r"[^\r\n]*+")
-_LINE_END = re.compile(r"\r\n|\r|\n|\Z")
 _INVISIBLE = " \t\u00a0\u202f\u200b\ufeff"
 _EMPTY_LINES = re.compile(r"(?>[ \t,;]*+[\r\n]++)*+")
 _EMPTY_OR_COMMENT_LINES = re.compile(r"(?>(?:[ \t]*+#[^\r\n]*+|[ \t,;]*+)[\r\n]++)*+")
 _QUOTED = re.compile(r'[ \u00a0]*+"((?>[^"]|"")*+)"[ \u00a0]*+')
-_SPACED_CELL = re.compile(r'"((?>[^"]|"")*+)"(?!\S)|\S+')
-_WIDE_CELL = re.compile(r'"((?>[^"]|"")*+)"(?!\S)|\S++(?> \S++)*+')
+_ALIGNED_CELL = {
+    SPACES: re.compile(r'"((?>[^"]|"")*+)"(?!\S)|\S+'),
+    WIDE: re.compile(r'"((?>[^"]|"")*+)"(?!\S)|\S++(?> \S++)*+'),
+}
 # A spreadsheet would run these as formulas. A leading apostrophe keeps them text.
 _FORMULA = re.compile(r"'*[=+\-@\t\r#]")
 
@@ -29,26 +31,24 @@ class Cell(NamedTuple):
     end: int
 
 
-class Record(NamedTuple):
+class TableRow(NamedTuple):
     cells: list[Cell]
     start: int
     end: int  # before the line's end
     is_comment: bool = False
 
 
-def records(
-    source: Source, separator: str, wide: bool = False, comments: bool = True
-) -> Iterator[Record]:
-    """Every record that holds anything. With `wide`, one space does not part aligned cells."""
+def records(source: Source, separator: str, comments: bool = True) -> Iterator[TableRow]:
+    """Yield the rows of the table that are not empty, with or without its comments."""
     text, at, cell_count = source.text, 0, 0
-    passed_over = _EMPTY_LINES if comments else _EMPTY_OR_COMMENT_LINES
-    while (at := _match(passed_over, text, at).end()) < len(text):
+    skipped = _EMPTY_LINES if comments else _EMPTY_OR_COMMENT_LINES
+    while (at := _match(skipped, text, at).end()) < len(text):
         line = _match(_LINE, text, at)
         content = line[0].lstrip(_INVISIBLE)
         is_comment = content.startswith("#")
         start = line.end() - len(content.lstrip("# ")) if is_comment else at
-        if separator == SPACES:
-            cells, end = _aligned(text, start, line.end(), wide), line.end()
+        if separator in _ALIGNED_CELL:
+            cells, end = _aligned(text, start, line.end(), separator), line.end()
         else:
             cells, end = _separated(text, start, line.end() if is_comment else len(text), separator)
         cell_count += len(cells)
@@ -60,17 +60,16 @@ def records(
             raise InputError(source.span(at), f"past the limit of {limits.MANIFEST_CELLS:,} cells")
         if any(cell.text for cell in cells):
             # A spreadsheet quotes a comment that holds the separator.
-            yield Record(cells, at, end, is_comment or content.startswith('"#'))
-        end = _match(_LINE, text, end).end()
-        at = max(_match(_LINE_END, text, end).end(), at + 1)
+            yield TableRow(cells, at, end, is_comment or content.startswith('"#'))
+        at = _match(_LINE, text, end).end() + 1  # the LF of a CRLF is skipped as an empty line
 
 
 def write_cell(text: str, separator: str) -> str:
-    """`text` as one cell that reads back the same, here and in a spreadsheet."""
+    """Return `text` as one cell that reads back the same, here and in a spreadsheet."""
     if _FORMULA.match(text):
         text = "'" + text
     needs_quotes = re.search(r'[\t,;|"\r\n]', text) or text != text.strip(_INVISIBLE)
-    if needs_quotes or (separator == SPACES and (not text or re.search(r"\s", text))):
+    if needs_quotes or (separator in _ALIGNED_CELL and (not text or re.search(r"\s", text))):
         return '"' + text.replace('"', '""') + '"'
     return text
 
@@ -106,8 +105,8 @@ def _separated(text: str, at: int, limit: int, separator: str) -> tuple[list[Cel
         at = match.end() + 1
 
 
-def _aligned(text: str, start: int, end: int, wide: bool) -> list[Cell]:
-    found = (_WIDE_CELL if wide else _SPACED_CELL).finditer(text, start, end)
+def _aligned(text: str, start: int, end: int, separator: str) -> list[Cell]:
+    found = _ALIGNED_CELL[separator].finditer(text, start, end)
     return [
         _cell(text, *match.span(0 if match[1] is None else 1), quoted=match[1] is not None)
         for match in islice(found, limits.MANIFEST_COLUMNS)

@@ -30,7 +30,7 @@ def _claims(
         why = Note(worker.label.span, f"it is labelled for the {worker.labelled} queue")
         yield Purpose(worker.labelled, "label", why)
     if worker and worker.row and worker.listed:
-        why = Note(worker.row.span_of("queue"), f"the manifest says {worker.listed}")
+        why = Note(worker.row.places["queue"], f"the manifest says {worker.listed}")
         yield Purpose(worker.listed, "manifest", why)
     if hardware := image.build.hardware:
         why = Note(hardware.span, f"it is meant for a {hardware.text.upper()}")

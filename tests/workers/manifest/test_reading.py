@@ -19,7 +19,8 @@ def rows(content):
     "content",
     [
         PLAIN,
-        *(PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")),
+        *(PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32", "cp1252")),
+        f"\ufeff{PLAIN}".encode("utf-16-be"),
         *(PLAIN.replace("\n", end) for end in ("\r\n", "\r", "\r\r\n")),
         *(PLAIN.replace("\t", mark) for mark in (",", ";", " , ", " ", "    ", "|", "\u00a0\t")),
         "Fleet, by queue\t\n\n Queue \tWORKER\nGPU\tseg\n\t\n cpu \tcafé",
