@@ -11,7 +11,7 @@ from pathlib import Path
 from random import Random
 
 from labelcheck.simulate.experiment import conduct
-from labelcheck.simulate.scenario.draft import Draft
+from labelcheck.simulate.scenario.draft import ScenarioDraft
 from labelcheck.simulate.variants import queue_sides, queue_variants
 
 FOLDER = Path(__file__).parent.parent / "fixtures" / "scenarios"
@@ -93,7 +93,7 @@ def scenario(fit, tests_moved=False, rest_moved=False, comments=()):
         "queue": {"poll": 5, "reserve_after": 300, "clock": "head"},
         "load": [{"name": "push", "every": every, "count": PUSHES, "jobs": jobs}],
     }
-    return Draft(data, comments).source("host.yaml")
+    return ScenarioDraft(data, comments).source("host.yaml")
 
 
 def misfit(fit):

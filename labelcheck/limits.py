@@ -102,6 +102,24 @@ RECORD_GAP_CHARS = 2 * MB  # JSON with no job in it is kept whole, at many times
 JOB_RECORDS = 200_000  # in all files; and as many of the queue's tasks
 FIX_PASSES = 32
 
+# Simulations. The scenario schemas bound each single number.
+RUN_TASKS = 300_000  # or requests, in one run
+RUN_RETRIES = 500_000  # of requests that ran out of memory
+RUN_NEEDS = 3_000_000  # links between jobs
+EXPERIMENT_TASKS = 20_000_000  # over every seed and every side of a comparison
+PLANNED_NEEDS = 300_000  # in a scenario made from workflows, where each is a name in its text
+SCENARIOS = 8  # of one comparison
+SEEDS = 1_000
+SWEEP_SETUPS = 64
+WORK_PAIRS = 1_000_000  # of two revisions' tasks, which are compared to find the same work
+MACHINES = 4_096
+SCENARIO_NODES = 2_500_000
+SUGGESTED_NAMES = 5_000  # that a misspelt job's name is compared with
+SCENARIO_NAME_CHARS = 200  # these four repeat the schemas, for values from other sources
+SCENARIO_NUMBER = 1e10
+MACHINE_SLOTS = 1_024
+MACHINE_GPUS = 256
+
 
 class LimitReached(InputError):
     """The input may be sound, but following it went past a limit. The cause names the limit."""

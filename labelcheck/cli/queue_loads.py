@@ -12,16 +12,16 @@ from labelcheck.project import Project
 from labelcheck.report.history import left_out
 from labelcheck.simulate.loads.assumed import draft_scenario
 from labelcheck.simulate.loads.fitting import fitted_scenario
-from labelcheck.simulate.loads.planned import Plan, plan_of
+from labelcheck.simulate.loads.planned import WorkflowPlan, plan_of
 from labelcheck.simulate.loads.replay import Replay
 from labelcheck.simulate.loads.same_work import name_the_work
-from labelcheck.simulate.queue.model import Workload
+from labelcheck.simulate.queue.model import QueueLoad
 from labelcheck.simulate.queue.scenario import QueueScenario
 from labelcheck.simulate.records.figures import measure_pools
 from labelcheck.simulate.records.joining import join
 from labelcheck.simulate.records.model import History
-from labelcheck.simulate.records.statistics import Figures, Labels
-from labelcheck.simulate.scenario.draft import Draft
+from labelcheck.simulate.scenario.draft import ScenarioDraft
+from labelcheck.simulate.statistics import Figures, Labels
 from labelcheck.simulate.variants import QueueSide
 
 _MOST_NAMED = 5
@@ -30,7 +30,7 @@ _MOST_NAMED = 5
 class Load(NamedTuple):
     sides: list[QueueSide]
     assumptions: list[str]
-    draft: Callable[[], Draft]  # what `--write-scenario` saves
+    draft: Callable[[], ScenarioDraft]  # what `--write-scenario` saves
     recorded: Mapping[Labels, Figures] = {}
 
 
@@ -60,7 +60,7 @@ def load_of(
     )
 
 
-def _same_work(old: Plan, new: Plan) -> list[str]:
+def _same_work(old: WorkflowPlan, new: WorkflowPlan) -> list[str]:
     alone = name_the_work(old, new)
     named = ", ".join(alone[:_MOST_NAMED]) + ", ..." * (len(alone) > _MOST_NAMED)
     notes = ["The same work, known by its names and commands, takes as long on both sides."]
@@ -68,7 +68,10 @@ def _same_work(old: Plan, new: Plan) -> list[str]:
 
 
 def _recorded(
-    history: History, revisions: list[Workflows], plans: Mapping[str, Plan], notes: list[str]
+    history: History,
+    revisions: list[Workflows],
+    plans: Mapping[str, WorkflowPlan],
+    notes: list[str],
 ) -> Load:
     replay = Replay(join(history, revisions))
     workloads = {name: replay.through(plan, list(plans.values())) for name, plan in plans.items()}
@@ -81,5 +84,5 @@ def _recorded(
     )
 
 
-def _always(workload: Workload) -> Callable[[int], Workload]:
+def _always(workload: QueueLoad) -> Callable[[int], QueueLoad]:
     return lambda seed: workload

@@ -23,7 +23,7 @@ _TYPE_NAMES = {
 _BOUNDS = {"minimum": "at least", "maximum": "at most", "exclusiveMinimum": "more than"}
 
 
-class Violation(NamedTuple):
+class SchemaFault(NamedTuple):
     route: tuple[str | int, ...]  # the keys and indices that lead to the fault
     message: str
 
@@ -44,12 +44,12 @@ def _validator(name: str) -> "Draft202012Validator":
     return Draft202012Validator(load_schema(name))
 
 
-def violations(name: str, document: Any) -> Iterator[Violation]:
+def violations(name: str, document: Any) -> Iterator[SchemaFault]:
     for error in _validator(name).iter_errors(document):
         yield _describe(error)
 
 
-def _describe(error: "ValidationError") -> Violation:
+def _describe(error: "ValidationError") -> SchemaFault:
     route = tuple(error.absolute_path)
     subject = next((f"`{step}`" for step in reversed(route) if isinstance(step, str)), "the file")
     if route and isinstance(route[-1], int):
@@ -62,10 +62,10 @@ def _describe(error: "ValidationError") -> Violation:
             known = schema.get("properties", {})
             key = next(key for key in instance if key not in known)
             hint = did_you_mean(key, known) or f"; the keys are {', '.join(known)}"
-            return Violation((*route, key), f"unknown key `{key}`{hint}")
+            return SchemaFault((*route, key), f"unknown key `{key}`{hint}")
         case "required":
             key = next(key for key in wanted if key not in instance)
-            return Violation(route, f"the key `{key}` is missing")
+            return SchemaFault(route, f"the key `{key}` is missing")
         case "type":
             kinds = [wanted] if isinstance(wanted, str) else wanted
             expected = " or ".join(_TYPE_NAMES[kind] for kind in kinds)
@@ -76,14 +76,14 @@ def _describe(error: "ValidationError") -> Violation:
         case "minimum" | "maximum" | "exclusiveMinimum" as bound:
             expected = f"{_BOUNDS[bound]} {wanted}"
         case "minLength" | "minItems":
-            return Violation(route, f"{subject} must not be empty")
+            return SchemaFault(route, f"{subject} must not be empty")
         case "maxItems" | "maxLength" | "maxProperties":
             unit = "characters" if isinstance(instance, str) else "items"
             cause = f"has {len(instance):,} {unit}, past the limit of {wanted:,}"
-            return Violation(route, f"{subject} {cause}")
+            return SchemaFault(route, f"{subject} {cause}")
         case "pattern" | "anyOf" | "oneOf" if "title" in schema:
             expected = schema["title"]
         case _:
-            return Violation(route, f"{subject}: {clipped(error.message, 200)}")
+            return SchemaFault(route, f"{subject}: {clipped(error.message, 200)}")
     found = json.dumps(instance, default=str, ensure_ascii=False)
-    return Violation(route, f"{subject} must be {expected}, not {clipped(found)}")
+    return SchemaFault(route, f"{subject} must be {expected}, not {clipped(found)}")

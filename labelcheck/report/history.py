@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from labelcheck.report import documents, measures
-from labelcheck.report.measures import MEASURES, Row, nested, pool_name, pool_title
+from labelcheck.report.measures import MEASURES, FigureRow, nested, pool_name, pool_title
 from labelcheck.report.terminal import Style, count, printable
 from labelcheck.simulate.records.figures import Measured
 from labelcheck.simulate.records.joining import Usage
 from labelcheck.simulate.records.model import History
-from labelcheck.simulate.records.statistics import Figures
+from labelcheck.simulate.statistics import Figures
 
 Key = TypeVar("Key")
 _MOST_ROWS = 15
@@ -59,10 +59,11 @@ def _cell(figures: Figures, key: str) -> str:
 
 
 def render_split(before: Measured, after: Measured, show_all: bool, style: Style) -> str:
-    def rows_of(title: str, *sides: Figures) -> list[Row]:
+    def rows_of(title: str, *sides: Figures) -> list[FigureRow]:
         keys = (key for key in MEASURES if any(side.get(key) is not None for side in sides))
         return [
-            Row(title, k, [s.get(k) for s in sides], [_cell(s, k) for s in sides]) for k in keys
+            FigureRow(title, k, [s.get(k) for s in sides], [_cell(s, k) for s in sides])
+            for k in keys
         ]
 
     rows = []

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from labelcheck.report.terminal import Style
-from labelcheck.simulate.records.statistics import Figures, Labels
+from labelcheck.simulate.statistics import Figures, Labels
 
 _NOTICEABLE = 0.05
 _MOST_NAMED = 3
@@ -64,7 +64,7 @@ MEASURES = {
 }
 
 
-class Row(NamedTuple):
+class FigureRow(NamedTuple):
     part: str  # a pool or a workflow; empty for the whole
     key: str
     values: list[float | None]  # one for each side
@@ -103,7 +103,7 @@ def pool_title(labels: Labels) -> str:
     return f"pool {pool_name(labels)}"
 
 
-def table(names: Sequence[str], rows: Sequence[Row], show_all: bool, style: Style) -> str:
+def table(names: Sequence[str], rows: Sequence[FigureRow], show_all: bool, style: Style) -> str:
     """Of several sides, only the figures that differ."""
     shown = [row for row in rows if show_all or row.differs or len(names) == 1]
 
@@ -119,7 +119,7 @@ def table(names: Sequence[str], rows: Sequence[Row], show_all: bool, style: Styl
     return text * bool(shown) + f"{same} more are the same; --all shows them.\n" * bool(same)
 
 
-def answer(names: Sequence[str], rows: Sequence[Row], side: int) -> list[str]:
+def answer(names: Sequence[str], rows: Sequence[FigureRow], side: int) -> list[str]:
     """What gets better from the first side to this one, what gets worse, and for whom."""
     found: dict[bool, dict[str, tuple[float, str]]] = {True: {}, False: {}}
     for row in rows:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
+from labelcheck import limits
 from labelcheck.errors import LabelcheckError
-from labelcheck.simulate import limits
+from labelcheck.simulate.core.metrics import Metrics, PoolUse
+from labelcheck.simulate.core.timeline import Timeline
 from labelcheck.simulate.invariants import Violation
-from labelcheck.simulate.metrics import Metrics, PoolUse
-from labelcheck.simulate.records.statistics import Figures, Labels, percentile
-from labelcheck.simulate.timeline import Timeline
+from labelcheck.simulate.statistics import Figures, Labels, percentile
 
 
 class Run(Protocol):
@@ -39,7 +39,7 @@ class Spread(NamedTuple):
     max: float
 
 
-class Result(NamedTuple):
+class SideResult(NamedTuple):
     name: str
     first: Run  # of the first seed; only figures are kept of the others
     metrics: list[Metrics]
@@ -64,7 +64,7 @@ class Result(NamedTuple):
 
 
 class Experiment(NamedTuple):
-    results: list[Result]
+    results: list[SideResult]
     seeds: range
     assumptions: Sequence[str] = ()  # of a scenario that was made from the project
     recorded: Mapping[Labels, Figures] = {}  # of each pool, in a replay
@@ -80,16 +80,16 @@ def conduct(
 ) -> Experiment:
     """`progress` hears what share of the whole is done."""
     firsts = [variant.prepare(seeds[0]) for variant in variants]
-    if sum(run.size for run in firsts) * len(seeds) > limits.TASKS_IN_ALL:
-        limit = f"{limits.TASKS_IN_ALL:,} {firsts[0].noun}s"
+    if sum(run.size for run in firsts) * len(seeds) > limits.EXPERIMENT_TASKS:
+        limit = f"{limits.EXPERIMENT_TASKS:,} {firsts[0].noun}s"
         raise LabelcheckError(f"more than the limit of {limit} in all; ask for fewer --runs")
 
     def report(runs_done: int, share: float) -> None:
         progress((runs_done + share) / (len(variants) * len(seeds)))
 
-    results: list[Result] = []
+    results: list[SideResult] = []
     for variant, first in zip(variants, firsts, strict=True):
-        result = Result(
+        result = SideResult(
             name=variant.name, first=first, metrics=[], violations=[], settings=variant.settings
         )
         for seed in seeds:

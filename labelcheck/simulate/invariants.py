@@ -7,11 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from labelcheck.simulate.dispatch.model import Workload as DispatchWorkload
-from labelcheck.simulate.engine.events import Event, MachineId
-from labelcheck.simulate.engine.ticks import clock_time
-from labelcheck.simulate.queue.model import Job, Task
-from labelcheck.simulate.queue.model import Workload as QueueWorkload
+from labelcheck.simulate.core.events import LogEvent, MachineId
+from labelcheck.simulate.core.ticks import clock_time
+from labelcheck.simulate.dispatch.model import DispatchLoad
+from labelcheck.simulate.queue.model import QueueLoad, SimJob, SimTask
 
 
 class Violation(NamedTuple):
@@ -19,17 +18,17 @@ class Violation(NamedTuple):
     message: str
 
 
-def check_queue(workload: QueueWorkload, log: Sequence[Event]) -> list[Violation]:
+def check_queue(workload: QueueLoad, log: Sequence[LogEvent]) -> list[Violation]:
     checks = (_shared_gpus, _leaked_gpus, _timeouts, _tasks_not_run)
     return [violation for check in checks for violation in check(workload, log)]
 
 
-def _task(workload: QueueWorkload, event: Event) -> str:
+def _task(workload: QueueLoad, event: LogEvent) -> str:
     job = workload.jobs[event.job]
     return _task_name(job, job.tasks[event.task])
 
 
-def _task_name(job: Job, task: Task) -> str:
+def _task_name(job: SimJob, task: SimTask) -> str:
     return f"`{job.name}`" if len(job.tasks) == 1 else f"`{task.name}` of `{job.name}`"
 
 
@@ -37,8 +36,8 @@ def _gpus(indices: Sequence[int]) -> str:
     return f"GPU{'s' * (len(indices) > 1)} {', '.join(map(str, indices))}"
 
 
-def _shared_gpus(workload: QueueWorkload, log: Sequence[Event]) -> Iterator[Violation]:
-    holders: dict[MachineId, dict[tuple[int, int], Event]] = defaultdict(dict)
+def _shared_gpus(workload: QueueLoad, log: Sequence[LogEvent]) -> Iterator[Violation]:
+    holders: dict[MachineId, dict[tuple[int, int], LogEvent]] = defaultdict(dict)
     for event in log:
         if event.kind == "release":
             holders[event.machine].pop((event.job, event.task), None)
@@ -57,15 +56,15 @@ def _shared_gpus(workload: QueueWorkload, log: Sequence[Event]) -> Iterator[Viol
             others[event.job, event.task] = event
 
 
-def _leaked_gpus(workload: QueueWorkload, log: Sequence[Event]) -> Iterator[Violation]:
-    held: dict[tuple[int, int, int], Event] = {}
+def _leaked_gpus(workload: QueueLoad, log: Sequence[LogEvent]) -> Iterator[Violation]:
+    held: dict[tuple[int, int, int], LogEvent] = {}
     for event in log:
         if event.kind == "start":
             held.update({(event.job, event.task, gpu): event for gpu in event.gpus})
         elif event.kind == "release":
             for gpu in event.gpus:
                 held.pop((event.job, event.task, gpu), None)
-    leaks: dict[Event, list[int]] = defaultdict(list)
+    leaks: dict[LogEvent, list[int]] = defaultdict(list)
     for (_, _, gpu), start in held.items():
         leaks[start].append(gpu)
     for start, gpus in leaks.items():
@@ -76,7 +75,7 @@ def _leaked_gpus(workload: QueueWorkload, log: Sequence[Event]) -> Iterator[Viol
         yield Violation("gpu-leaked", message + cause)
 
 
-def _timeouts(workload: QueueWorkload, log: Sequence[Event]) -> Iterator[Violation]:
+def _timeouts(workload: QueueLoad, log: Sequence[LogEvent]) -> Iterator[Violation]:
     causes = {"timed-out": "reached its timeout", "gave-up": "gave up waiting for GPUs"}
     for event in log:
         if event.kind == "leave" and event.detail in causes:
@@ -84,7 +83,7 @@ def _timeouts(workload: QueueWorkload, log: Sequence[Event]) -> Iterator[Violati
             yield Violation("timed-out", f"`{name}` {causes[event.detail]} at {when}")
 
 
-def _tasks_not_run(workload: QueueWorkload, log: Sequence[Event]) -> Iterator[Violation]:
+def _tasks_not_run(workload: QueueLoad, log: Sequence[LogEvent]) -> Iterator[Violation]:
     """A task is excused if its job was killed, cancelled, skipped or timed out."""
     started = {(event.job, event.task) for event in log if event.kind == "start"}
     last = {event.job: event for event in log if event.kind in ("arrive", "enter", "leave")}
@@ -96,7 +95,7 @@ def _tasks_not_run(workload: QueueWorkload, log: Sequence[Event]) -> Iterator[Vi
                     yield Violation("never-ran", f"{_task_name(job, task)} {cause}")
 
 
-def _no_host(workload: QueueWorkload, job: Job, task: Task) -> str | None:
+def _no_host(workload: QueueLoad, job: SimJob, task: SimTask) -> str | None:
     sizes = [host.gpus for host in workload.hosts if job.runs_on <= host.serves]
     if not sizes:
         return f"runs on [{', '.join(sorted(job.runs_on))}], and no host has those labels"
@@ -107,7 +106,7 @@ def _no_host(workload: QueueWorkload, job: Job, task: Task) -> str | None:
     return None
 
 
-def _stuck(last: Event | None) -> str | None:
+def _stuck(last: LogEvent | None) -> str | None:
     if last is None:
         return "waits for a job that never ended"
     if last.kind == "arrive":
@@ -118,9 +117,9 @@ def _stuck(last: Event | None) -> str | None:
     return None if excused else "was left behind by its job"
 
 
-def check_dispatch(workload: DispatchWorkload, log: Sequence[Event]) -> list[Violation]:
+def check_dispatch(workload: DispatchLoad, log: Sequence[LogEvent]) -> list[Violation]:
     """One violation for each worker and cause, however many requests met it."""
-    histories: list[list[Event]] = [[] for _ in workload.requests]
+    histories: list[list[LogEvent]] = [[] for _ in workload.requests]
     for event in log:
         if event.job >= 0:
             histories[event.job].append(event)
@@ -136,7 +135,7 @@ def check_dispatch(workload: DispatchWorkload, log: Sequence[Event]) -> list[Vio
 
 
 def _request_faults(
-    workload: DispatchWorkload, position: int, history: list[Event]
+    workload: DispatchLoad, position: int, history: list[LogEvent]
 ) -> Iterator[Violation]:
     request = workload.requests[position]
     worker = f"`{request.worker}`"
@@ -155,7 +154,7 @@ def _request_faults(
         yield Violation("out-of-memory", message)
 
 
-def _why_not_run(workload: DispatchWorkload, history: list[Event]) -> str:
+def _why_not_run(workload: DispatchLoad, history: list[LogEvent]) -> str:
     if entered := next((event for event in history if event.kind == "enter"), None):
         return f"went to `{workload.pools[entered.machine.pool].name}`, which lacks its image"
     queue = next((event.detail for event in history if event.kind == "arrive"), "?")

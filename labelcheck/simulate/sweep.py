@@ -5,24 +5,28 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple, TypeVar
 
+from labelcheck import limits
 from labelcheck.errors import LabelcheckError, did_you_mean
-from labelcheck.simulate import limits
-from labelcheck.simulate.dispatch.model import Workload as DispatchWorkload
-from labelcheck.simulate.engine.pools import Pool
-from labelcheck.simulate.engine.ticks import to_ticks
-from labelcheck.simulate.experiment import Experiment, Result
-from labelcheck.simulate.queue.model import Workload as QueueWorkload
+from labelcheck.simulate.core.pools import Pool
+from labelcheck.simulate.core.ticks import to_ticks
+from labelcheck.simulate.dispatch.model import DispatchLoad
+from labelcheck.simulate.experiment import Experiment, SideResult
+from labelcheck.simulate.queue.model import QueueLoad
 
 Settings = Mapping[str, float | str]
-Workload = TypeVar("Workload", QueueWorkload, DispatchWorkload)
+Workload = TypeVar("Workload", QueueLoad, DispatchLoad)
 
-_COUNTS = {"runners": (1, limits.MACHINES), "slots": (1, limits.SLOTS), "gpus": (0, limits.GPUS)}
-_TIMES = {"poll": (0.001, limits.NUMBER), "reserve_after": (0, limits.NUMBER)}
+_COUNTS = {
+    "runners": (1, limits.MACHINES),
+    "slots": (1, limits.MACHINE_SLOTS),
+    "gpus": (0, limits.MACHINE_GPUS),
+}
+_TIMES = {"poll": (0.001, limits.SCENARIO_NUMBER), "reserve_after": (0, limits.SCENARIO_NUMBER)}
 _CLOCKS = ("queued", "head")
 _MEASURES = ("wait_mean", "wait_median", "wait_p90")
 
 
-class Target(NamedTuple):
+class WaitTarget(NamedTuple):
     measure: str
     seconds: float
 
@@ -30,7 +34,7 @@ class Target(NamedTuple):
 class Sweep(NamedTuple):
     setups: Sequence[Settings]  # one with nothing in it, if nothing is set
     labels: Sequence[str]  # that a pool must all have, to be changed and held to the target
-    target: Target | None
+    target: WaitTarget | None
 
     def applied(
         self, draw: Callable[[int], Workload], setup: Settings
@@ -38,7 +42,7 @@ class Sweep(NamedTuple):
         return lambda seed: self._changed(draw(seed), setup)
 
     def _changed(self, workload: Workload, setup: Settings) -> Workload:
-        if isinstance(workload, DispatchWorkload):
+        if isinstance(workload, DispatchLoad):
             return workload._replace(pools=self._resized(workload.pools, setup))
         times = {key: to_ticks(float(setup[key])) for key in _TIMES if key in setup}
         clock = setup.get("clock", workload.settings.clock)
@@ -79,14 +83,14 @@ def parse_sweep(
         key, values = _split(assignment, "--set", keys)
         known = axes.setdefault(key, [])
         known += (v for each in values.split(",") if (v := _value(key, each.strip())) not in known)
-    if math.prod(map(len, axes.values())) > limits.SIDES:
-        raise LabelcheckError(f"--set makes more than the limit of {limits.SIDES} set-ups")
+    if math.prod(map(len, axes.values())) > limits.SWEEP_SETUPS:
+        raise LabelcheckError(f"--set makes more than the limit of {limits.SWEEP_SETUPS} set-ups")
     if pools and not (axes or target):
         raise LabelcheckError("--pool says where --set and --target apply; give one of those")
     wanted = None
     if target:
         measure, seconds = _split(target, "--target", _MEASURES)
-        wanted = Target(measure, _number("--target", seconds, 0, limits.NUMBER))
+        wanted = WaitTarget(measure, _number("--target", seconds, 0, limits.SCENARIO_NUMBER))
     return Sweep(
         setups=[dict(zip(axes, values, strict=True)) for values in product(*axes.values())],
         labels=[label.strip().lower() for each in pools for label in each.split(",")],
@@ -125,17 +129,17 @@ def _number(name: str, text: str, least: float, most: float) -> float:
     return int(number) if number.is_integer() else number
 
 
-def worst_wait(result: Result, measure: str, labels: Sequence[str]) -> float:
+def worst_wait(result: SideResult, measure: str, labels: Sequence[str]) -> float:
     """Of the chosen pools, in seconds: the median over the seeds."""
     chosen = (use for use in result.first.pools if any(is_chosen(h, labels) for h in use.hosts))
     spreads = (result.spread(f"{measure}_seconds", use.labels) for use in chosen)
     return max((spread.median for spread in spreads if spread), default=0)
 
 
-def cheapest(experiment: Experiment, target: Target) -> Result | None:
+def cheapest(experiment: Experiment, target: WaitTarget) -> SideResult | None:
     """Of the sides that meet the target with no violation: by price, GPUs, machines and slots."""
 
-    def size(result: Result) -> list[float]:
+    def size(result: SideResult) -> list[float]:
         hosts = [host for use in result.first.pools for host in use.hosts]
         return [
             sum(host.maximum * host.cost_per_hour for host in hosts),

@@ -17,7 +17,7 @@ from labelcheck.source import Source
 if TYPE_CHECKING:
     from labelcheck.project import Project
 
-QueueSide = tuple[str, Callable[[int], queue.Workload]]  # a name, and a workload for each seed
+QueueSide = tuple[str, Callable[[int], queue.QueueLoad]]  # a name, and a workload for each seed
 
 
 def queue_sides(sources: Sequence[Source]) -> list[QueueSide]:
@@ -44,7 +44,7 @@ def dispatch_variants(
     """Several scenarios against each other; or one, under today's labels and two alternatives."""
     directory = list_workers(project.fleet, project.workloads.items)
     workloads = [DispatchScenario(source, directory).workload for source in sources]
-    sides: list[tuple[str, Callable[[int], dispatch.Workload]]]
+    sides: list[tuple[str, Callable[[int], dispatch.DispatchLoad]]]
     sides = list(zip(_names(sources), workloads, strict=True))
     if compare and len(sources) == 1:
         from labelcheck.fix.plan import plan_fixes

@@ -2,9 +2,9 @@
 
 import pytest
 
+from labelcheck.simulate.core.pools import Pool
 from labelcheck.simulate.dispatch.dispatcher import run_dispatch
-from labelcheck.simulate.dispatch.model import Deployed, Request, Workload
-from labelcheck.simulate.engine.pools import Pool
+from labelcheck.simulate.dispatch.model import Deployed, DispatchLoad, DispatchRequest
 from labelcheck.simulate.invariants import check_dispatch, check_queue
 from labelcheck.workers.manifest.memory import MemoryPlan
 from tests.simulate.workloads import run
@@ -43,11 +43,11 @@ def test_queue_checks(kind, change, expected):
     ],
 )
 def test_dispatch_checks(kind, change, expected):
-    workload = Workload(
+    workload = DispatchLoad(
         pools=[Pool("small", 0, 1, frozenset(["cpu"])), Pool("large", 1, 1, frozenset(["gpu"]))],
         missing_images={"small": frozenset(), "large": frozenset()},
         workers={"segment": Deployed("true", "gpu", True, MemoryPlan())},
-        requests=[Request("segment", "compute", 0, 10, needs_mb=100)],
+        requests=[DispatchRequest("segment", "compute", 0, 10, needs_mb=100)],
         changes=[],
         retry="panda",
         cpu_slowdown=1,

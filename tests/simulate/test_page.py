@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from labelcheck.simulate import timeline
+from labelcheck.simulate.core import timeline
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -24,7 +24,7 @@ const width = bar.getBoundingClientRect().width;
 bar.dispatchEvent(new MouseEvent("mousemove", {bubbles: true, clientX: 50, clientY: 50}));
 const zoom = document.getElementById("zoom");
 zoom.value = 2;
-zoom.dispatchEvent(new Event("input"));
+zoom.dispatchEvent(new LogEvent("input"));
 document.body.dataset.report = JSON.stringify({
   title: document.title,
   injected: all("img").length + all("script").length - 2,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from labelcheck.simulate.engine.clock import Clock
+from labelcheck.simulate.core.clock import Clock
 from tests.simulate import reference
 from tests.simulate.workloads import random_scenario, run
 

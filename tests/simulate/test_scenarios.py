@@ -6,7 +6,7 @@ import pytest
 
 from labelcheck.files.yamlfile import parse_yaml
 from labelcheck.simulate.scenario.distributions import Quantity
-from labelcheck.simulate.scenario.draft import Draft
+from labelcheck.simulate.scenario.draft import ScenarioDraft
 from tests.simulate.workloads import run
 
 HEAD = "version: 1\nhosts: [{name: node, gpus: 8}]\n"
@@ -131,4 +131,4 @@ def test_a_written_scenario_reads_back_whatever_its_names():
         "long " * 40,
     ]
     data = {"jobs": [{"name": name, "tasks": [{"name": name}] * 9} for name in names]}
-    assert parse_yaml(Draft(data, ["two\nlines"]).source("s.yaml")).plain() == data
+    assert parse_yaml(ScenarioDraft(data, ["two\nlines"]).source("s.yaml")).plain() == data

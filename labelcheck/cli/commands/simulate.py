@@ -20,7 +20,6 @@ from labelcheck.report.simulation import document, page, text
 from labelcheck.simulate.dispatch.assumed import draft_scenario
 from labelcheck.simulate.dispatch.workers import doubts, list_workers
 from labelcheck.simulate.experiment import Experiment, Variant, conduct
-from labelcheck.simulate.limits import SCENARIOS, SEEDS
 from labelcheck.simulate.sweep import Sweep, cheapest, parse_sweep
 from labelcheck.simulate.variants import dispatch_variants, queue_sides, queue_variants
 from labelcheck.source import Source
@@ -40,7 +39,9 @@ Scenarios = Annotated[
 Seed = Annotated[int, typer.Option("--seed", metavar="N", help="The seed of every random draw.")]
 Runs = Annotated[
     int,
-    typer.Option("--runs", metavar="N", min=1, max=SEEDS, help="Run N seeds, and give the spread."),
+    typer.Option(
+        "--runs", metavar="N", min=1, max=limits.SEEDS, help="Run N seeds, and give the spread."
+    ),
 ]
 Html = Annotated[
     Path | None, typer.Option("--html", metavar="FILE", help="Write a page with the timeline.")
@@ -65,7 +66,7 @@ Pool = Annotated[
     list[str] | None,
     typer.Option("--pool", metavar="LABEL", help="The pools that --set and --target are about."),
 ]
-Target = Annotated[
+WaitTarget = Annotated[
     str | None,
     typer.Option(
         "--target",
@@ -116,7 +117,7 @@ def queue(
     ] = None,
     settings: Set = None,
     pool: Pool = None,
-    target: Target = None,
+    target: WaitTarget = None,
     seed: Seed = 0,
     runs: Runs = 1,
     html: Html = None,
@@ -169,7 +170,7 @@ def dispatch(
     ] = False,
     settings: Set = None,
     pool: Pool = None,
-    target: Target = None,
+    target: WaitTarget = None,
     seed: Seed = 0,
     runs: Runs = 1,
     html: Html = None,
@@ -243,8 +244,8 @@ def _save(scenario: "Source", file: Path, project: "Project") -> None:
 def _read_scenarios(chosen: Options, root: Path | None) -> "list[Source]":
     if len(chosen.scenarios) > 1 and not chosen.compare:
         raise LabelcheckError("several scenarios need --compare")
-    if len(chosen.scenarios) > SCENARIOS:
-        raise LabelcheckError(f"more than the limit of {SCENARIOS} scenarios")
+    if len(chosen.scenarios) > limits.SCENARIOS:
+        raise LabelcheckError(f"more than the limit of {limits.SCENARIOS} scenarios")
     if chosen.scenarios and chosen.write_scenario:
         raise LabelcheckError("--write-scenario saves the project's scenario; give no SCENARIO")
     sources = []

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from labelcheck.report.measures import amount, duration, pool_title
 from labelcheck.report.terminal import printable
-from labelcheck.simulate.engine.ticks import HOUR
+from labelcheck.simulate.core.ticks import HOUR
 from labelcheck.simulate.experiment import Experiment
-from labelcheck.simulate.sweep import Target, worst_wait
+from labelcheck.simulate.sweep import WaitTarget, worst_wait
 
 COLOURS = 8  # in page.html
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 640, 170, 56, 44, 10, 24
@@ -65,7 +65,7 @@ def _levels(intervals: Iterable[tuple[int, int]], start: int, length: int) -> li
     return [max(0, a + b) for a, b in zip(accumulate(whole), partial[:_SLICES], strict=False)]
 
 
-def curve(experiment: Experiment, target: Target | None) -> Iterator[str]:
+def curve(experiment: Experiment, target: WaitTarget | None) -> Iterator[str]:
     results = experiment.results
     every = math.ceil(len(results) / _MOST_TICKS)
     ticks = [(at / (len(results) - 1), each.name) for at, each in enumerate(results)][::every]

@@ -7,14 +7,14 @@ from typing import Any
 from labelcheck.report import documents, measures
 from labelcheck.report.measures import rounded
 from labelcheck.report.simulation import summary
-from labelcheck.simulate.experiment import Experiment, Result
-from labelcheck.simulate.records.statistics import Figures, Labels
-from labelcheck.simulate.sweep import Target, cheapest
+from labelcheck.simulate.experiment import Experiment, SideResult
+from labelcheck.simulate.statistics import Figures, Labels
+from labelcheck.simulate.sweep import WaitTarget, cheapest
 
 _ENTRIES_AT_ONCE = 500
 
 
-def dump(experiment: Experiment, target: Target | None) -> Iterator[str]:
+def dump(experiment: Experiment, target: WaitTarget | None) -> Iterator[str]:
     """In pieces, since the whole of a long schedule would double the memory in use.
 
     The schedule and `metrics` are of the first variant and seed; `violations` are of them all.
@@ -58,7 +58,7 @@ def dump(experiment: Experiment, target: Target | None) -> Iterator[str]:
     yield "\n  ]\n}\n"
 
 
-def _pools(result: Result, experiment: Experiment) -> list[dict[str, Any]]:
+def _pools(result: SideResult, experiment: Experiment) -> list[dict[str, Any]]:
     def recorded(labels: Labels) -> dict[str, Any]:
         figures = experiment.recorded.get(labels)
         return {"recorded_wait": measures.nested(figures)["wait"]} if figures else {}
@@ -69,13 +69,13 @@ def _pools(result: Result, experiment: Experiment) -> list[dict[str, Any]]:
     ]
 
 
-def _metrics(result: Result) -> dict[str, Any]:
+def _metrics(result: SideResult) -> dict[str, Any]:
     metrics = result.first.metrics
     by_workflow = {name: rounded(own) for name, own in metrics.workflows.items()}
     return {**rounded(metrics.overall), **({"workflows": by_workflow} if by_workflow else {})}
 
 
-def _spreads(result: Result) -> dict[str, Any]:
+def _spreads(result: SideResult) -> dict[str, Any]:
     def spreads(figures: Figures, workflow: str | None) -> dict[str, Figures | None]:
         found = {key: result.spread(key, workflow) for key in figures}
         return {key: rounded(each._asdict()) if each else None for key, each in found.items()}

@@ -6,10 +6,10 @@ from itertools import groupby
 
 from labelcheck.report.simulation import charts, summary
 from labelcheck.report.simulation.charts import escape
-from labelcheck.simulate.engine.ticks import HOUR, MINUTE, SECOND, clock_time
+from labelcheck.simulate.core.ticks import HOUR, MINUTE, SECOND, clock_time
+from labelcheck.simulate.core.timeline import Bar, Timeline
 from labelcheck.simulate.experiment import Experiment
-from labelcheck.simulate.sweep import Target
-from labelcheck.simulate.timeline import Bar, Timeline
+from labelcheck.simulate.sweep import WaitTarget
 
 _MOST_VIOLATIONS = 100
 _MOST_DRAWN_TASKS = 300  # a longer run is drawn as charts
@@ -29,7 +29,7 @@ _LEGEND = {
 }
 
 
-def render(experiment: Experiment, target: Target | None, title: str) -> str:
+def render(experiment: Experiment, target: WaitTarget | None, title: str) -> str:
     results = experiment.results
     violations = summary.violations(experiment, _MOST_VIOLATIONS)
     is_long = results[0].first.size > _MOST_DRAWN_TASKS

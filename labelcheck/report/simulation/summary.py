@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from labelcheck.report.measures import (
     MEASURES,
-    Row,
+    FigureRow,
     amount,
     answer,
     duration,
@@ -12,9 +12,9 @@ from labelcheck.report.measures import (
     pool_title,
 )
 from labelcheck.report.terminal import count
-from labelcheck.simulate.experiment import Experiment, Result, Spread
-from labelcheck.simulate.records.statistics import Figures, Labels
-from labelcheck.simulate.sweep import Target, cheapest, worst_wait
+from labelcheck.simulate.experiment import Experiment, SideResult, Spread
+from labelcheck.simulate.statistics import Figures, Labels
+from labelcheck.simulate.sweep import WaitTarget, cheapest, worst_wait
 
 _ONLY_OVERALL = ("ran", "slot_minutes")
 _OF_POOLS = ("runners", "runner_wait_mean_seconds", "runner_wait_p90_seconds", "utilisation")
@@ -22,7 +22,7 @@ _MOST_PARTS = 30
 _MOST_ANSWERS = 2
 
 
-def rows(experiment: Experiment) -> list[Row]:
+def rows(experiment: Experiment) -> list[FigureRow]:
     results = experiment.results
     workflows = list(dict.fromkeys(name for result in results for name in result.workflows))
     pools = list(dict.fromkeys(use.labels for result in results for use in result.first.pools))
@@ -40,11 +40,13 @@ def rows(experiment: Experiment) -> list[Row]:
     return found
 
 
-def _has_work(results: Sequence[Result], pool: Labels) -> bool:
+def _has_work(results: Sequence[SideResult], pool: Labels) -> bool:
     return any((jobs := result.spread("jobs", pool)) and jobs.max for result in results)
 
 
-def _row(results: Sequence[Result], key: str, part: str | Labels | None, title: str) -> Row | None:
+def _row(
+    results: Sequence[SideResult], key: str, part: str | Labels | None, title: str
+) -> FigureRow | None:
     """None if no side has the figure, or if it is about GPUs or prices and is nil on every side."""
     spreads = [result.spread(key, part) for result in results]
     is_optional = key in ("cost", "cpu_work_gpu_hours", "waiting_share") or "gpu_wait" in key
@@ -55,7 +57,7 @@ def _row(results: Sequence[Result], key: str, part: str | Labels | None, title: 
         periods = (result.spread("hours") for result in results)
         hours = (amount(each.median if each else 0) for each in periods)
         cells = [f"{cell} in {period} h" for cell, period in zip(cells, hours, strict=True)]
-    return Row(title, key, [each.median if each else None for each in spreads], cells)
+    return FigureRow(title, key, [each.median if each else None for each in spreads], cells)
 
 
 def _cell(spread: Spread | None, show: Callable[[float], str]) -> str:
@@ -69,7 +71,7 @@ def _cell(spread: Spread | None, show: Callable[[float], str]) -> str:
     return f"{median} [{low} to {high}]"
 
 
-def answers(experiment: Experiment, target: Target | None) -> list[str]:
+def answers(experiment: Experiment, target: WaitTarget | None) -> list[str]:
     """The sentences that a comparison, a sweep or a replay opens with."""
     results, names = experiment.results, [result.name for result in experiment.results]
     is_guessed = bool(experiment.assumptions and not experiment.recorded)
@@ -83,8 +85,8 @@ def answers(experiment: Experiment, target: Target | None) -> list[str]:
     return []
 
 
-def _about_target(experiment: Experiment, target: Target) -> str:
-    def wait(result: Result) -> float:
+def _about_target(experiment: Experiment, target: WaitTarget) -> str:
+    def wait(result: SideResult) -> float:
         return worst_wait(result, target.measure, experiment.pool_labels)
 
     measure = f"{target.measure.partition('_')[2]} wait"

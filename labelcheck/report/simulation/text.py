@@ -5,15 +5,15 @@ from typing import Any
 from labelcheck.report import measures
 from labelcheck.report.simulation import summary
 from labelcheck.report.terminal import Style, printable
-from labelcheck.simulate.engine.ticks import clock_time, to_ticks
+from labelcheck.simulate.core.ticks import clock_time, to_ticks
 from labelcheck.simulate.experiment import Experiment
-from labelcheck.simulate.sweep import Target
+from labelcheck.simulate.sweep import WaitTarget
 
 _MOST_ENTRIES = 24  # a longer schedule is for the page, or for JSON
 _MOST_VIOLATIONS = 20
 
 
-def render(experiment: Experiment, target: Target | None, show_all: bool, style: Style) -> str:
+def render(experiment: Experiment, target: WaitTarget | None, show_all: bool, style: Style) -> str:
     names = [result.name for result in experiment.results]
     header, *pools = summary.replayed(experiment)
     rows = summary.rows(experiment) if show_all or not pools or len(names) == 2 else []

@@ -4,8 +4,8 @@ from typing import Any
 
 from labelcheck.errors import LabelcheckError
 from labelcheck.knowledge.routing import REQUEST_TYPES
-from labelcheck.simulate.dispatch.workers import Directory
-from labelcheck.simulate.scenario.draft import Draft
+from labelcheck.simulate.dispatch.workers import WorkerDirectory
+from labelcheck.simulate.scenario.draft import ScenarioDraft
 from labelcheck.workers.manifest.memory import attempts
 
 _SECONDS = {"interface": 2, "compute": 120, "preview": 10}
@@ -14,7 +14,7 @@ _CPU_SLOWDOWN = 10
 _MEMORY_MB = 64_000
 
 
-def draft_scenario(directory: Directory) -> Draft:
+def draft_scenario(directory: WorkerDirectory) -> ScenarioDraft:
     names = [name for name in directory.deployed if name not in directory.redundant]
     if not names:
         raise LabelcheckError("the project has no worker to simulate")
@@ -46,4 +46,4 @@ def draft_scenario(directory: Directory) -> Draft:
         ),
         "No request runs out of memory.",
     ]
-    return Draft(data, assumptions)
+    return ScenarioDraft(data, assumptions)

@@ -5,16 +5,16 @@ from functools import cache, partial
 from itertools import count
 
 from labelcheck.knowledge.routing import FALLBACK_QUEUE, Queue, recognise, route
-from labelcheck.simulate.dispatch.model import Change, Workload
-from labelcheck.simulate.engine.clock import ARRIVALS, SURROUNDINGS, Clock
-from labelcheck.simulate.engine.cluster import Cluster, Machine, Ticket
-from labelcheck.simulate.engine.events import Event
+from labelcheck.simulate.core.clock import ARRIVALS, SURROUNDINGS, Clock
+from labelcheck.simulate.core.cluster import Cluster, Machine, Ticket
+from labelcheck.simulate.core.events import LogEvent
+from labelcheck.simulate.dispatch.model import DispatchChange, DispatchLoad
 from labelcheck.workers.manifest.memory import attempts
 
 
 def run_dispatch(
-    workload: Workload, progress: Callable[[float], None] = lambda _: None
-) -> list[Event]:
+    workload: DispatchLoad, progress: Callable[[float], None] = lambda _: None
+) -> list[LogEvent]:
     """The event log. `progress` hears, now and then, what share of the requests has been sent."""
     dispatcher = _Dispatcher(workload)
     dispatcher.clock.run(lambda: progress(len(dispatcher.queues) / (len(workload.requests) or 1)))
@@ -22,10 +22,10 @@ def run_dispatch(
 
 
 class _Dispatcher:
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: DispatchLoad) -> None:
         self.workload = workload
         self.clock = Clock()
-        self.log: list[Event] = []
+        self.log: list[LogEvent] = []
         self.queues: dict[int, Queue] = {}  # by request; a retry is not routed again
         self._cluster = Cluster(self.clock, workload.pools, self.log)
         self._labels = {name: worker.label for name, worker in workload.workers.items()}
@@ -43,7 +43,7 @@ class _Dispatcher:
             time = self.workload.requests[position].at
             self.clock.call_at(time, ARRIVALS, partial(self._arrive, position))
 
-    def _apply(self, change: Change) -> None:
+    def _apply(self, change: DispatchChange) -> None:
         if change.worker is None:
             self._cached_labels.clear()
         else:
@@ -52,7 +52,7 @@ class _Dispatcher:
     def _arrive(self, position: int) -> None:
         self._expect_next()
         queue = self.queues[position] = self._route(position)
-        self.log.append(Event(self.clock.now, "arrive", job=position, detail=queue))
+        self.log.append(LogEvent(self.clock.now, "arrive", job=position, detail=queue))
         self._enqueue(position, attempt=0)
 
     def _route(self, position: int) -> Queue:
@@ -64,7 +64,7 @@ class _Dispatcher:
             if recognise(label):
                 self._cached_labels[request.worker] = label
             else:
-                self.log.append(Event(self.clock.now, "fall-back", job=position))
+                self.log.append(LogEvent(self.clock.now, "fall-back", job=position))
         return route(label, request.type)
 
     def _enqueue(self, position: int, attempt: int) -> None:
@@ -82,7 +82,7 @@ class _Dispatcher:
 
     def _enter(self, position: int, attempt: int, rank: int, machine: Machine, slot: int) -> None:
         def leave(outcome: str) -> None:
-            self.log.append(Event(self.clock.now, "leave", machine.id, position, detail=outcome))
+            self.log.append(LogEvent(self.clock.now, "leave", machine.id, position, detail=outcome))
             self._cluster.vacate(machine, slot)
             if outcome == "out-of-memory" and attempt + 1 < len(ladder):
                 self._enqueue(position, attempt + 1)
@@ -90,7 +90,7 @@ class _Dispatcher:
         workload, now = self.workload, self.clock.now
         request = workload.requests[position]
         ladder = self._ladder(request.worker)
-        entered = Event(now, "enter", machine.id, position, slot=slot)
+        entered = LogEvent(now, "enter", machine.id, position, slot=slot)
         self.log.append(entered)
         if request.worker in workload.missing_images[machine.pool.name]:
             self.clock.call_at(now, rank, partial(leave, "no-image"))

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from labelcheck.simulate.dispatch.model import Workload
+from labelcheck.simulate.core.events import LogEvent, MachineId
+from labelcheck.simulate.core.metrics import extent
+from labelcheck.simulate.core.ticks import clock_time
+from labelcheck.simulate.core.timeline import Bar, Look, Timeline
+from labelcheck.simulate.dispatch.model import DispatchLoad
 from labelcheck.simulate.dispatch.records import Attempt, RequestRecord, uses_gpu
-from labelcheck.simulate.engine.events import Event, MachineId
-from labelcheck.simulate.engine.ticks import clock_time
-from labelcheck.simulate.metrics import extent
-from labelcheck.simulate.timeline import Bar, Look, Timeline
 
 _WAITING_LANES = 6  # more than this many at once are drawn over one another
 
 
-def draw(workload: Workload, log: Sequence[Event], records: list[RequestRecord]) -> Timeline:
+def draw(workload: DispatchLoad, log: Sequence[LogEvent], records: list[RequestRecord]) -> Timeline:
     timeline = Timeline(*extent(log))
     end = timeline.end
     waits: dict[str, list[Bar]] = {}
@@ -48,7 +48,7 @@ def _stack(timeline: Timeline, section: MachineId, bars: list[Bar]) -> None:
 
 
 def _add_attempt(
-    timeline: Timeline, workload: Workload, record: RequestRecord, attempt: Attempt
+    timeline: Timeline, workload: DispatchLoad, record: RequestRecord, attempt: Attempt
 ) -> None:
     request, pool = record.request, workload.pools[attempt.machine.pool]
     timeline.open_machine(attempt.machine, pool)

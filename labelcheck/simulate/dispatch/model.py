@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from labelcheck.simulate.engine.pools import Pool
+from labelcheck.simulate.core.pools import Pool
 from labelcheck.workers.manifest.memory import MemoryPlan, Policy
 
 
@@ -18,7 +18,7 @@ class Deployed(NamedTuple):
     retry: Policy | None = None  # the plugin that its BPS file names
 
 
-class Request(NamedTuple):
+class DispatchRequest(NamedTuple):
     worker: str
     type: str
     at: int
@@ -26,21 +26,21 @@ class Request(NamedTuple):
     needs_mb: float
 
 
-class Change(NamedTuple):
+class DispatchChange(NamedTuple):
     at: int
     worker: str | None  # None: the dispatcher restarts
     label: str | None = None
 
 
-class Workload(NamedTuple):
+class DispatchLoad(NamedTuple):
     pools: list[Pool]
     missing_images: dict[str, frozenset[str]]  # by pool
     workers: Mapping[str, Deployed]
-    requests: list[Request]
-    changes: list[Change]
+    requests: list[DispatchRequest]
+    changes: list[DispatchChange]
     retry: Policy
     cpu_slowdown: float
     is_routed: bool = True  # False: there is only the gpu queue
 
-    def is_gpu_work(self, request: Request) -> bool:
+    def is_gpu_work(self, request: DispatchRequest) -> bool:
         return request.type != "interface" and self.workers[request.worker].evidence == "gpu"

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from labelcheck.simulate.dispatch.model import Request, Workload
-from labelcheck.simulate.engine.events import Event, MachineId
+from labelcheck.simulate.core.events import LogEvent, MachineId
+from labelcheck.simulate.dispatch.model import DispatchLoad, DispatchRequest
 
 
 class Attempt(NamedTuple):
@@ -20,7 +20,7 @@ class Attempt(NamedTuple):
 
 @dataclass(slots=True)
 class RequestRecord:
-    request: Request
+    request: DispatchRequest
     queue: str = ""
     attempts: list[Attempt] = field(default_factory=list)
 
@@ -29,9 +29,9 @@ class RequestRecord:
         return self.attempts[-1].outcome if self.attempts else "never-ran"
 
 
-def read_records(workload: Workload, log: Sequence[Event]) -> list[RequestRecord]:
+def read_records(workload: DispatchLoad, log: Sequence[LogEvent]) -> list[RequestRecord]:
     records = [RequestRecord(request) for request in workload.requests]
-    running: dict[int, Event] = {}
+    running: dict[int, LogEvent] = {}
     for event in log:
         if event.kind == "arrive":
             records[event.job].queue = event.detail
@@ -53,7 +53,7 @@ def read_records(workload: Workload, log: Sequence[Event]) -> list[RequestRecord
     return records
 
 
-def uses_gpu(workload: Workload, request: Request) -> bool:
+def uses_gpu(workload: DispatchLoad, request: DispatchRequest) -> bool:
     """Whether it would use a pool's GPU. An image that could not be judged is assumed to."""
     worker = workload.workers[request.worker]
     can_use_gpu = worker.evidence != "cpu" and not worker.falls_back_to_cpu

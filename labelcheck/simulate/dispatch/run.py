@@ -3,22 +3,22 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from labelcheck.simulate import metrics
+from labelcheck.simulate.core import metrics
+from labelcheck.simulate.core.metrics import Metrics, Stay, describe_ticks
+from labelcheck.simulate.core.ticks import HOUR, MINUTE, to_seconds
+from labelcheck.simulate.core.timeline import Timeline
 from labelcheck.simulate.dispatch import lanes
 from labelcheck.simulate.dispatch.dispatcher import run_dispatch
-from labelcheck.simulate.dispatch.model import Workload
+from labelcheck.simulate.dispatch.model import DispatchLoad
 from labelcheck.simulate.dispatch.records import read_records, uses_gpu
-from labelcheck.simulate.engine.ticks import HOUR, MINUTE, to_seconds
 from labelcheck.simulate.invariants import check_dispatch
-from labelcheck.simulate.metrics import Metrics, Stay, describe_ticks
-from labelcheck.simulate.records.statistics import Figures, ratio
-from labelcheck.simulate.timeline import Timeline
+from labelcheck.simulate.statistics import Figures, ratio
 
 
 class DispatchRun:
     noun = "request"
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: DispatchLoad) -> None:
         self.workload = workload
         self.size = len(workload.requests)
 

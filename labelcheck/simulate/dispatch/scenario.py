@@ -5,18 +5,18 @@ from collections import Counter
 from itertools import islice
 from typing import Any, NamedTuple
 
+from labelcheck import limits
 from labelcheck.errors import did_you_mean
-from labelcheck.simulate import limits
-from labelcheck.simulate.dispatch.model import Change, Request, Workload
-from labelcheck.simulate.dispatch.workers import Directory
-from labelcheck.simulate.engine.ticks import to_ticks
+from labelcheck.simulate.core.ticks import to_ticks
+from labelcheck.simulate.dispatch.model import DispatchChange, DispatchLoad, DispatchRequest
+from labelcheck.simulate.dispatch.workers import WorkerDirectory
 from labelcheck.simulate.scenario.distributions import (
     Arrivals,
     Quantity,
     read_arrivals,
     read_quantity,
 )
-from labelcheck.simulate.scenario.document import Document, Step
+from labelcheck.simulate.scenario.document import RouteStep, ScenarioDocument
 from labelcheck.simulate.scenario.pools import check_pools, read_pool
 from labelcheck.source import Source
 from labelcheck.workers.manifest.memory import attempts
@@ -31,13 +31,13 @@ class _Demand(NamedTuple):
     needs_mb: Quantity
     name: str  # what its draws depend on
     when: int | Arrivals
-    route: tuple[Step, ...]
+    route: tuple[RouteStep, ...]
 
 
 class DispatchScenario:
-    def __init__(self, source: Source, directory: Directory) -> None:
+    def __init__(self, source: Source, directory: WorkerDirectory) -> None:
         """Raises InputError with the line of the first fault."""
-        self._document = document = Document(source, "dispatch")
+        self._document = document = ScenarioDocument(source, "dispatch")
         self._directory = directory
         self._namesakes = Counter[str]()
         data = document.data
@@ -53,7 +53,7 @@ class DispatchScenario:
             for key in ("requests", "load")
             for position in range(len(data.get(key, ())))
         ]
-        self._idle = Workload(
+        self._idle = DispatchLoad(
             pools=pools,
             missing_images={pool.name: self._missing_images(at) for at, pool in enumerate(pools)},
             workers=directory.deployed,
@@ -63,18 +63,18 @@ class DispatchScenario:
             cpu_slowdown=data.get("cpu_slowdown", 1),
         )
 
-    def workload(self, seed: int) -> Workload:
+    def workload(self, seed: int) -> DispatchLoad:
         timetable: list[tuple[_Demand, int, int]] = []
         for demand in self._demands:
             times = demand.when.times(seed) if isinstance(demand.when, Arrivals) else [demand.when]
             timetable += (
-                (demand, run, time) for run, time in enumerate(islice(times, limits.TASKS + 1))
+                (demand, run, time) for run, time in enumerate(islice(times, limits.RUN_TASKS + 1))
             )
-            if len(timetable) > limits.TASKS:
-                cause = f"more than the limit of {limits.TASKS:,} requests in one run"
+            if len(timetable) > limits.RUN_TASKS:
+                cause = f"more than the limit of {limits.RUN_TASKS:,} requests in one run"
                 raise self._document.fault(cause, *demand.route)
         requests = [
-            Request(
+            DispatchRequest(
                 worker=demand.worker,
                 type=demand.type,
                 at=time,
@@ -86,17 +86,17 @@ class DispatchScenario:
         self._limit_attempts(requests)
         return self._idle._replace(requests=requests)
 
-    def _limit_attempts(self, requests: list[Request]) -> None:
+    def _limit_attempts(self, requests: list[DispatchRequest]) -> None:
         workers, retry = self._idle.workers, self._idle.retry
         asked = {request.worker for request in requests}
         ladders = {name: attempts(workers[name].memory, retry) for name in asked}
         failures = sum(bisect_left(ladders[each.worker], each.needs_mb) for each in requests)
-        if failures > limits.RETRIES:
+        if failures > limits.RUN_RETRIES:
             raise self._document.fault(
-                f"more than the limit of {limits.RETRIES:,} retries in one run"
+                f"more than the limit of {limits.RUN_RETRIES:,} retries in one run"
             )
 
-    def _worker(self, *route: Step) -> str:
+    def _worker(self, *route: RouteStep) -> str:
         name, directory = str(self._document.at(*route)), self._directory
         meanings = [name] if name in directory.deployed else directory.meanings(name)
         if len(meanings) == 1:
@@ -108,7 +108,7 @@ class DispatchScenario:
             cause = f"unknown worker `{name}`{hint}"
         raise self._document.fault(cause, *route)
 
-    def _read_demand(self, *route: Step) -> _Demand:
+    def _read_demand(self, *route: RouteStep) -> _Demand:
         document = self._document
         entry = document.at(*route)
         worker, request_type = self._worker(*route, "worker"), entry.get("type", "compute")
@@ -131,13 +131,15 @@ class DispatchScenario:
         route = ("pools", position, "missing_images")
         return frozenset(self._worker(*route, index) for index in range(count))
 
-    def _read_change(self, position: int) -> Change:
+    def _read_change(self, position: int) -> DispatchChange:
         entry = self._document.at("changes", position)
         at = to_ticks(entry["at"])
         if entry.keys() == {"at", "restart"}:
-            return Change(at, None)
+            return DispatchChange(at, None)
         if entry.keys() == {"at", "worker", "label"}:
-            return Change(at, self._worker("changes", position, "worker"), _text(entry["label"]))
+            return DispatchChange(
+                at, self._worker("changes", position, "worker"), _text(entry["label"])
+            )
         cause = "a change is {at, worker, label} or {at, restart: true}"
         raise self._document.fault(cause, "changes", position)
 
@@ -149,7 +151,7 @@ def _text(label: Any) -> str | None:
     return None if label is None else str(label)
 
 
-def one_gpu_queue(workload: Workload) -> Workload:
+def one_gpu_queue(workload: DispatchLoad) -> DispatchLoad:
     """No routing: every request goes to the gpu queue, and the pools of the other are gone."""
     pools = [pool for pool in workload.pools if "gpu" in pool.serves]
     return workload._replace(pools=pools, is_routed=False)

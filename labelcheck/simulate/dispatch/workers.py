@@ -12,7 +12,7 @@ from labelcheck.workers.model import Fleet, Worker, WorkerImage
 from labelcheck.workloads.model import Workload
 
 
-class Directory(NamedTuple):
+class WorkerDirectory(NamedTuple):
     deployed: dict[str, Deployed]  # by each image's own name
     aliases: dict[str, list[str]]  # a path, image or manifest name, and what it may stand for
     redundant: set[str]  # templates, unknown labels, and builds that behave like an earlier one
@@ -26,12 +26,12 @@ def _comparable(name: str) -> str:
     return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./").rstrip("/")
 
 
-def list_workers(fleet: Fleet, workloads: Sequence[Workload] = ()) -> Directory:
+def list_workers(fleet: Fleet, workloads: Sequence[Workload] = ()) -> WorkerDirectory:
     """A worker's first build has its name; any others are `name#2` and so on.
 
     A BPS task gives its memory plan to the worker of its name, or else is a CPU worker itself.
     """
-    directory = Directory(deployed={}, aliases=defaultdict(list), redundant=set())
+    directory = WorkerDirectory(deployed={}, aliases=defaultdict(list), redundant=set())
     namesakes = Counter(worker.name for worker in fleet.workers)
     # Where no image has the label, the project hands out GPUs by some other means.
     grants_by_label = any(image.grant for image in fleet.images())
@@ -53,7 +53,7 @@ def list_workers(fleet: Fleet, workloads: Sequence[Workload] = ()) -> Directory:
     return directory
 
 
-def _add_task(directory: Directory, task: Workload, plan: MemoryPlan) -> None:
+def _add_task(directory: WorkerDirectory, task: Workload, plan: MemoryPlan) -> None:
     namesakes = directory.meanings(task.name)
     for name in namesakes:
         if directory.deployed[name].memory == MemoryPlan():

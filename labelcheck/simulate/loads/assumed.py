@@ -4,17 +4,17 @@ import re
 from collections import defaultdict
 from typing import Any
 
+from labelcheck import limits
 from labelcheck.errors import LabelcheckError
-from labelcheck.simulate import limits
 from labelcheck.simulate.loads.planned import (
     COST_PER_GPU_HOUR,
     PUSH_EVENTS,
     SECONDS,
-    Plan,
     PlannedJob,
+    WorkflowPlan,
 )
 from labelcheck.simulate.queue.scenario import DEFAULT_SETTINGS
-from labelcheck.simulate.scenario.draft import Draft
+from labelcheck.simulate.scenario.draft import ScenarioDraft
 
 _PUSHES_PER_HOUR = 1
 _BRANCHES = 4
@@ -24,7 +24,7 @@ _DAY_NAMES = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
-def draft_scenario(plan: Plan, hours: float | None = None) -> Draft:
+def draft_scenario(plan: WorkflowPlan, hours: float | None = None) -> ScenarioDraft:
     """One push; or so many hours of pushes, with the workflows that a schedule starts."""
     if not plan.jobs:
         raise LabelcheckError(
@@ -63,7 +63,7 @@ def draft_scenario(plan: Plan, hours: float | None = None) -> Draft:
         f"Jobs with no GPU take no time. A GPU costs {COST_PER_GPU_HOUR:.2f} an hour.",
         *plan.guesses,
     ]
-    return Draft(data, assumptions)
+    return ScenarioDraft(data, assumptions)
 
 
 def _runs_on_push(planned: PlannedJob) -> bool:
@@ -84,12 +84,12 @@ def _entries(jobs: list[PlannedJob]) -> list[dict[str, Any]]:
     return entries
 
 
-def _scheduled(plan: Plan, hours: float) -> list[dict[str, Any]]:
+def _scheduled(plan: WorkflowPlan, hours: float) -> list[dict[str, Any]]:
     by_cron: dict[str, list[PlannedJob]] = defaultdict(list)
     for each in plan.jobs:
         if "schedule" in each.job.events:
             for cron in dict.fromkeys(each.workflow.triggers["schedule"].crons):
-                by_cron[" ".join(cron.split())[: limits.NAME_CHARS]].append(each)
+                by_cron[" ".join(cron.split())[: limits.SCENARIO_NAME_CHARS]].append(each)
     timed = ((cron, _timing(cron), jobs) for cron, jobs in by_cron.items())
     return [
         {"name": f"cron {cron}", **timing, "hours": hours - timing["at"] / 3600, "jobs": jobs}

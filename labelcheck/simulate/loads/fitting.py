@@ -4,19 +4,21 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from labelcheck.simulate import limits
-from labelcheck.simulate.engine.pools import Pool
-from labelcheck.simulate.engine.ticks import HOUR, SECOND
+from labelcheck import limits
+from labelcheck.simulate.core.pools import Pool
+from labelcheck.simulate.core.ticks import HOUR, SECOND
 from labelcheck.simulate.loads.planned import numbered
-from labelcheck.simulate.queue.model import Job, Workload
+from labelcheck.simulate.queue.model import QueueLoad, SimJob
 from labelcheck.simulate.queue.scenario import DEFAULT_SETTINGS
-from labelcheck.simulate.records.statistics import grouped, percentile
-from labelcheck.simulate.scenario.draft import Draft
+from labelcheck.simulate.scenario.draft import ScenarioDraft
+from labelcheck.simulate.statistics import grouped, percentile
 
 
-def fitted_scenario(workload: Workload) -> Draft:
+def fitted_scenario(workload: QueueLoad) -> ScenarioDraft:
     hours = round(max(1, workload.jobs[-1].at / HOUR), 2)
-    workflows = grouped(workload.jobs, lambda job: job.workflow[: limits.NAME_CHARS] or "jobs")
+    workflows = grouped(
+        workload.jobs, lambda job: job.workflow[: limits.SCENARIO_NAME_CHARS] or "jobs"
+    )
     data = {
         "version": 1,
         "hosts": list(map(_host, workload.hosts)),
@@ -28,7 +30,7 @@ def fitted_scenario(workload: Workload) -> Draft:
         "Runs come evenly round the clock. Real ones bunch, so raise `per_hour` for a busy hour.",
         "A duration is log-normal, with the recorded median and p90.",
     ]
-    return Draft(data, assumptions)
+    return ScenarioDraft(data, assumptions)
 
 
 def _host(host: Pool) -> dict[str, Any]:
@@ -42,9 +44,9 @@ def _host(host: Pool) -> dict[str, Any]:
     }
 
 
-def _load(name: str, jobs: Sequence[Job], hours: float) -> dict[str, Any]:
+def _load(name: str, jobs: Sequence[SimJob], hours: float) -> dict[str, Any]:
     starts = {job.run: job.at for job in reversed(jobs)}
-    seen, alike, entries = Counter[object](), dict[object, list[Job]](), []
+    seen, alike, entries = Counter[object](), dict[object, list[SimJob]](), []
     for job in jobs:  # a run may hold several of one name
         seen[job.run, job.name] += 1
         key = (job.name, seen[job.run, job.name], job.runs_on, job.allocator)
@@ -53,7 +55,7 @@ def _load(name: str, jobs: Sequence[Job], hours: float) -> dict[str, Any]:
     for own in alike.values():
         entries.append(
             {
-                "name": numbered(own[0].name[: limits.NAME_CHARS] or "job", titles),
+                "name": numbered(own[0].name[: limits.SCENARIO_NAME_CHARS] or "job", titles),
                 "chance": round(len(own) / len(starts), 4),
                 "at": _seconds((job.at - starts[job.run] for job in own), 0.5),
                 **_job(own),
@@ -63,7 +65,7 @@ def _load(name: str, jobs: Sequence[Job], hours: float) -> dict[str, Any]:
     return {"name": name, "per_hour": rate, "hours": hours, "jobs": entries}
 
 
-def _job(jobs: Sequence[Job]) -> dict[str, Any]:
+def _job(jobs: Sequence[SimJob]) -> dict[str, Any]:
     first = jobs[0]
     tasks = grouped((task for job in jobs for task in job.tasks), lambda task: task.name)
     times = {key: _seconds((getattr(j, key) for j in jobs), 0.5) for key in ("setup", "cleanup")}
@@ -73,7 +75,11 @@ def _job(jobs: Sequence[Job]) -> dict[str, Any]:
         **{key: seconds for key, seconds in times.items() if seconds},
         "tasks": [
             {
-                **({"name": name[: limits.NAME_CHARS]} if first.allocator == "queue" else {}),
+                **(
+                    {"name": name[: limits.SCENARIO_NAME_CHARS]}
+                    if first.allocator == "queue"
+                    else {}
+                ),
                 "gpus": max(task.gpus for task in own),
                 "seconds": _distribution([task.duration for task in own]),
             }

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
+from labelcheck import limits
 from labelcheck.ci.model import Job, Leg, Workflow, Workflows
 from labelcheck.errors import InputError
 from labelcheck.formats.actions.triggers import PULL_REQUEST_EVENTS, RUN
-from labelcheck.simulate import limits
 from labelcheck.unknowns import is_known, show
 
 PUSH_EVENTS = (*PULL_REQUEST_EVENTS, "push", "merge_group", "workflow_run")
@@ -33,13 +33,13 @@ class PlannedJob(NamedTuple):
     workflow: Workflow
 
 
-class Plan(NamedTuple):
+class WorkflowPlan(NamedTuple):
     hosts: dict[str, dict[str, Any]]  # by name
     jobs: list[PlannedJob]
     guesses: list[str]
 
 
-def plan_of(workflows: Workflows) -> Plan:
+def plan_of(workflows: Workflows) -> WorkflowPlan:
     runs = list(_gpu_runs(workflows))
     by_host: dict[str, list[Leg]] = defaultdict(list)
     for run in runs:
@@ -50,15 +50,13 @@ def plan_of(workflows: Workflows) -> Plan:
     for run in runs:
         needed = needs.of(run)
         links += len(needed)
-        if links > limits.NEEDS_FROM_WORKFLOWS:
-            raise InputError(
-                run.job.span, f"more than the limit of {limits.NEEDS_FROM_WORKFLOWS:,} needs"
-            )
+        if links > limits.PLANNED_NEEDS:
+            raise InputError(run.job.span, f"more than the limit of {limits.PLANNED_NEEDS:,} needs")
         workflow = workflows.by_path[run.job.path]
         entry = _job(run, hosts[_host_name(run.leg)], needed) | _constraints(run, workflow)
         jobs.append(PlannedJob(entry, run.leg, run.job, workflow))
     guesses = [note for name, legs in by_host.items() for note in _guesses(hosts[name], legs)]
-    return Plan(hosts, jobs, guesses)
+    return WorkflowPlan(hosts, jobs, guesses)
 
 
 def _constraints(run: _Run, workflow: Workflow) -> dict[str, Any]:
@@ -75,7 +73,7 @@ def _constraints(run: _Run, workflow: Workflow) -> dict[str, Any]:
         # One that names the run, or something unknown, may never be shared.
         if group and group.name and RUN not in group.name and is_known(group.name):
             keys[key] = {
-                "group": group.name[: limits.NAME_CHARS],
+                "group": group.name[: limits.SCENARIO_NAME_CHARS],
                 "cancel_in_progress": bool(group.cancels),
             }
     return keys
@@ -88,7 +86,7 @@ def _gpu_runs(workflows: Workflows) -> Iterator[_Run]:
             is_remote = any(call.remote for call in leg.trace.queue_calls)
             if leg.is_run_of(job) and leg.gpu and not is_remote:
                 caller = f"{job.name}/" if job.calls else ""
-                name = show(f"{_workflow(job)}/{caller}{leg.name}")[: limits.NAME_CHARS]
+                name = show(f"{_workflow(job)}/{caller}{leg.name}")[: limits.SCENARIO_NAME_CHARS]
                 yield _Run(numbered(name, namesakes), leg, job)
 
 
@@ -138,7 +136,7 @@ class _Needs:
 
 
 def _host_name(leg: Leg) -> str:
-    return show(leg.runner.host or "runner").lower()[: limits.NAME_CHARS]
+    return show(leg.runner.host or "runner").lower()[: limits.SCENARIO_NAME_CHARS]
 
 
 def _known_gpus(legs: list[Leg]) -> int | None:
@@ -174,11 +172,12 @@ def _guesses(host: dict[str, Any], legs: list[Leg]) -> Iterator[str]:
 
 def _job(run: _Run, host: dict[str, Any], needs: list[str]) -> dict[str, Any]:
     leg = run.leg
-    own_name = show(leg.name)[: limits.NAME_CHARS]
+    own_name = show(leg.name)[: limits.SCENARIO_NAME_CHARS]
     if leg.tasks:
         allocator = "queue"
         sizes = [
-            (show(task.name)[: limits.NAME_CHARS] or "task", task.ranks or 1) for task in leg.tasks
+            (show(task.name)[: limits.SCENARIO_NAME_CHARS] or "task", task.ranks or 1)
+            for task in leg.tasks
         ]
     elif leg.claims:
         allocator, sizes = "legacy", [(own_name, leg.requested_gpus or leg.gpus_needed or 1)]

@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from labelcheck import limits
 from labelcheck.errors import LabelcheckError
-from labelcheck.simulate import limits
-from labelcheck.simulate.engine.pools import Pool
-from labelcheck.simulate.engine.ticks import SECOND
-from labelcheck.simulate.loads.planned import Plan, PlannedJob
-from labelcheck.simulate.queue.model import Job, Task, Workload
+from labelcheck.simulate.core.pools import Pool
+from labelcheck.simulate.core.ticks import SECOND
+from labelcheck.simulate.loads.planned import PlannedJob, WorkflowPlan
+from labelcheck.simulate.queue.model import QueueLoad, SimJob, SimTask
 from labelcheck.simulate.queue.scenario import gates_of_run, read_job, read_settings
 from labelcheck.simulate.records.figures import runners_of
 from labelcheck.simulate.records.joining import Usage
-from labelcheck.simulate.records.statistics import Labels, grouped, percentile
 from labelcheck.simulate.scenario.pools import read_pool
+from labelcheck.simulate.statistics import Labels, grouped, percentile
 
 
 class _Done(NamedTuple):
@@ -38,8 +38,8 @@ class Replay:
     def __init__(self, usages: Sequence[Usage]) -> None:
         if not usages:
             raise LabelcheckError("a replay needs job records, and these files hold only logs")
-        if len(usages) > limits.TASKS:
-            raise LabelcheckError(f"more than the limit of {limits.TASKS:,} tasks in one run")
+        if len(usages) > limits.RUN_TASKS:
+            raise LabelcheckError(f"more than the limit of {limits.RUN_TASKS:,} tasks in one run")
         self.usages = usages
         self.start = usages[0].record.created
         self._by_pool = grouped(usages, lambda each: each.record.labels)
@@ -47,18 +47,18 @@ class Replay:
         self._runs_on = {labels: frozenset([pool_name(labels)]) for labels in self.hosts}
         self._runs = {run: n for n, run in enumerate(dict.fromkeys(u.record.run for u in usages))}
 
-    def workload(self) -> Workload:
-        return Workload(
+    def workload(self) -> QueueLoad:
+        return QueueLoad(
             list(self.hosts.values()), read_settings({}), list(map(self.job, self.usages))
         )
 
-    def job(self, usage: Usage) -> Job:
+    def job(self, usage: Usage) -> SimJob:
         record, host = usage.record, self.hosts[usage.record.labels]
-        job = Job(
+        job = SimJob(
             name=record.name,
             at=_ticks(record.created - self.start),
             allocator="none",
-            tasks=(Task(record.name, host.gpus * (host.slots == 1), _ticks(record.duration)),),
+            tasks=(SimTask(record.name, host.gpus * (host.slots == 1), _ticks(record.duration)),),
             runs_on=self._runs_on[record.labels],
             workflow=record.workflow,
             run=self._runs[record.run],
@@ -68,12 +68,14 @@ class Replay:
         last = max(task.waited + (task.ran or 0) for task in usage.tasks)
         return job._replace(
             allocator=usage.allocator,
-            tasks=tuple(Task(task.name, task.gpus, _ticks(task.ran or 0)) for task in usage.tasks),
+            tasks=tuple(
+                SimTask(task.name, task.gpus, _ticks(task.ran or 0)) for task in usage.tasks
+            ),
             setup=_ticks(usage.setup),
             cleanup=_ticks(max(0, record.duration - usage.setup - last)),
         )
 
-    def through(self, plan: Plan, plans: Sequence[Plan]) -> Workload:
+    def through(self, plan: WorkflowPlan, plans: Sequence[WorkflowPlan]) -> QueueLoad:
         """The recorded work, as the jobs of one of two revisions would have done it."""
         planned = {id(each.leg): each for side in plans for each in side.jobs}
         own = {task["work"]: each for each in plan.jobs for task in each.entry["tasks"]}
@@ -94,15 +96,15 @@ class Replay:
                     )
                     hosts[labels] = pool._replace(labels=labels, cost_per_hour=0)
                 jobs.append(self._planned_job(each, done, hosts[labels]))
-        return Workload(list(hosts.values()), read_settings({}), sorted(jobs, key=lambda j: j.at))
+        return QueueLoad(list(hosts.values()), read_settings({}), sorted(jobs, key=lambda j: j.at))
 
-    def _planned_job(self, planned: PlannedJob, done: dict[str, _Done], host: Pool) -> Job:
+    def _planned_job(self, planned: PlannedJob, done: dict[str, _Done], host: Pool) -> SimJob:
         tasks = [task for task in planned.entry["tasks"] if task["work"] in done]
         usages = [done[task["work"]].usage for task in tasks]
         timed = [{**task, "seconds": done[task["work"]].seconds} for task in tasks]
         job, record = read_job({**planned.entry, "tasks": timed}, (), None), usages[0].record
         if not host.gpus:  # its size is not known, so only its runners are contended for
-            whole = Task(job.name, 0, sum(task.duration for task in job.tasks))
+            whole = SimTask(job.name, 0, sum(task.duration for task in job.tasks))
             job = job._replace(allocator="none", tasks=(whole,))
         run = self._runs[record.run]
         return job._replace(

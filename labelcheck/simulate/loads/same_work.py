@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from labelcheck.simulate import limits
-from labelcheck.simulate.loads.planned import Plan, numbered
+from labelcheck import limits
+from labelcheck.simulate.loads.planned import WorkflowPlan, numbered
 from labelcheck.unknowns import show
 
 _LEAST_LIKENESS = 0.1
@@ -18,7 +18,7 @@ class _Work(NamedTuple):
     words: frozenset[str]  # of its names and its commands
 
 
-def name_the_work(old: Plan, new: Plan) -> list[str]:
+def name_the_work(old: WorkflowPlan, new: WorkflowPlan) -> list[str]:
     """Give each task a `work` that its counterpart shares. Returns those that have none."""
     before, after = _works(old), _works(new)
     for work in (*before, *after):
@@ -50,7 +50,7 @@ def name_the_work(old: Plan, new: Plan) -> list[str]:
     return sorted(unpaired)
 
 
-def _works(plan: Plan) -> list[_Work]:
+def _works(plan: WorkflowPlan) -> list[_Work]:
     works, namesakes = [], Counter[str]()
     for planned in plan.jobs:
         leg, job = planned.leg, planned.entry["name"]

@@ -11,11 +11,11 @@ from functools import partial
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from labelcheck.simulate.engine.clock import Clock
-from labelcheck.simulate.engine.events import Event, Kind
-from labelcheck.simulate.engine.ticks import SECOND
-from labelcheck.simulate.queue.host import Demand, Host, Turn
-from labelcheck.simulate.queue.model import Allocator, Job, Settings
+from labelcheck.simulate.core.clock import Clock
+from labelcheck.simulate.core.events import EventKind, LogEvent
+from labelcheck.simulate.core.ticks import SECOND
+from labelcheck.simulate.queue.host import Demand, HostState, Turn
+from labelcheck.simulate.queue.model import Allocator, QueueSettings, SimJob
 
 LEGACY_INTERVAL = 60 * SECOND
 LEGACY_TRIES = 180
@@ -27,7 +27,7 @@ class Seat(NamedTuple):
     position: int  # of the job in the workload
     rank: int  # its order of arrival, which is its priority within an instant
     tasks: list[int]  # those that the host is large enough for
-    host: Host
+    host: HostState
     leave: Callable[[str], None]  # takes the job's outcome
 
 
@@ -46,7 +46,12 @@ class Occupant(ABC):
     """A job that holds a slot. Each subclass is one way of getting GPUs."""
 
     def __init__(
-        self, job: Job, seat: Seat, settings: Settings, clock: Clock, log: list[Event]
+        self,
+        job: SimJob,
+        seat: Seat,
+        settings: QueueSettings,
+        clock: Clock,
+        log: list[LogEvent],
     ) -> None:
         self.job, self.seat, self.host = job, seat, seat.host
         self.settings, self.clock, self.log = settings, clock, log
@@ -123,9 +128,9 @@ class Occupant(ABC):
         self.host.let_expire(self.seat.position)
         self.leave(how)
 
-    def record(self, kind: Kind, task: int, gpus: tuple[int, ...], detail: str = "") -> None:
+    def record(self, kind: EventKind, task: int, gpus: tuple[int, ...], detail: str = "") -> None:
         now, machine, job = self.clock.now, self.host.machine, self.seat.position
-        self.log.append(Event(now, kind, machine, job=job, task=task, gpus=gpus, detail=detail))
+        self.log.append(LogEvent(now, kind, machine, job=job, task=task, gpus=gpus, detail=detail))
 
     def start(self, task: int, gpus: tuple[int, ...]) -> None:
         heappush(self.running, _Running(self.clock.now + self.job.tasks[task].duration, task, gpus))
@@ -156,7 +161,7 @@ class Occupant(ABC):
             vacate()
 
 
-class QueueJob(Occupant):
+class QueueOccupant(Occupant):
     def prepare(self) -> None:
         self.pending: dict[int, deque[int]] = {}  # by size, largest first
         for task in sorted(self.seat.tasks, key=lambda task: -self.job.tasks[task].gpus):
@@ -239,7 +244,7 @@ class QueueJob(Occupant):
             self.wake_for_next_poll(priority, self.settings.poll)
 
 
-class _SingleTaskJob(Occupant):
+class _SingleTaskOccupant(Occupant):
     """Gives back GPUs and slot the moment that its one task ends."""
 
     @abstractmethod
@@ -261,7 +266,7 @@ class _SingleTaskJob(Occupant):
             self.wake_at(self.running[0].end)
 
 
-class LegacyJob(_SingleTaskJob):
+class LegacyOccupant(_SingleTaskOccupant):
     def acquire(self) -> None:
         last_try = self.queued + (LEGACY_TRIES - 1) * LEGACY_INTERVAL
         if self._fits():
@@ -281,7 +286,7 @@ class LegacyJob(_SingleTaskJob):
             self.wake_for_next_poll(priority, LEGACY_INTERVAL)
 
 
-class UnmanagedJob(_SingleTaskJob):
+class UnmanagedOccupant(_SingleTaskOccupant):
     """Uses the first GPUs and tells nobody, which is right only on a host of its own."""
 
     def acquire(self) -> None:
@@ -292,7 +297,7 @@ class UnmanagedJob(_SingleTaskJob):
 
 
 OCCUPANTS: dict[Allocator, type[Occupant]] = {
-    "queue": QueueJob,
-    "legacy": LegacyJob,
-    "none": UnmanagedJob,
+    "queue": QueueOccupant,
+    "legacy": LegacyOccupant,
+    "none": UnmanagedOccupant,
 }

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from labelcheck.simulate import metrics
-from labelcheck.simulate.engine.events import Event, MachineId
-from labelcheck.simulate.engine.ticks import HOUR, MINUTE
-from labelcheck.simulate.metrics import Interval, Metrics, PoolUse, Stay, describe_ticks
-from labelcheck.simulate.queue.model import Workload
+from labelcheck.simulate.core import metrics
+from labelcheck.simulate.core.events import LogEvent, MachineId
+from labelcheck.simulate.core.metrics import Interval, Metrics, PoolUse, Stay, describe_ticks
+from labelcheck.simulate.core.ticks import HOUR, MINUTE
+from labelcheck.simulate.queue.model import QueueLoad
 from labelcheck.simulate.queue.records import JobRecord
-from labelcheck.simulate.records.statistics import Figures, covered, percentile, ratio
+from labelcheck.simulate.statistics import Figures, covered, percentile, ratio
 
 
-def pool_uses(workload: Workload, records: list[JobRecord], end: int) -> list[PoolUse]:
+def pool_uses(workload: QueueLoad, records: list[JobRecord], end: int) -> list[PoolUse]:
     stays = (
         (each.machine.pool, Stay(each.arrived or 0, *stay, [start for _, start, _ in each.runs()]))
         for each in records
@@ -22,7 +22,7 @@ def pool_uses(workload: Workload, records: list[JobRecord], end: int) -> list[Po
 
 
 def measure(
-    workload: Workload, log: Sequence[Event], records: list[JobRecord], uses: list[PoolUse]
+    workload: QueueLoad, log: Sequence[LogEvent], records: list[JobRecord], uses: list[PoolUse]
 ) -> Metrics:
     start, end = metrics.extent(log)
     overall = _waiting(records, end) | _gpu_use(workload, records, end)
@@ -76,7 +76,7 @@ def _per_run(records: list[JobRecord], end: int) -> Figures:
     }
 
 
-def _gpu_use(workload: Workload, records: list[JobRecord], end: int) -> Figures:
+def _gpu_use(workload: QueueLoad, records: list[JobRecord], end: int) -> Figures:
     """Utilisation counts only the time for which a host has a job in a slot."""
     stays: dict[MachineId, list[Interval]] = defaultdict(list)
     used = wasted = 0

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from labelcheck.simulate.queue.model import Gate, Job
+from labelcheck.simulate.queue.model import Gate, SimJob
 
 
 @dataclass(slots=True, eq=False)
@@ -19,7 +19,10 @@ class _Party:
 
 class Gates:
     def __init__(
-        self, jobs: Sequence[Job], retry: Callable[[int], None], cancel: Callable[[int], None]
+        self,
+        jobs: Sequence[SimJob],
+        retry: Callable[[int], None],
+        cancel: Callable[[int], None],
     ) -> None:
         """`retry` and `cancel` take a job's position, and must not call back at once."""
         self._retry, self._cancel = retry, cancel

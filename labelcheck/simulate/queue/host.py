@@ -3,9 +3,9 @@
 from bisect import bisect_left, bisect_right, insort
 from typing import NamedTuple, Protocol
 
-from labelcheck.simulate.engine.clock import SURROUNDINGS, Clock
-from labelcheck.simulate.engine.events import Event, MachineId
-from labelcheck.simulate.engine.ticks import SECOND
+from labelcheck.simulate.core.clock import SURROUNDINGS, Clock
+from labelcheck.simulate.core.events import LogEvent, MachineId
+from labelcheck.simulate.core.ticks import SECOND
 
 RESERVATION_LIFE = 600 * SECOND
 
@@ -37,13 +37,13 @@ class Reservation(NamedTuple):
     holder: Waiter | None  # None once the job has died
 
 
-class Host:
+class HostState:
     """A change wakes only the next job to poll for each demand, which then passes the news on.
 
     Waking every job would make a host with many slots quadratic.
     """
 
-    def __init__(self, machine: MachineId, gpus: int, clock: Clock, log: list[Event]) -> None:
+    def __init__(self, machine: MachineId, gpus: int, clock: Clock, log: list[LogEvent]) -> None:
         self.machine = machine
         self.free = list(range(gpus))  # in order
         self.reservation: Reservation | None = None
@@ -65,11 +65,11 @@ class Host:
 
     def reserve(self, job: int, task: int, gpus: int, holder: Waiter) -> None:
         self.reservation = Reservation(job, gpus, holder)
-        self._log.append(Event(self._clock.now, "reserve", self.machine, job, task))
+        self._log.append(LogEvent(self._clock.now, "reserve", self.machine, job, task))
 
     def unreserve(self, job: int) -> None:
         self.reservation = None
-        self._log.append(Event(self._clock.now, "unreserve", self.machine, job))
+        self._log.append(LogEvent(self._clock.now, "unreserve", self.machine, job))
 
     def let_expire(self, job: int) -> None:
         """`job` has died, so nothing refreshes a reservation that it holds."""

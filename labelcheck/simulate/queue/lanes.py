@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from labelcheck.simulate.engine.events import Event, MachineId
-from labelcheck.simulate.engine.ticks import clock_time
-from labelcheck.simulate.metrics import extent
-from labelcheck.simulate.queue.model import Workload
+from labelcheck.simulate.core.events import LogEvent, MachineId
+from labelcheck.simulate.core.metrics import extent
+from labelcheck.simulate.core.ticks import clock_time
+from labelcheck.simulate.core.timeline import Bar, Look, Timeline
+from labelcheck.simulate.queue.model import QueueLoad
 from labelcheck.simulate.queue.records import JobRecord
-from labelcheck.simulate.timeline import Bar, Look, Timeline
 
 
-def draw(workload: Workload, log: Sequence[Event], records: list[JobRecord]) -> Timeline:
+def draw(workload: QueueLoad, log: Sequence[LogEvent], records: list[JobRecord]) -> Timeline:
     timeline = Timeline(*extent(log))
     end = timeline.end
     for event in log:
@@ -42,7 +42,7 @@ def _add_slot(timeline: Timeline, record: JobRecord, end: int) -> None:
     add(since, left, look, "running" if look == "running" else record.outcome)
 
 
-def _add_task(timeline: Timeline, record: JobRecord, start: Event, end: int) -> None:
+def _add_task(timeline: Timeline, record: JobRecord, start: LogEvent, end: int) -> None:
     ran = record.tasks[start.task]
     finish = end if ran.finished is None else ran.finished
     look: Look = "failed" if ran.outcome != "done" else "wasted" if ran.task.cpu_work else "running"
@@ -60,7 +60,7 @@ def _add_task(timeline: Timeline, record: JobRecord, start: Event, end: int) -> 
 
 
 def _add_reservations(
-    timeline: Timeline, workload: Workload, log: Sequence[Event], end: int
+    timeline: Timeline, workload: QueueLoad, log: Sequence[LogEvent], end: int
 ) -> None:
     def close(machine: MachineId, time: int, how: str) -> None:
         posted = standing.pop(machine, None)
@@ -70,7 +70,7 @@ def _add_reservations(
             detail = f"job {job.name} reserves the host for {task.gpus} GPUs{how}"
             timeline.add(machine, "reserved", Bar(posted.time, time, "reserved", task.name, detail))
 
-    standing: dict[MachineId, Event] = {}
+    standing: dict[MachineId, LogEvent] = {}
     for event in log:
         if event.kind == "reserve":
             close(event.machine, event.time, ", until a larger task takes over")

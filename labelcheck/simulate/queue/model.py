@@ -2,18 +2,18 @@
 
 from typing import Literal, NamedTuple
 
-from labelcheck.simulate.engine.pools import Pool
+from labelcheck.simulate.core.pools import Pool
 
 Allocator = Literal["queue", "legacy", "none"]
 
 
-class Settings(NamedTuple):
+class QueueSettings(NamedTuple):
     poll: int
     reserve_after: int
     clock: Literal["queued", "head"]
 
 
-class Task(NamedTuple):
+class SimTask(NamedTuple):
     name: str
     gpus: int
     duration: int
@@ -31,11 +31,11 @@ class Gate(NamedTuple):
     is_for_workflow: bool = False  # the jobs of one run of a workflow share a place
 
 
-class Job(NamedTuple):
+class SimJob(NamedTuple):
     name: str
     at: int
     allocator: Allocator
-    tasks: tuple[Task, ...]
+    tasks: tuple[SimTask, ...]
     runs_on: frozenset[str] = frozenset()
     needs: tuple[int, ...] = ()  # positions in the workload
     setup: int = 0  # spent in its slot before it asks for GPUs
@@ -48,7 +48,7 @@ class Job(NamedTuple):
     gates: tuple[Gate, ...] = ()  # in the order in which it must pass them
 
 
-class Workload(NamedTuple):
+class QueueLoad(NamedTuple):
     hosts: list[Pool]
-    settings: Settings
-    jobs: list[Job]
+    settings: QueueSettings
+    jobs: list[SimJob]

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from labelcheck.simulate.engine.events import NOWHERE, Event, MachineId
-from labelcheck.simulate.metrics import Interval
-from labelcheck.simulate.queue.model import Job, Task, Workload
-from labelcheck.simulate.records.statistics import merged
+from labelcheck.simulate.core.events import NOWHERE, LogEvent, MachineId
+from labelcheck.simulate.core.metrics import Interval
+from labelcheck.simulate.queue.model import QueueLoad, SimJob, SimTask
+from labelcheck.simulate.statistics import merged
 
 # By the outcome of the task's job.
 _OUTCOME_IF_UNRUN = {
@@ -20,7 +20,7 @@ _OUTCOME_IF_UNRUN = {
 
 @dataclass(slots=True)
 class TaskRecord:
-    task: Task
+    task: SimTask
     started: int | None = None
     finished: int | None = None
     released: int | None = None
@@ -30,7 +30,7 @@ class TaskRecord:
 
 @dataclass(slots=True)
 class JobRecord:
-    job: Job
+    job: SimJob
     tasks: list[TaskRecord] = field(default_factory=list)
     arrived: int | None = None
     entered: int | None = None
@@ -75,7 +75,7 @@ class JobRecord:
         return record.outcome or _OUTCOME_IF_UNRUN.get(self.outcome, "never-ran")
 
 
-def read_records(workload: Workload, log: Sequence[Event]) -> list[JobRecord]:
+def read_records(workload: QueueLoad, log: Sequence[LogEvent]) -> list[JobRecord]:
     records = [JobRecord(job, [TaskRecord(task) for task in job.tasks]) for job in workload.jobs]
     for event in log:
         if event.kind == "arrive":

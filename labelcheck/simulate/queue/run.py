@@ -3,20 +3,20 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from labelcheck.simulate.engine.ticks import to_seconds
+from labelcheck.simulate.core.metrics import extent
+from labelcheck.simulate.core.ticks import to_seconds
+from labelcheck.simulate.core.timeline import Timeline
 from labelcheck.simulate.invariants import check_queue
-from labelcheck.simulate.metrics import extent
 from labelcheck.simulate.queue import figures, lanes
-from labelcheck.simulate.queue.model import Workload
+from labelcheck.simulate.queue.model import QueueLoad
 from labelcheck.simulate.queue.records import read_records
 from labelcheck.simulate.queue.scheduler import run_queue
-from labelcheck.simulate.timeline import Timeline
 
 
 class QueueRun:
     noun = "task"
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: QueueLoad) -> None:
         self.workload = workload
         self.size = sum(len(job.tasks) for job in workload.jobs)
 

@@ -6,17 +6,23 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 from typing import Any, NamedTuple
 
+from labelcheck import limits
 from labelcheck.errors import did_you_mean
-from labelcheck.simulate import limits
-from labelcheck.simulate.engine.ticks import to_ticks
-from labelcheck.simulate.queue.model import Gate, Job, Settings, Task, Workload
+from labelcheck.simulate.core.ticks import to_ticks
+from labelcheck.simulate.queue.model import (
+    Gate,
+    QueueLoad,
+    QueueSettings,
+    SimJob,
+    SimTask,
+)
 from labelcheck.simulate.scenario.distributions import (
     Arrivals,
     Quantity,
     read_arrivals,
     read_quantity,
 )
-from labelcheck.simulate.scenario.document import Document, Step, normal_form
+from labelcheck.simulate.scenario.document import RouteStep, ScenarioDocument, normal_form
 from labelcheck.simulate.scenario.pools import check_pools, read_pool
 from labelcheck.source import Source
 
@@ -36,18 +42,18 @@ class _Draw(NamedTuple):
 class _Batch(NamedTuple):
     """Jobs that may need one another: those listed one by one, or those of an entry in `load`."""
 
-    jobs: list[Job]
+    jobs: list[SimJob]
     draws: dict[tuple[int, int], _Draw]  # by job and task
     chances: dict[int, float]  # by job: the share of arrivals that run it, if not all do
     branches: int
     arrivals: Arrivals | None
-    route: tuple[Step, ...]
+    route: tuple[RouteStep, ...]
 
 
 class QueueScenario:
     def __init__(self, source: Source) -> None:
         """Raises InputError with the line of the first fault."""
-        self._document = document = Document(source, "queue")
+        self._document = document = ScenarioDocument(source, "queue")
         data = document.data
         self.hosts = [
             read_pool(host, host.get("slots", 1), _labels(host.get("labels", []), host["name"]))
@@ -63,14 +69,14 @@ class QueueScenario:
             arrivals = read_arrivals(document, name, "load", position)
             self._batches.append(self._read_batch(arrivals, "load", position))
 
-    def workload(self, seed: int) -> Workload:
-        jobs: list[Job] = []
+    def workload(self, seed: int) -> QueueLoad:
+        jobs: list[SimJob] = []
         run = 0
         for batch, times in self._timetable(seed):
             for number, time in enumerate(times, 1):
                 jobs += _draw(batch, seed, number, time, run, first=len(jobs))
                 run += 1
-        return Workload(self.hosts, self.settings, jobs)
+        return QueueLoad(self.hosts, self.settings, jobs)
 
     def _timetable(self, seed: int) -> list[tuple[_Batch, list[int]]]:
         """Every arrival, before any job is made: too much load is refused at once."""
@@ -78,13 +84,13 @@ class QueueScenario:
         tasks = needs = 0
         for batch in self._batches:
             size = sum(len(job.tasks) for job in batch.jobs)
-            enough = limits.TASKS // max(size, 1) + 1
+            enough = limits.RUN_TASKS // max(size, 1) + 1
             times = list(islice(batch.arrivals.times(seed), enough)) if batch.arrivals else [0]
             tasks += size * len(times)
             needs += sum(len(job.needs) for job in batch.jobs) * len(times)
             for total, limit, noun in (
-                (tasks, limits.TASKS, "tasks"),
-                (needs, limits.NEEDS, "needs"),
+                (tasks, limits.RUN_TASKS, "tasks"),
+                (needs, limits.RUN_NEEDS, "needs"),
             ):
                 if total > limit:
                     cause = f"more than the limit of {limit:,} {noun} in one run"
@@ -92,7 +98,7 @@ class QueueScenario:
             timetable.append((batch, times))
         return timetable
 
-    def _read_batch(self, arrivals: Arrivals | None, *route: Step) -> _Batch:
+    def _read_batch(self, arrivals: Arrivals | None, *route: RouteStep) -> _Batch:
         document = self._document
         positions = document.positions_by_name(*route, "jobs")
         # An unquoted 3.10 also answers to 3.1, unless a job has that name.
@@ -126,7 +132,7 @@ class QueueScenario:
         return batch
 
     def _read_needs(
-        self, entry: Any, positions: dict[str, int], place: tuple[Step, ...]
+        self, entry: Any, positions: dict[str, int], place: tuple[RouteStep, ...]
     ) -> tuple[int, ...]:
         needs = []
         for index, name in enumerate(_names(entry.get("needs", []))):
@@ -138,7 +144,7 @@ class QueueScenario:
             needs.append(position)
         return tuple(dict.fromkeys(needs))
 
-    def _check(self, job: Job, place: tuple[Step, ...]) -> None:
+    def _check(self, job: SimJob, place: tuple[RouteStep, ...]) -> None:
         fault = self._document.fault
         if job.allocator != "queue" and len(job.tasks) > 1:
             raise fault(f"a job with `allocator: {job.allocator}` has one task", *place, "tasks")
@@ -161,9 +167,9 @@ class QueueScenario:
             raise self._document.fault(f"a cycle of needs: {chain}", *route) from None
 
 
-def read_settings(written: Mapping[str, Any]) -> Settings:
+def read_settings(written: Mapping[str, Any]) -> QueueSettings:
     queue = {**DEFAULT_SETTINGS, **written}
-    return Settings(to_ticks(queue["poll"]), to_ticks(queue["reserve_after"]), queue["clock"])
+    return QueueSettings(to_ticks(queue["poll"]), to_ticks(queue["reserve_after"]), queue["clock"])
 
 
 def _read_gates(entry: Mapping[str, Any]) -> Iterator[Gate]:
@@ -198,9 +204,9 @@ def _labels(written: Any, *more: str) -> frozenset[str]:
     return frozenset(name.lower() for name in (*_names(written), *more))
 
 
-def read_job(entry: Any, needs: tuple[int, ...], arrivals: Arrivals | None) -> Job:
+def read_job(entry: Any, needs: tuple[int, ...], arrivals: Arrivals | None) -> SimJob:
     tasks = tuple(
-        Task(
+        SimTask(
             name=task.get("name", entry["name"]),
             gpus=int(task["gpus"]),
             duration=0 if isinstance(task["seconds"], dict) else to_ticks(task["seconds"]),
@@ -209,7 +215,7 @@ def read_job(entry: Any, needs: tuple[int, ...], arrivals: Arrivals | None) -> J
         )
         for task in entry["tasks"]
     )
-    job = Job(
+    job = SimJob(
         name=entry["name"],
         at=to_ticks(entry.get("at", 0)),
         allocator=entry.get("allocator", "queue"),
@@ -226,7 +232,9 @@ def read_job(entry: Any, needs: tuple[int, ...], arrivals: Arrivals | None) -> J
     return job._replace(runs_on=_labels(entry["runs_on"])) if "runs_on" in entry else job
 
 
-def _draw(batch: _Batch, seed: int, number: int, time: int, run: int, first: int) -> Iterator[Job]:
+def _draw(
+    batch: _Batch, seed: int, number: int, time: int, run: int, first: int
+) -> Iterator[SimJob]:
     """The jobs of one arrival, which will lie in the workload from position `first`."""
     prefix = draw_prefix = ""
     if batch.arrivals:
@@ -262,10 +270,10 @@ def _draw(batch: _Batch, seed: int, number: int, time: int, run: int, first: int
         )
 
 
-def everything_on_the_queue(workload: Workload) -> Workload:
+def everything_on_the_queue(workload: QueueLoad) -> QueueLoad:
     """Each job that shares a host's GPUs calls the queue instead. Jobs are not merged."""
 
-    def moves(job: Job) -> bool:
+    def moves(job: SimJob) -> bool:
         if job.allocator != "none":
             return job.allocator == "legacy"
         hosts = (host for host in workload.hosts if job.runs_on <= host.serves)

@@ -5,18 +5,18 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 
-from labelcheck.simulate.engine.clock import ARRIVALS, Clock
-from labelcheck.simulate.engine.cluster import Cluster, Machine, Ticket
-from labelcheck.simulate.engine.events import NOWHERE, Event, MachineId
+from labelcheck.simulate.core.clock import ARRIVALS, Clock
+from labelcheck.simulate.core.cluster import Cluster, Machine, Ticket
+from labelcheck.simulate.core.events import NOWHERE, LogEvent, MachineId
 from labelcheck.simulate.queue.allocators import OCCUPANTS, Occupant, Seat
 from labelcheck.simulate.queue.gates import Gates
-from labelcheck.simulate.queue.host import Host
-from labelcheck.simulate.queue.model import Job, Workload
+from labelcheck.simulate.queue.host import HostState
+from labelcheck.simulate.queue.model import QueueLoad, SimJob
 
 
 def run_queue(
-    workload: Workload, progress: Callable[[float], None] = lambda _: None
-) -> list[Event]:
+    workload: QueueLoad, progress: Callable[[float], None] = lambda _: None
+) -> list[LogEvent]:
     """The event log. `progress` hears, now and then, what share of the jobs is over."""
     scheduler = _Scheduler(workload)
     scheduler.clock.run(lambda: progress(len(scheduler.over) / (len(workload.jobs) or 1)))
@@ -24,13 +24,13 @@ def run_queue(
 
 
 class _Scheduler:
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: QueueLoad) -> None:
         self.workload = workload
         self.clock = Clock()
-        self.log: list[Event] = []
+        self.log: list[LogEvent] = []
         self.over: set[int] = set()
         self._cluster = Cluster(self.clock, workload.hosts, self.log)
-        self._hosts: dict[Machine, Host] = {}
+        self._hosts: dict[Machine, HostState] = {}
         self._matches: dict[tuple[frozenset[str], int], tuple[int, ...]] = {}
         self._ranks = count()
         self._tickets: dict[int, Ticket] = {}  # of the jobs that wait for a slot
@@ -69,7 +69,7 @@ class _Scheduler:
         if position in self.over or not self._gates.let_through(position):
             return
         job, rank = self.workload.jobs[position], next(self._ranks)
-        self.log.append(Event(self.clock.now, "arrive", job=position))
+        self.log.append(LogEvent(self.clock.now, "arrive", job=position))
         pools = self._pools_for(job)
         if not pools:
             self._end(position, "unplaced")
@@ -90,7 +90,7 @@ class _Scheduler:
             self._tickets[position] = ticket
             self._cluster.join(ticket)
 
-    def _pools_for(self, job: Job) -> tuple[int, ...]:
+    def _pools_for(self, job: SimJob) -> tuple[int, ...]:
         """Those with the job's labels, and with room for its largest task that any can hold."""
         for size in sorted({task.gpus for task in job.tasks}, reverse=True):
             if (job.runs_on, size) not in self._matches:
@@ -124,8 +124,8 @@ class _Scheduler:
         del self._tickets[position]
         job, gpus = self.workload.jobs[position], machine.pool.gpus
         if machine not in self._hosts:
-            self._hosts[machine] = Host(machine.id, gpus, self.clock, self.log)
-        self.log.append(Event(self.clock.now, "enter", machine.id, position, slot=slot))
+            self._hosts[machine] = HostState(machine.id, gpus, self.clock, self.log)
+        self.log.append(LogEvent(self.clock.now, "enter", machine.id, position, slot=slot))
         tasks = [index for index, task in enumerate(job.tasks) if task.gpus <= gpus]
         seat = Seat(
             position=position, rank=rank, tasks=tasks, host=self._hosts[machine], leave=leave
@@ -140,7 +140,7 @@ class _Scheduler:
         ended = [(position, outcome, machine)]
         while ended:
             position, outcome, machine = ended.pop()
-            self.log.append(Event(self.clock.now, "leave", machine, position, detail=outcome))
+            self.log.append(LogEvent(self.clock.now, "leave", machine, position, detail=outcome))
             self._gates.leave(position)
             for dependant in self._dependants.get(position, ()):
                 if outcome == "done":

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from labelcheck.errors import LabelcheckError
 from labelcheck.simulate.records.joining import Usage
 from labelcheck.simulate.records.model import QueueLog
-from labelcheck.simulate.records.statistics import (
+from labelcheck.simulate.statistics import (
     Figures,
     Labels,
     covered,

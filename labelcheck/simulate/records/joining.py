@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 from labelcheck import limits
 from labelcheck.ci.model import Leg, Workflows
 from labelcheck.formats.actions.check_names import could_be
-from labelcheck.simulate.records.model import History, LoggedTask, QueueLog, Record, StepRecord
-from labelcheck.simulate.records.statistics import covered, grouped
+from labelcheck.simulate.records.model import History, JobRecord, LoggedTask, QueueLog, StepRecord
+from labelcheck.simulate.statistics import covered, grouped
 from labelcheck.unknowns import as_pattern, is_known
 
 # For records that are older than the workflows, or come with no project.
@@ -22,7 +22,7 @@ _ACQUIRING_STEP = re.compile(
 class Usage(NamedTuple):
     """A record, with what is known of its time in the slot."""
 
-    record: Record
+    record: JobRecord
     leg: Leg | None = None
     allocator: Literal["queue", "legacy", "none"] = "none"  # none also where it is not known
     setup: float = 0  # before it asked for GPUs
@@ -73,7 +73,7 @@ def join(history: History, revisions: Sequence[Workflows]) -> list[Usage]:
     ]
 
 
-def _usage(record: Record, leg: Leg | None, logs: Sequence[QueueLog]) -> Usage:
+def _usage(record: JobRecord, leg: Leg | None, logs: Sequence[QueueLog]) -> Usage:
     if logs:
         first = logs[0].queued or record.started
         setup = min(max(0, first - record.started), record.duration)
@@ -97,7 +97,7 @@ def _usage(record: Record, leg: Leg | None, logs: Sequence[QueueLog]) -> Usage:
     return Usage(record, leg)
 
 
-def _acquiring_step(record: Record, leg: Leg | None) -> StepRecord | None:
+def _acquiring_step(record: JobRecord, leg: Leg | None) -> StepRecord | None:
     if not record.steps:
         return None
     lines = [claim.chain[0].span.line for claim in leg.claims if claim.kind != "pin"] if leg else []

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from labelcheck.simulate.records.statistics import Labels
+from labelcheck.simulate.statistics import Labels
 
 
 class StepRecord(NamedTuple):
@@ -37,7 +37,7 @@ class RunAttempt(NamedTuple):
         return self.attempt != "1"
 
 
-class Record(NamedTuple):
+class JobRecord(NamedTuple):
     """A job that ran to its end on a runner."""
 
     id: object
@@ -63,6 +63,6 @@ class Record(NamedTuple):
 
 
 class History(NamedTuple):
-    records: list[Record]  # in order of arrival
+    records: list[JobRecord]  # in order of arrival
     logs: list[QueueLog]
     left_out: Counter[str]  # by cause: skipped, unfinished, repeated, never started, inconsistent

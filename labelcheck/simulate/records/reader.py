@@ -12,7 +12,7 @@ from labelcheck import limits
 from labelcheck.errors import InputError, LabelcheckError, clipped
 from labelcheck.files.jsonfile import json_fault
 from labelcheck.simulate.records.logs import read_log
-from labelcheck.simulate.records.model import History, QueueLog, Record, RunAttempt, StepRecord
+from labelcheck.simulate.records.model import History, JobRecord, QueueLog, RunAttempt, StepRecord
 from labelcheck.source import Source, Span
 
 COLLECT = "gh api --paginate repos/OWNER/REPO/actions/runs/RUN_ID/jobs >> jobs.json"
@@ -23,7 +23,7 @@ _CLOCK_SKEW = 5  # seconds by which GitHub's times may be out of order
 
 def read_history(sources: Iterable[Source]) -> History:
     """Raises LabelcheckError if a file holds neither records nor the queue's lines."""
-    reader = _Reader()
+    reader = _RecordReader()
     logs: list[QueueLog] = []
     tasks = 0
     for source in sources:
@@ -62,11 +62,11 @@ def _check_gaps(source: Source) -> None:
         start = last + 1
 
 
-class _Reader:
+class _RecordReader:
     """Takes each job as the parser completes it, so that no whole document is ever in memory."""
 
     def __init__(self) -> None:
-        self.records: list[Record] = []
+        self.records: list[JobRecord] = []
         self.left_out: Counter[str] = Counter()
         self._seen: set[object] = set()
         self._count = 0
@@ -139,7 +139,7 @@ class _Reader:
         )
         return ""
 
-    def _record(self, fields: dict[str, Any]) -> Record:
+    def _record(self, fields: dict[str, Any]) -> JobRecord:
         def text(key: str) -> str:
             return sys.intern(str(fields.get(key) or ""))
 
@@ -147,7 +147,7 @@ class _Reader:
         if not (isinstance(labels, list) and isinstance(steps, list)):
             raise self._fault(fields.get("id"), "a job's `labels` and `steps` must be lists")
         identity = str(fields["id"]) if fields.get("id") is not None else None
-        return Record(
+        return JobRecord(
             id=identity,
             run=RunAttempt(text("run_id") or identity or self._count, text("run_attempt") or "1"),
             workflow=text("workflow_name"),

@@ -11,9 +11,9 @@ from itertools import count
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
-from labelcheck.simulate import limits
-from labelcheck.simulate.engine.ticks import HOUR, SECOND, to_ticks
-from labelcheck.simulate.scenario.document import Document, Step, normal_form
+from labelcheck import limits
+from labelcheck.simulate.core.ticks import HOUR, SECOND, to_ticks
+from labelcheck.simulate.scenario.document import RouteStep, ScenarioDocument, normal_form
 
 _NORMAL = NormalDist()
 _P90 = _NORMAL.inv_cdf(0.9)
@@ -38,10 +38,10 @@ class Quantity(NamedTuple):
             value = -self.low * math.log(quantile)
         else:
             value = self.low * (self.high / self.low) ** (_NORMAL.inv_cdf(quantile) / _P90)
-        return round(min(value, limits.NUMBER), 3)
+        return round(min(value, limits.SCENARIO_NUMBER), 3)
 
 
-def read_quantity(document: Document, written: Any, *route: Step) -> Quantity:
+def read_quantity(document: ScenarioDocument, written: Any, *route: RouteStep) -> Quantity:
     if not isinstance(written, dict):
         return Quantity("fixed", written)
     for shape, keys in _SHAPES.items():
@@ -71,7 +71,7 @@ class Arrivals(NamedTuple):
             time += to_ticks(self.gap.draw(seed, f"{normal_form(self.name)}/{run}/gap"))
 
 
-def read_arrivals(document: Document, name: str, *route: Step) -> Arrivals:
+def read_arrivals(document: ScenarioDocument, name: str, *route: RouteStep) -> Arrivals:
     entry = document.at(*route)
     if ("per_hour" in entry) == ("every" in entry):
         raise document.fault("give the rate as either `per_hour` or `every`", *route)

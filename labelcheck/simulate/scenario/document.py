@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files.schema import violations
 from labelcheck.files.yamlfile import Node, parse_yaml
-from labelcheck.simulate import limits
 from labelcheck.source import Source
 
-Step = str | int
+RouteStep = str | int
 
 _OWN_KEY = {"queue": "hosts", "dispatch": "pools"}
 _NAME_KEYS = {
@@ -36,11 +36,11 @@ def normal_form(name: str) -> str:
     return str(name.number) if isinstance(name, _NumericName) else name
 
 
-class Document:
+class ScenarioDocument:
     def __init__(self, source: Source, kind: str) -> None:
         """`kind` is queue or dispatch. Raises InputError with the line of the first fault."""
         self.source = source
-        self.data: Any = _plain(parse_yaml(source, limits.YAML_NODES))
+        self.data: Any = _plain(parse_yaml(source, limits.SCENARIO_NODES))
         self._validate(kind)
 
     def _validate(self, kind: str) -> None:
@@ -53,15 +53,15 @@ class Document:
         for violation in violations(f"{kind}-scenario", self.data):
             raise self.fault(violation.message, *violation.route)
 
-    def at(self, *route: Step) -> Any:
+    def at(self, *route: RouteStep) -> Any:
         value = self.data
         for step in route:
             value = value[step]
         return value
 
-    def fault(self, cause: str, *route: Step) -> InputError:
+    def fault(self, cause: str, *route: RouteStep) -> InputError:
         """Points as far along `route` as the file goes. The nodes are too large to keep."""
-        node = place = parse_yaml(self.source, limits.YAML_NODES)
+        node = place = parse_yaml(self.source, limits.SCENARIO_NODES)
         for step in route:
             child = node.get(step)
             if child is None:
@@ -69,7 +69,7 @@ class Document:
             node, place = child, node.key(step) if isinstance(step, str) else child
         return InputError(place.span, cause)
 
-    def positions_by_name(self, *route: Step) -> dict[str, int]:
+    def positions_by_name(self, *route: RouteStep) -> dict[str, int]:
         """Of a list whose items must have different names."""
         positions: dict[str, int] = {}
         for position, item in enumerate(self.at(*route)):

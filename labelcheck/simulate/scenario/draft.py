@@ -12,7 +12,7 @@ from labelcheck.unknowns import show
 _WIDTH = 120
 
 
-class Draft(NamedTuple):
+class ScenarioDraft(NamedTuple):
     data: dict[str, Any]
     assumptions: Sequence[str]
 

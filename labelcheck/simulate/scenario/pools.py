@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from labelcheck.simulate import limits
-from labelcheck.simulate.engine.pools import Pool
-from labelcheck.simulate.engine.ticks import to_ticks
-from labelcheck.simulate.scenario.document import Document
+from labelcheck import limits
+from labelcheck.simulate.core.pools import Pool
+from labelcheck.simulate.core.ticks import to_ticks
+from labelcheck.simulate.scenario.document import ScenarioDocument
 
 _IDLE_SECONDS = 300
 
@@ -33,7 +33,7 @@ def read_pool(entry: Mapping[str, Any], slots: float, serves: frozenset[str]) ->
     )
 
 
-def check_pools(document: Document, key: str, pools: list[Pool]) -> None:
+def check_pools(document: ScenarioDocument, key: str, pools: list[Pool]) -> None:
     document.positions_by_name(key)
     machines = 0
     for position, pool in enumerate(pools):

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from labelcheck.simulate.engine.events import Event, MachineId
-from labelcheck.simulate.engine.pools import Pool
-from labelcheck.simulate.engine.ticks import HOUR, SECOND
-from labelcheck.simulate.records.statistics import Figures, Labels, describe, grouped, ratio
+from labelcheck.simulate.core.events import LogEvent, MachineId
+from labelcheck.simulate.core.pools import Pool
+from labelcheck.simulate.core.ticks import HOUR, SECOND
+from labelcheck.simulate.statistics import Figures, Labels, describe, grouped, ratio
 
 Interval = tuple[int, int]
 
@@ -59,13 +59,13 @@ def pool_figures(use: PoolUse, period: Interval) -> Figures:
     }
 
 
-def extent(log: Sequence[Event]) -> Interval:
+def extent(log: Sequence[LogEvent]) -> Interval:
     """From the first thing that happens to a job, to the last."""
     first = next((event.time for event in log if event.job >= 0), 0)
     return first, next((event.time for event in reversed(log) if event.job >= 0), 0)
 
 
-def uptime(pools: Sequence[Pool], log: Sequence[Event]) -> list[int]:
+def uptime(pools: Sequence[Pool], log: Sequence[LogEvent]) -> list[int]:
     """For each pool, how long its machines were on: booting, busy or idle."""
     first, last = extent(log)
     totals = [0] * len(pools)

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Kind = Literal[
+EventKind = Literal[
     "boot",  # a machine starts to cost money
     "shut-down",
     "arrive",  # a job is ready for a slot; a request is routed to the queue in `detail`
@@ -26,9 +26,9 @@ class MachineId(NamedTuple):
 NOWHERE = MachineId(-1, -1, "")
 
 
-class Event(NamedTuple):
+class LogEvent(NamedTuple):
     time: int
-    kind: Kind
+    kind: EventKind
     machine: MachineId = NOWHERE
     job: int = -1  # or request: its position in the workload
     task: int = -1

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
 
-from labelcheck.simulate.engine.clock import ADMISSION, SCALE_DOWN, SURROUNDINGS, Clock
-from labelcheck.simulate.engine.events import Event, MachineId
-from labelcheck.simulate.engine.pools import Pool
+from labelcheck.simulate.core.clock import ADMISSION, SCALE_DOWN, SURROUNDINGS, Clock
+from labelcheck.simulate.core.events import LogEvent, MachineId
+from labelcheck.simulate.core.pools import Pool
 
 
 class Machine:
@@ -39,7 +39,7 @@ class Ticket:
     is_waiting: bool = True
 
 
-class _Line:
+class _WaitingLine:
     """The tickets for the same pools. Withdrawn tickets are dropped as they reach the front."""
 
     def __init__(self) -> None:
@@ -54,11 +54,11 @@ class _Line:
 
 
 class Cluster:
-    def __init__(self, clock: Clock, pools: Sequence[Pool], log: list[Event]) -> None:
+    def __init__(self, clock: Clock, pools: Sequence[Pool], log: list[LogEvent]) -> None:
         self._clock = clock
         self._pools = pools
         self._log = log
-        self._lines: dict[tuple[int, ...], _Line] = {}
+        self._lines: dict[tuple[int, ...], _WaitingLine] = {}
         self._vacant: list[list[Machine]] = [[] for _ in pools]  # machines with a free slot
         self._switched_off = [list(range(pool.maximum)) for pool in pools]  # heaps of numbers
         self._booting = [0] * len(pools)
@@ -68,7 +68,7 @@ class Cluster:
                 self._vacant[position].append(self._switch_on(position))
 
     def join(self, ticket: Ticket) -> None:
-        line = self._lines.setdefault(ticket.pools, _Line())
+        line = self._lines.setdefault(ticket.pools, _WaitingLine())
         line.tickets.append(ticket)
         line.length += 1
         self._admit_soon()
@@ -147,7 +147,7 @@ class Cluster:
     def _switch_on(self, position: int) -> Machine:
         pool, number = self._pools[position], heappop(self._switched_off[position])
         machine = Machine(MachineId(position, number, pool.machine_name(number)), pool)
-        self._log.append(Event(self._clock.now, "boot", machine.id))
+        self._log.append(LogEvent(self._clock.now, "boot", machine.id))
         return machine
 
     def _boot(self, position: int) -> None:
@@ -168,7 +168,7 @@ class Cluster:
                 machine.idle_since = None
                 self._vacant[machine.id.pool].remove(machine)
                 heappush(switched_off, machine.id.number)
-                self._log.append(Event(self._clock.now, "shut-down", machine.id))
+                self._log.append(LogEvent(self._clock.now, "shut-down", machine.id))
 
         pool, switched_off = machine.pool, self._switched_off[machine.id.pool]
         if pool.minimum < pool.maximum:
