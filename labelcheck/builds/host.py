@@ -26,11 +26,11 @@ _NAMES_IMAGES = re.compile(r"\s(?:tag|push)\s")
 # Any other program may write a Dockerfile.
 _WRITES_NO_FILES = frozenset(
     {"echo", "printf", "set", "cd", "pushd", "popd", "pwd", "dirname", "basename", "realpath"}
-    | {"date", "sudo", "env", "exit", "true", "test", "[", "shift", *_ENGINES}
+    | {"date", "exit", "true", "test", "[", "shift", *_ENGINES}
 )
 
 
-class BuildHost(WorkspaceHost):
+class BuildFinder(WorkspaceHost):
     def __init__(self, files: BuildFiles) -> None:
         super().__init__(files.tree)
         self.files = files

@@ -9,7 +9,7 @@ from labelcheck.analysis.make.running import DEFAULT_NAMES, read_makefile
 from labelcheck.analysis.shell.interpreter import Interpreter
 from labelcheck.analysis.shell.workspace import WORKSPACE, in_project
 from labelcheck.builds.files import BuildFiles
-from labelcheck.builds.host import BuildHost
+from labelcheck.builds.host import BuildFinder
 from labelcheck.builds.source import BuildSource
 from labelcheck.formats.build import Build
 from labelcheck.knowledge.file_names import folders_above, is_makefile
@@ -34,7 +34,7 @@ class MakeSource(BuildSource):
             return
         # With `make -f`, it may be run from a folder above its own.
         for folder in folders_above(path):
-            host = BuildHost(self.files)
+            host = BuildFinder(self.files)
             makefile = read_makefile(
                 host, f"{WORKSPACE}/{folder}".rstrip("/"), [f"{WORKSPACE}/{path}"]
             )
@@ -49,7 +49,7 @@ class MakeSource(BuildSource):
                 return
 
 
-def _make_each_target(makefile: Makefile, host: BuildHost) -> None:
+def _make_each_target(makefile: Makefile, host: BuildFinder) -> None:
     """Each is a goal of its own, since it hands its variables down to its prerequisites."""
     budget = Budget(limits.MAKE_STEPS, "one Makefile's recipes")
     followed = set()

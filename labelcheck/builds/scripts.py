@@ -7,7 +7,7 @@ from labelcheck.analysis.shell.builtins import is_shell_script
 from labelcheck.analysis.shell.commands import Script
 from labelcheck.analysis.shell.interpreter import Interpreter
 from labelcheck.analysis.shell.workspace import WORKSPACE
-from labelcheck.builds.host import BuildHost
+from labelcheck.builds.host import BuildFinder
 from labelcheck.builds.source import BuildSource
 from labelcheck.formats.build import Build
 from labelcheck.knowledge.file_names import PLAIN_NAMES, folders_above, is_among_tests, is_makefile
@@ -32,14 +32,14 @@ class ScriptSource(BuildSource):
         # Nothing says where a script is run from, so each folder from its own upward is tried.
         hosts = []
         for folder in folders_above(path):
-            hosts.append(BuildHost(self.files))
+            hosts.append(BuildFinder(self.files))
             is_whole = self._follow(source, folder, hosts[-1])
             if hosts[-1].builds or not (is_whole and hosts[-1].depends_on_folder):
                 yield from hosts[-1].builds
                 break
         yield from _missing_from_all(hosts)
 
-    def _follow(self, source: Source, folder: str, host: BuildHost) -> bool:
+    def _follow(self, source: Source, folder: str, host: BuildFinder) -> bool:
         """Whether it was followed to its end."""
         script = Script.of_file(source, f"{WORKSPACE}/{source.path}")
         try:
@@ -50,7 +50,7 @@ class ScriptSource(BuildSource):
         return True
 
 
-def _missing_from_all(hosts: Sequence[BuildHost]) -> Iterator[Build]:
+def _missing_from_all(hosts: Sequence[BuildFinder]) -> Iterator[Build]:
     """The builds of files that no folder has. `docker build .` may be meant for any folder."""
     found = {build.origin for host in hosts for build in host.builds}
     for build in hosts[-1].of_missing_files:

@@ -10,7 +10,7 @@ from labelcheck.analysis.shell.interpreter import Interpreter
 from labelcheck.analysis.shell.workspace import WORKSPACE
 from labelcheck.builds.bake import baked
 from labelcheck.builds.docker_cli import key_values
-from labelcheck.builds.host import BuildHost
+from labelcheck.builds.host import BuildFinder
 from labelcheck.builds.source import BuildSource
 from labelcheck.errors import InputError
 from labelcheck.formats.build import (
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _ACTIONS = re.compile(r"/(?:build-push|bake)-action@")
 
 
-class _StepHost(BuildHost):
+class _StepHost(BuildFinder):
     checkout: "Checkout"
 
     def name_of(self, path: str) -> str | None:

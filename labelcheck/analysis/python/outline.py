@@ -30,7 +30,7 @@ class Outline:
         self._telling = set(telling)
         self._verdicts: dict[ast.AST, bool] = {}
 
-    def is_beside_the_point(self, function: ast.AST, source: Source) -> bool:
+    def can_skip(self, function: ast.AST, source: Source) -> bool:
         """A short one is followed anyway, for the strings that it builds."""
         if function not in self._verdicts:
             first, last = getattr(function, "lineno", 0), getattr(function, "end_lineno", 0)

@@ -14,26 +14,12 @@ from labelcheck.analysis.shell.filters import FILTERS, filtered
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import JUMPS, Shell
 from labelcheck.analysis.shell.state import ARGUMENTS, CWD, NOCLOBBER, either
+from labelcheck.analysis.shell.wrappers import Wrapper
 from labelcheck.unknowns import computed, derived, is_known, unknown
 
 SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "ksh"})
-# Programs that run the rest of their words: their flags with values, and their own operands.
-_WRAPPERS: dict[str, tuple[str, int]] = {
-    "env": ("-u -C --unset --chdir", 0),
-    "sudo": ("-u -g -C --user --group", 0),
-    "timeout": ("-k -s --kill-after --signal", 1),
-    "time": ("-f -o", 0),
-    "nice": ("-n", 0),
-    "stdbuf": ("-i -o -e", 0),
-    "taskset": ("", 1),
-    "numactl": ("-N -m -C", 0),
-    "xvfb-run": ("-s -n -e", 0),
-    "gosu": ("", 1),
-    **dict.fromkeys(("exec", "nohup", "command", "builtin", "setsid"), ("", 0)),
-}
 # Programs that are run for their status, so that `&&` cannot assume it.
 _PROBES = frozenset({"grep", "egrep", "which", "type", "hash", "pgrep", "cmp", "diff", "id"})
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _SHELL_SHEBANG = re.compile(r"#!.{0,80}\b(?:ba|da|a|z|k)?sh\b")
 _DONE = Outcome(Status.TRUE, "")
 _LIKELY = Outcome(Status.LIKELY, "")
@@ -43,8 +29,6 @@ def run_default(command: Command, shell: Shell) -> Outcome:
     program = command.program
     if program in _BUILTINS:
         return _BUILTINS[program](command, shell)
-    if program in _WRAPPERS:
-        return _unwrap(command, shell)
     if program in SHELLS:
         return _run_shell(command, shell)
     if "/" in command.words[0] or program.endswith(".sh"):
@@ -52,26 +36,18 @@ def run_default(command: Command, shell: Shell) -> Outcome:
     return Outcome(Status.UNKNOWN if program in _PROBES else Status.LIKELY)
 
 
-def is_wrapper(program: str) -> bool:
-    return program in _WRAPPERS
-
-
-def _unwrap(command: Command, shell: Shell) -> Outcome:
-    valued, own_operands = _WRAPPERS[command.program]
-    options = read_options(command.words, valued.split(), stop_at_operand=True)
-    if command.program == "command" and options.has("-v", "-V"):
-        return Outcome(Status.UNKNOWN)
-    env = dict(command.env)
-    for name in options.all("-u", "--unset") if command.program == "env" else ():
-        env |= shell.host.unset(name, shell)
-    for index in options.operands[own_operands:]:
-        if not _ASSIGNMENT.match(command.words[index]):
-            outcome = shell.run_command(command.after(index)._replace(env=env))
-            if command.program == "exec" and is_known(command.words[index]):
-                shell.jump("exit")
-            return outcome
-        name, _, env[name] = command.words[index].partition("=")
-    return Outcome()
+def run_wrapped(command: Command, wrapper: Wrapper, shell: Shell) -> Outcome:
+    """Follow the command that a wrapper runs."""
+    inner = wrapper.inner(command)
+    if inner is None:
+        return Outcome(Status.UNKNOWN if wrapper.values("lookup") else Status.LIKELY)
+    for name in wrapper.values("unset"):
+        env = {**inner.env, **shell.host.unset(name, shell), **wrapper.variables}
+        inner = inner._replace(env=env)
+    outcome = shell.run_command(wrapper.with_input(inner)[0])
+    if wrapper.program == "exec" and is_known(inner.words[0]):
+        shell.jump("exit")
+    return outcome
 
 
 def _run_shell(command: Command, shell: Shell) -> Outcome:

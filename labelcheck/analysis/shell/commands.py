@@ -1,7 +1,7 @@
 """What the interpreter hands to its host: scripts, commands and their outcomes."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -51,6 +51,18 @@ class Command(NamedTuple):
         """Like `after`, for the script that an interpreter is given. Its place includes that."""
         first = (self.extents[0][0], self.extents[index][1])
         return self._replace(words=self.words[index:], extents=(first, *self.extents[index + 1 :]))
+
+    def applied_to(self, items: Sequence[str], placeholder: str = "") -> list["Command"]:
+        """Return the command with `items` appended, or once for each in place of `placeholder`."""
+        readings = [(*self.words, *items)]
+        if placeholder:
+            readings = [tuple(w.replace(placeholder, item) for w in self.words) for item in items]
+        extents = self.extents + self.extents[-1:] * max(map(len, readings), default=0)
+        return [
+            self._replace(words=words, extents=extents[: len(words)], stdin=None)
+            for words in readings
+            if words
+        ]
 
     def call(self, callee: str) -> Call:
         return Call(self.script, self.extents[0][0], self.extents[-1][1], callee)

@@ -25,7 +25,7 @@ from labelcheck.analysis.facts import (
 from labelcheck.analysis.repetition import Repetition
 from labelcheck.analysis.shell import syntax as sh
 from labelcheck.analysis.shell.arithmetic import substitute
-from labelcheck.analysis.shell.builtins import run_default
+from labelcheck.analysis.shell.builtins import run_default, run_wrapped
 from labelcheck.analysis.shell.commands import Call, Command, Outcome, Script, Status
 from labelcheck.analysis.shell.conditions import any_of, arithmetic_words, decide, matches, tests_of
 from labelcheck.analysis.shell.expansion import Expander, readings
@@ -45,6 +45,7 @@ from labelcheck.analysis.shell.state import (
     either,
     keyed,
 )
+from labelcheck.analysis.shell.wrappers import unwrap
 from labelcheck.errors import InputError
 from labelcheck.limits import LimitReached, too_long
 from labelcheck.unknowns import computed, derived, is_known, taints, unknown
@@ -74,6 +75,9 @@ class Interpreter(Shell):
         if len(command.words) > 32:
             self.spend(len(command.words) // 16)
         self.last_program = command.program
+        if wrapper := unwrap(command.words):
+            outcome = self.host.wrapped(command, wrapper, self)
+            return outcome or run_wrapped(command, wrapper, self)
         return self.host.run(command, self) or run_default(command, self)
 
     def answer(self, command: Command, context: Context) -> Answer:

@@ -22,6 +22,7 @@ from labelcheck.analysis.shell.state import (
     either,
     merge,
 )
+from labelcheck.analysis.shell.wrappers import Wrapper
 from labelcheck.limits import Budget
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import computed, derived, is_known
@@ -37,10 +38,17 @@ class Host:
     inherits_environment = True
 
     def run(self, command: Command, shell: "Shell") -> Outcome | None:
-        """Sees each command but functions, and again each time that a wrapper is taken off.
+        """Handle a command that is neither a function nor a wrapper.
 
-        Return an outcome to deal with it. None leaves it to the shell, which knows builtins and
-        wrappers, and follows nested shells and scripts.
+        Returning None leaves the command to the shell, which follows builtins, nested shells and
+        scripts.
+        """
+        return None
+
+    def wrapped(self, command: Command, wrapper: Wrapper, shell: "Shell") -> Outcome | None:
+        """Handle a command that begins with a wrapper, such as `sudo` or `conda run`.
+
+        Returning None leaves the command to the shell, which takes the wrapper off and goes on.
         """
         return None
 

@@ -7,10 +7,11 @@ from labelcheck.analysis.facts import Run
 from labelcheck.analysis.make.running import PROGRAMS as MAKE
 from labelcheck.analysis.make.running import follow_make
 from labelcheck.analysis.scripts import Script
-from labelcheck.analysis.shell.builtins import SHELLS, is_shell_script, is_wrapper
+from labelcheck.analysis.shell.builtins import SHELLS, is_shell_script
 from labelcheck.analysis.shell.commands import Command, Outcome, Status
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Shell
+from labelcheck.analysis.shell.wrappers import Wrapper
 from labelcheck.ci.gpus import file_commands, programs
 from labelcheck.ci.gpus.allocation.recognition import is_monitor
 from labelcheck.ci.gpus.containers.running import is_engine, run_container
@@ -20,21 +21,15 @@ from labelcheck.ci.gpus.queue.running import run_known_script
 from labelcheck.ci.gpus.scripts import call_script
 from labelcheck.ci.gpus.step_host import UNSEEN_ALLOCATOR, StepHost
 from labelcheck.ci.gpus.work import note_device_options, note_lack, note_program, note_work
-from labelcheck.knowledge.tools import may_allocate, names, pattern
+from labelcheck.knowledge.tools import may_allocate, pattern
 from labelcheck.unknowns import as_pattern, derived, is_known
 
 _UNREMARKABLE = frozenset({"echo", "printf", "set", "cd", "exit", "shift", "true", "return"})
-_FLOCK_VALUED = ("-w", "--wait", "--timeout", "-E", "--conflict-exit-code")
-_XARGS_VALUED = ("-n", "-I", "-P", "-d", "-L", "-a")
 
 
 class CommandHost(StepHost):
     def run(self, command: Command, shell: Shell) -> Outcome | None:
-        previous, self.latest = self.latest, command
-        for name, value in command.env.items():
-            if self.is_gpu_list(name) and not _inherits(command, previous, name):
-                shell.spend(4)  # finding its place costs more than following it
-                self.list_gpus(name, value, self.chain_to(command, "fixes the GPUs"), shell.context)
+        self._note_gpu_lists(command, shell)
         program = command.program
         if program in _UNREMARKABLE:
             return None
@@ -44,17 +39,31 @@ class CommandHost(StepHost):
             return outcome
         if _is_ordinary(program):
             return super().run(command, shell) or self._other(command, shell)
-        if program in names("locks", "wrapping"):
-            return self._flock(command, shell)
         if outcome := run_container(self, command, shell) or self._launcher(command, shell):
             return outcome
-        if inner := programs.unwrapped(command) or _run_by_xargs(command):
-            return shell.run_command(inner)
         if pattern("python", "program").fullmatch(program) or _is_python_variable(command):
             return run_python(self, command, shell)
         if program in MAKE and self._make(command, shell):
             return Outcome()
         return super().run(command, shell) or self._other(command, shell)
+
+    def wrapped(self, command: Command, wrapper: Wrapper, shell: Shell) -> Outcome | None:
+        self._note_gpu_lists(command, shell)
+        if outcome := run_known_script(self, command, shell):
+            return outcome
+        if wrapper.program == "flock":
+            return self._flock(command, wrapper, shell)
+        if wrapper.is_remote:  # it is not the project's queue, and its work is not this runner's
+            return self._other(command, shell) or Outcome()
+        return None
+
+    def _note_gpu_lists(self, command: Command, shell: Shell) -> None:
+        """Note the lists of GPUs among the variables that are set for this command alone."""
+        previous, self.latest = self.latest, command
+        for name, value in command.env.items():
+            if self.is_gpu_list(name) and not _inherits(command, previous, name):
+                shell.spend(4)  # finding its place costs more than following it
+                self.list_gpus(name, value, self.chain_to(command, "fixes the GPUs"), shell.context)
 
     def follow(self, script: Script, command: Command, shell: Shell) -> bool:
         call_script(self, script, command, shell, lambda _, child: child.run(script, command.args))
@@ -86,8 +95,6 @@ class CommandHost(StepHost):
         if program == "mktemp" and command.args == ("-d",):
             # Any name will do, so that a copy of the project in it can be followed.
             return Outcome(output=f"/tmp/tmp.{command.extents[0][0]}\n")
-        if is_wrapper(program):
-            return None
         is_path = "/" in command.words[0] or program.endswith(".py")
         source = self.read(command.path(command.words[0])) if is_path else None
         if source and is_shell_script(source.path, source.text):
@@ -136,15 +143,14 @@ class CommandHost(StepHost):
             self.gap(command, "the files do not settle what this prefix does")
         return Outcome()
 
-    def _flock(self, command: Command, shell: Shell) -> Outcome:
+    def _flock(self, command: Command, wrapper: Wrapper, shell: Shell) -> Outcome:
         """It locks a descriptor until that is closed, or a file while it runs a command."""
         self.trace.needs_host = True
-        options = read_options(command.words, _FLOCK_VALUED, stop_at_operand=True)
+        options = wrapper.options
         if not options.operands:
             return Outcome()
-        at = options.operands[0]
-        path, rest = command.words[at], command.after(at + 1)
-        if not rest.words and not as_pattern(path).strip("*0123456789"):
+        path, rest = options.positional[0], wrapper.inner(command)
+        if not rest and not as_pattern(path).strip("*0123456789"):
             last_opened = next(reversed(shell.descriptors.values()), path)
             path = shell.descriptors.get(path, last_opened)
         first, programs_before = len(self.facts), len(self.trace.all("program"))
@@ -152,11 +158,9 @@ class CommandHost(StepHost):
         flags = tuple(flag for flag, _ in options.flags)
         run = Run(command.program, (*flags, path), shell.context)
         answer = self.see(run, partial(self.chain_to, command))
-        if rest.words[:1] in (("-c",), ("--command",)) and rest.args:
-            shell.spawn(command.script.nested(rest.words[1], *rest.extents[1]), command)
-        elif rest.words:
+        if rest:
             shell.run_command(rest)
-        if answer and rest.words:
+        if answer and rest:
             self.closed(path, shell)
             is_idle = len(self.trace.all("program")) == programs_before
             if is_idle or len(self.trace.queue_calls) > calls_before:
@@ -188,25 +192,13 @@ class CommandHost(StepHost):
 
 @lru_cache(maxsize=4096)
 def _is_ordinary(program: str) -> bool:
-    """Whether it is known not to be a lock, an engine, a launcher, a wrapper, make or Python."""
+    """Whether it is known not to be an engine, a launcher, make or Python."""
     return (
         is_known(program)
-        and program not in (*MAKE, "xargs", *names("locks", "wrapping"))
-        and not (is_engine(program) or programs.may_run_another(program))
+        and program not in MAKE
+        and not (is_engine(program) or programs.may_launch(program))
         and not pattern("python", "program").fullmatch(program)
     )
-
-
-def _run_by_xargs(command: Command) -> Command | None:
-    """Only a kill is followed, with what it is given."""
-    if command.program != "xargs":
-        return None
-    operands = read_options(command.words, _XARGS_VALUED, stop_at_operand=True).operands
-    if names("kills", "words").isdisjoint(command.args) or not operands:
-        return None
-    inner = command.after(operands[0])
-    words, extents = (*inner.words, command.stdin or ""), (*inner.extents, inner.extents[-1])
-    return inner._replace(words=words, extents=extents, stdin=None)
 
 
 def _inherits(command: Command, wrapper: Command | None, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a command is, by its words: a launcher, a wrapper, a program, or nothing of note."""
+"""What a command is, by its words: a launcher, a program, or nothing of note."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -21,22 +21,21 @@ class Launch(NamedTuple):
     count_from_zero: int | None = None  # it drops the visible list, and takes this many GPUs
 
 
-def _entry(command: Command, section: str) -> tuple[str, Any] | None:
-    table = load_data("gpu_tools")[section]
+def _entry(command: Command) -> tuple[str, Any] | None:
+    table = load_data("gpu_tools")["launchers"]
     key = command.program
     if key not in table and command.args:
         key += f" {command.args[0]}"
     return (key, table[key]) if key in table else None
 
 
-def may_run_another(program: str) -> bool:
-    """Whether it is a launcher or a wrapper, or has a subcommand that is."""
-    table = load_data("gpu_tools")
-    return any(key.split()[0] == program for key in (*table["launchers"], *table["wrappers"]))
+def may_launch(program: str) -> bool:
+    """Return whether a program is a launcher, or has a subcommand that is."""
+    return any(key.split()[0] == program for key in load_data("gpu_tools")["launchers"])
 
 
 def read_launch(command: Command) -> Launch | None:
-    found = _entry(command, "launchers")
+    found = _entry(command)
     if found is None:
         return None
     name, flags = found
@@ -72,23 +71,6 @@ def _says_cpu(before: str, word: str) -> bool:
     if not equals:
         key = before if before.startswith("--") and "=" not in before else ""
     return not key or bool(pattern("on_cpus", "keys").fullmatch(key))
-
-
-def unwrapped(command: Command) -> Command | None:
-    """The command that `uv run`, `conda run` or `mpirun` runs."""
-    found = _entry(command, "wrappers")
-    if found is None:
-        return None
-    name, valued = found
-    options = read_options(command.words, valued.split(), len(name.split()), stop_at_operand=True)
-    if not options.operands:
-        return None
-    inner = command.after(options.operands[0])
-    if options.has("-m", "--module") and name.endswith(" run"):
-        extents = (*inner.extents[:1] * 2, *inner.extents)
-        return inner._replace(words=("python", "-m", *inner.words), extents=extents)
-    settings = [each.partition("=") for each in options.all("-x") if "=" in each]
-    return inner._replace(env={**inner.env, **{key: value for key, _, value in settings}})
 
 
 def is_inert(program: str, arguments: Sequence[str]) -> bool:

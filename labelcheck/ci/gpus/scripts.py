@@ -61,7 +61,7 @@ def summarise_script(
     key = (given.key, given.arguments, given.cwd, state._replace(started=()), given.is_captured)
     if found := project.memo.find(key, given.value_of):
         return found
-    if _is_beside_the_point(given, script, project):
+    if _cannot_matter(given, script, project):
         return _passed_over(state), (EVERY_VARIABLE,)
     host = new_host(state)
     shell = Interpreter(host, {}, given.cwd, budget)
@@ -99,7 +99,7 @@ def summarise_script(
     return effects, read
 
 
-def _is_beside_the_point(given: Input, script: Script, project: ProjectContext) -> bool:
+def _cannot_matter(given: Input, script: Script, project: ProjectContext) -> bool:
     state = given.state
     if not state.is_hosted or given.is_captured or state.grant or state.container or state.started:
         return False

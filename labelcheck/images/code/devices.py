@@ -57,7 +57,7 @@ class _DemandHost(Host):
             self.demands.append((Note(python.here().span, ""), *callers))
 
     def may_skip(self, function: ast.AST, source: Source) -> bool:
-        return self._outline.is_beside_the_point(function, source)
+        return self._outline.can_skip(function, source)
 
     def noted(self) -> int:
         return len(self.demands)

@@ -73,16 +73,12 @@ class EntryHost(Host):
             for folder in (*(shell.value("PATH") or "").split(":"), "/usr/local/bin", "/usr/bin"):
                 if self.read(path := posixpath.join(folder or "/", command.program)):
                     return shell.run_command(command._replace(words=(path, *command.args)))
-        if command.program in load_data("code")["runners"].split():  # such as `conda run` or `tini`
-            is_next = (word.endswith(".sh") or word in ("bash", "sh") for word in command.args)
-            if (start := next((i for i, fits in enumerate(is_next, 1) if fits), None)) is not None:
-                return shell.run_command(command.after(start))
         return None
 
     def _candidates(self, command: Command, roots: tuple[str, ...]) -> Iterator[tuple[int, str]]:
         """The files that a command may start, each with the index of its word."""
         program = command.program
-        is_starter = program in load_data("code")["runners"].split() or not is_known(program)
+        is_starter = program in load_data("code")["starters"].split() or not is_known(program)
         if not (is_starter or _PYTHON.fullmatch(program) or program.endswith((".py", ".sh"))):
             return
         for at, word in enumerate(command.words):

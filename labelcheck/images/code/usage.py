@@ -19,7 +19,7 @@ def is_imported(package: InstalledPackage, code: ShippedCode) -> bool:
     )
 
 
-def is_beside_the_point(package: InstalledPackage, code: ShippedCode, masks: bool) -> bool:
+def is_unneeded_on_gpu(package: InstalledPackage, code: ShippedCode, masks: bool) -> bool:
     """Whether the code does its work by other means, or keeps this framework on the CPU on purpose.
 
     A package that labelcheck does not know may import it, so that alone is not enough. Where it

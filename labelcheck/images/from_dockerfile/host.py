@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from labelcheck.analysis.make import running as make
-from labelcheck.analysis.shell.builtins import SHELLS, is_shell_script, is_wrapper
+from labelcheck.analysis.shell.builtins import SHELLS, is_shell_script
 from labelcheck.analysis.shell.commands import Command, Outcome, Status
 from labelcheck.analysis.shell.filters import FILTERS, filtered
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Host, Shell
+from labelcheck.analysis.shell.wrappers import Wrapper
 from labelcheck.data import load_data
 from labelcheck.findings import Note
 from labelcheck.images.from_dockerfile import environments
@@ -27,7 +28,6 @@ from labelcheck.images.from_dockerfile.installers import (
 )
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
 from labelcheck.images.from_dockerfile.installers.programs import CONDAS, TOOLS, Tool, plain_name
-from labelcheck.images.from_dockerfile.installers.python import pip
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge.gpu_words import file_mentions_gpus
 from labelcheck.source import Source, Span
@@ -88,11 +88,8 @@ class RunHost(Host):
             return Outcome(output=output)
         if program in TOOLS and not _is_own_script(command):
             self._apply(TOOLS[program], command, shell)
-            is_runner = program in (*CONDAS, "uv", "poetry", "pdm", "pipenv", "pipx", "pixi")
-            return (
-                self._run_in(command, shell) if is_runner and "run" in command.args else Outcome()
-            )
-        if program in ("python", "xargs", "find", "grep", "cat"):
+            return Outcome()
+        if program in ("python", "find", "grep", "cat"):
             outcome: Outcome | None = getattr(self, f"_{program}")(command, shell)
             return outcome
         if "/" not in command.words[0] and (program.endswith(".sh") or _INSTALLER.search(program)):
@@ -100,6 +97,25 @@ class RunHost(Host):
         if not is_known(program) and "install" in command.args:
             return shell.run_command(_as_installer(command))
         return None
+
+    def wrapped(self, command: Command, wrapper: Wrapper, shell: Shell) -> Outcome | None:
+        self._last, inner = command, wrapper.inner(command)
+        if wrapper.program == "xargs":
+            if inner is None:
+                return Outcome(output=command.stdin)
+            return _run_all(wrapper.with_input(inner, _input_words(command)), shell)
+        if wrapper.program not in TOOLS:
+            return None
+        self.run(command, shell)  # `uv run` and `pixi run` install the project first
+        if inner is None:
+            return Outcome()
+        call, activated = self._call(command, shell), {}
+        if wrapper.program not in CONDAS:
+            if environments.exists(self.state, own := inner.path(".venv")):
+                activated = environments.activation(self.state, call.env, own, environments.VENV)
+        elif name := wrapper.options.last("-n", "--name", "-p", "--prefix"):
+            activated = conda.activation(self.state, call.env, name)
+        return shell.run_command(inner._replace(env={**inner.env, **activated}))
 
     def _is_followed(self, command: Command, program: str) -> bool:
         """Whether all that a command can install is seen, here or in the commands that it runs."""
@@ -112,7 +128,7 @@ class RunHost(Host):
             return all(is_known(word) and not _PACKAGE_FILE.search(word) for word in args)
         if program in TOOLS and not _is_own_script(command):
             return program not in (*compilers.PROGRAMS, *unfollowed.PROGRAMS)
-        if program in _INERT or is_wrapper(program):
+        if program in _INERT:
             return True
         if "/" in command.words[0] or program.endswith(".sh"):
             script = self.read(path := command.path(command.words[0]))
@@ -172,41 +188,15 @@ class RunHost(Host):
             self._apply(unfollowed.python_script, command.after(options.operands[0]), shell)
         return Outcome()
 
-    def _run_in(self, command: Command, shell: Shell) -> Outcome:
-        """`conda run`, `uv run` and their like."""
-        is_conda, call = command.program in CONDAS, self._call(command, shell)
-        valued = conda.VALUED if is_conda else pip.VALUED
-        if read_options(command.words, valued).positional[:1] != ["run"]:
-            return Outcome()
-        start = command.words.index("run") + 1
-        options = read_options(command.words, valued, start, stop_at_operand=True)
-        if not options.operands:
-            return Outcome()
-        env, own = dict(command.env), call.path(".venv")
-        if is_conda and (name := options.last("-n", "--name", "-p", "--prefix")):
-            env |= conda.activation(self.state, call.env, name)
-        elif not is_conda and environments.exists(self.state, own):
-            env |= environments.activation(self.state, call.env, own, environments.VENV)
-        return shell.run_command(command.after(options.operands[0])._replace(env=env))
-
-    def _xargs(self, command: Command, shell: Shell) -> Outcome:
-        options = read_options(command.words, ("-n", "-L", "-P", "-d", "-I"), stop_at_operand=True)
-        if not options.operands:
-            return Outcome(output=command.stdin)
-        lines = (ANY_PATH if command.stdin is None else command.stdin).splitlines()
-        words = [word for line in lines for word in line.partition("#")[0].split()]
-        words = [word if is_known(word) or ANY_PATH in word else word + ANY_PATH for word in words]
-        inner = command.after(options.operands[0])
-        return _run_with(inner, words, options.last("-I"), shell)
-
     def _find(self, command: Command, shell: Shell) -> Outcome:
         paths = file_commands.found_paths(self._call(command, shell))
         for at, word in enumerate(command.words[:-1] if paths else ()):
             if word in ("-exec", "-execdir"):
                 words = takewhile(lambda each: each not in (";", "+"), command.words[at + 1 :])
-                _run_with(command.after(at + 1)._replace(words=tuple(words)), paths, "{}", shell)
+                inner = command.after(at + 1)._replace(words=tuple(words))
+                _run_all(inner.applied_to(paths, "{}"), shell)
         if "-delete" in command.args:
-            _run_with(command._replace(words=("rm", "-r")), paths, None, shell)
+            _run_all(command._replace(words=("rm", "-r")).applied_to(paths), shell)
         return Outcome(output="".join(f"{path}\n" for path in paths))
 
     def _grep(self, command: Command, shell: Shell) -> Outcome | None:
@@ -298,14 +288,16 @@ def _is_own_script(command: Command) -> bool:
     return folder == "." and command.program != "configure"
 
 
-def _run_with(command: Command, paths: Sequence[str], slot: str | None, shell: Shell) -> Outcome:
-    """Run a command on `paths`: after its own words, or once for each in place of `slot`."""
-    readings = [(*command.words, *paths)]
-    if slot:
-        readings = [tuple(word.replace(slot, path) for word in command.words) for path in paths]
-    for words in filter(None, readings):
-        extents = (command.extents + command.extents[-1:] * len(words))[: len(words)]
-        shell.run_command(command._replace(words=words, extents=extents, stdin=None))
+def _input_words(command: Command) -> list[str]:
+    """Return the words that `xargs` reads. An unknown word may be any path."""
+    lines = (ANY_PATH if command.stdin is None else command.stdin).splitlines()
+    words = [word for line in lines for word in line.partition("#")[0].split()]
+    return [word if is_known(word) or ANY_PATH in word else word + ANY_PATH for word in words]
+
+
+def _run_all(commands: Sequence[Command], shell: Shell) -> Outcome:
+    for command in commands:
+        shell.run_command(command)
     return Outcome()
 
 

@@ -7,13 +7,14 @@ from functools import partial
 from labelcheck.analysis.shell.builtins import is_shell_script
 from labelcheck.analysis.shell.commands import Script
 from labelcheck.analysis.shell.interpreter import Interpreter
-from labelcheck.analysis.shell.options import read_options
+from labelcheck.analysis.shell.wrappers import unwrap
 from labelcheck.formats.dockerfile.instruction import Instruction
 from labelcheck.formats.dockerfile.stages import BuildStep
 from labelcheck.images.from_dockerfile.files.entries import contents_of
 from labelcheck.images.from_dockerfile.files.reader import FileReader
 from labelcheck.images.from_dockerfile.host import RunHost
 from labelcheck.images.from_dockerfile.installers import conda
+from labelcheck.images.from_dockerfile.installers.programs import CONDAS
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.source import Span
 
@@ -86,9 +87,8 @@ def _variables(step: BuildStep, state: StageState) -> dict[str, str]:
     if "PATH" in step.variables:  # the base's own is not known, so `$PATH` in it came out empty
         variables["PATH"] += f":{_USUAL_PATH}"
     name = None
-    if "run" in step.shell[1:2]:
-        options = read_options(step.shell, conda.VALUED, 2, stop_at_operand=True)
-        name = options.last("-n", "--name", "-p", "--prefix")
+    if (wrapper := unwrap(step.shell)) and wrapper.program in CONDAS:
+        name = wrapper.options.last("-n", "--name", "-p", "--prefix")
     elif any(word in ("--login", "-l", "-i", "-lc", "-ic", "-il") for word in step.shell):
         name = state.settings.get("login")
     return variables | conda.activation(state, variables, name) if name else variables

@@ -53,11 +53,11 @@ def problem(
 
 def is_used(package: "InstalledPackage", image: ShippedImage) -> bool:
     """False only where the shipped code shows that it is beside the point."""
-    from labelcheck.images.code.usage import is_beside_the_point
+    from labelcheck.images.code.usage import is_unneeded_on_gpu
 
     code, contents = image.image.code, image.image.evidence.contents
     masks = package.kind == "cpu" and any(
         each.framework == package.framework and each.kind == "gpu" and not each.indirect
         for _, each in (contents.packages if contents else ())
     )
-    return not (code and package.framework and is_beside_the_point(package, code, masks))
+    return not (code and package.framework and is_unneeded_on_gpu(package, code, masks))

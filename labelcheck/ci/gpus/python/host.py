@@ -126,7 +126,7 @@ class PythonHost(Host):
         if self._libraries.may_compute and not self._computes:
             return False
         texts = (self.script.text, *(helper.text for helper in self.helpers.values()))
-        return outline_of(texts).is_beside_the_point(function, source)
+        return outline_of(texts).can_skip(function, source)
 
     def noted(self) -> int:
         return self.host.noted() + self._programs_started

@@ -1,11 +1,10 @@
 """The arguments of a call of the queue, where their syntax is known."""
 
-import posixpath
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from labelcheck.analysis.shell.options import AllBut, read_options
+from labelcheck.analysis.shell.wrappers import Wrapper, unwrap
 from labelcheck.knowledge.tools import names, whole_number
 from labelcheck.unknowns import as_pattern, is_known, show
 
@@ -36,8 +35,8 @@ def is_named(path: str, name: str) -> bool:
 def read_arguments(words: Sequence[str], has_task_syntax: bool, own_words: int = 1) -> Arguments:
     if has_task_syntax:
         return _TaskSyntax(words).read()
-    if posixpath.basename(words[0]) in names("slurm", "programs"):
-        return _slurm(words)
+    if (wrapper := unwrap(words)) and wrapper.is_remote:
+        return _slurm(wrapper)
     start = words.index("--") + 1 if "--" in words else _command_start(words, own_words)
     is_shell = start == len(words) - 1 and " " in words[start]
     request = Request("task", None, 0, range(start, len(words)), is_shell)
@@ -57,16 +56,16 @@ def _command_start(words: Sequence[str], first: int) -> int:
     return next(known, None) or next(plain, len(words))
 
 
-def _slurm(words: Sequence[str]) -> Arguments:
-    options = read_options(words, AllBut(names("slurm", "bare")), stop_at_operand=True)
+def _slurm(wrapper: Wrapper) -> Arguments:
+    options = wrapper.options
     resources = (options.last("--gres") or "").split(",")
     direct = options.last(*names("slurm", "gpus"))
     asked = direct.split(",") if direct else [r for r in resources if r.startswith("gpu:")]
     counts = [whole_number(each.rpartition(":")[2]) or 0 for each in asked]
     ranks = sum(counts) if counts and all(counts) else None
-    start = options.operands[0] if options.operands else len(words)
     name = options.last("-J", "--job-name") or "task"
-    return Arguments([Request(name, ranks, 0, range(start, len(words)))], [], remote=True)
+    command = range(wrapper.start, len(options.words))
+    return Arguments([Request(name, ranks, 0, command)], [], remote=True)
 
 
 class _TaskSyntax:
