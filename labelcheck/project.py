@@ -17,6 +17,7 @@ from labelcheck.files.disk import DiskTree
 from labelcheck.files.tree import LINK_LEAVES_ROOT, OverlayTree, Tree
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.images.index import ImageIndex
+from labelcheck.knowledge.reasons import words_for
 from labelcheck.source import Span
 from labelcheck.workers.discovery import discover
 from labelcheck.workers.manifest.rows import Manifest, read_manifest
@@ -262,7 +263,7 @@ class Project:
         if self.manifest:
             yield from self.manifest.blind_spots
         for row, why in self.fleet.unseen_rows:
-            yield BlindSpot(row.span, f"`{row.title}` is not checked: it is {why}")
+            yield BlindSpot(row.span, f"`{row.title}` is not checked: it is {words_for(why)}")
         for worker in self.workers_without_image:
             if worker.kind == "worker":  # a variant or a template need never be built
                 yield BlindSpot(

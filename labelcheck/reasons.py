@@ -13,6 +13,16 @@ class Why(StrEnum):
     # Images.
     UNREADABLE = auto()
 
+    # Workers: why a Dockerfile is not one, and why a row's worker was not seen.
+    EXCLUDED = auto()
+    TEST_IMAGE = auto()
+    BASE_IMAGE = auto()
+    OUTSIDE_WORKERS_FOLDER = auto()
+    OUTSIDE_WORKERS_PATTERNS = auto()
+    OUT_OF_SIGHT = auto()
+    PERHAPS_OUT_OF_SIGHT = auto()
+    PERHAPS_RENAMED = auto()
+
     # Workloads.
 
     # Jobs.

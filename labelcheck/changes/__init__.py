@@ -1,1 +1,1 @@
-"""Two revisions of a project, compared."""
+"""Compares two revisions of a project."""

@@ -1,32 +1,33 @@
 """Compares a project with an earlier revision of itself."""
 
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple, get_args
 
 from labelcheck import checker
 from labelcheck.changes import gate, images, jobs
 from labelcheck.changes.files import FileChanges
-from labelcheck.changes.matching import unmatched
-from labelcheck.changes.model import KINDS, Change
-from labelcheck.changes.sides import Sides
+from labelcheck.changes.model import Change, ChangeKind, Sides
 from labelcheck.errors import LabelcheckError
 from labelcheck.files.git import GitFailed
 from labelcheck.files.revision import MissingObjects, RevisionTree
 from labelcheck.findings import Finding
+from labelcheck.formats.baseline import entry_for
 from labelcheck.project import Project
 
 
 class Comparison(NamedTuple):
     base: str  # the commit
-    changes: list[Change]  # the most important first
-    new: list[Finding]
-    resolved: list[Finding]  # with their places in the base
     outcome: checker.Outcome  # of the head
-    sides: Sides | None  # None if the base cannot be read
+    new: list[Finding]
+    resolved: Sequence[Finding] = ()  # with their places in the base
+    changes: Sequence[Change] = ()  # the most important first
+    sides: Sides | None = None  # None if the base cannot be read
     base_fault: str = ""
 
 
 def compare(head: Project, base: str, baseline: str | None = None) -> Comparison:
-    """Raises LabelcheckError if the head cannot be checked, or git lacks the base's files."""
+    """Compare the head with a commit. Raises LabelcheckError if the head or git fails."""
     outcome = checker.run_rules(head)
     try:
         old = head.at(base)
@@ -34,15 +35,7 @@ def compare(head: Project, base: str, baseline: str | None = None) -> Comparison
     except (MissingObjects, GitFailed):
         raise
     except LabelcheckError as error:
-        return Comparison(
-            base,
-            changes=[],
-            new=outcome.findings,
-            resolved=[],
-            outcome=outcome,
-            sides=None,
-            base_fault=str(error),
-        )
+        return Comparison(base, outcome, outcome.findings, base_fault=str(error))
     assert isinstance(old.tree, RevisionTree)
     files = FileChanges(old.tree, head.tree)
     renames = files.renames(_subjects(old, before), _subjects(head, outcome.findings))
@@ -54,22 +47,45 @@ def compare(head: Project, base: str, baseline: str | None = None) -> Comparison
         *images.workload_changes(sides),
         *jobs.job_changes(sides),
     ]
-    changes.sort(key=lambda change: (KINDS.index(change.kind), change.path))
-    gone, new = unmatched(before, outcome.findings, sides)
-    # What is only hidden, or out of sight, is not resolved.
+    changes = [change for change in changes if not files.is_unseen(change.path)]
+    changes.sort(key=lambda change: (get_args(ChangeKind).index(change.kind), change.path))
+    gone, new = _unmatched(before, outcome.findings, sides)
+    # A finding that is only silenced, or whose file was not read, is not resolved.
     hidden = [*outcome.silenced, *(each for change in changes for each in change.hidden)]
-    vanished, _ = unmatched(gone, hidden, sides)
+    vanished, _ = _unmatched(gone, hidden, sides)
     resolved = [
         each
         for each in vanished
         if not files.is_unseen(each.span.path)
         and checker.was_tried(head, each.rule, sides.moved(each.span.path))
     ]
-    return Comparison(base, changes, new, resolved, outcome, sides)
+    return Comparison(base, outcome, new, resolved, changes, sides)
 
 
 def _subjects(project: Project, findings: list[Finding]) -> list[str]:
-    """The files whose renaming matters."""
+    """Return the files whose renaming matters."""
     workloads = (each.span.path for each in project.workloads.items)
     places = (each.span.path for each in findings)
     return [*project.dockerfiles, *project.workflows.paths, *workloads, *places]
+
+
+def _unmatched(
+    before: list[Finding], after: list[Finding], sides: Sides
+) -> tuple[list[Finding], list[Finding]]:
+    """Return the findings that only the base has, and those that only the head has."""
+    old = {each: _identities(each, sides.moved(each.span.path), sides.old) for each in before}
+    new = {each: _identities(each, each.span.path, sides.new) for each in after}
+    for attempt in range(3):
+        waiting: dict[object, list[Finding]] = defaultdict(list)
+        for each, identities in reversed(old.items()):
+            waiting[identities[attempt]].append(each)
+        for each, identities in list(new.items()):
+            if found := waiting[identities[attempt]]:
+                del old[found.pop()], new[each]
+    return list(old), list(new)
+
+
+def _identities(finding: Finding, path: str, project: Project) -> list[object]:
+    """Return what identifies a finding: its line's text and its message, or else one of them."""
+    text, message = entry_for(finding, project.source).text, finding.message
+    return [(finding.rule, path, *each) for each in ((text, message), ("", message), (text, ""))]

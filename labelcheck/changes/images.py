@@ -1,14 +1,12 @@
-"""What a change does to workers, other images and workloads."""
+"""Finds what a change does to workers, other images and workloads."""
 
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from labelcheck.changes.model import Change
-from labelcheck.changes.sides import Sides
+from labelcheck.changes.model import Change, Sides, describe_gpus
 from labelcheck.errors import InputError
-from labelcheck.files import globs
 from labelcheck.images.index import Image
 from labelcheck.project import Project
 from labelcheck.workers.discovery import with_bases
@@ -18,7 +16,7 @@ from labelcheck.workloads.rows import workload_of
 
 
 def _either(values: Iterable[str]) -> str:
-    """Of several builds of one file."""
+    """Return one phrase for the values that a file's builds have."""
     return " or ".join(sorted(set(values))) or "unknown"
 
 
@@ -34,17 +32,14 @@ def worker_changes(sides: Sides) -> Iterator[Change]:
     now = {worker.path: worker for worker in sides.new.fleet.workers}
     for old in sides.old.fleet.workers:
         if new := now.pop(sides.moved(old.path), None):
-            yield from _of_worker(old, new)
-        elif not sides.files.is_unseen(old.path):
-            is_excluded = globs.matches_any(old.path, sides.new.config.exclude)
-            if not (is_excluded and sides.new.tree.exists(old.path)):  # which loosens the gate
-                yield Change("worker-removed", old.path, _name(old), before=_queue(old))
+            yield from _compare_worker(old, new)
+        elif not (sides.is_excluded(old.path) and sides.new.tree.exists(old.path)):
+            yield Change("worker-removed", old.path, _name(old), before=_queue(old))
     for new in now.values():
-        if not sides.files.is_unseen(new.path):
-            yield Change("worker-added", new.path, _name(new), after=_queue(new))
+        yield Change("worker-added", new.path, _name(new), after=_queue(new))
 
 
-def _of_worker(old: Worker, new: Worker) -> Iterator[Change]:
+def _compare_worker(old: Worker, new: Worker) -> Iterator[Change]:
     path, name = new.path, _name(new)
     if old.path != path:
         yield Change("worker-renamed", path, name, old.path, path)
@@ -70,8 +65,7 @@ def workload_changes(sides: Sides) -> Iterator[Change]:
     unread = {*map(sides.moved, sides.old.workloads.unread), *sides.new.workloads.unread}
     for path, name in before | after:
         old, new = _resources(before[path, name]), _resources(after[path, name])
-        is_checked = path not in unread and not globs.matches_any(path, sides.new.config.exclude)
-        if old != new and is_checked and not sides.files.is_unseen(path):
+        if old != new and path not in unread and not sides.is_excluded(path):
             yield Change("resources-changed", path, name, old, new)
 
 
@@ -83,7 +77,8 @@ def _request(workload: Workload) -> str:
     gpus, plan = workload.gpus, workload.memory
     ladder = workload.attempts_mb if plan and any(each is not None for each in plan) else None
     parts = [
-        f"{gpus} GPU{'s' * (gpus != 1)}" if gpus else "GPUs" * bool(workload.request and gpus != 0),
+        describe_gpus(gpus) if gpus else None,
+        "GPUs" if workload.request and gpus is None else None,
         workload.card.text if workload.card else workload.accelerator,
         workload.env_version and f"environment {workload.env_version}",
         ladder and "/".join(f"{each:.0f}" for each in ladder) + " MB",

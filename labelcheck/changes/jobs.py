@@ -1,16 +1,15 @@
-"""What a change does to workflow jobs, and to the checks that they report."""
+"""Finds what a change does to workflow jobs, and to the checks that they report."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from labelcheck.changes.model import Change, Kind
-from labelcheck.changes.sides import Sides
+from labelcheck.changes.model import Change, ChangeKind, Sides, describe_gpus
 from labelcheck.ci.model import Job, Workflows
 from labelcheck.unknowns import is_known
 
 
 def job_changes(sides: Sides) -> Iterator[Change]:
-    """A workflow's jobs that were renamed or merged are compared as one."""
+    """Yield the changes to jobs. A workflow's renamed or merged jobs are compared as one."""
     old, new = sides.old.workflows, sides.new.workflows
     unread = {*map(sides.moved, old.unread), *new.unread}
     before = {(sides.moved(job.path), job.name): job for job in old.jobs if not job.calls}
@@ -23,13 +22,13 @@ def job_changes(sides: Sides) -> Iterator[Change]:
             elif job.gpu:
                 groups[key[0], ""][side].append(job)
     for (path, _), (was, now) in groups.items():
-        if path not in unread and not sides.files.is_unseen(path):
-            yield from _of_jobs(path, was, now)
+        if path not in unread:
+            yield from _compare_jobs(path, was, now)
     yield from _checks(old, new, "check-removed", sides)
     yield from _checks(new, old, "check-added", sides)
 
 
-def _of_jobs(path: str, old: Sequence[Job], new: Sequence[Job]) -> Iterator[Change]:
+def _compare_jobs(path: str, old: Sequence[Job], new: Sequence[Job]) -> Iterator[Change]:
     if all(job.gpu is False for job in (*old, *new)):
         return
     subject = ", ".join(job.name for job in new or old)
@@ -54,17 +53,16 @@ def _allocation(jobs: Sequence[Job]) -> str:
 
 def _gpus(jobs: Sequence[Job]) -> str | None:
     most = max((leg.gpus_needed or 0 for job in jobs for leg in job.legs), default=0)
-    return f"{most} GPU{'s' * (most != 1)}" if most else None
+    return describe_gpus(most) if most else None
 
 
-def _checks(ours: Workflows, theirs: Workflows, kind: Kind, sides: Sides) -> Iterator[Change]:
-    """Those of `ours` that `theirs` is sure not to report."""
+def _checks(ours: Workflows, theirs: Workflows, kind: ChangeKind, sides: Sides) -> Iterator[Change]:
+    """Yield a change for each check that `ours` reports and `theirs` certainly does not."""
     unread = {*theirs.unread, *map(sides.moved, theirs.unread)}
     gating = theirs.gating
     settled = {name for job in gating.jobs for name in job.checks}
     names = {name: job.path for job in ours.gating.jobs for name in job.checks if is_known(name)}
     for name, path in names.items():
-        is_seen = sides.moved(path) not in unread and not sides.files.is_unseen(path)
-        if is_seen and name not in settled and not gating.may_report(name):
+        if sides.moved(path) not in unread and name not in settled and not gating.may_report(name):
             was, now = (name, None) if kind == "check-removed" else (None, name)
             yield Change(kind, sides.moved(path), name, was, now)

@@ -1,11 +1,15 @@
-"""What a change does to routing."""
+"""The two sides of a comparison, and the changes between them."""
 
-from typing import Literal, NamedTuple, get_args
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
+from labelcheck.changes.files import FileChanges
+from labelcheck.files import globs
 from labelcheck.findings import Finding
+from labelcheck.project import Project
 
 # The most important first.
-Kind = Literal[
+ChangeKind = Literal[
     "gate-loosened",
     "queue-changed",
     "verdict-changed",
@@ -20,13 +24,29 @@ Kind = Literal[
     "rebuild",
     "check-added",
 ]
-KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 class Change(NamedTuple):
-    kind: Kind
+    kind: ChangeKind
     path: str
     subject: str  # a worker, image, job, check or workload; or what loosens the gate
     before: str | None = None
     after: str | None = None
-    hidden: tuple[Finding, ...] = ()  # by a loosened gate
+    hidden: Sequence[Finding] = ()  # the findings that a loosened gate hides
+
+
+class Sides(NamedTuple):
+    old: Project
+    new: Project
+    files: FileChanges
+    renames: Mapping[str, str]  # from the old path to the new
+
+    def moved(self, old_path: str) -> str:
+        return self.renames.get(old_path, old_path)
+
+    def is_excluded(self, path: str) -> bool:
+        return globs.matches_any(path, self.new.config.exclude)
+
+
+def describe_gpus(number: int) -> str:
+    return "1 GPU" if number == 1 else f"{number} GPUs"

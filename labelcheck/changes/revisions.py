@@ -1,4 +1,4 @@
-"""Which commit a change is measured from."""
+"""Chooses the commits that `diff` compares."""
 
 from collections.abc import Mapping
 
@@ -15,7 +15,7 @@ _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "mas
 def choose_revisions(
     tree: Tree, base: str | None, head: str | None, environment: Mapping[str, str]
 ) -> tuple[str, str | None]:
-    """The base's commit, and the head's; None is the working tree. Raises LabelcheckError.
+    """Return the base's commit, and the head's or None for the working tree.
 
     As in git, `A..B` names both, and `A...B` starts from their merge base.
     """
@@ -34,7 +34,7 @@ def _target(tree: Tree, environment: Mapping[str, str]) -> str:
     for candidate in (f"origin/{named}", named) if named else _DEFAULT_BRANCHES:
         if git.ask(tree.root, "rev-parse", "--verify", "--quiet", "--end-of-options", candidate):
             return candidate
-    branch, depth = named or "main", " --unshallow" * is_shallow(tree)
+    branch, depth = named or "main", " --unshallow" if is_shallow(tree) else ""
     raise LabelcheckError(
         f"there is no branch {branch} here to compare with; give a BASE, or bring it with "
         f"`git fetch{depth} origin {branch}:refs/remotes/origin/{branch}`"

@@ -40,6 +40,17 @@ class Listing(NamedTuple):
     unseen: list[Unseen]
     ignored: frozenset[str] = frozenset()  # by git; a folder's name ends in /
 
+    def unseen_part(self, path: str) -> Unseen | None:
+        """Return the part that a path lies in, if that part's files are not listed."""
+        return next((part for part in self.unseen if f"{path}/".startswith(f"{part.path}/")), None)
+
+    def why_hidden(self, path: str) -> str | None:
+        """Return why a path may exist although `files` lacks it, to complete "PATH is …"."""
+        if part := self.unseen_part(path):
+            return part.cause if path == part.path else f"in {part.path}, {part.cause}"
+        folders = (path[: at + 1] for at, char in enumerate(f"{path}/") if char == "/")
+        return IGNORED if self.ignored.intersection((path, f"{path}/", *folders)) else None
+
 
 def join(folder: str, path: str) -> str | None:
     """Return `path`, as seen from `folder`, relative to the root; None if it is outside."""
@@ -120,14 +131,7 @@ class Tree(ABC):
         return self.listing.unseen
 
     def why_hidden(self, path: str) -> str | None:
-        """Return why a path may exist although `files` lacks it, to complete "PATH is …"."""
-        for part in self.unseen:
-            if f"{path}/".startswith(f"{part.path}/"):
-                return part.cause if path == part.path else f"in {part.path}, {part.cause}"
-        folders = (path[: at + 1] for at, char in enumerate(f"{path}/") if char == "/")
-        if self.listing.ignored.intersection((path, f"{path}/", *folders)):
-            return IGNORED
-        return None
+        return self.listing.why_hidden(path)
 
     def admit(self, path: str) -> None:
         """Let a file that the user has named be read, even if git ignores it."""

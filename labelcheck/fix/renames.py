@@ -1,50 +1,68 @@
-"""Recognises that a row's worker has not gone, but moved."""
+"""Finds the workers of stale manifest rows that have only been renamed."""
 
 import posixpath
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from labelcheck.changes.files import FileChanges
 from labelcheck.files import git
 from labelcheck.files.revision import MissingObjects, RevisionTree
 from labelcheck.files.tree import Tree
 from labelcheck.knowledge import file_names
 from labelcheck.project import Project
+from labelcheck.reasons import Reason, Why
+from labelcheck.source import Span
 from labelcheck.workers.manifest.rows import Row
 from labelcheck.workers.model import Worker
 
 _DOCKERFILES = ("--", ":(icase)*dockerfile*", ":(icase)*containerfile*")
 _RENAMES = ("--find-renames", "--diff-filter=R", "--name-status", "--relative")
+_HISTORY = (("diff-index", "--cached", "HEAD"), ("log", "--format=", "--no-show-signature"))
 
 
-class Move(NamedTuple):
+class RowMove(NamedTuple):
     row: Row
     worker: Worker
-    cells: dict[str, str]  # the new text of those that change
+    cells: dict[str, str]  # the new text of the cells that change
 
 
-def find_moves(project: Project, stale: Sequence[Row]) -> list[Move]:
-    """Only to a worker with no row, and only where there is no second candidate."""
+def find_moves(project: Project, stale: Sequence[Row]) -> list[RowMove]:
+    """Return a move for each stale row that was renamed to exactly one worker with no row."""
     rowless = {worker.path: worker for worker in project.fleet.workers if not worker.rows}
-    if not (stale and rowless):
-        return []
-    by_old_path: dict[str, set[str]] = defaultdict(set)
-    by_old_name: dict[str | None, set[str]] = defaultdict(set)
-    for old, new in _renames(project.tree, list(rowless)).items():
-        by_old_path[old].add(new)
-        by_old_path[file_names.folder_of(old)].add(new)
-        by_old_name[_name_of(old)].add(new)
+    renames = _renames(project.tree, list(rowless)) if stale and rowless else {}
     moves = []
     for row in stale:
         builds = project.images.builds_named(row.image) if row.image else []
-        renamed = by_old_path[row.path or ""] if row.dockerfile else by_old_name[row.name]
+        renamed = {new for old, new in renames.items() if _describes(row, old)}
         candidates = ({build.dockerfile for build in builds} or renamed) & rowless.keys()
         plain = {path for path in candidates if rowless[path].kind == "worker"} or candidates
         if len(plain) == 1:
             worker = rowless[plain.pop()]
-            moves.append(Move(row, worker, _new_cells(row, worker)))
+            moves.append(RowMove(row, worker, _new_cells(row, worker)))
     return moves
+
+
+def possible_moves(tree: Tree, stale: Sequence[Row], rowless: Sequence[str]) -> dict[Span, Reason]:
+    """Return the rows whose deleted Dockerfile may be a new worker's, renamed and rewritten.
+
+    Until the change is staged, nothing shows whether the two are one worker.
+    """
+    if not (stale and rowless and _has_history(tree)):
+        return {}
+    deleted = git.records(tree.root, "ls-files", "--deleted", *_DOCKERFILES)
+    added = set(rowless).difference(git.records(tree.root, "ls-tree", "-r", "--name-only", "HEAD"))
+    return {
+        row.span: Reason(Why.PERHAPS_RENAMED, min(added))
+        for row in stale
+        if added and any(_describes(row, path) for path in deleted)
+    }
+
+
+def _describes(row: Row, path: str) -> bool:
+    if row.dockerfile:
+        return row.path in (path, file_names.folder_of(path))
+    return row.name == _name_of(path)
 
 
 def _name_of(path: str) -> str:
@@ -52,7 +70,7 @@ def _name_of(path: str) -> str:
 
 
 def _new_cells(row: Row, worker: Worker) -> dict[str, str]:
-    """A path keeps its form, and a name that people chose stays."""
+    """Return the cells to rewrite. A path keeps its form, and a chosen name stays."""
     if not row.dockerfile:
         return {"name": worker.name}
     is_folder = file_names.affix(row.dockerfile) is None
@@ -63,37 +81,23 @@ def _new_cells(row: Row, worker: Worker) -> dict[str, str]:
     return cells | ({"name": worker.name} if row.name == old_name else {})
 
 
+def _has_history(tree: Tree) -> bool:
+    return tree.is_in_repository and bool(git.ask(tree.root, "rev-parse", "-q", "--verify", "HEAD"))
+
+
 def _renames(tree: Tree, rowless: list[str]) -> dict[str, str]:
-    """Each former path of a Dockerfile, with the path that it has now."""
+    """Map each former path of a Dockerfile to the path that it has now."""
+    if not _has_history(tree):
+        return {}
     now: dict[str, str] = {}
-    for old, new in _renames_newest_first(tree, rowless):
-        now.setdefault(old, now.get(new, new))
-    return now
-
-
-def _renames_newest_first(tree: Tree, rowless: list[str]) -> Iterator[tuple[str, str]]:
-    if not (tree.is_in_repository and git.ask(tree.root, "rev-parse", "-q", "--verify", "HEAD")):
-        return
+    # git's own comparison with the working tree would run the repository's filters.
     with suppress(MissingObjects):
-        yield from _not_yet_staged(tree, rowless)
-    for command in (
-        ("diff-index", "--cached", "HEAD"),
-        ("log", "--format=", "--no-show-signature"),
-    ):
+        head = RevisionTree(tree, "HEAD")
+        dockerfiles = (path for path in head.files if file_names.affix(path) is not None)
+        now = FileChanges(head, tree).renames(dockerfiles, rowless, break_ties=False)
+    for command in _HISTORY:
         with suppress(git.GitFailed):  # a partial clone lacks the old files to compare
             fields = git.records(tree.root, *command, *_RENAMES, *_DOCKERFILES)
-            yield from zip(fields[1::3], fields[2::3], strict=False)
-
-
-def _not_yet_staged(tree: Tree, rowless: list[str]) -> Iterator[tuple[str, str]]:
-    """git's own comparison with the working tree would run the repository's filters."""
-    head = RevisionTree(tree, "HEAD")
-    gone = [
-        path for path in head.files if file_names.affix(path) is not None and not tree.exists(path)
-    ]
-    new = [path for path in rowless if not head.exists(path)]
-    by_text: dict[str, tuple[list[str], list[str]]] = {}
-    for side, (holder, paths) in enumerate(((head, gone), (tree, new))):
-        for source in filter(None, map(holder.try_read, paths)):
-            by_text.setdefault(source.text, ([], []))[side].append(source.path)
-    yield from ((old[0], now[0]) for old, now in by_text.values() if len(old) == len(now) == 1)
+            for old, new in zip(fields[1::3], fields[2::3], strict=False):
+                now.setdefault(old, now.get(new, new))
+    return now

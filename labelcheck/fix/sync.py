@@ -10,9 +10,10 @@ from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import globs
 from labelcheck.files.text import decode
 from labelcheck.fix.questions import HOW_TO_ADD_WORKERS
-from labelcheck.fix.renames import Move, find_moves
+from labelcheck.fix.renames import RowMove, find_moves, possible_moves
 from labelcheck.knowledge.routing import Queue
 from labelcheck.project import Project
+from labelcheck.reasons import Reason
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known
 from labelcheck.workers.manifest.edit import NEW_MANIFEST, edited
@@ -32,8 +33,8 @@ class Sync(NamedTuple):
     skipped: dict[str, str]  # why, by Dockerfile
     unlisted: int  # workers with no row that were not asked for
     stale: int  # rows that only --prune would remove
-    moved: Sequence[Move] = ()
-    kept: Sequence[tuple[Row, str]] = ()  # that --prune would remove, were their workers in sight
+    moved: list[RowMove]
+    kept: list[tuple[Row, Reason]]  # rows that --prune leaves, since their workers may still exist
 
     @property
     def changes(self) -> bool:
@@ -69,7 +70,10 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
             rows[worker.path] = _rows_for(project, worker, manifest, source.encoding)
         except _Skipped as reason:
             skipped[worker.path] = str(reason)
-    doubts = [(r, why_perhaps_unseen(r, project.tree)) for r in stale if r.span not in placed]
+    stale = [row for row in stale if row.span not in placed]
+    unclaimed = [w.path for w in project.fleet.workers if not w.rows and w.path not in claimed]
+    possible = possible_moves(project.tree, stale, unclaimed)
+    doubts = [(r, possible.get(r.span) or why_perhaps_unseen(r, project.tree)) for r in stale]
     kept = [*project.fleet.unseen_rows, *((row, why) for row, why in doubts if why)]
     stale = [row for row, why in doubts if not why]
     removed = stale if prune else []
@@ -95,7 +99,7 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
         unlisted=len(rowless) - len(wanted),
         stale=len(stale) - len(removed),
         moved=moved,
-        kept=kept if prune else (),
+        kept=kept if prune else [],
     )
 
 
@@ -169,7 +173,7 @@ def _misread(
     after: Project,
     before: Manifest,
     removed: list[Row],
-    moved: list[Move],
+    moved: list[RowMove],
     rows: dict[str, list[Cells]],
 ) -> Iterator[str]:
     """Reads the result again, and gives the workers whose new rows do not mean just them."""

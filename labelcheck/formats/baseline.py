@@ -1,4 +1,4 @@
-"""The findings that a team has accepted for now, so that only new ones fail."""
+"""Reads and writes baselines: the findings that a team has accepted for now."""
 
 import json
 from collections import Counter
@@ -13,12 +13,12 @@ from labelcheck.masking import mask_line
 from labelcheck.source import Source, Span
 
 VERSION = 1
-# Of a line, before and after its spaces are folded. Saved baselines depend on both.
+# How much of a line counts, before and after folding its spaces. Saved baselines depend on both.
 _LINE_CHARS, _TEXT_CHARS = 2000, 200
 
 
 class Entry(NamedTuple):
-    """A finding known by its line's text and not its number, so that it survives a move."""
+    """An accepted finding, identified by its line's text so that it survives a move."""
 
     rule: str
     path: str
@@ -40,7 +40,7 @@ def text_of(source: Source, number: int, masked: bool = True) -> str:
 
 
 def parse_baseline(source: Source) -> Counter[Entry]:
-    """Raises InputError."""
+    """Return the entries with their counts. Raises InputError if the file is no baseline."""
     document = parse_json(source)
     version = document.get("version") if isinstance(document, dict) else None
     if isinstance(version, int) and version > VERSION:
@@ -57,7 +57,7 @@ def parse_baseline(source: Source) -> Counter[Entry]:
 
 
 def dump_baseline(entries: Counter[Entry]) -> bytes:
-    """One entry to a line, in order, so that its changes are easy to review and to merge."""
+    """Return the file's bytes. Entries are sorted, one to a line, to ease review and merging."""
     ordered = sorted(entries.items(), key=lambda item: (item[0].path, item[0]))
     lines = ",".join(f"\n    {json.dumps(e._asdict() | {'count': n})}" for e, n in ordered)
     return f'{{\n  "version": {VERSION},\n  "entries": [{lines}\n  ]\n}}\n'.encode()
@@ -66,7 +66,7 @@ def dump_baseline(entries: Counter[Entry]) -> bytes:
 def subtract(
     findings: Iterable[Finding], accepted: Counter[Entry], source: Callable[[str], Source | None]
 ) -> tuple[list[Finding], Counter[Entry]]:
-    """The new findings, and the entries that nothing matched."""
+    """Return the findings that the baseline lacks, and the entries that nothing matched."""
     left, new = accepted.copy(), []
     for finding in findings:
         entry = entry_for(finding, source)

@@ -14,7 +14,7 @@ _IGNORE = re.compile(r"#[ \t]*+labelcheck:[ \t]*+ignore\b(?:[ \t]*+\[([^\]\r\n#]
 class Ignore(NamedTuple):
     span: Span
     rules: tuple[str, ...]
-    lines: range  # those that it covers; empty if nothing follows it
+    lines: range  # the lines that it covers; empty if nothing follows it
 
     def covers(self, span: Span) -> bool:
         return span.path == self.span.path and span.line in self.lines
@@ -23,10 +23,10 @@ class Ignore(NamedTuple):
 def find_ignores(
     source: Source, extents: Callable[[], Iterable[range]], not_comments: Container[int] = ()
 ) -> list[Ignore]:
-    """`extents` gives the lines of each instruction, step or row; they may nest.
+    """Return a file's ignores. `extents` gives the lines of each instruction, step or row.
 
-    An ignore covers the extent that begins just below it. Otherwise it covers the smallest one
-    that it lies in, or else the next one.
+    An ignore covers the extent that begins just below it. Otherwise it covers the smallest one that
+    it lies in, or else the next one.
     """
     if "labelcheck:" not in source.text:
         return []

@@ -1,4 +1,4 @@
-"""What `diff` reports, as short as a good review comment."""
+"""Renders what `diff` found, as briefly as a good review comment."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,28 +40,28 @@ class Review(NamedTuple):
         return f"Compared {result.subjects()} with {comparison.base[:10]}: {routing}{outcome}."
 
     def remarks(self) -> Iterator[tuple[str, str]]:
-        """A heading and a sentence for each group of like changes, then for what is resolved."""
+        """Yield a heading and a sentence for each group of changes, and for resolved findings."""
         groups: dict[object, list[Change]] = defaultdict(list)
         for change in self.comparison.changes:
-            groups[_likeness(change)].append(change)
+            groups[_group_key(change)].append(change)
         for group in groups.values():
             yield group[0].kind, _sentence(group, self.has_required_checks)
         if self.comparison.resolved:
             yield "resolved", _findings(self.comparison.resolved)
 
 
-def _likeness(change: Change) -> object:
+def _group_key(change: Change) -> object:
     if change.kind in ("rebuild", "restart-dispatcher"):
         return change.kind
     if change.kind in ("check-added", "check-removed"):
         return change.kind, change.path
     if change.kind in ("gate-loosened", "worker-renamed"):
-        return change
+        return change.kind, change.path, change.subject
     is_job = change.path.startswith(".github/workflows/")
-    return change.kind, change.before, change.after, change.path * is_job
+    return change.kind, change.before, change.after, change.path if is_job else ""
 
 
-def _some(names: Iterable[str]) -> str:
+def _shortened(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
     if len(distinct) > _MOST_NAMED + 1:
         distinct[_MOST_NAMED:] = [f"{len(distinct) - _MOST_NAMED:,} more"]
@@ -73,14 +73,14 @@ def _findings(findings: Sequence[Finding]) -> str:
     for each in findings:
         paths[each.rule][each.span.path] = None
     return "; ".join(
-        f"{rule} in {_some(own) if len(own) <= _MOST_PATHS else count(len(own), 'file')}"
+        f"{rule} in {_shortened(own) if len(own) <= _MOST_PATHS else count(len(own), 'file')}"
         for rule, own in paths.items()
     )
 
 
 def _sentence(group: Sequence[Change], has_required_checks: bool) -> str:
-    first, names = group[0], _some(change.subject for change in group)
-    before, after, s = first.before, first.after, "s" * (len(group) == 1)
+    first, names = group[0], _shortened(change.subject for change in group)
+    before, after, s = first.before, first.after, "s" if len(group) == 1 else ""
     workflow = first.path.rpartition("/")[2]
     match first.kind:
         case "gate-loosened":
@@ -89,16 +89,16 @@ def _sentence(group: Sequence[Change], has_required_checks: bool) -> str:
         case "queue-changed":
             return f"{names} move{s} from the {before} queue to the {after} queue"
         case "verdict-changed":
-            lost = ", so a wrong route would now go unnoticed" * (after == "unknown")
+            lost = ", so a wrong route would now go unnoticed" if after == "unknown" else ""
             return f"the evidence for {names} goes from {before} to {after}{lost}"
         case "restart-dispatcher":
-            return (
-                f"the dispatcher must restart after the rebuild, or {names} keep{s} the old queue"
-            )
+            otherwise = f"{names} keep{s} the old queue"
+            return f"the dispatcher must restart after the rebuild, or {otherwise}"
         case "rebuild":
-            causes = {change.after for change in group}
-            is_shared = len(causes) == 1 and after != first.path
-            return f"{names} must be rebuilt" + f", since {after} has changed" * is_shared
+            is_shared = after != first.path and all(change.after == after for change in group)
+            return f"{names} must be rebuilt" + (
+                f", since {after} has changed" if is_shared else ""
+            )
         case "worker-added":
             return f"{names}, on the {after} queue"
         case "worker-removed":
@@ -108,16 +108,15 @@ def _sentence(group: Sequence[Change], has_required_checks: bool) -> str:
         case "check-added" | "check-removed":
             verb = "now reports" if after else "no longer reports"
             advice = "; any rule that requires one of these must change"
-            quoted = _some(f'"{change.subject}"' for change in group)
-            return f"{workflow} {verb} {quoted}" + advice * (not after and not has_required_checks)
+            quoted = _shortened(f'"{change.subject}"' for change in group)
+            return f"{workflow} {verb} {quoted}" + ("" if after or has_required_checks else advice)
         case "allocation-changed":
             was, now = (_ALLOCATIONS.get(each or "", each) for each in (before, after))
             return f"in {workflow}, {names} get{s} GPUs by {now}, and no longer by {was}"
         case "runner-changed":
-            where = f"on {after}" + f", and no longer on {before}" * bool(before)
-            return f"in {workflow}, {names} " + (
-                f"run{s} {where}" if after else f"leave{s} {before}"
-            )
+            formerly = f", and no longer on {before}" if before else ""
+            what = f"run{s} on {after}{formerly}" if after else f"leave{s} {before}"
+            return f"in {workflow}, {names} {what}"
         case "resources-changed":
             return f"{names} ask{s} for {after or 'nothing'}, in place of {before or 'nothing'}"
 
@@ -130,9 +129,9 @@ def as_text(review: Review, style: Style) -> str:
 
 def as_markdown(review: Review) -> str:
     items = [f"- **{kind}**: {markdown.escape(said)}" for kind, said in review.remarks()]
-    heading = ["### labelcheck", "", markdown.escape(review.sentence()), ""]
-    lines = [*heading, *items, *[""] * bool(items), *markdown.details(review.result)]
-    return "\n".join(lines).rstrip() + "\n\n"
+    details = "\n".join(markdown.details(review.result))
+    parts = ["### labelcheck", markdown.escape(review.sentence()), "\n".join(items), details]
+    return "\n\n".join(filter(None, parts)).rstrip() + "\n\n"
 
 
 def as_github(review: Review) -> str:
@@ -143,13 +142,13 @@ def as_github(review: Review) -> str:
 
 
 def _on_changed_line(finding: Finding, comparison: Comparison) -> Finding:
-    """A reviewer sees an annotation only beside a line that the pull request changed."""
+    """Move a finding to one of its changed lines, since reviewers see annotations only there."""
     if (sides := comparison.sides) is None:
         return finding
     former = {new: old for old, new in sides.renames.items()}
     for place in finding.places:
         if place.line in sides.files.changed_lines(former.get(place.path, place.path), place.path):
-            own = (Note(finding.span, "it shows here"),) * (place != finding.span)
+            own = (Note(finding.span, "it shows here"),) if place != finding.span else ()
             return finding._replace(span=place, related=(*own, *finding.related))
     return finding
 
@@ -169,8 +168,5 @@ def as_json(review: Review) -> str:
 
 def _change_fields(change: Change, has_required_checks: bool) -> dict[str, Any]:
     hidden = list(map(documents.finding, change.hidden))
-    return {
-        **change._asdict(),
-        "hidden": hidden,
-        "message": _sentence([change], has_required_checks),
-    }
+    message = _sentence([change], has_required_checks)
+    return change._asdict() | {"hidden": hidden, "message": message}

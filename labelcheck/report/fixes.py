@@ -1,4 +1,4 @@
-"""What `fix` changes, and what it withholds."""
+"""Renders what `fix` changes, and what it withholds."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from labelcheck.report.terminal import Style, printable
 
 
 def fixes_of(plan: Plan) -> list[Correction]:
-    """Each once, by path and position."""
+    """Return each fix once, whether made or withheld, by path and position."""
     made = (fix for change in plan.changes for fix in change.corrections)
     withheld = {(fix.span, fix.rule): fix for fix in plan.withheld}  # the last reason counts
     return sorted(dict.fromkeys((*made, *withheld.values())), key=lambda fix: fix.span.start)

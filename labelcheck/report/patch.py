@@ -1,4 +1,4 @@
-"""A file's change as a unified diff."""
+"""Renders a file's change as a unified diff."""
 
 import math
 import re
@@ -14,19 +14,19 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 def patch(old: Source | None, new: Source) -> bytes:
-    """In the file's own bytes, so that `git apply` takes it. UTF-16 is shown as UTF-8."""
+    """Return the diff in the file's own encoding, for `git apply`. UTF-16 is shown as UTF-8."""
     is_wide = new.encoding.startswith(("utf-16", "utf-32"))
     mark = "\ufeff" if new.bom and new.encoding == "utf-8" else ""
     before, after = (_LINE.findall(mark + each.text) if each else [] for each in (old, new))
     name = harmless(new.path)
-    tab = "\t" * (" " in name)  # tells patch where a name with spaces ends
+    tab = "\t" if " " in name else ""  # tells patch where a name with spaces ends
     heading = f"--- {f'a/{name}{tab}' if old else '/dev/null'}\n+++ b/{name}{tab}\n"
     hunks = "".join(map(_shown, _hunks(before, after)))
     return heading.encode() + hunks.encode("utf-8" if is_wide else new.encoding, "replace")
 
 
 class _InOrderMatcher(SequenceMatcher[str]):
-    """Our edits never reorder lines, so one pass pairs them. difflib's own search is quadratic."""
+    """A matcher for edits that never reorder lines. It takes one pass; difflib's is quadratic."""
 
     def __init__(self, before: Sequence[str], after: Sequence[str]) -> None:
         super().__init__(None, before, after)

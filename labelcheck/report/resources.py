@@ -1,7 +1,8 @@
-"""What a manifest row asks for, as `explain` and `workers` show it."""
+"""Renders what a manifest row asks for, for `explain` and `workers`."""
 
 from typing import Any
 
+from labelcheck.report.terminal import count
 from labelcheck.workers.manifest import memory
 from labelcheck.workers.manifest.layout import NUMBERS
 from labelcheck.workers.manifest.rows import Row
@@ -10,7 +11,7 @@ _POLICY_NAMES = {"panda": "PanDA", "htcondor": "HTCondor"}
 
 
 def resource_fields(row: Row | None) -> dict[str, Any] | None:
-    """None if the row asks for nothing."""
+    """Return the JSON fields of a row's resources, or None if it asks for none."""
     columns = ("accelerator", "env_version", *NUMBERS)
     fields = {column: getattr(row, column) for column in columns} if row else {}
     if row is None or all(value is None for value in fields.values()):
@@ -22,7 +23,7 @@ def resource_phrases(row: Row | None) -> list[str]:
     if row is None:
         return []
     hardware = [
-        f"{row.gpus} GPU{'s' * (row.gpus != 1)}" if row.gpus else "",
+        count(row.gpus, "GPU") if row.gpus else "",
         row.accelerator or "",
         "" if row.env_version is None else f"environment {row.env_version}",
     ]

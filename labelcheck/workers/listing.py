@@ -12,6 +12,7 @@ from labelcheck.files.paths import from_system
 from labelcheck.findings import Note
 from labelcheck.knowledge import file_names
 from labelcheck.knowledge.references import Reference
+from labelcheck.reasons import Reason
 from labelcheck.workers.sight import why_unseen
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class Listing:
         self.candidates = candidates
         self.entries: dict[str, list[Entry]] = defaultdict(list)  # by Dockerfile
         self.stale: list[tuple[Row, Note]] = []
-        self.unseen: list[tuple[Row, str]] = []
+        self.unseen: list[tuple[Row, Reason]] = []
         self.faulty: list[tuple[Note, tuple[Note, ...]]] = []
         for row in rows:
             self._add(row)

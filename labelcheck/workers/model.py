@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from labelcheck.findings import Note
 from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE, STANDARD, Queue, Vocabulary
+from labelcheck.reasons import Reason
 from labelcheck.unknowns import is_known
 
 if TYPE_CHECKING:
@@ -110,7 +111,7 @@ class Fleet(NamedTuple):
     faults: list["InputError"]
     stale_rows: list[tuple["Row", Note]]
     faulty_rows: list[tuple[Note, tuple[Note, ...]]]  # duplicates and ambiguous names
-    unseen_rows: Sequence[tuple["Row", str]] = ()  # with why their workers are out of sight
+    unseen_rows: Sequence[tuple["Row", Reason]] = ()  # with why their workers are out of sight
 
     def images(self) -> Iterator[WorkerImage]:
         return (image for worker in self.workers for image in worker.images)

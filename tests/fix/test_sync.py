@@ -170,7 +170,7 @@ PLANNED = {
 }
 
 
-@pytest.mark.parametrize("how", ["on disk", "staged", "committed twice"])
+@pytest.mark.parametrize("how", ["on disk", "edited on disk", "staged", "committed twice"])
 @pytest.mark.parametrize("form", PLANNED)
 def test_a_renamed_worker_keeps_its_row(project, form, how):
     project.write({"workers/old/Dockerfile": CPU, "workers.tsv": PLANNED[form]}).commit()
@@ -183,9 +183,43 @@ def test_a_renamed_worker_keeps_its_row(project, form, how):
         project.git("mv", "workers/old", "workers/new")
     else:
         Path("workers/old").rename("workers/new")
+    if how == "edited on disk":
+        project.write({"workers/new/Dockerfile": CPU + "ENV A=1\n"})
     done = project.json("manifest", "sync", "--all", "--prune")
     assert done["moved"] == [{"name": "old", "path": "workers/new/Dockerfile"}]
     assert project.read("workers.tsv") == PLANNED[form].replace("old", "new")
+
+
+@pytest.mark.parametrize("form", PLANNED)
+@pytest.mark.parametrize("staged", [(), ("workers/new",)])
+def test_prune_keeps_the_row_of_a_rewritten_worker_until_it_is_staged(project, form, staged):
+    project.write({"workers/old/Dockerfile": CPU, "workers.tsv": PLANNED[form]}).commit()
+    Path("workers/old").rename("workers/new")
+    project.write({"workers/new/Dockerfile": "FROM alpine\nLABEL isGPUWorker=no\n"})
+    project.git("add", "workers.tsv", *staged)
+    [kept] = project.json("manifest", "sync", "--prune")["kept"]
+    assert "perhaps renamed to workers/new/Dockerfile" in kept["reason"]
+    assert project.read("workers.tsv") == PLANNED[form]
+    project.git("add", "--all")
+    assert len(project.json("manifest", "sync", "--prune")["removed"]) == 1
+
+
+def test_prune_removes_the_row_of_a_worker_that_was_only_deleted(project):
+    files = {"workers/old/Dockerfile": CPU, "workers/unlisted/Dockerfile": CPU}
+    project.write({**files, "workers.tsv": "name,queue\nold,cpu\n"}).commit()
+    Path("workers/old/Dockerfile").unlink()
+    project.run("manifest", "sync", "--prune")
+    assert project.read("workers.tsv") == "name,queue\n"
+
+
+def test_rows_stay_where_identical_workers_are_renamed_at_once(project):
+    rows = "name,queue,memory_mb\na,cpu,1000\nb,cpu,2000\n"
+    project.write({"workers/a/Dockerfile": CPU, "workers/b/Dockerfile": CPU, "workers.tsv": rows})
+    project.commit()
+    Path("workers/a").rename("workers/z")
+    Path("workers/b").rename("workers/y")
+    assert len(project.json("manifest", "sync", "--prune")["kept"]) == 2
+    assert project.read("workers.tsv") == rows
 
 
 def test_the_images_name_shows_a_rename_without_git(project):

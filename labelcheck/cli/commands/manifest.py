@@ -11,6 +11,7 @@ from labelcheck.errors import LabelcheckError
 from labelcheck.files.locking import locked
 from labelcheck.files.writing import Replacement, replace_together
 from labelcheck.fix.sync import Sync, plan_sync
+from labelcheck.knowledge.reasons import words_for
 from labelcheck.project import Project
 from labelcheck.report import documents
 from labelcheck.report.patch import patch
@@ -64,7 +65,7 @@ def _advise(plan: Sync) -> None:
     for path, reason in plan.skipped.items():
         console.tell(f"skipped {path}: {reason}")
     for row, why in plan.kept:
-        console.tell(f"kept the row of {row.title}, which is out of sight: it is {why}")
+        console.tell(f"kept the row of {row.title}, which is out of sight: it is {words_for(why)}")
     if plan.unlisted:
         console.tell(f"No row for {count(plan.unlisted, 'worker')}: name them, or use --all.")
     if plan.stale:
