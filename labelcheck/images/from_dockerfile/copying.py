@@ -8,11 +8,8 @@ from contextlib import contextmanager
 from labelcheck import limits
 from labelcheck.findings import Note
 from labelcheck.formats.dockerfile.stages import BuildStep
-from labelcheck.images.from_dockerfile.files import transfers
 from labelcheck.images.from_dockerfile.files.context import BuildContext
 from labelcheck.images.from_dockerfile.files.entries import (
-    HOLDS_DOWNLOAD,
-    MADE_HERE,
     Content,
     Entry,
     Folder,
@@ -26,7 +23,10 @@ from labelcheck.images.from_dockerfile.files.entries import (
     is_glob,
     rewritten,
 )
-from labelcheck.images.from_dockerfile.files.filesystem import FileSystem, absolute
+from labelcheck.images.from_dockerfile.files.filesystem import (
+    Selection,
+    absolute,
+)
 from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.limits import too_long
@@ -62,14 +62,14 @@ class Copier:
         for heredoc in instruction.heredocs:
             text = self._expanded(heredoc.body) if heredoc.expands else heredoc.body
             file = WrittenFile(text, instruction.source.span(heredoc.start), line_for_line=True)
-            transfers.place(files, heredoc.name, file, target, inside)
+            files.place(heredoc.name, file, target, inside)
         stage = step.expand("".join(instruction.flag_values("from")[-1:]))
         for source in sources:
             if "://" in source or source.startswith("git@"):
                 self.state.download(self.span, source)
                 is_clone = source.startswith("git@") or ".git" in posixpath.basename(source)
-                fetched = Folder(marks=HOLDS_DOWNLOAD) if is_clone else UnseenFile()
-                transfers.place(files, source, fetched, target, inside and not is_clone)
+                fetched = Folder(has_download=True) if is_clone else UnseenFile()
+                files.place(source, fetched, target, inside and not is_clone)
             else:
                 self._copy_one(source, stage, target, inside)
 
@@ -78,18 +78,18 @@ class Copier:
         pattern, excluded = absolute("/", source), instruction.flag_values("exclude")
         taken = self._take(pattern, stage)
         for path, entry in taken:
-            entry = transfers.without(entry, excluded, files.budget)
+            entry = files.without(entry, excluded)
             if {"--parents", "--parents=true"}.intersection(instruction.flags):
                 pivot = absolute("/", source.partition("/./")[0]) if "/./" in source else "/"
                 kept = posixpath.relpath(posixpath.dirname(path), pivot)
-                transfers.place(files, path, entry, absolute(target, kept), inside=True)
+                files.place(path, entry, absolute(target, kept), inside=True)
             elif instruction.keyword == "ADD" and _TARBALL.search(path):
-                files.graft(target, Folder(marks=HOLDS_DOWNLOAD))
+                files.graft(target, Folder(has_download=True))
             elif isinstance(entry, InstalledPackage) and not entry.is_wheel:
-                transfers.place(files, path, entry, target, inside=False)
+                files.place(path, entry, target, inside=False)
             else:  # of a folder, only the contents are copied
                 is_file = not isinstance(entry, Folder)
-                transfers.place(files, path, entry, target, is_file and (inside or len(taken) > 1))
+                files.place(path, entry, target, is_file and (inside or len(taken) > 1))
         if not (taken or stage):
             self._leave_gap(pattern, target, inside)
 
@@ -99,16 +99,16 @@ class Copier:
         name = posixpath.basename(pattern)
         may_be_folder = "." not in name
         gap = self._in_context(posixpath.dirname(pattern) if name == "*" else pattern)
-        transfers.place(self.state.files, name, gap, target, inside and not may_be_folder)
+        self.state.files.place(name, gap, target, inside and not may_be_folder)
 
     def _in_context(self, path: str) -> Folder:
         inner = posixpath.join(self.context.folder, path[1:]).rstrip("/")
         return Folder(project=(ProjectFolder(self.context, inner),))
 
-    def _take(self, pattern: str, stage: str) -> transfers.Selection:
+    def _take(self, pattern: str, stage: str) -> Selection:
         state = self.state
         if not stage:
-            taken = FileSystem(state.files.budget, self._in_context("/")).select(pattern)
+            taken = state.files.view(self._in_context("/")).select(pattern)
             for _, entry in taken:
                 state.inputs.update(
                     [entry] if isinstance(entry, ProjectFile) else as_folder(entry).project
@@ -122,7 +122,7 @@ class Copier:
         state.gaps |= source.gaps
         state.has_unread |= source.has_unread
         state.compilations = tuple(dict.fromkeys((*state.compilations, *source.compilations)))
-        taken = transfers.take(FileSystem(state.files.budget, source.files.root), pattern)
+        taken = state.files.view(source.files.root).take(pattern)
         if not (taken or is_glob(pattern)):  # it is there, or else the build would fail
             return [(pattern, UnseenFile())] if "." in posixpath.basename(pattern)[1:] else []
         return [(path, self._arriving(entry, pattern)) for path, entry in taken]
@@ -175,7 +175,7 @@ class Copier:
                 continue
             target = absolute(self.step.workdir, target)
             cache = fields.get("id", target) if kind == "cache" else None
-            entry: Entry = state.caches.get(cache or "", Folder(marks=MADE_HERE))
+            entry: Entry = state.caches.get(cache or "", Folder(is_new=True))
             if kind == "bind" or ("from" in fields and cache not in state.caches):
                 source = absolute("/", fields.get("source") or fields.get("src") or "/")
                 taken = self._take(source, fields.get("from", ""))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from labelcheck.findings import Note
 from labelcheck.images.from_dockerfile.files.entries import (
-    MADE_HERE,
     Folder,
     Link,
     Opaque,
@@ -82,7 +81,7 @@ def create(state: StageState, prefix: str, kind: str) -> None:
 def create_empty(state: StageState, prefix: str, kind: str) -> None:
     """The same, for one that the build makes from nothing."""
     if prefix not in SYSTEM_PREFIXES:
-        state.files.graft(prefix, Folder({kind: UnseenFile()}, marks=MADE_HERE))
+        state.files.graft(prefix, Folder({kind: UnseenFile()}, is_new=True))
 
 
 def exists(state: StageState, prefix: str) -> bool:
@@ -135,7 +134,7 @@ def add_base(state: StageState, span: Span) -> None:
     if base.verdict == "unknown":
         state.files.scatter("/", [Opaque(state.base_note, latent=True)])
         for folder in _TOOL_FOLDERS:
-            state.files.graft(folder, Folder(marks=MADE_HERE))
+            state.files.graft(folder, Folder(is_new=True))
     elif base.verdict == "gpu":
         toolkit = "cuda-{}-{}".format(*base.cuda) if base.cuda else "cuda"
         libraries = {"rocm" if "ROCm" in base.description else toolkit: "cuda", "cudnn": "cudnn"}

@@ -16,9 +16,8 @@ from labelcheck.data import load_data
 from labelcheck.findings import Note
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.files.entries import Archive, Folder, Opaque
-from labelcheck.images.from_dockerfile.files.filesystem import absolute
+from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, absolute
 from labelcheck.images.from_dockerfile.files.reader import FileReader
-from labelcheck.images.from_dockerfile.files.transfers import ANY_PATH
 from labelcheck.images.from_dockerfile.installers import (
     compilers,
     conda,

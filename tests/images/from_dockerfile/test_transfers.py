@@ -2,7 +2,6 @@
 
 import pytest
 
-from labelcheck.images.from_dockerfile.files import transfers
 from labelcheck.images.from_dockerfile.files.filesystem import FileSystem
 from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.limits import Budget
@@ -40,7 +39,7 @@ def certainties(files):
     ],
 )
 def test_removing(files, pattern, options, left):
-    transfers.remove(files, pattern, **options)
+    files.remove(pattern, **options)
     assert certainties(files) == left
 
 
@@ -58,7 +57,7 @@ def test_removing(files, pattern, options, left):
     ],
 )
 def test_copying(files, pattern, inside, excluded, copied):
-    for path, entry in transfers.take(files, pattern):
-        kept = transfers.without(entry, excluded, files.budget)
-        transfers.place(files, path, kept, "/out", inside)
+    for path, entry in files.take(pattern):
+        kept = files.without(entry, excluded)
+        files.place(path, kept, "/out", inside)
     assert certainties(files) == {CUPY: True, TORCH: True, **copied}

@@ -1,8 +1,8 @@
-"""The build context: the project's files, less those that its ignore file leaves out."""
+"""The build context: the project's files, without those that the ignore file excludes."""
 
 import posixpath
 from collections.abc import Callable
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 
 from labelcheck import limits
 from labelcheck.errors import InputError
@@ -11,7 +11,7 @@ from labelcheck.source import Source
 
 
 class BuildContext:
-    """Paths are the project's. Methods raise InputError for an ignore file that is unusable."""
+    """Look-ups by project path. Each raises InputError if the ignore file is unusable."""
 
     def __init__(self, tree: Tree, folder: str, ignore_file: str | None) -> None:
         self.tree = tree
@@ -27,29 +27,26 @@ class BuildContext:
         return self.tree.is_folder(path) and (not self.ignores(path) or bool(self.files_in(path)))
 
     def files_in(self, folder: str) -> list[str]:
-        """At any depth."""
+        """Return the files in a folder, at any depth."""
         inside = self.tree.files_under(posixpath.join(folder, ""))
         return [path for path in inside if not self.ignores(path)]
 
     def ignores(self, path: str) -> bool:
-        return path != self.folder and self._matcher(path.removeprefix(self.folder).lstrip("/"))
-
-    @cached_property
-    def _matcher(self) -> Callable[[str], bool]:
-        if self.ignore_file is None:
-            return lambda _: False
-        return _read_ignore_file(self.tree.read(self.ignore_file))
+        if self.ignore_file is None or path == self.folder:
+            return False
+        matches = _read_ignore_file(self.tree.read(self.ignore_file))
+        return matches(path.removeprefix(self.folder).lstrip("/"))
 
 
 def ignore_file_of(tree: Tree, folder: str, dockerfile: str) -> str | None:
-    """A Dockerfile's own ignore file replaces the context's. Only Podman reads the last."""
+    """Return the Dockerfile's own ignore file, or else the context's, for Docker or Podman."""
     names = (posixpath.join(folder, name) for name in (".dockerignore", ".containerignore"))
     return next(filter(tree.is_file, (f"{dockerfile}.dockerignore", *names)), None)
 
 
 @lru_cache(maxsize=64)
 def _read_ignore_file(source: Source) -> Callable[[str], bool]:
-    from pathspec import PathSpec
+    from pathspec import PathSpec  # slow to import, and most contexts have no ignore file
 
     patterns = []
     for line, start in zip(source.lines(), source.line_starts, strict=False):
@@ -60,8 +57,8 @@ def _read_ignore_file(source: Source) -> Callable[[str], bool]:
         if path.replace("**", "*").count("*") > limits.IGNORE_WILDCARDS:
             cause = f"past the limit of {limits.IGNORE_WILDCARDS} wildcards in a pattern"
             raise InputError(source.span(start), cause)
-        # Unlike git, Docker anchors every pattern at the context, and `a/*` takes in all below.
-        sign = "!" * text.startswith("!")
+        # Unlike git, Docker anchors every pattern at the context, and `a/*` matches at any depth.
+        sign = "!" if text.startswith("!") else ""
         patterns += [sign + path, f"{sign}{path}/**"] if path.endswith("/*") else [sign + path]
     try:
         return cache(PathSpec.from_lines("gitignore", patterns).match_file)

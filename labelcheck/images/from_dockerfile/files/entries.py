@@ -1,11 +1,12 @@
 """What can lie at a path in an image. Entries never change, so stages share them.
 
-A name with `*` in it is known only in part, as `python3*` is, and answers to any name that fits.
+A name that contains `*`, such as `python3*`, is only partly known and matches any name that fits.
 """
 
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeAlias
 
@@ -26,7 +27,7 @@ class WrittenFile(NamedTuple):
 
     text: str
     span: Span
-    line_for_line: bool = False  # a heredoc, which begins at `span`
+    line_for_line: bool = False  # the text is a heredoc that begins at `span`
 
 
 class Link(NamedTuple):
@@ -44,18 +45,18 @@ class ProjectWheel(NamedTuple):
 
 
 class UnseenFile:
-    """A download, or the output of a program."""
+    """A file whose text is not known, such as a download or the output of a program."""
 
 
 class Opaque(NamedTuple):
     """Content that could not be seen, and that may be part of a GPU stack."""
 
     note: Note
-    latent: bool = False  # it says nothing new of its own stage, and counts once it is copied out
+    latent: bool = False  # it only counts as evidence once another stage copies it
 
 
 class ProjectFolder(NamedTuple):
-    """A folder of the context, which is only looked into on demand."""
+    """A folder of the build context, whose files are looked up on demand."""
 
     context: BuildContext
     path: str
@@ -74,31 +75,26 @@ class ProjectFolder(NamedTuple):
 
 
 Content: TypeAlias = InstalledPackage | Opaque  # what a verdict rests on
-File: TypeAlias = (
-    ProjectFile | WrittenFile | RequirementList
-)  # a RequirementList is a file that a tool exported
+File: TypeAlias = ProjectFile | WrittenFile | RequirementList  # a tool exported the last kind
 Entry: TypeAlias = "Folder | File | Link | Archive | ProjectWheel | UnseenFile | InstalledPackage"
 
 
+@dataclass(eq=False)
 class Folder:
-    """Its own entries are a layer over the project's folders, in which None hides a name."""
+    """A folder. Its own entries lie over the project's folders, and None hides a name in those."""
 
-    def __init__(
-        self,
-        entries: Mapping[str, "Entry | None"] | None = None,
-        project: tuple[ProjectFolder, ...] = (),
-        unplaced: tuple[Content, ...] = (),
-        marks: frozenset[str] = frozenset(),
-    ) -> None:
-        self.entries = entries or {}
-        self.project = project  # the latest copy first
-        self.unplaced = unplaced  # it lies somewhere below, at paths that are not known
-        self.marks = marks
-        self.size: int = 1 + len(unplaced) + sum(map(size_of, self.entries.values()))
+    entries: Mapping[str, "Entry | None"] = field(default_factory=dict)
+    project: tuple[ProjectFolder, ...] = ()  # the latest copy first
+    unplaced: tuple[Content, ...] = ()  # content that lies somewhere below, at unknown paths
+    is_new: bool = False  # the build made the folder, so nothing of the base lies in it
+    has_download: bool = False  # a file that is not listed may still be there
+
+    def __post_init__(self) -> None:
+        self.size: int = 1 + len(self.unplaced) + sum(map(size_of, self.entries.values()))
 
     @property
     def is_in_project(self) -> bool:
-        """False for the gap that a COPY of something missing leaves."""
+        """Whether the project has this folder. False where a COPY names a missing source."""
         return any(each.context.is_folder(each.path) for each in self.project)
 
     def child(self, name: str) -> "Entry | None":
@@ -110,7 +106,7 @@ class Folder:
         return found
 
     def key(self, name: str) -> str:
-        """The name under which `name` is held: itself, unless one of them is known only in part."""
+        """Return the key of `entries` that stands for `name`, where either may contain `*`."""
         if name in self.entries:
             return name
         if "*" in name:
@@ -125,7 +121,7 @@ class Folder:
         return [name for name in dict.fromkeys(names) if self.entries.get(name, name) is not None]
 
     def matching(self, pattern: str) -> list[str]:
-        """The names that a glob selects. A Python package also answers to its import name."""
+        """Return the names that a glob selects. A Python package also matches by import name."""
         names = self.names() if is_glob(pattern) else [self.key(pattern), *self.entries]
         return [
             name
@@ -138,12 +134,7 @@ class Folder:
         entries = dict(self.entries)
         entries.pop(name, None)  # the newest comes last
         entries[name] = entry
-        return Folder(entries, self.project, self.unplaced, self.marks)
-
-
-# A folder's marks.
-MADE_HERE = frozenset({"made here"})  # by the build, so nothing of the base lies in it
-HOLDS_DOWNLOAD = frozenset({"holds a download"})  # so a file that is absent need not be missing
+        return Folder(entries, self.project, self.unplaced, self.is_new, self.has_download)
 
 
 def is_glob(text: str) -> bool:
@@ -151,15 +142,13 @@ def is_glob(text: str) -> bool:
 
 
 def _fits(name: str, pattern: str) -> bool:
-    if name == pattern or not name:
-        return bool(name)
-    return (is_glob(pattern) and fnmatchcase(name, pattern)) or (
-        "*" in name and fnmatchcase(pattern, name)
-    )
+    """Return whether a name matches a pattern, where either may contain wildcards."""
+    matches = name == pattern or (is_glob(pattern) and fnmatchcase(name, pattern))
+    return bool(name) and (matches or ("*" in name and fnmatchcase(pattern, name)))
 
 
 def _import_name(entry: "Entry | None") -> str:
-    """`cupy` for `cupy-cuda12x`."""
+    """Return a package's likely import name, such as `cupy` for `cupy-cuda12x`."""
     if isinstance(entry, InstalledPackage) and not entry.is_wheel:
         return re.split(r"\W", entry.name)[0]
     return ""
@@ -171,7 +160,7 @@ def size_of(entry: "Entry | None") -> int:
 
 
 def merge(lower: "Entry | None", upper: "Entry | None") -> "Entry | None":
-    """`upper` laid over `lower`: folders merge, and anything else replaces."""
+    """Lay `upper` over `lower`. Two folders merge, and otherwise `upper` wins."""
     if not (isinstance(lower, Folder) and isinstance(upper, Folder)):
         return lower if upper is None else upper
     keys = {name: name for name in lower.entries} | {lower.key(n): n for n in upper.entries}
@@ -179,12 +168,13 @@ def merge(lower: "Entry | None", upper: "Entry | None") -> "Entry | None":
         {key: merge(lower.child(key), upper.child(name)) for key, name in keys.items()},
         tuple(dict.fromkeys(upper.project + lower.project)),
         tuple(dict.fromkeys(lower.unplaced + upper.unplaced)),
-        lower.marks | upper.marks,
+        lower.is_new or upper.is_new,
+        lower.has_download or upper.has_download,
     )
 
 
 def contents_of(entry: "Entry | None", path: str = "/") -> Iterator[tuple[str, Content]]:
-    """With their paths, oldest first within a folder. What is packed may never be unpacked."""
+    """Yield each content with its path, oldest first. Packed contents are marked uncertain."""
     if isinstance(entry, InstalledPackage):
         yield path, doubted(entry) if entry.is_wheel else entry
     elif isinstance(entry, Archive):
@@ -198,7 +188,7 @@ def contents_of(entry: "Entry | None", path: str = "/") -> Iterator[tuple[str, C
 def rewritten(
     entry: "Entry | None", change: Callable[[str, Content], Content | None], path: str = "/"
 ) -> "Entry | None":
-    """`entry`, with each of its contents replaced by what `change` makes of it."""
+    """Return `entry` with `change` applied to each content. None removes the content."""
     if isinstance(entry, InstalledPackage):
         changed = change(path, entry)
         return changed if isinstance(changed, InstalledPackage) else None
@@ -206,12 +196,9 @@ def rewritten(
         return Archive(as_folder(rewritten(entry.members, change, path)))
     if not isinstance(entry, Folder):
         return entry
-    return Folder(
-        {n: rewritten(each, change, posixpath.join(path, n)) for n, each in entry.entries.items()},
-        entry.project,
-        tuple(filter(None, (change(path, each) for each in entry.unplaced))),
-        entry.marks,
-    )
+    entries = {n: rewritten(e, change, posixpath.join(path, n)) for n, e in entry.entries.items()}
+    unplaced = tuple(filter(None, (change(path, each) for each in entry.unplaced)))
+    return replace(entry, entries=entries, unplaced=unplaced)
 
 
 def doubted(content: Content) -> Content:
@@ -219,8 +206,8 @@ def doubted(content: Content) -> Content:
 
 
 def as_folder(entry: "Entry | None") -> Folder:
-    """What a path holds, given that a later step uses it as a folder."""
-    if isinstance(entry, ProjectFile):  # so it was copied into a folder that the base had made
+    """Return an entry as a folder, for a step that uses its path as one."""
+    if isinstance(entry, ProjectFile):  # the file was copied into a folder of the base
         return Folder({posixpath.basename(entry.path): entry})
     if isinstance(entry, ProjectWheel):
         return entry.source

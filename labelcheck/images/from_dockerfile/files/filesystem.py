@@ -1,14 +1,14 @@
-"""A stage's file system: look up a path, take a subtree, graft one, remove one."""
+"""A stage's file system, and the operations on it that COPY and the installers are built from."""
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from labelcheck import limits
 from labelcheck.formats.dependencies.listing import RequirementList
 from labelcheck.images.from_dockerfile.files.entries import (
-    HOLDS_DOWNLOAD,
-    MADE_HERE,
     Content,
     Entry,
     File,
@@ -29,7 +29,10 @@ from labelcheck.images.from_dockerfile.files.entries import (
 from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.limits import Budget, LimitReached
 from labelcheck.source import Span
+from labelcheck.unknowns import as_pattern, is_known, unknown
 
+Selection = list[tuple[str, Entry]]  # subtrees, each with the path that it was taken from
+ANY_PATH = unknown("path")
 # The folders that a Linux image starts with.
 _STANDARD = re.compile(
     r"/(?:etc|home|media|mnt|opt|root|srv|tmp|var(?:/\w+)?|usr(?:/local)?)?"
@@ -46,14 +49,18 @@ def absolute(folder: str, path: str) -> str:
 
 
 class FileSystem:
-    """Paths are absolute. Each method raises LimitReached once the budget is spent."""
+    """Files by absolute path. Each method charges the budget, and may raise LimitReached."""
 
     def __init__(self, budget: Budget, root: Folder | None = None) -> None:
         self.budget = budget
         self.root = root or Folder()
 
+    def view(self, root: Folder | None = None) -> "FileSystem":
+        """Return a file system with another root, whose work counts against the same budget."""
+        return FileSystem(self.budget, root)
+
     def _trail(self, path: str, follow: bool = True) -> list[tuple[str, "Entry | None"]]:
-        """The names and entries from the root down to `path`, once links are followed."""
+        """Return the names and entries from the root down to `path`, following links."""
         trail: list[tuple[str, Entry | None]] = [("/", self.root)]
         pending, hops = path.split("/")[::-1], 0
         while pending:
@@ -77,42 +84,44 @@ class FileSystem:
         return trail
 
     def get(self, path: str, follow: bool = True) -> "Entry | None":
-        """`follow` is about a link at the path's end."""
+        """Return the entry at `path`. With `follow`, a link at the path's end is followed too."""
         return self._trail(path, follow)[-1][1]
 
     def resolve(self, path: str) -> str:
         return posixpath.join(*(name for name, _ in self._trail(path)))
 
     def file(self, path: str) -> File | None:
-        """A file whose text can be had."""
+        """Return the entry at `path` if it is a file whose text is known."""
         entry = self.get(path)
         return entry if isinstance(entry, ProjectFile | WrittenFile | RequirementList) else None
 
     def is_folder(self, path: str) -> bool:
         return bool(_STANDARD.fullmatch(path)) or isinstance(self.get(path), Folder)
 
-    def awaited(self, path: str) -> str | None:
-        """For an absent path: the project's file that a COPY would have put there, if any would."""
+    def expected_source(self, path: str) -> str | None:
+        """Return the project's path that a COPY would have put at an absent `path`, if any."""
         trail = self._trail(path)
         depth = max(at for at, (_, entry) in enumerate(trail) if entry is not None)
         nearest = trail[depth][1]
         folder = nearest.source if isinstance(nearest, ProjectWheel) else nearest
-        if not (isinstance(folder, Folder) and folder.project) or folder.marks >= HOLDS_DOWNLOAD:
+        if not (isinstance(folder, Folder) and folder.project) or folder.has_download:
             return None
         return posixpath.join(folder.project[0].path, *(name for name, _ in trail[depth + 1 :]))
 
     def glob(self, pattern: str) -> list[str]:
-        """The known paths that match. `**` stands for any folders."""
+        """Return the known paths that match. `**` stands for any number of folders."""
         paths = ["/"]
         for segment in filter(None, pattern.split("/")):
             if segment == "**":
                 for path in paths:
-                    paths += [each for each in self._children(path, "*") if self._is_real(each)]
+                    paths += [
+                        each for each in self._children(path, "*") if self._is_real_folder(each)
+                    ]
             else:
                 paths = [each for path in paths for each in self._children(path, segment)]
         return paths
 
-    def _is_real(self, path: str) -> bool:
+    def _is_real_folder(self, path: str) -> bool:
         return isinstance(self.get(path, follow=False), Folder)
 
     def _children(self, path: str, pattern: str) -> list[str]:
@@ -120,34 +129,43 @@ class FileSystem:
         self.budget.spend(len(names))
         return [posixpath.join(path, name) for name in names]
 
-    def select(self, pattern: str, follow: bool = True) -> list[tuple[str, "Entry"]]:
-        """The subtrees that a path or a glob names, with the unplaced content that may be in them.
+    def take(self, pattern: str, follow: bool = True, certain: bool = True) -> Selection:
+        """Return what `select` does, for a command's operand, which may be partly unknown."""
+        if not is_known(pattern) and self.get(pattern) is None:
+            named = [doubted(each) for at, each in self.contents() if _may_name(pattern, at)]
+            return [("/*", Folder(unplaced=tuple(named)))]
+        found = self.select(pattern, follow)
+        return found if certain else [(path, _all_doubted(entry)) for path, entry in found]
 
-        What is not known by name comes last, under the pattern itself.
+    def select(self, pattern: str, follow: bool = True) -> Selection:
+        """Return the subtrees that a path or glob names, with the unplaced content in them.
+
+        Content that is not known by name comes last, under the pattern itself.
         """
-        found: list[tuple[str, Entry]] = []
+        found: Selection = []
         for path in self.glob(pattern):
             entry = self.get(path, follow)
             if isinstance(entry, Folder):
                 entry = merge(Folder(unplaced=self._unplaced_at(path)), entry)
-            found += [] if entry is None else [(path, entry)]
+            if entry is not None:
+                found.append((path, entry))
         if (is_glob(pattern) or not found) and (unplaced := self._unplaced_at(pattern)):
             found.append((pattern, Folder(unplaced=unplaced)))
         return found
 
     def _unplaced_at(self, path: str) -> tuple[Content, ...]:
-        """What lies at unknown paths above `path`, and so may lie in it."""
+        """Return the unplaced content of the folders above `path` that may lie in `path`."""
         *above, (_, entry) = self._trail(path)
         found: list[Content] = []
         for (_, parent), (name, child) in zip(above, [*above[1:], ("", entry)], strict=False):
-            if isinstance(parent, InstalledPackage):  # the path is a part of it
+            if isinstance(parent, InstalledPackage):  # the path lies inside the package
                 found.append(doubted(parent))
             elif isinstance(parent, Folder):
                 found += parent.unplaced
                 if child is None and name:  # `nvidia/cudnn`, of the package `nvidia-cudnn-cu12`
                     owners = (parent.child(each) for each in parent.matching(name))
                     found += [doubted(e) for e in owners if isinstance(e, InstalledPackage)]
-            if isinstance(child, Folder) and (child.marks >= MADE_HERE or child.project):
+            if isinstance(child, Folder) and (child.is_new or child.project):
                 found = [each for each in found if not (isinstance(each, Opaque) and each.latent)]
         if entry is None and _DATA_SUFFIX.search(path):
             return ()
@@ -155,7 +173,7 @@ class FileSystem:
         return tuple(map(doubted, found) if is_source else found)
 
     def put(self, path: str, entry: "Entry | None", follow: bool = False) -> None:
-        """Replace what lies at `path`. None removes it."""
+        """Replace the entry at `path`, or remove it if `entry` is None."""
         trail = self._trail(path, follow)
         if entry is None and trail[-1][1] is None:
             return
@@ -169,9 +187,57 @@ class FileSystem:
         self.put(path, merge(self.get(path), entry), follow=True)
 
     def scatter(self, folder: str, contents: Iterable[Content]) -> None:
-        """Add contents that lie somewhere in `folder`."""
+        """Add contents that lie at unknown paths inside `folder`."""
         if unplaced := tuple(dict.fromkeys(contents)):
             self.graft(folder, Folder(unplaced=unplaced))
+
+    def place(self, source: str, entry: Entry, target: str, inside: bool) -> None:
+        """Put a subtree at `target` or, with `inside`, into that folder under its own name."""
+        name = posixpath.basename(source)
+        if isinstance(entry, InstalledPackage) and not inside:
+            # A package keeps its name in its new folder, unless it is the folder's whole content.
+            is_itself = name.startswith(posixpath.basename(target)) or entry.is_wheel
+            target, inside = posixpath.dirname(target) if is_itself else target, True
+        is_nameless = is_glob(name) and isinstance(entry, Folder) and not entry.entries
+        if not is_known(target):
+            entry = _all_doubted(entry)
+            self.scatter(_known_folder(target), (each for _, each in contents_of(entry)))
+        self.graft(absolute(target, name) if inside and not is_nameless else target, entry)
+
+    def remove(self, pattern: str, certain: bool = True, recursive: bool = True) -> None:
+        """Delete what a path or glob names. A package that may only be named becomes uncertain."""
+        # No image deletes its whole root, so a variable or the base's WORKDIR must come first.
+        if pattern in ("/", "/*") or (not is_known(pattern) and self.get(pattern) is None):
+            self.rewrite(lambda at, each: doubted(each) if _may_name(pattern, at) else each)
+            return
+        parent, name = posixpath.split(pattern)
+        for path in self.glob(pattern):
+            entry, key = self.get(path, follow=False), posixpath.basename(path)
+            is_library = "*" in key and bool(as_folder(entry).unplaced)
+            if entry is not None and (recursive or is_library or not isinstance(entry, Folder)):
+                # The pattern may name only some of a library's files.
+                is_whole = not is_library or fnmatchcase(key, name)
+                self.put(path, None if certain and is_whole else _all_doubted(entry))
+        if name == "*":
+            for path in self.glob(parent):
+                if isinstance(folder := self.get(path), Folder) and folder.unplaced:
+                    left = () if certain and recursive else tuple(map(doubted, folder.unplaced))
+                    self.put(path, replace(folder, unplaced=left), follow=True)
+
+    def without(self, entry: Entry, patterns: Sequence[str]) -> Entry:
+        """Return a subtree without what `--exclude` patterns name."""
+        if not (patterns and isinstance(entry, Folder)):
+            return entry
+        subtree = self.view(entry)
+        for pattern in patterns:
+            subtree.remove(absolute("/", pattern))
+            subtree.remove(f"/{ANY_PATH}{absolute('/', pattern)}")
+        return subtree.root
+
+    def packages(self, manager: str = "") -> list[tuple[str, InstalledPackage]]:
+        """Return every package with its path, or only those that `manager` installed."""
+        found = [(at, each) for at, each in self.contents() if isinstance(each, InstalledPackage)]
+        return [(at, each) for at, each in found if manager in ("", each.manager)]
 
     def contents(self) -> list[tuple[str, Content]]:
         self.budget.spend(self.root.size)
@@ -180,3 +246,23 @@ class FileSystem:
     def rewrite(self, change: Callable[[str, Content], Content | None]) -> None:
         self.budget.spend(self.root.size)
         self.root = as_folder(rewritten(self.root, change))
+
+    def rewrite_packages(self, change: Callable[[str, InstalledPackage], Content | None]) -> None:
+        self.rewrite(lambda at, e: change(at, e) if isinstance(e, InstalledPackage) else e)
+
+
+def _all_doubted(entry: Entry) -> Entry:
+    return rewritten(entry, lambda _, content: doubted(content)) or entry
+
+
+def _may_name(pattern: str, path: str) -> bool:
+    """Return whether a partly unknown path may name `path`, a library in it, or a folder above."""
+    wanted, names = as_pattern(pattern), f"{path.rstrip('/')}/lib.so".split("/")
+    candidates = ("/".join(names[:count]) or "/" for count in range(1, len(names) + 1))
+    return any(fnmatchcase(each, wanted) or fnmatchcase(f"/{each}", wanted) for each in candidates)
+
+
+def _known_folder(path: str) -> str:
+    while not is_known(path):
+        path = posixpath.dirname(path)
+    return path

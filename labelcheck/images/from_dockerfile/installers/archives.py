@@ -4,16 +4,17 @@ import posixpath
 from collections.abc import Sequence
 
 from labelcheck.analysis.shell.options import read_options
-from labelcheck.images.from_dockerfile.files import transfers
 from labelcheck.images.from_dockerfile.files.entries import (
-    HOLDS_DOWNLOAD,
     Archive,
     Folder,
     as_folder,
     doubted,
     merge,
 )
-from labelcheck.images.from_dockerfile.files.filesystem import FileSystem, absolute
+from labelcheck.images.from_dockerfile.files.filesystem import (
+    ANY_PATH,
+    absolute,
+)
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
 
 # Each with the suffix that it adds or takes off.
@@ -35,13 +36,13 @@ _TAR_VALUED = (
 
 def pack(call: Invocation, words: Sequence[str], excluded: Sequence[str] = ()) -> Archive:
     """Members keep the paths by which they are named."""
-    members = FileSystem(call.files.budget)
+    members = call.files.view()
     for word in words:
         start = "/" if word.startswith(("/", "~")) else call.command.cwd
-        for path, entry in transfers.take(call.files, call.path(word), True, call.command.certain):
+        for path, entry in call.files.take(call.path(word), True, call.command.certain):
             name = absolute("/", posixpath.relpath(path, start))
-            entry = transfers.without(entry, excluded, members.budget)
-            transfers.place(members, path, entry, posixpath.dirname(name), inside=name != "/")
+            entry = members.without(entry, excluded)
+            members.place(path, entry, posixpath.dirname(name), inside=name != "/")
     return Archive(members.root)
 
 
@@ -50,17 +51,17 @@ def _unpack(call: Invocation, name: str, folder: str, depth: int, is_whole: bool
     files, state = call.files, call.state
     if name == "-":
         name = next((file for sign, file in call.command.redirections if sign == "<"), name)
-    found = [state.piped] if name == "-" else [e for _, e in transfers.take(files, call.path(name))]
+    found = [state.piped] if name == "-" else [e for _, e in files.take(call.path(name))]
     state.piped = None
     for archive in found or [None]:
         if not isinstance(archive, Archive):
             unplaced = archive.unplaced if isinstance(archive, Folder) else ()
-            files.graft(folder, Folder(unplaced=unplaced, marks=HOLDS_DOWNLOAD))
+            files.graft(folder, Folder(unplaced=unplaced, has_download=True))
             continue
-        members, certain = FileSystem(files.budget, archive.members), call.command.certain
-        for path, entry in transfers.take(members, "/" + "*/" * depth, True, certain and is_whole):
+        members, certain = files.view(archive.members), call.command.certain
+        for path, entry in members.take("/" + "*/" * depth, True, certain and is_whole):
             if isinstance(entry, Folder):
-                transfers.place(files, path, entry, folder, inside=False)
+                files.place(path, entry, folder, inside=False)
 
 
 def tar(call: Invocation) -> None:
@@ -72,7 +73,7 @@ def tar(call: Invocation) -> None:
         depth = int(strip) if strip.isdecimal() and len(strip) < 3 else 0
         _unpack(call, name, folder, depth, not (members or options.has("--exclude")))
     elif options.has("-c", "--create", "-r", "--append"):
-        members += [transfers.ANY_PATH] * options.has("-T", "--files-from")
+        members += [ANY_PATH] * options.has("-T", "--files-from")
         archive = pack(call.inside(folder), members, options.all("--exclude"))
         old = call.files.get(call.path(name))
         if options.has("-r", "--append") and isinstance(old, Archive):

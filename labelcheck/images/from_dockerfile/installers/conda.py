@@ -14,7 +14,6 @@ from labelcheck.formats.dependencies.conda import (
 )
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.environments import CONDA, Site
-from labelcheck.images.from_dockerfile.files import transfers
 from labelcheck.images.from_dockerfile.files.entries import ProjectFile
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
 from labelcheck.images.from_dockerfile.installers import archives, solver
@@ -90,13 +89,13 @@ def conda(call: Invocation) -> None:
         pack(call)
     elif verb == "rename" and operands:
         _clone(call, _prefix(call, options), _named(call.state, call.env, operands[-1]))
-        transfers.remove(files, _prefix(call, options), certain)
+        files.remove(_prefix(call, options), certain)
     elif original := options.last("--clone"):
         _clone(call, _named(call.state, call.env, original), _prefix(call, options))
     elif verb in ("create", "install", "update"):
         _install(call, options, is_env)
     elif verb in ("remove", "uninstall") and (is_env or options.has("--all")):
-        transfers.remove(files, _prefix(call, options), certain)
+        files.remove(_prefix(call, options), certain)
     elif verb in ("remove", "uninstall"):
         entries = ((name, catalogue.find("conda", catalogue.normalise(name))) for name in operands)
         names = {(entry and entry.alias) or name for name, entry in entries}
@@ -110,10 +109,8 @@ def conda(call: Invocation) -> None:
 
 
 def _clone(call: Invocation, original: str, prefix: str) -> None:
-    for path, entry in transfers.take(call.files, original, certain=call.command.certain):
-        transfers.place(
-            call.files, path, transfers.without(entry, ["envs"], call.files.budget), prefix, False
-        )
+    for path, entry in call.files.take(original, certain=call.command.certain):
+        call.files.place(path, call.files.without(entry, ["envs"]), prefix, False)
 
 
 def _prefix(call: Invocation, options: Options, written: str = "") -> str:

@@ -6,9 +6,7 @@ from itertools import pairwise, takewhile
 from labelcheck import limits
 from labelcheck.analysis.shell.options import Options, read_options
 from labelcheck.formats.dependencies.listing import RequirementList
-from labelcheck.images.from_dockerfile.files import transfers
 from labelcheck.images.from_dockerfile.files.entries import (
-    HOLDS_DOWNLOAD,
     Folder,
     Link,
     ProjectFile,
@@ -16,8 +14,7 @@ from labelcheck.images.from_dockerfile.files.entries import (
     WrittenFile,
     is_glob,
 )
-from labelcheck.images.from_dockerfile.files.filesystem import absolute
-from labelcheck.images.from_dockerfile.files.transfers import ANY_PATH
+from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, absolute
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
 from labelcheck.knowledge.gpu_words import mentions_gpus
 from labelcheck.unknowns import is_known
@@ -65,21 +62,23 @@ def copy(call: Invocation) -> None:
         source, means_contents = call.path(word), posixpath.basename(word) == "."
         means_contents |= program == "rsync" and word.endswith("/")
         follows = not is_recursive or word.endswith(("/", ".")) or options.has("-L", "-H")
-        taken = transfers.take(files, source, follows, certain)
+        taken = files.take(source, follows, certain)
         if moves:
-            transfers.remove(files, source, certain)
+            files.remove(source, certain)
         if means_contents and options.has("--delete"):
-            transfers.remove(files, absolute(target, "*"), certain)
-        if not (taken or is_glob(source) or files.awaited(source)):  # the base's, or a download
+            files.remove(absolute(target, "*"), certain)
+        if not (
+            taken or is_glob(source) or files.expected_source(source)
+        ):  # the base's, or a download
             is_file = "." in posixpath.basename(source)[1:]
-            taken = [(source, UnseenFile() if is_file else Folder(marks=HOLDS_DOWNLOAD))]
+            taken = [(source, UnseenFile() if is_file else Folder(has_download=True))]
         for path, entry in taken:
-            entry = transfers.without(entry, options.all("--exclude"), files.budget)
+            entry = files.without(entry, options.all("--exclude"))
             folder = target
             if options.has("--parents"):
                 folder = absolute(target, posixpath.dirname(word).lstrip("/"))
             is_inside = inside or (program == "rsync" and isinstance(entry, Folder))
-            transfers.place(files, path, entry, folder, is_inside and not means_contents)
+            files.place(path, entry, folder, is_inside and not means_contents)
     return None
 
 
@@ -108,7 +107,7 @@ def remove(call: Invocation) -> None:
         if word.endswith("/") and isinstance(call.files.get(path, follow=False), Link):
             path += "/*"
         if word and _may_hold_code([word], is_recursive):
-            transfers.remove(call.files, path, call.command.certain, is_recursive)
+            call.files.remove(path, call.command.certain, is_recursive)
 
 
 def found_paths(call: Invocation) -> list[str]:

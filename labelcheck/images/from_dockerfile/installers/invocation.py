@@ -134,7 +134,7 @@ class Invocation:
     def absent(self, path: str, span: Span, mention: bool, name: str = "") -> None:
         """List a file or folder that an install needs, and that is not there."""
         wanted = absolute(path, name)
-        awaited = None if wanted in self.optional else self.files.awaited(wanted)
+        awaited = None if wanted in self.optional else self.files.expected_source(wanted)
         if awaited is None:
             self.state.unread(span, f"{path} is not in the project", mention)
         else:

@@ -4,7 +4,7 @@ import posixpath
 
 from labelcheck.analysis.shell.options import Options, read_options
 from labelcheck.formats.dependencies.listing import Include, RequirementList
-from labelcheck.images.from_dockerfile.files.entries import HOLDS_DOWNLOAD, Folder, UnseenFile
+from labelcheck.images.from_dockerfile.files.entries import Folder, UnseenFile
 from labelcheck.images.from_dockerfile.installers import conda
 from labelcheck.images.from_dockerfile.installers.compilers import compiler
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
@@ -64,7 +64,7 @@ def download(call: Invocation) -> None:
     elif "clone" in call.words:
         operands = read_options(call.words, _CLONE_VALUED, call.words.index("clone") + 1).positional
         folder = operands[-1] if len(operands) > 1 else name.removesuffix(".git")
-        call.files.graft(call.path(folder), Folder(marks=HOLDS_DOWNLOAD))
+        call.files.graft(call.path(folder), Folder(has_download=True))
         call.state.settings[f"clone {call.path(folder)}"] = url
     else:
         if not {"fetch", "pull", "submodule"}.isdisjoint(call.words):

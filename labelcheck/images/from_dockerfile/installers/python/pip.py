@@ -15,13 +15,8 @@ from labelcheck.formats.dependencies.listing import (
 from labelcheck.formats.dependencies.requirements import INDEX_OPTIONS
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.environments import Site, site_packages
-from labelcheck.images.from_dockerfile.files.entries import (
-    MADE_HERE,
-    Folder,
-    ProjectWheel,
-    as_folder,
-)
-from labelcheck.images.from_dockerfile.files.transfers import ANY_PATH
+from labelcheck.images.from_dockerfile.files.entries import Folder, ProjectWheel, as_folder
+from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH
 from labelcheck.images.from_dockerfile.installers.compilers import note_extensions
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
 from labelcheck.images.from_dockerfile.installers.python import wheels
@@ -106,7 +101,7 @@ def run_verb(call: Invocation, options: Options, manager: str, prefix: str) -> N
         install(call, options, manager, prefix, exact=verb == "sync")
     elif verb in ("wheel", "download"):
         folder = call.path(options.last("-w", "--wheel-dir", "-d", "--dest") or ".")
-        call.files.graft(folder, Folder({"*.whl": ProjectWheel(Folder())}, marks=MADE_HERE))
+        call.files.graft(folder, Folder({"*.whl": ProjectWheel(Folder())}, is_new=True))
         finish(
             call,
             options,
@@ -150,7 +145,7 @@ def _site(call: Invocation, options: Options, prefix: str) -> Site:
         target = site_packages(call.path(other) if other else prefix)
         target = call.path(root) + target if root else target
     if call.path(folder) not in environments.SYSTEM_PREFIXES:
-        call.files.graft(call.path(folder), Folder(marks=MADE_HERE))
+        call.files.graft(call.path(folder), Folder(is_new=True))
     return Site(call.path(target), python=call.state.python_version(prefix))
 
 
@@ -322,7 +317,9 @@ def _configured(call: Invocation, manager: str) -> Iterator[tuple[str, str]]:
         named = call.env.get("PIP_CONFIG_FILE", "").split()
         for word in (*_CONFIGURATIONS, *named):
             path = call.path(word)
-            is_awaited = word in named and not call.files.get(path) and call.files.awaited(path)
+            is_awaited = (
+                word in named and not call.files.get(path) and call.files.expected_source(path)
+            )
             if is_awaited or call.is_unreadable(path):
                 yield "--index-url", unknown("index")
             for name, url in _SETTING.findall(call.text(path)):
