@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from labelcheck.images.from_archive.labels import BuiltImage
     from labelcheck.images.from_dockerfile.model import Doubt
     from labelcheck.source import Source
-    from labelcheck.workers.comparison import Comparison
+    from labelcheck.workers.comparison import BuiltMatch
     from labelcheck.workers.model import Fleet, Worker, WorkerImage
 
 __all__ = ["Project", "find_root"]
@@ -195,7 +195,7 @@ class Project:
         return sorted({*self.fleet.dockerfiles, *(image.path for image in self.shipment.images)})
 
     @cached_property
-    def comparisons(self) -> list["Comparison"]:
+    def comparisons(self) -> list["BuiltMatch"]:
         if not self.built_images:
             return []
         from labelcheck.workers.comparison import compare

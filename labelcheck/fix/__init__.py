@@ -1,1 +1,1 @@
-"""Deciding, editing and writing fixes."""
+"""Plans and writes changes to a project: fixes, manifest rows and a first configuration."""

@@ -1,11 +1,11 @@
-"""Makes the fixes that findings carry, and keeps those that a new check bears out."""
+"""Plans the fixes that findings carry, and keeps those that a new check confirms."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from labelcheck import checker, limits
 from labelcheck.findings import Edit, Finding, Fix
-from labelcheck.fix.model import Change, Correction, Plan
+from labelcheck.fix.model import Correction, EditGroup, FixPlan
 
 _WORKFLOWS = ".github/"
 # Whoever asks for `--workflows` expects these, so where a finding carries none, say why.
@@ -19,19 +19,25 @@ _EXPECTED = {
 }
 
 
-def with_carried_fixes(plan: Plan, scopes: Sequence[str], unsafe: bool, workflows: bool) -> Plan:
-    """Fixes that overlap wait for a later pass, as do those that only an earlier one reveals."""
+def with_carried_fixes(
+    plan: FixPlan, scopes: Sequence[str], unsafe: bool, workflows: bool
+) -> FixPlan:
+    """Add the findings' own fixes, in several passes because they may overlap or reveal others."""
     refuted: dict[tuple[str, str], str] = {}  # why, by path and rule
 
-    def offered() -> Iterator[tuple[Change, str | None]]:
-        """Each fix that was asked for, and why it is withheld."""
+    def offered() -> Iterator[tuple[EditGroup, str | None]]:
+        """Yield each fix that was asked for, with the reason if it is withheld."""
         for finding in plan.findings:
             path, fix = finding.span.path, finding.fix or _EXPECTED.get(finding.rule)
-            if fix and checker.is_under(path, scopes) and (workflows or not _is_ci(finding, fix)):
+            if (
+                fix
+                and checker.is_under(path, scopes)
+                and (workflows or not _touches_workflow(finding, fix))
+            ):
                 doubt = f"{fix.doubt}; decide, or use --unsafe" if fix.doubt and not unsafe else ""
                 reason = fix.withheld or doubt or refuted.get((path, finding.rule))
                 correction = Correction(finding.span, old=None, new=fix.summary, rule=finding.rule)
-                yield Change(path, [correction], fix.edits), reason
+                yield EditGroup(path, [correction], fix.edits), reason
 
     for _ in range(limits.FIX_PASSES):
         changes = _independent(change for change, reason in offered() if not reason)
@@ -47,13 +53,13 @@ def with_carried_fixes(plan: Plan, scopes: Sequence[str], unsafe: bool, workflow
     return plan
 
 
-def _is_ci(finding: Finding, fix: Fix) -> bool:
+def _touches_workflow(finding: Finding, fix: Fix) -> bool:
     paths = (finding.span.path, *(edit.path for edit in fix.edits))
     return any(path.startswith(_WORKFLOWS) for path in paths)
 
 
-def _independent(changes: Iterable[Change]) -> list[Change]:
-    """Those that overlap no earlier one; one rule's to a file, so that a failure names its rule."""
+def _independent(changes: Iterable[EditGroup]) -> list[EditGroup]:
+    """Return changes that do not overlap, of one rule per file so that a failure is traceable."""
     chosen = []
     taken: dict[str, list[Edit]] = defaultdict(list)
     rule_of: dict[str, str | None] = {}
@@ -72,9 +78,9 @@ def _independent(changes: Iterable[Change]) -> list[Change]:
 
 
 def _failures(
-    before: Plan, after: Plan, changes: Sequence[Change]
+    before: FixPlan, after: FixPlan, changes: Sequence[EditGroup]
 ) -> Iterator[tuple[tuple[str, str], str]]:
-    """The files and rules whose fixes cure nothing, or bring an error that was not there."""
+    """Yield each file and rule whose fix cures nothing or brings a new error, with the reason."""
     old, new = (Counter((f.span.path, f.rule) for f in p.findings) for p in (before, after))
     brought = {
         finding.span.path: finding

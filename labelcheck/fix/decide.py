@@ -1,4 +1,4 @@
-"""Which value a label should have. docs/fix.md gives this table.
+"""Decides which value a label should have. docs/fix.md gives this table.
 
 The gpu queue can run anything, so moving a worker off it needs more proof than moving one onto it.
 """

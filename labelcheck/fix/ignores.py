@@ -1,15 +1,15 @@
-"""Moves inline ignores from a FROM to the label that `fix` has added, after their findings."""
+"""Moves inline ignores from a FROM to a newly added label, where their findings now point."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from labelcheck.findings import Edit
-from labelcheck.fix.model import Change, Plan
+from labelcheck.fix.model import EditGroup, FixPlan
 from labelcheck.formats.ignores import Ignore
 from labelcheck.source import Source, Span
 
 
-def moved_ignores(plan: Plan) -> Iterator[Change]:
+def moved_ignores(plan: FixPlan) -> Iterator[EditGroup]:
     ignoring = {path for path, source in plan.sources.items() if "labelcheck:" in source.text}
     if not ignoring:
         return
@@ -28,11 +28,11 @@ def moved_ignores(plan: Plan) -> Iterator[Change]:
                 moving = [rule for rule in ignore.rules if rule in rules_at[image.span]]
                 if moving and ignore.covers(stage.span):
                     source, line = plan.sources[image.path], image.label.instruction.first_line
-                    yield Change(image.path, [], list(_edits(source, ignore, moving, line)))
+                    yield EditGroup(image.path, [], list(_edits(source, ignore, moving, line)))
 
 
 def _edits(source: Source, ignore: Ignore, moving: list[str], line: int) -> Iterator[Edit]:
-    """The comment again above `line` with the rules that move, and where it was with the rest."""
+    """Yield edits that put the `moving` rules in a comment above `line`, and leave the others."""
     comment, starts = source.line(ignore.span.line), source.line_starts
 
     def naming(rules: list[str]) -> str:

@@ -8,7 +8,7 @@ from labelcheck.errors import clipped, nearest
 from labelcheck.findings import Edit, apply_edits
 from labelcheck.fix.decide import decide
 from labelcheck.fix.label_edits import label_edit, verify
-from labelcheck.fix.model import Change, Correction, Plan, Withheld
+from labelcheck.fix.model import Correction, EditGroup, FixPlan, Withheld
 from labelcheck.formats.build import Build
 from labelcheck.images.index import Image
 from labelcheck.knowledge.routing import STANDARD, STANDARD_KEY
@@ -24,7 +24,7 @@ _ROUTING_RULES = (
 )
 
 
-def with_labels(plan: Plan, scopes: Sequence[str], unsafe: bool) -> Plan:
+def with_labels(plan: FixPlan, scopes: Sequence[str], unsafe: bool) -> FixPlan:
     planner = _Planner(plan, scopes, unsafe)
     changes = list(filter(None, map(planner.change, plan.project.fleet.workers)))
     while changes:
@@ -54,7 +54,7 @@ def _undeclared_word(project: Project) -> str | None:
 class _Planner:
     """Adds what it withholds to the plan's list."""
 
-    def __init__(self, plan: Plan, scopes: Sequence[str], unsafe: bool) -> None:
+    def __init__(self, plan: FixPlan, scopes: Sequence[str], unsafe: bool) -> None:
         self.project = plan.project
         self.withheld = plan.withheld
         self.scopes = scopes
@@ -65,7 +65,7 @@ class _Planner:
         self.undeclared_word = _undeclared_word(self.project)
         self.relabelled: set[Build] = set()
 
-    def change(self, worker: Worker) -> Change | None:
+    def change(self, worker: Worker) -> EditGroup | None:
         if worker.path not in self.asked or not self._is_named(worker):
             return None
         fixes: list[Correction] = []
@@ -85,7 +85,7 @@ class _Planner:
             self.withheld += [fix._replace(withheld=str(reason)) for fix in fixes]
             return None
         self.relabelled.update(image.build for image in wanted)
-        return Change(worker.path, fixes, edits) if edits else None
+        return EditGroup(worker.path, fixes, edits) if edits else None
 
     def _is_named(self, worker: Worker) -> bool:
         """Whether a PATH names it or its manifest. Naming its base is not enough."""
@@ -170,7 +170,7 @@ def _rows_of(worker: Worker, image: WorkerImage) -> list[Row]:
     return [row for row in worker.rows if row not in others]
 
 
-def _side_effects(plan: Plan, wanted: set[Build]) -> Iterator[tuple[str, str]]:
+def _side_effects(plan: FixPlan, wanted: set[Build]) -> Iterator[tuple[str, str]]:
     """The changes that would also move another worker, which inherits or shares the file."""
     before, sources = plan.original, plan.sources
     queues = {image.image.build: image.queue for image in before.fleet.images()}

@@ -1,4 +1,4 @@
-"""Fixes, as they are planned in memory."""
+"""The fixes of one run, as they are planned in memory."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,17 +16,17 @@ class Withheld(Exception):
 
 
 class Correction(NamedTuple):
-    """A line of the report: a value that changes, or else what a finding's fix does."""
+    """One line of the report: a value that changes, or what a finding's fix does."""
 
     span: Span
     old: str | None
     new: str
-    withheld: str | None = None  # why
-    rule: str | None = None  # the finding's; then `new` is its fix's summary
+    withheld: str | None = None  # why it is not made
+    rule: str | None = None  # set for a finding's own fix, whose summary is then in `new`
 
 
-class Change(NamedTuple):
-    """Edits that stand or fall together."""
+class EditGroup(NamedTuple):
+    """Edits that are made together or not at all."""
 
     path: str  # of the worker or workflow that it is for
     corrections: Sequence[Correction]
@@ -36,14 +36,14 @@ class Change(NamedTuple):
         return [each._replace(withheld=reason) for each in self.corrections]
 
 
-class Plan:
-    """The changes so far, and the project as they leave it."""
+class FixPlan:
+    """The changes planned so far, and the project as it would be after them."""
 
     def __init__(
         self,
         original: Project,
         sources: Mapping[str, Source] | None = None,
-        changes: Sequence[Change] = (),
+        changes: Sequence[EditGroup] = (),
         withheld: Sequence[Correction] = (),
     ) -> None:
         self.original = original
@@ -59,8 +59,8 @@ class Plan:
     def findings(self) -> list[Finding]:
         return checker.check(self.project)
 
-    def then(self, changes: Sequence[Change]) -> "Plan":
-        """With more changes, whose offsets are into the texts that this plan leaves."""
+    def then(self, changes: Sequence[EditGroup]) -> "FixPlan":
+        """Return a plan with more changes, whose offsets refer to this plan's edited texts."""
         if not changes:
             return self
         by_path = defaultdict(list)
@@ -71,10 +71,10 @@ class Plan:
             source = self.project.source(path)
             assert source is not None
             sources[path] = apply_edits(source, edits)
-        return Plan(self.original, sources, [*self.changes, *changes], self.withheld)
+        return FixPlan(self.original, sources, [*self.changes, *changes], self.withheld)
 
     def batches(self) -> list[set[str]]:
-        """The files that have to be written together, such as a label's and its row's."""
+        """Return the sets of files that must be written together, such as a label's and a row's."""
         batch_of: dict[str, set[str]] = {}
         for change in self.changes:
             batch = {edit.path for edit in change.edits}
@@ -82,8 +82,8 @@ class Plan:
             batch_of |= dict.fromkeys(batch, batch)
         return [batch for path, batch in batch_of.items() if path == min(batch)]
 
-    def without(self, reasons: Mapping[str, str]) -> "Plan":
-        """With the changes to these files withheld. They must be whole `batches`."""
+    def without(self, reasons: Mapping[str, str]) -> "FixPlan":
+        """Return a plan that withholds the changes to these files, which must be whole batches."""
         if not reasons:
             return self
         kept, withheld = [], list(self.withheld)
@@ -93,4 +93,4 @@ class Plan:
             else:
                 kept.append(change)
         sources = {path: new for path, new in self.sources.items() if path not in reasons}
-        return Plan(self.original, sources, kept, withheld)
+        return FixPlan(self.original, sources, kept, withheld)

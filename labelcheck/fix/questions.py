@@ -1,4 +1,4 @@
-"""What only a project's owner knows, and can say in the configuration."""
+"""Finds what only a project's owner knows, and could state in the configuration."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ HOW_TO_ADD_WORKERS = "name their folders under `workers` in the configuration"
 
 
 def unknown_bases(images: Iterable[Image], config: Config) -> Counter[str]:
-    """By name, with the number of Dockerfiles that are built on each."""
+    """Count the Dockerfiles that are built on each base which is not recognised."""
     uses = {
         (Reference.parse(image.base).name, image.build.dockerfile)
         for image in images
@@ -24,7 +24,7 @@ def unknown_bases(images: Iterable[Image], config: Config) -> Counter[str]:
 
 
 def unknown_runners(workflows: Workflows) -> Counter[str]:
-    """The labels that do not tell whether there are GPUs, with the number of jobs on each."""
+    """Count the jobs on each runner label that does not show whether the runner has GPUs."""
     uses = {
         (leg.runner.host, job.span)
         for job in workflows.jobs

@@ -1,4 +1,4 @@
-"""A first configuration, from what the project holds, and the snippets that make it a gate."""
+"""Drafts a first configuration for a project, and the snippets for its hook and its CI."""
 
 import json
 import re
@@ -13,6 +13,11 @@ from labelcheck.workers.discovery import discover
 from labelcheck.workers.model import Fleet
 from labelcheck.workers.shipping.discovery import find_shipment
 
+_HEAD = """\
+# labelcheck's configuration. Every key is optional.
+
+# A warning fails the hook and CI too, so that none goes unread.
+fail_on = "warning\""""
 _PRE_COMMIT = """\
 repos:
   - repo: {url}
@@ -36,20 +41,14 @@ class Starter(NamedTuple):
 
 
 def starter(project: Project) -> Starter:
-    title = ["# labelcheck's configuration. Every key is optional."]
-    # The manifest is left out of this: it may be the thing that is not in order yet.
+    # The manifest is not read, so that `init` works even if the manifest has a fault.
     fleet = discover(project.images, ())
-    gate = [
-        "# A warning fails the hook and CI too, so that none goes unread.",
-        'fail_on = "warning"',
-    ]
     keys = (_workers(fleet), _manifest(project))
     tables = (_queue(project), _runners(project), _hosts(project), _bases(project, fleet))
-    sections = (title, gate, *map(list, (*keys, *tables, _rules(project))))
-    configuration = "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+    sections = ("\n".join(lines) for lines in (*keys, *tables, _rules(project)))
     origin = _origin()
     return Starter(
-        configuration=configuration,
+        configuration="\n\n".join([_HEAD, *filter(None, sections)]) + "\n",
         pre_commit=_PRE_COMMIT.format(**origin),
         ci_step=_CI_STEP.format(**origin),
         next_steps=_next_steps(fleet),
@@ -57,9 +56,13 @@ def starter(project: Project) -> Starter:
 
 
 def _string(text: str) -> str:
-    """A TOML string on one line, whatever `text` holds."""
+    """Return `text` as a TOML string on one line, whatever characters it contains."""
     quoted = json.dumps(text.encode("utf-8", "replace").decode(), ensure_ascii=False)
     return re.sub("[\x7f-\x9f\u2028-\u202e]", lambda match: f"\\u{ord(match[0]):04x}", quoted)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def _workers(fleet: Fleet) -> Iterator[str]:
@@ -111,8 +114,7 @@ def _runners(project: Project) -> Iterator[str]:
         yield "# Runners that only you know. Give each its number of GPUs, and remove the `#`."
         yield "[runners]"
     for label, number in sorted(jobs.items()):
-        entry = f"{_string(escape(label))} = {{ gpus = 0 }}"
-        yield f"# {entry}  # runs {number} job{'s' * (number > 1)}"
+        yield f"# {_string(escape(label))} = {{ gpus = 0 }}  # runs {_count(number, 'job')}"
 
 
 def _bases(project: Project, fleet: Fleet) -> Iterator[str]:
@@ -122,7 +124,7 @@ def _bases(project: Project, fleet: Fleet) -> Iterator[str]:
         yield '# Bases that only you can classify. Choose "gpu" or "cpu", and remove the `#`.'
         yield "[bases]"
     for name, number in sorted(users.items()):
-        yield f'# {_string(escape(name))} = "cpu"  # under {number} image{"s" * (number > 1)}'
+        yield f'# {_string(escape(name))} = "cpu"  # under {_count(number, "image")}'
 
 
 def _rules(project: Project) -> Iterator[str]:
@@ -145,7 +147,7 @@ def _next_steps(fleet: Fleet) -> str:
 
 
 def _origin() -> dict[str, str]:
-    """Where this copy was installed from, if that was a git URL."""
+    """Return the git URL and commit that this copy was installed from, or placeholders."""
     try:
         record = json.loads(metadata.distribution("labelcheck").read_text("direct_url.json") or "")
         # A password or a token in the URL must not end up in a repository.

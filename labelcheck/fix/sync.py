@@ -1,6 +1,7 @@
 """Works out the rows that `manifest sync` adds and removes. Nothing here writes."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from labelcheck.config import MANIFEST_NAME
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import globs
 from labelcheck.files.text import decode
+from labelcheck.fix.model import Withheld
 from labelcheck.fix.questions import HOW_TO_ADD_WORKERS
 from labelcheck.fix.renames import RowMove, find_moves, possible_moves
 from labelcheck.knowledge.routing import Queue
@@ -30,7 +32,7 @@ class Sync(NamedTuple):
     new: Source
     added: list[Cells]
     removed: list[Row]
-    skipped: dict[str, str]  # why, by Dockerfile
+    skipped: dict[str, str]  # the reason for each Dockerfile that gets no row
     unlisted: int  # workers with no row that were not asked for
     stale: int  # rows that only --prune would remove
     moved: list[RowMove]
@@ -39,10 +41,6 @@ class Sync(NamedTuple):
     @property
     def changes(self) -> bool:
         return self.old is None or self.old.text != self.new.text
-
-
-class _Skipped(Exception):
-    pass
 
 
 def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: bool) -> Sync:
@@ -68,7 +66,7 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
     for worker in wanted:
         try:
             rows[worker.path] = _rows_for(project, worker, manifest, source.encoding)
-        except _Skipped as reason:
+        except Withheld as reason:
             skipped[worker.path] = str(reason)
     stale = [row for row in stale if row.span not in placed]
     unclaimed = [w.path for w in project.fleet.workers if not w.rows and w.path not in claimed]
@@ -106,7 +104,7 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
 def _asked_for(
     project: Project, scopes: Sequence[str], add_all: bool, may_be_none: bool
 ) -> list[Worker]:
-    """A variant or a template needs no row, and gets one only if it is named itself."""
+    """Return the workers that the command names. A variant or a template must be named by file."""
     workers = project.fleet.workers
     for scope in scopes or ([] if may_be_none else [""]):
         if not any(is_under(worker.path, [scope]) for worker in workers):
@@ -124,19 +122,19 @@ def _asked_for(
 def _queue(project: Project, image: WorkerImage) -> Queue:
     if image.verdict == "unknown":
         if image.labelled is None:
-            raise _Skipped("neither its label nor its image says where it belongs")
+            raise Withheld("neither its label nor its image says where it belongs")
         return image.labelled
     if image.labelled not in (None, image.verdict):
-        raise _Skipped(f"its label says {image.labelled}, but its image says {image.verdict}")
+        raise Withheld(f"its label says {image.labelled}, but its image says {image.verdict}")
     if image.verdict == "cpu" and not image.labelled and (doubt := project.cpu_doubt(image)):
-        raise _Skipped(f"no GPU stack is seen, but {doubt}; label it first")
+        raise Withheld(f"no GPU stack is seen, but {doubt}; label it first")
     return image.verdict
 
 
 def _rows_for(project: Project, worker: Worker, manifest: Manifest, encoding: str) -> list[Cells]:
-    """One row; or one for each build, if they go to different queues."""
+    """Return a worker's new row, or one for each build if they go to different queues."""
     if not worker.images:
-        raise _Skipped("it cannot be read")
+        raise Withheld("it cannot be read")
     rows = [
         {
             "name": worker.name,
@@ -147,20 +145,20 @@ def _rows_for(project: Project, worker: Worker, manifest: Manifest, encoding: st
         for image in worker.images
     ]
     if len({row["queue"] for row in rows}) == 1:
-        # A row that names an image speaks for that build alone.
+        # A row that names an image applies to that build alone.
         alone = len(rows) == 1 or manifest.layout.columns.keys().isdisjoint(("name", "dockerfile"))
         rows = [rows[0] if alone else rows[0] | {"image": ""}]
     elif "image" not in manifest.layout.columns or not all(row["image"] for row in rows):
-        raise _Skipped("its builds go to different queues, and no image names tell them apart")
+        raise Withheld("its builds go to different queues, and no image names tell them apart")
     try:
         "".join(text for row in rows for text in row.values()).encode(encoding)
     except UnicodeEncodeError:
-        raise _Skipped(f"its name cannot be written in {encoding}") from None
+        raise Withheld(f"its name cannot be written in {encoding}") from None
     return rows
 
 
 def _stale(project: Project, manifest: Manifest) -> list[Row]:
-    """A row whose finding is ignored is there on purpose."""
+    """Return the rows that match no Dockerfile, except those whose finding is ignored."""
     rule = "stale-manifest-row"
     patterns = (pattern for pattern, names in project.config.ignore.items() if rule in names)
     if globs.matches_any(manifest.path, patterns):
@@ -176,25 +174,19 @@ def _misread(
     moved: list[RowMove],
     rows: dict[str, list[Cells]],
 ) -> Iterator[str]:
-    """Reads the result again, and gives the workers whose new rows do not mean just them."""
+    """Yield the workers whose new rows, when read back, do not identify just those workers."""
 
     def texts(row: Row) -> Cells:
         return {column: cell.text for column, cell in row.cells.items()}
 
-    gone = {row.record.start for row in removed}
+    gone = {row.span for row in removed}
     changed = {move.row.span: move.cells for move in moved}
-    kept = [
-        texts(row) | changed.get(row.span, {})
-        for row in before.rows
-        if row.record.start not in gone
-    ]
-    try:
-        new = after.manifest
-        source = after.tree.read(before.path, named=True)
-        whole = decode(source.path, source.encode()).text == source.text
-    except InputError:
-        whole = False
-    if not (whole and new and [texts(row) for row in new.rows[: len(kept)]] == kept):
+    kept = [texts(row) | changed.get(row.span, {}) for row in before.rows if row.span not in gone]
+    source, reread = after.tree.read(before.path, named=True), None
+    with suppress(InputError):
+        if decode(source.path, source.encode()).text == source.text and after.manifest:
+            reread = [texts(row) for row in after.manifest.rows[: len(kept)]]
+    if reread != kept:
         raise LabelcheckError(f"{before.path} would read differently afterwards; give it a header")
     workers = {worker.path: worker for worker in after.fleet.workers}
     for path, added in rows.items():

@@ -1,16 +1,16 @@
-"""Carries out a plan."""
+"""Writes the files that a plan changes."""
 
 from pathlib import Path
 
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files.tree import LINK_LEAVES_ROOT, Tree
 from labelcheck.files.writing import Replacement, replace_together
-from labelcheck.fix.model import Plan
+from labelcheck.fix.model import FixPlan
 from labelcheck.source import Span
 
 
-def write(plan: Plan) -> dict[str, str]:
-    """Write what can be written. Gives the cause for each file that had to be left alone."""
+def write(plan: FixPlan) -> dict[str, str]:
+    """Write what can be written, and return the cause for each file that was left unchanged."""
     project = plan.original
     failures: dict[str, str] = {}
     written: set[Path] = set()
@@ -31,7 +31,7 @@ def write(plan: Plan) -> dict[str, str]:
 
 
 def _real_file(tree: Tree, path: str) -> Path:
-    """Links are followed afresh, since one may have changed since the file was read."""
+    """Return the file behind a path. Links are resolved again, in case one has changed."""
     file = tree.file(path).resolve()
     if not file.is_relative_to(tree.root):
         raise InputError(Span(path), LINK_LEAVES_ROOT)

@@ -3,11 +3,11 @@
 from typing import Any
 
 from labelcheck.errors import clipped
-from labelcheck.fix.model import Correction, Plan
+from labelcheck.fix.model import Correction, FixPlan
 from labelcheck.report.terminal import Style, printable
 
 
-def fixes_of(plan: Plan) -> list[Correction]:
+def fixes_of(plan: FixPlan) -> list[Correction]:
     """Return each fix once, whether made or withheld, by path and position."""
     made = (fix for change in plan.changes for fix in change.corrections)
     withheld = {(fix.span, fix.rule): fix for fix in plan.withheld}  # the last reason counts

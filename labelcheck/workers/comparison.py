@@ -2,30 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from labelcheck.images.from_archive.labels import BuiltImage
 from labelcheck.knowledge.references import Reference
 from labelcheck.unknowns import is_known
-
-if TYPE_CHECKING:
-    from labelcheck.images.from_archive.labels import BuiltImage
-    from labelcheck.workers.model import Fleet, Worker, WorkerImage
+from labelcheck.workers.model import Fleet, Worker, WorkerImage
 
 
-class Comparison(NamedTuple):
+class BuiltMatch(NamedTuple):
     name: str
-    built: "BuiltImage"
-    sources: list[tuple["Worker", "WorkerImage"]]  # a file and its variant may share a name
+    built: BuiltImage
+    sources: list[tuple[Worker, WorkerImage]]  # a file and its variant may share a name
 
 
-def compare(fleet: "Fleet", built: Iterable["BuiltImage"]) -> list[Comparison]:
-    by_short_name: dict[str, list[tuple[Reference, Comparison]]] = defaultdict(list)
+def compare(fleet: Fleet, built: Iterable[BuiltImage]) -> list[BuiltMatch]:
+    by_short_name: dict[str, list[tuple[Reference, BuiltMatch]]] = defaultdict(list)
     given = [(name, Reference.parse(name), image) for image in built for name in image.names]
     # An image that a later pull has replaced keeps only its digest.
     tagged = {reference.name for name, reference, _ in given if "@" not in name}
     for name, reference, image in given:
         if "@" not in name or reference.name not in tagged:
-            by_short_name[reference.short_name].append((reference, Comparison(name, image, [])))
+            by_short_name[reference.short_name].append((reference, BuiltMatch(name, image, [])))
     for worker in sorted(fleet.workers, key=lambda worker: worker.kind != "worker"):
         for source in worker.images:
             for comparison in _built_from(worker, source, by_short_name):
@@ -34,8 +32,8 @@ def compare(fleet: "Fleet", built: Iterable["BuiltImage"]) -> list[Comparison]:
 
 
 def _built_from(
-    worker: "Worker", source: "WorkerImage", built: dict[str, list[tuple[Reference, Comparison]]]
-) -> Iterator[Comparison]:
+    worker: Worker, source: WorkerImage, built: dict[str, list[tuple[Reference, BuiltMatch]]]
+) -> Iterator[BuiltMatch]:
     names = [*source.image.build.images, *filter(None, [source.row and source.row.image])]
     for wanted in map(Reference.parse, names):
         alike = built.get(wanted.short_name, [])
@@ -46,12 +44,10 @@ def _built_from(
             for given, each in alike
             if wanted.name in (given.name, given.repository) and wanted.tag in ("", given.tag)
         )
-    if (
-        not any(is_known(Reference.parse(name).short_name) for name in names)
-        and worker.kind == "worker"
-    ):
+    is_named = any(is_known(Reference.parse(name).short_name) for name in names)
+    if worker.kind == "worker" and not is_named:
         own = (source.row and source.row.name) or worker.name
         alike = built.get(Reference.parse(own).short_name, [])
         namesakes = [each for given, each in alike if given.tag in ("", "latest")]
-        # Beside one with the label, one without is more likely a public image, such as its base.
+        # If some have the label, those without it are probably public images, such as the base.
         yield from [each for each in namesakes if source.key in each.built.labels] or namesakes

@@ -17,6 +17,8 @@ from labelcheck.project import Project
 from labelcheck.report import comparison as report
 from labelcheck.report.result import result_of
 
+_FORMATS = {"json": report.as_json, "markdown": report.as_markdown, "github": report.as_github}
+
 
 def diff(
     base: Annotated[
@@ -53,12 +55,7 @@ def diff(
     if format == "text":
         console.emit(report.as_text(review, console.style()))
     else:
-        formats = {
-            "json": report.as_json,
-            "markdown": report.as_markdown,
-            "github": report.as_github,
-        }
-        console.emit(formats[format](review))
+        console.emit(_FORMATS[format](review))
     if format != "markdown":  # which is often sent to the job's page already
         console.add_to_job_summary(report.as_markdown(review))
     if comparison.base_fault:

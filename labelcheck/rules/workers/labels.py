@@ -140,7 +140,7 @@ def gpu_image_on_cpu_queue(image: WorkerImage) -> Iterator[Problem]:
     """An image that is built for a GPU is labelled for the cpu queue.
 
     Its jobs raise no error there: they fall back to the CPU and run far slower. The manifest
-    does not excuse it, because label and manifest can be wrong together.
+    does not make it right, because label and manifest can both be wrong.
 
     Bad:
 

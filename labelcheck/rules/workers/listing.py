@@ -1,4 +1,4 @@
-"""Rules that hold the manifest against the workers."""
+"""Rules that compare the manifest with the workers."""
 
 import shlex
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from labelcheck.project import Project
 from labelcheck.rules.rule import manifest_rows, rule, whole_project, worker_images
 from labelcheck.workers.model import WorkerImage
 
-_SUGGESTIONS = 20  # each one compares against every name
+_SUGGESTIONS = 20  # only this many rows get one, since each is compared with every name
 
 
 def _has_manifest(project: Project) -> bool:
@@ -102,7 +102,7 @@ def stale_manifest_row(project: Project) -> Iterator[Problem]:
     """A manifest row matches no Dockerfile.
 
     The worker was deleted, moved or renamed. If it still exists under another name, its label is
-    no longer held against this row.
+    no longer compared with this row.
 
     Bad:
 
