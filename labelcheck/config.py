@@ -29,6 +29,11 @@ class GpuQueue(NamedTuple):
     release: str = "release_gpus.sh"
     devices: str = "GPU_DEVICES"
 
+    @property
+    def has_task_syntax(self) -> bool:
+        """Whether the queue takes `--task RANKS NAME COMMAND`."""
+        return self.command.rpartition("/")[2] == GpuQueue().command
+
 
 class RunnerEntry(NamedTuple):
     gpus: int | None = None

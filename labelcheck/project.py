@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from labelcheck import limits
-from labelcheck.ci.loader import Workflows, load_workflows
+from labelcheck.ci.loader import join_workflows
+from labelcheck.ci.model import AnalysedWorkflow, WorkflowEdits, Workflows
 from labelcheck.config import MANIFEST_NAME, Config, find_config, find_root, parse_config
 from labelcheck.engine import blind_spots
 from labelcheck.engine.units import Units
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import globs
 from labelcheck.files.disk import DiskTree
+from labelcheck.files.reads import Memo
 from labelcheck.files.tree import LINK_LEAVES_ROOT, OverlayTree, Tree
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.images.index import ImageIndex
@@ -28,6 +30,7 @@ from labelcheck.workloads.discovery import find_workloads
 from labelcheck.workloads.model import Workloads
 
 if TYPE_CHECKING:
+    from labelcheck.ci.analyser import WorkflowAnalyser
     from labelcheck.ci.gpus.containers.services import RunnableService
     from labelcheck.formats.actions.required_checks import RequiredCheck
     from labelcheck.formats.build import Build
@@ -52,6 +55,7 @@ class Project:
         self.tree = tree
         self.config = config
         self.units = Units(tree)
+        self._workflows = Memo[None, Workflows](tree.recorder)
         self.named_manifest = manifest_file
         self.named_config = config_file
         self.built_images: Sequence[BuiltImage] | None = None  # None unless some were given
@@ -202,9 +206,30 @@ class Project:
 
         return compare(self.fleet, self.built_images)
 
-    @cached_property
+    @property
     def workflows(self) -> Workflows:
-        return load_workflows(self.tree, self.config, self._services)
+        """The join of all workflows. A unit that uses it inherits what they read."""
+        return self._workflows.get(
+            None, lambda: join_workflows(self.tree.files, self.config, self._workflow)
+        )
+
+    def _workflow(self, path: str, jobs: tuple[str, ...] | None) -> AnalysedWorkflow:
+        return self.units.run(
+            "workflow", (path, jobs), lambda: self._workflow_analyser.analyse(path, jobs)
+        )
+
+    @cached_property
+    def workflow_edits(self) -> WorkflowEdits:
+        return self.units.run(
+            "workflow edits", None, lambda: self._workflow_analyser.plan_edits(self.workflows)
+        )
+
+    @cached_property
+    def _workflow_analyser(self) -> "WorkflowAnalyser":
+        # A project with no workflows does not load the code that follows them.
+        from labelcheck.ci.analyser import WorkflowAnalyser
+
+        return WorkflowAnalyser(self.tree, self.config, self._services)
 
     def _services(
         self, paths: Sequence[str], folder: str, environment: Mapping[str, str]

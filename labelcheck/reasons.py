@@ -26,6 +26,27 @@ class Why(StrEnum):
     # Workloads.
 
     # Jobs.
+    UNSETTLED_RUNNER = auto()
+    UNKNOWN_RUNNER = auto()
+    NOT_RUN_BY_DEFAULT = auto()
+    FAULT = auto()
+    LIMIT_REACHED = auto()
+    CALLS_ITSELF = auto()
+    UNREAD_WORKFLOW = auto()
+    REMOTE_STEPS = auto()
+    UNFOLLOWED_ACTION = auto()
+    UNFOLLOWED_SHELL = auto()
+    MISSING_SCRIPT = auto()
+    UNSETTLED_SCRIPT = auto()
+    UNSETTLED_PREFIX = auto()
+    UNSEEN_ALLOCATOR = auto()
+    UNREAD_CHOICE = auto()
+    RUNNER_SIZE_ONLY = auto()
+    LOCK_ON_ANY_DEVICE = auto()
+    CONDITIONAL_WORK = auto()
+    UNDECIDED_BRANCH = auto()
+    GRANT_IN_GAP = auto()
+    UNSETTLED_LIST = auto()
 
 
 class Reason(NamedTuple):

@@ -12,6 +12,7 @@ from labelcheck.builds.bake import baked
 from labelcheck.builds.docker_cli import key_values
 from labelcheck.builds.host import BuildFinder
 from labelcheck.builds.source import BuildSource
+from labelcheck.ci.model import ActionInput
 from labelcheck.errors import InputError
 from labelcheck.formats.build import (
     Build,
@@ -27,7 +28,6 @@ from labelcheck.unknowns import is_known
 
 if TYPE_CHECKING:
     from labelcheck.ci.gpus.checkout import Checkout
-    from labelcheck.ci.model import StepInput
 
 _ACTIONS = re.compile(r"/(?:build-push|bake)-action@")
 
@@ -57,19 +57,20 @@ class WorkflowSource(BuildSource):
             host = _StepHost(self.files)
             for step in leg.inputs:
                 host.checkout = step.checkout
-                if step.script is None:
+                if isinstance(step, ActionInput):
                     host.add(self._by_action(step, host))
                 elif host.is_about_images(step.script.text):
                     key = (step.script.text, step.cwd, *step.env.items(), len(host.builds))
                     with suppress(InputError):  # the workflow's own reader reports it
                         if key not in followed:
-                            Interpreter(host, step.env, step.cwd).run(step.script)
+                            script = step.script.located_in(self.tree.read(step.script.path))
+                            Interpreter(host, step.env, step.cwd).run(script)
                     followed.add(key)
                 else:
                     host.may_have_written = True
             yield from (*host.builds, *host.of_missing_files)
 
-    def _by_action(self, step: "StepInput", host: _StepHost) -> Iterator[Build]:
+    def _by_action(self, step: ActionInput, host: _StepHost) -> Iterator[Build]:
         def path(text: str) -> str | None:
             text = re.sub(r"^\{\{ *defaultContext *\}\}:?", "", text.strip())
             return None if "://" in text else host.name_of(posixpath.join(WORKSPACE, text))
@@ -107,7 +108,6 @@ class WorkflowSource(BuildSource):
         )
         if not (is_image and file and (dockerfile := path(file)) and is_known(target or "")):
             return
-        place = step.node.get("with", "tags") or step.node
         contexts = key_values(listed("build-contexts"))
         yield Build(
             dockerfile=dockerfile,
@@ -118,8 +118,8 @@ class WorkflowSource(BuildSource):
             named_contexts=in_order(
                 {k: NamedContext.parse(v or "", "") for k, v in contexts.items()}
             ),
-            tags=tuple(Written(tag, place.span) for tag in listed("tags", "\n,")),
-            origin=step.node.fields["uses"].span,
+            tags=tuple(Written(tag, step.tags) for tag in listed("tags", "\n,")),
+            origin=step.uses,
             is_pushed=is_pushed,
         ).with_args(
             {

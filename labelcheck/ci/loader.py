@@ -1,51 +1,84 @@
-"""Finds the project's workflows, and its queue."""
+"""Finds the project's workflows and its queue, and joins the results of their analyses."""
 
 import posixpath
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
-from labelcheck.ci.gpus.containers.services import ServiceReader
-from labelcheck.ci.model import Workflows
-from labelcheck.config import Config, GpuQueue
+from labelcheck.ci.model import AnalysedWorkflow, Job, JobKey, Leg, Workflows
+from labelcheck.ci.runners import Runners
+from labelcheck.config import Config
+from labelcheck.errors import InputError
 from labelcheck.files import globs
-from labelcheck.files.tree import Tree
+from labelcheck.files.tree import starting_with
 
-__all__ = ["Workflows", "load_workflows"]
+# Takes the arguments of `WorkflowAnalyser.analyse`.
+Analyse = Callable[[str, tuple[str, ...] | None], AnalysedWorkflow]
 
 
-def load_workflows(
-    tree: Tree, config: Config, services: ServiceReader = lambda *_: {}
-) -> Workflows:
-    files = [path for path in tree.files if path.startswith(".github/workflows/")]
-    files = [path for path in files if path.count("/") == 2 and path.endswith((".yml", ".yaml"))]
-    paths = [path for path in files if not globs.matches_any(path, config.exclude)]
-    queue = _find_script(tree, config, config.gpu_queue.command.partition(" ")[0])
-    workflows = Workflows(
-        paths,
-        jobs=[],
-        faults=[],
-        ignores=[],
+def join_workflows(files: list[str], config: Config, analyse: Analyse) -> Workflows:
+    """Return all jobs, each with the legs that its callers give it and with its runners.
+
+    A runner can be described only here, because any workflow may show that its host is shared.
+    """
+    listed = [
+        path
+        for path in starting_with(files, ".github/workflows/")
+        if path.count("/") == 2 and path.endswith((".yml", ".yaml"))
+    ]
+    paths = [path for path in listed if not globs.matches_any(path, config.exclude)]
+    own = {path: analyse(path, None) for path in paths}
+    called = {job.calls for each in own.values() for job in each.jobs}
+    legs: dict[JobKey, list[Leg]] = defaultdict(list)
+    checks: dict[JobKey, list[str]] = defaultdict(list)
+    faults = [fault for each in own.values() for fault in each.faults]
+    # A reusable workflow is read as its callers use it. The jobs that none reaches come last.
+    for path in sorted(paths, key=lambda path: path in called and own[path].is_only_called):
+        part = own[path]
+        unreached = tuple(job.name for job in part.jobs if not legs[path, job.name])
+        if part.is_only_called and unreached:
+            part = analyse(path, unreached)
+            faults += part.faults
+        for key in part.legs:
+            legs[key] += part.legs[key]
+            checks[key] += part.checks[key]
+
+    acquiring = (leg for found in legs.values() for leg in found if leg.acquisitions)
+    contested = [leg.selectors[0] for leg in acquiring if len(leg.selectors) == 1]
+    runners = Runners(config.runners, contested)
+    queue = _find_script(files, config, config.gpu_queue.command.partition(" ")[0])
+    return Workflows(
+        paths=paths,
+        jobs=[
+            _with_legs(job, legs[path, job.name], checks[path, job.name], runners)
+            for path in paths
+            for job in own[path].jobs
+        ],
+        faults=[InputError(*fault) for fault in dict.fromkeys(faults)],
+        ignores=[ignore for each in own.values() for ignore in each.ignores],
         has_queue=config.queue_configured or queue is not None,
         queue_script=queue,
-        has_task_syntax=posixpath.basename(config.gpu_queue.command) == GpuQueue().command,
-        release_script=_find_script(tree, config, config.gpu_queue.release),
-        shared_hosts={},
-        cancels_by_action=False,
-        by_path={},
-        excluded=[path for path in files if path not in paths],
+        release_script=_find_script(files, config, config.gpu_queue.release),
+        shared_hosts=runners.shared_hosts() if paths else {},
+        by_path={path: each.workflow for path, each in own.items() if each.workflow},
+        excluded=[path for path in listed if path not in own],
     )
-    if not paths:
-        return workflows
-    # A project with no workflows does not pay for loading what reads them.
-    from labelcheck.ci.survey import survey
-
-    return survey(tree, config, workflows, services)
 
 
-def _find_script(tree: Tree, config: Config, name: str) -> str | None:
-    """The nearest file of that name. A project inside this one keeps its scripts to itself."""
+def _with_legs(job: Job, legs: Sequence[Leg], checks: Sequence[str], runners: Runners) -> Job:
+    legs = [leg._replace(runner=runners.describe(leg.selectors)) for leg in legs]
+    return job._replace(
+        legs=tuple(leg for leg in legs if leg.is_default),
+        readings=tuple(leg for leg in legs if leg.is_enabled),
+        checks=tuple(dict.fromkeys(checks)),
+    )
+
+
+def _find_script(files: Sequence[str], config: Config, name: str) -> str | None:
+    """Return the file of that name nearest to the root, outside any nested project's `.github`."""
     wanted = "/" + posixpath.normpath(name)
     found = [
         path
-        for path in tree.files
+        for path in files
         if f"/{path}".endswith(wanted)
         and "/.github/" not in path
         and not globs.matches_any(path, config.exclude)

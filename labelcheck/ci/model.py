@@ -4,55 +4,48 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
-from labelcheck.analysis.scripts import Script
 from labelcheck.ci.gpus.checkout import Checkout
 from labelcheck.ci.gpus.containers.flags import Container
 from labelcheck.ci.gpus.trace import Claim, Event, QueueCall, Task, Trace, Work
+from labelcheck.ci.runners import Runner, Selector
 from labelcheck.errors import InputError
-from labelcheck.files.yamlfile import Node
-from labelcheck.findings import Note
+from labelcheck.findings import Fix, Note
 from labelcheck.formats.actions.check_names import could_be
+from labelcheck.formats.actions.expressions.scalars import ExpandedScript
 from labelcheck.formats.actions.triggers import Concurrency, Trigger
 from labelcheck.formats.ignores import Ignore
 from labelcheck.knowledge.tools import pattern
+from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
+from labelcheck.unknowns import is_known
 
 Allocation = Literal["queue", "adhoc", "none", "unknown"]
+JobKey = tuple[str, str]  # a workflow's path, and a key under its `jobs`
 
 
-class Runner(NamedTuple):
-    """What a `runs-on` selects. Where it has alternatives, only what holds for them all."""
-
-    labels: tuple[str, ...] = ()  # as written, with a group's name among them
-    has_gpu: bool | None = None
-    gpus: int | None = None
-    slots: int | None = None  # from `[runners]`
-    shared: bool = False
-    owned: bool = False  # the machine is the job's own
-    host: str | None = None  # the label that names the host best; its `[runners]` key, if any
-    unlisted: tuple[str, ...] = ()  # labels that need an entry in `[runners]`, and have none
-    is_guess: bool = False  # only a size such as `8cpu` suggests that it has no GPU
-    is_amd: bool = False
-    lacks_nvidia: bool = False  # its labels name only another vendor's cards
-    is_registered: bool = False  # it has a label that only self-hosted runners get, such as `linux`
-    starts_pods: bool = False  # a job's container is a pod, whose GPUs the cluster gives it
-
-
-class Step(NamedTuple):
+class StepLines(NamedTuple):
     name: str  # as GitHub shows it
     lines: range
 
 
-class StepInput(NamedTuple):
-    """What a step is given, for readers that follow it in their own way."""
+class ScriptInput(NamedTuple):
+    """What a `run` step is given."""
 
-    node: Node
+    script: ExpandedScript
     env: Mapping[str, str]
     cwd: str
     checkout: Checkout
-    script: Script | None = None  # of a `run` step
-    action: str = ""  # else, such as docker/build-push-action
-    inputs: Mapping[str, str] = {}
+
+
+class ActionInput(NamedTuple):
+    """What one of Docker's actions is given."""
+
+    action: str  # such as docker/build-push-action
+    inputs: Mapping[str, str]
+    env: Mapping[str, str]
+    checkout: Checkout
+    uses: Span
+    tags: Span  # of its `tags` input, or else of the step
 
 
 class Leg(NamedTuple):
@@ -61,10 +54,13 @@ class Leg(NamedTuple):
     path: str
     job: str
     name: str  # such as `test (8, unit)`
-    runner: Runner
     runs_on: Span
     trace: Trace
-    callers: tuple[Note, ...] = ()  # the jobs that lead to this reusable workflow, outermost first
+    callers: tuple[Note, ...]  # the jobs that lead to this reusable workflow, outermost first
+    is_default: bool  # False where a person has chosen the inputs
+    is_enabled: bool  # False if its `if`, or a caller's, is always false
+    selectors: tuple[Selector, ...] = (Selector(()),)  # the values that `runs-on` may have
+    runner: Runner = Runner()  # filled in by the join, from the selectors of every workflow
     timeout_minutes: float | None = None
     check: str = ""  # the name that GitHub reports it under, with a hole for what is unsettled
     concurrency: Concurrency | None = None
@@ -73,9 +69,13 @@ class Leg(NamedTuple):
     has_time_limit: bool = False  # on the job, or on each step that runs a program
     is_named_gpu_test: bool = False  # by its own name, or by its workflow's
     is_remote: bool = False  # its steps are in another repository's workflow
+    needs_host: bool = False  # it runs something that may behave differently on another machine
+    releases_always: bool = False  # it has a release step under `always()`
+    unreleased: tuple[Claim | QueueCall, ...] = ()  # the acquisitions that no such step follows
     unsettled_labels: tuple[str, ...] = ()  # the expressions in `runs-on`, as written
-    inputs: tuple[StepInput, ...] = ()  # of its `run` steps, and of Docker's actions
-    steps: tuple[Step, ...] = ()  # only of a leg that acquires GPUs
+    inputs: tuple[ScriptInput | ActionInput, ...] = ()  # in which `builds/` looks for builds
+    steps: tuple[StepLines, ...] = ()  # only of a leg that acquires GPUs
+    commands: Mapping[Span, str] = {}  # its programs as written, if it has claims or GPU work
 
     def is_run_of(self, job: "Job") -> bool:
         """The legs of a called workflow are listed under their caller, and again in their file."""
@@ -86,16 +86,23 @@ class Leg(NamedTuple):
         return [work for work in self.trace.work if self.runner.is_amd or not work.if_amd]
 
     @property
+    def possible_claims(self) -> list[Claim]:
+        """The ways in which it may take GPUs by its own means, including those in doubt."""
+        runner, claims = self.runner, self.trace.claims
+        if runner.has_gpu is False or not claims:
+            return [claim for claim in claims if claim.kind == "allocator"]
+        # Where there are GPUs, a lock on some "device" is a lock on them.
+        if runner.has_gpu or runner.shared or self.trace.all("sign") or self.work:
+            claims = [claim._replace(doubt=None) for claim in claims]
+        return [claim for claim in claims if not self._is_harmless(claim)]
+
+    @property
     def claims(self) -> list[Claim]:
-        """The ways in which it takes GPUs by its own means."""
-        if self.runner.has_gpu is False:
-            return [claim for claim in self.trace.claims if claim.kind == "allocator"]
-        return [claim for claim in self.trace.claims if not self._is_harmless(claim)]
+        """The ways in which it is known to take GPUs by its own means."""
+        return [claim for claim in self.possible_claims if not claim.doubt]
 
     def _is_harmless(self, claim: Claim) -> bool:
         runner = self.runner
-        if claim.is_vague:
-            return not (runner.has_gpu or runner.shared or self.trace.all("sign") or self.work)
         if claim.kind != "pin":
             asks_nvidia = (pattern("runs", "nvidia").search(each) for each in claim.monitors)
             return runner.lacks_nvidia and bool(claim.monitors) and all(asks_nvidia)
@@ -113,7 +120,7 @@ class Leg(NamedTuple):
         if self.trace.queue_calls:
             return "queue"
         matters = self.runner.has_gpu is not False
-        return "unknown" if any(matters or gap.broken for gap in self.trace.gaps) else "none"
+        return "unknown" if any(matters or gap.is_broken for gap in self.trace.gaps) else "none"
 
     @property
     def gpu(self) -> bool | None:
@@ -123,7 +130,7 @@ class Leg(NamedTuple):
             return True
         if self.runner.has_gpu is not None:
             return self.runner.has_gpu
-        is_shown = trace.all("sign") or any(not work.guarded for work in self.work)
+        is_shown = trace.all("sign") or any(not work.doubt for work in self.work)
         return True if is_shown or (self.is_named_gpu_test and trace.all("program")) else None
 
     @property
@@ -150,27 +157,12 @@ class Leg(NamedTuple):
     @property
     def releases(self) -> bool:
         """Whether a release step under `always()` follows all that it acquires."""
-        return self.trace.releases_always and not self.trace.unreleased
-
-    @property
-    def ungranted_work(self) -> list[Work]:
-        """Its GPU work for which nothing, seen or unseen, can have got GPUs."""
-        ungranted = [work for work in self.work if work.grant is None and not work.is_undecided]
-        if self.allocation != "unknown":
-            return [] if self.claims else ungranted
-        # A program that could not be followed may get its own.
-        unread = {(gap.chain[-1].span.path, gap.chain[-1].span.line) for gap in self.trace.gaps}
-        return [
-            work
-            for work in ungranted
-            if not work.follows_gap
-            and (work.chain[-1].span.path, work.chain[-1].span.line) not in unread
-        ]
+        return self.releases_always and not self.unreleased
 
     @property
     def is_portable(self) -> bool:
         """Whether all that it runs is known, and would do the same on any machine."""
-        return not (self.trace.needs_host or self.trace.gaps or self.trace.claims)
+        return not (self.needs_host or self.trace.gaps or self.trace.claims)
 
     @property
     def lost_outputs(self) -> list[tuple[Event, Event]]:
@@ -194,10 +186,10 @@ class Job(NamedTuple):
     path: str
     name: str  # its key under `jobs`
     span: Span
-    needs: tuple[str, ...] = ()
-    timeout_minutes: float | None = None
+    events: tuple[str, ...]  # its workflow's triggers, less those that its `if` rules out
+    needs: tuple[str, ...]
+    calls: str | None  # the path of the local workflow that it calls
     max_parallel: int | None = None
-    calls: str | None = None  # the path of the local workflow that it calls
     # With inputs at their defaults. A job that calls a workflow has the legs of the jobs in it,
     # and a job in a reusable workflow has legs for each of its callers.
     legs: tuple[Leg, ...] = ()
@@ -206,7 +198,11 @@ class Job(NamedTuple):
     checks: tuple[str, ...] = ()  # all that it reports, skipped jobs too; see `Leg.check`
     runs_on_push: bool = True  # to a pull request, as far as its `if` goes
     outlasts_cancel: Span | None = None  # its `if`, where that holds in a cancelled run
-    events: tuple[str, ...] = ()  # its workflow's triggers, less those that its `if` rules out
+
+    @property
+    def own_readings(self) -> list[Leg]:
+        """Its readings, without the legs of a workflow that it calls."""
+        return [leg for leg in self.readings if (leg.path, leg.job) == (self.path, self.name)]
 
     @property
     def gpu(self) -> bool | None:
@@ -225,10 +221,17 @@ class Job(NamedTuple):
         return self.gpu is False or (self.gpu is True and self.allocation != "unknown")
 
     @property
-    def releases(self) -> bool:
-        """Whether it has a release step under `always()`, in each leg that acquires GPUs."""
-        acquiring = [leg for leg in self.legs if leg.acquisitions] or self.legs
-        return bool(acquiring) and all(leg.releases for leg in acquiring)
+    def why_unjudged(self) -> Reason:
+        """The first thing that keeps an unjudged job from being judged."""
+        legs = (*self.legs, *self.readings)
+        open_legs = [leg for leg in legs if leg.gpu is None and leg.runner.labels]
+        if self.gpu is None and open_legs:
+            leg = open_legs[0]
+            if leg.unsettled_labels or not all(map(is_known, leg.runner.labels)):
+                return Reason(Why.UNSETTLED_RUNNER)
+            return Reason(Why.UNKNOWN_RUNNER, "+".join(leg.runner.labels))
+        gaps = (leg.trace.gaps[0].reason for leg in legs if leg.allocation == "unknown")
+        return next(gaps, Reason(Why.UNSETTLED_RUNNER if self.legs else Why.NOT_RUN_BY_DEFAULT))
 
 
 class Workflow(NamedTuple):
@@ -236,7 +239,33 @@ class Workflow(NamedTuple):
     name: str  # as GitHub shows it: its `name`, or else its path
     triggers: dict[str, Trigger]  # by event
     concurrency: Concurrency | None
-    root: Node
+    cancels_by_action: bool  # it has a step that cancels earlier runs, of any workflow
+
+    @property
+    def is_only_called(self) -> bool:
+        return self.triggers.keys() == {"workflow_call"}
+
+
+class AnalysedWorkflow(NamedTuple):
+    """The result of the unit "workflow"."""
+
+    workflow: Workflow | None  # None if the file cannot be read
+    jobs: list[Job]  # its own, without their legs
+    legs: dict[JobKey, list[Leg]]  # of its own jobs, and of those that it calls
+    checks: dict[JobKey, list[str]]  # under the same keys
+    faults: list[Note]
+    ignores: list[Ignore]
+
+    @property
+    def is_only_called(self) -> bool:
+        return bool(self.workflow and self.workflow.is_only_called)
+
+
+class WorkflowEdits(NamedTuple):
+    """The fixes that `fix --workflows` would make, or withhold."""
+
+    groups: dict[str, Fix]  # each adds a concurrency group to the workflow at that path
+    moves: dict[tuple[str, str, Claim], tuple[Fix, str]]  # by path, job and claim; with the script
 
 
 class Workflows(NamedTuple):
@@ -246,10 +275,8 @@ class Workflows(NamedTuple):
     ignores: list[Ignore]
     has_queue: bool  # the project holds the queue's script, or configures a queue
     queue_script: str | None  # its path, if the project holds it
-    has_task_syntax: bool  # the queue takes `--task RANKS NAME COMMAND`
     release_script: str | None
     shared_hosts: dict[str, int | None]  # by label, with the number of GPUs where it is known
-    cancels_by_action: bool  # some workflow cancels the earlier runs of others
     by_path: dict[str, Workflow]  # those that could be read
     excluded: Sequence[str] = ()
 

@@ -8,13 +8,31 @@ from itertools import islice, product
 from typing import Any, NamedTuple
 
 from labelcheck import limits
-from labelcheck.ci.model import Runner
 from labelcheck.config import RunnerEntry
 from labelcheck.data import load_data
 from labelcheck.files.yamlfile import Node
 from labelcheck.formats.actions.expressions.evaluation import Contexts, alternatives
 from labelcheck.formats.actions.expressions.values import as_text
+from labelcheck.reasons import Reason, Why
 from labelcheck.unknowns import as_pattern, is_known
+
+
+class Runner(NamedTuple):
+    """What a `runs-on` selects. Where it has alternatives, only what holds for them all."""
+
+    labels: tuple[str, ...] = ()  # as written, with a group's name among them
+    has_gpu: bool | None = None
+    gpus: int | None = None
+    slots: int | None = None  # from `[runners]`
+    shared: bool = False
+    owned: bool = False  # the machine is the job's own
+    host: str | None = None  # the label that names the host best; its `[runners]` key, if any
+    unlisted: tuple[str, ...] = ()  # labels that need an entry in `[runners]`, and have none
+    doubt: Reason | None = None  # why it may have a GPU although `has_gpu` is False
+    is_amd: bool = False
+    lacks_nvidia: bool = False  # its labels name only another vendor's cards
+    is_registered: bool = False  # it has a label that only self-hosted runners get, such as `linux`
+    starts_pods: bool = False  # a job's container is a pod, whose GPUs the cluster gives it
 
 
 class Selector(NamedTuple):
@@ -104,15 +122,15 @@ class Runners:
             owned=all(runner.owned for runner in runners),
             host=runners[0].host,
             unlisted=tuple(label for runner in runners for label in runner.unlisted),
-            is_guess=any(runner.is_guess for runner in runners),
+            doubt=next((runner.doubt for runner in runners if runner.doubt), None),
             is_amd=all(runner.is_amd for runner in runners),
             lacks_nvidia=all(runner.lacks_nvidia for runner in runners),
             is_registered=any(runner.is_registered for runner in runners),
         )
 
-    def is_hosted(self, selector: Selector) -> bool:
-        """Whether it is one of GitHub's own, to which `[runners]` gives no GPUs."""
-        return selector.is_hosted and not self.describe((selector,)).has_gpu
+    def are_hosted(self, possible: Iterable[Selector]) -> bool:
+        """Return whether all are GitHub's own runners, to which `[runners]` gives no GPUs."""
+        return all(each.is_hosted and not self.describe((each,)).has_gpu for each in possible)
 
     def shared_hosts(self) -> dict[str, int | None]:
         listed = [Selector((label,)) for label in self.entries]
@@ -132,7 +150,7 @@ class Runners:
         own = [name for name in selector.names if name.lower() in selector.specific]
         keys = [key for key in map(self._key, own or selector.names) if key]
         entries = [self.entries[key] for key in keys]
-        has_gpu, gpus, owned, is_guess = _read_labels(selector)
+        has_gpu, gpus, owned, doubt = _read_labels(selector)
         gpus = next((entry.gpus for entry in entries if entry.gpus is not None), gpus)
         has_gpu = has_gpu if gpus is None else gpus > 0
         slots = next((entry.slots for entry in entries if entry.slots), None)
@@ -152,7 +170,7 @@ class Runners:
             owned=not shared and (owned or said is False or slots == 1),
             host=next(iter(keys), None) or _best(own or selector.names),
             unlisted=tuple(name for name in checked if is_known(name) and not self._key(name)),
-            is_guess=is_guess and all(entry.gpus is None for entry in entries),
+            doubt=doubt if all(entry.gpus is None for entry in entries) else None,
             is_amd=is_amd,
             lacks_nvidia=is_other_vendor and not _any_of("nvidia_words").search(labels),
             is_registered=len(own) < len(selector.names),
@@ -176,29 +194,29 @@ def _detail(label: str) -> tuple[bool, bool]:
     return _read_label(label).gpus is not None, not _any_of("gpu_words").fullmatch(label.lower())
 
 
-class _Reading(NamedTuple):
+class _LabelFacts(NamedTuple):
     has_gpu: bool | None = None
     gpus: int | None = None
     owned: bool = False
-    is_guess: bool = False
+    doubt: Reason | None = None
 
 
-def _read_labels(selector: Selector) -> _Reading:
+def _read_labels(selector: Selector) -> _LabelFacts:
     if selector.is_hosted:
-        return _Reading(False, 0, True)
+        return _LabelFacts(False, 0, True)
     readings = [_read_label(name) for name in selector.names if name.lower() not in _generic()]
     owned = any(reading.owned for reading in readings)
     if any(reading.has_gpu for reading in readings):
-        return _Reading(True, max((r.gpus for r in readings if r.gpus), default=None), owned)
+        return _LabelFacts(True, max((r.gpus for r in readings if r.gpus), default=None), owned)
     is_open = any(as_pattern(name).strip("*") == "" for name in selector.names)
     denials = [reading for reading in readings if reading.has_gpu is False]
     if denials and not is_open:
-        return _Reading(False, 0, owned, all(reading.is_guess for reading in denials))
-    return _Reading(None, None, owned)
+        return min(denials, key=lambda reading: bool(reading.doubt))._replace(owned=owned)
+    return _LabelFacts(None, None, owned)
 
 
 @lru_cache(maxsize=1024)
-def _read_label(label: str) -> _Reading:
+def _read_label(label: str) -> _LabelFacts:
     table = load_data("runners")
     words = re.findall(r"[a-z0-9]+|\*+", re.sub(r"\*+", "*", as_pattern(label.lower())))
     text = "-".join(words)
@@ -211,22 +229,21 @@ def _read_label(label: str) -> _Reading:
         if match := re.search(f"(?:^|-){instance['pattern']}(?:-|$)", text):
             gpus = counts[0] if counts else match.groupdict().get("gpus") or instance.get("gpus")
             if gpus != 0 or not _names_gpu(words):
-                return _Reading(gpus != 0, None if gpus is None else int(gpus), True)
+                return _LabelFacts(gpus != 0, None if gpus is None else int(gpus), True)
     if counts:
-        return _Reading(counts[0] > 0, counts[0], owned)
+        return _LabelFacts(counts[0] > 0, counts[0], owned)
     if any(_any_of("other_words").fullmatch(word) for word in words):
-        return _Reading(None, None, owned)
+        return _LabelFacts(None, None, owned)
     names_cpu = any(_any_of("cpu_words").fullmatch(word) for word in words)
     if _names_gpu(words):
         # `cuda-build-cpu` names a toolchain. Only a model or the word itself outweighs `cpu`.
         is_sure = not names_cpu or "gpu" in text or any(map(_any_of("models").fullmatch, words))
-        return _Reading(is_sure or None, None, owned)
+        return _LabelFacts(is_sure or None, None, owned)
     if is_service or not names_cpu:
-        return _Reading(False, 0, owned) if is_service else _Reading(None, None, owned)
+        return _LabelFacts(False, 0, owned) if is_service else _LabelFacts(None, None, owned)
     is_plain = any(word in table["cpu_only_words"] for word in words)
-    return _Reading(
-        False, 0, owned, not is_plain or bool(_any_of("cpu_sizes").search(label.lower()))
-    )
+    is_size = not is_plain or _any_of("cpu_sizes").search(label.lower())
+    return _LabelFacts(False, 0, owned, Reason(Why.RUNNER_SIZE_ONLY, label) if is_size else None)
 
 
 @lru_cache(maxsize=1024)

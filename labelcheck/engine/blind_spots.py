@@ -17,6 +17,7 @@ from labelcheck.images.index import Image, ImageIndex
 from labelcheck.knowledge import file_names
 from labelcheck.knowledge.bases import classify
 from labelcheck.knowledge.references import Reference
+from labelcheck.reasons import Why
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
 from labelcheck.workers.discovery import lies_among_workers
@@ -132,10 +133,10 @@ def misspelt_runners(config: Config, workflows: Workflows) -> Iterator[BlindSpot
 
 def limits_reached(workflows: Workflows) -> Iterator[BlindSpot]:
     for leg in (leg for job in workflows.jobs for leg in job.readings):
-        for gap in leg.trace.gaps if leg.runner.has_gpu is not False else ():
-            if gap.is_limit:
+        for gap in leg.trace.gaps:
+            if gap.reason.why is Why.LIMIT_REACHED and leg.runner.has_gpu is not False:
                 yield BlindSpot(
-                    gap.chain[-1].span, f"not followed to its end: {gap.chain[-1].message}"
+                    gap.chain[-1].span, f"not followed to its end: {gap.reason.subject}"
                 )
 
 

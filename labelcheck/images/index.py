@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from labelcheck import limits
 from labelcheck.builds.configuration import configured_dockerfiles
-from labelcheck.ci.loader import Workflows, load_workflows
+from labelcheck.ci.model import Workflows
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.findings import BlindSpot, Note
@@ -97,10 +97,8 @@ class Image:
 class ImageIndex:
     """Parses and evaluates on demand, once. Methods that do so raise InputError."""
 
-    def __init__(
-        self, tree: Tree, config: "Config", workflows: "Callable[[], Workflows] | None" = None
-    ) -> None:
-        self._workflows = workflows or cache(partial(load_workflows, tree, config))
+    def __init__(self, tree: Tree, config: "Config", workflows: "Callable[[], Workflows]") -> None:
+        self._workflows = workflows
         self.tree = tree
         self.config = config
         self._dockerfiles: dict[str, Dockerfile | InputError] = {}

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from labelcheck.ci.model import Job
 from labelcheck.images.from_dockerfile.model import Evidence
+from labelcheck.knowledge.reasons import words_for
 from labelcheck.report.terminal import Style
-from labelcheck.unknowns import is_known
 from labelcheck.workers.model import Worker
 from labelcheck.workers.shipping.model import ShippedImage
 from labelcheck.workloads.model import Workload
@@ -63,19 +63,6 @@ def _about_workload(workload: Workload) -> str:
 def jobs(listed: Iterable[Job]) -> Iterator[Row]:
     for job in listed:
         if not job.is_judged:
-            yield f"{job.path.rpartition('/')[2]} {job.name}", _about_job(job)
-
-
-def _about_job(job: Job) -> str:
-    legs = (*job.legs, *job.readings)
-    open_legs = [leg for leg in legs if leg.gpu is None and leg.runner.labels]
-    if job.gpu is None and open_legs:
-        leg = open_legs[0]
-        if leg.unsettled_labels or not all(map(is_known, leg.runner.labels)):
-            return "the files do not settle its runner"
-        return f"nothing says whether {'+'.join(leg.runner.labels)} has GPUs"
-    for leg in legs:
-        if leg.allocation == "unknown":
-            last = leg.trace.gaps[0].chain[-1]
-            return f"{last.message} ({last.span})"
-    return "the files do not settle its runner" if job.legs else "it does not run by default"
+            reason = job.why_unjudged
+            place = f" ({reason.span})" if reason.span else ""
+            yield f"{job.path.rpartition('/')[2]} {job.name}", words_for(reason) + place

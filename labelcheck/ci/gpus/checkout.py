@@ -73,7 +73,7 @@ class Checkout(NamedTuple):
         if not found or tree.exists(name) or any(_is_under(name, each) for each in self.made):
             return False
         # A folder that the project does not hold is a clone or a submodule, with its own files.
-        return not folder or any(file.startswith(folder[1:] + "/") for file in tree.files)
+        return not folder or bool(tree.files_under(folder[1:] + "/"))
 
 
 def _outside(path: str, container: Container | None) -> str:

@@ -19,9 +19,10 @@ from labelcheck.ci.gpus.kills import note_kills
 from labelcheck.ci.gpus.python.running import run_python, run_python_file
 from labelcheck.ci.gpus.queue.running import run_known_script
 from labelcheck.ci.gpus.scripts import call_script
-from labelcheck.ci.gpus.step_host import UNSEEN_ALLOCATOR, StepHost
+from labelcheck.ci.gpus.step_host import StepHost
 from labelcheck.ci.gpus.work import note_device_options, note_lack, note_program, note_work
 from labelcheck.knowledge.tools import may_allocate, pattern
+from labelcheck.reasons import Why
 from labelcheck.unknowns import as_pattern, derived, is_known
 
 _UNREMARKABLE = frozenset({"echo", "printf", "set", "cd", "exit", "shift", "true", "return"})
@@ -76,7 +77,7 @@ class CommandHost(StepHost):
         script = command.script_at(options.operands[0])
         outcome = run_known_script(self, script, shell)
         is_foreign = self.read(command.path(script.words[0])) is None
-        self.trace.needs_host |= is_foreign and script.program != "activate"
+        self.needs_host |= is_foreign and script.program != "activate"
         is_program = is_known(script.program) and not programs.is_inert(script.program, script.args)
         if outcome is None and command.program in SHELLS and is_foreign and is_program:
             note_program(self, script, shell, script.program)  # such as one of the image's own
@@ -84,7 +85,7 @@ class CommandHost(StepHost):
 
     def _make(self, command: Command, shell: Shell) -> bool:
         """False if the recipes could not all be followed, so that the target's name must tell."""
-        self.trace.needs_host = True
+        self.needs_host = True
         missing = len(self.trace.missing)
         is_followed = follow_make(command, shell)
         del self.trace.missing[missing:]  # another rule may make the file first
@@ -103,14 +104,14 @@ class CommandHost(StepHost):
             return run_python_file(self, command, shell)
         if not as_pattern(program).strip("*") and not is_path:
             return self._unknown_program(command, shell)
-        self.trace.needs_host |= not programs.is_portable(command)
+        self.needs_host |= not programs.is_portable(command)
         if is_monitor(program):
             if not (shell.guarded or shell.in_condition):
                 self.note("sign", self.chain_to(command, "asks about the GPUs"))
                 note_lack(self, command, program, f"it runs `{program}`")
         elif not programs.is_inert(program, command.args):
             if not is_path and may_allocate(program):
-                self.gap(command, UNSEEN_ALLOCATOR)
+                self.gap(command, Why.UNSEEN_ALLOCATOR)
             note_program(self, command, shell, program)
         file_commands.note_files(self, command)
         reading = file_commands.with_files_read(self, command)
@@ -131,7 +132,7 @@ class CommandHost(StepHost):
 
     def _unknown_program(self, command: Command, shell: Shell) -> Outcome:
         """A prefix such as $SUDO or $RUN_CMD may be empty, or a wrapper of any kind."""
-        self.trace.needs_host = True
+        self.needs_host = True
         if not command.args or command.args[0].startswith("-"):
             with self.inside(None):  # it may be any program, so it is not sure to be GPU work
                 note_program(self, command, shell, command.program)
@@ -140,12 +141,12 @@ class CommandHost(StepHost):
         shell.run_command(command.after(1))
         if len(self.trace.work) > before and not self.state.container:
             del self.trace.work[before:]
-            self.gap(command, "the files do not settle what this prefix does")
+            self.gap(command, Why.UNSETTLED_PREFIX)
         return Outcome()
 
     def _flock(self, command: Command, wrapper: Wrapper, shell: Shell) -> Outcome:
         """It locks a descriptor until that is closed, or a file while it runs a command."""
-        self.trace.needs_host = True
+        self.needs_host = True
         options = wrapper.options
         if not options.operands:
             return Outcome()
@@ -171,7 +172,7 @@ class CommandHost(StepHost):
         launch = programs.read_launch(command)
         if launch is None:
             return None
-        self.trace.needs_host = True
+        self.needs_host = True
         if launch.uses_gpus:
             chain = self.chain_to(command, launch.name)
             if launch.listed and not self.state.grant:

@@ -2,13 +2,13 @@
 
 import re
 
+from labelcheck.formats.actions.expressions.values import FALLS_BACK
 from labelcheck.knowledge.tools import visible_variables
 from labelcheck.unknowns import is_known, origins, tag
 
 GRANTED = tag("granted")  # by the queue or an allocator script
 UNREAD = tag("unread")  # printed by a program that is not among the project's files
-FALLS_BACK = tag("falls_back")  # becomes `all` where it is unset
-DEFAULTS_TO_ALL = tag("defaults_to_all")  # likewise, on a variable that may list anything
+DEFAULTS_TO_ALL = tag("defaults_to_all")  # like FALLS_BACK, on a variable of any kind
 NO_GPUS = ("", "none", "void", "-1", "NoDevFiles")
 
 _FIXED = re.compile(r"[0-9]{1,3}|(GPU|MIG)-[0-9a-fA-F-]+")

@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
-from functools import cached_property
+from functools import partial
 
 from labelcheck.analysis.make.running import PROGRAMS as MAKE
+from labelcheck.config import GpuQueue
+from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
 from labelcheck.knowledge.tools import pattern
 
@@ -17,43 +18,44 @@ _COMMENT = re.compile(r"^[ \t]*+#.*+", re.MULTILINE)
 class HostedScreen:
     """Goes by the text alone. Scripts are matched by their names, so it errs towards following."""
 
-    def __init__(self, tree: Tree, queue_scripts: Collection[str]) -> None:
+    def __init__(self, tree: Tree, queue: GpuQueue) -> None:
+        scripts = (queue.command.partition(" ")[0], queue.release, *queue.allocators)
+        self.queue_scripts = frozenset(script.rpartition("/")[2] for script in scripts)
         self._tree = tree
-        self._queue_scripts = frozenset(queue_scripts)
-        self._leads: dict[str, set[str] | None] = {}  # by path
+        self._called = Memo[str, set[str] | None](tree.recorder)  # by path
+        self._index = Memo[None, dict[str, list[str]]](tree.recorder)
 
     def may_matter(self, text: str) -> bool:
         """Whether it, or a script that it names, may start GPU work or leave a value to a step."""
-        paths = self._leads_of(text)
+        paths = self._scripts_named_in(text)
         waiting, seen = list(paths or ()), set(paths or ())
         for path in waiting:
-            if path not in self._leads:
-                self._leads[path] = self._leads_of_file(path)
-            if (paths := self._leads[path]) is None:
+            paths = self._called.get(path, partial(self._scripts_called_by, path))
+            if paths is None:
                 break
             waiting += paths - seen
             seen |= paths
         return paths is None
 
-    def _leads_of_file(self, path: str) -> set[str] | None:
+    def _scripts_called_by(self, path: str) -> set[str] | None:
         source = self._tree.try_read(path)
         if source is None:
             return set()
         if path.endswith(".py"):  # on these runners, Python is followed only to the queue
-            return None if any(name in source.text for name in self._queue_scripts) else set()
-        return self._leads_of(source.text)
+            return None if any(name in source.text for name in self.queue_scripts) else set()
+        return self._scripts_named_in(source.text)
 
-    def _leads_of(self, text: str) -> set[str] | None:
+    def _scripts_named_in(self, text: str) -> set[str] | None:
         """The scripts that it names; None if it matters by itself."""
         text = _COMMENT.sub("", text.replace("\r", "\n"))
         words = set(_WORD.findall(text))
         words.update(f"{module.rpartition('.')[2]}.py" for module in _MODULE.findall(text))
-        if pattern("hosted", "telling").search(text) or not self._queue_scripts.isdisjoint(words):
+        if pattern("hosted", "telling").search(text) or not self.queue_scripts.isdisjoint(words):
             return None
-        return {path for word in words & self._scripts.keys() for path in self._scripts[word]}
+        scripts = self._index.get(None, self._scripts_by_name)
+        return {path for word in words & scripts.keys() for path in scripts[word]}
 
-    @cached_property
-    def _scripts(self) -> dict[str, list[str]]:
+    def _scripts_by_name(self) -> dict[str, list[str]]:
         """By the word that calls them."""
         scripts = defaultdict(list)
         for path in self._tree.files:

@@ -15,7 +15,10 @@ EVERY_CONTAINER = taint("every_container")
 def note_kills(host: StepHost, facts: Sequence[Fact]) -> None:
     for kill in facts:
         if isinstance(kill, Kill) and (victims := _victims(kill, bool(host.state.container))):
-            host.note("host-wide-kill", kill.place, victims)
+            is_container = EVERY_CONTAINER in kill.target
+            host.note(
+                "kills-containers" if is_container else "kills-processes", kill.place, victims
+            )
 
 
 def _victims(kill: Kill, is_in_container: bool) -> str:

@@ -9,19 +9,20 @@ from functools import partial
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.analysis.facts import NO_TESTS, Chain
+from labelcheck.analysis.facts import Chain
 from labelcheck.analysis.scripts import Script
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.interpreter import Interpreter
 from labelcheck.analysis.shell.process import EVERY_VARIABLE, Shell
 from labelcheck.analysis.shell.state import OUTPUT, Possible
-from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, Effects, JobState, ProjectContext
+from labelcheck.ci.gpus.state import Effects, JobState, WorkflowContext
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost, is_open
-from labelcheck.ci.gpus.trace import Gap, Grant, Trace, joined
+from labelcheck.ci.gpus.trace import Grant, gap_at, joined
 from labelcheck.errors import InputError
 from labelcheck.findings import Note
 from labelcheck.knowledge.tools import pattern, visible_variables
 from labelcheck.limits import Budget, LimitReached
+from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
 from labelcheck.unknowns import show
 
@@ -50,7 +51,7 @@ Follow = Callable[[StepHost, Interpreter], object]
 
 def summarise_script(
     new_host: Callable[[JobState], StepHost],
-    project: ProjectContext,
+    project: WorkflowContext,
     given: Input,
     budget: Budget,
     script: Script,
@@ -59,11 +60,12 @@ def summarise_script(
     """A script's effects, and the names of what it read. Past a limit, they end in a gap."""
     state = _placeless(given.state)
     key = (given.key, given.arguments, given.cwd, state._replace(started=()), given.is_captured)
-    if found := project.memo.find(key, given.value_of):
+    if found := project.summaries.find(key, given.value_of):
         return found
-    if _cannot_matter(given, script, project):
-        return _passed_over(state), (EVERY_VARIABLE,)
     host = new_host(state)
+    if _can_skip(given, script, project):
+        host.needs_host = True
+        return host.effects(), (EVERY_VARIABLE,)
     shell = Interpreter(host, {}, given.cwd, budget)
     if state.is_hosted:
         shell.budget.limit = limits.HOSTED_STEPS
@@ -74,17 +76,14 @@ def summarise_script(
     try:
         follow(host, shell)
     except InputError as error:
-        is_limit = isinstance(error, LimitReached)
-        if not is_limit:
-            project.faults.append(error)
-        why = Note(script.locate(0, 0), error.cause)
-        host.trace.gaps.append(Gap((why,), broken=True, is_limit=is_limit and not state.is_hosted))
+        reason = Reason(Why.LIMIT_REACHED, error.cause, script.locate(0, 0))
+        if not isinstance(error, LimitReached):
+            project.faults.append(error.note)
+            reason = reason._replace(why=Why.FAULT)
+        host.trace.gaps.append(gap_at((), reason, is_broken=True))
         host.update(grant=state.grant, container=state.container)
-    effects = Effects(
-        trace=host.trace,
-        facts=host.facts,
+    effects = host.effects()._replace(
         state=host.state._replace(started=host.state.started[len(state.started) :]),
-        written=host.written,
         output=shell.state.variables.get(OUTPUT, ()),
         tests=shell.state.status,
     )
@@ -94,28 +93,16 @@ def summarise_script(
         *visible_variables(),
         WITHDRAWN,
     )
-    if not budget.is_spent:  # else another workflow may still have time for it
-        project.memo.keep(key, given.value_of, read, effects)
+    project.summaries.keep(key, given.value_of, read, effects)
     return effects, read
 
 
-def _cannot_matter(given: Input, script: Script, project: ProjectContext) -> bool:
+def _can_skip(given: Input, script: Script, project: WorkflowContext) -> bool:
     state = given.state
     if not state.is_hosted or given.is_captured or state.grant or state.container or state.started:
         return False
     values = (text for possible in given.variables.values() for each in possible for text in each)
     return not project.screen.may_matter("\n".join((script.text, *given.arguments, *values)))
-
-
-def _passed_over(state: JobState) -> Effects:
-    return Effects(
-        trace=Trace(needs_host=True),
-        facts=[],
-        state=state,
-        written={ENV_FILE: {}, OUTPUT_FILE: {}},
-        output=(),
-        tests=NO_TESTS,
-    )
 
 
 def _placeless(state: JobState) -> JobState:
@@ -128,7 +115,7 @@ def _placeless(state: JobState) -> JobState:
     return state._replace(grant=grant and grant._replace(chain=()), container=container)
 
 
-def placed(effects: Effects, lead: Chain, before: JobState) -> tuple[Trace, JobState]:
+def placed(effects: Effects, lead: Chain, before: JobState) -> Effects:
     """A script's trace and the state after it, for a caller at `lead`."""
 
     def grant_of(grant: Grant | None) -> Grant | None:
@@ -138,18 +125,19 @@ def placed(effects: Effects, lead: Chain, before: JobState) -> tuple[Trace, JobS
 
     outer = before.container.start if before.container else None
     trace = effects.trace.behind(lead)
-    trace.work = [
+    trace.work[:] = [
         work._replace(
             grant=grant_of(work.grant),
             container=outer if work.container == _OUTSIDE else work.container,
         )
         for work in trace.work
     ]
-    return trace, effects.state._replace(
+    state = effects.state._replace(
         grant=grant_of(effects.state.grant),
         container=before.container,
         started=before.started + effects.state.started,
     )
+    return effects._replace(trace=trace, state=state)
 
 
 def call_script(
@@ -157,7 +145,7 @@ def call_script(
 ) -> None:
     """Follow one of the project's scripts as a child of `command`."""
     if host.active.count(script.name) > 1 or len(host.active) >= limits.CALL_DEPTH:
-        host.gap(command, f"{command.program} calls itself", broken=True)
+        host.gap(command, Why.CALLS_ITSELF, command.program, is_broken=True)
         return
     state = host.state._replace(is_obscured=host.state.is_obscured or bool(host.trace.gaps))
     given = Input(
@@ -174,15 +162,16 @@ def call_script(
     shell.spend(1 + (len(effects.facts) + len(effects.trace.events)) // 4)
 
     lead = host.chain_to(command, f"calls {show(command.program)}")
-    trace, after = placed(effects, lead, host.state)
-    host.state = after._replace(is_obscured=host.state.is_obscured)
-    if shell.guarded:
-        trace.work = [work._replace(is_undecided=not work.container) for work in trace.work]
-    flag = pattern("programs", "list_options").search(script.text)
-    if flag and flag[1] not in command.args:
-        trace.work = [
-            work._replace(wrapper_flag=work.wrapper_flag or flag[1]) for work in trace.work
-        ]
+    effects = placed(effects, lead, host.state)
+    host.state = effects.state._replace(is_obscured=host.state.is_obscured)
+    host.needs_host |= effects.needs_host
+    trace, flag = effects.trace, pattern("programs", "list_options").search(script.text)
+    for at, work in enumerate(trace.work):
+        if shell.guarded and not work.container:
+            work = work._replace(doubt=Reason(Why.UNDECIDED_BRANCH))
+        if flag and flag[1] not in command.args:
+            work = work._replace(wrapper_flag=work.wrapper_flag or flag[1])
+        trace.work[at] = work
     host.trace.extend(trace, shell.guarded, shell.guarded or shell.in_condition)
     host.adopt(effects.facts, lead, shell.context)
     for path, values in effects.written.items():

@@ -1,19 +1,24 @@
 """What a script inherits from its job, and what it leaves to it."""
 
-from collections.abc import Hashable
 from typing import NamedTuple
 
-from labelcheck.analysis.facts import Fact, Tests
+from labelcheck import limits
+from labelcheck.analysis.facts import NO_TESTS, Fact, Tests
 from labelcheck.analysis.shell.state import Possible
 from labelcheck.ci.gpus.checkout import Checkout
 from labelcheck.ci.gpus.containers.flags import Container
 from labelcheck.ci.gpus.containers.services import ServiceReader
 from labelcheck.ci.gpus.hosted import HostedScreen
-from labelcheck.ci.gpus.memo import Memo
+from labelcheck.ci.gpus.summaries import Summaries
 from labelcheck.ci.gpus.trace import Grant, Trace
 from labelcheck.config import GpuQueue
 from labelcheck.errors import InputError
+from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
+from labelcheck.files.yamlfile import Node
+from labelcheck.findings import Note
+from labelcheck.formats.actions.documents import Documents
+from labelcheck.limits import Budget, LimitReached
 from labelcheck.source import Source
 
 ENV_FILE, OUTPUT_FILE = "/runner/files/env", "/runner/files/output"
@@ -41,37 +46,51 @@ class Effects(NamedTuple):
     facts: list[Fact]
     state: JobState
     written: dict[str, dict[str, str]]  # the entries of ENV_FILE and OUTPUT_FILE
-    output: Possible
-    tests: Tests  # what its success shows
+    needs_host: bool  # see `Leg.needs_host`
+    output: Possible = ()
+    tests: Tests = NO_TESTS  # what its success shows
 
 
-class ProjectContext(NamedTuple):
-    """What is the same for every step of a project."""
+class WorkflowContext:
+    """What all the steps of one workflow share.
 
-    tree: Tree
-    queue: GpuQueue
-    script_names: frozenset[str]  # of the queue, the allocators and the release script
-    has_task_syntax: bool
-    faults: list[InputError]
-    memo: Memo[Effects]
-    services: ServiceReader
-    screen: HostedScreen
-    helpers: dict[Hashable, dict[str, Source]]  # the modules that each Python program leads to
+    The summaries of scripts are kept for one workflow only. A summary saves steps, so sharing it
+    would make a workflow's limits depend on the workflows that were analysed before it.
+    """
 
-    @classmethod
-    def of(
-        cls, tree: Tree, queue: GpuQueue, has_task_syntax: bool, services: ServiceReader
-    ) -> "ProjectContext":
-        scripts = (queue.command.partition(" ")[0], queue.release, *queue.allocators)
-        names = frozenset(script.rpartition("/")[2] for script in scripts)
-        return cls(
-            tree=tree,
-            queue=queue,
-            script_names=names,
-            has_task_syntax=has_task_syntax,
-            faults=[],
-            memo=Memo(),
-            services=services,
-            screen=HostedScreen(tree, names),
-            helpers={},
-        )
+    def __init__(
+        self,
+        tree: Tree,
+        queue: GpuQueue,
+        services: ServiceReader,
+        documents: Documents,
+        screen: HostedScreen,
+        helpers: Memo[object, dict[str, Source]],
+    ) -> None:
+        self.tree = tree
+        self.queue = queue
+        self.services = services
+        self.documents = documents
+        self.screen = screen
+        self.helpers = helpers  # the modules that each Python program leads to
+        self.faults: list[Note] = []
+        self.summaries = Summaries[Effects]()
+        self.budget = Budget(limits.WORKFLOW_STEPS, "one workflow")
+        self.script_budget = Budget(limits.WORKFLOW_SCRIPT_STEPS, "one workflow's scripts")
+
+    def charge(self, steps: int, node: Node) -> None:
+        """Count the work of expanding a job or a step. Raises LimitReached at `node`."""
+        try:
+            self.budget.spend(steps)
+        except LimitReached as error:
+            raise LimitReached(node.span, error.cause) from None
+
+    def document(self, path: str, is_workflow: bool) -> Node | None:
+        """Return a called workflow, or the action in a folder; None if it is absent or faulty."""
+        try:
+            if is_workflow:
+                return self.documents.workflow(path) if self.tree.exists(path) else None
+            return self.documents.action(path)
+        except InputError as error:
+            self.faults.append(error.note)
+            return None

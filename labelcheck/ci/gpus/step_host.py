@@ -28,35 +28,40 @@ from labelcheck.analysis.shell.workspace import WorkspaceHost
 from labelcheck.ci.gpus.allocation.load import has_load
 from labelcheck.ci.gpus.allocation.recognition import Place, recognise
 from labelcheck.ci.gpus.containers.flags import Container
-from labelcheck.ci.gpus.device_lists import DEFAULTS_TO_ALL, FALLS_BACK, GRANTED, UNREAD, is_handed
+from labelcheck.ci.gpus.device_lists import DEFAULTS_TO_ALL, GRANTED, UNREAD, is_handed
 from labelcheck.ci.gpus.programs import is_scratch
-from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, JobState, ProjectContext
-from labelcheck.ci.gpus.trace import Event, EventKind, Gap, Missing, Trace, joined
+from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, Effects, JobState, WorkflowContext
+from labelcheck.ci.gpus.trace import Event, EventKind, Trace, gap_at, joined
 from labelcheck.errors import InputError
 from labelcheck.files.text import NotText
 from labelcheck.findings import Note
+from labelcheck.formats.actions.expressions.values import FALLS_BACK
 from labelcheck.knowledge.tools import may_allocate, pattern, visible_variables
+from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import as_pattern, derived, is_known, show, taints, unknown
 
-UNSEEN_ALLOCATOR = "may hand out GPUs, but is not among the project's files"
 WITHDRAWN = "<withdrawn>"  # a variable that names a list which held a grant, and was unset
 
 
 class StepHost(WorkspaceHost):
-    def __init__(self, project: ProjectContext, state: JobState, active: tuple[str, ...]) -> None:
+    def __init__(self, project: WorkflowContext, state: JobState, active: tuple[str, ...]) -> None:
         super().__init__(project.tree)
         self.project = project
         self.state = state
         self.active = active  # the scripts that lead here
-        self.script_names = project.script_names
-        self.trace = Trace()
+        self.script_names = project.screen.queue_scripts
+        self.trace = Trace.empty()
+        self.needs_host = False
         self.facts: list[Fact] = []
         self.written: dict[str, dict[str, str]] = {ENV_FILE: {}, OUTPUT_FILE: {}}
         self.inherited_lists: dict[str, str] = {}
         self.entered: set[object] = set()  # container commands that have been followed
         self.latest: Command | None = None
         self._links: dict[Call, Note] = {}
+
+    def effects(self) -> Effects:
+        return Effects(self.trace, self.facts, self.state, self.written, self.needs_host)
 
     def update(self, **changes: object) -> None:
         self.state = self.state._replace(**changes)  # type: ignore[arg-type]
@@ -86,8 +91,9 @@ class StepHost(WorkspaceHost):
     def note(self, kind: EventKind, chain: Chain, detail: str = "") -> None:
         self.trace.events.append(Event(kind, chain, detail))
 
-    def gap(self, command: Command, cause: str, broken: bool = False) -> None:
-        self.trace.gaps.append(Gap(self.chain_to(command, cause), broken))
+    def gap(self, command: Command, why: Why, subject: str = "", is_broken: bool = False) -> None:
+        reason = Reason(why, subject, command.span)
+        self.trace.gaps.append(gap_at(self.chain_to(command, ""), reason, is_broken))
 
     def see(self, run: Run, place: Place) -> Answer | None:
         """Write down the facts that a program or a library call amounts to."""
@@ -97,7 +103,7 @@ class StepHost(WorkspaceHost):
         # Within a grant, a wait or a lock only shares out GPUs that the job has already.
         is_confined = self.state.grant or self.has_own_numbers
         for fact in seen.facts:
-            self.trace.needs_host |= not isinstance(fact, Sleep)
+            self.needs_host |= not isinstance(fact, Sleep)
             if isinstance(fact, Setting):
                 self.list_gpus(fact.name, fact.value, fact.place, fact.context)
             elif not (is_confined and isinstance(fact, Sleep | Lock)):
@@ -110,10 +116,9 @@ class StepHost(WorkspaceHost):
 
     def list_gpus(self, name: str, value: str, chain: Chain, context: Context) -> None:
         """Sees a list of GPUs being given to a variable or a flag."""
-        self.trace.needs_host = True
+        self.needs_host = True
         if UNREAD in value and not self.state.grant:
-            cause = chain[-1]._replace(message="a program that cannot be read chooses the GPUs")
-            self.trace.gaps.append(Gap((*chain[:-1], cause)))
+            self.trace.gaps.append(gap_at(chain, Reason(Why.UNREAD_CHOICE, span=chain[-1].span)))
         if not self.has_own_numbers and self.inherited_lists.get(name) != value:
             self.facts.append(Setting(chain, context, name, value))
 
@@ -122,7 +127,7 @@ class StepHost(WorkspaceHost):
     ) -> None:
         """Sees text that either language writes to a file other than the runner's own."""
         path = posixpath.normpath(path)
-        self.trace.needs_host |= not is_scratch(path)
+        self.needs_host |= not is_scratch(path)
         files = dict(self.state.files)
         marks = taints(text + files.pop(path, "") * appends)
         if marks and not path.startswith("/dev/"):
@@ -185,18 +190,20 @@ class StepHost(WorkspaceHost):
     def missing(self, command: Command, path: str) -> None:
         name = self.name_of(path)
         if name and self.state.checkout.lacks(name, self.tree):
-            self.trace.missing.append(Missing(self.chain_to(command, "calls it"), name))
-            self.gap(command, "does not exist")
+            self.trace.missing.append(
+                Event("missing-script", self.chain_to(command, "calls it"), name)
+            )
+            self.gap(command, Why.MISSING_SCRIPT)
         elif name and self.tree.exists(name) and not self.tree.is_folder(name):
             self._unreadable(command, name)
         elif may_allocate(command.program):
-            self.gap(command, UNSEEN_ALLOCATOR)
+            self.gap(command, Why.UNSEEN_ALLOCATOR)
         elif (
             not is_known(command.words[0])
             and as_pattern(path).endswith(("*", ".sh"))
             and not pattern("programs", "environment_scripts").search(path)
         ):
-            self.gap(command, "the files do not settle which script this is")
+            self.gap(command, Why.UNSETTLED_SCRIPT)
 
     def _unreadable(self, command: Command, name: str) -> None:
         try:
@@ -204,11 +211,12 @@ class StepHost(WorkspaceHost):
         except InputError as error:
             is_script = name.endswith((".sh", ".bash", ".py"))
             if is_script and self.tree.exists(name) and not isinstance(error, NotText):
-                self.project.faults.append(error)
-            self.gap(command, f"{name}: {error.cause}", broken=True)
+                self.project.faults.append(error.note)
+            self.gap(command, Why.FAULT, f"{name}: {error.cause}", is_broken=True)
 
     def lost(self, span: Span, cause: str, shell: Shell) -> None:
-        self.trace.gaps.append(Gap(self.chain(shell.calls, span, cause), broken=True))
+        lead = self.chain(shell.calls, span, "")
+        self.trace.gaps.append(gap_at(lead, Reason(Why.FAULT, cause, span), is_broken=True))
 
     def noted(self) -> int:
         trace = self.trace
@@ -226,7 +234,7 @@ class StepHost(WorkspaceHost):
             self.facts.append(jump)
 
     def probed(self, path: str, shell: Shell) -> Tests:
-        self.trace.needs_host |= not is_scratch(path)
+        self.needs_host |= not is_scratch(path)
         answer = self.see(Run("<probe>", (path,), shell.context), partial(self._here, shell))
         return answer.tests if answer else NO_TESTS
 

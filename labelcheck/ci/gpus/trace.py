@@ -1,12 +1,14 @@
 """What a job was seen to do, each thing with the chain of calls that leads to it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeVar
 
 from labelcheck.analysis.facts import Chain
 from labelcheck.ci.gpus.visibility import Visibility
 from labelcheck.findings import Note
+from labelcheck.knowledge.reasons import words_for
+from labelcheck.reasons import Reason, Why
+from labelcheck.source import Span
 
 ClaimKind = Literal["allocator", "lock", "poll", "pick", "pin"]
 
@@ -16,8 +18,11 @@ EventKind = Literal[
     "release",
     "handover",  # a wrapper starts the command that it was given
     "program",
-    "no-gpu",  # a container seems meant for a GPU, and is given none
-    "host-wide-kill",
+    "no-gpu",  # a container that has no GPU runs a command that needs one
+    "no-gpu-by-name",  # only the names of its image and its command suggest that need
+    "kills-containers",  # of every job on the host
+    "kills-processes",
+    "missing-script",
     "private-file",  # a task writes this path in its copy of the checkout
     "saved-file",  # it is put where it outlasts the task
     "read-file",
@@ -33,9 +38,8 @@ class Claim(NamedTuple):
     gpus: int | None = None
     indices: tuple[str, ...] = ()
     script_path: str = ""  # of an allocator that the project holds
-    script: str = ""  # its text
     monitors: frozenset[str] = frozenset()  # the programs and calls that a poll or a pick asks
-    is_vague: bool = False  # a lock on a "device", which may be a board or a phone
+    doubt: Reason | None = None  # why it may not be about GPUs
 
 
 class Task(NamedTuple):
@@ -71,12 +75,19 @@ class Work(NamedTuple):
     grant: Grant | None
     container: Note | None  # where its container is started
     sees: Visibility
-    guarded: bool  # under a condition that may be what keeps it off CPU runners
-    is_undecided: bool = False  # a launcher in a branch of a script that may never be taken
-    follows_gap: bool = False  # something that could not be followed may have got it GPUs
+    doubt: Reason | None  # why it may never run, or never on a runner without GPUs
     container_gpus: int | None = None  # as with `--gpus 2`
     if_amd: bool = False  # it has GPUs only on a host with AMD's
     wrapper_flag: str = ""  # the option with which its wrapper script takes a list of GPUs
+
+    def under_condition(self) -> "Work":
+        """Return the work with a doubt, since a condition may keep it off CPU runners."""
+        return self._replace(doubt=self.doubt or Reason(Why.CONDITIONAL_WORK))
+
+    @property
+    def may_never_run(self) -> bool:
+        """Whether it lies in a branch of a script that the files do not decide."""
+        return bool(self.doubt and self.doubt.why is Why.UNDECIDED_BRANCH)
 
 
 class Event(NamedTuple):
@@ -87,56 +98,60 @@ class Event(NamedTuple):
     detail: str = ""
 
 
-class Missing(NamedTuple):
-    chain: Chain
-    path: str
-
-
 class Gap(NamedTuple):
-    """Something that could not be followed. The last link of the chain says why."""
+    """Something that could not be followed."""
 
-    chain: Chain
-    broken: bool = False  # it cannot be read at all, as opposed to not being found
-    is_limit: bool = False
+    chain: Chain  # ends at the reason's place
+    reason: Reason
+    is_broken: bool  # it cannot be read at all, as opposed to not being found
 
 
-@dataclass
-class Trace:
-    claims: list[Claim] = field(default_factory=list)
-    queue_calls: list[QueueCall] = field(default_factory=list)
-    work: list[Work] = field(default_factory=list)
-    missing: list[Missing] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
-    bare_containers: set[Note] = field(default_factory=set)  # may be started without GPUs
-    needs_host: bool = False  # it runs something that another machine might not do as well
-    releases_always: bool = False
-    unreleased: list[Claim | QueueCall] = field(default_factory=list)  # by any `always()` step
+def gap_at(lead: Chain, reason: Reason, is_broken: bool = False) -> Gap:
+    """Return a gap at the reason's place, which is reached through the calls in `lead`."""
+    return Gap(joined(*lead, Note(reason.span or Span(""), words_for(reason))), reason, is_broken)
+
+
+class Trace(NamedTuple):
+    """What a script, a step or a leg does. Its lists grow while that is being followed."""
+
+    claims: list[Claim]
+    queue_calls: list[QueueCall]
+    work: list[Work]
+    missing: list[Event]  # calls of scripts that do not exist
+    gaps: list[Gap]
+    events: list[Event]
+    bare_containers: set[Note]  # those that may be started without GPUs
+
+    @classmethod
+    def empty(cls) -> "Trace":
+        return cls([], [], [], [], [], [], set())
 
     @property
     def acquisitions(self) -> list[Claim | QueueCall]:
         return [*(claim for claim in self.claims if claim.kind == "allocator"), *self.queue_calls]
 
-    def all(self, kind: str) -> list[Event]:
-        return [event for event in self.events if event.kind == kind]
+    def all(self, *kinds: EventKind) -> list[Event]:
+        return [event for event in self.events if event.kind in kinds]
 
-    def extend(self, part: "Trace", guarded: bool = False, is_optional: bool = False) -> None:
-        self.claims += part.claims
-        self.queue_calls += part.queue_calls
+    def add_work(self, work: Work) -> None:
+        """Record work. After a gap, what was not followed may have got it GPUs."""
+        if self.gaps:
+            work = work._replace(sees=work.sees._replace(doubt=Reason(Why.GRANT_IN_GAP)))
+        self.work.append(work)
+
+    def extend(self, part: "Trace", is_conditional: bool, is_optional: bool) -> None:
+        """Append the trace of a later step or script. An optional one is no sign of GPUs."""
+        self.claims.extend(part.claims)
+        self.queue_calls.extend(part.queue_calls)
         for work in part.work:
-            follows_gap = work.follows_gap or bool(self.gaps)
-            self.work.append(
-                work._replace(guarded=guarded or work.guarded, follows_gap=follows_gap)
-            )
-        self.missing += part.missing
-        self.gaps += part.gaps
-        self.events += [each for each in part.events if not is_optional or each.kind != "sign"]
-        self.bare_containers |= part.bare_containers
-        self.needs_host |= part.needs_host
-        self.unreleased += part.acquisitions
+            self.add_work(work.under_condition() if is_conditional else work)
+        self.missing.extend(part.missing)
+        self.gaps.extend(part.gaps)
+        self.events.extend(each for each in part.events if not is_optional or each.kind != "sign")
+        self.bare_containers.update(part.bare_containers)
 
     def behind(self, lead: Chain) -> "Trace":
-        """The same, as reached through the calls in `lead`."""
+        """Return a copy in which each chain begins with the calls in `lead`."""
 
         def led(items: Iterable[Placed]) -> list[Placed]:
             return [item._replace(chain=joined(*lead, *item.chain)) for item in items]
@@ -148,8 +163,7 @@ class Trace:
             )
             for call in self.queue_calls
         ]
-        return replace(
-            self,
+        return self._replace(
             claims=led(self.claims),
             queue_calls=led(calls),
             work=led(self.work),
@@ -159,7 +173,7 @@ class Trace:
         )
 
 
-Placed = TypeVar("Placed", Claim, Task, QueueCall, Work, Missing, Gap, Event)
+Placed = TypeVar("Placed", Claim, Task, QueueCall, Work, Gap, Event)
 
 
 def joined(*notes: Note) -> Chain:

@@ -5,11 +5,13 @@ applied to a witness: a large host, and a grant that no count from GPU 0 comes t
 """
 
 from collections.abc import Mapping
+from enum import Enum, auto
 from typing import NamedTuple
 
 from labelcheck.ci.gpus.containers.flags import Container
 from labelcheck.ci.gpus.device_lists import NO_GPUS, falls_back, fixed_indices, is_handed, sources
 from labelcheck.data import load_data
+from labelcheck.reasons import Reason
 from labelcheck.unknowns import as_pattern
 
 HOST = tuple(range(64))
@@ -25,11 +27,28 @@ class Process(NamedTuple):
     launcher_count: int | None = None  # its launcher drops the lists, and takes this many
 
 
+class Loss(Enum):
+    """A way in which a process loses its grant."""
+
+    LAUNCHER_COUNT = auto()
+    APPLIED_TWICE = auto()
+    UNSET = auto()
+    PRIVILEGED = auto()
+    READ_AS_COUNT = auto()
+    OUTRANKED = auto()
+
+
+class GrantLoss(NamedTuple):
+    kind: Loss
+    variable: str = ""  # the one that held the grant
+
+
 class Visibility(NamedTuple):
     gpus: frozenset[int] | None  # None where the files do not settle it
     is_handed: bool = False  # some layer mentions a grant
-    cause: str = ""  # what spoils that grant
+    loss: GrantLoss | None = None
     falls_back: bool = False  # it is the reading in which a list with a default is set
+    doubt: Reason | None = None  # why it may have a grant that was not seen
 
     @property
     def is_everything(self) -> bool:
@@ -44,46 +63,46 @@ def visibility(process: Process) -> Visibility:
     container = process.container
     given = [value for _, value in container.requests] if container else []
     handed = bool(process.withdrawn) or any(map(is_handed, [*given, *process.lists.values()]))
-    gpus, cause = _devices(container) if container else (HOST, "")
-    applied = [value for _, value in container.devices] if container and not cause else []
+    gpus, loss = _devices(container) if container else (HOST, None)
+    applied = [value for _, value in container.devices] if container and not loss else []
     if process.launcher_count and any(map(is_handed, process.lists.values())):
-        cause = "with a number of GPUs, its launcher drops the visible list and starts from GPU 0"
-        return Visibility(_as_set(gpus and gpus[: process.launcher_count]), handed, cause)
+        loss = GrantLoss(Loss.LAUNCHER_COUNT)
+        return Visibility(_as_set(gpus and gpus[: process.launcher_count]), handed, loss)
     lists = _effective(process.lists)
     for name, value in lists:
         if is_handed(value) and gpus is not None and gpus != HOST:
             if not any(_is_same_list(value, earlier) for earlier in applied):
                 return Visibility(None, handed)
-            cause = f"the grant is applied twice: {name} counts from 0 among the GPUs that are left"
+            loss = GrantLoss(Loss.APPLIED_TWICE, name)
         elif gpus == HOST:
-            cause = ""  # this list makes up for whatever an outer layer let through
+            loss = None  # this list makes up for whatever an outer layer let through
         gpus = _select(gpus, value)
         applied.append(value)
     if process.withdrawn and not lists and gpus == HOST:
-        return Visibility(frozenset(HOST), handed, f"{process.withdrawn[0]} has been unset")
+        return Visibility(frozenset(HOST), handed, GrantLoss(Loss.UNSET, process.withdrawn[0]))
     if container and (container.is_opaque or (container.passes_grant and not lists)):
         return Visibility(None, handed or container.passes_grant)
-    return Visibility(_as_set(gpus), handed, cause, any(map(falls_back, given)))
+    return Visibility(_as_set(gpus), handed, loss, any(map(falls_back, given)))
 
 
-def _devices(container: Container) -> tuple[tuple[int, ...] | None, str]:
+def _devices(container: Container) -> tuple[tuple[int, ...] | None, GrantLoss | None]:
     """The GPUs in a container, in the order that it numbers them."""
     requests = dict(container.requests)
     if container.is_privileged and container.has_gpus:
         is_narrowed = any(map(is_handed, requests.values()))
-        return HOST, "--privileged gives it every device of the host" * is_narrowed
+        return HOST, GrantLoss(Loss.PRIVILEGED) if is_narrowed else None
     gpus: tuple[int, ...] | None = HOST if container.has_gpus or container.devices else ()
     if container.gpu_count is not None:
         gpus = HOST[: container.gpu_count]
     for name, value in container.devices:
         if name == "--gpus" and _is_same_list(value, value) and is_handed(value):
-            return HOST[: GRANT[0]], "--gpus reads a bare value as a count, from GPU 0"
+            return HOST[: GRANT[0]], GrantLoss(Loss.READ_AS_COUNT)
         gpus = _select(gpus, value)
     overridden = [
         name for name, value in requests.items() if (name, value) not in container.devices
     ]
     is_lost = any(is_handed(requests[name]) for name in overridden)
-    return gpus, f"--gpus outranks {overridden[0]}" if is_lost else ""
+    return gpus, GrantLoss(Loss.OUTRANKED, overridden[0]) if is_lost else None
 
 
 def _effective(lists: Mapping[str, str]) -> list[tuple[str, str]]:

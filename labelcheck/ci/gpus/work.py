@@ -9,9 +9,10 @@ from labelcheck.ci.gpus.allocation.load import has_load
 from labelcheck.ci.gpus.device_lists import NO_GPUS
 from labelcheck.ci.gpus.programs import Launch, may_only_compile
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost
-from labelcheck.ci.gpus.trace import Work
+from labelcheck.ci.gpus.trace import EventKind, Work
 from labelcheck.ci.gpus.visibility import Process, visibility
 from labelcheck.knowledge.tools import pattern, visible_variables
+from labelcheck.reasons import Reason, Why
 from labelcheck.unknowns import origins, show, unknown
 
 _SET_BY_THE_SHELL = ("OPTARG", "REPLY", "ARGUMENTS")
@@ -20,14 +21,15 @@ _SET_BY_THE_SHELL = ("OPTARG", "REPLY", "ARGUMENTS")
 def note_program(host: StepHost, command: Command, shell: Shell, name: str) -> None:
     """A test or a program. It is GPU work in a container that has GPUs."""
     shell.spend(1)
-    host.trace.needs_host = True
+    host.needs_host = True
     host.note("program", host.chain_to(command, show(name)))
     note_device_options(host, command, shell)
     container = host.state.container
     if (container and container.has_gpus) or _withdrawn(command, shell):
         note_work(host, command, shell, Launch(name))
     elif container and (container.gpu_count == 0 or _names_gpus(container.image, command)):
-        note_lack(host, command, name, "its image and its command are named for GPUs")
+        why = "its image and its command are named for GPUs"
+        note_lack(host, command, name, why, "no-gpu-by-name")
 
 
 def _names_gpus(image: str, command: Command) -> bool:
@@ -44,12 +46,15 @@ def note_device_options(host: StepHost, command: Command, shell: Shell) -> None:
             host.list_gpus("its device", word, chain, shell.context)
 
 
-def note_lack(host: StepHost, command: Command, name: str, why: str) -> None:
+def note_lack(
+    host: StepHost, command: Command, name: str, why: str, kind: EventKind = "no-gpu"
+) -> None:
     """A command that wants a GPU, in a container that has none."""
     container = host.state.container
     if container and container.has_no_gpu:
-        why = "`--gpus 0` is a count, not an index" if container.gpu_count == 0 else why
-        host.note("no-gpu", host.chain_to(command, f"runs `{show(name)}` in it"), why)
+        if container.gpu_count == 0:
+            kind, why = "no-gpu", "`--gpus 0` is a count, not an index"
+        host.note(kind, host.chain_to(command, f"runs `{show(name)}` in it"), why)
 
 
 def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) -> None:
@@ -68,12 +73,15 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
     is_passed_in = container and visible.items() <= set(container.env)
     if visible and all(value.strip() in NO_GPUS for value in visible.values()) and not is_passed_in:
         return
-    is_bare = not container and not launch.uses_gpus  # it is noted only for what was unset
+    doubt = None
     # Behind a wrapper, only some readings of the command may have this program.
-    is_guarded = shell.guarded or (launch.uses_gpus and command.words[0] in command.branched)
+    if shell.guarded or (launch.uses_gpus and command.words[0] in command.branched):
+        doubt = Reason(Why.CONDITIONAL_WORK if container else Why.UNDECIDED_BRANCH)
+    elif not (container or launch.uses_gpus):  # it is recorded only because a list was unset
+        doubt = Reason(Why.UNDECIDED_BRANCH)
     process = Process(container, visible, withdrawn, launch.count_from_zero)
     chain = host.chain_to(command, "runs GPU work")
-    host.trace.work.append(
+    host.trace.add_work(
         Work(
             chain=chain,
             program=show(launch.name),
@@ -81,9 +89,7 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
             grant=grant,
             container=container.start if container else None,
             sees=visibility(process),
-            guarded=is_guarded or is_bare,
-            is_undecided=is_bare or (launch.uses_gpus and is_guarded and not container),
-            follows_gap=bool(host.trace.gaps),
+            doubt=doubt,
             container_gpus=container.gpu_count if container else None,
             if_amd=bool(container and container.if_amd and not launch.uses_gpus),
         )

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.shell.workspace import WORKSPACE
-from labelcheck.ci.gpus.trace import Gap, Trace
-from labelcheck.ci.jobs.run_step import StepAnalyzer
-from labelcheck.ci.jobs.steps import LOCAL, JobSteps
-from labelcheck.ci.model import Leg, Runner, Step
+from labelcheck.ci.gpus.state import WorkflowContext
+from labelcheck.ci.gpus.trace import Trace, gap_at
+from labelcheck.ci.jobs.steps import LOCAL, StepFollower
+from labelcheck.ci.model import JobKey, Leg, StepLines
 from labelcheck.ci.runners import Runners, Selector, names_gpu_test, selectors
 from labelcheck.errors import InputError
 from labelcheck.files.tree import join
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
 from labelcheck.formats.actions.check_names import ANY_JOB, SEPARATOR, check_name, skipped_name
-from labelcheck.formats.actions.documents import Documents, fields, passed_inputs
+from labelcheck.formats.actions.documents import lines_of, passed_inputs
 from labelcheck.formats.actions.expressions.evaluation import (
     Contexts,
     alternatives,
@@ -30,203 +30,213 @@ from labelcheck.formats.actions.needs import in_order, result_of
 from labelcheck.formats.actions.triggers import Concurrency, read_concurrency
 from labelcheck.knowledge.tools import names
 from labelcheck.limits import LimitReached
+from labelcheck.reasons import Reason, Why
 from labelcheck.unknowns import unknown
 
 
-class Start(NamedTuple):
-    """How a workflow comes to run."""
+class RunContext(NamedTuple):
+    """The inputs and the callers with which a workflow runs."""
 
+    workflow_name: str  # of the outermost workflow
     inputs: Mapping[str, Any]
-    event_inputs: Mapping[str, Any]  # those of the outermost workflow
+    event_inputs: Mapping[str, Any]  # of the outermost workflow
     callers: tuple[Note, ...] = ()
     is_default: bool = True  # False where a person has chosen the inputs
-    is_live: bool = True  # False under a job that is switched off
+    is_enabled: bool = True  # False under a job that is switched off
     check_prefix: str = ""  # the callers' part of a check's name
     concurrency: tuple[Concurrency, ...] = ()  # of the callers, and of the workflows they call
     results: dict[str, Any] | None = None  # the `needs` context, as this run's jobs fill it
 
-
-class Draft(NamedTuple):
-    """A leg whose runner cannot be described until every job has been followed."""
-
-    leg: Leg
-    selectors: tuple[Selector, ...]
-    start: Start
+    @property
+    def contexts(self) -> Contexts:
+        """The contexts in which a job's expressions are evaluated."""
+        texts = {
+            name: str(value).lower() if isinstance(value, bool) else value
+            for name, value in self.event_inputs.items()
+        }
+        inputs = Open if self.callers else ChosenInputs
+        event = Open("github.event", {"inputs": inputs("github.event.inputs", texts)})
+        github = Open("github", {"workspace": WORKSPACE, "event": event})
+        needs = Open("needs", self.results)
+        return {"github": github, "inputs": inputs("inputs", self.inputs), "needs": needs}
 
 
 def called_path(job: Node) -> str | None:
-    uses = job.get("uses")
-    text = uses.text.strip() if uses else ""
-    return join("", text[2:]) if text.startswith(LOCAL) else None
+    """Return the path of the workflow that a job calls, if it is in this repository."""
+    uses = job.text_at("uses").strip()
+    return join("", uses[2:]) if uses.startswith(LOCAL) else None
 
 
-def number(node: Node | None, contexts: Contexts) -> float | None:
+def positive_number(node: Node | None, contexts: Contexts) -> float | None:
     value = as_number(resolve(node, contexts))
     return value if 0 < value < 1e9 else None
 
 
-def contexts_of(start: Start) -> Contexts:
-    texts = {
-        name: str(value).lower() if isinstance(value, bool) else value
-        for name, value in start.event_inputs.items()
-    }
-    inputs = Open if start.callers else ChosenInputs
-    event = Open("github.event", {"inputs": inputs("github.event.inputs", texts)})
-    github = Open("github", {"workspace": WORKSPACE, "event": event})
-    needs = Open("needs", start.results)
-    return {"github": github, "inputs": inputs("inputs", start.inputs), "needs": needs}
+class LegExpander:
+    """Collects the legs and the checks of one workflow's jobs, and of the jobs that they call."""
 
-
-class Expander:
-    def __init__(self, analyzer: StepAnalyzer, documents: Documents, runners: Runners) -> None:
-        self.analyzer = analyzer
-        self.documents = documents
+    def __init__(self, context: WorkflowContext, runners: Runners) -> None:
+        self.context = context
         self.runners = runners
-        self.drafts: dict[tuple[str, str], list[Draft]] = defaultdict(list)  # by path and job
-        self.checks: dict[tuple[str, str], list[str]] = defaultdict(list)  # likewise
+        self.legs: dict[JobKey, list[Leg]] = defaultdict(list)
+        self.checks: dict[JobKey, list[str]] = defaultdict(list)
         self._reported: list[str] = []  # every check so far, so that a caller gets its callees'
 
-    def job(self, root: Node, name: str, start: Start) -> list[Draft]:
-        """A job that is past a limit is a fault, and one leg of which nothing is known."""
+    def expand(self, root: Node, name: str, run: RunContext) -> list[Leg]:
+        """Record and return a job's legs. Past a limit, it has a fault and one unknown leg."""
         first_check = len(self._reported)
         try:
-            drafts = self._job(root, name, start)
+            legs = self._legs(root, name, run)
         except InputError as error:
-            if isinstance(error, LimitReached) and start.callers:
+            if isinstance(error, LimitReached) and run.callers:
                 raise
-            self.analyzer.project.faults.append(error)
-            drafts = [_unknown(root, name, start, Note(error.span, error.cause))]
-            self._report(start, ANY_JOB)
+            self.context.faults.append(error.note)
+            legs = [_unknown_leg(root, name, run, Reason(Why.FAULT, error.cause, error.span))]
+            self._report(run, ANY_JOB)
         self.checks[root.source.path, name] += self._reported[first_check:]
-        self.drafts[root.source.path, name] += drafts
-        return drafts
+        self.legs[root.source.path, name] += legs
+        return legs
 
-    def _report(self, start: Start, check: str) -> None:
-        if start.is_default and start.is_live:
-            self._reported.append(start.check_prefix + check)
+    def _report(self, run: RunContext, check: str) -> None:
+        if run.is_default and run.is_enabled:
+            self._reported.append(run.check_prefix + check)
 
-    def _job(self, root: Node, name: str, start: Start) -> list[Draft]:
-        job, outer = root.fields["jobs"].fields[name], contexts_of(start)
+    def _legs(self, root: Node, name: str, run: RunContext) -> list[Leg]:
+        job, outer = root.fields["jobs"].fields[name], run.contexts
         if holds(job.get("if"), outer) is False:
-            self._report(start, skipped_name(name, job, outer))
-            if start.callers or not start.is_default:
+            self._report(run, skipped_name(name, job, outer))
+            if run.callers or not run.is_default:
                 return []
-            start = start._replace(is_live=False)
-        drafts, outputs = [], []
+            run = run._replace(is_enabled=False)
+        legs, outputs, is_call = [], [], "uses" in job.fields
         # Inputs that a person chooses do not settle a name, whatever their defaults.
-        naming = outer if start.callers else contexts_of(Start({}, {}))
+        naming = outer if run.callers else RunContext("", {}, {}).contexts
         for matrix, named, may_have_siblings in expand(job.get("strategy", "matrix"), outer):
-            self.analyzer.spend(10, job)
+            self.context.charge(10, job)
             contexts = {**outer, "matrix": matrix}
             check = check_name(name, job, {**naming, "matrix": matrix}, named)
             if may_have_siblings:
                 sibling = unknown("matrix")
                 own = check_name(name, job, {**naming, "matrix": sibling}, sibling)
-                self._report(start, own + (SEPARATOR + ANY_JOB) * bool(job.get("uses")))
-            if job.get("uses"):
-                caller = start._replace(check_prefix=start.check_prefix + check + SEPARATOR)
-                drafts += self._call(root, name, caller, contexts)
+                self._report(run, own + SEPARATOR + ANY_JOB if is_call else own)
+            if is_call:
+                caller = run._replace(check_prefix=run.check_prefix + check + SEPARATOR)
+                legs += self._called_legs(root, name, caller, contexts)
                 continue
-            self._report(start, check)
-            steps = JobSteps(self.analyzer, self.documents, root, job)
+            self._report(run, check)
+            steps = StepFollower(self.context, root, job)
             possible = selectors(job.get("runs-on"), contexts)
-            steps.follow(contexts, possible, all(map(self.runners.is_hosted, possible)))
-            outputs.append(steps.outputs)
-            leg = _leg(steps, name, start, contexts, job.get("runs-on"))
-            drafts.append(Draft(leg._replace(check=start.check_prefix + check), possible, start))
-        if start.results is not None and start.is_live:
-            start.results[name] = result_of(name, outputs)
-        return drafts
+            outputs.append(steps.follow(contexts, possible, self.runners.are_hosted(possible)))
+            leg = _leg(steps, name, run, contexts, job.get("runs-on"), possible)
+            legs.append(leg._replace(check=run.check_prefix + check))
+        if run.results is not None and run.is_enabled:
+            run.results[name] = result_of(name, outputs)
+        return legs
 
-    def _remote(self, root: Node, name: str, start: Start, contexts: Contexts) -> Draft | None:
-        """A call of another repository's workflow, where its inputs plainly name the runner."""
+    def _remote_leg(self, root: Node, name: str, run: RunContext, contexts: Contexts) -> Leg | None:
+        """Return the leg of a call to another repository, if an input plainly names its runner."""
         job = root.fields["jobs"].fields[name]
         runs_on, script = (
-            next((n for k, n in fields(job, "with").items() if k in names("actions", kind)), None)
+            next((n for k, n in job.fields_at("with").items() if k in names("actions", kind)), None)
             for kind in ("runner_inputs", "script_inputs")
         )
         if runs_on is None:
             return None
-        steps = JobSteps(self.analyzer, self.documents, root, job)
-        why = Note(job.fields["uses"].span, "the rest of this workflow cannot be read here")
-        steps.trace.gaps.append(Gap((why,)))
+        steps = StepFollower(self.context, root, job)
+        steps.trace.gaps.append(gap_at((), Reason(Why.REMOTE_STEPS, span=job.fields["uses"].span)))
         if script:
             steps.follow_script(script, contexts)
-        leg = _leg(steps, name, start, contexts, runs_on)._replace(is_remote=True)
-        return Draft(leg, selectors(runs_on, contexts), start)
+        leg = _leg(steps, name, run, contexts, runs_on, selectors(runs_on, contexts))
+        return leg._replace(is_remote=True)
 
-    def _call(self, root: Node, name: str, start: Start, contexts: Contexts) -> list[Draft]:
+    def _called_legs(self, root: Node, name: str, run: RunContext, contexts: Contexts) -> list[Leg]:
         job = root.fields["jobs"].fields[name]
         place, path = job.fields["uses"].span, called_path(job)
-        exists = path is not None and self.documents.tree.exists(path)
-        called = self.documents.workflow(path) if path and exists else None
+        called = self.context.document(path, is_workflow=True) if path else None
         if called is None:
-            self._report(start, ANY_JOB)
-            remote = None if path else self._remote(root, name, start, contexts)
-            why = Note(place, "this workflow cannot be read here")
-            return [remote or _unknown(root, name, start, why)]
-        if path in (place.path, *(caller.span.path for caller in start.callers)):
-            return [_unknown(root, name, start, Note(place, "this workflow calls itself"))]
-        if len(start.callers) >= limits.CALL_DEPTH:
+            self._report(run, ANY_JOB)
+            remote = None if path else self._remote_leg(root, name, run, contexts)
+            return [remote or _unknown_leg(root, name, run, Reason(Why.UNREAD_WORKFLOW, "", place))]
+        if path in (place.path, *(caller.span.path for caller in run.callers)):
+            return [_unknown_leg(root, name, run, Reason(Why.CALLS_ITSELF, "this workflow", place))]
+        if len(run.callers) >= limits.CALL_DEPTH:
             raise InputError(place, f"workflows go deeper than the limit of {limits.CALL_DEPTH}")
-        declared = fields(called, "on", "workflow_call", "inputs")
-        inputs = passed_inputs(declared, job.get("with"), contexts)
-        groups = (read_concurrency(job, contexts), read_concurrency(called, {"inputs": inputs}))
-        inner = start._replace(
+        inputs = passed_inputs(called.fields_at("on", "workflow_call", "inputs"), job, contexts)
+        groups = (
+            read_concurrency(job, contexts, run.workflow_name),
+            read_concurrency(called, {"inputs": inputs}, run.workflow_name),
+        )
+        inner = run._replace(
             inputs=inputs,
-            callers=(*start.callers, Note(place, f"job `{name}` calls this workflow")),
-            concurrency=(*start.concurrency, *filter(None, groups)),
+            callers=(*run.callers, Note(place, f"job `{name}` calls this workflow")),
+            concurrency=(*run.concurrency, *filter(None, groups)),
             results={},
         )
-        return [draft for each in in_order(called) for draft in self.job(called, each, inner)]
+        return [leg for each in in_order(called) for leg in self.expand(called, each, inner)]
 
 
-def _leg(steps: JobSteps, name: str, start: Start, contexts: Contexts, runs_on: Node | None) -> Leg:
-    root, job = steps.root, steps.job
-    place = job.key("runs-on") if job.get("runs-on") else runs_on or root.fields["jobs"].key(name)
+def _leg(
+    steps: StepFollower,
+    name: str,
+    run: RunContext,
+    contexts: Contexts,
+    runs_on: Node | None,
+    possible: tuple[Selector, ...],
+) -> Leg:
+    job, source, trace = steps.job, steps.job.source, steps.trace
+    place = job.keys.get("runs-on") or runs_on or steps.root.fields["jobs"].key(name)
+    started = (event.chain[0].span for event in trace.all("program") if trace.claims or trace.work)
+    own_group = read_concurrency(job, contexts, run.workflow_name)
     return Leg(
-        path=root.source.path,
+        path=source.path,
         job=name,
         name=leg_name(name, contexts["matrix"]),
-        runner=Runner(),
-        runs_on=place.source.span(place.start),
-        trace=steps.trace,
-        callers=start.callers,
-        timeout_minutes=number(job.get("timeout-minutes"), contexts),
-        concurrency=read_concurrency(job, contexts),
-        outer_concurrency=start.concurrency,
-        container=steps.container,
+        runs_on=source.span(place.start),
+        trace=trace,
+        callers=run.callers,
+        is_default=run.is_default,
+        is_enabled=run.is_enabled,
+        selectors=possible,
+        timeout_minutes=positive_number(job.get("timeout-minutes"), contexts),
+        concurrency=own_group,
+        outer_concurrency=run.concurrency,
+        container=steps.state.container,
+        has_time_limit="timeout-minutes" in job.fields or _limits_each_program(job, trace),
+        is_named_gpu_test=names_gpu_test(name, source.path.rpartition("/")[2]),
+        needs_host=steps.needs_host,
+        releases_always=steps.releases_always,
+        unreleased=tuple(steps.unreleased),
+        unsettled_labels=tuple(_unsettled_labels(runs_on, contexts)) if runs_on else (),
         inputs=tuple(steps.inputs),
-        has_time_limit=bool(job.get("timeout-minutes")) or steps.are_all_limited,
-        is_named_gpu_test=names_gpu_test(name, root.source.path.rpartition("/")[2]),
-        unsettled_labels=tuple(_unsettled(runs_on, contexts)) if runs_on else (),
-        steps=_steps(job, contexts) if steps.trace.acquisitions else (),
+        steps=tuple(_step_lines(job, contexts)) if trace.acquisitions else (),
+        commands={span: source.text_of(span) for span in started if span.path == source.path},
     )
 
 
-def _unsettled(node: Node, contexts: Contexts) -> Iterator[str]:
-    for child in (*node.items, *node.fields.values()):
-        yield from _unsettled(child, contexts)
-    if "${{" in node.text and not all(map(is_settled, alternatives(node, contexts))):
-        yield " ".join(node.text.split())
+def _limits_each_program(job: Node, trace: Trace) -> bool:
+    """Return whether each step that runs a program has a time limit of its own."""
+    limited = [lines_of(step) for step in job.items_at("steps") if step.get("timeout-minutes")]
+    lines = (event.chain[0].span.line for event in trace.all("program"))
+    return bool(limited) and all(any(line in step for step in limited) for line in lines)
 
 
-def _steps(job: Node, contexts: Contexts) -> tuple[Step, ...]:
-    def name(step: Node) -> str:
+def _unsettled_labels(node: Node, contexts: Contexts) -> Iterator[str]:
+    for each in node.descendants():
+        if "${{" in each.text and not all(map(is_settled, alternatives(each, contexts))):
+            yield " ".join(each.text.split())
+
+
+def _step_lines(job: Node, contexts: Contexts) -> Iterator[StepLines]:
+    for step in job.items_at("steps"):
         command = resolve_text(step.get("run") or step.get("uses"), contexts)
-        return resolve_text(step.get("name"), contexts) or "Run " + command.strip().split("\n")[0]
-
-    def lines(step: Node) -> range:
-        last = step.start + len(step.source.text[step.start : step.end].rstrip()) - 1
-        return range(step.span.line, step.source.span(last).line + 1)
-
-    steps = job.get("steps")
-    return tuple(Step(name(step), lines(step)) for step in (steps.items if steps else ()))
+        name = resolve_text(step.get("name"), contexts) or "Run " + command.strip().split("\n")[0]
+        yield StepLines(name, lines_of(step))
 
 
-def _unknown(root: Node, name: str, start: Start, why: Note) -> Draft:
-    trace = Trace()
-    trace.gaps.append(Gap((why,), broken=True))
+def _unknown_leg(root: Node, name: str, run: RunContext, reason: Reason) -> Leg:
+    trace = Trace.empty()
+    trace.gaps.append(gap_at((), reason, is_broken=True))
     place = root.fields["jobs"].key(name).span
-    leg = Leg(root.source.path, name, name, Runner(), place, trace, start.callers)
-    return Draft(leg, (Selector(()),), start)
+    return Leg(
+        root.source.path, name, name, place, trace, run.callers, run.is_default, run.is_enabled
+    )

@@ -1,11 +1,8 @@
-"""Follows one `run` step, and boils what it does down to a trace."""
+"""Follows one `run` step, or a job's container or variable, and returns its effects."""
 
 import posixpath
-from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
 
-from labelcheck import limits
 from labelcheck.analysis.facts import Chain, Context
 from labelcheck.analysis.shell.builtins import SHELLS
 from labelcheck.analysis.shell.commands import Command
@@ -16,114 +13,85 @@ from labelcheck.ci.gpus.containers.flags import Container
 from labelcheck.ci.gpus.containers.running import describe
 from labelcheck.ci.gpus.python.running import run_python_text
 from labelcheck.ci.gpus.scripts import Input, placed, summarise_script
-from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, JobState, ProjectContext
+from labelcheck.ci.gpus.state import Effects, JobState, WorkflowContext
 from labelcheck.ci.gpus.step_host import StepHost
-from labelcheck.ci.gpus.trace import Gap, QueueCall, Trace, Work
+from labelcheck.ci.gpus.trace import QueueCall, Work, gap_at
+from labelcheck.ci.model import ScriptInput
 from labelcheck.files.yamlfile import Node
-from labelcheck.findings import Note
-from labelcheck.formats.actions.expressions.scalars import ExpandedScript
-from labelcheck.limits import Budget, LimitReached
+from labelcheck.reasons import Reason, Why
 from labelcheck.unknowns import is_known
 
 
-class StepRun(NamedTuple):
-    """All but its text that decides what a step does."""
+def follow_run_step(
+    context: WorkflowContext,
+    node: Node,
+    step: ScriptInput,
+    shell_setting: str,
+    lead: Chain,
+    state: JobState,
+) -> Effects:
+    """Follow the script in `node`. `lead` holds the steps that lead into its action."""
+    script, env = step.script.located_in(node.source), step.env
+    size = len(script.text) + sum(map(len, env.values()))
+    context.charge(size // 2000 + len(env) // 16 + node.text.count("${{"), node)
 
-    shell: str
-    env: Mapping[str, str]
-    cwd: str
-    lead: Chain  # the steps that lead into this step's action
-    state: JobState
-
-
-class StepResult(NamedTuple):
-    trace: Trace
-    state: JobState
-    exports: dict[str, str]
-    outputs: dict[str, str]
-
-
-class StepAnalyzer:
-    def __init__(self, project: ProjectContext) -> None:
-        self.project = project
-        self.begin_workflow()
-
-    def begin_workflow(self) -> None:
-        """Each workflow has the whole of both limits."""
-        self.budget = Budget(limits.WORKFLOW_STEPS, "one workflow")
-        self.script_budget = Budget(limits.WORKFLOW_SCRIPT_STEPS, "one workflow's scripts")
-
-    def spend(self, work: int, node: Node) -> None:
+    def follow(host: StepHost, shell: Interpreter) -> None:
+        context.charge(len(script.text) // 100, node)  # for parsing it
+        words = [posixpath.basename(word) for word in shell_setting.split()]
         try:
-            self.budget.spend(work)
-        except LimitReached as error:
-            raise LimitReached(node.span, error.cause) from None
-
-    def run(self, text: ExpandedScript, run: StepRun) -> StepResult:
-        size = len(text.text) + sum(map(len, run.env.values()))
-        self.spend(size // 2000 + len(run.env) // 16 + text.node.text.count("${{"), text.node)
-        given = Input(
-            key=(id(text.node), text.text, run.shell),
-            variables={name: ((value,),) for name, value in run.env.items()},
-            cwd=run.cwd,
-            state=run.state,
-        )
-        new_host = partial(CommandHost, self.project, active=())
-        follow = partial(self._follow, text, run)
-        effects, _ = summarise_script(
-            new_host, self.project, given, self.script_budget, text.script, follow
-        )
-        trace, state = placed(effects, run.lead, run.state)
-        return StepResult(trace, state, effects.written[ENV_FILE], effects.written[OUTPUT_FILE])
-
-    def variable(self, name: str, value: str, chain: Chain, state: JobState) -> Trace:
-        """What a visible list under `env` amounts to."""
-        host = StepHost(self.project, state, ())
-        host.list_gpus(name, value, chain, Context())
-        return _finish(host)
-
-    def job_container(self, container: Container) -> Trace:
-        host = StepHost(self.project, JobState(), ())
-        describe(host, container, (container.start,), Context())
-        if container.has_gpus:
-            host.note("sign", (container.start,))
-        return _finish(host)
-
-    def _follow(
-        self, text: ExpandedScript, run: StepRun, host: StepHost, shell: Interpreter
-    ) -> None:
-        self.spend(len(text.text) // 100, text.node)  # for parsing it
-        words = [posixpath.basename(word) for word in run.shell.split()]
-        try:
-            if not SHELLS.isdisjoint(words) or not is_known(run.shell):
-                shell.run(text.script)
+            if not SHELLS.isdisjoint(words) or not is_known(shell_setting):
+                shell.run(script)
             elif any(word.startswith("python") for word in words):
-                shell.script = text.script
-                command = Command(("python",), ((0, 0),), text.script, {}, run.cwd)
-                run_python_text(host, text.script, command, shell)
+                shell.script = script
+                command = Command(("python",), ((0, 0),), script, {}, step.cwd)
+                run_python_text(host, script, command, shell)
             else:
-                cause = f"{words[0] if words else 'this shell'} is not followed"
-                host.trace.gaps.append(Gap((Note(text.locate(0, 0), cause),)))
+                name = words[0] if words else "this shell"
+                reason = Reason(Why.UNFOLLOWED_SHELL, name, script.locate(0, 0))
+                host.trace.gaps.append(gap_at((), reason))
         finally:
-            _finish(host)
-            host.trace.queue_calls = [_with_spliced(call, text) for call in host.trace.queue_calls]
+            calls = _finish(host).trace.queue_calls
+            calls[:] = map(with_spliced_expressions, calls)
+
+    def with_spliced_expressions(call: QueueCall) -> QueueCall:
+        find = partial(step.script.spliced_in, node.source)
+        return call._replace(tasks=tuple(t._replace(spliced=find(t.command)) for t in call.tasks))
+
+    variables = {name: ((value,),) for name, value in env.items()}
+    given = Input((node, script.text, shell_setting), variables, step.cwd, state)
+    new_host = partial(CommandHost, context, active=())
+    effects, _ = summarise_script(new_host, context, given, context.script_budget, script, follow)
+    return placed(effects, lead, state)
 
 
-def _finish(host: StepHost) -> Trace:
+def follow_variable(
+    context: WorkflowContext, name: str, value: str, chain: Chain, state: JobState
+) -> Effects:
+    """Return the effects of setting a list of GPUs under `env`."""
+    host = StepHost(context, state, ())
+    host.list_gpus(name, value, chain, Context())
+    return _finish(host)
+
+
+def follow_job_container(context: WorkflowContext, container: Container) -> Effects:
+    host = StepHost(context, JobState(), ())
+    describe(host, container, (container.start,), Context())
+    if container.has_gpus:
+        host.note("sign", (container.start,))
+    return _finish(host)
+
+
+def _finish(host: StepHost) -> Effects:
+    """Classify a step's facts, and merge the readings of each command."""
     trace = host.trace
-    trace.claims += classify(host.facts)
-    trace.work = [
-        work._replace(guarded=True) if work.container in trace.bare_containers else work
+    trace.claims.extend(classify(host.facts))
+    trace.work[:] = [
+        work.under_condition() if work.container in trace.bare_containers else work
         for work in _one_reading_of_work(trace.work)
     ]
-    trace.queue_calls = _one_reading_of_calls(trace.queue_calls)
-    trace.events = list(dict.fromkeys(trace.events))
-    return trace
-
-
-def _with_spliced(call: QueueCall, text: ExpandedScript) -> QueueCall:
-    tasks = (task._replace(spliced=text.spliced_in(task.command)) for task in call.tasks)
-    return call._replace(tasks=tuple(tasks))
+    trace.queue_calls[:] = _one_reading_of_calls(trace.queue_calls)
+    trace.events[:] = dict.fromkeys(trace.events)
+    return host.effects()
 
 
 def _one_reading_of_work(readings: list[Work]) -> list[Work]:

@@ -10,21 +10,22 @@ from typing import Any, Literal, NamedTuple
 from labelcheck import limits
 from labelcheck.analysis.facts import Chain
 from labelcheck.analysis.shell.workspace import WORKSPACE, in_project
-from labelcheck.ci.gpus.containers.flags import Caller, Container, read_job_options
-from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, JobState
-from labelcheck.ci.gpus.trace import Event, Gap, Trace, joined
+from labelcheck.ci.gpus.containers.flags import Caller, read_job_options
+from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, Effects, JobState, WorkflowContext
+from labelcheck.ci.gpus.trace import Claim, Event, QueueCall, Trace, gap_at, joined
 from labelcheck.ci.jobs.metadata_action import metadata_outputs
-from labelcheck.ci.jobs.run_step import StepAnalyzer, StepRun
-from labelcheck.ci.model import StepInput
+from labelcheck.ci.jobs.run_step import follow_job_container, follow_run_step, follow_variable
+from labelcheck.ci.model import ActionInput, ScriptInput
 from labelcheck.ci.runners import Selector
 from labelcheck.errors import InputError
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
-from labelcheck.formats.actions.documents import Documents, fields, passed_inputs
+from labelcheck.formats.actions.documents import passed_inputs
 from labelcheck.formats.actions.expressions.evaluation import Contexts, holds, resolve, resolve_text
-from labelcheck.formats.actions.expressions.scalars import ExpandedScript
+from labelcheck.formats.actions.expressions.scalars import expand_script
 from labelcheck.formats.actions.expressions.values import Open, as_text
 from labelcheck.knowledge.tools import pattern, visible_variables
+from labelcheck.reasons import Reason, Why
 from labelcheck.unknowns import as_pattern, derived, is_known, unknown
 
 LOCAL = ("./", "$/")  # how `uses` names this repository
@@ -41,61 +42,60 @@ _PROBING_CONTEXTS = ("steps.", "needs.", "env.", "runner.", "matrix.", "vars.", 
 _HARDWARE_WORDS = ("gpu", "cuda", "rocm", "nvidia", "amd", "smi", "device", "runner", "matrix.")
 
 
-class Frame(NamedTuple):
-    """A list of steps: a job's own, or a composite action's."""
+class StepScope(NamedTuple):
+    """What a list of steps inherits: from the job, or from the step that uses their action."""
 
     contexts: Contexts
     env: Mapping[str, str]  # what the steps that lead here have set
-    lead: Chain = ()
-    actions: tuple[str, ...] = ()  # their folders, outermost first
-    guarded: bool = False
-    is_optional: bool = False  # the condition that guards it is about the hardware
-    is_sure: bool = False  # it runs however the job has gone
-    floor: int = 0  # how many acquisitions a release in it cannot be trusted with
-    entered: int = 0  # how many there were when the action began
+    lead: Chain = ()  # those steps
+    actions: tuple[str, ...] = ()  # their actions' folders, outermost first
+    is_conditional: bool = False  # it is under an `if` that the files do not settle
+    tests_hardware: bool = False  # that `if` is about the hardware
+    always_runs: bool = False  # even after a failure or a cancellation
+    first_releasable: int = 0  # a release here may be skipped after the earlier acquisitions
+    acquired_before: int = 0  # how many acquisitions were unreleased when the action began
 
 
-class JobSteps:
-    """One leg of one job."""
+class StepFollower:
+    """Follows the steps of one leg."""
 
-    def __init__(self, analyzer: StepAnalyzer, documents: Documents, root: Node, job: Node) -> None:
-        self.analyzer = analyzer
-        self.documents = documents
+    def __init__(self, context: WorkflowContext, root: Node, job: Node) -> None:
+        self.context = context
         self.root = root
         self.job = job
-        self.trace = Trace()
+        self.trace = Trace.empty()
         self.state = JobState()
-        self.container: Container | None = None
-        self.outputs: dict[str, str] = {}
-        self.inputs: list[StepInput] = []
+        self.needs_host = False
+        self.releases_always = False
+        self.unreleased: list[Claim | QueueCall] = []
+        self.inputs: list[ScriptInput | ActionInput] = []
         self.env: dict[str, str] = {}
-        self.defaults = fields(root, "defaults", "run") | fields(job, "defaults", "run")
+        self.defaults = {**root.fields_at("defaults", "run"), **job.fields_at("defaults", "run")}
         self.default_shell = "bash"
 
-    def follow(self, contexts: Contexts, runners: Sequence[Selector], is_hosted: bool) -> None:
+    def follow(
+        self, contexts: Contexts, runners: Sequence[Selector], is_hosted: bool
+    ) -> dict[str, str]:
+        """Follow the job's container, variables and steps, and return its outputs."""
         self.default_shell = "pwsh" if all(each.is_windows for each in runners) else "bash"
         self.state = JobState(is_hosted=is_hosted)
         self._enter_container(contexts)
         for owner in (self.root, self.job):
             self.env |= self._variables(owner, {**contexts, "env": Open("env", self.env)}, ())
-        steps = self.job.get("steps")
-        contexts = self._steps(steps.items if steps else [], Frame(contexts, {}))
-        for name, node in fields(self.job, "outputs").items():
-            self.outputs[name] = resolve_text(node, contexts)
+        contexts = self._steps(self.job.items_at("steps"), StepScope(contexts, {}))
+        outputs = self.job.fields_at("outputs")
+        return {name: resolve_text(node, contexts) for name, node in outputs.items()}
 
     def follow_script(self, script: Node, contexts: Contexts) -> None:
-        """A script that the job hands to a reusable workflow."""
-        self._run(self.job, script, Frame(contexts, {}))
+        """Follow a script that the job hands to another repository's workflow."""
+        self._run(self.job, script, StepScope(contexts, {}))
 
-    @property
-    def are_all_limited(self) -> bool:
-        """Whether each step that runs a program has a time limit of its own."""
-        steps = self.job.get("steps")
-        limited = [s.span.line for s in (steps.items if steps else ()) if s.get("timeout-minutes")]
-        starts = [step.span.line for step in (steps.items if steps else ())]
-        lines = {event.chain[0].span.line for event in self.trace.all("program")}
-        owners = {max((start for start in starts if start <= line), default=0) for line in lines}
-        return bool(limited) and owners.issubset(limited)
+    def _add(
+        self, effects: Effects, is_conditional: bool = False, is_optional: bool = False
+    ) -> None:
+        self.trace.extend(effects.trace, is_conditional, is_optional)
+        self.needs_host |= effects.needs_host
+        self.unreleased += effects.trace.acquisitions
 
     def _variables(self, owner: Node, contexts: Contexts, lead: Chain) -> dict[str, str]:
         node = owner.get("env")
@@ -105,13 +105,13 @@ class JobSteps:
             given = resolve(node, contexts)
             return {k: as_text(v) for k, v in given.items()} if isinstance(given, dict) else {}
         env = {name: resolve_text(value, contexts) for name, value in node.fields.items()}
-        self.analyzer.spend(len(env) // 2 + sum(map(len, env.values())) // 2000, node)
-        overridden = fields(self.job, "env") if owner is self.root else {}
+        self.context.charge(len(env) // 2 + sum(map(len, env.values())) // 2000, node)
+        overridden = self.job.fields_at("env") if owner is self.root else {}
         for name in env:
             if name in visible_variables() and name not in overridden:
                 place = node.source.span(node.key(name).start, node.fields[name].end)
                 chain = joined(*lead, Note(place, "fixes the GPUs"))
-                self.trace.extend(self.analyzer.variable(name, env[name], chain, self.state))
+                self._add(follow_variable(self.context, name, env[name], chain, self.state))
         return env
 
     def _enter_container(self, contexts: Contexts) -> None:
@@ -124,159 +124,155 @@ class JobSteps:
         words = list(_split(as_text(keys.get("options"))))
         env = keys["env"] if isinstance(keys.get("env"), dict) else {}
         words += [f"--env={name}={as_text(value)}" for name, value in env.items()]
-        listing = [name for name in fields(node, "env") if name in visible_variables()]
+        listing = [name for name in node.fields_at("env") if name in visible_variables()]
         key = node.fields["env"].key(listing[0]) if listing else None
         place = key or (node.key("options") if options else self.job.key("container"))
         start = Note(place.source.span(place.start), "starts the container")
         container = read_job_options(words, Caller(start, lambda name: None, dict, str, ""))
         container = container._replace(image=as_text(keys.get("image", given)))
-        self.trace.extend(self.analyzer.job_container(container))
-        self.container = container
+        self._add(follow_job_container(self.context, container))
         self.state = self.state._replace(container=container)
         self.env |= dict(container.env)
 
-    def _steps(self, steps: Sequence[Node], frame: Frame) -> Contexts:
+    def _steps(self, steps: Sequence[Node], scope: StepScope) -> Contexts:
         """Returns the contexts as they stand after the last step."""
         results: dict[str, Any] = {}
-        contexts = {**frame.contexts, "steps": Open("steps", results)}
-        frame = frame._replace(contexts=contexts)
+        contexts = {**scope.contexts, "steps": Open("steps", results)}
+        scope = scope._replace(contexts=contexts)
         for step in steps:
-            self.analyzer.spend(2 + len(self.env) // 50, step)
+            self.context.charge(2 + len(self.env) // 50, step)
             if uses := step.get("uses"):
-                self._note_action(step, uses.text.strip(), contexts, frame)
+                self._note_action(step, uses.text.strip(), contexts, scope)
             if _changes_nothing(step):
                 continue
-            contexts["env"] = Open("env", {**self.env, **frame.env})
+            contexts["env"] = Open("env", {**self.env, **scope.env})
             condition = step.get("if")
             if condition and holds(condition, contexts) is False:
                 continue
-            own = self._variables(step, contexts, frame.lead)
+            own = self._variables(step, contexts, scope.lead)
             if own:
-                contexts["env"] = Open("env", {**self.env, **frame.env, **own})
-            outputs = self._step(step, self._inner(frame, condition, own))
+                contexts["env"] = Open("env", {**self.env, **scope.env, **own})
+            outputs = self._step(step, self._scope_of_step(scope, condition, own))
             if name := resolve_text(step.get("id"), contexts):
                 results[name] = Open(f"steps.{name}", {"outputs": Open(f"{name}.outputs", outputs)})
         return contexts
 
-    def _note_action(self, step: Node, uses: str, contexts: Contexts, frame: Frame) -> None:
+    def _note_action(self, step: Node, uses: str, contexts: Contexts, scope: StepScope) -> None:
         if not (uses.startswith(LOCAL) or pattern("actions", "portable").match(uses)):
-            self.trace.needs_host = True
+            self.needs_host = True
         paths = step.get("with", "path")
         if paths and self.state.has_private_files and "/upload-artifact" in uses:
-            chain = joined(*frame.lead, Note(paths.span, "reads it"))
+            chain = joined(*scope.lead, Note(paths.span, "reads it"))
             for line in resolve_text(paths, contexts).split():
                 path = as_pattern(posixpath.join(WORKSPACE, line))
                 if not line.startswith("!") and is_known(line[:1]) and (name := in_project(path)):
                     self.trace.events.append(Event("read-file", chain, name))
 
-    def _inner(self, frame: Frame, condition: Node | None, own: dict[str, str]) -> Frame:
-        """The frame as a step's `if` and `env` leave it."""
-        if not (condition or own or frame.is_sure):
-            return frame
-        contexts = frame.contexts
-        is_sure = condition is not None and all(
+    def _scope_of_step(
+        self, scope: StepScope, condition: Node | None, own: dict[str, str]
+    ) -> StepScope:
+        """The scope as a step's `if` and `env` leave it."""
+        if not (condition or own or scope.always_runs):
+            return scope
+        contexts = scope.contexts
+        always_runs = condition is not None and all(
             holds(condition, contexts, status) is not False
             for status in ("success", "failure", "cancelled")
         )
         is_probing = condition is not None and any(c in condition.text for c in _PROBING_CONTEXTS)
         is_open = is_probing and holds(condition, contexts) is None
         text = condition.text.lower() if condition and is_open else ""
-        return frame._replace(
-            env={**frame.env, **own},
-            guarded=frame.guarded or is_open,
-            is_optional=frame.is_optional or any(word in text for word in _HARDWARE_WORDS),
-            is_sure=is_sure or (frame.is_sure and not self._may_have_failed(frame)),
+        # Once this action has acquired GPUs, a failure may skip its later steps.
+        has_acquired = len(self.unreleased) > scope.acquired_before
+        return scope._replace(
+            env={**scope.env, **own},
+            is_conditional=scope.is_conditional or is_open,
+            tests_hardware=scope.tests_hardware or any(word in text for word in _HARDWARE_WORDS),
+            always_runs=always_runs or (scope.always_runs and not has_acquired),
         )
 
-    def _may_have_failed(self, frame: Frame) -> bool:
-        """Whether the action that is running has itself acquired GPUs."""
-        return len(self.trace.unreleased) > frame.entered
-
-    def _step(self, step: Node, frame: Frame) -> Mapping[str, str]:
+    def _step(self, step: Node, scope: StepScope) -> Mapping[str, str]:
         if run := step.get("run"):
-            return self._run(step, run, frame)
-        uses = resolve_text(step.get("uses"), frame.contexts).strip()
+            return self._run(step, run, scope)
+        uses = resolve_text(step.get("uses"), scope.contexts).strip()
         kind = _action_kind(uses)
         if kind == "local":
-            return self._action(step, uses, frame)
+            return self._action(step, uses, scope)
         if kind == "checkout":
             given = [
-                resolve_text(step.get("with", k), frame.contexts) for k in ("repository", "path")
+                resolve_text(step.get("with", k), scope.contexts) for k in ("repository", "path")
             ]
             checkout = self.state.checkout.with_repository(*given)
             self.state = self.state._replace(checkout=checkout)
         elif kind == "docker":
-            inputs = {k: resolve_text(v, frame.contexts) for k, v in fields(step, "with").items()}
-            action, env = uses.partition("@")[0].lower(), {**self.env, **frame.env}
-            self.inputs.append(
-                StepInput(step, env, WORKSPACE, self.state.checkout, None, action, inputs)
-            )
+            inputs = {k: resolve_text(v, scope.contexts) for k, v in step.fields_at("with").items()}
+            action, env = uses.partition("@")[0].lower(), {**self.env, **scope.env}
+            places = step.fields["uses"].span, (step.get("with", "tags") or step).span
+            self.inputs.append(ActionInput(action, inputs, env, self.state.checkout, *places))
             return metadata_outputs(inputs) if "metadata" in action else {}
         elif kind == "retry" and (command := step.get("with", "command")):
-            return self._run(step, command, frame)
+            return self._run(step, command, scope)
         return {}
 
-    def _default(self, step: Node, key: str, frame: Frame) -> str:
-        node = step.get(key) or (None if frame.actions else self.defaults.get(key))
-        return resolve_text(node, frame.contexts)
+    def _run_setting(self, step: Node, key: str, scope: StepScope) -> str:
+        node = step.get(key) or (None if scope.actions else self.defaults.get(key))
+        return resolve_text(node, scope.contexts)
 
-    def _run(self, step: Node, text: Node, frame: Frame) -> Mapping[str, str]:
-        env = {**_RUNNER_VARIABLES, **self.env, **frame.env}
-        if frame.actions:
-            env["GITHUB_ACTION_PATH"] = frame.actions[-1]
-        folder = self._default(step, "working-directory", frame)
+    def _run(self, step: Node, text: Node, scope: StepScope) -> Mapping[str, str]:
+        env = {**_RUNNER_VARIABLES, **self.env, **scope.env}
+        if scope.actions:
+            env["GITHUB_ACTION_PATH"] = scope.actions[-1]
+        folder = self._run_setting(step, "working-directory", scope)
         cwd = posixpath.normpath(posixpath.join(WORKSPACE, folder)) if folder else WORKSPACE
-        shell = self._default(step, "shell", frame) or self.default_shell
-        run = StepRun(shell, env, cwd, frame.lead, self.state)
-        expanded = ExpandedScript(text, frame.contexts)
-        self.inputs.append(StepInput(step, env, cwd, self.state.checkout, expanded.script))
-        effects = self.analyzer.run(expanded, run)
+        shell = self._run_setting(step, "shell", scope) or self.default_shell
+        script = expand_script(text, scope.contexts)
+        given = ScriptInput(script, env, cwd, self.state.checkout)
+        self.inputs.append(given)
+        effects = follow_run_step(self.context, text, given, shell, scope.lead, self.state)
         self.state = effects.state
-        self.trace.extend(effects.trace, frame.guarded, frame.is_optional)
-        if frame.is_sure and (
-            effects.trace.all("release") or any(g.broken for g in effects.trace.gaps)
-        ):
-            self.trace.releases_always = True
-            del self.trace.unreleased[frame.floor :]
-        if not (effects.exports or effects.outputs):
+        self._add(effects, scope.is_conditional, scope.tests_hardware)
+        may_release = effects.trace.all("release") or any(g.is_broken for g in effects.trace.gaps)
+        if scope.always_runs and may_release:
+            self.releases_always = True
+            del self.unreleased[scope.first_releasable :]
+        exports, outputs = effects.written[ENV_FILE], effects.written[OUTPUT_FILE]
+        if not (exports or outputs):
             return {}
-        is_certain = not frame.guarded and holds(step.get("if"), frame.contexts, "success")
-        for name, value in effects.exports.items():
+        is_certain = not scope.is_conditional and holds(step.get("if"), scope.contexts, "success")
+        for name, value in exports.items():
             is_same = is_certain or (self.env.get(name, value) == value and not is_known(value))
             self.env[name] = value if is_same else derived(name, self.env.get(name, ""), value)
-        if is_certain:
-            return effects.outputs
-        return {name: derived(name, value) for name, value in effects.outputs.items()}
+        return outputs if is_certain else {name: derived(name, v) for name, v in outputs.items()}
 
-    def _action(self, step: Node, uses: str, frame: Frame) -> Mapping[str, str]:
-        place = step.fields["uses"].span
+    def _action(self, step: Node, uses: str, scope: StepScope) -> Mapping[str, str]:
+        """Follow one of the project's own actions, and return its outputs."""
+        place, gaps = step.fields["uses"].span, self.trace.gaps
         folder = posixpath.normpath(posixpath.join(WORKSPACE, uses[2:]))
         name = self.state.checkout.name_of(folder, None)
-        action = None if name is None else self.documents.action(name)
-        if action is None or folder in frame.actions:
-            cause = "this action calls itself" if action else "this action cannot be read"
-            self.trace.gaps.append(Gap(joined(*frame.lead, Note(place, cause)), bool(action)))
+        action = None if name is None else self.context.document(name, is_workflow=False)
+        if action is None or folder in scope.actions:
+            reason = Reason(Why.CALLS_ITSELF if action else Why.UNREADABLE, "this action", place)
+            gaps.append(gap_at(scope.lead, reason, is_broken=bool(action)))
             return {}
-        self.trace.needs_host |= not action.get("runs", "steps")
-        if not action.get("runs", "steps") and "gpu" in action.source.text.lower():
-            cause = "this action is about GPUs, and its program is not followed"
-            self.trace.gaps.append(Gap(joined(*frame.lead, Note(place, cause))))
-        if len(frame.actions) >= limits.CALL_DEPTH:
+        if not action.get("runs", "steps"):
+            self.needs_host = True
+            if "gpu" in action.source.text.lower():
+                gaps.append(gap_at(scope.lead, Reason(Why.UNFOLLOWED_ACTION, span=place)))
+        if len(scope.actions) >= limits.CALL_DEPTH:
             raise InputError(place, f"actions go deeper than the limit of {limits.CALL_DEPTH}")
-        given = passed_inputs(fields(action, "inputs"), step.get("with"), frame.contexts)
-        github = Open("github", {**frame.contexts["github"].known, "action_path": folder})
+        given = passed_inputs(action.fields_at("inputs"), step, scope.contexts)
+        github = Open("github", {**scope.contexts["github"].known, "action_path": folder})
         inputs = {key: as_text(value) for key, value in given.items()}
-        held = len(self.trace.unreleased)
-        inner = frame._replace(
-            contexts={**frame.contexts, "inputs": inputs, "github": github},
-            lead=(*frame.lead, Note(place, "uses the action")),
-            actions=(*frame.actions, folder),
-            floor=frame.floor if frame.is_sure else held,
-            entered=held,
+        held = len(self.unreleased)
+        inner = scope._replace(
+            contexts={**scope.contexts, "inputs": inputs, "github": github},
+            lead=(*scope.lead, Note(place, "uses the action")),
+            actions=(*scope.actions, folder),
+            first_releasable=scope.first_releasable if scope.always_runs else held,
+            acquired_before=held,
         )
-        steps = action.get("runs", "steps")
-        contexts = self._steps(steps.items if steps else [], inner)
-        outputs = fields(action, "outputs").items()
+        contexts = self._steps(action.items_at("runs", "steps"), inner)
+        outputs = action.fields_at("outputs").items()
         return {key: resolve_text(node.get("value"), contexts) for key, node in outputs}
 
 

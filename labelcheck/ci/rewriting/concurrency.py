@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from labelcheck.ci.model import Job, Workflow, Workflows
 from labelcheck.ci.rewriting.yaml_edits import Unprovable, insert_before, require_block
@@ -20,16 +20,16 @@ _VARYING_CONTEXT = re.compile(
 )
 
 
-def add_concurrency(workflow: Workflow, jobs: Sequence[Job], workflows: Workflows) -> Fix:
+def add_concurrency(path: str, workflows: Workflows, roots: Mapping[str, Node]) -> Fix:
     """Return the edit that adds the group, or the reason why a person has to choose one."""
-    root = workflow.root
+    workflow, root = workflows.by_path[path], roots[path]
     try:
         require_block(root, "the workflow")
-        event = _pull_request_event(workflow)
-        for job in jobs:
-            if event in job.events:
+        event = _pull_request_event(workflow, root)
+        for job in workflows.jobs:
+            if job.path == path and event in job.events:
                 _require_safe_to_cancel(job, root, bool(workflows.release_script))
-        prefix = _unique_prefix(workflow, workflows)
+        prefix = _unique_prefix(workflow, workflows, roots)
     except Unprovable as reason:
         return Fix((), _SUMMARY, withheld=str(reason))
     # Any other event gets a group of its own, so that no push or nightly run is cancelled.
@@ -41,9 +41,9 @@ def add_concurrency(workflow: Workflow, jobs: Sequence[Job], workflows: Workflow
     return Fix((insert_before(root.key("jobs"), lines),), _SUMMARY)
 
 
-def _pull_request_event(workflow: Workflow) -> str:
+def _pull_request_event(workflow: Workflow, root: Node) -> str:
     """Return the one trigger whose runs will share a group."""
-    if "concurrency" in workflow.root.fields:
+    if "concurrency" in root.fields:
         raise Unprovable(
             "the workflow has a group already",
             "unless its runs must wait for one another, name it for the pull request and set "
@@ -64,7 +64,7 @@ def _require_safe_to_cancel(job: Job, root: Node, has_release_script: bool) -> N
     node = root.fields["jobs"].fields[job.name]
     if keys := node.fields.keys() - names("rewriting", "job_keys") - {"container", "services"}:
         raise Unprovable(f"job `{job.name}` has `{min(keys)}`, so it may need to finish", _PER_JOB)
-    if has_release_script and any(leg.trace.unreleased for leg in job.readings):
+    if has_release_script and any(leg.unreleased for leg in job.readings):
         raise Unprovable(
             f"job `{job.name}` would keep its GPUs when cancelled",
             "release them under `always()`, then add a cancelling concurrency group",
@@ -88,13 +88,13 @@ def _only_tests(step: Node) -> bool:
     return not pattern("rewriting", "publishing").search(step.text_at("run"))
 
 
-def _unique_prefix(workflow: Workflow, workflows: Workflows) -> str:
+def _unique_prefix(workflow: Workflow, workflows: Workflows, roots: Mapping[str, Node]) -> str:
     """Return the start of the group's name. GitHub compares these names without case."""
     name = posixpath.basename(workflow.path)
     in_use = re.compile(rf"(?<![\w./-]){re.escape(name)}-", re.I)
     if not re.fullmatch(r"\w[\w.-]*", name) or any(
         name.lower() in (posixpath.basename(other.path).lower(), other.name.lower())
-        or in_use.search(other.root.source.text)
+        or in_use.search(roots[other.path].source.text)
         for other in workflows.by_path.values()
         if other.path != workflow.path
     ):

@@ -8,13 +8,14 @@ and leaves the same files as the step did. The `rewriting` table in the data say
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from labelcheck.ci.gpus.trace import Claim
-from labelcheck.ci.model import Leg, Workflows
+from labelcheck.ci.model import Job, Workflows
 from labelcheck.ci.rewriting import tasks, yaml_edits
 from labelcheck.ci.rewriting.yaml_edits import Unprovable
 from labelcheck.config import GpuQueue
+from labelcheck.files.tree import Tree
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Edit, Fix
 from labelcheck.knowledge.tools import names, pattern, visible_variables
@@ -34,32 +35,38 @@ _EXPORT = re.compile(r'\s*echo "?(\w+)=([^\s"]*)"? *>> *"?\$\{?GITHUB_ENV\}?"?\s
 
 
 def move_to_queue(
-    legs: Sequence[Leg], claim: Claim, workflows: Workflows, queue: GpuQueue
+    job: Job,
+    claim: Claim,
+    workflows: Workflows,
+    queue: GpuQueue,
+    roots: Mapping[str, Node],
+    tree: Tree,
 ) -> tuple[Fix, str]:
-    """Return the fix and the step's new script. `legs` are all the ways in which the job runs."""
+    """Return the fix and the step's new script. `roots` are the project's workflows, by path."""
+    allocator = tree.try_read(claim.script_path) if claim.script_path else None
     try:
-        return _Mover(legs, claim, workflows, queue).move()
+        mover = _Mover(job, claim, workflows, queue, roots[job.path])
+        return mover.move(allocator.text if allocator else "", list(roots.values()))
     except Unprovable as reason:
         return Fix((), _SUMMARY, withheld=str(reason)), ""
 
 
 class _Mover:
     def __init__(
-        self, legs: Sequence[Leg], claim: Claim, workflows: Workflows, queue: GpuQueue
+        self, job: Job, claim: Claim, workflows: Workflows, queue: GpuQueue, root: Node
     ) -> None:
-        self.legs, self.claim, self.workflows, self.queue = legs, claim, workflows, queue
-        self.root = workflows.by_path[legs[0].path].root
-        self.job = self.root.fields["jobs"].fields[legs[0].job]
+        self.legs, self.claim, self.workflows, self.queue = job.readings, claim, workflows, queue
+        self.root = root
+        self.job = root.fields["jobs"].fields[job.name]
         self.steps = self.job.items_at("steps")
 
-    def move(self) -> tuple[Fix, str]:
+    def move(self, allocator: str, roots: Sequence[Node]) -> tuple[Fix, str]:
         self._check_job()
         acquire, count = self._acquiring_step()
         later = self.steps[self.steps.index(acquire) + 1 :]
         releases = [step for step in later if self._only_releases(step)]
         work = self._working_step(later, releases)
-        granted = self._granted_variables(work)
-        roots = [each.root for each in self.workflows.by_path.values()]
+        granted = self._granted_variables(work, allocator)
         body, env = tasks.through_environment(work.fields["run"], granted, roots)
         script = self._queue_call(work, count, body, granted)
         edits = (
@@ -71,7 +78,7 @@ class _Mover:
         return Fix(edits, _SUMMARY), script
 
     def _check_job(self) -> None:
-        if not (self.workflows.has_task_syntax and self.workflows.queue_script):
+        if not (self.queue.has_task_syntax and self.workflows.queue_script):
             raise Unprovable("the arguments of this project's queue are not known", _BY_HAND)
         _require_keys(self.job, "job_keys", "the job")
         yaml_edits.require_block(self.job, "the job")
@@ -128,11 +135,9 @@ class _Mover:
             raise Unprovable("a process may outlast the task, and so its grant", _BY_HAND)
         return work
 
-    def _granted_variables(self, work: Node) -> list[str]:
+    def _granted_variables(self, work: Node, allocator: str) -> list[str]:
         """Return the variables that hold the grant. After the move, only the task has them."""
-        lines = re.findall(
-            r"(?m)^(?!\s*(?:#|if \[.*then$)).*GITHUB_(?:ENV|PATH).*", self.claim.script
-        )
+        lines = re.findall(r"(?m)^(?!\s*(?:#|if \[.*then$)).*GITHUB_(?:ENV|PATH).*", allocator)
         exports = [match for line in lines if (match := _EXPORT.fullmatch(line))]
         granted = list(dict.fromkeys([self.queue.devices, *(match[1] for match in exports)]))
         is_one_list = len({match[2] for match in exports}) <= 1

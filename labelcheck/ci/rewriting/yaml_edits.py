@@ -2,6 +2,7 @@
 
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Edit
+from labelcheck.formats.actions.documents import lines_of
 
 
 class Unprovable(Exception):
@@ -83,7 +84,5 @@ def replace_scalar(key: Node, node: Node, text: str) -> Edit:
 
 def _line_end(node: Node) -> int:
     """The end of the last line that holds any of it."""
-    source = node.source
-    last = node.start + len(source.text[node.start : node.end].rstrip()) - 1
-    line = source.span(last).line
+    source, line = node.source, lines_of(node)[-1]
     return source.line_starts[line - 1] + len(source.line(line))

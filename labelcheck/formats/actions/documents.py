@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from labelcheck.errors import InputError
+from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
 from labelcheck.files.yamlfile import Node, parse_yaml
 from labelcheck.formats.actions.expressions.evaluation import Contexts, resolve
@@ -16,39 +17,31 @@ _SAFE_TYPES = ("boolean", "number", "choice", "environment")
 
 
 class Documents:
-    def __init__(self, tree: Tree, faults: list[InputError]) -> None:
-        self.tree = tree
-        self.faults = faults
-        self._parsed: dict[str, Node | None] = {}
+    """Parses each file once. Its methods raise InputError for a file that GitHub would refuse."""
 
-    def workflow(self, path: str) -> Node | None:
-        """None if it cannot be used, which is then among the faults."""
-        return self._read(path, is_workflow=True)
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._parsed = Memo[str, Node](tree.recorder)
+        self._workflows = Memo[str, Node](tree.recorder)
+
+    def workflow(self, path: str) -> Node:
+        return self._workflows.get(path, lambda: _checked_workflow(self._parse(path)))
 
     def action(self, folder: str) -> Node | None:
         paths = (posixpath.join(folder, name) for name in ("action.yml", "action.yaml"))
-        path = next((p for p in paths if p in self._parsed or self.tree.exists(p)), None)
-        return self._read(path, is_workflow=False) if path else None
+        root = next(map(self._parse, filter(self._tree.exists, paths)), None)
+        if root and not root.fields_at("runs"):
+            raise InputError(root.span, "not an action: it needs `runs`, a mapping")
+        return root
 
-    def _read(self, path: str, is_workflow: bool) -> Node | None:
-        if path not in self._parsed:
-            self._parsed[path] = None
-            try:
-                root = parse_yaml(self.tree.read(path))
-                if is_workflow:
-                    _check_shape(root)
-                elif not fields(root, "runs"):
-                    raise InputError(root.span, "not an action: it needs `runs`, a mapping")
-                self._parsed[path] = root
-            except InputError as error:
-                self.faults.append(error)
-        return self._parsed[path]
+    def _parse(self, path: str) -> Node:
+        return self._parsed.get(path, lambda: parse_yaml(self._tree.read(path)))
 
 
-def _check_shape(root: Node) -> None:
+def _checked_workflow(root: Node) -> Node:
     """GitHub would refuse these, and reading on would check nothing in silence."""
     if root.kind == "scalar" and not root.text:  # wholly commented out
-        return
+        return root
     jobs = root.get("jobs")
     if jobs is None or jobs.kind != "mapping":
         raise InputError((jobs or root).span, "not a workflow: it needs `jobs`, a mapping")
@@ -58,20 +51,16 @@ def _check_shape(root: Node) -> None:
         steps = job.get("steps")
         if steps and steps.kind != "sequence":
             raise InputError(job.key("steps").span, "`steps` is not a list")
-        for step in steps.items if steps else ():
+        for step in job.items_at("steps"):
             run = step.get("run")
             if step.kind != "mapping" or (run and run.kind != "scalar"):
                 raise InputError(step.span, "a step must be a mapping, and its `run` text")
-
-
-def fields(node: Node | None, *route: str) -> dict[str, Node]:
-    found = node.get(*route) if node else None
-    return dict(found.fields) if found else {}
+    return root
 
 
 def declared_inputs(root: Node) -> dict[str, Node]:
-    called = fields(root, "on", "workflow_call", "inputs")
-    return called | fields(root, "on", "workflow_dispatch", "inputs")
+    called = root.fields_at("on", "workflow_call", "inputs")
+    return {**called, **root.fields_at("on", "workflow_dispatch", "inputs")}
 
 
 def chosen_inputs(declared: Mapping[str, Node]) -> dict[str, Any]:
@@ -92,43 +81,40 @@ def default_inputs(declared: Mapping[str, Node]) -> dict[str, Any]:
     return inputs
 
 
-def passed_inputs(
-    declared: Mapping[str, Node], given: Node | None, contexts: Contexts
-) -> dict[str, Any]:
+def passed_inputs(declared: Mapping[str, Node], caller: Node, contexts: Contexts) -> dict[str, Any]:
     """The inputs that a caller's `with` gives a reusable workflow or an action."""
     inputs = {}
     for name, node in declared.items():
         empty = {"boolean": False, "number": 0}.get(str(resolve(node.get("type"), {})), "")
         default = node.get("default")
         inputs[name.lower()] = resolve(default, contexts) if default else empty
-    return inputs | {name.lower(): resolve(node, contexts) for name, node in fields(given).items()}
+    given = caller.fields_at("with")
+    return inputs | {name.lower(): resolve(node, contexts) for name, node in given.items()}
+
+
+def lines_of(node: Node, key: Node | None = None) -> range:
+    """Return the lines of a node, from its key's if that is given, without trailing blank ones."""
+    source, start = node.source, (key or node).start
+    end = max(node.end, key.end if key else 0)
+    last = start + len(source.text[start:end].rstrip()) - 1
+    return range(source.span(start).line, source.span(max(start, last)).line + 1)
 
 
 def ignores_of(root: Node) -> list[Ignore]:
-    return find_ignores(root.source, lambda: _extents(root, set()))
+    return find_ignores(root.source, lambda: _extents(root))
 
 
-def _extents(node: Node, seen: set[int]) -> Iterator[range]:
-    """The lines of each key and each item, and of each command in a block of shell."""
-    if id(node) in seen:
-        return
-    seen.add(id(node))
-    source = node.source
-
-    def lines(start: int, end: int) -> range:
-        last = start + len(source.text[start:end].rstrip())
-        return range(source.span(start).line, source.span(max(start, last - 1)).line + 1)
-
-    for name, value in node.fields.items():
-        yield lines(node.key(name).start, max(node.key(name).end, value.end))
-    yield from (lines(item.start, item.end) for item in node.items)
-    for child in (*node.fields.values(), *node.items):
-        yield from _extents(child, seen)
-    if node.style == "|":
-        block = lines(node.start, node.end)
+def _extents(root: Node) -> Iterator[range]:
+    """Yield the lines of each key and each item, and of each command in a block of shell."""
+    for node in root.descendants():
+        yield from (lines_of(value, node.key(name)) for name, value in node.fields.items())
+        yield from map(lines_of, node.items)
+        if node.style != "|":
+            continue
+        block = lines_of(node)
         first = block.start + 1
         for number in block[1:]:
-            line = source.line(number).strip()
+            line = node.source.line(number).strip()
             if not line.endswith("\\"):
                 if line and not line.startswith("#"):
                     yield range(first, number + 1)

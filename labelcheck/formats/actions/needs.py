@@ -5,7 +5,6 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 from labelcheck.files.yamlfile import Node
-from labelcheck.formats.actions.documents import fields
 from labelcheck.formats.actions.expressions.values import Open
 from labelcheck.unknowns import is_known
 
@@ -17,7 +16,7 @@ def needs_of(job: Node) -> tuple[str, ...]:
 
 def in_order(root: Node) -> list[str]:
     """Its jobs, each after those that it needs."""
-    jobs = fields(root, "jobs")
+    jobs = root.fields_at("jobs")
     with suppress(CycleError):
         order = TopologicalSorter({name: needs_of(job) for name, job in jobs.items()})
         return [name for name in order.static_order() if name in jobs]

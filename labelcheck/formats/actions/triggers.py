@@ -1,6 +1,7 @@
 """When a workflow runs, and which of its runs wait for or cancel one another."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
 from labelcheck.errors import InputError
@@ -13,6 +14,8 @@ from labelcheck.unknowns import unknown
 # In a group's name, for what differs between branches or pull requests, and between runs.
 BRANCH, RUN = "{branch}", "{run}"
 PULL_REQUEST_EVENTS = ("pull_request", "pull_request_target")
+# The events under which a concurrency group is worked out.
+_GROUP_EVENTS = (*PULL_REQUEST_EVENTS, "push", "merge_group", "workflow_run", "schedule")
 # Only the checks of a run that one of these starts count for a pull request.
 _GATING_EVENTS = (
     *PULL_REQUEST_EVENTS,
@@ -43,39 +46,37 @@ class Trigger(NamedTuple):
         return self.event in _GATING_EVENTS and ("tags" not in kinds or "branches" in kinds)
 
 
-class Group(NamedTuple):
+class ConcurrencyGroup(NamedTuple):
     name: str  # may hold BRANCH, RUN and holes
     cancels: bool | None  # `cancel-in-progress`; None where the files do not settle it
 
 
-class Concurrency:
-    """A workflow's or a job's `concurrency`. What it means depends on the event."""
+class Concurrency(NamedTuple):
+    """A workflow's or a job's `concurrency`."""
 
-    def __init__(self, owner: Node, contexts: Contexts) -> None:
-        self.span = owner.key("concurrency").span
-        self._node = owner.fields["concurrency"]
-        self._contexts = contexts
-
-    def group(self, event: str, workflow: str) -> Group:
-        """In a run that `event` starts, of the workflow with this name."""
-        node = self._node
-        known = {"event_name": event, "workflow": workflow}
-        # Any branch may be pushed to, so only a pull request's ref can be compared with another.
-        deciding = known | (_identifiers(event) if event in PULL_REQUEST_EVENTS else {})
-        try:
-            naming = _with_github(self._contexts, known | _identifiers(event))
-            name = resolve_text(node.get("group") or node, naming)
-            cancels = resolve(
-                node.get("cancel-in-progress"), _with_github(self._contexts, deciding)
-            )
-        except InputError:
-            return Group(unknown("group"), None)
-        return Group(name, cancels != "false" and truth(cancels))
+    span: Span
+    groups: dict[str, ConcurrencyGroup]  # by the event that starts the run
 
 
-def read_concurrency(owner: Node, contexts: Contexts) -> Concurrency | None:
+def read_concurrency(owner: Node, contexts: Contexts, workflow_name: str) -> Concurrency | None:
     node = owner.get("concurrency")
-    return Concurrency(owner, contexts) if node and not node.is_null else None
+    if node is None or node.is_null:
+        return None
+    groups = {event: _group(node, contexts, event, workflow_name) for event in _GROUP_EVENTS}
+    return Concurrency(owner.key("concurrency").span, groups)
+
+
+def _group(node: Node, contexts: Contexts, event: str, workflow_name: str) -> ConcurrencyGroup:
+    known = {"event_name": event, "workflow": workflow_name}
+    naming = _with_github(contexts, known | _identifiers(event))
+    # Any branch may be pushed to, so only a pull request's ref can be compared with another.
+    deciding = naming if event in PULL_REQUEST_EVENTS else _with_github(contexts, known)
+    try:
+        name = resolve_text(node.get("group") or node, naming)
+        cancels = resolve(node.get("cancel-in-progress"), deciding)
+    except InputError:
+        return ConcurrencyGroup(unknown("group"), None)
+    return ConcurrencyGroup(name, cancels != "false" and truth(cancels))
 
 
 def read_triggers(root: Node) -> dict[str, Trigger]:
@@ -119,6 +120,7 @@ def _with_github(contexts: Contexts, known: dict[str, Any]) -> Contexts:
     return {**contexts, "github": Open("github", known)}
 
 
+@cache
 def _identifiers(event: str) -> dict[str, Any]:
     """The parts of the `github` context that groups are named by."""
     of_run = dict.fromkeys(("run_id", "run_number", "sha"), RUN)

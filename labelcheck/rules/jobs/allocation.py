@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from labelcheck.analysis.facts import Chain
 from labelcheck.ci.gpus.trace import Work
+from labelcheck.ci.gpus.visibility import Loss
 from labelcheck.ci.model import Leg
-from labelcheck.ci.rewriting.queue_move import move_to_queue
 from labelcheck.errors import clipped
 from labelcheck.findings import Note, Problem
+from labelcheck.reasons import Reason, Why
 from labelcheck.rules.jobs.subjects import JobRun, job_runs
 from labelcheck.rules.rule import rule
 
@@ -25,6 +26,16 @@ _CLAIMS = {
     "pick": ("picks GPUs by their load", "nothing is reserved, so two jobs can pick the same GPU"),
     "pin": ("fixes its GPUs with {}", "another job on the host can be using the same GPUs"),
 }
+_LOSSES = {
+    Loss.LAUNCHER_COUNT: (
+        "with a number of GPUs, its launcher drops the visible list and starts from GPU 0"
+    ),
+    Loss.APPLIED_TWICE: "the grant is applied twice: {} counts from 0 among the GPUs that are left",
+    Loss.UNSET: "{} has been unset",
+    Loss.PRIVILEGED: "--privileged gives it every device of the host",
+    Loss.READ_AS_COUNT: "--gpus reads a bare value as a count, from GPU 0",
+    Loss.OUTRANKED: "--gpus outranks {}",
+}
 
 
 def _command_after(run: JobRun, chain: Chain) -> str:
@@ -33,8 +44,7 @@ def _command_after(run: JobRun, chain: Chain) -> str:
     places = [event.chain[0].span for event in run.leg.trace.all("program")]
     later = [place for place in places if place.line >= chain[0].span.line]
     likely = [place for place in later if place in working] or later
-    source = run.workflows.by_path[run.leg.path].root.source
-    return source.text_of(likely[0]) if likely and likely[0].path == source.path else ""
+    return run.leg.commands.get(likely[0], "") if likely else ""
 
 
 def _how_to_pass(run: JobRun, work: Work) -> str:
@@ -42,9 +52,10 @@ def _how_to_pass(run: JobRun, work: Work) -> str:
     devices = run.config.gpu_queue.devices if work.grant or run.workflows.has_queue else ""
     if work.wrapper_flag:
         return f'give its wrapper {work.wrapper_flag} "${devices or "CUDA_VISIBLE_DEVICES"}"'
-    if "launcher" in work.sees.cause:
+    loss = work.sees.loss.kind if work.sees.loss else None
+    if loss is Loss.LAUNCHER_COUNT:
         return "leave out --num_gpus: the launcher then keeps to the visible list"
-    if "unset" in work.sees.cause:
+    if loss is Loss.UNSET:
         return "leave the list as it was given"
     if run.leg.runner.is_amd:
         given = devices or "HIP_VISIBLE_DEVICES"
@@ -90,7 +101,7 @@ def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
           - run: python3 ci/gpu_task_queue.py --task 2 tests 'pytest tests'
     ```
     """
-    for claim in run.leg.claims:
+    for claim in run.leg.possible_claims:
         does, effect = _CLAIMS[claim.kind]
         message = f"job `{run.leg.job}` {does.format(f'`{clipped(claim.detail)}`')}"
         if not run.workflows.has_queue:
@@ -98,18 +109,19 @@ def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
                 "give each runner its own GPUs and drop this, "
                 "or name the team's queue under [gpu_queue]"
             )
-            yield run.problem(claim.chain, message, effect, cure)._replace(severity="warning")
+            problem = run.problem(claim.chain, message, effect, cure, doubt=claim.doubt)
+            yield problem._replace(severity="warning")
             continue
         command = _command_after(run, claim.chain) if claim.kind == "pin" else ""
         call, fix = run.queue_call(claim.gpus or run.leg.gpus_needed, command), None
         cure = f"ask the queue instead:\n{call}"
         if claim.kind == "allocator":
-            fix, script = move_to_queue(run.siblings, claim, run.workflows, run.config.gpu_queue)
+            fix, script = run.edits.moves[run.leg.path, run.leg.job, claim]
             if script:
                 cure = f"drop this, and ask the queue (`fix --workflows` does):\n{script}"
             else:
                 cure += f"\n`fix --workflows` cannot, because {fix.withheld}"
-        yield run.problem(claim.chain, message, effect, cure)._replace(fix=fix)
+        yield run.problem(claim.chain, message, effect, cure, doubt=claim.doubt)._replace(fix=fix)
 
 
 @rule("error", over=job_runs)
@@ -151,13 +163,15 @@ def queue_bypassed(run: JobRun) -> Iterator[Problem]:
     ```
     """
     leg = run.leg
-    if not leg.runner.shared or leg.runner.has_gpu is False:
+    if not leg.runner.shared or leg.runner.has_gpu is False or leg.claims:
         return
-    for work in _surest(leg, leg.ungranted_work):
+    ungranted = {work: _grant_doubt(leg, work) for work in leg.work if work.grant is None}
+    certain = [work for work, doubt in ungranted.items() if not doubt]
+    for work in _clearest(leg, certain or list(ungranted)):
+        if work.sees.is_handed or work.sees.gpus == frozenset():
+            continue
         # Where there is no queue, a list that the files do not settle may be the runner's own.
         is_open = work.sees.gpus is None and not run.workflows.has_queue
-        if is_open or work.sees.is_handed or work.sees.gpus == frozenset():
-            continue
         call = run.queue_call(work.needs, _command_after(run, work.chain))
         yield run.problem(
             work.chain,
@@ -166,10 +180,23 @@ def queue_bypassed(run: JobRun) -> Iterator[Problem]:
             f"ask the queue for GPUs:\n{call}"
             if run.workflows.has_queue
             else "run it through a queue, and name that under [gpu_queue]",
+            doubt=Reason(Why.UNSETTLED_LIST) if is_open else ungranted[work],
         )._replace(cause=leg.runs_on)
 
 
-def _surest(leg: Leg, work: list[Work]) -> list[Work]:
+def _grant_doubt(leg: Leg, work: Work) -> Reason | None:
+    """Return why work with no grant may still be harmless, if it may."""
+    if work.may_never_run:
+        return work.doubt
+    if leg.allocation != "unknown":
+        return None
+    # A program that could not be followed may get its own GPUs.
+    line = work.chain[-1].span[:2]
+    own = (gap.reason for gap in leg.trace.gaps if gap.chain[-1].span[:2] == line)
+    return work.sees.doubt or next(own, None)
+
+
+def _clearest(leg: Leg, work: list[Work]) -> list[Work]:
     """Scripts in the job's own container may only gather results, so prefer other work."""
     own = leg.container.start if leg.container else None
     sure = [
@@ -217,18 +244,23 @@ def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
               'docker run --gpus all -e CUDA_VISIBLE_DEVICES=$GPU_DEVICES acme/dev pytest'
     ```
     """
-    for work in run.leg.work if run.leg.runner.has_gpu is not False else ():
+    if run.leg.runner.has_gpu is False:
+        return
+    for work in run.leg.work:
         sees, grant = work.sees, work.grant
         is_told_nothing = grant and work.container
-        if sees.keeps_to_grant is not False or not (sees.cause or is_told_nothing):
+        if sees.keeps_to_grant is not False or not (sees.loss or is_told_nothing):
             continue
         if not grant and run.leg.runner.owned and sees.is_everything:
             continue
         message = f"`{work.program}` runs in a container that is not told which GPUs were granted"
+        if sees.loss:
+            cause = _LOSSES[sees.loss.kind].format(sees.loss.variable)
+            message = f"`{work.program}` does not get its grant: {cause}"
         granted = [grant.chain[-1]._replace(message="the GPUs are granted here")] if grant else []
         yield run.problem(
             work.chain,
-            f"`{work.program}` does not get its grant: {sees.cause}" if sees.cause else message,
+            message,
             "it uses other jobs' GPUs, while its own stand idle" if sees.gpus else "it has no GPU",
             _how_to_pass(run, work),
             *_container(work),
@@ -275,8 +307,8 @@ def all_gpus_exposed(run: JobRun) -> Iterator[Problem]:
             "a lost grant goes unnoticed, and the job uses other jobs' GPUs",
             "fail instead: write ${NAME:?} in place of ${NAME:-all}",
         )
-    for work in _surest(leg, leg.local_work) if leg.runner.shared else ():
-        if work.container and work.sees.is_everything:
+    for work in _clearest(leg, leg.local_work):
+        if leg.runner.shared and work.container and work.sees.is_everything:
             yield run.problem(
                 work.chain,
                 f"the container of `{work.program}` has every GPU of the shared host {run.host}",
@@ -324,7 +356,7 @@ def container_without_gpu(run: JobRun) -> Iterator[Problem]:
     if leg.container and leg.runner.starts_pods:
         return
     is_used = any(work.sees.gpus != frozenset() for work in leg.work)
-    lacks = [each for each in leg.trace.all("no-gpu") if not (is_used and "image" in each.detail)]
+    lacks = leg.trace.all("no-gpu") if is_used else leg.trace.all("no-gpu", "no-gpu-by-name")
     flags = "--device /dev/kfd --device /dev/dri" if leg.runner.is_amd else "--gpus all"
     for lack in lacks[:1]:
         yield run.problem(

@@ -5,15 +5,18 @@ from collections.abc import Iterator
 from labelcheck.analysis.facts import Chain
 from labelcheck.errors import did_you_mean
 from labelcheck.findings import Note, Problem
+from labelcheck.reasons import Reason
 from labelcheck.rules.jobs.subjects import JobRun, job_runs
 from labelcheck.rules.rule import rule
+
+_ASK_FOR_FEWER = "ask for fewer, or use a runner with more"
 
 
 def _requests(run: JobRun) -> Iterator[tuple[str, int | None, Chain]]:
     """What asks the job's own host for GPUs, and for how many."""
     for call in run.leg.trace.queue_calls:
-        for task in () if call.remote else call.tasks:
-            yield f"task `{task.name}`", task.ranks, task.chain
+        if not call.remote:
+            yield from ((f"task `{task.name}`", task.ranks, task.chain) for task in call.tasks)
     for claim in run.leg.claims:
         if claim.kind == "allocator":
             yield f"`{claim.detail}`", claim.gpus, claim.chain
@@ -49,7 +52,6 @@ def too_many_gpus(run: JobRun) -> Iterator[Problem]:
     """
     leg, has = run.leg, run.leg.runner.gpus
     where = f", in {leg.name}" if leg.name != leg.job else ""
-    cure = "ask for fewer, or use a runner with more"
     counted = {work.container: work for work in reversed(leg.local_work) if work.container_gpus}
     containers = [
         (f"the container of `{work.program}`", work.container_gpus, work.chain)
@@ -58,24 +60,25 @@ def too_many_gpus(run: JobRun) -> Iterator[Problem]:
     for what, needs, chain in (*_requests(run), *containers):
         if needs and has and needs > has:
             message = f"{what} needs {needs} GPUs, but {run.host} has {has}{where}"
-            yield run.problem(chain, message, "the request can never be met", cure)
-    effect = "its ranks fail, or share a GPU"
-    for work in (each for each in leg.work if not each.is_undecided):
-        start, grant = f"`{work.program}` needs {work.needs} GPUs, but", work.grant
-        if work.needs and grant and grant.gpus and work.needs > grant.gpus:
-            granted = grant.chain[-1]._replace(message=f"asks for {grant.gpus}")
-            message = f"{start} is granted {grant.gpus}{where}"
-            yield run.problem(work.chain, message, effect, "make the two numbers agree", granted)
-        elif work.needs and work.container_gpus and work.needs > work.container_gpus:
-            message = f"{start} its container has {work.container_gpus}{where}"
-            started = filter(None, [work.container])
-            yield run.problem(work.chain, message, effect, "make the two numbers agree", *started)
-        elif has and (work.container_gpus or 0) > has:
-            continue  # the container's own request is reported
-        elif (
-            work.needs and has and work.needs > has and not (grant and (grant.gpus or grant.remote))
-        ):
-            yield run.problem(work.chain, f"{start} {run.host} has {has}{where}", effect, cure)
+            yield run.problem(chain, message, "the request can never be met", _ASK_FOR_FEWER)
+    for work in leg.work:
+        needs, grant, cure = work.needs or 0, work.grant, "make the two numbers agree"
+        related: list[Note] = []
+        if grant and grant.gpus and needs > grant.gpus:
+            lack = f"is granted {grant.gpus}"
+            related = [grant.chain[-1]._replace(message=f"asks for {grant.gpus}")]
+        elif work.container and work.container_gpus and needs > work.container_gpus:
+            lack, related = f"its container has {work.container_gpus}", [work.container]
+        elif grant and (grant.gpus or grant.remote):
+            continue
+        elif has and needs > has >= (work.container_gpus or 0):  # else its container is reported
+            lack, cure = f"{run.host} has {has}", _ASK_FOR_FEWER
+        else:
+            continue
+        message = f"`{work.program}` needs {needs} GPUs, but {lack}{where}"
+        doubt = work.doubt if work.may_never_run else None
+        effect = "its ranks fail, or share a GPU"
+        yield run.problem(work.chain, message, effect, cure, *related, doubt=doubt)
 
 
 @rule("error", over=job_runs)
@@ -108,19 +111,21 @@ def gpu_job_on_cpu_runner(run: JobRun) -> Iterator[Problem]:
     ```
     """
     leg = run.leg
-    if leg.runner.has_gpu is not False or leg.runner.is_guess:
+    if leg.runner.has_gpu is not False:
         return
-    uses = [(what, chain) for what, _, chain in _requests(run)]
-    uses += [(f"`{work.program}`", work.chain) for work in leg.local_work if not work.guarded]
+    uses: list[tuple[str, Chain, Reason | None]] = [(a, b, None) for a, _, b in _requests(run)]
+    uses += [(f"`{work.program}`", work.chain, work.doubt) for work in leg.local_work]
     if leg.container and leg.container.has_gpus:
-        uses.append(("the job's container", (leg.container.start,)))
-    for what, chain in uses[:1]:
+        uses.append(("the job's container", (leg.container.start,), None))
+    if uses:
+        what, chain, doubt = min(uses, key=lambda use: bool(use[2]))  # the first certain one
         yield run.problem(
             chain,
             f"{what} needs a GPU, but {run.host} has none",
             "the job fails, or passes without having touched a GPU",
             'use a GPU runner; or, for a run that is meant for CPUs, set CUDA_VISIBLE_DEVICES=""',
             Note(leg.runs_on, "chooses the runner"),
+            doubt=leg.runner.doubt or doubt,
         )
 
 
@@ -158,7 +163,9 @@ def unknown_runner(run: JobRun) -> Iterator[Problem]:
           - run: make docs
     ```
     """
-    for label in run.leg.runner.unlisted if run.config.runners_complete else ():
+    if not run.config.runners_complete:
+        return
+    for label in run.leg.runner.unlisted:
         yield run.problem(
             (Note(run.leg.runs_on, ""),),
             f"no runner has the label `{label}`{did_you_mean(label, run.config.runners)}",

@@ -140,19 +140,19 @@ def missing_release(run: JobRun) -> Iterator[Problem]:
             run: bash ci/release_gpus.sh
     ```
     """
-    script, trace = run.workflows.release_script, run.leg.trace
-    if script and trace.unreleased:
+    script, leg = run.workflows.release_script, run.leg
+    if script and leg.unreleased:
         why = (
             "this comes too early"
-            if trace.releases_always
+            if leg.releases_always
             else "a failure or a cancellation skips this"
         )
         yield run.problem(
-            trace.unreleased[0].chain,
+            leg.unreleased[0].chain,
             f"job `{run.leg.job}` does not release its GPUs under `always()`",
             "if it is cancelled or killed, its GPUs stay taken",
             f"end the job with:\n- if: always()\n  run: bash {script}",
-            *(each.chain[0]._replace(message=why) for each in trace.all("release")[-1:]),
+            *(each.chain[0]._replace(message=why) for each in leg.trace.all("release")[-1:]),
         )
 
 
@@ -180,7 +180,9 @@ def missing_script(run: JobRun) -> Iterator[Problem]:
     python bench.py
     ```
     """
-    for chain, path in run.leg.trace.missing if run.leg.gpu else ():
+    if not run.leg.gpu:
+        return
+    for _, chain, path in run.leg.trace.missing:
         yield run.problem(
             chain,
             f"job `{run.leg.job}` calls {path}, which does not exist",

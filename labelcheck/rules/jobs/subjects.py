@@ -5,10 +5,11 @@ from itertools import groupby
 from typing import NamedTuple
 
 from labelcheck.analysis.facts import Chain
-from labelcheck.ci.model import Job, Leg, Workflow, Workflows
+from labelcheck.ci.model import Job, Leg, Workflow, WorkflowEdits, Workflows
 from labelcheck.config import Config
 from labelcheck.findings import Note, Problem
 from labelcheck.project import Project
+from labelcheck.reasons import Reason
 
 
 class JobRun(NamedTuple):
@@ -17,18 +18,29 @@ class JobRun(NamedTuple):
     leg: Leg
     workflows: Workflows
     config: Config
+    edits: WorkflowEdits
     siblings: tuple[Leg, ...]  # every way in which its job may run
 
     @property
     def host(self) -> str:
         return f"`{self.leg.runner.host}`" if self.leg.runner.host else "its runner"
 
-    def problem(self, chain: Chain, message: str, effect: str, cure: str, *more: Note) -> Problem:
+    def problem(
+        self,
+        chain: Chain,
+        message: str,
+        effect: str,
+        cure: str,
+        *more: Note,
+        doubt: Reason | None = None,
+    ) -> Problem:
         """Points at the workflow's line, with the rest of the chain below it."""
         related: dict[tuple[str, int], Note] = {}
         for note in (*chain, *more, *self.leg.callers):
             related.setdefault((note.span.path, note.span.line), note)
-        return Problem(chain[0].span, message, tuple(related.values())[1:], effect, cure)
+        return Problem(
+            chain[0].span, message, tuple(related.values())[1:], effect, cure, doubt=doubt
+        )
 
     def queue_call(self, gpus: int | None, command: str = "") -> str:
         """What to write so that `command` goes through the queue."""
@@ -44,7 +56,7 @@ class JobRun(NamedTuple):
             command = "COMMAND"
         if len({leg.gpus_needed for leg in self.siblings}) > 1:
             gpus = None  # no one number suits every leg
-        if not self.workflows.has_task_syntax:
+        if not self.config.gpu_queue.has_task_syntax:
             return f"{name} ... {command}"
         return f"python3 {script or name} --task {gpus or 'RANKS'} {self.leg.job} '{command}'"
 
@@ -52,21 +64,20 @@ class JobRun(NamedTuple):
 class WorkflowRun(NamedTuple):
     workflow: Workflow
     jobs: list[Job]
-    workflows: Workflows
+    edits: WorkflowEdits
+    is_cancelled_by_action: bool  # some workflow has a step that cancels earlier runs
 
 
 def workflow_runs(project: Project) -> Iterator[WorkflowRun]:
     workflows = project.workflows
+    is_cancelled = any(each.cancels_by_action for each in workflows.by_path.values())
     for path, jobs in groupby(workflows.jobs, key=lambda job: job.path):
-        yield WorkflowRun(workflows.by_path[path], list(jobs), workflows)
+        yield WorkflowRun(workflows.by_path[path], list(jobs), project.workflow_edits, is_cancelled)
 
 
 def job_runs(project: Project) -> Iterator[JobRun]:
     """A job that calls a workflow is checked in that workflow."""
     workflows = project.workflows
-    return (
-        JobRun(leg, workflows, project.config, job.readings)
-        for job in workflows.jobs
-        for leg in job.readings
-        if leg.job == job.name and leg.path == job.path
-    )
+    for job in workflows.jobs:
+        for leg in job.own_readings:
+            yield JobRun(leg, workflows, project.config, project.workflow_edits, job.readings)

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from labelcheck.ci.model import Leg, Workflow
-from labelcheck.ci.rewriting.concurrency import add_concurrency
 from labelcheck.findings import Note, Problem
-from labelcheck.formats.actions.triggers import BRANCH, RUN, Group
+from labelcheck.formats.actions.triggers import BRANCH, RUN, ConcurrencyGroup
 from labelcheck.rules.jobs.subjects import JobRun, WorkflowRun, job_runs, workflow_runs
 from labelcheck.rules.rule import rule
 from labelcheck.unknowns import is_known
@@ -13,11 +12,11 @@ from labelcheck.unknowns import is_known
 
 def _may_pile_up(leg: Leg, workflow: Workflow, event: str) -> bool:
     settings = filter(None, (workflow.concurrency, *leg.outer_concurrency, leg.concurrency))
-    groups = (setting.group(event, workflow.name) for setting in settings)
+    groups = (setting.groups[event] for setting in settings)
     return not (leg.is_remote or any(map(_bounds_backlog, groups)))
 
 
-def _bounds_backlog(group: Group) -> bool:
+def _bounds_backlog(group: ConcurrencyGroup) -> bool:
     if not is_known(group.name):
         return group.cancels is not False
     is_lock = BRANCH not in group.name  # all runs share it, and only one of them may wait
@@ -59,7 +58,9 @@ def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
     ```
     """
     workflow = run.workflow
-    for trigger in () if run.workflows.cancels_by_action else workflow.triggers.values():
+    if run.is_cancelled_by_action:
+        return
+    for trigger in workflow.triggers.values():
         legs = [
             leg
             for job in run.jobs
@@ -69,7 +70,7 @@ def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
         ]
         if legs:
             own = workflow.concurrency or (None if legs[0].callers else legs[0].concurrency)
-            fix = add_concurrency(workflow, run.jobs, run.workflows)
+            fix = run.edits.groups[workflow.path]
             yield Problem(
                 own.span if own else trigger.span,
                 f"a newer push to a pull request does not cancel GPU job `{legs[0].job}`",
@@ -239,13 +240,15 @@ def host_wide_kill(run: JobRun) -> Iterator[Problem]:
           - run: docker ps -q --filter "label=runner=$RUNNER_NAME" | xargs -r docker stop
     ```
     """
-    for kill in run.leg.trace.all("host-wide-kill")[:1] if run.leg.runner.shared else ():
+    kills = run.leg.trace.all("kills-containers", "kills-processes")
+    if kills and run.leg.runner.shared:
+        kill = kills[0]
         yield run.problem(
             kill.chain,
             f"this stops {kill.detail} on the shared host {run.host}",
             "jobs of the host's other runners die with no cause in their logs",
             'start containers with --label "runner=$RUNNER_NAME", and filter by that'
-            if "container" in kill.detail
+            if kill.kind == "kills-containers"
             else "kill only the job's own process group, or run its work in a container",
         )
 

@@ -69,7 +69,7 @@ def _constraints(run: _Run, workflow: Workflow) -> dict[str, Any]:
     event = next((each for each in PUSH_EVENTS if each in job.events), "schedule")
     holders = {"workflow_concurrency": workflow.concurrency, "concurrency": leg.concurrency}
     for key, concurrency in holders.items():
-        group = concurrency.group(event, workflow.name) if concurrency else None
+        group = concurrency.groups[event] if concurrency else None
         # One that names the run, or something unknown, may never be shared.
         if group and group.name and RUN not in group.name and is_known(group.name):
             keys[key] = {

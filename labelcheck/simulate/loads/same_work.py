@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from labelcheck import limits
+from labelcheck.ci.model import ScriptInput
 from labelcheck.simulate.loads.planned import WorkflowPlan, numbered
 from labelcheck.unknowns import show
 
@@ -54,7 +55,7 @@ def _works(plan: WorkflowPlan) -> list[_Work]:
     works, namesakes = [], Counter[str]()
     for planned in plan.jobs:
         leg, job = planned.leg, planned.entry["name"]
-        scripts = " ".join(step.script.text for step in leg.inputs if step.script)
+        scripts = " ".join(step.script.text for step in leg.inputs if isinstance(step, ScriptInput))
         for at, task in enumerate(planned.entry["tasks"]):
             name = numbered(f"{job}: {task['name']}" if leg.tasks else job, namesakes)
             text = f"{task['name']} {leg.tasks[at].command if leg.tasks else scripts}"

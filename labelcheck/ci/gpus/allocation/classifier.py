@@ -31,6 +31,7 @@ from labelcheck.ci.gpus.device_lists import fixed_indices, is_choice, is_handed
 from labelcheck.ci.gpus.trace import Claim, joined
 from labelcheck.findings import Note
 from labelcheck.knowledge.tools import is_gpu_lock, pattern
+from labelcheck.reasons import Reason, Why
 from labelcheck.unknowns import is_known, show
 
 Meaning = Callable[[Test], frozenset[State]]
@@ -40,7 +41,7 @@ def classify(facts: Sequence[Fact]) -> list[Claim]:
     """One claim for a whole mechanism: a lock or a poll usually ends in a choice too."""
     for find in (_locks, _polls, _picks):
         if claims := list(find(facts)):
-            return [min(claims, key=lambda claim: claim.is_vague)]
+            return [min(claims, key=lambda claim: bool(claim.doubt))]
     return list({claim.chain: claim for claim in _pins(facts)}.values())
 
 
@@ -57,8 +58,9 @@ def _locks(facts: Sequence[Fact]) -> Iterator[Claim]:
             elif _takes(fact, sought, awaited):
                 held[fact.path] = latest = fact
                 if is_gpu_lock(name := show(fact.path)):
-                    is_vague = not pattern("locks", "certain").search(name)
-                    yield Claim("lock", fact.place, is_vague=is_vague)
+                    is_certain = pattern("locks", "certain").search(name)
+                    doubt = None if is_certain else Reason(Why.LOCK_ON_ANY_DEVICE, name)
+                    yield Claim("lock", fact.place, doubt=doubt)
             if fact.action == "probe" and fact.context.loops:
                 sought.add(fact.path)
         elif isinstance(fact, Setting) and _is_chosen_by(fact, _is_about_lock):

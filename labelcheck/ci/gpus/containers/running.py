@@ -37,7 +37,7 @@ def run_container(host: StepHost, command: Command, shell: Shell) -> Outcome | N
     if not (may_be_engine or is_engine(program)) or program.endswith("-compose"):
         return None
     shell.spend(_CONTAINER_COST)
-    host.trace.needs_host = True
+    host.needs_host = True
     if _is_remote(command, shell):
         return Outcome()
     caller = Caller(

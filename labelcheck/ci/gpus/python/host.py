@@ -13,10 +13,11 @@ from labelcheck.ci.gpus.kills import note_kills
 from labelcheck.ci.gpus.python.computing import Libraries
 from labelcheck.ci.gpus.python.modules import outline_of
 from labelcheck.ci.gpus.step_host import StepHost
-from labelcheck.ci.gpus.trace import Gap
+from labelcheck.ci.gpus.trace import gap_at
 from labelcheck.ci.gpus.work import note_program
 from labelcheck.errors import InputError
 from labelcheck.limits import LimitReached
+from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source
 from labelcheck.unknowns import taints, unknown
 
@@ -139,8 +140,9 @@ class PythonHost(Host):
 
     def gave_up(self, error: InputError) -> None:
         """What was not followed may do anything."""
-        chain = self.host.chain(self._lead, error.span, error.cause)
-        self.host.trace.gaps.append(Gap(chain, is_limit=isinstance(error, LimitReached)))
+        why = Why.LIMIT_REACHED if isinstance(error, LimitReached) else Why.FAULT
+        lead = self.host.chain(self._lead, error.span, "")
+        self.host.trace.gaps.append(gap_at(lead, Reason(why, error.cause, error.span)))
         self._compute(None)
 
     def end(self) -> None:

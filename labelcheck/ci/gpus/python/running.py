@@ -62,7 +62,7 @@ def _helpers_to_follow(
         is_program = computes(script.text, tuple(roots), tuple(helpers.items()))
     else:
         is_program = not is_self_contained(script.text)
-    host.trace.needs_host |= not is_self_contained(script.text)
+    host.needs_host |= not is_self_contained(script.text)
     if is_program:
         name = command.program if script.name.endswith(".py") else "python"
         note_program(host, command, shell, name)
@@ -71,18 +71,16 @@ def _helpers_to_follow(
 
 def _helpers(host: StepHost, text: str, roots: list[str]) -> dict[str, Source]:
     """They are the same wherever the project's files lie at the same paths."""
-    container, known = host.state.container, host.project.helpers
+    container = host.state.container
     key = (text, *roots, host.state.checkout, container and container.mounts)
-    if key not in known:
-        known[key] = find_helpers(text, roots, host.read)
-    return known[key]
+    return host.project.helpers.get(key, lambda: find_helpers(text, roots, host.read))
 
 
 def _interpret(
     host: StepHost, script: Script, helpers: Mapping[str, Source], command: Command, shell: Shell
 ) -> Outcome:
     shell.spend(4 + len(script.text) // 200)  # for parsing it
-    host.trace.needs_host = True
+    host.needs_host = True
     with shell.process(command):
         python, roots = PythonHost(host, script, command, shell, helpers), _roots(script, command)
         interpreter = PythonInterpreter(python, roots, command.words, shell.budget, shell.context)
@@ -132,7 +130,7 @@ def run_python_file(host: StepHost, command: Command, shell: Shell) -> Outcome:
     # A name tells nothing of a script that can be read.
     is_named = source is None or command.program == "setup.py"
     if programs.is_inert(command.program if is_named else "", command.args):
-        host.trace.needs_host = True
+        host.needs_host = True
         return Outcome()
     if source is None:
         note_program(host, command, shell, command.program)

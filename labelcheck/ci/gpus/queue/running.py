@@ -38,7 +38,7 @@ def run_known_script(host: StepHost, command: Command, shell: Shell) -> Outcome 
         outcome = Outcome()
     else:
         return None
-    host.trace.needs_host = True
+    host.needs_host = True
     if ".github/" in path and host.read(path) is None:
         host.missing(command, path)
     return outcome
@@ -55,7 +55,7 @@ def _allocator(host: StepHost, command: Command, shell: Shell) -> Outcome:
     source = host.read(command.path(command.words[0]))
     path, text = (source.path, source.text) if source else ("", "")
     also = [name for name in sorted(visible_variables()) if f"{name}=" in text]
-    claim = Claim("allocator", chain, command.program, gpus, script_path=path, script=text)
+    claim = Claim("allocator", chain, command.program, gpus, script_path=path)
     host.trace.claims.append(claim)
     for name in (host.project.queue.devices, *also):
         host.written[ENV_FILE][name] = _granted(name)
@@ -67,7 +67,7 @@ def _allocator(host: StepHost, command: Command, shell: Shell) -> Outcome:
 def _queue(host: StepHost, command: Command, shell: Shell) -> Outcome:
     if command.args[:1] in (("--help",), ("-h",), ("--version",)):
         return Outcome()
-    has_task_syntax = host.project.has_task_syntax
+    has_task_syntax = host.project.queue.has_task_syntax
     own_words = len(host.project.queue.command.split())
     arguments = read_arguments(command.words, has_task_syntax, own_words)
     source = host.read(command.path(command.words[0])) if has_task_syntax else None
@@ -98,7 +98,7 @@ def _task(host: StepHost, command: Command, shell: Shell, request: Request, gran
     variables = (host.project.queue.devices, *["CUDA_VISIBLE_DEVICES"] * grant.remote)
     env = {**command.env, **{name: _granted(name) for name in variables}}
     inner = command.after(request.command[0])._replace(env=env)
-    if host.project.has_task_syntax and (folder := in_project(command.cwd)) is not None:
+    if host.project.queue.has_task_syntax and (folder := in_project(command.cwd)) is not None:
         inner = inner._replace(cwd=posixpath.normpath(f"{TASK_COPY}/{folder}"))
     outer = host.state
     host.update(grant=grant)

@@ -1,8 +1,9 @@
 """Evaluates `${{ }}` as far as the files settle it. An expression has a list of possible values."""
 
+import json
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice, product
 from typing import Any, TypeAlias
 
@@ -60,20 +61,27 @@ def alternatives(node: Node, contexts: Contexts) -> list[Any]:
     return ["".join(map(as_text, each)) for each in combinations]
 
 
+def evaluate_each(node: Node, contexts: Contexts) -> Iterator[tuple[int, int, list[Any]]]:
+    """Yield the start, the end and the possible values of each expression in a scalar."""
+    size = 0
+    for start, end in find_expressions(node.text):
+        try:
+            values = evaluate(node.text[start + 3 : end - 2], contexts)
+        except InputError:
+            raise too_long(node.span) from None
+        size += max(len(as_text(value)) for value in values)
+        if size > limits.VALUE_CHARS:
+            raise too_long(node.span)
+        yield start, end, values
+
+
 def _pieces(node: Node, contexts: Contexts) -> list[list[Any]]:
-    """The text between a scalar's expressions, and the possible values of each, in turn."""
-    text, pieces, done, size = node.text, [], 0, 0
-    try:
-        for start, end in find_expressions(text):
-            values = evaluate(text[start + 3 : end - 2], contexts)
-            pieces += [[text[done:start]], values]
-            size += start - done + max(len(as_text(value)) for value in values)
-            done = end
-            if size > limits.VALUE_CHARS:
-                raise too_long(node.span)
-    except InputError:
-        raise too_long(node.span) from None
-    return [*pieces, [text[done:]]]
+    """Return in turn the text between a scalar's expressions, and the possible values of each."""
+    pieces, done = [], 0
+    for start, end, values in evaluate_each(node, contexts):
+        pieces += [[node.text[done:start]], values]
+        done = end
+    return [*pieces, [node.text[done:]]]
 
 
 def resolve(node: Node | None, contexts: Contexts) -> Any:
@@ -196,15 +204,11 @@ def _join(items: Any, separator: Any = ",") -> str:
 
 
 def _from_json(text: Any) -> Any:
-    import json
-
     written = as_text(text)
     return json.loads(written if is_known(written[:1]) else "")
 
 
 def _to_json(value: Any) -> str:
-    import json
-
     if not is_settled(value):
         raise ValueError
     if isinstance(value, float):

@@ -2,18 +2,15 @@
 
 import re
 from bisect import bisect_right
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import NamedTuple
 
-from labelcheck import limits
-from labelcheck.analysis.shell.commands import Script
-from labelcheck.errors import InputError
+from labelcheck.analysis.scripts import Script
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
-from labelcheck.formats.actions.expressions.evaluation import Contexts, evaluate
-from labelcheck.formats.actions.expressions.syntax import find_expressions
+from labelcheck.formats.actions.expressions.evaluation import Contexts, evaluate_each
 from labelcheck.formats.actions.expressions.values import OUTSIDE, as_text, settle
-from labelcheck.limits import too_long
-from labelcheck.source import Span
+from labelcheck.source import Source, Span
 from labelcheck.unknowns import tag
 
 _PROPERTIES = re.compile(r"(?>[&!]\S*+\s++)*+")
@@ -23,68 +20,85 @@ _LINE = re.compile(r"\S[^\n]*+")
 _SLACK = 200  # how far indentation, quotes and escapes may put a word from the one before it
 
 
-class ExpandedScript:
+class WrittenScalar(NamedTuple):
+    """A scalar's node, as plain data."""
+
+    text: str
+    style: str
+    start: int
+    end: int
+
+
+class ExpandedScript(NamedTuple):
     """A scalar's text as the runner would hand it to a shell."""
 
-    def __init__(self, node: Node, contexts: Contexts) -> None:
-        self.node = node
-        self._spliced: list[tuple[str, int, int]] = []
-        # Where each piece starts here, and where it starts and ends in the scalar.
-        self._pieces: list[tuple[int, int, int | None]] = [(0, 0, None)]
-        texts, size, done = [], 0, 0
-        for start, end in find_expressions(node.text):
-            try:
-                value = as_text(settle(evaluate(node.text[start + 3 : end - 2], contexts)))
-            except InputError:
-                raise too_long(node.span) from None
-            if OUTSIDE in value:
-                mark = tag(f"spliced_{len(self._spliced)}")
-                self._spliced.append((mark, start, end))
-                value = value.replace(OUTSIDE, OUTSIDE + mark)
-            texts += [node.text[done:start], value]
-            size += start - done
-            self._pieces += [(size, start, end), (size + len(value), end, None)]
-            size, done = size + len(value), end
-            if size > limits.VALUE_CHARS + len(node.text):
-                raise too_long(node.span)
-        self.text = "".join(texts) + node.text[done:]
+    text: str
+    path: str
+    written: WrittenScalar
+    # Each piece's start in `text` and in the scalar, and for an expression its end in the scalar.
+    pieces: list[tuple[int, int, int | None]]
+    spliced: list[tuple[str, int, int]]  # the mark and the place of each outsider's expression
 
-    @property
-    def script(self) -> Script:
-        return Script(self.text, self.locate)
+    def located_in(self, source: Source) -> Script:
+        """Return the text as a script whose offsets lead back to `source`, the file at `path`."""
+        return Script(self.text, partial(self._locate, source))
 
-    def spliced_in(self, text: str) -> tuple[Note, ...]:
-        """The expressions that put an outsider's words into `text`."""
+    def spliced_in(self, source: Source, text: str) -> tuple[Note, ...]:
+        """Return the expressions that put an outsider's words into `text`."""
         return tuple(
-            Note(self._span(start, end), " ".join(self.node.text[start:end].split()))
-            for mark, start, end in self._spliced
+            Note(self._span(source, start, end), " ".join(self.written.text[start:end].split()))
+            for mark, start, end in self.spliced
             if mark in text
         )
 
-    def locate(self, start: int, end: int) -> Span:
-        return self._span(self._unfilled(start, False), self._unfilled(max(start, end - 1), True))
+    def _locate(self, source: Source, start: int, end: int) -> Span:
+        last = max(start, end - 1)
+        return self._span(source, self._in_scalar(start, False), self._in_scalar(last, True))
 
-    def _unfilled(self, offset: int, is_end: bool) -> int:
-        at = bisect_right(self._pieces, offset, key=lambda piece: piece[0]) - 1
-        filled, start, end = self._pieces[at]
+    def _in_scalar(self, offset: int, is_end: bool) -> int:
+        at = bisect_right(self.pieces, offset, key=lambda piece: piece[0]) - 1
+        filled, start, end = self.pieces[at]
         if end is None:
             return start + offset - filled + is_end
         return end if is_end else start
 
-    def _span(self, start: int, end: int) -> Span:
-        first, last = self._in_file(start), self._in_file(max(start, end - 1))
-        return self.node.source.span(first, max(first, last) + 1)
+    def _span(self, source: Source, start: int, end: int) -> Span:
+        first, last = self._in_file(source, start), self._in_file(source, max(start, end - 1))
+        return source.span(first, max(first, last) + 1)
 
-    def _in_file(self, offset: int) -> int:
-        in_scalar, in_file = _words(self.node)
+    def _in_file(self, source: Source, offset: int) -> int:
+        in_scalar, in_file = _word_starts(self.written, source)
         at = max(0, bisect_right(in_scalar, offset) - 1)
-        return min(in_file[at] + max(0, offset - in_scalar[at]), max(0, self.node.end - 1))
+        return min(in_file[at] + max(0, offset - in_scalar[at]), max(0, self.written.end - 1))
+
+
+def expand_script(node: Node, contexts: Contexts) -> ExpandedScript:
+    """Fill in a scalar's expressions. Raises InputError if the text grows past the limit."""
+    pieces: list[tuple[int, int, int | None]] = [(0, 0, None)]
+    spliced: list[tuple[str, int, int]] = []
+    texts, size, done = [], 0, 0
+    for start, end, values in evaluate_each(node, contexts):
+        value = as_text(settle(values))
+        if OUTSIDE in value:
+            mark = tag(f"spliced_{len(spliced)}")
+            spliced.append((mark, start, end))
+            value = value.replace(OUTSIDE, OUTSIDE + mark)
+        texts += [node.text[done:start], value]
+        size += start - done
+        pieces += [(size, start, end), (size + len(value), end, None)]
+        size, done = size + len(value), end
+    written = WrittenScalar(node.text, node.style, node.start, node.end)
+    text = "".join(texts) + node.text[done:]
+    return ExpandedScript(text, node.source.path, written, pieces, spliced)
 
 
 @lru_cache(maxsize=256)
-def _words(node: Node) -> tuple[list[int], list[int]]:
-    """Where each word starts. Quoting, folding and indentation change only what is between."""
-    text = node.source.text
+def _word_starts(node: WrittenScalar, source: Source) -> tuple[list[int], list[int]]:
+    """Return where each word starts in the scalar, and in the file.
+
+    Quoting, folding and indentation change only what lies between the words.
+    """
+    text = source.text
     at = node.start
     for skipped in (_PROPERTIES, _HEADER) if node.style in ("|", ">") else (_PROPERTIES,):
         match = skipped.match(text, at)

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from labelcheck import limits
-from labelcheck.ci.gpus.device_lists import FALLS_BACK
 from labelcheck.unknowns import as_pattern, derived, is_known, tag, unknown
 
 OUTSIDE = tag("outside")  # on text that someone outside the project chooses
+FALLS_BACK = tag("falls_back")  # on a list of GPUs that becomes `all` where it is unset
 _CHOSEN_OUTSIDE = re.compile(
     r"github\.(head_ref|ref_name|ref|event\.(client_payload\b.*|(inputs|issue|pull_request|comment|review"
     r"|review_comment|discussion|commits|head_commit|pages|workflow_run|release)(\..*)?"

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Memo(Generic[T]):
+class Summaries(Generic[T]):
     def __init__(self) -> None:
         # By key, then by the names that were read, then by their values.
         self._kept: dict[Hashable, dict[tuple[str, ...], dict[Hashable, T]]] = defaultdict(dict)

@@ -1,0 +1,134 @@
+"""Analyses one workflow, with the workflows, actions and scripts that it calls."""
+
+from typing import Any
+
+from labelcheck.ci.gpus.containers.services import ServiceReader
+from labelcheck.ci.gpus.hosted import HostedScreen
+from labelcheck.ci.gpus.state import WorkflowContext
+from labelcheck.ci.jobs.legs import LegExpander, RunContext, called_path, positive_number
+from labelcheck.ci.model import AnalysedWorkflow, Job, Workflow, WorkflowEdits, Workflows
+from labelcheck.ci.rewriting.concurrency import add_concurrency
+from labelcheck.ci.rewriting.queue_move import move_to_queue
+from labelcheck.ci.runners import Runners
+from labelcheck.config import Config
+from labelcheck.errors import InputError
+from labelcheck.files.reads import Memo
+from labelcheck.files.tree import Tree
+from labelcheck.files.yamlfile import Node
+from labelcheck.formats.actions.check_names import ANY_JOB, SEPARATOR
+from labelcheck.formats.actions.documents import (
+    Documents,
+    chosen_inputs,
+    declared_inputs,
+    default_inputs,
+    ignores_of,
+)
+from labelcheck.formats.actions.expressions.evaluation import holds
+from labelcheck.formats.actions.needs import in_order, needs_of
+from labelcheck.formats.actions.triggers import (
+    events_that_run,
+    read_concurrency,
+    read_triggers,
+    runs_on_push,
+)
+from labelcheck.knowledge.tools import pattern
+from labelcheck.source import Source
+
+
+class WorkflowAnalyser:
+    """Holds the caches that workflows share. None of them affects a result or a budget."""
+
+    def __init__(self, tree: Tree, config: Config, services: ServiceReader) -> None:
+        self._tree = tree
+        self._queue = config.gpu_queue
+        self._services = services
+        self._runners = Runners(config.runners, contested=())
+        self._documents = Documents(tree)
+        self._screen = HostedScreen(tree, config.gpu_queue)
+        self._helpers = Memo[object, dict[str, Source]](tree.recorder)
+
+    def analyse(self, path: str, wanted: tuple[str, ...] | None) -> AnalysedWorkflow:
+        """Follow the `wanted` jobs: by default all, or none if only other workflows start them."""
+        try:
+            root = self._documents.workflow(path)
+        except InputError as error:
+            return AnalysedWorkflow(None, [], {}, {}, [error.note], [])
+        name = root.text_at("name") or path
+        workflow = Workflow(
+            path=path,
+            name=name,
+            triggers=read_triggers(root),
+            concurrency=read_concurrency(root, {}, name),
+            cancels_by_action=bool(pattern("actions", "cancelling").search(root.source.text)),
+        )
+        if wanted is None:
+            wanted = () if workflow.is_only_called else tuple(root.fields_at("jobs"))
+        context = WorkflowContext(
+            self._tree, self._queue, self._services, self._documents, self._screen, self._helpers
+        )
+        expander = LegExpander(context, self._runners)
+        run = _follow(expander, root, workflow, set(wanted))
+        jobs = [_job(root, name, run, workflow) for name in root.fields_at("jobs")]
+        legs, checks = dict(expander.legs), dict(expander.checks)
+        return AnalysedWorkflow(workflow, jobs, legs, checks, context.faults, ignores_of(root))
+
+    def plan_edits(self, workflows: Workflows) -> WorkflowEdits:
+        """Return the edits of `fix --workflows`. Their safety depends on every workflow."""
+        roots = {path: self._documents.workflow(path) for path in workflows.by_path}
+        edits = WorkflowEdits({}, {})
+        for job in workflows.jobs:
+            triggers = workflows.by_path[job.path].triggers.values()
+            if job.path not in edits.groups and job.gpu and any(t.follows_pushes for t in triggers):
+                edits.groups[job.path] = add_concurrency(job.path, workflows, roots)
+            for claim in {claim for leg in job.own_readings for claim in leg.claims}:
+                if claim.kind == "allocator" and workflows.has_queue:
+                    move = move_to_queue(job, claim, workflows, self._queue, roots, self._tree)
+                    edits.moves[job.path, job.name, claim] = move
+        return edits
+
+
+def _follow(expander: LegExpander, root: Node, workflow: Workflow, wanted: set[str]) -> RunContext:
+    """Follow jobs with the default inputs and with any others, and return the default run."""
+    declared = declared_inputs(root)
+    try:
+        defaults, chosen = default_inputs(declared), chosen_inputs(declared)
+    except InputError as error:
+        expander.context.faults.append(error.note)
+        return RunContext(workflow.name, {}, {})
+    # A workflow that only others start reports under their names.
+    prefix = ANY_JOB + SEPARATOR if workflow.is_only_called else ""
+    results: dict[str, Any] = {}
+    run = RunContext(workflow.name, defaults, defaults, check_prefix=prefix, results=results)
+    for name in in_order(root):
+        if name not in wanted or expander.context.budget.is_spent:
+            continue
+        expander.expand(root, name, run)
+        settings = filter(None, (root.get("jobs", name), root.get("env"), root.get("defaults")))
+        if declared and any(map(_may_use_inputs, settings)):
+            expander.expand(root, name, RunContext(workflow.name, chosen, chosen, is_default=False))
+    return run
+
+
+def _may_use_inputs(node: Node) -> bool:
+    text = node.source.text[node.start : node.end]
+    return "inputs" in text.lower() or " *" in text or bool(node.get("uses"))  # `*` is an alias
+
+
+def _job(root: Node, name: str, run: RunContext, workflow: Workflow) -> Job:
+    """Return a job without its legs, which the join adds."""
+    node, key = root.fields["jobs"].fields[name], root.fields["jobs"].key(name)
+    events = tuple(workflow.triggers)
+    job = Job(workflow.path, name, key.span, events, needs_of(node), called_path(node))
+    condition = node.get("if")
+    has_always = "always()" in node.text_at("if").lower().replace(" ", "")
+    try:
+        outlasts = has_always and holds(condition, {}, "cancelled") is not False
+        parallel = positive_number(node.get("strategy", "max-parallel"), run.contexts)
+        return job._replace(
+            events=events_that_run(node, events),
+            max_parallel=int(parallel) if parallel else None,
+            runs_on_push=runs_on_push(node),
+            outlasts_cancel=condition.span if condition and outlasts else None,
+        )
+    except InputError:  # Following the job has already recorded this fault.
+        return job
