@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from labelcheck.knowledge.cuda import cuda_in
@@ -64,6 +65,7 @@ def mentions_gpus(text: str) -> bool:
     )
 
 
+@lru_cache(maxsize=8)  # one long script may be searched for each of its faults
 def file_mentions_gpus(text: str) -> bool:
     """In a file that cannot be followed, a framework's name counts too. Comments do not."""
     code = "\n".join(line.partition("#")[0] for line in text.splitlines())

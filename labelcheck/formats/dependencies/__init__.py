@@ -1,1 +1,1 @@
-"""Readers of dependency files. Each keeps only the packages that say something about GPUs."""
+"""Readers of dependency files. Each keeps only the packages that bear on GPUs."""

@@ -1,4 +1,4 @@
-"""conda's specifications: on the command line, in `environment.yml`, and in lists and locks."""
+"""Reads conda's package specifications, from commands, `environment.yml`, lists and locks."""
 
 import re
 from typing import NamedTuple
@@ -6,7 +6,12 @@ from typing import NamedTuple
 from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files.yamlfile import Node, parse_yaml
-from labelcheck.formats.dependencies.listing import Requirement, RequirementList, line_of
+from labelcheck.formats.dependencies.listing import (
+    Requirement,
+    RequirementList,
+    line_of,
+    listing_of,
+)
 from labelcheck.formats.dependencies.requirements import read_lines
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.gpu_words import flavour_of
@@ -22,11 +27,12 @@ class Environment(NamedTuple):
     name: str = ""  # or its prefix
     channels: tuple[str, ...] = ()
     pip: RequirementList | None = None
-    resolved: bool = False
+    resolved: bool = False  # every dependency is listed
+    driver: str = ""  # the CUDA version of a driver that the file tells the solver to assume
 
 
 def parse_specification(text: str, span: Span) -> Requirement | None:
-    """None unless the package matters."""
+    """Parse a package specification or URL; return None unless the package bears on GPUs."""
     channel, _, rest = text.strip().rpartition("::")
     if "://" in rest:
         address, _, file = rest.partition("#")[0].rpartition("/")
@@ -46,7 +52,7 @@ def parse_specification(text: str, span: Span) -> Requirement | None:
 
 
 def read_list(source: Source) -> Environment:
-    """One specification or URL a line."""
+    """Read a file with one specification or URL on each line."""
     lines = [(line.strip(), number) for number, line in enumerate(source.lines(), 1)]
     found = (
         parse_specification(line, line_of(source, number))
@@ -58,7 +64,7 @@ def read_list(source: Source) -> Environment:
 
 
 def read_environment(source: Source) -> Environment:
-    """Raises InputError for a file that is neither an environment nor conda-lock's lock."""
+    """Read an environment file or conda-lock's lock. Raises InputError for any other file."""
     root = parse_yaml(source, max_nodes=limits.ENVIRONMENT_NODES)
     if locked := root.get("package"):
         return _read_lock(locked)
@@ -71,7 +77,8 @@ def read_environment(source: Source) -> Environment:
             wheels += [(each.text, each.span) for each in pip.items if each.text.strip()]
         elif package := parse_specification((node.get("sel(linux)") or node).text, node.span):
             after = source.text[node.end : node.end + 80].partition("\n")[0]
-            packages += [] if _OTHER_SYSTEM.search(after) else [package]
+            if not _OTHER_SYSTEM.search(after):
+                packages.append(package)
     channels = root.get("channels")
     return Environment(
         tuple(packages),
@@ -86,10 +93,8 @@ def _read_lock(packages: Node) -> Environment:
     urls = [(_text(each, "manager"), _text(each, "url"), each.span) for each in ours]
     found = (parse_specification(url, span) for manager, url, span in urls if manager == "conda")
     wheels = read_lines((url, span) for manager, url, span in urls if manager == "pip" and url)
-    named = tuple(each._replace(indirect=True) for each in wheels.requirements)
-    return Environment(
-        tuple(filter(None, found)), pip=RequirementList(named, resolved=True), resolved=True
-    )
+    pip = listing_of([each._replace(indirect=True) for each in wheels.requirements], resolved=True)
+    return Environment(tuple(filter(None, found)), pip=pip, resolved=True)
 
 
 def _text(node: Node, key: str) -> str:

@@ -1,6 +1,7 @@
 """What a dependency file or a command line asks for."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
@@ -32,16 +33,16 @@ class Requirement(NamedTuple):
     indirect: bool = False
     certain: bool = True
     is_checkout: bool = False  # built from a clone, for whichever GPUs the image has
-    is_from_snapshot: bool = False  # it comes with a commit, whose pins the table does not hold
+    is_from_snapshot: bool = False  # a dependency of a commit, whose pins the tables lack
 
     @property
     def is_snapshot(self) -> bool:
-        """A repository's commit, tag or archive, and not a release that the table knows."""
+        """Whether the URL names a commit, tag or archive that is not a release in the tables."""
         return not (self.specifier or self.tagged_release) and bool(_SNAPSHOT.search(self.url))
 
     @property
     def tagged_release(self) -> str:
-        """`==1.2.3`, if its URL names the tag of a release that the table covers."""
+        """The pin, such as `==1.2.3`, of the known release whose tag the URL names, or ""."""
         tag = _RELEASE_TAG.search(self.url)
         release = tag and releases.resolve(self.name, f"=={tag[1]}")
         return f"=={release.version}" if release and not release.is_assumed else ""
@@ -59,24 +60,23 @@ class RequirementList(NamedTuple):
     requirements: tuple[Requirement, ...] = ()
     includes: tuple[Include, ...] = ()
     options: tuple[tuple[str, str], ...] = ()  # index options, by their long names
-    resolved: bool = False  # from a lock file, so nothing else comes with it
+    resolved: bool = False  # the list is from a lock file, so it has every dependency
 
 
 def line_of(source: Source, number: int) -> Span:
     return Span(source.path, source.span(source.line_starts[number - 1]).line)
 
 
-def listing_of(items: "list[Requirement | Include]") -> RequirementList:
-    requirements = (each for each in items if isinstance(each, Requirement) and matters(each))
-    return RequirementList(
-        tuple(requirements), tuple(each for each in items if isinstance(each, Include))
-    )
+def listing_of(items: Sequence[Requirement | Include], resolved: bool = False) -> RequirementList:
+    """Return a list of the includes, and of the requirements that bear on GPUs."""
+    requirements = tuple(e for e in items if isinstance(e, Requirement) and bears_on_gpus(e))
+    includes = tuple(each for each in items if isinstance(each, Include))
+    return RequirementList(requirements, includes, resolved=resolved)
 
 
-def matters(requirement: Requirement) -> bool:
-    if requirement.url or catalogue.find("pip", requirement.name) is not None:
-        return True
-    if releases.is_listed(requirement.name):
+def bears_on_gpus(requirement: Requirement) -> bool:
+    name = requirement.name
+    if requirement.url or catalogue.find("pip", name) is not None or releases.is_listed(name):
         return True
     if "+" in requirement.specifier and flavour_of(requirement.specifier):
         return True
@@ -84,7 +84,7 @@ def matters(requirement: Requirement) -> bool:
 
 
 def parse_requirement(text: str, span: Span) -> Requirement | Include | None:
-    """A PEP 508 requirement, a URL or a path, as pip takes them. None if it is none of these."""
+    """Parse a PEP 508 requirement, a URL or a path as pip does; return None for other text."""
     text, _, marker = (part.strip() for part in text.partition(";"))
     named = None if text.endswith(_ARCHIVES) and "@" not in text else _NAMED.fullmatch(text)
     if named:
@@ -109,7 +109,7 @@ def _extras(text: str | None) -> tuple[str, ...]:
 
 
 def _name_in(url: str) -> tuple[str, str]:
-    """The name and the specifier that a wheel's file name, or a repository's, gives."""
+    """Return the package name and specifier that the URL of a wheel or repository implies."""
     address, _, fragment = unquote(url).partition("#")
     file = address.partition("?")[0].rstrip("/").rpartition("/")[2]
     if file.endswith(".whl"):

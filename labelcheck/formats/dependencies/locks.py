@@ -1,4 +1,4 @@
-"""Lock files: `uv.lock`, `poetry.lock`, `pdm.lock` and `pylock.toml`."""
+"""Reads the lock files `uv.lock`, `poetry.lock`, `pdm.lock` and `pylock.toml`."""
 
 import re
 from collections import defaultdict
@@ -8,7 +8,12 @@ from typing import Any, NamedTuple
 from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files.tomlfile import parse_toml
-from labelcheck.formats.dependencies.listing import Requirement, matters, parse_requirement
+from labelcheck.formats.dependencies.listing import (
+    Requirement,
+    RequirementList,
+    bears_on_gpus,
+    parse_requirement,
+)
 from labelcheck.formats.dependencies.pyproject import MAIN, Section
 from labelcheck.formats.dependencies.tables import string, strings, table, tables
 from labelcheck.formats.dependencies.versions import applies
@@ -19,6 +24,7 @@ from labelcheck.source import Source, Span
 # Hashes are nine tenths of a lock file, and the TOML parser is slow.
 _HASH_LINE = re.compile(r'^(?:[ \t]++\{ ?(?:url|file) = "|sdist = \{).*\},?$', re.MULTILINE)
 _HEADING = re.compile(r"^\[\[packages?\]\]", re.MULTILINE)
+_SECTIONS = {"optional-dependencies": "extra", "extras": "extra", "dev-dependencies": "group"}
 
 
 class Edge(NamedTuple):
@@ -29,33 +35,33 @@ class Edge(NamedTuple):
     registry: str = ""
 
 
-class Locked(NamedTuple):
+class LockedPackage(NamedTuple):
     requirement: Requirement
     edges: dict[Section, list[Edge]]
-    folder: str  # of a member of the workspace; else empty
+    folder: str  # empty unless the package is a member of the workspace
 
 
 class LockFile:
-    def __init__(self, packages: list[Locked]) -> None:
+    def __init__(self, packages: list[LockedPackage]) -> None:
         self.packages = packages
-        self.by_name: dict[str, list[Locked]] = defaultdict(list)
+        self.by_name: dict[str, list[LockedPackage]] = defaultdict(list)
         users = defaultdict(set)
         for package in packages:
             self.by_name[package.requirement.name].append(package)
             for edges in package.edges.values():
                 for edge in edges:
                     users[edge.name].add(package.requirement.name)
-        # Only paths that lead to a package that matters are worth their markers.
-        pending = [each.requirement.name for each in packages if matters(each.requirement)]
-        self.leading = set(pending)
+        # Markers are slow, so only the packages that lead to a GPU package are followed.
+        pending = [each.requirement.name for each in packages if bears_on_gpus(each.requirement)]
+        self.relevant = set(pending)
         for name in pending:
-            pending += users[name] - self.leading
-            self.leading |= users[name]
+            pending += users[name] - self.relevant
+            self.relevant |= users[name]
 
     def reach(
         self, roots: Iterable[Edge], python: str, extras: Collection[str], budget: Budget
-    ) -> list[Requirement]:
-        """The packages that matter among those that `roots` lead to."""
+    ) -> RequirementList:
+        """Return the packages that `roots` lead to and that bear on GPUs."""
         pending = [(edge, False) for edge in roots]
         # Where the project itself picks one of several packages of a name, that holds throughout.
         picks = {
@@ -67,9 +73,7 @@ class LockFile:
         seen: set[tuple[Span, Section]] = set()
         for edge, indirect in pending:
             budget.spend(1 + len(edge.marker) // 20 + len(self.by_name[edge.name]))
-            if edge.name not in self.leading:
-                continue
-            if applies(edge.marker, python, extras) is False:
+            if edge.name not in self.relevant or applies(edge.marker, python, extras) is False:
                 continue
             pick = edge if edge.version else picks.get(edge.name, edge)
             for package in self._candidates(pick, python, extras):
@@ -82,9 +86,9 @@ class LockFile:
                         seen.add((plain.span, section))
                         below = indirect or not package.folder
                         pending += [(each, below) for each in package.edges.get(section, [])]
-        return list(filter(matters, found.values()))
+        return RequirementList(tuple(filter(bears_on_gpus, found.values())), resolved=True)
 
-    def _candidates(self, edge: Edge, python: str, extras: Collection[str]) -> list[Locked]:
+    def _candidates(self, edge: Edge, python: str, extras: Collection[str]) -> list[LockedPackage]:
         named = self.by_name[edge.name]
         picked = [
             each
@@ -100,8 +104,7 @@ class LockFile:
 
 
 def read_lock(source: Source) -> LockFile:
-    text = source.text.replace("\r\n", "\n").replace("\r", "\n")
-    text = _HASH_LINE.sub("", text)
+    text = _HASH_LINE.sub("", source.text.replace("\r\n", "\n").replace("\r", "\n"))
     if len(text) > limits.LOCK_CHARS:
         cause = f"past the limit of {limits.LOCK_CHARS // limits.MB} MB, hashes aside"
         raise InputError(Span(source.path), cause)
@@ -112,17 +115,14 @@ def read_lock(source: Source) -> LockFile:
         raise InputError(Span(source.path), "it lists no packages")
     # A package is placed at its name, on the line below its heading.
     lines = [short.span(heading.start()).line + 1 for heading in _HEADING.finditer(text)]
-    return LockFile(
-        [
-            _locked(entry, Span(source.path, lines[at] if at < len(lines) else at + 1))
-            for at, entry in enumerate(entries)
-        ]
-    )
+    lines += range(len(lines) + 1, len(entries) + 1)  # inline tables have no headings
+    spans = (Span(source.path, line) for line in lines)
+    return LockFile(list(map(_locked, entries, spans)))
 
 
-def _locked(entry: dict[str, Any], span: Span) -> Locked:
+def _locked(entry: dict[str, Any], span: Span) -> LockedPackage:
     source = table(entry, "source")
-    is_index = source.get("type") == "legacy"
+    is_index, is_folder = source.get("type") == "legacy", source.get("type") == "directory"
     index = string(source, "url" if is_index else "registry") or string(entry, "index")
     markers = entry.get("markers") or entry.get("marker")
     requirement = Requirement(
@@ -131,21 +131,14 @@ def _locked(entry: dict[str, Any], span: Span) -> Locked:
         specifier="==" + string(entry, "version"),
         marker=markers if isinstance(markers, str) else string(table(markers), "main"),
         registry=index,
-        url=""
-        if is_index or source.get("type") == "directory"
-        else string(source, "url") or string(source, "git"),
+        url="" if is_index or is_folder else string(source, "url", "git"),
     )
     edges = {MAIN: list(_edges(entry.get("dependencies"), span))}
-    for kind, key in (
-        ("extra", "optional-dependencies"),
-        ("extra", "extras"),
-        ("group", "dev-dependencies"),
-    ):
+    for key, kind in _SECTIONS.items():
         for name, value in table(entry, key).items():
             edges[kind, normalise(name)] = list(_edges(value, span))
-    folder = string(source, "editable") or string(source, "virtual") or string(source, "directory")
-    is_folder = source.get("type") == "directory"
-    return Locked(requirement, edges, string(source, "url") if is_folder else folder)
+    keys = ("url",) if is_folder else ("editable", "virtual", "directory")
+    return LockedPackage(requirement, edges, string(source, *keys))
 
 
 def _edges(value: Any, span: Span) -> Iterator[Edge]:

@@ -1,4 +1,4 @@
-"""A Python project's dependencies: `pyproject.toml`, with uv's and Poetry's sources; `Pipfile`."""
+"""Reads a Python project's dependencies from `pyproject.toml`, `Pipfile` and `Pipfile.lock`."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -10,9 +10,10 @@ from labelcheck.formats.dependencies.tables import Finder, string, strings, tabl
 from labelcheck.knowledge.catalogue import normalise
 from labelcheck.source import Source, Span
 
-MAIN = ("main", "")
+MAIN, DEV = ("main", ""), ("group", "dev")
 Section = tuple[str, str]  # MAIN, ("extra", NAME) or ("group", NAME)
 Item = Requirement | Include
+PackageSources = dict[str, list[dict[str, Any]]]  # by package, shaped like `[tool.uv.sources]`
 
 
 class PythonProject(NamedTuple):
@@ -26,7 +27,7 @@ class PythonProject(NamedTuple):
         return [name for each, name in self.sections if each == kind]
 
     def select(self, wanted: Collection[Section]) -> dict[Section, list[Item]]:
-        """The sections asked for, and those that they include."""
+        """Return the wanted sections, and the sections that those include."""
         chosen: dict[Section, list[Item]] = {}
         pending = list(wanted)
         for section in pending:
@@ -46,7 +47,7 @@ def read_pyproject(source: Source) -> PythonProject:
     result = PythonProject(normalise(name), {}, {}, tool)
     lists: list[tuple[Section, str, Any]] = [
         (MAIN, "dependencies", project.get("dependencies")),
-        (("group", "dev"), "dev-dependencies", table(tool, "uv").get("dev-dependencies")),
+        (DEV, "dev-dependencies", table(tool, "uv").get("dev-dependencies")),
         *((("extra", k), k, v) for k, v in table(project, "optional-dependencies").items()),
         *((("group", k), k, v) for k, v in table(document, "dependency-groups").items()),
     ]
@@ -64,16 +65,12 @@ def read_pyproject(source: Source) -> PythonProject:
 
 
 def _add_dynamic(project: PythonProject, finder: Finder) -> None:
-    """Dependencies that the build backend reads from requirements files."""
+    """Add the requirements files from which the build backend reads dependencies."""
     dynamic = table(project.tool, "setuptools", "dynamic")
     hatch = table(project.tool, "hatch", "metadata", "hooks", "requirements_txt")
-    files = {
-        MAIN: table(dynamic, "dependencies").get("file") or hatch.get("files"),
-        **{
-            ("extra", normalise(extra)): table(value).get("file")
-            for extra, value in table(dynamic, "optional-dependencies").items()
-        },
-    }
+    files = {MAIN: table(dynamic, "dependencies").get("file") or hatch.get("files")}
+    for extra, value in table(dynamic, "optional-dependencies").items():
+        files["extra", normalise(extra)] = table(value).get("file")
     for section, paths in files.items():
         for path in strings(paths):
             include = Include("requirements", path, finder.span(path))
@@ -82,24 +79,17 @@ def _add_dynamic(project: PythonProject, finder: Finder) -> None:
 
 def _add_poetry(project: PythonProject, finder: Finder) -> None:
     poetry = table(project.tool, "poetry")
-    urls = _urls(poetry.get("source"))
-    declared = {
-        MAIN: table(poetry, "dependencies"),
-        ("group", "dev"): table(poetry, "dev-dependencies"),
-        **{
-            ("group", normalise(name)): table(group, "dependencies")
-            for name, group in table(poetry, "group").items()
-        },
-    }
+    urls = _index_urls(poetry.get("source"))
+    # Beside `[project]` dependencies, Poetry's own table only says where they come from.
+    main = {} if MAIN in project.sections else table(poetry, "dependencies")
+    declared = {MAIN: main, DEV: table(poetry, "dev-dependencies")}
+    for name, group in table(poetry, "group").items():
+        declared["group", normalise(name)] = table(group, "dependencies")
     extras: dict[str, list[str]] = {}
     for extra, names in table(poetry, "extras").items():
         for name in strings(names):
             extras.setdefault(normalise(name), []).append(normalise(extra))
-    # Beside `[project]` dependencies, Poetry's own table only says where they come from.
-    enriches = MAIN in project.sections
     for section, dependencies in declared.items():
-        if section == MAIN and enriches:
-            continue
         for name, value in dependencies.items():
             span = finder.span(section[1] or "dependencies", name)
             for item, is_optional in _declarations(name, value, urls, span):
@@ -108,14 +98,14 @@ def _add_poetry(project: PythonProject, finder: Finder) -> None:
                     project.sections.setdefault(home, []).append(item)
 
 
-def _urls(sources: Any) -> dict[str, str]:
+def _index_urls(sources: Any) -> dict[str, str]:
     return {string(each, "name"): string(each, "url") for each in tables(sources)}
 
 
 def _declarations(
     name: str, value: Any, urls: dict[str, str], span: Span
 ) -> Iterator[tuple[Item, bool]]:
-    """A dependency as Poetry and Pipenv write it, and whether it is optional."""
+    """Yield each form of a Poetry or Pipenv dependency, and whether that form is optional."""
     for each in tables(value) or [{"version": value}]:
         extras = tuple(map(normalise, strings(each.get("extras"))))
         platform = string(each, "platform")
@@ -123,12 +113,12 @@ def _declarations(
         version = string(each, "version").strip()
         specifier = f"=={version}" if version[:1].isdigit() else version.replace("^", "~=")
         item: Item | None
-        if target := string(each, "url") or string(each, "file") or string(each, "git"):
+        if target := string(each, "url", "file", "git"):
             item = parse_requirement(f"{name} @ {target} ; {marker}", span)
         elif path := string(each, "path"):
             item = parse_requirement(f"./{path}[{','.join(extras)}] ; {marker}", span)
         else:
-            index = urls.get(string(each, "source") or string(each, "index"), "")
+            index = urls.get(string(each, "source", "index"), "")
             item = Requirement(normalise(name), span, extras, specifier.strip("*"), marker, index)
         if item:
             yield item, each.get("optional") is True
@@ -136,26 +126,26 @@ def _declarations(
 
 def read_pipfile(source: Source) -> PythonProject:
     document, finder = parse_toml(source), Finder(source)
-    urls = _urls(document.get("source"))
+    urls = _index_urls(document.get("source"))
     sections = {
         section: [
             item
             for name, value in table(document, key).items()
             for item, _ in _declarations(name, value, urls, finder.span(key, name))
         ]
-        for section, key in ((MAIN, "packages"), (("group", "dev"), "dev-packages"))
+        for section, key in ((MAIN, "packages"), (DEV, "dev-packages"))
     }
     return PythonProject("", sections, {}, {})
 
 
 def read_pipfile_lock(source: Source) -> PythonProject:
-    """Each category lists all that it needs. Pipenv names an index for what the Pipfile names."""
+    """Read `Pipfile.lock`, in which only the Pipfile's own packages name an index."""
     document, finder = table(parse_json(source)), Finder(source)
-    urls = _urls(table(document, "_meta").get("sources"))
+    urls = _index_urls(table(document, "_meta").get("sources"))
     sections: dict[Section, list[Item]] = {}
-    for category in document:
+    for category in (key for key in document if key != "_meta"):
         items = sections.setdefault(pipenv_section(category), [])
-        for name, entry in table(document, category).items() if category != "_meta" else ():
+        for name, entry in table(document, category).items():
             for item, _ in _declarations(name, entry, urls, finder.span(category, name)):
                 if isinstance(item, Requirement) and not (item.url or item.registry):
                     item = item._replace(registry=next(iter(urls.values()), ""), indirect=True)
@@ -164,18 +154,16 @@ def read_pipfile_lock(source: Source) -> PythonProject:
 
 
 def pipenv_section(category: str) -> Section:
-    """A category, as the Pipfile or its lock names it."""
+    """Return the section for a category name of the Pipfile or its lock."""
     if category in ("packages", "default"):
         return MAIN
     return "group", "dev" if category in ("dev-packages", "develop") else normalise(category)
 
 
-def uv_sources(
-    project: PythonProject, wanted: Collection[Section]
-) -> dict[str, list[dict[str, Any]]]:
-    """By package: the entries of `[tool.uv.sources]` that are in force, with each index's URL."""
+def uv_sources(project: PythonProject, wanted: Collection[Section]) -> PackageSources:
+    """Return the entries of `[tool.uv.sources]` that apply, with URLs in place of index names."""
     uv = table(project.tool, "uv")
-    urls = _urls(uv.get("index"))
+    urls = _index_urls(uv.get("index"))
     return {
         normalise(name): [
             {**each, "index": urls.get(string(each, "index"), "")}
@@ -188,10 +176,10 @@ def uv_sources(
     }
 
 
-def poetry_sources(project: PythonProject) -> dict[str, list[dict[str, Any]]]:
-    """The same for the sources that Poetry adds to `[project]` dependencies."""
+def poetry_sources(project: PythonProject) -> PackageSources:
+    """Return the sources that Poetry's table adds to the `[project]` dependencies."""
     poetry = table(project.tool, "poetry")
-    urls = _urls(poetry.get("source"))
+    urls = _index_urls(poetry.get("source"))
     return {
         normalise(name): [
             {"index": urls.get(string(each, "source"), ""), "marker": string(each, "markers")}
@@ -202,7 +190,7 @@ def poetry_sources(project: PythonProject) -> dict[str, list[dict[str, Any]]]:
 
 
 def index_options(project: PythonProject, manager: str) -> tuple[tuple[str, str], ...]:
-    """The indexes that a project sets for all of its packages. uv reads its own elsewhere."""
+    """Return the indexes that Poetry or PDM uses for all of a project's packages."""
     sources = tables(table(project.tool, manager).get("source"))
     first = (s for s in sources if s.get("priority", "primary") in ("primary", "default"))
     return tuple(("--extra-index-url", string(s, "url")) for s in first if not s.get("secondary"))

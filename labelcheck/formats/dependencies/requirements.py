@@ -1,5 +1,6 @@
-"""pip's requirements files."""
+"""Reads pip's requirements files and its configuration file."""
 
+import configparser
 import re
 from collections.abc import Iterable, Iterator
 
@@ -13,6 +14,7 @@ from labelcheck.formats.dependencies.listing import (
     parse_requirement,
 )
 from labelcheck.source import Source, Span
+from labelcheck.unknowns import unknown
 
 INDEX_OPTIONS = {
     **dict.fromkeys(("-i", "--index-url", "--default-index"), "--index-url"),
@@ -20,13 +22,14 @@ INDEX_OPTIONS = {
     **dict.fromkeys(("-f", "--find-links"), "--find-links"),
     "--no-index": "--no-index",
 }
+_URL_OPTIONS = ("--index-url", "--extra-index-url", "--find-links")
 _COMMENT = re.compile(r"(?<!\S)#.*")
 _OPTION = re.compile(r"(--[\w-]++|-\w)[\s=]*+")
 _NEXT_OPTION = re.compile(r"(?<=\s)(?=--[a-z]|-[a-zA-Z]\s)")
 
 
 def read_requirements(source: Source) -> RequirementList:
-    """Raises InputError where pip would refuse the file."""
+    """Read a requirements file. Raises InputError where pip would refuse the file."""
     return read_lines(_logical_lines(source))
 
 
@@ -35,7 +38,7 @@ def read_lines(lines: Iterable[tuple[str, Span]]) -> RequirementList:
     options: list[tuple[str, str]] = []
     for line, span in lines:
         pieces = _NEXT_OPTION.split(line)
-        # The options that follow a requirement are its own, and name no index.
+        # Options after a requirement apply to that requirement alone, and name no index.
         for piece in pieces if line.startswith("-") else pieces[:1]:
             option = _OPTION.match(piece)
             flag, value = (option[1], piece[option.end() :]) if option else ("", piece)
@@ -47,14 +50,32 @@ def read_lines(lines: Iterable[tuple[str, Span]]) -> RequirementList:
             elif flag in ("-c", "--constraint"):
                 items.append(Include("constraints", value, span))
             elif flag in ("-e", "--editable"):
-                path = value if "/" in value or value.startswith(".") else f"./{value}"
-                items += filter(None, [parse_requirement(path, span)])
+                items += filter(None, [parse_requirement(editable_path(value), span)])
             elif not flag:
                 item = parse_requirement(value, span)
                 if item is None:
                     raise InputError(span, f"`{clipped(value, 60)}` is not a requirement")
                 items.append(item)
     return listing_of(items)._replace(options=tuple(options))
+
+
+def editable_path(value: str) -> str:
+    """Return the value of `-e` as a path or URL, since a bare word there names a folder."""
+    return value if "/" in value or value.startswith(".") else f"./{value}"
+
+
+def read_pip_conf(text: str) -> Iterator[tuple[str, str]]:
+    """Yield the index options in a `pip.conf`, or an unknown index if the file does not parse."""
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read_string(f"[global]\n{text}")  # the text may be appended to a file of the base
+    except configparser.Error:
+        yield "--index-url", unknown("index")
+        return
+    for section in parser.values():
+        for key, urls in section.items():
+            if (flag := "--" + key.replace("_", "-")) in _URL_OPTIONS:
+                yield from ((flag, url) for url in _COMMENT.sub("", urls).split())
 
 
 def _logical_lines(source: Source) -> Iterator[tuple[str, Span]]:

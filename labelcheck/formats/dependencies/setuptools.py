@@ -1,4 +1,4 @@
-"""The dependencies that `setup.py` and `setup.cfg` write out in full. Nothing is run."""
+"""Reads the dependencies that `setup.py` and `setup.cfg` spell out, without running anything."""
 
 import ast
 import re
@@ -88,7 +88,7 @@ class _SetupScript:
         return found
 
     def computed_version(self, name: str, line: int) -> list[Item]:
-        """`f"name=={version}"`. For a framework, the version may pick the build."""
+        """Return the package in `f"name=={version}"`. A framework's build is then unknown."""
         item = parse_requirement(name, Span(self.path, line))
         self.is_complete &= not isinstance(item, Requirement) or not find("pip", item.name)
         return [item] if item else []

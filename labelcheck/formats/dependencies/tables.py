@@ -1,4 +1,4 @@
-"""Reading TOML and JSON whose shape cannot be trusted."""
+"""Reads values from TOML and JSON whose shape cannot be trusted."""
 
 import re
 from bisect import bisect_right
@@ -14,7 +14,7 @@ def table(value: Any, *route: str) -> dict[str, Any]:
 
 
 def tables(value: Any) -> list[dict[str, Any]]:
-    """A table, or a list of them."""
+    """Return the tables in a value that is one table or a list."""
     items = value if isinstance(value, list) else [value]
     return [each for each in items if isinstance(each, dict)]
 
@@ -24,9 +24,9 @@ def strings(value: Any) -> list[str]:
     return [each for each in items if isinstance(each, str)]
 
 
-def string(mapping: dict[str, Any], key: str) -> str:
-    value = mapping.get(key)
-    return value if isinstance(value, str) else ""
+def string(mapping: dict[str, Any], *keys: str) -> str:
+    """Return the first value among `keys` that is a non-empty string, or else ""."""
+    return next((value for value in strings([mapping.get(key) for key in keys]) if value), "")
 
 
 class Finder:
@@ -44,7 +44,7 @@ class Finder:
                     self.offsets.setdefault(name, []).append(match.start())
 
     def span(self, *route: str) -> Span:
-        """The last word of the route, sought after each of those before it."""
+        """Return the line of the route's last word. Each word is sought after the previous one."""
         offset = -1
         for word in route:
             offsets = self.offsets.get(word, [])

@@ -1,36 +1,21 @@
-"""Version specifiers and environment markers. `packaging` is imported only when it is needed."""
+"""Evaluates version specifiers and environment markers."""
 
 import re
 from collections.abc import Collection
 from functools import lru_cache
-from typing import TYPE_CHECKING
+
+from packaging.markers import Marker
+from packaging.specifiers import Specifier, SpecifierSet
 
 from labelcheck import limits
-
-if TYPE_CHECKING:
-    from packaging.specifiers import Specifier
+from labelcheck.data import load_data
 
 _EXTRA_TEST = re.compile(r"""\bextra\s*+([=!])=\s*+["']([^"']{0,200}+)["']""")
-_ANY_PYTHON = ("3.10", "3.11", "3.12", "3.13")
-_LINUX = {
-    "os_name": "posix",
-    "sys_platform": "linux",
-    "platform_system": "Linux",
-    "platform_machine": "x86_64",
-    "platform_release": "6.8.0",
-    "platform_version": "",
-    "implementation_name": "cpython",
-    "platform_python_implementation": "CPython",
-    "extra": "",
-}
+LIKELY_PYTHONS = ("3.10", "3.11", "3.12", "3.13")
 
 
-def _clauses(specifier: str) -> "list[Specifier]":
-    """There are none in one that is not valid."""
-    if not specifier:
-        return []
-    from packaging.specifiers import SpecifierSet
-
+def _clauses(specifier: str) -> list[Specifier]:
+    """Parse a specifier; return [] if it is invalid."""
     try:
         return list(SpecifierSet(specifier))
     except ValueError:
@@ -38,7 +23,7 @@ def _clauses(specifier: str) -> "list[Specifier]":
 
 
 def pinned(specifier: str) -> str:
-    """The one version that a specifier allows, with its local part; or else nothing."""
+    """Return the one version that a specifier allows, with its local part, or else ""."""
     exact = (each.version for each in _clauses(specifier) if each.operator in ("==", "==="))
     return next((version for version in exact if not version.endswith("*")), "")
 
@@ -52,7 +37,7 @@ def allows(specifier: str, version: str) -> bool:
 
 
 def is_below(specifier: str, limit: str) -> bool:
-    """Whether a specifier allows only versions before `limit`."""
+    """Return whether a specifier allows only versions before `limit`."""
     for each in _clauses(specifier):
         bound = each.version.removesuffix(".*")
         is_capped = each.operator in ("==", "~=", "<", "<=")
@@ -62,13 +47,13 @@ def is_below(specifier: str, limit: str) -> bool:
 
 
 def applies(marker: str, python: str, extras: Collection[str] = ()) -> bool | None:
-    """Whether a marker holds on Linux for amd64. None if it turns on an unknown Python version."""
+    """Return whether a marker holds on linux/amd64, or None if an unknown Python decides it."""
     if not marker:
         return True
     if len(marker) > limits.MARKER_CHARS:
         return None
 
-    # Several extras can be on at once, which `packaging` has no way to say.
+    # Several extras can be on at once, which `packaging` cannot express.
     def settled(test: re.Match[str]) -> str:
         return f"os_name {'==' if (test[2] in extras) == (test[1] == '=') else '!='} 'posix'"
 
@@ -77,13 +62,12 @@ def applies(marker: str, python: str, extras: Collection[str] = ()) -> bool | No
 
 @lru_cache(maxsize=1024)
 def _evaluate(text: str, python: str) -> bool | None:
-    from packaging.markers import Marker
-
-    versions = (python,) if python else _ANY_PYTHON if "python" in text else _ANY_PYTHON[:1]
+    versions = (python,) if python else LIKELY_PYTHONS if "python" in text else LIKELY_PYTHONS[:1]
+    linux = load_data("installers")["markers"]
     try:
         marker = Marker(text)
         truths = {
-            marker.evaluate({**_LINUX, "python_version": v, "python_full_version": f"{v}.9"})
+            marker.evaluate({**linux, "python_version": v, "python_full_version": f"{v}.9"})
             for v in versions
         }
     except (ValueError, KeyError, RecursionError):

@@ -16,6 +16,7 @@ from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.images.from_dockerfile.contents import ImageContents
+from labelcheck.images.from_dockerfile.installers.programs import installs_packages
 from labelcheck.knowledge.gpu_words import mentions_gpus
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known, unknown
@@ -54,7 +55,7 @@ class EntryHost(Host):
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         text = " ".join(command.words)
-        if re.match(load_data("code")["installing"], text) and mentions_gpus(text):
+        if installs_packages(command) and mentions_gpus(text):
             self.gpu_installs.append(Note(command.span, "GPU packages are installed as it starts"))
             return Outcome()
         folders = (shell.value("PYTHONPATH") or "").split(":")

@@ -1,8 +1,8 @@
-"""The stage as a RUN line's shell sees it."""
+"""The host of a RUN line's shell: it answers from the stage, and applies commands to the stage."""
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import takewhile
 
 from labelcheck.analysis.make import running as make
@@ -18,44 +18,26 @@ from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.files.entries import Archive, Folder, Opaque
 from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, absolute
 from labelcheck.images.from_dockerfile.files.reader import FileReader
-from labelcheck.images.from_dockerfile.installers import (
-    compilers,
-    conda,
-    file_commands,
-    system,
-    unfollowed,
-)
+from labelcheck.images.from_dockerfile.installers import conda, file_commands, unfollowed
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
-from labelcheck.images.from_dockerfile.installers.programs import CONDAS, TOOLS, Tool, plain_name
+from labelcheck.images.from_dockerfile.installers.programs import known_programs, plain_name
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge.gpu_words import file_mentions_gpus
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import is_known, show
 
-# What a build for linux/amd64 is told about its machine.
-_ANSWERS = {
-    ("uname", "-m"): "x86_64",
-    ("uname", "-p"): "x86_64",
-    ("uname", "-s"): "Linux",
-    ("uname",): "Linux",
-    ("arch",): "x86_64",
-    ("dpkg", "--print-architecture"): "amd64",
-    ("apk", "--print-arch"): "x86_64",
-    ("pip", "cache", "dir"): "/root/.cache/pip",
-    ("uv", "cache", "dir"): "/root/.cache/uv",
-}
 _INSTALLER = re.compile(r"install|setup|build")
 _RECIPE = re.compile(r"\b(?:pip3?|uv|conda|mamba|poetry|pixi|apt|nvcc|c?make|install)\b|\.sh\b")
 _ACTIVATION = re.compile(r"(?:conda|mamba|source) activate ([\w./-]+)")
 _REPLACERS = ("ln", "cp", "mv", "install", "dpkg-reconfigure", "dpkg-divert", "update-alternatives")
 _NAMES_SH = re.compile(r"(?:^|/)(?:da)?sh$")
-_PACKAGE_FILE = re.compile(r"\.(?:deb|rpm|apk|conda|tar\.bz2)$")
+_ODD_SPACE = re.compile(r"[^\S\x00-\x7f]")
 _INERT = frozenset(load_data("signs")["inert_programs"].split())
 _COMMAND_STEPS = 20  # besides one for each word and variable, and for each 20 characters
 
 
 class RunHost(Host):
-    """Hands each command to the function in `TOOLS` that follows it."""
+    """Hands each command to the function that is registered for its program."""
 
     inherits_environment = False
 
@@ -69,28 +51,29 @@ class RunHost(Host):
         self._last, program = command, plain_name(command.program)
         if not self._is_followed(command, program):
             self.state.gap(command.span, f"what {show(command.program)} does is not followed")
+        self._check_spaces(command)
         if program in _REPLACERS and any(map(_NAMES_SH.search, command.args)):
             self.state.may_have_new_sh = True
         if program == "pyenv":
             self.state.settings["python"] = ""
-        if answer := _ANSWERS.get((program, *command.args)):
+        if answer := _answer(program, command):
             return Outcome(Status.TRUE, answer + "\n")
         if program == "mktemp":
             return Outcome(Status.TRUE, f"/tmp/tmp-{command.span.line}-{command.span.column}\n")
         if program == "nvidia-smi":  # a build has no driver
             return Outcome(Status.FALSE, "")
-        if program in ("source", ".", *CONDAS) and self._activates(command, shell):
+        if program in ("source", ".", *conda.CONDAS) and self._activates(command, shell):
             return Outcome(Status.TRUE, "")
         if program in make.PROGRAMS:
             self._make(command, shell)
         if program in FILTERS and (output := filtered(command)) is not None:
             return Outcome(output=output)
-        if program in TOOLS and not _is_own_script(command):
-            self._apply(TOOLS[program], command, shell)
+        if program in known_programs() and not _is_own_script(command):
+            self._apply(known_programs()[program].follow, command, shell)
             return Outcome()
-        if program in ("python", "find", "grep", "cat"):
-            outcome: Outcome | None = getattr(self, f"_{program}")(command, shell)
-            return outcome
+        own = {"python": self._python, "find": self._find, "grep": self._grep, "cat": self._cat}
+        if program in own:
+            return own[program](command, shell)
         if "/" not in command.words[0] and (program.endswith(".sh") or _INSTALLER.search(program)):
             return self._from_path(command, shell)
         if not is_known(program) and "install" in command.args:
@@ -103,30 +86,35 @@ class RunHost(Host):
             if inner is None:
                 return Outcome(output=command.stdin)
             return _run_all(wrapper.with_input(inner, _input_words(command)), shell)
-        if wrapper.program not in TOOLS:
+        if wrapper.program not in known_programs():
             return None
         self.run(command, shell)  # `uv run` and `pixi run` install the project first
         if inner is None:
             return Outcome()
         call, activated = self._call(command, shell), {}
-        if wrapper.program not in CONDAS:
+        if wrapper.program not in conda.CONDAS:
             if environments.exists(self.state, own := inner.path(".venv")):
                 activated = environments.activation(self.state, call.env, own, environments.VENV)
         elif name := wrapper.options.last("-n", "--name", "-p", "--prefix"):
             activated = conda.activation(self.state, call.env, name)
         return shell.run_command(inner._replace(env={**inner.env, **activated}))
 
+    def _check_spaces(self, command: Command) -> None:
+        """Record a command as unread if a word contains what only looks like a space."""
+        space = _ODD_SPACE.search(text := " ".join(command.words))
+        if space and command.program not in _INERT:
+            what = f"the space U+{ord(space[0]):04X} does not separate this command's words"
+            self.state.unread(command.span, what, file_mentions_gpus(text))
+
     def _is_followed(self, command: Command, program: str) -> bool:
-        """Whether all that a command can install is seen, here or in the commands that it runs."""
+        """Return whether everything that a command can install is seen."""
         args, signs = command.args, load_data("signs")
-        if args in (("--version",), ("-V",)) or (program, *args) in _ANSWERS:
+        if args in (("--version",), ("-V",)) or _answer(program, command):
             return True
         if program in ("python", *SHELLS, "eval"):
             return _has_known_code(command, program)
-        if program in (*system.MANAGERS, *CONDAS):
-            return all(is_known(word) and not _PACKAGE_FILE.search(word) for word in args)
-        if program in TOOLS and not _is_own_script(command):
-            return program not in (*compilers.PROGRAMS, *unfollowed.PROGRAMS)
+        if program in known_programs() and not _is_own_script(command):
+            return known_programs()[program].is_exact(command)
         if program in _INERT:
             return True
         if "/" in command.words[0] or program.endswith(".sh"):
@@ -134,27 +122,33 @@ class RunHost(Host):
             return script is not None and is_shell_script(path, script.text)
         return bool(re.fullmatch(signs["named_install"], " ".join(command.words)))
 
+    def charge(self, texts: Collection[str]) -> None:
+        """Count one command or RUN line, with these words and values, against the limit."""
+        self.state.files.budget.spend(_COMMAND_STEPS + len(texts) + sum(map(len, texts)) // 20)
+
     def _call(self, command: Command, shell: Shell | None) -> Invocation:
         env = shell.environment(command) if shell else command.env
-        texts = (*command.words, *env.values())
-        self.state.files.budget.spend(_COMMAND_STEPS + len(texts) + sum(map(len, texts)) // 20)
+        self.charge((*command.words, *env.values()))
         return Invocation(command, env, self.state, self.reader, self._tested)
 
-    def _apply(self, tool: Tool, command: Command, shell: Shell | None) -> None:
+    def _apply(
+        self, follow: Callable[[Invocation], None], command: Command, shell: Shell | None
+    ) -> None:
         call, before = self._call(command, shell), self.state.unread_installs
-        tool(call)
+        follow(call)
         if self.state.unread_installs > before and self.state.has_gpu_stack:
             built = Opaque(Note(call.span, "this may build on the GPU stack"), latent=True)
             for folder in {command.cwd, environments.site_packages(call.prefix())} - {"/"}:
                 self.state.files.scatter(folder, [built])
 
     def _make(self, command: Command, shell: Shell) -> None:
-        """Only the recipes that install are followed. What compilers make is told by flags."""
+        """Follow the recipes that install. What the others compile is judged by flags alone."""
         call = self._call(command, shell)
         if not make.follow_make(command, shell, lambda text: bool(_RECIPE.search(text))):
             call.unread("what make builds is not followed")
 
     def _activates(self, command: Command, shell: Shell) -> bool:
+        """Activate an environment if the command does so, and return whether it does."""
         script, *names = [word for word in command.args if not word.startswith("-")] or [""]
         if posixpath.basename(script) != "activate":
             return False
@@ -181,7 +175,7 @@ class RunHost(Host):
                 # The module runs in this Python's environment, as a program beside it would.
                 module = posixpath.join(posixpath.dirname(words[0]), options.all("-m")[0])
                 inner = command.after(at)._replace(words=(module, *words[at + 1 :]))
-                if inner.program in TOOLS:
+                if inner.program in known_programs():
                     return shell.run_command(inner)
         elif options.operands and _INSTALLER.search(posixpath.basename(options.positional[0])):
             self._apply(unfollowed.python_script, command.after(options.operands[0]), shell)
@@ -189,8 +183,8 @@ class RunHost(Host):
 
     def _find(self, command: Command, shell: Shell) -> Outcome:
         paths = file_commands.found_paths(self._call(command, shell))
-        for at, word in enumerate(command.words[:-1] if paths else ()):
-            if word in ("-exec", "-execdir"):
+        for at, word in enumerate(command.words[:-1]):
+            if paths and word in ("-exec", "-execdir"):
                 words = takewhile(lambda each: each not in (";", "+"), command.words[at + 1 :])
                 inner = command.after(at + 1)._replace(words=tuple(words))
                 _run_all(inner.applied_to(paths, "{}"), shell)
@@ -199,13 +193,13 @@ class RunHost(Host):
         return Outcome(output="".join(f"{path}\n" for path in paths))
 
     def _grep(self, command: Command, shell: Shell) -> Outcome | None:
-        """Narrows what `find` may have found to the paths that hold a word of the pattern."""
+        """Narrow what `find` may have found to the paths that contain a word of the pattern."""
         options = read_options(command.words, ())
         words = re.findall(r"\w\w+", " ".join(options.positional))
         if not (words and command.stdin and ANY_PATH in command.stdin) or options.has("-v"):
             return None
         paths = command.stdin.split()
-        shell.budget.spend(len(paths) * len(words))
+        shell.spend(len(paths) * len(words))
         kept = (
             f"{path}{word}{ANY_PATH}" if path.endswith(ANY_PATH) else path
             for path in paths
@@ -230,7 +224,7 @@ class RunHost(Host):
         return None
 
     def _path(self, path: str) -> str:
-        """The shell leaves `~` as it is written, and takes it for a folder's name."""
+        """Return a path with `~` expanded, which the shell interpreter leaves as a folder name."""
         _, tilde, rest = path.partition("/~/")
         return absolute("/", f"{self.state.home}/{rest}" if tilde else path)
 
@@ -238,7 +232,7 @@ class RunHost(Host):
         return self.reader.source(self.state.files, self._path(path))
 
     def exists(self, path: str) -> bool | None:
-        # What was not copied in, the base or an earlier command may still have made.
+        # The base or an earlier command may have made a file that was not copied in.
         self._tested.add(path := self._path(path))
         entry = self.state.files.get(path)
         if isinstance(entry, Folder):
@@ -265,14 +259,21 @@ class RunHost(Host):
         self.state.refused_test = construct
 
     def lost(self, span: Span, cause: str, shell: Shell) -> None:
-        shell.budget.spend(len(shell.script.text) // 100)
         self.state.unread(span, cause, file_mentions_gpus(shell.script.text))
 
 
+def _answer(program: str, command: Command) -> str:
+    """Return what a question about the machine prints, or "" for any other command."""
+    return str(load_data("installers")["answers"].get(" ".join((program, *command.args)), ""))
+
+
 def _has_known_code(command: Command, program: str) -> bool:
-    """Whether an interpreter is given shell that can be followed, or a module that is known."""
+    """Return whether an interpreter is given known shell code, or a known Python module."""
     if program == "python":
-        return command.args[:1] == ("-m",) and "".join(command.args[1:2]) in (*TOOLS, *_INERT)
+        return command.args[:1] == ("-m",) and "".join(command.args[1:2]) in (
+            *known_programs(),
+            *_INERT,
+        )
     operands = read_options(command.words, ("-o", "-O"), stop_at_operand=True).positional
     reads_input = operands[:1] in ([], ["-"], ["/dev/stdin"]) or "-s" in command.args
     code = command.stdin if reads_input else operands[0]
@@ -280,7 +281,7 @@ def _has_known_code(command: Command, program: str) -> bool:
 
 
 def _is_own_script(command: Command) -> bool:
-    """The project's own `./build` or `scripts/install` is not the tool of that name."""
+    """Return whether a command such as `./build` is the project's script, and not the tool."""
     folder = posixpath.dirname(command.words[0])
     if command.program in ("build", "install"):
         return bool(folder) and not folder.endswith("bin")
@@ -301,6 +302,6 @@ def _run_all(commands: Sequence[Command], shell: Shell) -> Outcome:
 
 
 def _as_installer(command: Command) -> Command:
-    """`$PYTHON -m pip install` or `$PIP install`, where the base sets the variable."""
+    """Guess the program in `$PYTHON -m pip install` or `$PIP install`, if it is unknown."""
     program = "python" if "-m" in command.args[:1] else "pip"
     return command._replace(words=(program, *command.args), certain=False)

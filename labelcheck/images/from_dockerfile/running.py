@@ -14,7 +14,6 @@ from labelcheck.images.from_dockerfile.files.entries import contents_of
 from labelcheck.images.from_dockerfile.files.reader import FileReader
 from labelcheck.images.from_dockerfile.host import RunHost
 from labelcheck.images.from_dockerfile.installers import conda
-from labelcheck.images.from_dockerfile.installers.programs import CONDAS
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.source import Span
 
@@ -26,15 +25,16 @@ _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 def run(step: BuildStep, state: StageState, reader: FileReader) -> None:
-    """Raises InputError for shell that cannot be followed."""
+    """Apply a RUN instruction to a stage. Raises InputError for shell that cannot be followed."""
     script = Script(_script_of(step.instruction), partial(_locate, step.instruction))
     if not script.text:
         state.gap(step.instruction.span, "a script that is not shell is not followed")
     variables = _variables(step, state)
     state.home = variables["HOME"]
     state.steers_loader |= bool(_STEERS_LOADER.search(script.text))
-    state.files.budget.spend(len(variables) + len(script.text) // 10)
-    shell = Interpreter(RunHost(state, reader), variables, step.workdir, state.files.budget)
+    host = RunHost(state, reader)
+    host.charge((script.text, *variables.values()))
+    shell = Interpreter(host, variables, step.workdir, state.files.budget)
     shell.is_dash = _runs_under_dash(step, state, script)
     try:
         shell.run(script)
@@ -43,7 +43,7 @@ def run(step: BuildStep, state: StageState, reader: FileReader) -> None:
     if refused:
         why = f"/bin/sh is dash, where `{refused}` is never true"
         state.remark("note", step.instruction.span, why)
-    if state.piped:  # into a command that is not followed
+    if state.piped:  # the archive was piped into a command that is not followed
         state.files.scatter("/", [each for _, each in contents_of(state.piped)])
         state.piped = None
 
@@ -66,7 +66,7 @@ def _script_of(instruction: Instruction) -> str:
 
 
 def _locate(instruction: Instruction, start: int, end: int) -> Span:
-    """From offsets in its script to a place in the Dockerfile."""
+    """Return the place in the Dockerfile of a range of the instruction's script."""
     if instruction.text.startswith('["'):
         return instruction.span
     is_bare = instruction.heredocs and _BARE_HEREDOC.fullmatch(instruction.text)
@@ -84,10 +84,10 @@ def _variables(step: BuildStep, state: StageState) -> dict[str, str]:
     user = step.user.partition(":")[0]
     home = "/root" if user in ("", "root", "0") else f"/home/{user}"
     variables = {"HOME": home, "PATH": _USUAL_PATH, **dict(state.base.env), **step.variables}
-    if "PATH" in step.variables:  # the base's own is not known, so `$PATH` in it came out empty
+    if "PATH" in step.variables:  # the base's PATH is not known, so `$PATH` expanded to nothing
         variables["PATH"] += f":{_USUAL_PATH}"
     name = None
-    if (wrapper := unwrap(step.shell)) and wrapper.program in CONDAS:
+    if (wrapper := unwrap(step.shell)) and wrapper.program in conda.CONDAS:
         name = wrapper.options.last("-n", "--name", "-p", "--prefix")
     elif any(word in ("--login", "-l", "-i", "-lc", "-ic", "-il") for word in step.shell):
         name = state.settings.get("login")

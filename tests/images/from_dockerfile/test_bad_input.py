@@ -106,3 +106,33 @@ def test_each_entry_of_the_table_is_sound(manager):
             assert all(find(manager, brought) for brought in entry.brings.split()), name
         if package.build in ("cpu", "solved"):
             assert package.of in " ".join(load_data("cures")["pip"]), name
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("lines", "verdict"),
+    [
+        (["index-url = https://download.pytorch.org/whl/cpu"], "cpu"),
+        (["  index_url: https://download.pytorch.org/whl/cu124"], "gpu"),
+        (["extra-index-url =", " https://example.com/simple", " https://example.com/cu124"], "gpu"),
+        (["index-url = https://download.pytorch.org/whl/cpu", "prose"], "unknown"),
+    ],
+)
+def test_pip_conf_is_read_as_pip_reads_it(lines, verdict, end, judge):
+    files = {"pip.conf": end.join(["[global]", *lines, ""]).encode()}
+    assert judge(f"{START}COPY pip.conf /etc/\nRUN pip install torch", files) == verdict
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u2009", "\u3000"])
+@pytest.mark.parametrize(
+    "line", ["pip{}install cudf-cu12", "pip install{}cudf-cu12", "true &&{}pip install torch"]
+)
+def test_a_space_that_the_shell_does_not_split_at_is_listed(line, space, assess):
+    evidence = assess(f"{START}RUN {line.format(space)}")
+    assert evidence.verdict == "unknown"
+    assert f"U+{ord(space):04X} does not separate" in unread(evidence)[0]
+
+
+def test_such_a_space_in_a_message_does_no_harm(assess):
+    evidence = assess(f"{START}RUN echo 'no\u00a0GPU here'")
+    assert (evidence.verdict, unread(evidence)) == ("cpu", [])

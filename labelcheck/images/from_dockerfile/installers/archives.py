@@ -1,9 +1,10 @@
-"""Commands that pack a subtree into one file, or unpack it."""
+"""Follows the commands that pack a subtree into one file, or unpack it."""
 
 import posixpath
 from collections.abc import Sequence
 
 from labelcheck.analysis.shell.options import read_options
+from labelcheck.data import load_data
 from labelcheck.images.from_dockerfile.files.entries import (
     Archive,
     Folder,
@@ -15,27 +16,18 @@ from labelcheck.images.from_dockerfile.files.filesystem import (
     ANY_PATH,
     absolute,
 )
-from labelcheck.images.from_dockerfile.installers.invocation import Invocation
+from labelcheck.images.from_dockerfile.installers.invocation import Invocation, valued_flags
+from labelcheck.images.from_dockerfile.installers.programs import follows
 
-# Each with the suffix that it adds or takes off.
-COMPRESSORS = {
-    **dict.fromkeys(("gzip", "pigz", "gunzip", "zcat"), ".gz"),
-    **dict.fromkeys(("xz", "unxz", "xzcat"), ".xz"),
-    **dict.fromkeys(("bzip2", "bunzip2", "bzcat"), ".bz2"),
-    **dict.fromkeys(("zstd", "unzstd", "zstdcat"), ".zst"),
+_SUFFIXES = {
+    program: suffix
+    for suffix, programs in load_data("installers")["compressors"].items()
+    for program in programs.split()
 }
-BUNDLERS = (
-    *("pyinstaller", "PyInstaller", "nuitka", "pex", "shiv", "zipapp", "virtualenv-clone"),
-    *("7z", "7za", "cpio", "mksquashfs", "tarfile", "zipfile"),
-)
-_TAR_VALUED = (
-    *("-f", "--file", "-C", "--directory", "-T", "--files-from", "-X", "--exclude-from", "-I"),
-    *("--exclude", "--strip-components", "--strip", "--owner", "--group", "--transform"),
-)
 
 
 def pack(call: Invocation, words: Sequence[str], excluded: Sequence[str] = ()) -> Archive:
-    """Members keep the paths by which they are named."""
+    """Return an archive of what `words` name. Members keep the paths by which they are named."""
     members = call.files.view()
     for word in words:
         start = "/" if word.startswith(("/", "~")) else call.command.cwd
@@ -47,7 +39,7 @@ def pack(call: Invocation, words: Sequence[str], excluded: Sequence[str] = ()) -
 
 
 def _unpack(call: Invocation, name: str, folder: str, depth: int, is_whole: bool) -> None:
-    """`name` is `-` for standard input, and `depth` the number of leading folders to drop."""
+    """Unpack an archive, or `-` for standard input, without its first `depth` folders."""
     files, state = call.files, call.state
     if name == "-":
         name = next((file for sign, file in call.command.redirections if sign == "<"), name)
@@ -64,8 +56,9 @@ def _unpack(call: Invocation, name: str, folder: str, depth: int, is_whole: bool
                 files.place(path, entry, folder, inside=False)
 
 
+@follows("tar bsdtar")
 def tar(call: Invocation) -> None:
-    options = read_options(_with_dashes(call.words), _TAR_VALUED)
+    options = read_options(_with_dashes(call.words), valued_flags("tar"))
     name, members = options.last("-f", "--file") or "-", options.positional
     folder = call.path(options.last("-C", "--directory") or ".")
     if options.has("-x", "--extract", "--get"):
@@ -73,7 +66,8 @@ def tar(call: Invocation) -> None:
         depth = int(strip) if strip.isdecimal() and len(strip) < 3 else 0
         _unpack(call, name, folder, depth, not (members or options.has("--exclude")))
     elif options.has("-c", "--create", "-r", "--append"):
-        members += [ANY_PATH] * options.has("-T", "--files-from")
+        if options.has("-T", "--files-from"):
+            members.append(ANY_PATH)
         archive = pack(call.inside(folder), members, options.all("--exclude"))
         old = call.files.get(call.path(name))
         if options.has("-r", "--append") and isinstance(old, Archive):
@@ -85,16 +79,19 @@ def tar(call: Invocation) -> None:
 
 
 def _with_dashes(words: Sequence[str]) -> list[str]:
-    """`tar -x -f a -z` for `tar xfz a`."""
+    """Rewrite tar's old option style: `tar xfz a` becomes `tar -x -f a -z`."""
     program, *rest = words
     if not rest or rest[0].startswith("-"):
         return list(words)
     spelt = [program]
     for letter in rest.pop(0):
-        spelt += [f"-{letter}", *([rest.pop(0)] if rest and f"-{letter}" in _TAR_VALUED else [])]
+        spelt.append(f"-{letter}")
+        if rest and spelt[-1] in valued_flags("tar"):
+            spelt.append(rest.pop(0))
     return spelt + rest
 
 
+@follows("zip")
 def zip_(call: Invocation) -> None:
     end = call.words.index("-x") if "-x" in call.words else len(call.words)
     name, *members = read_options(call.words[:end], ()).positional or [""]
@@ -103,17 +100,19 @@ def zip_(call: Invocation) -> None:
         call.files.put(path, pack(call, members, call.words[end + 1 :]))
 
 
+@follows("unzip")
 def unzip(call: Invocation) -> None:
-    options = read_options(call.words, ("-d", "-P"))
+    options = call.options("-d", "-P")
     if options.positional and not options.has("-l", "-t", "-p"):
         name, *members = options.positional
         _unpack(call, name, call.path(options.last("-d") or "."), 0, not members)
 
 
+@follows(" ".join(_SUFFIXES))
 def compress(call: Invocation) -> None:
-    """A compressed archive is the same archive, under another name."""
-    program, options = call.command.program, read_options(call.words, ("-o", "-T", "-p"))
-    suffix = COMPRESSORS[program]
+    """Rename an archive, since compression changes nothing that matters here."""
+    program, options = call.command.program, call.options("-o", "-T", "-p")
+    suffix = _SUFFIXES[program]
     expands = "un" in program or options.has("-d", "--decompress")
     for path in (path for word in options.positional for path in call.files.glob(call.path(word))):
         if not isinstance(archive := call.files.get(path), Archive):
@@ -127,8 +126,9 @@ def compress(call: Invocation) -> None:
         call.files.put(call.path(options.last("-o") or renamed), archive)
 
 
+@follows("venv-pack")
 def venv_pack(call: Invocation) -> None:
-    options = read_options(call.words, ("-p", "--prefix", "-o", "--output"))
+    options = call.options("-p", "--prefix", "-o", "--output")
     prefix = call.path(options.last("-p", "--prefix") or call.prefix())
     pack_environment(call, prefix, options.last("-o", "--output"))
 
@@ -138,6 +138,8 @@ def pack_environment(call: Invocation, prefix: str, output: str | None) -> None:
     call.files.put(path, pack(call.inside(prefix), ["."]))
 
 
+@follows("pyinstaller PyInstaller nuitka pex shiv zipapp virtualenv-clone")
+@follows("7z 7za cpio mksquashfs tarfile zipfile")
 def bundle(call: Invocation) -> None:
-    """A tool that may put a copy of any package anywhere."""
+    """Assume that the tool may put a copy of any package anywhere."""
     call.files.scatter("/", [doubted(each) for _, each in call.files.contents()])

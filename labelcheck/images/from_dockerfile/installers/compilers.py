@@ -1,15 +1,15 @@
-"""Compilers and build tools. Only their flags are read: one can turn a GPU backend on."""
+"""Follows compilers and build tools by their flags alone, which can turn a GPU backend on."""
 
 import posixpath
 import re
 from collections.abc import Sequence
 
-from labelcheck.analysis.shell.options import read_options
 from labelcheck.data import load_data
 from labelcheck.images.from_dockerfile.environments import Site
 from labelcheck.images.from_dockerfile.files.entries import as_folder
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
+from labelcheck.images.from_dockerfile.installers.programs import follows
 from labelcheck.images.from_dockerfile.model import Compilation, InstalledPackage
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge.gpu_words import backend_switch
@@ -17,27 +17,23 @@ from labelcheck.knowledge.releases import listed_name, resolve
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
 
-PROGRAMS = ("cmake", "make", "ninja", "meson", "configure", "nvcc", "cargo", "maturin")
 _OUTPUTS = ("-o", "-B", "-C", "--target-dir", "--out", "--root")
 _PREFIX = re.compile(r"(?:^| )(?:--prefix[= ]|-D ?CMAKE_INSTALL_PREFIX(?::PATH)?=|PREFIX=)(\S+)")
 _STAGING = re.compile(r"\bDESTDIR=(\S+)")
-_ARCHITECTURE_LISTS = (
-    *("TORCH_CUDA_ARCH_LIST", "TCNN_CUDA_ARCHITECTURES"),
-    *("CMAKE_CUDA_ARCHITECTURES", "CUDAARCHS", "CUDA_COMPUTE_CAP"),
-)
 
 
+@follows("cmake make ninja meson configure nvcc cargo maturin", is_exact=lambda _: False)
 def compiler(call: Invocation) -> None:
     words, program = list(call.command.args), call.command.program
     if program in ("cargo", "maturin"):
-        features = read_options(call.words, ("-F", "--features")).all("-F", "--features")
+        features = call.options("-F", "--features").all("-F", "--features")
         words = [f"{name}=on" for text in features for name in re.split("[ ,]", text)]
     settings = call.build_settings()
     switch = ("nvcc", "CUDA") if program == "nvcc" else backend_switch(settings + words)
     if switch and "--version" not in words and "-V" not in words:
         _compile(call, *switch, " ".join(settings + words))
         if listed := _architectures(call):
-            _note(call, Compilation(call.span, "this program", None, None, listed))
+            _record(call, Compilation(call.span, "this program", None, None, listed))
     text = " ".join([*settings, *call.command.args])
     if prefix := _PREFIX.search(text):
         call.state.settings["install prefix"] = call.path(prefix[1])
@@ -61,7 +57,7 @@ def _compile(call: Invocation, flag: str, backend: str, flags: str) -> None:
         needs=frozenset(["cuda"] if cuda else []),
     )
     program = call.state.announce(program)
-    for folder in map(call.path, (".", *read_options(call.words, _OUTPUTS).all(*_OUTPUTS))):
+    for folder in map(call.path, (".", *call.options(*_OUTPUTS).all(*_OUTPUTS))):
         if folder == "/":
             call.files.put(absolute(folder, program.name), program)
         else:
@@ -71,12 +67,11 @@ def _compile(call: Invocation, flag: str, backend: str, flags: str) -> None:
 
 
 def _install(call: Invocation, root: str) -> None:
-    """`make install` and its like copy what was compiled in or near this folder."""
+    """Follow `make install` and the like, which copy what was compiled in or near this folder."""
     here = call.command.cwd.rstrip("/") + "/"
     programs = [
         each
-        for path, each in call.files.contents()
-        if isinstance(each, InstalledPackage) and each.manager == "compiler"
+        for path, each in call.files.packages("compiler")
         if each not in as_folder(call.files.get("/")).unplaced
         if f"{path}/".startswith(here) or here.startswith(f"{path}/")
     ]
@@ -85,7 +80,7 @@ def _install(call: Invocation, root: str) -> None:
 
 
 def note_extensions(call: Invocation, sources: Sequence[tuple[str, Span]], site: Site) -> None:
-    """Those of an install's folders, repositories and names that compile CUDA code."""
+    """Record which of an install's folders, repositories and packages compile CUDA code."""
     listed = _architectures(call)
     for source, span in sources:
         setup = call.text(f"{source}/setup.py") if source.startswith("/") else ""
@@ -99,22 +94,22 @@ def note_extensions(call: Invocation, sources: Sequence[tuple[str, Span]], site:
         if is_extension or (listed and (setup or is_unseen)):
             torch = site.packages(call.state).get("torch")
             against = torch if is_extension or is_asked else None
-            _note(call, Compilation(span, name or source, _nvcc(call.state), against, listed))
+            _record(call, Compilation(span, name or source, _nvcc(call.state), against, listed))
 
 
-def _note(call: Invocation, compilation: Compilation) -> None:
+def _record(call: Invocation, compilation: Compilation) -> None:
     call.state.compilations = tuple(dict.fromkeys((*call.state.compilations, compilation)))
 
 
 def _architectures(call: Invocation) -> tuple[str, str] | None:
-    """The setting that lists the GPUs to compile for. Only PyTorch's leaves PTX out by default."""
+    """Return the name and value of the setting that lists the GPUs to compile for."""
     words = " ".join([*call.words, *call.build_settings()])
     given = {**call.env, **dict(re.findall(r"""-D(\w+)=["']?([^\s"']+)""", words))}
-    for name in _ARCHITECTURE_LISTS:
+    for name in load_data("installers")["architecture_lists"].split():
         if (value := given.get(name)) and is_known(value):
             items = re.findall(r"[^\s;,]+", value)
-            has_ptx = not name.startswith("TORCH")
-            return name, " ".join(each + "+PTX" * (has_ptx and each.isdecimal()) for each in items)
+            ptx = "" if name.startswith("TORCH") else "+PTX"  # what a bare number implies
+            return name, " ".join(each + ptx if each.isdecimal() else each for each in items)
     return None
 
 
@@ -124,9 +119,9 @@ def compiler_cuda(state: StageState) -> tuple[int, int] | None:
 
 
 def _nvcc(state: StageState) -> tuple[int, ...] | None:
-    """The CUDA of the stage's one compiler."""
-    base = state.base
-    supplies = (e.supply for _, e in state.files.contents() if isinstance(e, InstalledPackage))
+    """Return the CUDA version of the stage's compiler, if the stage has exactly one."""
+    supplies = (each.supply for _, each in state.files.packages())
     found = {each.cuda for each in supplies if each and each.nvcc}
-    found |= {base.cuda} if base.nvcc is not False else set()
+    if state.base.nvcc is not False:
+        found.add(state.base.cuda)
     return found.pop() if len(found) == 1 else None

@@ -1,11 +1,11 @@
-"""conda, mamba and micromamba."""
+"""Follows conda, mamba, micromamba and conda-lock."""
 
 import posixpath
 import re
 from collections.abc import Mapping
 
 from labelcheck import limits
-from labelcheck.analysis.shell.options import Options, read_options
+from labelcheck.analysis.shell.options import Options
 from labelcheck.formats.dependencies.conda import (
     Environment,
     parse_specification,
@@ -13,21 +13,18 @@ from labelcheck.formats.dependencies.conda import (
     read_list,
 )
 from labelcheck.images.from_dockerfile import environments
-from labelcheck.images.from_dockerfile.environments import CONDA, Site
-from labelcheck.images.from_dockerfile.files.entries import ProjectFile
+from labelcheck.images.from_dockerfile.environments import CONDA
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
 from labelcheck.images.from_dockerfile.installers import archives, solver
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
+from labelcheck.images.from_dockerfile.installers.programs import follows
 from labelcheck.images.from_dockerfile.installers.python import pip
 from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
+from labelcheck.images.from_dockerfile.installers.system import names_its_packages
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge import catalogue
 
-VALUED = frozenset(
-    {"-n", "--name", "-p", "--prefix", "-c", "--channel", "-f", "--file", "-r", "--root-prefix"}
-    | {"--solver", "--clone", "--cwd", "--rc-file", "--platform", "--channel-priority", "--conda"}
-    | {"--repodata-fn", "--log-level", "--category", "--revision", "-o", "--output"}
-)
+CONDAS = ("conda", "mamba", "micromamba")
 _CONFIGURATIONS = ("~/.condarc", "/opt/conda/.condarc", "/etc/conda/.condarc")
 _PYTHON = re.compile(r"(?<![\w-])python *==? *(3\.\d+)")
 _CHANNEL = re.compile(r"conda-forge|defaults|pytorch")
@@ -40,44 +37,48 @@ def note_download(call: Invocation, url: str) -> None:
 
 
 def note_installer(call: Invocation) -> None:
-    """A script that runs with `-b` installs conda, at `-p` or else in the home folder."""
+    """Record conda's root if a script runs with `-b`, as conda's installers do."""
     note_download(call, call.words[0])
-    options, name = read_options(call.words, ("-p",)), call.state.settings.get("conda installer")
-    usual = name and f"~/{name}{'3' * (name != 'mambaforge')}"
+    options, name = call.options("-p"), call.state.settings.get("conda installer")
+    usual = name and ("~/mambaforge" if name == "mambaforge" else f"~/{name}3")
     if options.has("-b") and (folder := options.last("-p") or usual):
         call.state.conda_root = call.path(folder.replace("~", call.state.home))
         environments.create_empty(call.state, call.state.conda_root, CONDA)
         call.state.settings[f"python {call.state.conda_root}"] = ""
 
 
-def _named(state: StageState, env: Mapping[str, str], name: str) -> str:
-    """The prefix of an environment, given that or its name."""
+def _prefix_named(state: StageState, env: Mapping[str, str], name: str) -> str:
+    """Return the prefix of an environment that is given by name or by prefix."""
     root = env.get("MAMBA_ROOT_PREFIX") or state.conda_root or environments.USUAL_CONDA_ROOT
     return absolute("/", root if name in ("base", "root") else absolute(f"{root}/envs", name))
 
 
 def activation(state: StageState, env: Mapping[str, str], name: str) -> dict[str, str]:
-    return environments.activation(state, env, _named(state, env, name), CONDA)
+    return environments.activation(state, env, _prefix_named(state, env, name), CONDA)
 
 
 def _find_root(call: Invocation, options: Options) -> None:
-    """conda and mamba lie in their root. micromamba is told where its own is."""
+    """Record conda's root, from an option, a variable or the program's own path."""
     state, program = call.state, call.words[0]
     if root := options.last("-r", "--root-prefix") or call.env.get("MAMBA_ROOT_PREFIX"):
         state.conda_root = call.path(root)
     elif "bin/" in program and call.command.program in ("conda", "mamba"):
         state.conda_root = environments.prefix_of(call.files.resolve(call.path(program)))
     if "/" not in program and (call.command.program != "micromamba" or not state.conda_root):
-        state.python = _named(state, call.env, "base")  # it is on PATH, and so is its Python
+        state.python = _prefix_named(
+            state, call.env, "base"
+        )  # conda is on PATH, so its Python is too
 
 
+@follows("conda-pack")
 def pack(call: Invocation) -> None:
-    options = read_options(call.words, VALUED)
+    options = call.options("conda")
     archives.pack_environment(call, _prefix(call, options), options.last("-o", "--output"))
 
 
+@follows("conda mamba micromamba conda-lock", is_installer=True, is_exact=names_its_packages)
 def conda(call: Invocation) -> None:
-    options = read_options(call.words, VALUED)
+    options = call.options("conda")
     is_env = options.positional[:1] == ["env"]
     options = options._replace(operands=options.operands[is_env:])
     verb, *operands = options.positional or [""]
@@ -88,10 +89,10 @@ def conda(call: Invocation) -> None:
     if verb == "pack":
         pack(call)
     elif verb == "rename" and operands:
-        _clone(call, _prefix(call, options), _named(call.state, call.env, operands[-1]))
+        _clone(call, _prefix(call, options), _prefix_named(call.state, call.env, operands[-1]))
         files.remove(_prefix(call, options), certain)
     elif original := options.last("--clone"):
-        _clone(call, _named(call.state, call.env, original), _prefix(call, options))
+        _clone(call, _prefix_named(call.state, call.env, original), _prefix(call, options))
     elif verb in ("create", "install", "update"):
         _install(call, options, is_env)
     elif verb in ("remove", "uninstall") and (is_env or options.has("--all")):
@@ -110,18 +111,18 @@ def conda(call: Invocation) -> None:
 
 def _clone(call: Invocation, original: str, prefix: str) -> None:
     for path, entry in call.files.take(original, certain=call.command.certain):
-        call.files.place(path, call.files.without(entry, ["envs"]), prefix, False)
+        call.files.place(path, call.files.without(entry, ["envs"]), prefix, inside=False)
 
 
 def _prefix(call: Invocation, options: Options, written: str = "") -> str:
-    """The environment that a command names, or else its file does, or else the active one."""
+    """Return the environment that the command names, or else its file's, or else the active one."""
     if prefix := options.last("-p", "--prefix"):
         return call.path(prefix)
     if name := options.last("-n", "--name") or written:
-        return _named(call.state, call.env, name)
+        return _prefix_named(call.state, call.env, name)
     active = call.prefix()
     is_conda = call.files.get(f"{active}/{CONDA}") is not None
-    return active if is_conda else _named(call.state, call.env, "base")
+    return active if is_conda else _prefix_named(call.state, call.env, "base")
 
 
 def _install(call: Invocation, options: Options, is_env: bool) -> None:
@@ -139,43 +140,34 @@ def _install(call: Invocation, options: Options, is_env: bool) -> None:
     named = (parse_specification(call.words[at], call.command.span_of(at)) for at in operands)
     packages = list(filter(None, named))
     for path, each in found:
-        file = call.files.file(path)
-        is_edited = isinstance(file, ProjectFile) and file.edited
-        packages += [package._replace(certain=not is_edited) for package in each.packages]
+        packages += [p._replace(certain=not call.is_edited(path)) for p in each.packages]
     texts = " ".join([*call.words, *map(call.text, paths)])
     if python := _PYTHON.search(texts):
         call.note_python(prefix, python[1])
     elif is_new or is_env:
         call.state.settings.setdefault(f"python {prefix}", "")
     site = call.site(prefix)
-    if not (call.state.conda_root or options.has("-p", "--prefix")):  # its root is only assumed
+    if not (call.state.conda_root or options.has("-p", "--prefix")):  # the root is only assumed
         site = site._replace(alternatives=("/",))
     if packages:
         channels = options.all("-c", "--channel") + [c for _, e in found for c in e.channels]
-        run = solver.Solve(
-            site,
-            Site(f"{prefix}/lib", alternatives=site.alternatives),
-            call.span,
-            channels + ([] if options.has("--override-channels") else _usual_channels(call)),
-            call.env.get("CONDA_OVERRIDE_CUDA", ""),
-            dependencies=not options.has("--no-deps") and not any(e.resolved for _, e in found),
-            certain=call.command.certain,
-        )
-        solver.install(call.state, packages, run)
+        if not options.has("--override-channels"):
+            channels += _usual_channels(call)
+        resolved = options.has("--no-deps") or any(each.resolved for _, each in found)
+        merged = Environment(tuple(packages), channels=tuple(channels), resolved=resolved)
+        solver.Solver(call, merged).install(prefix, site)
     for path, each in found:
-        if each.pip is not None:
-            # conda runs `pip install -U` from the file's folder.
-            inner = call.inside(posixpath.dirname(path))
-            gathering = Gathering(inner, "pip")
-            gathering.add(each.pip, inner.command.cwd)
-            pip.finish(inner, Options([("-U", "")], [], ()), gathering, site)
+        if each.pip is not None:  # conda runs `pip install -U` from the file's folder
+            folder = posixpath.dirname(path)
+            gathering = Gathering(call.inside(folder), "pip").add(each.pip, folder)
+            pip.finish(gathering, site, Options([("-U", "")], [], ()))
 
 
 def _read(call: Invocation, path: str) -> Environment | None:
     if not path.endswith((".yml", ".yaml")):
-        return call.read(path, read_list, call.span)
+        return call.read(path, read_list)
     limit = limits.TABLE_BYTES if "lock" in posixpath.basename(path) else limits.SOURCE_BYTES
-    return call.read(path, read_environment, call.span, limit)
+    return call.read(path, read_environment, limit)
 
 
 def _usual_channels(call: Invocation) -> list[str]:

@@ -1,10 +1,10 @@
-"""Commands that make, copy, move, link, edit or delete files."""
+"""Follows the commands that make, copy, move, link, edit or delete files."""
 
 import posixpath
 from itertools import pairwise, takewhile
 
 from labelcheck import limits
-from labelcheck.analysis.shell.options import Options, read_options
+from labelcheck.analysis.shell.options import Options
 from labelcheck.formats.dependencies.listing import RequirementList
 from labelcheck.images.from_dockerfile.files.entries import (
     Folder,
@@ -16,28 +16,25 @@ from labelcheck.images.from_dockerfile.files.entries import (
 )
 from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, absolute
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
+from labelcheck.images.from_dockerfile.installers.programs import follows
 from labelcheck.knowledge.gpu_words import mentions_gpus
 from labelcheck.unknowns import is_known
 
 _DEPENDENCY_FILES = (".txt", ".in", ".yml", ".yaml", ".toml")
-_TARGET = ("-t", "--target-directory")
-_VALUED = {
-    "install": (*_TARGET, "-m", "--mode", "-o", "--owner", "-g", "--group"),
-    "rsync": ("--exclude", "--include", "--exclude-from", "--filter", "-f", "-e", "--chown"),
-}
 _RECURSIVE = ("-r", "-R", "--recursive", "-a", "--archive")
 _NAME_TESTS = ("-name", "-iname", "-path", "-ipath", "-wholename")
 
 
+@follows("mkdir")
 def make_folders(call: Invocation) -> None:
-    for word in read_options(call.words, _VALUED["install"]).positional:
+    for word in call.options("install").positional:
         call.files.graft(call.path(word), Folder())
 
 
 def _operands(call: Invocation, options: Options) -> tuple[list[str], str, bool]:
-    """The sources, the target, and whether they go inside it."""
+    """Return the sources, the target, and whether the sources go inside the target."""
     words = options.positional
-    folder = options.last(*_TARGET) if call.command.program != "rsync" else None
+    folder = options.last("-t", "--target-directory")  # rsync's `-t` takes no value
     if folder or len(words) < 2:
         return words, call.path(folder or "."), True
     *sources, written = words
@@ -47,10 +44,10 @@ def _operands(call: Invocation, options: Options) -> tuple[list[str], str, bool]
     return sources, call.path(written), is_folder and not options.has("-T", "--no-target-directory")
 
 
+@follows("cp mv ln install rsync")
 def copy(call: Invocation) -> None:
-    """`cp`, `mv`, `ln`, `install` and `rsync`."""
     program, files, certain = call.command.program, call.files, call.command.certain
-    options = read_options(call.words, _VALUED.get(program, _TARGET))
+    options = call.options(program if program in ("install", "rsync") else "cp")
     if program == "install" and options.has("-d", "--directory"):
         return make_folders(call)
     if program in ("ln", "cp") and options.has("-s", "--symbolic", "--symbolic-link"):
@@ -58,7 +55,9 @@ def copy(call: Invocation) -> None:
     sources, target, inside = _operands(call, options)
     moves = program == "mv" or options.has("--remove-source-files")
     is_recursive = moves or options.has(*_RECURSIVE)
-    for word in sources if _may_hold_code(sources, is_recursive) else ():
+    if not _may_hold_code(sources, is_recursive):
+        return None
+    for word in sources:
         source, means_contents = call.path(word), posixpath.basename(word) == "."
         means_contents |= program == "rsync" and word.endswith("/")
         follows = not is_recursive or word.endswith(("/", ".")) or options.has("-L", "-H")
@@ -67,9 +66,8 @@ def copy(call: Invocation) -> None:
             files.remove(source, certain)
         if means_contents and options.has("--delete"):
             files.remove(absolute(target, "*"), certain)
-        if not (
-            taken or is_glob(source) or files.expected_source(source)
-        ):  # the base's, or a download
+        if not (taken or is_glob(source) or files.expected_source(source)):
+            # The source belongs to the base, or was downloaded.
             is_file = "." in posixpath.basename(source)[1:]
             taken = [(source, UnseenFile() if is_file else Folder(has_download=True))]
         for path, entry in taken:
@@ -83,7 +81,7 @@ def copy(call: Invocation) -> None:
 
 
 def _may_hold_code(words: list[str], is_recursive: bool) -> bool:
-    """One file of unknown name, such as `$(which tool)`, is no package."""
+    """Return whether the words may name a package. One unknown file, as `$(which tool)`, cannot."""
     return is_recursive or any(is_known(w) or ANY_PATH in w or ".so" in w for w in words)
 
 
@@ -99,8 +97,9 @@ def _link(call: Invocation, options: Options) -> None:
             call.files.put(absolute(target, name) if inside else target, Link(source))
 
 
+@follows("rm unlink")
 def remove(call: Invocation) -> None:
-    options = read_options(call.words, ())
+    options = call.options()
     is_recursive = options.has(*_RECURSIVE)
     for word in options.positional:
         path = call.path(word)
@@ -111,7 +110,7 @@ def remove(call: Invocation) -> None:
 
 
 def found_paths(call: Invocation) -> list[str]:
-    """What `find` may find, as paths with holes. Of its tests, only those of names are heeded."""
+    """Return what `find` may find, as partly unknown paths. Only its name tests are applied."""
     words = [word for word in call.command.args if word not in ("-L", "-H", "-P")]
     starts = list(takewhile(lambda word: word[:1] not in "-(!\\", words)) or ["."]
     tests = list(pairwise(words))
@@ -126,8 +125,9 @@ def found_paths(call: Invocation) -> list[str]:
     return [absolute(call.path(at), ANY_PATH + name) for at in starts for name in names or [""]]
 
 
+@follows("sed")
 def sed(call: Invocation) -> None:
-    """An edit in place makes a file's packages uncertain."""
+    """Mark the packages of a dependency file as uncertain once it is edited in place."""
     if not any(word.startswith(("-i", "--in-place", "-Ei", "-ri")) for word in call.words):
         return
     names = [word for word in call.command.args if word.endswith(_DEPENDENCY_FILES)]
@@ -135,14 +135,14 @@ def sed(call: Invocation) -> None:
         if isinstance(file := call.files.file(path), ProjectFile):
             call.files.put(path, file._replace(edited=True), follow=True)
     scripts = [word for word in call.command.args if word[:1] == "s" and word not in names]
-    # In `s/old/new/`, only what is put in can bring a GPU package.
+    # In `s/old/new/`, only the replacement can bring a GPU package.
     added = " ".join("".join(each.split(each[1:2] or "/")[2:3]) for each in scripts)
     if names and mentions_gpus(added):
         call.state.unread(call.span, f"an edit of {names[0]} is not followed", True)
 
 
 def write(call: Invocation, path: str, text: str, appends: bool) -> None:
-    """Standard output, redirected to a file."""
+    """Record standard output that is redirected to a file."""
     files, before = call.files, call.files.file(path)
     if not is_known(text):
         # A RequirementList is what the command itself has just exported.

@@ -1,13 +1,16 @@
-"""A command, with the stage that it works on: all that an installer is given."""
+"""What an installer is given: a command, and the stage that the command works on."""
 
 import posixpath
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TypeVar
 
 from labelcheck import limits
 from labelcheck.analysis.shell.commands import Command
+from labelcheck.analysis.shell.options import Options, read_options
+from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.environments import SYSTEM_PREFIXES, Site, site_packages
@@ -24,13 +27,20 @@ _PYTHON_VERSION = re.compile(r"(?<![\d.])3\.\d{1,2}(?!\d)")
 _BUILD_VARIABLES = ("CMAKE_ARGS", "SKBUILD_CMAKE_", "GGML_", "LLAMA_")
 
 
+@cache
+def valued_flags(*names: str) -> frozenset[str]:
+    """Return the given flags, with each list's name from `data/installers.toml` expanded."""
+    lists = load_data("installers")["valued"]
+    return frozenset(flag for name in names for flag in lists.get(name, name).split())
+
+
 @dataclass
 class Invocation:
     command: Command
     env: Mapping[str, str]
     state: StageState
     reader: FileReader
-    optional: Collection[str]  # the paths that the shell has tested for
+    tested_paths: Collection[str]  # the script has tested for these, so they may be absent
 
     @property
     def words(self) -> tuple[str, ...]:
@@ -48,6 +58,10 @@ class Invocation:
     def home(self) -> str:
         return absolute("/", self.env.get("HOME", "/root"))
 
+    def options(self, *valued: str, start: int = 1, stop_at_operand: bool = False) -> Options:
+        """Parse the command's words. `valued` are the flags that take a value, or lists of them."""
+        return read_options(self.words, valued_flags(*valued), start, stop_at_operand)
+
     def inside(self, folder: str) -> "Invocation":
         return replace(self, command=self.command._replace(cwd=folder))
 
@@ -64,7 +78,7 @@ class Invocation:
         return [self.path(folder) for folder in self.env.get("PATH", "").split(":") if folder]
 
     def prefix(self, program: str = "python") -> str:
-        """The environment of a `python` or `pip`, called by path or by name."""
+        """Return the environment of a `python` or `pip` that is called by path or by name."""
         if "/bin/" in program:
             prefix = environments.prefix_of(self.files.resolve(self.path(program)))
             if prefix == f"{self.home}/.local":
@@ -81,23 +95,25 @@ class Invocation:
         return self.state.python
 
     def site(self, prefix: str) -> Site:
-        """Where the packages of an environment go, and which others its Python sees."""
+        """Return where an environment's packages go, and which other folders its Python sees."""
         state, user = self.state, f"{self.home}/.local"
         shared, alternatives = [f"{prefix}/lib"], []
         if prefix == user or f"{prefix} sees the system" in state.settings:
             shared.append(site_packages(state.python))
         elif prefix in (state.python, *SYSTEM_PREFIXES):
             shared.append(site_packages(user))
-            # What the build was not seen to make may still be the Python that runs.
+            # The Python that runs may be in an environment that the build was not seen to make.
             listed = (posixpath.dirname(folder) for folder in self.search_path)
             alternatives = [each for each in listed if not f"{each}/".startswith(("/usr/", "//"))]
-            alternatives += [] if self.home == "/root" else [user]
-            alternatives += [] if state.conda_root else [environments.USUAL_CONDA_ROOT]
+            if self.home != "/root":
+                alternatives.append(user)
+            if not state.conda_root:
+                alternatives.append(environments.USUAL_CONDA_ROOT)
         python = state.python_version(prefix)
         return Site(site_packages(prefix), tuple(shared), tuple(alternatives), python=python)
 
     def note_python(self, prefix: str, request: str | None, is_uv: bool = False) -> None:
-        """Of a new environment. uv may fetch a Python of its own, to suit the project."""
+        """Record a new environment's Python version. uv may fetch one to suit the project."""
         if is_uv and not request:
             request = self.env.get("UV_PYTHON") or self.text(self.path(".python-version"))
         if match := _PYTHON_VERSION.search(request or ""):
@@ -106,7 +122,7 @@ class Invocation:
             self.state.settings.setdefault(f"python {prefix}", "")
 
     def build_settings(self) -> list[str]:
-        """The command's own variables, and those of the stage that are meant for a compiler."""
+        """Return the command's own variables, and those of the stage that a compiler reads."""
         inherited = {k: v for k, v in self.env.items() if k.startswith(_BUILD_VARIABLES)}
         return [f"{name}={value}" for name, value in {**inherited, **self.command.env}.items()]
 
@@ -116,42 +132,44 @@ class Invocation:
         return mentions_gpus(" ".join((*self.command.args, *settings)))
 
     def unread(self, what: str, text: str = "") -> None:
-        """List the command as unread. `text` is what is known of the file that it runs."""
+        """Record the command as unread. `text` is what is known of the file that it runs."""
         self.state.unread(self.span, what, self.mentions_gpus or file_mentions_gpus(text))
 
     def text(self, path: str) -> str:
-        """Of a file in the image; empty if it cannot be had."""
+        """Return the text of a file in the image with LF line ends, or "" if it is not known."""
         source = self.reader.source(self.files, path)
-        return source.text if source else ""
+        return re.sub(r"\r\n?", "\n", source.text) if source else ""
+
+    def is_edited(self, path: str) -> bool:
+        """Return whether a command has changed a file of the project since it was copied."""
+        file = self.files.file(path)
+        return isinstance(file, ProjectFile) and file.edited
 
     def is_unreadable(self, path: str) -> bool:
-        """Return whether the image has a file here whose text is not known.
-
-        That is so after a download, or a COPY of a file that git ignores.
-        """
+        """Return whether a file is there with unknown text, as a download or ignored file is."""
         return self.files.get(path) is not None and self.reader.source(self.files, path) is None
 
-    def absent(self, path: str, span: Span, mention: bool, name: str = "") -> None:
-        """List a file or folder that an install needs, and that is not there."""
+    def absent(self, path: str, span: Span, is_suspect: bool, name: str = "") -> None:
+        """Record that a file or folder which an install needs is missing."""
         wanted = absolute(path, name)
-        awaited = None if wanted in self.optional else self.files.expected_source(wanted)
-        if awaited is None:
-            self.state.unread(span, f"{path} is not in the project", mention)
+        expected = None if wanted in self.tested_paths else self.files.expected_source(wanted)
+        if expected is None:
+            self.state.unread(span, f"{path} is not in the project", is_suspect)
         else:
-            cause = f"{wanted} should come from {awaited}, which is missing from the build context"
+            cause = f"{wanted} should come from {expected}, which is missing from the build context"
             self.state.lose(span, cause)
 
     def read(
         self,
         path: str,
         parser: Callable[[Source], T],
-        span: Span,
         limit: int = limits.SOURCE_BYTES,
+        span: Span | None = None,
     ) -> T | None:
-        """A dependency file, parsed; or else None, and it is listed as unread."""
+        """Return a parsed dependency file, or record it as unread at `span` and return None."""
         file = self.files.file(path)
         if not isinstance(file, ProjectFile | WrittenFile):
-            self.absent(path, span, mentions_gpus(posixpath.basename(path)))
+            self.absent(path, span or self.span, mentions_gpus(posixpath.basename(path)))
             return None
         try:
             return self.reader.parse(file, parser, limit)

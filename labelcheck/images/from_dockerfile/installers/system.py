@@ -1,55 +1,62 @@
-"""The distribution's package managers."""
+"""Follows the package managers of Linux distributions."""
 
 import re
 from fnmatch import fnmatchcase
 from typing import cast
 
-from labelcheck.analysis.shell.options import read_options
+from labelcheck.analysis.shell.commands import Command
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
+from labelcheck.images.from_dockerfile.installers.programs import follows
 from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.gpu_words import Kind
 from labelcheck.knowledge.libraries import supplied_by
+from labelcheck.source import Span
+from labelcheck.unknowns import is_known
 
-MANAGERS = ("apt", "apt-get", "aptitude", "dnf", "microdnf", "tdnf", "yum", "zypper", "apk")
-_VALUED = ("-o", "-t", "-c", "--option", "--virtual", "--repository", "-X", "--enablerepo", "-x")
+_PACKAGE_FILE = re.compile(r"\.(?:deb|rpm|apk|conda|tar\.bz2)$")
 _PYTHON = re.compile(r"python(3\.\d+)(?![\d.])")
 _CUDA_VERSION = re.compile(r"cuda.*(?<!\d)(\d\d?)-(\d)")
 
 
-def package_name(word: str) -> str:
-    return catalogue.normalise(word.partition("=")[0].partition(":")[0].rstrip("*"))
+def names_its_packages(command: Command) -> bool:
+    """Return whether every word is known, and none is a package file with unseen contents."""
+    return all(is_known(word) and not _PACKAGE_FILE.search(word) for word in command.args)
 
 
-def packages(call: Invocation) -> None:
-    options = read_options(call.words, _VALUED)
+@follows("apt apt-get aptitude dnf microdnf tdnf yum zypper apk", True, names_its_packages)
+def system_manager(call: Invocation) -> None:
+    options = call.options("system")
     verb, *operands = options.positional or [""]
     if verb in ("remove", "purge", "autoremove", "erase", "del", "rm"):
         unwanted = [
             each
-            for _, each in call.files.contents()
-            if isinstance(each, InstalledPackage) and each.manager == "system"
+            for _, each in call.files.packages("system")
             if any(fnmatchcase(each.name, word.replace(".", "-")) for word in operands)
         ]
         call.state.uninstall(unwanted, ["/usr", "/opt/rocm*"], call.span, call.command.certain)
     elif verb in ("install", "add", "in") and not options.has("--download-only", "--simulate"):
         for at in options.operands[1:]:
-            name = package_name(call.words[at])
-            if python := _PYTHON.match(call.words[at]):
-                call.state.settings["python"] = python[1]
-            if (entry := catalogue.find("system", name)) and entry.build:
-                version = _CUDA_VERSION.fullmatch(name)
-                meaning = "holds GPU libraries" if entry.library else "may serve a GPU, or not"
-                package = InstalledPackage(
-                    name,
-                    cast(Kind, entry.build),
-                    call.command.span_of(at),
-                    f"{name} {meaning}",
-                    cuda=(int(version[1]), int(version[2])) if version else None,
-                    supplies=frozenset(entry.supplies.split()),
-                    certain=call.command.certain,
-                    manager="system",
-                    supply=supplied_by("system", name, call.words[at].partition("=")[2]),
-                )
-                environments.add_library(call.state, call.state.announce(package))
+            _install(call, call.words[at], call.command.span_of(at))
+
+
+def _install(call: Invocation, word: str, span: Span) -> None:
+    written, _, version = word.partition("=")
+    name = catalogue.normalise(written.partition(":")[0].rstrip("*"))
+    if python := _PYTHON.match(word):
+        call.state.settings["python"] = python[1]
+    if (entry := catalogue.find("system", name)) and entry.build:
+        cuda = _CUDA_VERSION.fullmatch(name)
+        package = InstalledPackage(
+            name,
+            cast(Kind, entry.build),
+            span,
+            f"{name} {'holds GPU libraries' if entry.library else 'may serve a GPU, or not'}",
+            cuda=(int(cuda[1]), int(cuda[2])) if cuda else None,
+            supplies=frozenset(entry.supplies.split()),
+            certain=call.command.certain,
+            manager="system",
+            supply=supplied_by("system", name, version),
+        )
+        environments.add_library(call.state, call.state.announce(package))

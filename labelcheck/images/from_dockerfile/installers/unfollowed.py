@@ -1,37 +1,29 @@
-"""Downloads, scripts and installers that are only listed, and searched for mentions of GPUs."""
+"""Records the downloads, scripts and installers that are not followed, and looks for GPU words."""
 
 import posixpath
 
-from labelcheck.analysis.shell.options import Options, read_options
-from labelcheck.formats.dependencies.listing import Include, RequirementList
+from labelcheck.formats.dependencies.listing import Include, listing_of
 from labelcheck.images.from_dockerfile.files.entries import Folder, UnseenFile
 from labelcheck.images.from_dockerfile.installers import conda
 from labelcheck.images.from_dockerfile.installers.compilers import compiler
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
+from labelcheck.images.from_dockerfile.installers.programs import follows
 from labelcheck.images.from_dockerfile.installers.python import pip
 from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
 from labelcheck.knowledge.gpu_words import backend_switch
 
-PROGRAMS = (
-    *("dpkg", "rpm", "pacman", "amdgpu-install", "spack"),
-    *("bazel", "go", "hatch", "julia", "R", "Rscript"),
-)
 _QUERIES = frozenset({"-l", "-L", "--list", "-q", "-qa", "-Q", "-r", "--remove", "--purge", "-R"})
 _OUTPUTS = {"curl": ("-o", "--output"), "wget": ("-O", "--output-document")}
-_CLONE_VALUED = ("-b", "--branch", "--depth", "-c", "-j", "--jobs", "-o", "--filter")
 
 
 def python_script(call: Invocation) -> None:
-    """A script whose name says that it installs or builds."""
+    """Handle a Python script whose name says that it installs or builds something."""
     script = call.path(call.words[0])
     if backend_switch([*call.build_settings(), *call.command.args]):
         compiler(call)
     elif script.endswith("/setup.py") and {"install", "develop"} & set(call.words):
-        gathering = Gathering(call, "pip")
-        gathering.add(
-            RequirementList(includes=(Include("project", f"{script}/..", call.span),)), "/"
-        )
-        pip.finish(call, Options([], [], ()), gathering, call.site(call.prefix()))
+        project = listing_of([Include("project", f"{script}/..", call.span)])
+        pip.finish(Gathering(call, "pip").add(project, "/"), call.site(call.prefix()))
     else:
         text = call.text(script)
         call.unread(f"{call.words[0]} is not followed", text if "pip" in text else "")
@@ -45,24 +37,27 @@ def missing_script(call: Invocation) -> None:
         call.unread(f"{call.words[0]} is not in the project", call.command.program)
 
 
+@follows("dpkg rpm pacman amdgpu-install spack", is_exact=lambda _: False)
+@follows("bazel go hatch julia R Rscript", is_exact=lambda _: False)
 def installer(call: Invocation) -> None:
     if _QUERIES.isdisjoint(call.words) and call.mentions_gpus:
         call.unread(f"what {call.command.program} installs is not followed")
 
 
+@follows("git curl wget")
 def download(call: Invocation) -> None:
     program = call.command.program
     url = next((word for word in call.words if "://" in word or word.startswith("git@")), "")
     name = posixpath.basename(url.partition("?")[0].rstrip("/"))
     if program != "git":
-        options = read_options(call.words, (*_OUTPUTS[program], "-P"))
+        options = call.options(*_OUTPUTS[program], "-P")
         keeps_name = program == "wget" or options.has("-O", "--remote-name")
         usual = f"{options.last('-P') or '.'}/{name}" if keeps_name else "-"
         path = call.path(output := options.last(*_OUTPUTS[program]) or usual)
         if output != "-" and not call.files.is_folder(path):
             call.files.put(path, UnseenFile())
     elif "clone" in call.words:
-        operands = read_options(call.words, _CLONE_VALUED, call.words.index("clone") + 1).positional
+        operands = call.options("clone", start=call.words.index("clone") + 1).positional
         folder = operands[-1] if len(operands) > 1 else name.removesuffix(".git")
         call.files.graft(call.path(folder), Folder(has_download=True))
         call.state.settings[f"clone {call.path(folder)}"] = url

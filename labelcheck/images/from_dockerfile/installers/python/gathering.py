@@ -1,11 +1,11 @@
-"""Gathers all that an install asks for, through includes and local projects."""
+"""Collects everything that an install asks for, through includes and local projects."""
 
 import posixpath
-from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator
+from itertools import chain
 
 from labelcheck import limits
-from labelcheck.formats.dependencies import versions
+from labelcheck.formats.dependencies import pyproject, setuptools, versions
 from labelcheck.formats.dependencies.listing import (
     Include,
     Requirement,
@@ -13,22 +13,29 @@ from labelcheck.formats.dependencies.listing import (
     listing_of,
     parse_requirement,
 )
+from labelcheck.formats.dependencies.locks import read_lock
+from labelcheck.formats.dependencies.pyproject import MAIN, Item, PythonProject, Section
 from labelcheck.formats.dependencies.requirements import read_requirements
-from labelcheck.images.from_dockerfile.files.entries import ProjectFile
+from labelcheck.formats.dependencies.tables import string
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
 from labelcheck.knowledge.gpu_words import mentions_gpus
 from labelcheck.knowledge.releases import listed_name, resolve
 from labelcheck.source import Span
 
-if TYPE_CHECKING:
-    from labelcheck.formats.dependencies.pyproject import PythonProject, Section
+_PROJECT_FILES = {
+    "pyproject.toml": pyproject.read_pyproject,
+    "setup.cfg": setuptools.read_setup_cfg,
+    "setup.py": setuptools.read_setup_py,
+}
 
 
 class Gathering:
+    """Everything that one install asks for."""
+
     def __init__(self, call: Invocation, manager: str, dependencies: bool = True) -> None:
         self.call = call
-        self.manager = manager  # pip, uv or poetry: each heeds only its own sources
+        self.manager = manager  # such as pip, uv or poetry; each uses only its own sources
         self.dependencies = dependencies
         self.requirements: list[Requirement] = []
         self.constraints: dict[str, Requirement] = {}
@@ -40,8 +47,8 @@ class Gathering:
 
     def add(
         self, listing: RequirementList, folder: str, role: str = "", certain: bool = True
-    ) -> None:
-        """`folder` is the one that the listing's relative paths start from."""
+    ) -> "Gathering":
+        """Add a list whose relative paths start from `folder`, and return this gathering."""
         self.call.files.budget.spend(len(listing.requirements) + len(listing.options))
         self.options += [(name, self._expanded(url)) for name, url in listing.options]
         self.resolved |= listing.resolved
@@ -51,18 +58,20 @@ class Gathering:
             if role == "constraints":
                 self.constraints[each.name] = each
             else:
-                self.built_here += [(each.url or each.name, each.span)] * is_built_from_source(each)
+                if _is_built_from_source(each):
+                    self.built_here.append((each.url or each.name, each.span))
                 is_certain = certain and each.certain and holds is True
                 self.requirements.append(each._replace(certain=is_certain))
         for include in listing.includes:
             if self._applies(include.marker) is not False:
                 self._include(include, folder, role, certain)
+        return self
 
-    def _applies(self, marker: str) -> bool | None:
-        return versions.applies(marker, self.call.state.base.python)
+    def _applies(self, marker: str, extras: Collection[str] = ()) -> bool | None:
+        return versions.applies(marker, self.call.state.base.python, extras)
 
     def _expanded(self, text: str) -> str:
-        """pip puts in `${NAME}` from its environment."""
+        """Replace each `${NAME}` from the environment, as pip does in a requirements file."""
         head, *pieces = text.split("${")
         parts = (piece.partition("}") for piece in pieces)
         return head + "".join(self.call.env.get(name, "") + rest for name, _, rest in parts)
@@ -88,24 +97,17 @@ class Gathering:
             self._depth -= 1
 
     def _file(self, path: str, include: Include, role: str, certain: bool) -> None:
-        file, (folder, name) = self.call.files.file(path), posixpath.split(path)
-        if name in ("pyproject.toml", "setup.py", "setup.cfg"):
+        call, (folder, name) = self.call, posixpath.split(path)
+        if name in _PROJECT_FILES:
             self._project(folder, include)
         elif name.startswith("pylock.") and name.endswith(".toml"):
-            from labelcheck.formats.dependencies.locks import read_lock
-
-            if lock := self.call.read(path, read_lock, include.span, limits.TABLE_BYTES):
-                locked = listing_of([package.requirement for package in lock.packages])
-                self.add(locked._replace(resolved=True), folder)
-        elif isinstance(file, RequirementList):
-            self.add(file, folder, role, certain)
-        elif (listing := self.call.read(path, read_requirements, include.span)) is not None:
-            self.add(
-                listing,
-                folder,
-                role,
-                certain and not (isinstance(file, ProjectFile) and file.edited),
-            )
+            if lock := call.read(path, read_lock, limits.TABLE_BYTES, include.span):
+                locked = [package.requirement for package in lock.packages]
+                self.add(listing_of(locked, resolved=True), folder)
+        elif isinstance(exported := call.files.file(path), RequirementList):
+            self.add(exported, folder, role, certain)
+        elif (listing := call.read(path, read_requirements, span=include.span)) is not None:
+            self.add(listing, folder, role, certain and not call.is_edited(path))
 
     def _project(self, folder: str, include: Include) -> None:
         self.built_here.append((folder, include.span))
@@ -117,79 +119,49 @@ class Gathering:
                 )
         if not self.dependencies:
             return
-        mention = mentions_gpus(" ".join(include.extras))
-        if project := self.open_project(folder, include.span, mention):
+        is_suspect = mentions_gpus(" ".join(include.extras))
+        if project := self.open_project(folder, include.span, is_suspect):
             extras = project.names("extra") if "*" in include.extras else include.extras
-            wanted = [("main", ""), *(("extra", extra) for extra in extras)]
-            self.add_project(project, folder, wanted)
+            self.add_project(project, folder, [MAIN, *(("extra", extra) for extra in extras)])
 
-    def open_project(
-        self, folder: str, span: Span, mention: bool = False
-    ) -> "PythonProject | None":
-        """`mention` says whether what is asked of the project mentions GPUs."""
-        names = ("pyproject.toml", "setup.cfg", "setup.py")
-        present = [name for name in names if self.call.files.file(absolute(folder, name))]
+    def open_project(self, folder: str, span: Span, is_suspect: bool) -> PythonProject | None:
+        """Read the project in a folder. `is_suspect` says whether the request mentions GPUs."""
+        present = [name for name in _PROJECT_FILES if self.call.files.file(absolute(folder, name))]
         if not present:
-            self.call.absent(folder, span, mention, "pyproject.toml")
-            return None
-        from labelcheck.formats.dependencies import pyproject, setuptools
-
-        parsers = (pyproject.read_pyproject, setuptools.read_setup_cfg, setuptools.read_setup_py)
+            self.call.absent(folder, span, is_suspect, "pyproject.toml")
         merged: PythonProject | None = None
-        for name, parser in zip(names, parsers, strict=True):
-            if name in present and not (merged and merged.is_complete):
-                found = self.call.read(absolute(folder, name), parser, span)
-                if found is None:
-                    return None
-                sections = {**found.sections, **(merged.sections if merged else {})}
-                merged = (merged or found)._replace(
-                    sections=sections, is_complete=found.is_complete
-                )
-        if merged and not merged.is_complete and "setup.py" in present:
+        for name in present:
+            found = self.call.read(absolute(folder, name), _PROJECT_FILES[name], span=span)
+            if found is None:
+                return None
+            sections = found.sections | (merged.sections if merged else {})
+            merged = (merged or found)._replace(sections=sections, is_complete=found.is_complete)
+            if merged.is_complete:
+                return merged
+        if "setup.py" in present:
             script = absolute(folder, "setup.py")
             self.call.unread(f"{script} computes its dependencies", self.call.text(script))
         return merged
 
-    def add_project(
-        self, project: "PythonProject", folder: str, wanted: "Collection[Section]"
-    ) -> None:
-        from labelcheck.formats.dependencies.pyproject import index_options
-
-        options = index_options(project, self.manager) if self.manager not in ("pip", "uv") else ()
-        self.add(
-            listing_of(self.declared(project, folder, wanted))._replace(options=options), folder
-        )
+    def add_project(self, project: PythonProject, folder: str, wanted: Collection[Section]) -> None:
+        listing = listing_of(list(self.declared(project, folder, wanted)))
+        if self.manager not in ("pip", "uv"):
+            listing = listing._replace(options=pyproject.index_options(project, self.manager))
+        self.add(listing, folder)
 
     def declared(
-        self, project: "PythonProject", folder: str, wanted: "Collection[Section]"
-    ) -> list[Requirement | Include]:
-        """The project's own dependencies, each tied to the source that this manager heeds."""
-        from labelcheck.formats.dependencies import pyproject
-
+        self, project: PythonProject, folder: str, wanted: Collection[Section]
+    ) -> Iterator[Item]:
+        """Yield a project's own dependencies, each tied to the source that this manager uses."""
         chosen = project.select(wanted)
-        items = [item for items in chosen.values() for item in items]
-        if self.manager == "uv" and not self._declines_sources:
-            sources = pyproject.uv_sources(project, chosen)
-        else:
-            sources = pyproject.poetry_sources(project) if self.manager == "poetry" else {}
         extras = [name for kind, name in chosen if kind == "extra"]
-        return list(self._sourced(items, sources, folder, extras))
-
-    @property
-    def _declines_sources(self) -> bool:
-        return "--no-sources" in self.call.words or self.call.is_on("UV_NO_SOURCES")
-
-    def _sourced(
-        self,
-        items: Iterable[Requirement | Include],
-        sources: dict[str, list[dict[str, object]]],
-        folder: str,
-        extras: Collection[str],
-    ) -> Iterator[Requirement | Include]:
-        python = self.call.state.base.python
-        for item in items:
+        sources = pyproject.poetry_sources(project) if self.manager == "poetry" else {}
+        skips_sources = "--no-sources" in self.call.words or self.call.is_on("UV_NO_SOURCES")
+        if self.manager == "uv" and not skips_sources:
+            sources = pyproject.uv_sources(project, chosen)
+        for item in chain.from_iterable(chosen.values()):
             if "extra" in item.marker:
-                if versions.applies(item.marker, python, extras) is False:
+                if self._applies(item.marker, extras) is False:
                     continue
                 item = item._replace(marker="")
             if isinstance(item, Include):
@@ -197,24 +169,22 @@ class Gathering:
                 continue
             offered = sources.get(item.name, [])
             fitting = (
-                s
-                for s in offered
-                if versions.applies(str(s.get("marker", "")), python, extras) is not False
+                s for s in offered if self._applies(string(s, "marker"), extras) is not False
             )
             source = next(fitting, {})
-            path = source.get("path") and absolute(folder, str(source["path"]))
-            if target := path or source.get("url") or source.get("git"):
+            path = string(source, "path")
+            if target := absolute(folder, path) if path else string(source, "url", "git"):
                 text = f"{item.name}[{','.join(item.extras)}] @ {target} ; {item.marker}"
                 yield parse_requirement(text, item.span) or item
             else:
-                yield item._replace(registry=item.registry or str(source.get("index", "")))
+                yield item._replace(registry=item.registry or string(source, "index"))
 
     def listing(self) -> RequirementList:
-        """All of it, as a tool would export it."""
+        """Return what was collected, as a tool would export it."""
         return RequirementList(tuple(self.requirements), (), tuple(self.options), self.resolved)
 
 
-def is_built_from_source(requirement: Requirement) -> bool:
+def _is_built_from_source(requirement: Requirement) -> bool:
     release = resolve(requirement.name)
     is_source = bool(requirement.url) and not requirement.url.endswith(".whl")
     return is_source or bool(release and release.compiles and not requirement.url)

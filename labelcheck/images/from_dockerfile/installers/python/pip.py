@@ -1,10 +1,11 @@
-"""pip, and `uv pip`."""
+"""Follows pip, pipx and `uv pip`, and finishes the installs of the other Python tools."""
 
 import posixpath
 import re
 from collections.abc import Iterator
 
 from labelcheck.analysis.shell.options import Options, read_options
+from labelcheck.data import load_data
 from labelcheck.formats.dependencies.listing import (
     Include,
     Requirement,
@@ -12,13 +13,14 @@ from labelcheck.formats.dependencies.listing import (
     listing_of,
     parse_requirement,
 )
-from labelcheck.formats.dependencies.requirements import INDEX_OPTIONS
+from labelcheck.formats.dependencies.requirements import INDEX_OPTIONS, editable_path, read_pip_conf
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.environments import Site, site_packages
 from labelcheck.images.from_dockerfile.files.entries import Folder, ProjectWheel, as_folder
 from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH
 from labelcheck.images.from_dockerfile.installers.compilers import note_extensions
-from labelcheck.images.from_dockerfile.installers.invocation import Invocation
+from labelcheck.images.from_dockerfile.installers.invocation import Invocation, valued_flags
+from labelcheck.images.from_dockerfile.installers.programs import follows
 from labelcheck.images.from_dockerfile.installers.python import wheels
 from labelcheck.images.from_dockerfile.installers.python.distributions import Install
 from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
@@ -30,70 +32,44 @@ from labelcheck.knowledge.gpu_words import mentions_gpus
 from labelcheck.knowledge.releases import is_listed
 from labelcheck.unknowns import as_pattern, is_known, unknown
 
-VALUED = frozenset(
-    {*INDEX_OPTIONS, "-r", "--requirement", "--requirements", "-c", "--constraint", "-e"}
-    | {"--constraints", "--editable", "-t", "--target", "--prefix", "--root", "--src", "-C", "-w"}
-    | {"--wheel-dir", "-d", "--dest", "--config-settings", "--config-setting", "--cache-dir", "-p"}
-    | {"--python", "--python-version", "--python-platform", "--platform", "--implementation", "-o"}
-    | {"--abi", "--only-binary", "--no-binary", "--upgrade-strategy", "--progress-bar", "--timeout"}
-    | {"--default-timeout", "--retries", "--resume-retries", "--proxy", "--trusted-host", "--cert"}
-    | {"--log", "--root-user-action", "--global-option", "--install-option", "--use-feature", "-P"}
-    | {"--use-deprecated", "--exists-action", "--group", "--extra", "--index-strategy", "--color"}
-    | {"--torch-backend", "--link-mode", "--prerelease", "--resolution", "--override", "--project"}
-    | {"--overrides", "--exclude-newer", "--upgrade-package", "--reinstall-package", "--directory"}
-    | {"--output-file", "--no-build-isolation-package", "--keyring-provider", "--config-file"}
-    | {"--build-constraint", "--build-constraints", "--allow-insecure-host", "--report"}
-) - {"--no-index"}
-_VARIABLES = {
-    "pip": {
-        "PIP_INDEX_URL": "--index-url",
-        "PIP_EXTRA_INDEX_URL": "--extra-index-url",
-        "PIP_FIND_LINKS": "--find-links",
-    },
-    "uv": {
-        "UV_INDEX_URL": "--index-url",
-        "UV_DEFAULT_INDEX": "--index-url",
-        "UV_INDEX": "--extra-index-url",
-        "UV_EXTRA_INDEX_URL": "--extra-index-url",
-        "UV_FIND_LINKS": "--find-links",
-    },
-}
 _REINSTALLS = ("--force-reinstall", "--force", "--reinstall", "-I", "--ignore-installed")
 _OUTPUTS = ("-o", "--outdir", "--out-dir", "--output")
 _CONFIGURATIONS = ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
-_SETTING = re.compile(r"^((?:extra[-_])?index[-_]url|find[-_]links)[ \t]*+[=:]\s*+(\S++)", re.M)
+_NO_OPTIONS = Options([], [], ())
 
 
+@follows("venv virtualenv")
 def virtualenv(call: Invocation, start: int = 1, usual: str = "") -> None:
-    """`usual` is the folder where the command names none."""
-    options = read_options(call.words, VALUED | {"--prompt"}, start)
+    """Create a virtual environment, in the folder `usual` if the command names none."""
+    options = call.options("pip", "--prompt", start=start)
     if folder := next(iter(options.positional), usual):
+        prefix = call.path(folder)
         if options.has("--clear") and call.command.certain:
-            call.files.put(call.path(folder), None)
-        environments.create_empty(call.state, call.path(folder), environments.VENV)
-        call.note_python(
-            call.path(folder), options.last("-p", "--python"), call.command.program == "uv"
-        )
+            call.files.put(prefix, None)
+        environments.create_empty(call.state, prefix, environments.VENV)
+        call.note_python(prefix, options.last("-p", "--python"), call.command.program == "uv")
         if options.has("--system-site-packages"):
-            call.state.settings[f"{call.path(folder)} sees the system"] = "yes"
+            call.state.settings[f"{prefix} sees the system"] = "yes"
 
 
+@follows("pip", is_installer=True)
 def pip(call: Invocation) -> None:
-    options = read_options(call.words, VALUED)
+    options = call.options("pip")
     run_verb(call, options, "pip", call.prefix(options.last("--python") or call.words[0]))
 
 
+@follows("pipx", is_installer=True)
 def pipx(call: Invocation) -> None:
-    options = read_options(call.words, VALUED | {"--pip-args"})
-    # It gives pip's own options as one word.
+    options = call.options("pip", "--pip-args")
+    # pipx takes pip's own options as one word.
     words = ["pip", *" ".join(options.all("--pip-args")).split()]
-    flags = [*options.flags, *read_options(words, VALUED).flags]
+    flags = [*options.flags, *read_options(words, valued_flags("pip")).flags]
     home = call.path(call.env.get("PIPX_HOME", "~/.local/share/pipx"))
     run_verb(call, options._replace(flags=flags), "pip", f"{home}/venvs/tool")
 
 
 def run_verb(call: Invocation, options: Options, manager: str, prefix: str) -> None:
-    """The first operand is the verb."""
+    """Follow the pip subcommand that the first operand names."""
     verb, *operands = options.positional or [""]
     if options.has("--dry-run", "--help", "-h"):
         return
@@ -102,12 +78,8 @@ def run_verb(call: Invocation, options: Options, manager: str, prefix: str) -> N
     elif verb in ("wheel", "download"):
         folder = call.path(options.last("-w", "--wheel-dir", "-d", "--dest") or ".")
         call.files.graft(folder, Folder({"*.whl": ProjectWheel(Folder())}, is_new=True))
-        finish(
-            call,
-            options,
-            _gather(call, options, manager),
-            Site(folder, holds_wheels=True, python=call.state.python_version(prefix)),
-        )
+        site = Site(folder, holds_wheels=True, python=call.state.python_version(prefix))
+        finish(_gather(call, options, manager), site, options)
     elif verb == "compile":
         export(call, options, _gather(call, options, manager).listing())
     elif verb == "uninstall":
@@ -128,7 +100,7 @@ def install(
     """Install the operands that follow the verb."""
     site = _site(call, options, prefix)
     _install_wheels(call, options, site)
-    finish(call, options, _gather(call, options, manager), site, exact)
+    finish(_gather(call, options, manager), site, options, exact)
 
 
 def _site(call: Invocation, options: Options, prefix: str) -> Site:
@@ -150,42 +122,37 @@ def _site(call: Invocation, options: Options, prefix: str) -> Site:
 
 
 def export(call: Invocation, options: Options, listing: RequirementList) -> None:
-    """Leave a listing where a tool writes its requirements file."""
+    """Store a requirement list where the command writes its requirements file."""
     redirected = [name for sign, name in call.command.redirections if sign in (">", "1>")]
     if name := options.last("-o", "--output", "--output-file") or "".join(redirected[-1:]):
         call.files.put(call.path(name), listing, follow=True)
 
 
 def _gather(call: Invocation, options: Options, manager: str) -> Gathering:
-    is_alone = options.has("--no-deps", "--no-dependencies") or call.is_on("PIP_NO_DEPS")
-    gathering = Gathering(call, manager, dependencies=not is_alone)
+    no_deps = options.has("--no-deps", "--no-dependencies") or call.is_on("PIP_NO_DEPS")
+    gathering = Gathering(call, manager, dependencies=not no_deps)
     gathering.add(listing_of(list(_asked(call, options))), call.command.cwd)
     for group in options.all("--group"):
-        if project := gathering.open_project(call.command.cwd, call.span):
+        if project := gathering.open_project(call.command.cwd, call.span, False):
             wanted = [("group", normalise(group.rpartition(":")[2]))]
             gathering.add_project(project, call.command.cwd, wanted)
     return gathering
 
 
 def _asked(call: Invocation, options: Options) -> Iterator[Requirement | Include]:
-    span, takes_files = call.span, options.positional[0] in ("sync", "compile")
-    extras = (
-        ("*",) if options.has("--all-extras") else tuple(map(normalise, options.all("--extra")))
-    )
-    files = options.all("-r", "--requirement", "--requirements")
-    for name in files + options.positional[1:] * takes_files:
-        yield Include("requirements", name, span, extras)
+    span, files = call.span, options.all("-r", "--requirement", "--requirements")
+    operands = [at for at in options.operands[1:] if not _is_irrelevant(call.words[at])]
+    if options.positional[0] in ("sync", "compile"):  # their operands are files
+        files, operands = files + options.positional[1:], []
+    named = tuple(map(normalise, options.all("--extra")))
+    extras = ("*",) if options.has("--all-extras") else named
+    yield from (Include("requirements", name, span, extras) for name in files)
     constraints = options.all("-c", "--constraint", "--constraints", "--override", "--overrides")
     for name in constraints + call.env.get("PIP_CONSTRAINT", "").split():
         yield Include("constraints", name, span)
-    paths = [
-        p if "/" in p or p.startswith(".") else f"./{p}" for p in options.all("-e", "--editable")
-    ]
-    telling = (
-        at for at in options.operands[1:] if not takes_files and not _is_plain(call.words[at])
-    )
-    words = [(call.words[at], call.command.span_of(at)) for at in telling]
-    for word, place in [*words, *((path, span) for path in paths)]:
+    words = [(call.words[at], call.command.span_of(at)) for at in operands]
+    words += [(editable_path(word), span) for word in options.all("-e", "--editable")]
+    for word, place in words:
         item = parse_requirement(word, place)
         if item is None or not is_known(getattr(item, "name", "")):
             call.state.unread(place, f"`{word}` cannot be followed", mentions_gpus(word))
@@ -195,8 +162,8 @@ def _asked(call: Invocation, options: Options) -> Iterator[Requirement | Include
             yield Include("project", _location(call, item), item.span, item.extras)
 
 
-def _is_plain(word: str) -> bool:
-    """Most words are bare names of packages that do not matter."""
+def _is_irrelevant(word: str) -> bool:
+    """Return whether a word is a bare package name that the tables lack, as most words are."""
     return word.replace("-", "").isalnum() and not (find("pip", word.lower()) or is_listed(word))
 
 
@@ -208,21 +175,22 @@ def _location(call: Invocation, item: Requirement | Include) -> str:
 def _built_wheel(
     call: Invocation, item: Requirement | Include
 ) -> ProjectWheel | InstalledPackage | None:
-    """The wheel that is meant, if an earlier command built or fetched it."""
+    """Return the wheel that an item names, if an earlier command built or downloaded it."""
     path = _location(call, item)
     entry = call.files.get(path) if path else None
     return entry if isinstance(entry, ProjectWheel | InstalledPackage) else None
 
 
+@follows("build")
 def build(call: Invocation) -> None:
-    """`python -m build` and its like. The wheel's name is not known, only where it lies."""
-    folder = read_options(call.words, _OUTPUTS).last(*_OUTPUTS) or "dist"
+    """Record the wheel of `python -m build` and the like. Its folder is known, but not its name."""
+    folder = call.options(*_OUTPUTS).last(*_OUTPUTS) or "dist"
     source = as_folder(call.files.get(call.command.cwd))
     call.files.put(call.path(f"{folder}/*.whl"), ProjectWheel(source))
 
 
 def _install_wheels(call: Invocation, options: Options, site: Site) -> None:
-    """Wheels that an earlier command built or downloaded keep the build that it chose."""
+    """Install the wheels of an earlier command, which keep the builds chosen there."""
     folders = [*options.all("-f", "--find-links"), *call.env.get("PIP_FIND_LINKS", "").split()]
     folders += [posixpath.dirname(word) for word in options.positional[1:] if "/" in word]
     for folder in dict.fromkeys(call.path(each.removeprefix("file://")) for each in folders):
@@ -231,15 +199,14 @@ def _install_wheels(call: Invocation, options: Options, site: Site) -> None:
 
 
 def finish(
-    call: Invocation,
-    options: Options,
     gathering: Gathering,
     site: Site,
+    options: Options = _NO_OPTIONS,
     exact: bool = False,
     forces: bool = False,
 ) -> None:
-    """Install what was gathered. `exact` first removes what the environment held."""
-    state, manager = call.state, gathering.manager
+    """Install what was gathered. With `exact`, first remove the environment's other packages."""
+    call, state = gathering.call, gathering.call.state
     if exact or options.has("--exact"):
         wanted = {each.name for each in gathering.requirements}
         present = site.packages(state)
@@ -253,7 +220,7 @@ def finish(
         run = Install(
             site=site,
             span=call.span,
-            manager=manager,
+            manager=gathering.manager,
             sources=sources,
             constraints=gathering.constraints,
             upgrades=options.has("-U", "--upgrade") or is_selective,
@@ -267,7 +234,7 @@ def finish(
 
 
 def unknown_words(options: Options) -> list[str]:
-    """The operands of which nothing is known, so that they may be options as well."""
+    """Return the operands that are wholly unknown, and so may also be options."""
     unknown = (word for word in options.positional if not is_known(word) and ANY_PATH not in word)
     return [word for word in unknown if not as_pattern(word).strip("*")]
 
@@ -277,7 +244,7 @@ def _sources(call: Invocation, options: Options, gathering: Gathering) -> Source
     # To pip, `--index` is short for `--index-url`. To uv, it adds an index.
     spellings = INDEX_OPTIONS | ({"--index": "--index-url"} if manager == "pip" else {})
     given = [(spellings[name], url) for name, url in options.flags if name in spellings]
-    if "run" not in call.words:  # whose operands are another program's
+    if "run" not in call.words:  # the operands of `run` belong to another program
         given += [("--extra-index-url", word) for word in unknown_words(options)]
     configured = list(_configured(call, manager))
     settings: dict[str, str] = {}
@@ -292,40 +259,36 @@ def _sources(call: Invocation, options: Options, gathering: Gathering) -> Source
         *given,
         *(each for each in configured if each[0] != "--index-url"),
     ]
-    for option in gathering.options if manager == "pip" else ():
-        if option[0] == "--index-url":  # in a file, it starts the list of indexes afresh
-            outer = [each for each in outer if each[0] != "--extra-index-url"]
-        outer.append(option)
+    if manager == "pip":
+        for option in gathering.options:
+            if option[0] == "--index-url":  # in a file, this option resets the list of indexes
+                outer = [each for each in outer if each[0] != "--extra-index-url"]
+            outer.append(option)
+    backend = options.all("-C", "--config-settings", "--config-setting")
     return Sources(
         options=outer,
         in_order=manager != "pip" and settings.get("index-strategy") != "unsafe-best-match",
         backend=settings.get("torch-backend", "") if "pip" in call.words else "",
         has_driver=bool(call.env.get("UV_CUDA_DRIVER_VERSION")),
-        build_flags=list(_build_flags(call, options)),
+        build_flags=call.build_settings() + [s.replace("cmake.define.", "-D") for s in backend],
     )
 
 
-def _build_flags(call: Invocation, options: Options) -> Iterator[str]:
-    yield from call.build_settings()
-    for setting in options.all("-C", "--config-settings", "--config-setting"):
-        yield setting.replace("cmake.define.", "-D")
-
-
 def _configured(call: Invocation, manager: str) -> Iterator[tuple[str, str]]:
-    """The indexes that are set outside the command. uv ignores pip's."""
+    """Yield the index options that are set outside the command. uv ignores pip's settings."""
     if manager == "pip":
         named = call.env.get("PIP_CONFIG_FILE", "").split()
         for word in (*_CONFIGURATIONS, *named):
             path = call.path(word)
-            is_awaited = (
+            is_missing = (
                 word in named and not call.files.get(path) and call.files.expected_source(path)
             )
-            if is_awaited or call.is_unreadable(path):
+            if is_missing or call.is_unreadable(path):
                 yield "--index-url", unknown("index")
-            for name, url in _SETTING.findall(call.text(path)):
-                yield "--" + name.replace("_", "-"), url
+            if text := call.text(path):
+                yield from read_pip_conf(text)
         for key, urls in call.state.settings.items():
             if key.removeprefix("pip ") in INDEX_OPTIONS:
                 yield from ((key.removeprefix("pip "), url) for url in urls.split())
-    for variable, name in _VARIABLES.get(manager, {}).items():
+    for variable, name in load_data("installers")["index_variables"].get(manager, {}).items():
         yield from ((name, url) for url in call.env.get(variable, "").split())

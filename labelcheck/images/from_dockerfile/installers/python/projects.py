@@ -1,4 +1,4 @@
-"""The tools that install a project from its own files: uv, Poetry, PDM and (micro)pipenv."""
+"""Follows the tools that install a project from its own files: uv, Poetry, PDM and Pipenv."""
 
 import posixpath
 import re
@@ -7,6 +7,8 @@ from pathlib import PurePosixPath
 
 from labelcheck import limits
 from labelcheck.analysis.shell.options import Options, read_options
+from labelcheck.data import load_data
+from labelcheck.formats.dependencies import pyproject
 from labelcheck.formats.dependencies.listing import (
     Include,
     Requirement,
@@ -15,64 +17,44 @@ from labelcheck.formats.dependencies.listing import (
     parse_requirement,
 )
 from labelcheck.formats.dependencies.locks import Edge, LockFile, read_lock
-from labelcheck.formats.dependencies.pyproject import (
-    MAIN,
-    PythonProject,
-    Section,
-    pipenv_section,
-    read_pipfile,
-    read_pipfile_lock,
-)
+from labelcheck.formats.dependencies.pyproject import DEV, MAIN, PythonProject, Section
 from labelcheck.formats.dependencies.requirements import INDEX_OPTIONS
 from labelcheck.formats.dependencies.tables import strings, table
 from labelcheck.formats.dependencies.versions import allows, pinned
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.environments import Site
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
-from labelcheck.images.from_dockerfile.installers.invocation import Invocation
+from labelcheck.images.from_dockerfile.installers.invocation import Invocation, valued_flags
+from labelcheck.images.from_dockerfile.installers.programs import follows
 from labelcheck.images.from_dockerfile.installers.python import pip
 from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
 from labelcheck.knowledge.catalogue import normalise
 from labelcheck.knowledge.gpu_words import mentions_gpus
 from labelcheck.unknowns import is_known, show
 
-_UV_VALUED = pip.VALUED | {
-    *("--no-extra", "--no-group", "--only-group", "--package", "--no-install-package", "--with"),
-    *("--no-emit-package", "--format", "--env-file", "--with-requirements", "--optional"),
-}
-_POETRY_VALUED = frozenset(
-    {"-E", "--extras", "--with", "--without", "--only", "-C", "--directory", "-P", "--project"}
-    | {"-o", "--output", "-f", "--format", "--source", "-G", "--group", "--priority"}
-)
-# The flags whose values pick the parts of a project to install.
-_SELECTING = (
-    *("--extra", "--extras", "-E", "--no-extra", "--group", "-G", "--only-group", "--no-group"),
-    *("--with", "--without", "--only", "--package", "--categories"),
-)
 # What each of micropipenv's methods reads, in the order in which it tries them.
 _METHODS = {"pipenv": "Pipfile.lock", "poetry": "poetry.lock", "requirements": "requirements.txt"}
 
 
+@follows("uv", is_installer=True)
 def uv(call: Invocation) -> None:
-    options = read_options(call.words, _UV_VALUED)
+    options = call.options("pip", "uv")
     verb, *operands = options.positional or [""]
-    if verb == "run":  # what follows the program is the program's
-        options = read_options(call.words, _UV_VALUED, options.operands[0] + 1, True)
+    if verb == "run":  # the words after the program's name belong to that program
+        options = call.options("pip", "uv", start=options.operands[0] + 1, stop_at_operand=True)
     if folder := options.last("--directory"):
         call = call.inside(call.path(folder))
+    rest = options._replace(operands=options.operands[1:])
     if verb == "pip":
-        rest = options._replace(operands=options.operands[1:])
         pip.run_verb(call, rest, "uv", _uv_pip_prefix(call, options))
     elif verb == "tool" and operands[:1] == ["install"]:
-        rest = options._replace(operands=options.operands[1:])
         tools = call.path(call.env.get("UV_TOOL_DIR", "~/.local/share/uv/tools"))
         pip.run_verb(call, rest, "uv", f"{tools}/tool")
     elif verb == "build":
         pip.build(call)
     elif verb == "venv":
-        pip.virtualenv(
-            call, options.operands[0] + 1, call.env.get("UV_PROJECT_ENVIRONMENT", ".venv")
-        )
+        usual = call.env.get("UV_PROJECT_ENVIRONMENT", ".venv")
+        pip.virtualenv(call, options.operands[0] + 1, usual)
     elif verb in ("sync", "export", "add") or (verb == "run" and _syncs_first(call, options)):
         _uv_project(call, options, verb)
 
@@ -95,7 +77,7 @@ def _uv_pip_prefix(call: Invocation, options: Options) -> str:
 
 
 def _root(call: Invocation, options: Options) -> str:
-    """The nearest folder with a `pyproject.toml`, upward."""
+    """Return the nearest folder with a `pyproject.toml`, searching upward."""
     start = folder = call.path(options.last("--project") or ".")
     while not call.files.file(absolute(folder, "pyproject.toml")):
         if folder == "/":
@@ -104,25 +86,28 @@ def _root(call: Invocation, options: Options) -> str:
     return folder
 
 
+def _open(gathering: Gathering, root: str) -> PythonProject | None:
+    call = gathering.call
+    return gathering.open_project(root, call.span, mentions_gpus(" ".join(call.words)))
+
+
 def _uv_project(call: Invocation, options: Options, verb: str) -> None:
     root, gathering = _root(call, options), Gathering(call, "uv")
-    project = gathering.open_project(root, call.span, mentions_gpus(" ".join(call.words)))
-    if project:
+    if project := _open(gathering, root):
         wanted = _uv_sections(call, options, project)
         # An index given to the command makes uv resolve afresh, unless the lock is frozen.
-        is_fixed = options.has("--frozen", "--locked") or not options.has(
-            *INDEX_OPTIONS, "--no-sources"
-        )
+        overrides = options.has(*INDEX_OPTIONS, "--no-sources")
+        is_fixed = options.has("--frozen", "--locked") or not overrides
         path = absolute(root, "uv.lock")
         if not (is_fixed and call.files.file(path)):
             gathering.add_project(project, root, wanted)
-        elif lock := call.read(path, read_lock, call.span, limits.TABLE_BYTES):
+        elif lock := call.read(path, read_lock, limits.TABLE_BYTES):
             gathering.add(_from_uv_lock(call, options, project, lock, wanted), root)
-        # The operands of `run` are the program's.
+        # The operands of `run` belong to the program that it runs.
         own = options._replace(operands=[]) if verb == "run" else options
-        _heed_unknown_words(gathering, own, project)
+        _doubt_unknown_words(gathering, own, project)
     if verb == "add":
-        gathering.add(_named(call, options), call.command.cwd)
+        gathering.add(_added_packages(call, options), call.command.cwd)
     left_out = set(map(normalise, options.all("--no-install-package", "--no-emit-package")))
     gathering.requirements = [each for each in gathering.requirements if each.name not in left_out]
     if verb == "export":
@@ -130,18 +115,19 @@ def _uv_project(call: Invocation, options: Options, verb: str) -> None:
         return
     active = call.env.get("VIRTUAL_ENV") if options.has("--active") else None
     prefix = absolute(root, active or call.env.get("UV_PROJECT_ENVIRONMENT") or ".venv")
-    call = call.inside(root)
+    call = gathering.call = call.inside(root)
     call.note_python(prefix, options.last("-p", "--python"), is_uv=True)
-    site = _own_site(call, prefix)
     is_exact = verb == "sync" and project is not None and not options.has("--inexact")
-    pip.finish(call, options, gathering, site, exact=is_exact, forces=True)
+    pip.finish(gathering, _own_site(call, prefix), options, exact=is_exact, forces=True)
 
 
-def _heed_unknown_words(gathering: Gathering, options: Options, project: PythonProject) -> None:
-    """They may name extras, groups or indexes, and so pick any build of what was gathered."""
+def _doubt_unknown_words(gathering: Gathering, options: Options, project: PythonProject) -> None:
+    """Make every requirement uncertain if an unknown word may name extras, groups or indexes."""
     optional = [each for key, items in project.sections.items() if key != MAIN for each in items]
     words = pip.unknown_words(options)
-    words += [name for name in options.all(*_SELECTING) if optional and not is_known(name)]
+    if optional:
+        chosen = options.all(*load_data("installers")["selecting_flags"].split())
+        words += [name for name in chosen if not is_known(name)]
     if words:
         call = gathering.call
         gathering.requirements = [each._replace(certain=False) for each in gathering.requirements]
@@ -152,13 +138,13 @@ def _heed_unknown_words(gathering: Gathering, options: Options, project: PythonP
 
 
 def _own_site(call: Invocation, prefix: str) -> Site:
-    """Of the environment that a tool makes for a project."""
+    """Create the environment that a tool makes for a project, and return its site."""
     environments.create_empty(call.state, prefix, environments.VENV)
     return call.site(prefix)
 
 
 def _project_site(call: Invocation, root: str, in_project: bool, elsewhere: str) -> Site:
-    """The active environment, or else the project's. Failing both, the tool may make its own."""
+    """Return the active environment's site, or the project's, or else one the tool may make."""
     own = absolute(root, ".venv")
     if active := call.env.get("VIRTUAL_ENV"):
         return call.site(call.path(active))
@@ -168,8 +154,8 @@ def _project_site(call: Invocation, root: str, in_project: bool, elsewhere: str)
     return site._replace(alternatives=(*site.alternatives, own, call.path(elsewhere)))
 
 
-def _named(call: Invocation, options: Options) -> RequirementList:
-    """The packages that `add` names."""
+def _added_packages(call: Invocation, options: Options) -> RequirementList:
+    """Return the packages that `add` names."""
     span, at = call.span, options.operands[1:]
     words = [(call.words[index].replace("@^", ">=").replace("@latest", ""), index) for index in at]
     items = [parse_requirement(word, call.command.span_of(index)) for word, index in words]
@@ -177,27 +163,28 @@ def _named(call: Invocation, options: Options) -> RequirementList:
     return listing_of([*filter(None, items), *files])
 
 
-def _listed(options: Options, *flags: str) -> list[str]:
+def _names(options: Options, *flags: str) -> list[str]:
     return [
         normalise(name) for text in options.all(*flags) for name in text.replace(",", " ").split()
     ]
 
 
 def _uv_sections(call: Invocation, options: Options, project: PythonProject) -> list[Section]:
-    if only := _listed(options, "--only-group") + ["dev"] * options.has("--only-dev"):
+    if only := _names(options, "--only-group") + (["dev"] if options.has("--only-dev") else []):
         return [("group", name) for name in only]
     default = table(project.tool, "uv").get("default-groups", ["dev"])
     groups = [] if options.has("--no-default-groups") else list(map(normalise, strings(default)))
     if options.has("--all-groups") or (default == "all" and groups):
         groups = project.names("group")
-    dropped = _listed(options, "--no-group")
-    dropped += ["dev"] * (options.has("--no-dev") or call.is_on("UV_NO_DEV"))
-    extras = project.names("extra") if options.has("--all-extras") else _listed(options, "--extra")
-    declined = _listed(options, "--no-extra")
+    dropped = _names(options, "--no-group")
+    if options.has("--no-dev") or call.is_on("UV_NO_DEV"):
+        dropped.append("dev")
+    extras = project.names("extra") if options.has("--all-extras") else _names(options, "--extra")
+    declined = _names(options, "--no-extra")
     return [
         MAIN,
         *(("extra", name) for name in extras if name not in declined),
-        *(("group", name) for name in groups + _listed(options, "--group") if name not in dropped),
+        *(("group", name) for name in groups + _names(options, "--group") if name not in dropped),
     ]
 
 
@@ -208,23 +195,23 @@ def _from_uv_lock(
     lock: LockFile,
     wanted: list[Section],
 ) -> RequirementList:
-    names = _listed(options, "--package") or [project.name]
+    names = _names(options, "--package") or [project.name]
     members = [each for each in lock.packages if each.folder]
     if not options.has("--all-packages"):
         members = [each for each in members if each.requirement.name in names] or members
     roots = [edge for each in members for section in wanted for edge in each.edges.get(section, [])]
-    # How uv spells, in a lock's markers, the extras and groups that conflict.
+    # This is how a lock's markers spell the extras and groups that conflict with each other.
     switches = {
         f"{kind}-{len(each.requirement.name)}-{each.requirement.name}-{name}"
         for each in members
         for kind, name in wanted
     }
-    found = lock.reach(roots, call.state.base.python, switches, call.files.budget)
-    return RequirementList(tuple(found), resolved=True)
+    return lock.reach(roots, call.state.base.python, switches, call.files.budget)
 
 
+@follows("poetry", is_installer=True)
 def poetry(call: Invocation) -> None:
-    options = read_options(call.words, _POETRY_VALUED)
+    options = call.options("poetry")
     verb, *operands = options.positional or [""]
     if verb == "config" and len(operands) == 2:
         call.state.settings[f"poetry {operands[0]}"] = operands[1]
@@ -234,29 +221,29 @@ def poetry(call: Invocation) -> None:
         return
     root = call.path(options.last("-C", "--directory", "-P", "--project") or ".")
     gathering = Gathering(call, "poetry")
-    if project := gathering.open_project(root, call.span, mentions_gpus(" ".join(call.words))):
+    if project := _open(gathering, root):
         wanted = list(_poetry_sections(options, project, verb))
         _add_locked(gathering, project, absolute(root, "poetry.lock"), wanted)
-        _heed_unknown_words(gathering, options, project)
+        _doubt_unknown_words(gathering, options, project)
     if verb == "add":
-        gathering.add(_named(call, options), root)
+        gathering.add(_added_packages(call, options), root)
     if verb == "export":
         pip.export(call, options, gathering.listing())
     else:
-        plain = options._replace(flags=[])
-        pip.finish(call, plain, gathering, _poetry_site(call, root), exact=verb == "sync")
+        site = _poetry_site(call, root)
+        pip.finish(gathering, site, options._replace(flags=[]), exact=verb == "sync")
 
 
 def _poetry_sections(options: Options, project: PythonProject, verb: str) -> Iterator[Section]:
     declared = {normalise(k): v for k, v in table(project.tool, "poetry", "group").items()}
     usual = [name for name in project.names("group") if not table(declared, name).get("optional")]
-    groups = project.names("group") if options.has("--all-groups") else usual * (verb != "export")
-    groups = _listed(options, "--only") or ["main", *groups, *_listed(options, "--with")]
-    dropped = _listed(options, "--without") + ["dev"] * options.has("--no-dev")
-    for name in [] if options.has("--only-root") else groups:
-        if name not in dropped:
-            yield MAIN if name == "main" else ("group", name)
-    extras = _listed(options, "-E", "--extras")
+    usual = [] if verb == "export" else usual
+    groups = project.names("group") if options.has("--all-groups") else usual
+    groups = _names(options, "--only") or ["main", *groups, *_names(options, "--with")]
+    dropped = _names(options, "--without") + (["dev"] if options.has("--no-dev") else [])
+    if not options.has("--only-root"):
+        yield from (MAIN if n == "main" else ("group", n) for n in groups if n not in dropped)
+    extras = _names(options, "-E", "--extras")
     for name in project.names("extra") if options.has("--all-extras") else extras:
         yield "extra", name
 
@@ -278,13 +265,13 @@ def _poetry_site(call: Invocation, root: str) -> Site:
 def _add_locked(
     gathering: Gathering, project: PythonProject, path: str, wanted: list[Section]
 ) -> None:
-    """The project's dependencies, as the lock at `path` resolves them if there is one."""
+    """Add a project's dependencies, as the lock at `path` resolves them if there is one."""
     call, root = gathering.call, posixpath.dirname(path)
     if not call.files.file(path):
         gathering.add_project(project, root, wanted)
-    elif lock := call.read(path, read_lock, call.span, limits.TABLE_BYTES):
+    elif lock := call.read(path, read_lock, limits.TABLE_BYTES):
         python, extras = call.state.base.python, [name for _, name in wanted]
-        items = gathering.declared(project, root, wanted)
+        items = list(gathering.declared(project, root, wanted))
         roots = [
             Edge(each.name, each.extras, each.marker, _local_pin(each), each.registry)
             for each in items
@@ -296,72 +283,70 @@ def _add_locked(
             for each in lock.packages
             if each.folder and absolute(root, each.folder) in folders
         ]
-        found = lock.reach(roots, python, extras, call.files.budget)
-        gathering.add(RequirementList(tuple(found), resolved=True), root)
+        gathering.add(lock.reach(roots, python, extras, call.files.budget), root)
 
 
 def _local_pin(requirement: Requirement) -> str:
-    """`==2.5.1` also allows `2.5.1+cpu`, so only a version with a suffix picks one package."""
+    """Return the pinned version if it has a suffix, since `==2.5.1` also allows `2.5.1+cpu`."""
     return pinned(requirement.specifier) if "+" in requirement.specifier else ""
 
 
+@follows("pdm", is_installer=True)
 def pdm(call: Invocation) -> None:
-    options = read_options(call.words, ("-G", "--group", "--with", "-o", "--output", "-f", "-p"))
+    options = call.options("-G", "--group", "--with", "-o", "--output", "-f", "-p")
     verb, root = "".join(options.positional[:1]), call.command.cwd
     gathering = Gathering(call, "pdm")
     if verb not in ("install", "sync", "export"):
         return
-    if project := gathering.open_project(root, call.span, mentions_gpus(" ".join(call.words))):
-        names = _listed(options, "-G", "--group", "--with")
+    if project := _open(gathering, root):
+        names = _names(options, "-G", "--group", "--with")
         wanted = [s for s in project.sections if s == MAIN or s[1] in names or ":all" in names]
         _add_locked(gathering, project, absolute(root, "pdm.lock"), wanted)
-        _heed_unknown_words(gathering, options, project)
+        _doubt_unknown_words(gathering, options, project)
     if verb == "export":
         pip.export(call, options, gathering.listing())
     else:
-        pip.finish(call, options._replace(flags=[]), gathering, _project_site(call, root, True, ""))
+        pip.finish(gathering, _project_site(call, root, True, ""), options._replace(flags=[]))
 
 
+@follows("pipenv", is_installer=True)
 def pipenv(call: Invocation) -> None:
-    options = read_options(call.words, ("--python", "--categories", "-r", "--requirements"))
+    options = call.options("--python", "--categories", "-r", "--requirements")
     verb, root = "".join(options.positional[:1]), call.command.cwd
     if verb not in ("install", "sync", "requirements"):
         return
-    gathering = Gathering(call, "pipenv")
-    gathering.add(_named(call, options), root)
+    gathering = Gathering(call, "pipenv").add(_added_packages(call, options), root)
     wanted, path = _pipenv_sections(options), absolute(root, "Pipfile")
     adds = len(options.positional) > 1 or options.has("-r", "--requirements")
     has_lock = call.files.file(f"{path}.lock") and not (adds or options.has("--skip-lock"))
     if has_lock and (verb != "install" or _keeps_lock(call, options, path, wanted)):
         _add_pipfile_lock(gathering, options, root)
     elif (call.files.file(path) or not adds) and (
-        project := call.read(path, read_pipfile, call.span)
+        project := call.read(path, pyproject.read_pipfile)
     ):
         gathering.add_project(project, root, wanted)
-        _heed_unknown_words(gathering, options, project)
+        _doubt_unknown_words(gathering, options, project)
     if verb == "requirements":
         pip.export(call, options, gathering.listing())
+    elif options.has("--system"):
+        pip.finish(gathering, call.site(call.prefix()), options._replace(flags=[]))
     else:
         elsewhere = call.env.get("WORKON_HOME", "~/.local/share/virtualenvs")
-        site = (
-            call.site(call.prefix())
-            if options.has("--system")
-            else _project_site(call, root, call.is_on("PIPENV_VENV_IN_PROJECT"), elsewhere)
-        )
-        pip.finish(call, options._replace(flags=[]), gathering, site)
+        site = _project_site(call, root, call.is_on("PIPENV_VENV_IN_PROJECT"), elsewhere)
+        pip.finish(gathering, site, options._replace(flags=[]))
 
 
 def _pipenv_sections(options: Options) -> list[Section]:
-    named = [pipenv_section(name) for name in _listed(options, "--categories")]
-    return named or [MAIN, *[("group", "dev")] * options.has("-d", "--dev")]
+    named = [pyproject.pipenv_section(name) for name in _names(options, "--categories")]
+    return named or ([MAIN, DEV] if options.has("-d", "--dev") else [MAIN])
 
 
 def _keeps_lock(call: Invocation, options: Options, pipfile: str, wanted: list[Section]) -> bool:
-    """`pipenv install` locks afresh where the Pipfile has changed."""
+    """Return whether `pipenv install` uses the lock, which it replaces if the Pipfile differs."""
     if options.has("--deploy", "--ignore-pipfile") or not call.files.file(pipfile):
         return True
-    project = call.read(pipfile, read_pipfile, call.span)
-    lock = call.read(f"{pipfile}.lock", read_pipfile_lock, call.span, limits.LOCK_CHARS)
+    project = call.read(pipfile, pyproject.read_pipfile)
+    lock = call.read(f"{pipfile}.lock", pyproject.read_pipfile_lock, limits.LOCK_CHARS)
     if not (project and lock):
         return False
     declared, locked = (
@@ -379,15 +364,16 @@ def _keeps_lock(call: Invocation, options: Options, pipfile: str, wanted: list[S
 
 def _add_pipfile_lock(gathering: Gathering, options: Options, root: str) -> None:
     call, path = gathering.call, absolute(root, "Pipfile.lock")
-    if lock := call.read(path, read_pipfile_lock, call.span, limits.LOCK_CHARS):
-        items = gathering.declared(lock, root, _pipenv_sections(options))
-        gathering.add(listing_of(items)._replace(resolved=True), root)
-        _heed_unknown_words(gathering, options, lock)
+    if lock := call.read(path, pyproject.read_pipfile_lock, limits.LOCK_CHARS):
+        items = list(gathering.declared(lock, root, _pipenv_sections(options)))
+        gathering.add(listing_of(items, resolved=True), root)
+        _doubt_unknown_words(gathering, options, lock)
 
 
+@follows("micropipenv", is_installer=True)
 def micropipenv(call: Invocation) -> None:
-    """It hands the nearest lock or list to pip, with the words after `--`."""
-    options = read_options(call.words, ("--method",))
+    """Hand the nearest lock or requirements file to pip, with the words after `--`."""
+    options = call.options("--method")
     verb = "".join(options.positional[:1])
     if verb not in ("install", "requirements", "req"):
         return
@@ -402,10 +388,10 @@ def micropipenv(call: Invocation) -> None:
     elif name == "requirements.txt":
         gathering = Gathering(call, "pip")
         gathering.add(listing_of([Include("requirements", path, call.span)]), root)
-    elif project := (gathering := Gathering(call, "poetry")).open_project(root, call.span):
+    elif project := (gathering := Gathering(call, "poetry")).open_project(root, call.span, False):
         _add_locked(gathering, project, path, _pipenv_sections(options))
-    for_pip = read_options(options.positional, pip.VALUED)
+    for_pip = read_options(options.positional, valued_flags("pip"))
     if verb == "install":
-        pip.finish(call, for_pip, gathering, call.site(call.prefix()))
+        pip.finish(gathering, call.site(call.prefix()), for_pip)
     else:
         pip.export(call, for_pip, gathering.listing())

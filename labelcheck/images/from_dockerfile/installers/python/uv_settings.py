@@ -1,4 +1,4 @@
-"""What uv is told by its flags, its variables and its configuration files."""
+"""Reads uv's settings from its flags, its variables and its configuration files."""
 
 import posixpath
 from typing import Any
@@ -13,7 +13,7 @@ _KEYS = ("index-strategy", "torch-backend")
 
 
 def uv_settings(call: Invocation, options: Options) -> tuple[dict[str, str], list[tuple[str, str]]]:
-    """Its settings by their names in `uv.toml`, and the index options of that file."""
+    """Return uv's settings by their names in `uv.toml`, and that file's index options."""
     is_declined = options.has("--no-config") or call.is_on("UV_NO_CONFIG")
     written = {} if is_declined else _nearest_file(call)
     written = written | table(written, "pip") if "pip" in call.words else written
@@ -33,7 +33,7 @@ def uv_settings(call: Invocation, options: Options) -> tuple[dict[str, str], lis
 
 
 def _nearest_file(call: Invocation) -> dict[str, Any]:
-    """`uv.toml`, or else `[tool.uv]`, from the current folder upward."""
+    """Return the nearest `uv.toml` or `[tool.uv]` table, from the current folder upward."""
     folder = call.command.cwd
     while True:
         for name, route in (("uv.toml", ()), ("pyproject.toml", ("tool", "uv"))):
@@ -41,7 +41,7 @@ def _nearest_file(call: Invocation) -> dict[str, Any]:
             if not route and call.is_unreadable(path):
                 return {"index-url": unknown("index")}
             if call.files.file(path) and (not route or "tool.uv" in call.text(path)):
-                return table(call.read(path, parse_toml, call.span) or {}, *route)
+                return table(call.read(path, parse_toml) or {}, *route)
         if folder == "/":
             return {}
         folder = posixpath.dirname(folder)
