@@ -87,7 +87,6 @@ BUILDS = 256  # of one Dockerfile; a script's nested loops can describe any numb
 BAKE_CHARS = 300_000  # of one file; its syntax tree takes hundreds of times the room
 BAKE_CALL_STEPS = 2_000_000  # all the calls of `docker buildx bake` in a project
 BAKE_STEPS = 200_000  # one set of bake files
-COMPOSE_STEPS = 1_000_000  # the values of one Compose project, with all that it includes
 KUSTOMIZE_STEPS = 2_000_000  # a resource, each time that a kustomization or patch meets it
 POD_STEPS = 2_000_000  # the values and the containers of all resources that have pods
 AIR_STEPS = 2_000_000  # the tasks and the dependencies of all run files and bundles

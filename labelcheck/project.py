@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,8 @@ from labelcheck.files.disk import DiskTree
 from labelcheck.files.reads import Memo
 from labelcheck.files.tree import LINK_LEAVES_ROOT, OverlayTree, Tree
 from labelcheck.findings import BlindSpot, Note
+from labelcheck.formats.compose.reader import ComposeReader
+from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.images.index import ImageIndex
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.source import Span
@@ -30,8 +32,8 @@ from labelcheck.workloads.discovery import find_workloads
 from labelcheck.workloads.model import Workloads
 
 if TYPE_CHECKING:
+    from labelcheck.builds.discovery import DeclaredBuilds
     from labelcheck.ci.analyser import WorkflowAnalyser
-    from labelcheck.ci.gpus.containers.services import RunnableService
     from labelcheck.formats.actions.required_checks import RequiredCheck
     from labelcheck.formats.build import Build
     from labelcheck.formats.ignores import Ignore
@@ -56,6 +58,7 @@ class Project:
         self.config = config
         self.units = Units(tree)
         self._workflows = Memo[None, Workflows](tree.recorder)
+        self.compose = ComposeReader(ProjectFiles(tree, config))
         self.named_manifest = manifest_file
         self.named_config = config_file
         self.built_images: Sequence[BuiltImage] | None = None  # None unless some were given
@@ -159,8 +162,17 @@ class Project:
         return self.units.run("manifest", key, lambda: read_manifest(self.tree, self.config, *key))
 
     @cached_property
+    def builds(self) -> "DeclaredBuilds":
+        # A project without Dockerfiles never loads the readers of builds.
+        from labelcheck.builds.discovery import DeclaredBuilds, read_build_files
+        from labelcheck.builds.files import BuildFiles
+
+        files = BuildFiles(self.compose, lambda: self.workflows)
+        return DeclaredBuilds(read_build_files(files, partial(self.units.run, "build file")))
+
+    @cached_property
     def images(self) -> ImageIndex:
-        return ImageIndex(self.tree, self.config, lambda: self.workflows)
+        return ImageIndex(self.tree, self.config, lambda: self.builds)
 
     @cached_property
     def fleet(self) -> "Fleet":
@@ -174,7 +186,9 @@ class Project:
 
     @cached_property
     def workloads(self) -> Workloads:
-        return find_workloads(self.images, {w.path for w in self.fleet.workers}, self.rendered)
+        return find_workloads(
+            self.images, {w.path for w in self.fleet.workers}, self.rendered, self.compose
+        )
 
     @cached_property
     def gpu_requests(self) -> Mapping["Build", Note]:
@@ -229,14 +243,7 @@ class Project:
         # A project with no workflows does not load the code that follows them.
         from labelcheck.ci.analyser import WorkflowAnalyser
 
-        return WorkflowAnalyser(self.tree, self.config, self._services)
-
-    def _services(
-        self, paths: Sequence[str], folder: str, environment: Mapping[str, str]
-    ) -> Mapping[str, "RunnableService"]:
-        from labelcheck.ci.gpus.containers.compose_services import runnable_services
-
-        return runnable_services(self.images.build_files.compose, paths, folder, environment)
+        return WorkflowAnalyser(self.tree, self.config, self.compose)
 
     @cached_property
     def required_checks(self) -> "list[RequiredCheck]":

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 
+from labelcheck.builds.files import BuildFiles
 from labelcheck.builds.source import BuildSource
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
@@ -15,8 +16,9 @@ from labelcheck.source import Span
 class BakeSource(BuildSource):
     name = "bake"
 
-    def paths(self) -> list[str]:
-        return self.files.named(file_names.is_bake_file)
+    @staticmethod
+    def paths(files: BuildFiles) -> list[str]:
+        return files.named(file_names.is_bake_file)
 
     def builds(self, path: str) -> Iterator[Build]:
         from labelcheck.formats.bake.targets import Bake, default_files

@@ -1,57 +1,65 @@
 """Gathers the builds that a project describes, from every source."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 
 from labelcheck import limits
 from labelcheck.builds.bake import BakeSource
 from labelcheck.builds.compose import ComposeSource
-from labelcheck.builds.configuration import configured_builds
+from labelcheck.builds.configuration import ConfigurationSource
 from labelcheck.builds.files import BuildFiles
 from labelcheck.builds.make import MakeSource
-from labelcheck.builds.missing import may_be_made
 from labelcheck.builds.scripts import ScriptSource
+from labelcheck.builds.source import BuildFile
 from labelcheck.builds.workflows import WorkflowSource
 from labelcheck.errors import InputError
 from labelcheck.findings import BlindSpot
 from labelcheck.formats.build import Build
-from labelcheck.limits import LimitReached
 from labelcheck.source import Span
 
-SOURCES = (ComposeSource, BakeSource, ScriptSource, MakeSource, WorkflowSource)
-_TEST_TARGETS = ("test", "tests")
+# The configuration comes first, because it overrides the others.
+SOURCES = (ConfigurationSource, ComposeSource, BakeSource, ScriptSource, MakeSource, WorkflowSource)
+
+
+def read_build_files(
+    files: BuildFiles, run_unit: Callable[[Hashable, Callable[[], BuildFile]], BuildFile]
+) -> list[BuildFile]:
+    """Read each file that describes builds as a unit, unless an earlier file includes it."""
+    results, included = [], set[str]()
+    for source in SOURCES:
+        for path in source.paths(files):
+            if path not in included:
+                results.append(run_unit((source.name, path), partial(source(files).read, path)))
+                included |= results[-1].included
+    return results
 
 
 class DeclaredBuilds:
-    """Each distinct build once, with all the names that it is given."""
+    """Each distinct build once, with all the names that it is given. It reads no files."""
 
-    def __init__(self, files: BuildFiles) -> None:
-        self.files = files
-        self.faults: list[InputError] = []
+    def __init__(self, files: Sequence[BuildFile]) -> None:
+        self.faults = [InputError(*file.fault) for file in files if file.fault]
+        self.blind_spots = list(dict.fromkeys(spot for file in files for spot in file.blind_spots))
         self._builds: dict[str, dict[Build, Build]] = defaultdict(dict)  # by Dockerfile, then key
-        for build in configured_builds(files):
+        self._configured: set[str] = set()
+        for build in _without_uncalled(files):
+            if build.source == "configuration":
+                self._configured.add(build.dockerfile)
+            elif build.dockerfile in self._configured:
+                continue
             self._add(build)
-        self._configured = set(self._builds)
-        for build in _as_called(list(self._described())):
-            # A test image must not stand in for the one that ships.
-            is_test = (build.target or "").lower() in _TEST_TARGETS
-            if not is_test and build.dockerfile not in self._configured:
-                self._add(build)
 
     def __iter__(self) -> Iterator[Build]:
         return (build for builds in self._builds.values() for build in builds.values())
-
-    @property
-    def blind_spots(self) -> list[BlindSpot]:
-        return list(self.files.blind_spots)
 
     def of(self, dockerfile: str) -> list[Build]:
         return list(self._builds.get(dockerfile, {}).values())
 
     def like(self, build: Build) -> list[Build]:
-        """The project's builds that stand for one that a source gave, such as a service's.
+        """Return the project's builds that stand for a single source's build, such as a service's.
 
-        That is the same build with all its names, or else the configuration's for its file.
+        That is the same build with all its names, or else the configured builds of its Dockerfile.
         """
         known = self.of(build.dockerfile)
         same = [each for each in known if each.recipe == build.recipe]
@@ -59,34 +67,13 @@ class DeclaredBuilds:
             return same
         return [each for each in known if set(each.images) & set(build.images)] or known
 
-    def _described(self) -> Iterator[tuple[str, Build]]:
-        """Each build, after the file whose reading led to it."""
-        for kind in SOURCES:
-            source = kind(self.files)
-            for path in source.paths():
-                try:
-                    for build in source.builds(path):
-                        yield path, build._replace(source=source.name)
-                except InputError as error:
-                    if source.must_be_readable and not isinstance(error, LimitReached):
-                        self.faults.append(error)
-                    else:
-                        place = error.span if error.span.path else Span(path)
-                        message = f"its builds are not read: {error.cause}"
-                        self.files.note(place, message, not isinstance(error, LimitReached))
-
     def _add(self, build: Build) -> None:
-        path = build.dockerfile
-        if not self.files.tree.exists(path):
-            if build.source == "configuration" or not may_be_made(path, self.files):
-                message = f"this builds {path}, which does not exist"
-                self.files.note(build.origin or Span(path), message)
-            return
-        known = self._builds[path]
+        known = self._builds[build.dockerfile]
         key = build.recipe._replace(hardware=build.hardware, cards=build.cards)
         if key not in known and len(known) >= limits.BUILDS:
             message = f"only its first {limits.BUILDS} builds are checked, the limit"
-            self.files.note(Span(path), message)
+            if (spot := BlindSpot(Span(build.dockerfile), message)) not in self.blind_spots:
+                self.blind_spots.append(spot)
             return
         first = known.get(key, build)
         tags = {tag.text: tag for tag in first.tags}
@@ -98,8 +85,9 @@ class DeclaredBuilds:
         )
 
 
-def _as_called(described: list[tuple[str, Build]]) -> Iterator[Build]:
-    """Drop a script's build with unknown arguments, where a caller of the script gives them."""
+def _without_uncalled(files: Sequence[BuildFile]) -> Iterator[Build]:
+    """Yield each build, except a script's own with unknown arguments that a caller supplies."""
+    described = [(file.path, build) for file in files for build in file.builds]
     called = {
         build.origin
         for path, build in described

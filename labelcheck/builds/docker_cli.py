@@ -30,8 +30,7 @@ def described_build(
     folder: str | None,
 ) -> Build:
     """All but the context. `variable` reads the environment, and `folder` is the current one."""
-    args = key_values(options.all("--build-arg"))
-    args = {key: variable(key) if value is None else value for key, value in args.items()}
+    args = build_args(options.all("--build-arg"), variable)
     labels = key_values(options.all("--label"))
     contexts = key_values(options.all("--build-context"))
     has_list = any(_HOLDS_BUILD_ARGS.search(o) for w in options.positional for o in origins(w))
@@ -55,6 +54,14 @@ def described_build(
         is_pushed=options.has("--push") or pushes(options.all("-o", "--output")),
         has_unknown_args=has_list or options.has("--build-arg-file"),
     ).with_args(args)
+
+
+def build_args(
+    words: Iterable[str], variable: Callable[[str], str | None]
+) -> dict[str, str | None]:
+    """Return build arguments by name. One with no value takes that of the variable."""
+    pairs = key_values(words).items()
+    return {key: variable(key) if value is None else value for key, value in pairs}
 
 
 def key_values(words: Iterable[str]) -> dict[str, str | None]:

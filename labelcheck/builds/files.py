@@ -1,23 +1,15 @@
-"""What the sources of builds share: the project's files, and what could not be seen in them."""
+"""What the sources of builds share, and a quick test for text that may build an image."""
 
 import posixpath
 import re
 from collections.abc import Callable
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
+from functools import lru_cache
 
-from labelcheck import limits
-from labelcheck.config import Config
-from labelcheck.files import globs
-from labelcheck.files.tree import Tree
-from labelcheck.findings import BlindSpot
+from labelcheck.ci.model import Workflows
+from labelcheck.files.reads import Memo
+from labelcheck.formats.compose.reader import ComposeReader
+from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.knowledge import file_names
-from labelcheck.limits import Budget
-from labelcheck.source import Span
-
-if TYPE_CHECKING:
-    from labelcheck.ci.model import Workflows
-    from labelcheck.formats.compose.reader import ComposeReader
 
 _VERB = re.compile(r"b(?:uild|ud|ake)\b")
 _BEFORE_VERB = re.compile(
@@ -32,51 +24,30 @@ _WORD = re.compile(r"[\w.+-]++")
 _URL = re.compile(r"""://[^\s"';&|)]*+""")  # it may end in a name like `install.sh`
 
 
-class BuildFiles:
-    def __init__(self, tree: Tree, config: Config, workflows: Callable[[], "Workflows"]) -> None:
+class BuildFiles(ProjectFiles):
+    def __init__(self, compose: ComposeReader, workflows: Callable[[], Workflows]) -> None:
+        super().__init__(compose.files.tree, compose.files.config)
+        self.compose = compose
         self.workflows = workflows
-        self.tree = tree
-        self.config = config
-        self.blind_spots: dict[BlindSpot, None] = {}  # a set that keeps its order
-        self.bake_budget = Budget(limits.BAKE_CALL_STEPS, "the calls of bake")
+        self._builders: Memo[None, set[str]] = Memo(self.tree.recorder)
 
-    def note(self, span: Span, message: str, is_unread: bool = False) -> None:
-        self.blind_spots[BlindSpot(span, message, is_unread)] = None
-
-    def is_excluded(self, path: str) -> bool:
-        return globs.matches_any(path, self.config.exclude)
-
-    def named(self, is_wanted: Callable[[str], bool]) -> list[str]:
-        """The files whose path is wanted, less those that are excluded."""
-        return [path for path in filter(is_wanted, self.tree.files) if not self.is_excluded(path)]
-
-    def text(self, path: str) -> str:
-        """Empty if it cannot be read."""
-        source = self.tree.try_read(path)
-        return source.text if source else ""
+    @property
+    def scripts(self) -> list[str]:
+        """The project's shell scripts and Makefiles."""
+        return self.named(file_names.may_be_script)
 
     def has_stage(self, dockerfile: str, name: str) -> bool:
         return name.lower() in _stage_names(self.text(dockerfile))
 
     def may_build(self, text: str) -> bool:
-        """A quick look, so that what builds nothing is never parsed."""
+        """Return whether a script's text may build an image, so that no other is parsed."""
         code = _without_prose(text)
-        return _runs_a_build(code) or _names_any(code, self._builders)
+        return _runs_a_build(code) or _names_any(
+            code, self._builders.get(None, self._find_builders)
+        )
 
-    @cached_property
-    def scripts(self) -> list[str]:
-        """Makefiles too."""
-        return self.named(file_names.may_be_script)
-
-    @cached_property
-    def compose(self) -> "ComposeReader":
-        from labelcheck.formats.compose.reader import ComposeReader
-
-        return ComposeReader(self)
-
-    @cached_property
-    def _builders(self) -> set[str]:
-        """The names by which scripts and Makefiles that run a build are called."""
+    def _find_builders(self) -> set[str]:
+        """Return the names that call the scripts and Makefiles which run a build."""
         paths = (path for path in self.scripts if _runs_a_build(_without_prose(self.text(path))))
         found = set(map(posixpath.basename, paths))
         return found | {"make", "MAKE"} if any(map(file_names.is_makefile, found)) else found

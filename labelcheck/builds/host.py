@@ -12,8 +12,8 @@ from labelcheck.analysis.shell.options import Options, read_options
 from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.workspace import WorkspaceHost, in_project
 from labelcheck.builds.bake import baked
-from labelcheck.builds.docker_cli import VALUED, described_build
-from labelcheck.builds.files import BuildFiles
+from labelcheck.builds.docker_cli import VALUED, build_args, described_build
+from labelcheck.builds.source import BuildSource
 from labelcheck.formats.build import Build, Written, exports_files
 from labelcheck.knowledge.file_names import PLAIN_NAMES
 from labelcheck.knowledge.references import Reference
@@ -31,9 +31,10 @@ _WRITES_NO_FILES = frozenset(
 
 
 class BuildFinder(WorkspaceHost):
-    def __init__(self, files: BuildFiles) -> None:
-        super().__init__(files.tree)
-        self.files = files
+    def __init__(self, source: BuildSource) -> None:
+        super().__init__(source.tree)
+        self.files = source.files
+        self._bake_budget = source.bake_budget
         self.builds: list[Build] = []
         self.of_missing_files: list[Build] = []
         self.may_have_written = False  # whether something has run that may have made files
@@ -114,7 +115,7 @@ class BuildFinder(WorkspaceHost):
                     targets,
                     options.all("--set"),
                     environment,
-                    self.files.bake_budget,
+                    self._bake_budget,
                 )
                 self.add(b._replace(is_pushed=b.is_pushed or options.has("--push")) for b in found)
             case ["tag", old, new]:
@@ -165,10 +166,10 @@ class BuildFinder(WorkspaceHost):
     def _compose(
         self, command: Command, options: Options, services: list[str], shell: Shell
     ) -> Iterator[Build]:
-        from labelcheck.builds.compose_command import builds_of_command
-
-        def name_of(word: str) -> str | None:
-            return self.name_of(command.path(word))
-
         environment = shell.environment(command)
-        return builds_of_command(self.files.compose, options, services, environment, name_of)
+        args = build_args(options.all("--build-arg"), environment.get)
+        for service in self.files.compose.selected(
+            options, services, environment, lambda word: self.name_of(command.path(word))
+        ):
+            if service.build:
+                yield service.build.with_args(args)._replace(is_pushed=options.has("--push"))

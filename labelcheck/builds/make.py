@@ -19,28 +19,24 @@ from labelcheck.limits import Budget
 class MakeSource(BuildSource):
     name = "make"
 
-    def __init__(self, files: BuildFiles) -> None:
-        super().__init__(files)
-        self._included: set[str | None] = set()
-
-    def paths(self) -> Iterator[str]:
-        """A file that another includes is read as a part of that one, so fragments come last."""
-        paths = [path for path in self.files.scripts if is_makefile(posixpath.basename(path))]
-        paths.sort(key=lambda path: posixpath.basename(path) not in DEFAULT_NAMES)
-        return (path for path in paths if path not in self._included)
+    @staticmethod
+    def paths(files: BuildFiles) -> list[str]:
+        """Return the Makefiles. Fragments come last, so that included ones can be skipped."""
+        paths = [path for path in files.scripts if is_makefile(posixpath.basename(path))]
+        return sorted(paths, key=lambda path: posixpath.basename(path) not in DEFAULT_NAMES)
 
     def builds(self, path: str) -> Iterator[Build]:
         if not self.files.may_build(self.files.text(path)):
             return
         # With `make -f`, it may be run from a folder above its own.
         for folder in folders_above(path):
-            host = BuildFinder(self.files)
+            host = BuildFinder(self)
             makefile = read_makefile(
                 host, f"{WORKSPACE}/{folder}".rstrip("/"), [f"{WORKSPACE}/{path}"]
             )
             if makefile is None:
                 return
-            self._included.update(map(in_project, makefile.paths[1:]))
+            self.included.update(filter(None, map(in_project, makefile.paths[1:])))
             try:
                 _make_each_target(makefile, host)
             finally:  # past a limit, the builds so far are still builds

@@ -7,6 +7,7 @@ from labelcheck.analysis.shell.builtins import is_shell_script
 from labelcheck.analysis.shell.commands import Script
 from labelcheck.analysis.shell.interpreter import Interpreter
 from labelcheck.analysis.shell.workspace import WORKSPACE
+from labelcheck.builds.files import BuildFiles
 from labelcheck.builds.host import BuildFinder
 from labelcheck.builds.source import BuildSource
 from labelcheck.formats.build import Build
@@ -19,8 +20,9 @@ class ScriptSource(BuildSource):
     name = "script"
     must_be_readable = True
 
-    def paths(self) -> list[str]:
-        paths = (path for path in self.files.scripts if not is_among_tests(path))
+    @staticmethod
+    def paths(files: BuildFiles) -> list[str]:
+        paths = (path for path in files.scripts if not is_among_tests(path))
         return [path for path in paths if not is_makefile(posixpath.basename(path))]
 
     def builds(self, path: str) -> Iterator[Build]:
@@ -32,7 +34,7 @@ class ScriptSource(BuildSource):
         # Nothing says where a script is run from, so each folder from its own upward is tried.
         hosts = []
         for folder in folders_above(path):
-            hosts.append(BuildFinder(self.files))
+            hosts.append(BuildFinder(self))
             is_whole = self._follow(source, folder, hosts[-1])
             if hosts[-1].builds or not (is_whole and hosts[-1].depends_on_folder):
                 yield from hosts[-1].builds
@@ -45,7 +47,7 @@ class ScriptSource(BuildSource):
         try:
             Interpreter(host, {}, posixpath.join(WORKSPACE, folder)).run(script, arguments=None)
         except LimitReached as error:
-            self.files.note(Span(source.path), f"only some of its builds are read: {error.cause}")
+            self.note(Span(source.path), f"only some of its builds are read: {error.cause}")
             return False
         return True
 

@@ -10,6 +10,7 @@ from labelcheck.analysis.shell.interpreter import Interpreter
 from labelcheck.analysis.shell.workspace import WORKSPACE
 from labelcheck.builds.bake import baked
 from labelcheck.builds.docker_cli import key_values
+from labelcheck.builds.files import BuildFiles
 from labelcheck.builds.host import BuildFinder
 from labelcheck.builds.source import BuildSource
 from labelcheck.ci.model import ActionInput
@@ -42,19 +43,19 @@ class _StepHost(BuildFinder):
 class WorkflowSource(BuildSource):
     name = "workflow"
 
-    def paths(self) -> list[str]:
-        ci = self.files.named(
-            lambda path: path.startswith(".github/") and path.endswith(("yml", "yaml"))
-        )
-        texts = map(self.files.text, ci)
-        is_building = any(_ACTIONS.search(text) or self.files.may_build(text) for text in texts)
-        return list(filter(file_names.is_workflow, ci)) if is_building else []
+    @staticmethod
+    def paths(files: BuildFiles) -> list[str]:
+        paths = files.tree.files_under(".github/")
+        paths = [p for p in paths if p.endswith(("yml", "yaml")) and not files.is_excluded(p)]
+        texts = map(files.text, paths)
+        is_building = any(_ACTIONS.search(text) or files.may_build(text) for text in texts)
+        return list(filter(file_names.is_workflow, paths)) if is_building else []
 
     def builds(self, path: str) -> Iterator[Build]:
         followed: set[object] = set()
         jobs = (job for job in self.files.workflows().jobs if job.path == path and not job.calls)
         for leg in (leg for job in jobs for leg in job.legs if job.readings):
-            host = _StepHost(self.files)
+            host = _StepHost(self)
             for step in leg.inputs:
                 host.checkout = step.checkout
                 if isinstance(step, ActionInput):
@@ -91,7 +92,7 @@ class WorkflowSource(BuildSource):
                 listed("targets", "\n,"),
                 listed("set"),
                 step.env,
-                self.files.bake_budget,
+                self.bake_budget,
             )
             yield from (build._replace(is_pushed=is_pushed) for build in found)
             return

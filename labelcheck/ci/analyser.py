@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from labelcheck.ci.gpus.containers.services import ServiceReader
 from labelcheck.ci.gpus.hosted import HostedScreen
 from labelcheck.ci.gpus.state import WorkflowContext
 from labelcheck.ci.jobs.legs import LegExpander, RunContext, called_path, positive_number
@@ -31,6 +30,7 @@ from labelcheck.formats.actions.triggers import (
     read_triggers,
     runs_on_push,
 )
+from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.knowledge.tools import pattern
 from labelcheck.source import Source
 
@@ -38,10 +38,10 @@ from labelcheck.source import Source
 class WorkflowAnalyser:
     """Holds the caches that workflows share. None of them affects a result or a budget."""
 
-    def __init__(self, tree: Tree, config: Config, services: ServiceReader) -> None:
+    def __init__(self, tree: Tree, config: Config, compose: ComposeReader) -> None:
         self._tree = tree
         self._queue = config.gpu_queue
-        self._services = services
+        self._compose = compose
         self._runners = Runners(config.runners, contested=())
         self._documents = Documents(tree)
         self._screen = HostedScreen(tree, config.gpu_queue)
@@ -64,7 +64,7 @@ class WorkflowAnalyser:
         if wanted is None:
             wanted = () if workflow.is_only_called else tuple(root.fields_at("jobs"))
         context = WorkflowContext(
-            self._tree, self._queue, self._services, self._documents, self._screen, self._helpers
+            self._tree, self._queue, self._compose, self._documents, self._screen, self._helpers
         )
         expander = LegExpander(context, self._runners)
         run = _follow(expander, root, workflow, set(wanted))

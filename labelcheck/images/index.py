@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from labelcheck import limits
 from labelcheck.builds.configuration import configured_dockerfiles
-from labelcheck.ci.model import Workflows
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.findings import BlindSpot, Note
@@ -20,7 +19,6 @@ from labelcheck.unknowns import is_known
 
 if TYPE_CHECKING:
     from labelcheck.builds.discovery import DeclaredBuilds
-    from labelcheck.builds.files import BuildFiles
     from labelcheck.config import Config
     from labelcheck.formats.dockerfile.parser import Dockerfile
     from labelcheck.formats.dockerfile.stages import Stage
@@ -97,8 +95,10 @@ class Image:
 class ImageIndex:
     """Parses and evaluates on demand, once. Methods that do so raise InputError."""
 
-    def __init__(self, tree: Tree, config: "Config", workflows: "Callable[[], Workflows]") -> None:
-        self._workflows = workflows
+    def __init__(
+        self, tree: Tree, config: "Config", declared: "Callable[[], DeclaredBuilds]"
+    ) -> None:
+        self._declared = declared
         self.tree = tree
         self.config = config
         self._dockerfiles: dict[str, Dockerfile | InputError] = {}
@@ -243,17 +243,8 @@ class ImageIndex:
         return stages
 
     @cached_property
-    def build_files(self) -> "BuildFiles":
-        """Its `compose` is the one reader of Compose projects."""
-        from labelcheck.builds.files import BuildFiles
-
-        return BuildFiles(self.tree, self.config, self._workflows)
-
-    @cached_property
     def declared(self) -> "DeclaredBuilds":
-        from labelcheck.builds.discovery import DeclaredBuilds
-
-        return DeclaredBuilds(self.build_files)
+        return self._declared()
 
     @property
     def faults(self) -> list[InputError]:

@@ -7,17 +7,17 @@ from collections.abc import Iterable, Iterator
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.files.yamlfile import Node
-from labelcheck.findings import Note
+from labelcheck.findings import Note, Problem
 from labelcheck.formats.build import Written
+from labelcheck.formats.compose import requests as compose_requests
 from labelcheck.formats.compose.model import ComposeProject, Service
 from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.knowledge.file_names import is_compose_file
 from labelcheck.source import Span
-from labelcheck.workloads import compose_requests
 from labelcheck.workloads.compose_siblings import Declared, with_excuses
 from labelcheck.workloads.files import WorkloadFiles
 from labelcheck.workloads.model import Signs, Workload
-from labelcheck.workloads.signs import is_commented_out, signs_of
+from labelcheck.workloads.signs import is_commented_out, request_to_paste, signs_of
 
 _BUILD_WORD = re.compile(r"(?<![a-z])(?:build|builder|bake)(?![a-z])")
 
@@ -30,6 +30,7 @@ def read_compose(files: WorkloadFiles, reader: ComposeReader) -> list[Workload]:
             project = reader.project(path)
             declared += _declared(reader.services(path), project)
             borrowed |= project.borrowed
+            files.blind_spots += project.blind_spots
         except InputError as error:
             files.note_fault(error)
     return [
@@ -78,7 +79,7 @@ def _workload(service: Service, project: ComposeProject) -> Workload:
     settings, image = service.settings, service.settings.get("image")
     requests = list(compose_requests.requests_of(settings))
     signs = _signs(service, project)
-    is_for_computing = any(request.is_for_computing for request in requests)
+    is_for_computing = any(request.use == "compute" for request in requests)
     counts = [request.gpus for request in requests if request.gpus is not None]
     return Workload(
         kind="compose",
@@ -86,10 +87,17 @@ def _workload(service: Service, project: ComposeProject) -> Workload:
         span=service.span,
         group=project.paths,
         image=Written(image.text, image.span) if image and image.text else None,
-        build=project.build_of(service),
+        build=service.build,
         signs=signs._replace(has_other_use=signs.has_other_use or not is_for_computing),
-        request=requests[0].note if requests else None,
-        request_faults=tuple(compose_requests.faults_of(settings)),
+        request=Note(requests[0].span, "") if requests else None,
+        request_faults=tuple(
+            Problem(
+                *each,
+                consequence="Compose will refuse the file",
+                cure=f"ask for it like this:{request_to_paste('compose')}",
+            )
+            for each in compose_requests.faults_of(settings)
+        ),
         gpus=sum(counts) if counts else None if requests else 0,
     )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from labelcheck.data import load_data
 from labelcheck.formats.build import Build
-from labelcheck.formats.compose.values import Value
+from labelcheck.formats.compose.values import Setting
 from labelcheck.knowledge.file_names import affix, folder_of
 from labelcheck.knowledge.hardware_names import hardware_in
 from labelcheck.knowledge.services import service_hardware
@@ -20,7 +20,7 @@ class Declared(NamedTuple):
     """A service, as one file leaves it."""
 
     workload: Workload
-    settings: Mapping[str, Value]
+    settings: Mapping[str, Setting]
 
     @property
     def path(self) -> str:
@@ -78,7 +78,7 @@ def _is_faulty_copy(service: Declared, other: Declared, bases: Mapping[str, str]
     )
 
 
-def _is_copy(first: Mapping[str, Value], second: Mapping[str, Value]) -> bool:
+def _is_copy(first: Mapping[str, Setting], second: Mapping[str, Setting]) -> bool:
     """An overlay holds only what differs. A copy has most of the keys, and repeats some values."""
     request_keys = load_data("workloads")["compose"]["request_keys"]
     keys = {*first, *second}.difference(request_keys)
@@ -87,5 +87,5 @@ def _is_copy(first: Mapping[str, Value], second: Mapping[str, Value]) -> bool:
     return len(shared) >= _SHARED_KEYS * len(keys) and len(repeated) > 1
 
 
-def _words(value: Value) -> list[str]:
+def _words(value: Setting) -> list[str]:
     return [each.text for each in value.items or (value,)]

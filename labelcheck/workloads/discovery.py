@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from labelcheck.errors import InputError
+from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.images.index import ImageIndex
 from labelcheck.knowledge.file_names import is_compose_file
 from labelcheck.knowledge.hardware_names import hardware_in_image_name
@@ -12,11 +13,11 @@ from labelcheck.workloads.model import Workload, Workloads
 
 
 def find_workloads(
-    index: ImageIndex, workers: Collection[str], given: Mapping[str, Source]
+    index: ImageIndex, workers: Collection[str], given: Mapping[str, Source], compose: ComposeReader
 ) -> Workloads:
     """`workers` are Dockerfiles. `given` holds rendered templates, which must have a workload."""
     files = WorkloadFiles(index.tree, index.config, given)
-    found = list(_read(files, index))
+    found = list(_read(files, compose))
     for path in given.keys() - {each.span.path for each in found}:
         raise InputError(Span(path), "holds no Kubernetes, AIR or BPS workload")
     if found:
@@ -55,12 +56,12 @@ def find_workloads(
     )
 
 
-def _read(files: WorkloadFiles, index: ImageIndex) -> Iterator[Workload]:
+def _read(files: WorkloadFiles, compose: ComposeReader) -> Iterator[Workload]:
     """A reader is imported only where there is something for it."""
     if files.of("compose") or any(map(is_compose_file, files.paths)):
         from labelcheck.workloads.compose import read_compose
 
-        yield from read_compose(files, index.build_files.compose)
+        yield from read_compose(files, compose)
     if files.of("kubernetes"):
         from labelcheck.workloads.kubernetes.pods import read_kubernetes
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from labelcheck.builds.files import BuildFiles
 from labelcheck.project import Project
 
 CUDA = "FROM nvidia/cuda:12.4.1-base-ubuntu22.04\n"
@@ -255,7 +256,7 @@ def test_a_script_that_only_speaks_of_building_is_not_followed(project):
 )
 def test_a_download_is_not_the_script_of_the_same_name(project, line, may_build):
     project.write({"install.sh": "docker build -t acme/base .\n"})
-    assert Project.load(project.root).images.build_files.may_build(line) is may_build
+    assert BuildFiles(Project.load(project.root).compose, list).may_build(line) is may_build
 
 
 def test_a_base_under_other_tags_names_one_that_extends_its_own(project):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from labelcheck.builds.files import BuildFiles
 from labelcheck.builds.scripts import ScriptSource
 from labelcheck.project import Project
 
@@ -22,7 +23,7 @@ FILES = {
 def built(project, script):
     """Each as `image Dockerfile V`."""
     project.write({**FILES, "build.sh": script})
-    files = Project.load(project.root).images.build_files
+    files = BuildFiles(Project.load(project.root).compose, list)
     return sorted(
         f"{build.images[0]} {build.dockerfile} {dict(build.args).get('V', '-')}"
         for build in ScriptSource(files).builds("build.sh")

@@ -7,7 +7,6 @@ from labelcheck.analysis.facts import NO_TESTS, Fact, Tests
 from labelcheck.analysis.shell.state import Possible
 from labelcheck.ci.gpus.checkout import Checkout
 from labelcheck.ci.gpus.containers.flags import Container
-from labelcheck.ci.gpus.containers.services import ServiceReader
 from labelcheck.ci.gpus.hosted import HostedScreen
 from labelcheck.ci.gpus.summaries import Summaries
 from labelcheck.ci.gpus.trace import Grant, Trace
@@ -18,6 +17,7 @@ from labelcheck.files.tree import Tree
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
 from labelcheck.formats.actions.documents import Documents
+from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.limits import Budget, LimitReached
 from labelcheck.source import Source
 
@@ -62,14 +62,14 @@ class WorkflowContext:
         self,
         tree: Tree,
         queue: GpuQueue,
-        services: ServiceReader,
+        compose: ComposeReader,
         documents: Documents,
         screen: HostedScreen,
         helpers: Memo[object, dict[str, Source]],
     ) -> None:
         self.tree = tree
         self.queue = queue
-        self.services = services
+        self.compose = compose
         self.documents = documents
         self.screen = screen
         self.helpers = helpers  # the modules that each Python program leads to

@@ -1,57 +1,66 @@
 """Merges the files of one Compose project, through `include` and `extends`."""
 
+import posixpath
 import re
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
 
 from labelcheck import limits
-from labelcheck.builds.missing import may_be_made
-from labelcheck.errors import InputError
+from labelcheck.errors import InputError, invisible_cause
 from labelcheck.files.yamlfile import Node
+from labelcheck.findings import BlindSpot
 from labelcheck.formats.build import local_path
 from labelcheck.formats.compose.merging import merge, without_resets
-from labelcheck.formats.compose.model import ComposeProject, Service
-from labelcheck.formats.compose.values import Interpolation, Value
+from labelcheck.formats.compose.model import ComposeProject, Service, ServiceBuilder
+from labelcheck.formats.compose.values import Interpolation, Setting
+from labelcheck.formats.compose.variables import read_variables
+from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.knowledge.file_names import folder_of
 from labelcheck.limits import Budget
-
-if TYPE_CHECKING:
-    from labelcheck.formats.compose.reader import ComposeReader
+from labelcheck.source import Span
 
 
-class Loader:
-    """Raises InputError for a fault in the project's own files, or in one that they extend."""
+class ComposeLoader:
+    """Loads one project. Raises InputError for a fault in its files, or in one that they extend."""
 
-    def __init__(self, reader: "ComposeReader") -> None:
-        self.reader = reader
-        self.files = reader.files
-        self.budget = Budget(limits.COMPOSE_STEPS, "one Compose project")
+    def __init__(self, files: ProjectFiles, documents: Callable[[str], list[Node]]) -> None:
+        self._files = files
+        self._documents = documents
+        self._budget = Budget(limits.YAML_NODES, "one Compose project")
+        self._blind_spots: list[BlindSpot] = []
         self._borrowed: set[tuple[str, str]] = set()
         self._open: list[str] = []  # the files whose includes are being read
 
     def project(
         self, paths: Sequence[str], folder: str, variables: Mapping[str, str]
     ) -> ComposeProject:
-        scope = Interpolation(variables, folder, self.budget)
-        services = self._services(paths, scope)
-        documents = (document for path in paths for document in self.reader.documents(path))
+        scope = Interpolation(variables, folder, self._budget)
+        services = {
+            name: service._replace(settings=without_resets(service.settings))
+            for name, service in self._services(paths, scope).items()
+            if service.settings.node.tag != "!reset"
+        }
+        documents = (document for path in paths for document in self._documents(path))
         names = [scope.text(each.get("name")) for each in documents if each.get("name")]
-        implied = re.sub(r"[^a-z0-9_-]", "", folder.rpartition("/")[2].lower()).lstrip("_-")
-        return ComposeProject(
-            paths=tuple(paths),
-            name=variables.get("COMPOSE_PROJECT_NAME") or (names[-1] if names else implied),
-            services={
-                name: service._replace(settings=without_resets(service.settings))
-                for name, service in services.items()
-                if service.settings.node.tag != "!reset"
-            },
-            borrowed=frozenset(self._borrowed),
-        )
+        implied = re.sub(r"[^a-z0-9_-]", "", posixpath.basename(folder).lower()).lstrip("_-")
+        name = variables.get("COMPOSE_PROJECT_NAME") or (names[-1] if names else implied)
+        for key, service in services.items():
+            services[key] = service._replace(build=ServiceBuilder(services, name).build(service))
+        spots = tuple(dict.fromkeys(self._blind_spots))
+        return ComposeProject(tuple(paths), services, frozenset(self._borrowed), spots)
+
+    def _note(self, span: Span, message: str) -> None:
+        self._blind_spots.append(BlindSpot(span, message))
+
+    def _check_mapping(self, node: Node, title: str) -> None:
+        """Note a blind spot if a node holds text or a list where Compose needs a mapping."""
+        if node.text_at() or node.items:
+            cause = f"it is {'a list' if node.items else 'text'}, where Compose needs a mapping"
+            self._note(node.span, f"{title} is not read: {cause}{invisible_cause(node.text)}")
 
     def _services(self, paths: Sequence[str], scope: Interpolation) -> dict[str, Service]:
         services: dict[str, Service] = {}
         for path in paths:
-            for document in self.reader.documents(path):
+            for document in self._documents(path):
                 for service in self._declared(path, document, scope):
                     if earlier := services.get(service.name):
                         settings = merge(earlier.settings, service.settings)
@@ -66,21 +75,23 @@ class Loader:
             for entry in (includes.items if includes else ())
             for service in self._included(scope.value(entry), scope)
         ]
-        for name in table.fields if table else ():
-            assert table
-            settings = self._extended(table, name, scope, ())
-            services.append(Service(name, settings, scope.folder, path))
+        if table:
+            self._check_mapping(table, "`services`")
+            for name, node in table.fields.items():
+                self._check_mapping(node, f"service `{name}`")
+                settings = self._extended(table, name, scope, ())
+                services.append(Service(name, settings, scope.folder, path))
         return services
 
-    def _included(self, entry: Value, scope: Interpolation) -> list[Service]:
-        """An included project has its own folder and `.env`, which the outer variables outrank."""
+    def _included(self, entry: Setting, scope: Interpolation) -> list[Service]:
+        """Return an included project's services. The outer variables override its own `.env`."""
         found = [self._existing(each) for each in _listed(entry.get("path") or entry)]
         paths = [path for path in found if path]
         if not paths or len(paths) < len(found):
             return []
         if entry.span.path in self._open or len(self._open) >= limits.CALL_DEPTH:
             cause = f"leads back here, or deeper than the limit of {limits.CALL_DEPTH}"
-            self.files.note(entry.span, f"this `include` {cause}")
+            self._note(entry.span, f"this `include` {cause}")
             return []
         directory = entry.get("project_directory")
         folder = local_path(scope.folder, directory.text) if directory else folder_of(paths[0])
@@ -89,14 +100,14 @@ class Loader:
         env_files = (local_path(scope.folder, each.text) for each in _listed(entry.get("env_file")))
         self._open.append(entry.span.path)
         try:
-            variables = self.reader.variables(
-                folder, scope.variables, list(filter(None, env_files))
+            variables = read_variables(
+                self._files.tree, folder, scope.variables, list(filter(None, env_files))
             )
-            services = self._services(paths, Interpolation(variables, folder, self.budget))
+            services = self._services(paths, Interpolation(variables, folder, self._budget))
         except InputError as error:
-            if self.budget.is_spent:
+            if self._budget.is_spent:
                 raise
-            self.files.note(error.span, f"its services are not read: {error.cause}")
+            self._note(error.span, f"its services are not read: {error.cause}")
             return []
         finally:
             self._open.pop()
@@ -105,8 +116,11 @@ class Loader:
 
     def _extended(
         self, table: Node, name: str, scope: Interpolation, heirs: tuple[Node, ...]
-    ) -> Value:
-        """A file that is extended has its own folder, but takes the project's variables."""
+    ) -> Setting:
+        """Return a service's settings, merged over those of the service that it extends.
+
+        An extended file has its own folder, but takes the project's variables.
+        """
         node = table.fields[name]
         own = scope.value(node, table.key(name))
         extends = own.get("extends")
@@ -120,22 +134,22 @@ class Loader:
                 return own
             self._borrowed.add((path, parent))
             scope = scope._replace(folder=folder_of(path))
-            tables = list(filter(None, (d.get("services") for d in self.reader.documents(path))))
+            tables = list(filter(None, (d.get("services") for d in self._documents(path))))
         holder = next((each for each in reversed(tables) if parent in each.fields), None)
         if holder is None:
-            self.files.note(extends.span, f"there is no service `{parent}` to extend")
+            self._note(extends.span, f"there is no service `{parent}` to extend")
             return own
         own = own._replace(fields={key: v for key, v in own.fields.items() if key != "extends"})
         return merge(self._extended(holder, parent, scope, (*heirs, node)), own)
 
-    def _existing(self, written: Value) -> str | None:
+    def _existing(self, written: Setting) -> str | None:
         path = local_path(written.folder, written.text)
-        if path and not self.files.tree.exists(path):
-            if not may_be_made(path, self.files):
-                self.files.note(written.span, f"{path} does not exist")
+        if path and not self._files.tree.exists(path):
+            if not self._files.may_be_made(path):
+                self._note(written.span, f"{path} does not exist")
             return None
         return path or None
 
 
-def _listed(value: Value | None) -> Sequence[Value]:
+def _listed(value: Setting | None) -> Sequence[Setting]:
     return () if value is None else value.items or (value,)

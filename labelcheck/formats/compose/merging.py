@@ -1,14 +1,14 @@
-"""Lays one service over another, as an override file and `extends` both do."""
+"""Merges one service over another, as an override file and `extends` both do."""
 
-from labelcheck.formats.compose.values import TABLES, Route, Value
+from labelcheck.formats.compose.values import TABLES, Route, Setting
 
 MERGE_TAGS = ("!override", "!reset")
 _REPLACED = (("command",), ("entrypoint",), ("healthcheck", "test"))
 _MOUNTS = (("volumes",), ("devices",))  # one item for each path in the container
 
 
-def merge(base: Value, over: Value, route: Route = ()) -> Value:
-    """Tags stay on the result, since it may be merged again. `without_resets` comes last."""
+def merge(base: Setting, over: Setting, route: Route = ()) -> Setting:
+    """Merge `over` into `base`. Tags stay until `without_resets` applies them."""
     if over.node.tag in MERGE_TAGS or base.node.tag == "!reset" or route in _REPLACED:
         return over
     if over.kind == "null" and route[:-1] not in TABLES:
@@ -22,7 +22,7 @@ def merge(base: Value, over: Value, route: Route = ()) -> Value:
     return over._replace(fields=fields, items=tuple(items.values()))
 
 
-def without_resets(value: Value) -> Value:
+def without_resets(value: Setting) -> Setting:
     if not (value.fields or value.items):
         return value
     return value._replace(
@@ -31,8 +31,8 @@ def without_resets(value: Value) -> Value:
     )
 
 
-def _identity(item: Value, route: Route) -> object:
-    """The key by which a later item of a list replaces an earlier one."""
+def _identity(item: Setting, route: Route) -> object:
+    """Return the key by which a later item of a list replaces an earlier one."""
     if route in _MOUNTS:
         source, _, rest = item.text.partition(":")
         return item.text_at("target") or rest.partition(":")[0] or source or id(item)

@@ -2,17 +2,19 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import partial
 
-from labelcheck.builds.files import BuildFiles
+from labelcheck.analysis.shell.options import Options
 from labelcheck.errors import InputError
+from labelcheck.files.reads import Memo
 from labelcheck.files.yamlfile import Node, parse_yaml_documents
-from labelcheck.formats.compose.loading import Loader
+from labelcheck.formats.compose.loading import ComposeLoader
 from labelcheck.formats.compose.merging import MERGE_TAGS
 from labelcheck.formats.compose.model import ComposeProject, Service
-from labelcheck.formats.compose.variables import read_dotenv
+from labelcheck.formats.compose.variables import read_variables
+from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.knowledge.file_names import folder_of, folders_above, is_compose_file
 
 # In the order in which Compose looks for them.
@@ -22,38 +24,68 @@ _LAST_PART = re.compile(r"[._-][^._/-]+(\.ya?ml)$")
 
 
 class ComposeReader:
-    def __init__(self, files: BuildFiles) -> None:
-        self.files = files
-        self._documents: dict[str, list[Node]] = {}
-        self._loaded: dict[object, ComposeProject] = {}
-        self._projects: dict[str, ComposeProject] = {}
+    """The one reader of Compose files, which builds, workloads and CI jobs share."""
 
-    @cached_property
+    def __init__(self, files: ProjectFiles) -> None:
+        self.files = files
+        self._documents: Memo[str, list[Node]] = Memo(files.tree.recorder)
+        self._projects: Memo[Hashable, ComposeProject] = Memo(files.tree.recorder)
+        self._borrowed: Memo[None, set[tuple[str, str]]] = Memo(files.tree.recorder)
+
+    @property
     def paths(self) -> list[str]:
         """The files with a Compose file's name. The methods take a file of any name."""
-        return self.files.named(lambda p: is_compose_file(p) and not p.startswith(".github/"))
+        return self.files.named(_has_compose_name)
 
     def project(self, path: str) -> ComposeProject:
-        """The file alone or, if it only adjusts another, laid over that one."""
-        if path not in self._projects:
-            alone = self.load([path])
-            base = self._base_of(alone)
-            self._projects[path] = alone  # in case the base leads back to it
-            if base:
-                self._projects[path] = self.load([*self.project(base).paths, path])
-        return self._projects[path]
+        """Return the project of this file alone or, if it only adjusts another file, of both."""
+        alone = self.load([path])
+        base = self._base_of(alone)
+        return self.load([*self.project(base).paths, path]) if base else alone
 
     def services(self, path: str) -> list[Service]:
-        """Those of the file's project that it declares or includes.
+        """Return the services that a file declares or includes.
 
-        What a file in another folder includes or extends is left to that one, whose variables
-        it takes.
+        A service that a file in another folder includes or extends belongs to that file, because
+        it takes that file's variables.
         """
-        is_main = posixpath.basename(path) in _MAIN_NAMES
+        services = [each for each in self.project(path).services.values() if each.path == path]
+        if posixpath.basename(path) in _MAIN_NAMES:
+            return services
+        borrowed = self._borrowed.get(None, self._borrowed_across_folders)
+        return [each for each in services if (path, each.name) not in borrowed]
+
+    def selected(
+        self,
+        options: Options,
+        names: Sequence[str],
+        environment: Mapping[str, str],
+        name_of: Callable[[str], str | None],
+    ) -> list[Service]:
+        """Return the services that a `docker compose` command names, or else the active ones.
+
+        `name_of` converts a path on the command line to a path of the project. A file that cannot
+        be read gives no services; its fault is reported where it is read by itself.
+        """
+        directory = options.last("--project-directory")
+        folder = name_of(directory or ".")
+        written = options.all("-f", "--file") or environment.get("COMPOSE_FILE", "").split(":")
+        given = [name_of(each) for each in written if each]
+        paths = list(filter(None, given)) or self.default_paths(folder or "")
+        if None in given or not paths or (folder is None and (directory or not given)):
+            return []
+        env_files = list(filter(None, map(name_of, options.all("--env-file"))))
+        try:
+            services = self.load(paths, environment, directory and folder, env_files).services
+        except InputError:
+            return []
+        if names:
+            return [services[name] for name in names if name in services]
+        profiles = {*options.all("--profile"), *environment.get("COMPOSE_PROFILES", "").split(",")}
         return [
             service
-            for service in self.project(path).services.values()
-            if service.path == path and (is_main or (path, service.name) not in self._borrowed)
+            for service in services.values()
+            if not service.profiles or not profiles.isdisjoint((*service.profiles, "*"))
         ]
 
     def load(
@@ -63,16 +95,14 @@ class ComposeReader:
         folder: str | None = None,
         env_files: Sequence[str] = (),
     ) -> ComposeProject:
-        """As `docker compose` would, with `-f`, `--project-directory` and `--env-file`."""
+        """Load a project as Compose does with `-f`, `--project-directory` and `--env-file`."""
         folder = folder_of(paths[0]) if folder is None else folder
-        variables = self.variables(folder, environment or {}, env_files)
-        key = (tuple(paths), folder, frozenset(variables.items()))
-        if key not in self._loaded:
-            self._loaded[key] = Loader(self).project(paths, folder, variables)
-        return self._loaded[key]
+        variables = read_variables(self.files.tree, folder, environment or {}, env_files)
+        load = partial(ComposeLoader(self.files, self._parsed).project, paths, folder, variables)
+        return self._projects.get((tuple(paths), folder, frozenset(variables.items())), load)
 
     def default_paths(self, folder: str) -> list[str]:
-        """The files that Compose reads in a folder when it is given none."""
+        """Return the files that Compose reads in a folder when it is given none."""
         paths = (posixpath.join(folder, name) for name in _MAIN_NAMES)
         main = next(filter(self.files.tree.is_file, paths), None)
         if main is None:
@@ -80,29 +110,17 @@ class ComposeReader:
         overrides = (f"{main.rpartition('.')[0]}.override.{end}" for end in ("yml", "yaml"))
         return [main, *list(filter(self.files.tree.is_file, overrides))[:1]]
 
-    def documents(self, path: str) -> list[Node]:
-        """Empty for a template, such as Jinja's."""
-        if path not in self._documents:
-            source = self.files.tree.read(path)
-            try:
-                self._documents[path] = parse_yaml_documents(source)
-            except InputError:
-                if not _TEMPLATE.search(source.text):
-                    raise
-                self._documents[path] = []
-        return self._documents[path]
+    def _parsed(self, path: str) -> list[Node]:
+        """Return a file's documents, or [] for a template, such as Jinja's."""
+        source = self.files.tree.read(path)
+        try:
+            return self._documents.get(path, partial(parse_yaml_documents, source))
+        except InputError:
+            if _TEMPLATE.search(source.text):
+                return []
+            raise
 
-    def variables(
-        self, folder: str, outer: Mapping[str, str], env_files: Sequence[str] = ()
-    ) -> Mapping[str, str]:
-        tree, variables = self.files.tree, dict(outer)
-        for path in env_files or [posixpath.join(folder, ".env")]:
-            if source := tree.try_read(path):
-                variables |= read_dotenv(source, outer)
-        return variables
-
-    @cached_property
-    def _borrowed(self) -> set[tuple[str, str]]:
+    def _borrowed_across_folders(self) -> set[tuple[str, str]]:
         found = set()
         for path in self.paths:
             if re.search(r"\b(?:include|extends)\b", self.files.text(path)):
@@ -112,7 +130,7 @@ class ComposeReader:
         return found
 
     def _base_of(self, alone: ComposeProject) -> str | None:
-        """The nearest file that has a service which this one only adjusts."""
+        """Return the nearest file with a service that the given project only adjusts."""
         [path] = alone.paths
         if posixpath.basename(path) in _MAIN_NAMES:
             return None
@@ -121,14 +139,13 @@ class ComposeReader:
             for name, service in alone.services.items()
             if ".override." in path or not self._stands_alone(service, alone)
         }
-        for base in self._possible_bases(path) if adjusted or self._has_tags(path) else ():
-            with suppress(InputError):  # a fault of the base's own
+        if not adjusted and not any(tag in self.files.text(path) for tag in MERGE_TAGS):
+            return None
+        for base in self._possible_bases(path):
+            with suppress(InputError):  # The base's fault is reported for the base.
                 if not adjusted or adjusted & self.load([base]).services.keys():
                     return base
         return None
-
-    def _has_tags(self, path: str) -> bool:
-        return any(tag in self.files.text(path) for tag in MERGE_TAGS)
 
     def _stands_alone(self, service: Service, project: ComposeProject) -> bool:
         settings = service.settings
@@ -138,11 +155,10 @@ class ComposeReader:
             return "image" in settings.fields
         if not (settings.get("build", "context") or settings.get("build", "dockerfile")):
             return False
-        build = project.build_of(service)
-        return build is None or self.files.tree.exists(build.dockerfile)
+        return service.build is None or self.files.tree.exists(service.build.dockerfile)
 
     def _possible_bases(self, path: str) -> Iterator[str]:
-        """For `compose.dev.gpu.yml`: `compose.dev.yml`, the main file, then those above."""
+        """Yield, for `compose.dev.gpu.yml`, first `compose.dev.yml` and then the main files."""
         shorter = path
         while (name := _LAST_PART.sub(r"\1", shorter)) != shorter:
             shorter = name
@@ -153,3 +169,7 @@ class ComposeReader:
         base = _LAST_PART.sub(r".base\1", path)
         if base in self.paths and base != path:
             yield base
+
+
+def _has_compose_name(path: str) -> bool:
+    return is_compose_file(path) and not path.startswith(".github/")

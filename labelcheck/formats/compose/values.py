@@ -19,19 +19,19 @@ TABLES = (
     *((key,) for key in ("labels", "annotations", "sysctls", "depends_on", "networks")),
     ("deploy", "labels"),
 )
-_LISTS = (("env_file",), ("dns",), ("dns_search",), ("tmpfs",))  # or one item alone
+_LISTS = (("env_file",), ("dns",), ("dns_search",), ("tmpfs",))  # each may also be a single item
 
 
-class Value(NamedTuple):
+class Setting(NamedTuple):
     """A scalar (`text`), a sequence (`items`), a mapping (`fields`) or null; the rest is empty."""
 
     kind: str
-    node: Node  # as it is written; of a merged collection, the last that adds to it
-    key: Node | None  # the key that it stands under
+    node: Node  # as it is written; of a merged collection, the last part that was merged
+    key: Node | None  # the key that it is written under
     folder: str  # where a relative path in it starts
     text: str = ""  # may hold `unknowns` markers
-    items: tuple["Value", ...] = ()
-    fields: Mapping[str, "Value"] = MappingProxyType({})
+    items: tuple["Setting", ...] = ()
+    fields: Mapping[str, "Setting"] = MappingProxyType({})
 
     @property
     def span(self) -> Span:
@@ -41,37 +41,37 @@ class Value(NamedTuple):
     def key_span(self) -> Span:
         return (self.key or self.node).span
 
-    def get(self, *route: str) -> "Value | None":
-        value: Value | None = self
+    def get(self, *route: str) -> "Setting | None":
+        value: Setting | None = self
         for key in route:
             value = value.fields.get(key) if value else None
         return value
 
     def text_at(self, *route: str) -> str:
-        """Empty if there is none."""
+        """Return the text under these keys, or "" if there is none."""
         value = self.get(*route)
         return value.text if value else ""
 
-    def items_at(self, *route: str) -> tuple["Value", ...]:
+    def items_at(self, *route: str) -> tuple["Setting", ...]:
         value = self.get(*route)
         return value.items if value else ()
 
-    def fields_at(self, *route: str) -> Mapping[str, "Value"]:
+    def fields_at(self, *route: str) -> Mapping[str, "Setting"]:
         value = self.get(*route)
         return value.fields if value else {}
 
 
 class Interpolation(NamedTuple):
-    """Turns nodes into values. Raises InputError."""
+    """Turns nodes into settings. Raises InputError."""
 
     variables: Mapping[str, str]
     folder: str
     budget: Budget
 
-    def value(self, node: Node, key: Node | None = None, route: Route = ()) -> Value:
+    def value(self, node: Node, key: Node | None = None, route: Route = ()) -> Setting:
         text = self.text(node)
         self.budget.spend(1 + len(text) // 100, node.source.path)
-        value = Value(
+        value = Setting(
             kind="null" if node.is_null else node.kind,
             node=node,
             key=key,
@@ -86,7 +86,7 @@ class Interpolation(NamedTuple):
         return self._in_long_form(value, route)
 
     def text(self, node: Node | None) -> str:
-        """As Compose spells a scalar: `True` is `true`, and `3.10` is `3.1`."""
+        """Return a scalar as Compose spells it: `True` is `true`, and `3.10` is `3.1`."""
         if node is None or node.kind != "scalar":
             return ""
         if "$" in node.text:
@@ -100,7 +100,7 @@ class Interpolation(NamedTuple):
                 return str(number).removesuffix(".0")
         return node.text
 
-    def _in_long_form(self, value: Value, route: Route) -> Value:
+    def _in_long_form(self, value: Setting, route: Route) -> Setting:
         if route == ("build",) and value.text:
             return value._replace(kind="mapping", text="", fields={"context": value})
         if route in _LISTS and value.text:

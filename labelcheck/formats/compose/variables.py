@@ -1,10 +1,12 @@
 """Compose's `${NAME:-default}`, and the `.env` files that give the values."""
 
 import io
+import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from labelcheck import limits
+from labelcheck.files.tree import Tree
 from labelcheck.limits import LimitReached, too_long
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import derived, is_known, unknown
@@ -14,9 +16,18 @@ _TOKEN = re.compile(r"\$\$|\$\{(\w+)(:?[-+?])?|\$([^\W\d]\w*)|\}")
 _KEY_AND_COLON = re.compile(r"^([ \t]*+(?:export[ \t]++)?[\w.-]++[ \t]*+):", re.MULTILINE)
 
 
-def read_dotenv(source: Source, outer: Mapping[str, str]) -> dict[str, str]:
-    """The file's variables. Those of `outer` outrank them. Raises InputError."""
-    from dotenv.parser import parse_stream
+def read_variables(
+    tree: Tree, folder: str, outer: Mapping[str, str], env_files: Sequence[str]
+) -> dict[str, str]:
+    """Return the variables of `env_files`, or else of the folder's `.env`. `outer` wins."""
+    variables = dict(outer)
+    for source in filter(None, map(tree.try_read, env_files or [posixpath.join(folder, ".env")])):
+        variables |= _read_dotenv(source, outer)
+    return variables
+
+
+def _read_dotenv(source: Source, outer: Mapping[str, str]) -> dict[str, str]:
+    from dotenv.parser import parse_stream  # It loads `logging`, and few projects have a `.env`.
 
     variables = dict(outer)
     text = _KEY_AND_COLON.sub(r"\1=", "\n".join(source.lines()))
@@ -37,7 +48,7 @@ def read_dotenv(source: Source, outer: Mapping[str, str]) -> dict[str, str]:
 
 
 def interpolate(text: str, place: Span, variables: Mapping[str, str]) -> str:
-    """With neither a value nor a default, the result is unknown. Raises InputError."""
+    """Substitute variables; one with no value and no default is unknown. Raises InputError."""
     done = size = 0
     stack: list[tuple[str, str, list[str]]] = [("", "", [])]  # name, modifier, the text so far
     for token in _TOKEN.finditer(text):

@@ -35,3 +35,28 @@ def test_a_service_is_given_the_grant_or_not(job, command, devices, rules):
 def test_a_service_that_pins_its_gpus(job):
     job.write({"compose.yaml": SERVICE % "device_ids: ['4', '5']"})
     assert job.script("docker compose run test").listed["allocation"] == "adhoc"
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_missing"),
+    [
+        ("init: true", True),
+        ("devices: [/dev/fuse]", True),
+        ("gpus: all", False),
+        ("runtime: nvidia-cdi", False),
+        ("runtime: habana", False),
+        ("devices: [/dev/dxg]", False),
+        ("devices: [nvidia.com/gpu=all]", False),
+        (
+            "deploy: {resources: {reservations: "
+            "{generic_resources: [{discrete_resource_spec: {kind: gpu, value: 1}}]}}}",
+            False,
+        ),
+        ("deploy: {resources: {reservations: {devices: [{capabilities: [tpu]}]}}}", True),
+    ],
+)
+def test_a_job_and_a_workload_agree_on_what_a_request_is(job, settings, is_missing):
+    service = f"image: vllm/vllm-openai, command: torchrun test.py, {settings}"
+    job.write({"compose.yaml": f"services: {{test: {{{service}}}}}"})
+    rules = job.script("docker compose run test").rules
+    assert ("gpu-not-requested" in rules, "container-without-gpu" in rules) == (is_missing,) * 2

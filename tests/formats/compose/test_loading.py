@@ -10,8 +10,8 @@ EXTENDS = "services: {b: {extends: {file: sub/c.yaml, service: a}}}"
 
 def loaded(project, main, others):
     project.write({"compose.yaml": main, "sub/c.yaml": BUILT, **others})
-    files = Project.load(project.root).images.build_files
-    return files.compose.load(files.compose.default_paths("")), files
+    reader = Project.load(project.root).compose
+    return reader.load(reader.default_paths(""))
 
 
 @pytest.mark.parametrize(
@@ -43,8 +43,8 @@ def loaded(project, main, others):
     ],
 )
 def test_services(project, main, others, builds):
-    compose, _ = loaded(project, main, others)
-    found = {name: compose.build_of(service) for name, service in compose.services.items()}
+    compose = loaded(project, main, others)
+    found = {name: service.build for name, service in compose.services.items()}
     assert {n: f"{b.dockerfile} {dict(b.args).get('V')}" for n, b in found.items()} == builds
 
 
@@ -57,8 +57,8 @@ def test_services(project, main, others, builds):
     ],
 )
 def test_the_projects_name(project, others, name):
-    compose, _ = loaded(project, f"name: main\n{BUILT}", others)
-    assert compose.name == name
+    compose = loaded(project, f"name: main\n{BUILT}", others)
+    assert compose.services["a"].build.images == (f"{name}-a",)
 
 
 @pytest.mark.parametrize(
@@ -70,6 +70,24 @@ def test_the_projects_name(project, others, name):
     ],
 )
 def test_what_compose_refuses_is_a_blind_spot(project, main, message):
-    _, files = loaded(project, main, {})
-    [spot] = files.blind_spots
+    [spot] = loaded(project, main, {}).blind_spots
     assert spot.message.startswith(message)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "message"),
+    [
+        (
+            "services:\n  app:\n    image:\u00a0vllm/vllm-openai\n",
+            3,
+            "service `app` is not read: it is text, where Compose needs a mapping; "
+            "there is a non-breaking space here",
+        ),
+        ("services:\n  app:\n  - image: redis\n", 3, "service `app` is not read: it is a list"),
+        ("services:\n  app:redis\n", 2, "`services` is not read: it is text"),
+    ],
+)
+def test_a_service_that_is_no_mapping_is_a_blind_spot(project, text, line, message):
+    project.write({"compose.yaml": text, "Dockerfile": "FROM debian\n"})
+    [spot] = project.json("check")["blind_spots"]
+    assert (spot["line"], spot["message"][: len(message)]) == (line, message)

@@ -1,19 +1,26 @@
 """Turns `docker compose run`, `up` and `exec` into the docker commands that they stand for."""
 
 import posixpath
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 
 from labelcheck.analysis.shell.commands import Command
-from labelcheck.analysis.shell.options import Options, read_options
+from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.workspace import WORKSPACE
-from labelcheck.ci.gpus.containers.services import RunnableService
 from labelcheck.ci.gpus.step_host import StepHost
+from labelcheck.formats.build import local_path
+from labelcheck.formats.compose.model import Service
+from labelcheck.formats.compose.requests import requests_of
+from labelcheck.formats.compose.values import Setting
 from labelcheck.knowledge.tools import names
+from labelcheck.unknowns import is_known, unknown
+
+_SHARED_FLAGS = ("-e", "--env", "-v", "--volume", "-w", "--workdir", "--entrypoint")
 
 
 def as_docker_commands(host: StepHost, command: Command, shell: Shell) -> list[Command]:
-    """Empty unless it is such a command, for services that can be read."""
+    """Return the docker commands for a Compose command; [] if its services cannot be read."""
     start = 1 if command.program.endswith("-compose") else 2
     if start == 2 and command.args[:1] != ("compose",):
         return []
@@ -23,55 +30,71 @@ def as_docker_commands(host: StepHost, command: Command, shell: Shell) -> list[C
     if verb not in ("run", "up", "exec"):
         return []
     options = read_options(command.words, valued, outer.operands[0] + 1, verb != "up")
-    environment = shell.environment(command)
-    named = outer.all("-f", "--file") or environment.get("COMPOSE_FILE", "").split(":")
-    paths = [host.name_of(command.path(each)) for each in named if each]
-    folder = host.name_of(command.cwd)
-    if None in paths or (folder is None and not paths):
-        return []
-    services = host.project.services(list(filter(None, paths)), folder or "", environment)
+    services = host.project.compose.selected(
+        outer,
+        options.positional if verb == "up" else options.positional[:1],
+        shell.environment(command),
+        lambda word: host.name_of(command.path(word)),
+    )
+    flags = [word for flag in options.flags if flag[0] in _SHARED_FLAGS for word in flag]
+    if options.has("-d", "--detach", "--wait"):
+        flags.append("-d")
     if verb == "up":
-        started = options.positional or [name for name, s in services.items() if not s.has_profile]
-        detach = ("-d",) * options.has("-d", "--detach", "--wait")
-        return [
-            _command(
-                command, _run(name, services[name], detach), len(command.words), services[name]
-            )
-            for name in started
-            if name in services
-        ]
-    name = "".join(options.positional[:1])
-    if name not in services:
+        end = len(command.words)
+        return [_replacing(command, end, _run(service, flags, ())) for service in services]
+    if not (services and options.operands):
         return []
-    rest, flags = options.operands[0] + 1, _docker_flags(options)
     if verb == "exec":
-        return [_command(command, ("docker", "exec", *flags, name), rest)]
-    service = services[name]
-    if options.has("--entrypoint"):
-        service = service._replace(entrypoint=(), command=())
-    return [_command(command, _run(name, service, flags), rest, service)]
+        words = ["docker", "exec", *flags, services[0].name]
+    else:
+        words = _run(services[0], flags, options.positional[1:])
+    return [_replacing(command, options.operands[0] + 1, words)]
 
 
-def _docker_flags(options: Options) -> list[str]:
-    shared = ("-e", "--env", "-v", "--volume", "-w", "--workdir", "--entrypoint")
-    flags = [word for flag in options.flags if flag[0] in shared for word in flag]
-    return flags + ["-d"] * options.has("-d", "--detach")
+def _run(service: Service, flags: Sequence[str], arguments: Sequence[str]) -> list[str]:
+    """Return the words of the `docker run` that starts a service, up to the given `arguments`."""
+    settings = service.settings
+    image = settings.text_at("image") or f"compose/{unknown('IMAGE')}"
+    words = ["docker", "run", f"--name={service.name}", *_flags(settings), *flags, image]
+    if "--entrypoint" not in flags:
+        words += _words(settings.get("entrypoint"))
+        if not arguments:
+            words += _words(settings.get("command"))
+    return words
 
 
-def _run(name: str, service: RunnableService, flags: Sequence[str]) -> tuple[str, ...]:
-    mounts = (f"--volume={posixpath.join(WORKSPACE, ours)}:{to}" for ours, to in service.mounts)
-    options = (f"--name={name}", *service.flags, *mounts, *flags)
-    return ("docker", "run", *options, service.image, *service.entrypoint)
+def _flags(service: Setting) -> Iterator[str]:
+    yield from (request.flag for request in requests_of(service))
+    for key, flag in (("privileged", "--privileged"), ("working_dir", "--workdir")):
+        if text := service.text_at(key):
+            yield f"{flag}={text}"
+    for device in service.items_at("devices"):
+        if not is_known(device.text[:1]):  # It may be a GPU.
+            yield f"--device={device.text}"
+    for name, value in service.fields_at("environment").items():
+        yield f"--env={name}" if value.kind == "null" else f"--env={name}={value.text}"
+    if service.get("env_file"):
+        yield "--env-file=.env"
+    for volume in service.items_at("volumes"):
+        source, target = [*volume.text.split(":"), ""][:2]
+        source, target = source or volume.text_at("source"), target or volume.text_at("target")
+        if source.startswith(".") and (path := local_path(volume.folder, source)) is not None:
+            yield f"--volume={posixpath.join(WORKSPACE, path)}:{target}"
 
 
-def _command(
-    written: Command, head: tuple[str, ...], rest: int, service: RunnableService | None = None
-) -> Command:
-    """The words that come from the Compose file take the place of those before `rest`."""
-    if service and rest == len(written.words):
-        head += service.command
-    extent = (written.extents[0][0], written.extents[rest - 1][1])
-    return written._replace(
-        words=(*head, *written.words[rest:]),
-        extents=(*[extent] * len(head), *written.extents[rest:]),
+def _words(value: Setting | None) -> list[str]:
+    if value is None:
+        return []
+    try:
+        return [item.text for item in value.items] or shlex.split(value.text)
+    except ValueError:  # A quote is not closed.
+        return [unknown("COMMAND")]
+
+
+def _replacing(command: Command, count: int, words: Sequence[str]) -> Command:
+    """Return the command with `words` in place of its first `count` words."""
+    extent = (command.extents[0][0], command.extents[count - 1][1])
+    return command._replace(
+        words=(*words, *command.words[count:]),
+        extents=(*[extent] * len(words), *command.extents[count:]),
     )

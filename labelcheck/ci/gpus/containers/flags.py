@@ -8,11 +8,10 @@ from typing import Literal, NamedTuple
 from labelcheck.analysis.shell.options import AllBut, Options, read_options
 from labelcheck.ci.gpus.device_lists import NO_GPUS, fixed_indices, sources
 from labelcheck.findings import Note
-from labelcheck.knowledge.tools import names, pattern, visible_variables, whole_number
+from labelcheck.formats.gpu_request import GpuRequest, request_of_flag
+from labelcheck.knowledge.tools import names, pattern, visible_variables
 from labelcheck.unknowns import as_pattern, is_known, show, unknown
 
-_ONE_DEVICE = re.compile(r"/dev/(?:nvidia|dri/card|dri/renderD)([0-9]{1,3}|\ue000.*)")
-_CDI_DEVICE = re.compile(r"(?:nvidia|amd)\.com/gpu=(.*)")
 # NVIDIA's runtime can be set to take its list of devices from such mounts.
 _MOUNTED_REQUEST = re.compile(r"/var/run/nvidia-container-devices/([^\s:,]+)")
 _IMAGE = re.compile(r"[\w*-][\w.*-]*+(?>/[\w.*-]++)*+(?<!\.sh)(?<!\.py)([:@][\w.:*@-]++)?")
@@ -137,27 +136,30 @@ def _is_image(word: str, following: str, flags: list[tuple[str, str]]) -> bool:
 
 def from_options(options: Options, caller: Caller) -> Container:
     env = _variables(options.all("-e", "--env"), caller)
-    asked, count = _gpu_flags(options.all("--gpus"))
+    found = (request_of_flag(*flag, caller.start.span) for flag in options.flags)
+    requests = list(filter(None, found))
+    gpus = [each for each in requests if each.use != "other"]
+    counts = [each.gpus for each in gpus if each.gpus is not None and not each.device_list]
     paths = options.all("--device")
     mounted = _MOUNTED_REQUEST.findall(" ".join(options.all("-v", "--volume", "--mount")))
-    devices = [*asked, *_devices(paths), *([("--volume", ",".join(mounted))] if mounted else [])]
+    devices = [*_device_lists(gpus), *([("--volume", ",".join(mounted))] if mounted else [])]
     # Only the runtime reads these, as it creates the container, and `--gpus` sets them anew.
     by_variable = [each for each in env.items() if each[0] in names("variables", "runtime")]
     has_kfd = any(path.startswith("/dev/kfd") for path in paths)
-    has_runtime = options.last("--runtime") in ("nvidia", "amd")
     is_denied = not options.has("--gpus") and any(value in NO_GPUS for _, value in by_variable)
     is_opaque = options.has("--env-file", "--env-host") or not all(
         is_known(text[:1]) for text in (*paths, *env)
     )
     # Without a render node, /dev/kfd is of no use, so some unknown word must add one.
     is_opaque |= has_kfd and not (devices or options.has("--privileged"))
+    is_opaque |= requests != gpus  # It has another kind of accelerator.
     grant = env.get(caller.grant_variable)
     return Container(
         start=caller.start,
-        has_gpus=bool(devices or count or has_kfd or has_runtime) and not is_denied,
+        has_gpus=bool(devices or any(each.gpus != 0 for each in gpus)) and not is_denied,
         requests=(*devices, *by_variable),
         devices=(*devices, *(() if options.has("--gpus") else by_variable)),
-        gpu_count=count,
+        gpu_count=counts[-1] if counts else None,
         is_privileged=options.has("--privileged") and options.last("--privileged") != "false",
         is_opaque=is_opaque,
         env=tuple(env.items()),
@@ -167,30 +169,12 @@ def from_options(options: Options, caller: Caller) -> Container:
     )
 
 
-def _gpu_flags(values: list[str]) -> tuple[list[tuple[str, str]], int | None]:
-    """The lists that `--gpus` names, and the number that it asks for."""
-    lists, count = [], None
-    for value in values:
-        request = value.replace('"', "").replace("'", "")
-        _, names_devices, listed = request.partition("device=")
-        if names_devices:
-            lists.append(("--gpus device", re.split(r",[a-z]+=", listed)[0]))
-        elif re.fullmatch(r"(count=)?[0-9]+(,.*)?", request):
-            count = whole_number(request.removeprefix("count=").partition(",")[0])
-        else:
-            lists.append(("--gpus", "all" if is_known(request) else request))
-    return lists, count
-
-
-def _devices(paths: list[str]) -> list[tuple[str, str]]:
-    lists = []
-    for path in paths:
-        outside = path.partition(":")[0].rstrip("/")
-        if match := _CDI_DEVICE.fullmatch(path) or _ONE_DEVICE.fullmatch(outside):
-            lists.append(match[1])
-        elif outside == "/dev/dri":
-            return [("--device", "all")]
-    return [("--device", ",".join(lists))] if lists else []
+def _device_lists(requests: Sequence[GpuRequest]) -> list[tuple[str, str]]:
+    """Return the lists of GPUs that requests name. All `--device` flags add up to one list."""
+    lists = [each.device_list for each in requests if each.device_list]
+    paths = [value for name, value in lists if name == "--device"]
+    lists = [each for each in lists if each[0] != "--device"]
+    return [*lists, ("--device", "all" if "all" in paths else ",".join(paths))] if paths else lists
 
 
 def _variables(settings: list[str], caller: Caller) -> dict[str, str]:

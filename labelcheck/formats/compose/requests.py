@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from labelcheck.data import load_data
 from labelcheck.errors import did_you_mean
-from labelcheck.findings import Note, Problem
-from labelcheck.formats.compose.values import Value
+from labelcheck.formats.compose.values import Setting
+from labelcheck.formats.gpu_request import GpuRequest, request_of_flag
 from labelcheck.source import Span
-from labelcheck.unknowns import is_known, show
-from labelcheck.workloads.signs import request_to_paste, search
+from labelcheck.unknowns import is_known
 
 _RESERVATIONS = ("deploy", "resources", "reservations")
 _DEVICES = (*_RESERVATIONS, "devices")
@@ -28,49 +26,43 @@ _GPU_WORD = re.compile("gpu|nvidia", re.IGNORECASE)
 _COUNT = re.compile(r"all|-?[0-9]{1,9}", re.IGNORECASE)
 
 
-class Request(NamedTuple):
-    note: Note
-    gpus: int | None = None  # None: all of the host's
-    is_for_computing: bool = True
+def requests_of(service: Setting) -> list[GpuRequest]:
+    """Return a service's requests, each read as the `docker run` flag that it stands for."""
+    requests = []
+    for flag, value, setting in _flags(service):
+        if request := request_of_flag(flag, value, setting.span):
+            requests.append(request._replace(use="display") if _is_display(setting) else request)
+    return requests
 
 
-def requests_of(service: Value) -> Iterator[Request]:
-    devices = [each for each in service.items_at(*_DEVICES) if _is_gpu(each)]
-    for device in (*devices, *service.items_at("gpus")):
-        capabilities = {each.text for each in device.items_at("capabilities")}
-        computes = not capabilities & {"video", "graphics", "display"} or "compute" in capabilities
-        computes = computes and capabilities != {"utility"}
-        yield Request(Note(device.span, "it reserves a GPU"), _count(device), computes)
-    if (gpus := service.get("gpus")) and gpus.text:
-        yield Request(Note(gpus.span, "it takes the host's GPUs"))
+def _flags(service: Setting) -> Iterator[tuple[str, str, Setting]]:
+    for device in (*filter(_is_gpu, service.items_at(*_DEVICES)), *service.items_at("gpus")):
+        ids = ",".join(each.text for each in device.items_at("device_ids"))
+        yield "--gpus", f"device={ids}" if ids else device.text_at("count"), device
     for resource in service.items_at(*_RESERVATIONS, "generic_resources"):
         if _GPU_WORD.search(resource.text_at("discrete_resource_spec", "kind")):
-            yield Request(Note(resource.span, "it reserves a GPU of the swarm"))
-    if (runtime := service.get("runtime")) and search("compose", "runtimes", runtime.text):
-        yield Request(Note(runtime.span, f"it runs under the {show(runtime.text)} runtime"))
+            yield "--gpus", resource.text_at("discrete_resource_spec", "value"), resource
+    for key in ("gpus", "runtime"):
+        if service.text_at(key):
+            yield f"--{key}", service.text_at(key), service.fields[key]
     for device in service.items_at("devices"):
-        name = device.text or device.text_at("source")
-        computes = bool(search("compose", "devices", name))
-        if computes or search("compose", "display_devices", name):
-            yield Request(Note(device.span, "it is given this device"), None, computes)
+        yield "--device", device.text or device.text_at("source"), device
 
 
-def is_left_to_a_variable(service: Value) -> bool:
+def _is_display(device: Setting) -> bool:
+    """Return whether a device's capabilities are for video, graphics or monitoring alone."""
+    capabilities = {each.text for each in device.items_at("capabilities")}
+    draws = not capabilities.isdisjoint(("video", "graphics", "display"))
+    return capabilities == {"utility"} or (draws and "compute" not in capabilities)
+
+
+def is_left_to_a_variable(service: Setting) -> bool:
     values = (service.get("runtime"), *service.items_at("devices"), *service.items_at(*_DEVICES))
     return any(value and _mentions(value, re.compile(r"\$")) for value in values)
 
 
-def faults_of(service: Value) -> Iterator[Problem]:
-    for place, message in _faults(service):
-        yield Problem(
-            place,
-            message,
-            consequence="Compose will refuse the file",
-            cure=f"ask for it like this:{request_to_paste('compose')}",
-        )
-
-
-def _faults(service: Value) -> Iterator[tuple[Span, str]]:
+def faults_of(service: Setting) -> Iterator[tuple[Span, str]]:
+    """Yield the place and the cause of each request that Compose would refuse."""
     for route in _MISPLACED:
         if (value := service.get(*route)) and _mentions(value, _GPU_WORD):
             yield value.key_span, f"a GPU cannot be asked for under `{'.'.join(route)}`"
@@ -92,7 +84,7 @@ def _faults(service: Value) -> Iterator[tuple[Span, str]]:
         yield from _device_faults(device)
 
 
-def _device_faults(device: Value) -> Iterator[tuple[Span, str]]:
+def _device_faults(device: Setting) -> Iterator[tuple[Span, str]]:
     known = load_data("workloads")["compose"]["device_keys"]
     for name, value in device.fields.items():
         if name not in known and not name.startswith("x-"):
@@ -106,25 +98,17 @@ def _device_faults(device: Value) -> Iterator[tuple[Span, str]]:
         yield count.span, f"`count` must be `all` or a whole number, not `{count.text}`"
 
 
-def _is_list_of_strings(value: Value) -> bool:
+def _is_list_of_strings(value: Setting) -> bool:
     is_list = value.kind == "sequence"
     return is_list and all(isinstance(item.node.plain(), str) for item in value.items)
 
 
-def _is_gpu(device: Value) -> bool:
-    """With nothing to say otherwise, a reserved device is a GPU."""
+def _is_gpu(device: Setting) -> bool:
+    """Return whether a reserved device is a GPU, which it is unless it says otherwise."""
     return _mentions(device, _GPU_WORD) or not device.items_at("capabilities")
 
 
-def _mentions(value: Value, word: re.Pattern[str]) -> bool:
+def _mentions(value: Setting, word: re.Pattern[str]) -> bool:
     texts = (value.node.text, value.text, *value.fields)
     children = (*value.items, *value.fields.values())
     return any(map(word.search, texts)) or any(_mentions(child, word) for child in children)
-
-
-def _count(device: Value) -> int | None:
-    count, ids = device.text_at("count"), [each.text for each in device.items_at("device_ids")]
-    if ids:
-        is_listed = all(is_known(each) and "all" not in each for each in ids)
-        return sum(len(each.split(",")) for each in ids) if is_listed else None
-    return int(count) if re.fullmatch("[0-9]{1,9}", count) else None
