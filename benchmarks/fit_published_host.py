@@ -12,7 +12,7 @@ from random import Random
 
 from labelcheck.simulate.experiment import conduct
 from labelcheck.simulate.scenario.draft import ScenarioDraft
-from labelcheck.simulate.variants import queue_sides, queue_variants
+from labelcheck.simulate.studies import scenario_study
 
 FOLDER = Path(__file__).parent.parent / "fixtures" / "scenarios"
 FOLDERS, SIZES = ("a", "b", "c", "d", "e"), (1, 2, 4, 8)
@@ -97,9 +97,7 @@ def scenario(fit, tests_moved=False, rest_moved=False, comments=()):
 
 
 def misfit(fit):
-    (result,) = conduct(
-        queue_variants(queue_sides([scenario(fit)]), compare=False), FIT_SEEDS
-    ).results
+    (result,) = conduct(scenario_study([scenario(fit)], compare=False), FIT_SEEDS).results
     errors = ((result.spread(key, flow).median - real) / unit for flow, key, real, unit in BEFORE)
     return sum(math.log1p(error**2) for error in errors)  # one hopeless figure must not rule
 

@@ -122,7 +122,7 @@ def locate_project(
     root: Path | None, config: Path | None, manifest: Path | None, paths: Sequence[Path] = ()
 ) -> Place:
     """Return where the project is. `paths` must exist, and the first shows where to look."""
-    paths = [_located(path, root) for path in paths]
+    paths = [located(path, root) for path in paths]
     root = root or find_root(paths)
     if not root.is_dir():
         raise LabelcheckError(f"the root {root} is not a folder")
@@ -164,10 +164,10 @@ def read_input(name: str, limit: int, called: str = "") -> Source:
 
 def scopes(project: "Project", paths: Sequence[Path]) -> list[str]:
     """Return paths from the command line as the project names them."""
-    return [project.tree.name_of(_located(path, project.tree.root)) for path in paths]
+    return [project.tree.name_of(located(path, project.tree.root)) for path in paths]
 
 
-def _located(path: Path, root: Path | None) -> Path:
+def located(path: Path, root: Path | None) -> Path:
     """Return a path as seen from the current folder or, if only that finds it, from the root."""
     for candidate in (path, root / path if root else path):
         if os.path.lexists(candidate):

@@ -1,4 +1,4 @@
-"""The job records that `history` and `simulate queue --history` are given."""
+"""Reads the job records that `history` and `simulate queue --history` are given."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,18 +1,17 @@
-"""What `history` reports."""
+"""The report of `history`, as text and as JSON."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from labelcheck.report import documents, measures
-from labelcheck.report.measures import MEASURES, FigureRow, nested, pool_name, pool_title
+from labelcheck.report.measures import MEASURES, FigureRow, cell, nested, pool_name, pool_title
 from labelcheck.report.terminal import Style, count, printable
 from labelcheck.simulate.records.figures import Measured
 from labelcheck.simulate.records.joining import Usage
 from labelcheck.simulate.records.model import History
 from labelcheck.simulate.statistics import Figures
 
-Key = TypeVar("Key")
 _MOST_ROWS = 15
 _SIDES = ("before", "after")
 _COLUMNS = {
@@ -33,49 +32,39 @@ _COLUMNS = {
 
 
 def render(whole: Measured, show_all: bool, style: Style) -> str:
-    def table(title: str, parts: Mapping[Key, Figures], name: Callable[[Key], str]) -> str:
-        ordered = sorted(parts, key=lambda part: -(parts[part].get("slot_minutes") or 0))
+    def table(title: str, parts: Iterable[tuple[str, Figures]]) -> str:
+        ordered = sorted(parts, key=lambda part: -(part[1].get("slot_minutes") or 0))
         shown = ordered if show_all else ordered[:_MOST_ROWS]
-        keys = [key for key in _COLUMNS if any(parts[part].get(key) is not None for part in shown)]
-        rows = ([name(part) or "-", *(_cell(parts[part], key) for key in keys)] for part in shown)
+        keys = [key for key in _COLUMNS if any(own.get(key) is not None for _, own in shown)]
+        rows = ([name or "-", *(cell(key, own.get(key)) for key in keys)] for name, own in shown)
+        text = style.table([title, *(_COLUMNS[key] for key in keys)], rows) if shown else ""
         rest = len(ordered) - len(shown)
-        text = style.table([title, *map(_COLUMNS.__getitem__, keys)], rows) * bool(shown)
-        return text + f"and {rest:,} more; --all shows them\n" * bool(rest)
+        return f"{text}and {rest:,} more; --all shows them\n" if rest else text
 
+    jobs = (name if len(whole.workflows) == 1 else f"{flow}: {name}" for flow, name in whole.jobs)
     tables = [
-        table("POOL", whole.pools, pool_name),
-        table("WORKFLOW", whole.workflows, str),
-        table(
-            "JOB", whole.jobs, lambda key: key[1] if len(whole.workflows) == 1 else ": ".join(key)
-        ),
-        table("QUEUE TASK", whole.tasks, str),
+        table("POOL", ((pool_name(labels), own) for labels, own in whole.pools.items())),
+        table("WORKFLOW", whole.workflows.items()),
+        table("JOB", zip(jobs, whole.jobs.values(), strict=True)),
+        table("QUEUE TASK", whole.tasks.items()),
     ]
     return "\n".join(filter(None, tables))
 
 
-def _cell(figures: Figures, key: str) -> str:
-    value = figures.get(key)
-    return "-" if value is None else MEASURES[key].show(value)
+def render_split(halves: Sequence[Measured], show_all: bool, style: Style) -> str:
+    def add_rows(title: str, sides: list[Figures]) -> None:
+        for key in MEASURES:
+            values = [side.get(key) for side in sides]
+            if any(value is not None for value in values):
+                rows.append(FigureRow(title, key, values, [cell(key, value) for value in values]))
 
-
-def render_split(before: Measured, after: Measured, show_all: bool, style: Style) -> str:
-    def rows_of(title: str, *sides: Figures) -> list[FigureRow]:
-        keys = (key for key in MEASURES if any(side.get(key) is not None for side in sides))
-        return [
-            FigureRow(title, k, [s.get(k) for s in sides], [_cell(s, k) for s in sides])
-            for k in keys
-        ]
-
-    rows = []
+    before, after = halves
+    rows: list[FigureRow] = []
     for labels in before.pools | after.pools:
-        rows += rows_of(
-            pool_title(labels), before.pools.get(labels, {}), after.pools.get(labels, {})
-        )
+        add_rows(pool_title(labels), [half.pools.get(labels, {}) for half in halves])
     for name in before.workflows | after.workflows:
-        rows += rows_of(name or "-", before.workflows.get(name, {}), after.workflows.get(name, {}))
-    names = [
-        f"{side} ({_length(each)})" for side, each in zip(_SIDES, (before, after), strict=True)
-    ]
+        add_rows(name or "-", [half.workflows.get(name, {}) for half in halves])
+    names = [f"before ({_length(before)})", f"after ({_length(after)})"]
     answer = "".join(printable(line) + "\n" for line in measures.answer(_SIDES, rows, 1))
     return answer + "\n" + measures.table(names, rows, show_all, style)
 
@@ -107,12 +96,8 @@ def dump(
 
     def job(workflow: str, name: str) -> dict[str, Any]:
         leg = legs[workflow, name]
-        own = {
-            "path": leg and leg.path,
-            "job": leg and leg.job,
-            "allocation": leg and leg.allocation,
-        }
-        return {"workflow": workflow, "name": name, **own}
+        place = {"path": leg and leg.path, "job": leg and leg.job}
+        return {"workflow": workflow, "name": name, **place, "allocation": leg and leg.allocation}
 
     def fields(measured: Measured) -> dict[str, Any]:
         return {

@@ -1,6 +1,7 @@
-"""Figures side by side, recorded or simulated: in rounded numbers, and as an answer in words."""
+"""Recorded or simulated figures side by side: as a table, as JSON and as an answer in words."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from labelcheck.report.terminal import Style
@@ -22,7 +23,7 @@ class Measure(NamedTuple):
     label: str
     show: Callable[[float], str]
     phrase: str = ""  # for the answer; empty if neither more nor less is plainly better
-    least_change: float = 0  # that is worth a word
+    least_change: float = 0  # the smallest change that the answer mentions
     more_is_better: bool = False
 
 
@@ -65,9 +66,11 @@ MEASURES = {
 
 
 class FigureRow(NamedTuple):
-    part: str  # a pool or a workflow; empty for the whole
+    """One figure, on each side of a comparison."""
+
+    part: str  # a pool or a workflow; empty for the whole run
     key: str
-    values: list[float | None]  # one for each side
+    values: list[float | None]
     cells: list[str]
 
     @property
@@ -76,11 +79,10 @@ class FigureRow(NamedTuple):
 
     @property
     def differs(self) -> bool:
-        show = MEASURES[self.key].show
-        return len({None if each is None else show(each) for each in self.values}) > 1
+        return len({cell(self.key, value) for value in self.values}) > 1
 
     def with_changes(self) -> list[str]:
-        """Each cell after the first, with its change from the first."""
+        """Return the cells, each with its change from the first."""
         first, show = self.values[0], MEASURES[self.key].show
 
         def change(value: float | None) -> str:
@@ -92,7 +94,11 @@ class FigureRow(NamedTuple):
                 return f" ({amount(value / first)} times)"
             return f" ({value / first - 1:+.0%})" if first else ""
 
-        return [cell + change(value) for cell, value in zip(self.cells, self.values, strict=True)]
+        return [text + change(value) for text, value in zip(self.cells, self.values, strict=True)]
+
+
+def cell(key: str, value: float | None) -> str:
+    return "-" if value is None else MEASURES[key].show(value)
 
 
 def pool_name(labels: Labels) -> str:
@@ -104,47 +110,42 @@ def pool_title(labels: Labels) -> str:
 
 
 def table(names: Sequence[str], rows: Sequence[FigureRow], show_all: bool, style: Style) -> str:
-    """Of several sides, only the figures that differ."""
+    """Return a table with a column for each side. By default, equal rows are only counted."""
     shown = [row for row in rows if show_all or row.differs or len(names) == 1]
-
-    def lines() -> Iterator[list[str]]:
-        part = ""
-        for row in shown:
-            if row.part != part:
-                yield [f"{(part := row.part)}:", *[""] * len(names)]
-            yield ["  " * bool(part) + row.label, *row.with_changes()]
-
-    text = style.table(["MEASURE", *(names if len(names) > 1 else ["VALUE"])], lines())
+    lines = []
+    for part, own in groupby(shown, key=lambda row: row.part):
+        if part:
+            lines.append([f"{part}:", *[""] * len(names)])
+        lines += ([f"  {row.label}" if part else row.label, *row.with_changes()] for row in own)
+    header = ["MEASURE", *names] if len(names) > 1 else ["MEASURE", "VALUE"]
+    text = style.table(header, lines) if lines else ""
     same = len(rows) - len(shown)
-    return text * bool(shown) + f"{same} more are the same; --all shows them.\n" * bool(same)
+    return f"{text}{same} more are the same; --all shows them.\n" if same else text
 
 
 def answer(names: Sequence[str], rows: Sequence[FigureRow], side: int) -> list[str]:
-    """What gets better from the first side to this one, what gets worse, and for whom."""
-    found: dict[bool, dict[str, tuple[float, str]]] = {True: {}, False: {}}
+    """Return sentences on what gets better and worse from the first side to `side`, and where."""
+    found: dict[str, dict[str, tuple[float, str]]] = {"better": {}, "worse": {}}
     for row in rows:
         measure, before, after = MEASURES[row.key], row.values[0], row.values[side]
         if not measure.phrase or before is None or after is None:
             continue
         size = abs(after - before) / (max(before, after) or 1)
         if size >= _NOTICEABLE and abs(after - before) >= measure.least_change:
-            whose = f"for {row.part}, " * bool(row.part)
+            whose = f"for {row.part}, " if row.part else ""
             verb = "falls" if after < before else "rises"
             change = f"from {measure.show(before)} to {measure.show(after)}"
             said = f"{whose}{measure.phrase} {verb} {change}"
-            parts = found[(after > before) == measure.more_is_better]
+            parts = found["better" if (after > before) == measure.more_is_better else "worse"]
             parts[row.part] = max(parts.get(row.part, (0, "")), (size, said))
-    sentences = []
-    for is_better, parts in found.items():
-        largest = [said for _, said in sorted(parts.values(), reverse=True)[:_MOST_NAMED]]
-        word = "better" if is_better else "worse"
-        sentences.append(
-            f"{word.capitalize()}: {'; '.join(largest)}." if largest else f"Nothing gets {word}."
-        )
     heading = f"From {names[0]} to {names[side]}"
     if not any(found.values()):
         return [f"{heading}, nothing changes by {_NOTICEABLE:.0%} or more."]
-    return [f"{heading}:", *sentences]
+    sentences = [f"{heading}:"]
+    for word, parts in found.items():
+        largest = "; ".join(said for _, said in sorted(parts.values(), reverse=True)[:_MOST_NAMED])
+        sentences.append(f"{word.capitalize()}: {largest}." if largest else f"Nothing gets {word}.")
+    return sentences
 
 
 def rounded(figures: Figures) -> Figures:
@@ -152,7 +153,7 @@ def rounded(figures: Figures) -> Figures:
 
 
 def nested(figures: Figures) -> dict[str, Any]:
-    """For JSON: `wait: {mean, median, p90}`, which is the wait for a runner, and its like."""
+    """Group figures for JSON, as in `wait: {mean, median, p90}` for the wait for a runner."""
     fields: dict[str, Any] = {}
     for key, value in rounded(figures).items():
         if key.endswith("_seconds"):

@@ -1,105 +1,116 @@
-"""Each variant of a comparison, run under the same seeds. A plain run is a comparison of one."""
+"""Runs each side of a study under each set-up and seed. A plain run is a study with one side."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from labelcheck import limits
 from labelcheck.errors import LabelcheckError
-from labelcheck.simulate.core.metrics import Metrics, PoolUse
-from labelcheck.simulate.core.timeline import Timeline
-from labelcheck.simulate.invariants import Violation
-from labelcheck.simulate.statistics import Figures, Labels, percentile
+from labelcheck.simulate.core.clock import Progress
+from labelcheck.simulate.core.simulation import Metrics, Simulation, Violation
+from labelcheck.simulate.dispatch.simulation import DispatchSimulation
+from labelcheck.simulate.queue.model import QueueLoad
+from labelcheck.simulate.queue.simulation import QueueSimulation
+from labelcheck.simulate.statistics import Figures, Labels, Spread, percentile
+from labelcheck.simulate.sweep import AS_GIVEN, Load, Setup, Sweep, WaitTarget
+
+Part = str | Labels | None  # a workflow, a pool, or the whole run
 
 
-class Run(Protocol):
-    noun: str  # task or request
-    size: int  # how many of those
-    metrics: Metrics  # these three, once it has been executed
-    pools: list[PoolUse]
-    violations: list[Violation]
+class Study(NamedTuple):
+    """The loads to compare."""
 
-    def execute(self, progress: Callable[[float], None]) -> None: ...
-
-    def entries(self) -> Iterator[dict[str, Any]]:
-        """Each task or request as the JSON output gives it, in the scenario's order."""
-
-    def timeline(self) -> Timeline: ...
-
-
-class Variant(NamedTuple):
-    name: str
-    prepare: Callable[[int], Run]  # takes the seed
-    settings: Mapping[str, float | str] = {}  # what `--set` has changed
-
-
-class Spread(NamedTuple):
-    median: float
-    min: float
-    max: float
+    sides: Sequence[tuple[str, Callable[[int], Load]]]  # a name, and the load for a seed
+    assumptions: Sequence[str] = ()  # of a load that was made from the project or from records
+    recorded: Mapping[Labels, Figures] = {}  # the real figures of each pool, in a replay
 
 
 class SideResult(NamedTuple):
+    """The runs of one side under one set-up."""
+
     name: str
-    first: Run  # of the first seed; only figures are kept of the others
+    setup: Setup
+    first: Simulation[Any]  # of the first seed; only the metrics of the others are kept
     metrics: list[Metrics]
-    violations: list[tuple[int, Violation]]  # by seed; after the first, one of each kind
-    settings: Mapping[str, float | str] = {}
+    violations: list[tuple[int, Violation]]  # by seed; after the first seed, one of each kind
 
-    @property
-    def workflows(self) -> list[str]:
-        return list(dict.fromkeys(name for each in self.metrics for name in each.workflows))
-
-    def spread(self, key: str, part: str | Labels | None = None) -> Spread | None:
-        """Of the whole run, of a workflow, or of a pool."""
-
-        def figures(metrics: Metrics) -> Figures:
-            if isinstance(part, tuple):
-                return metrics.pools.get(part, {})
-            return metrics.overall if part is None else metrics.workflows.get(part, {})
-
-        values = [value for each in self.metrics if (value := figures(each).get(key)) is not None]
+    def spread(self, key: str, part: Part = None) -> Spread | None:
+        """Return a figure's spread over the seeds, or None if no run has the figure."""
+        if isinstance(part, tuple):
+            runs = [each.pools.get(part, {}) for each in self.metrics]
+        else:
+            runs = [each.workflows.get(part, {}) if part else each.overall for each in self.metrics]
+        values = [value for figures in runs if (value := figures.get(key)) is not None]
         median = percentile(values, 0.5)
         return None if median is None else Spread(median, min(values), max(values))
 
 
 class Experiment(NamedTuple):
-    results: list[SideResult]
+    study: Study
+    sweep: Sweep
     seeds: range
-    assumptions: Sequence[str] = ()  # of a scenario that was made from the project
-    recorded: Mapping[Labels, Figures] = {}  # of each pool, in a replay
-    pool_labels: Sequence[str] = ()  # of `--pool`
+    results: list[SideResult]
 
     @property
     def violation_count(self) -> int:
         return sum(len(result.violations) for result in self.results)
 
+    @property
+    def workflows(self) -> list[str]:
+        runs = (metrics for result in self.results for metrics in result.metrics)
+        return list(dict.fromkeys(name for metrics in runs for name in metrics.workflows))
+
+    def worst_wait(self, result: SideResult, measure: str) -> float:
+        """Return the longest wait among the chosen pools, as the median over seeds, in seconds."""
+        chosen = {pool.labels for pool in result.first.pools if self.sweep.chooses(pool)}
+        spreads = (result.spread(f"{measure}_seconds", labels) for labels in chosen)
+        return max((spread.median for spread in spreads if spread), default=0)
+
+    def cheapest(self, target: WaitTarget) -> SideResult | None:
+        """Return the smallest set-up that meets the target with no violation."""
+        sound = (result for result in self.results if not result.violations)
+        fitting = (r for r in sound if self.worst_wait(r, target.measure) <= target.seconds)
+        return min(fitting, key=_size, default=None)
+
+
+def _size(result: SideResult) -> list[float]:
+    """Return a set-up's price, GPUs, machines and slots, in that order."""
+    machines = [pool for pool in result.first.pools for _ in range(pool.maximum)]
+    price = math.fsum(machine.cost_per_hour for machine in machines)
+    return [price, sum(m.gpus for m in machines), len(machines), sum(m.slots for m in machines)]
+
 
 def conduct(
-    variants: Sequence[Variant], seeds: range, progress: Callable[[float], None] = lambda _: None
+    study: Study, seeds: range, sweep: Sweep = AS_GIVEN, progress: Progress = lambda _: None
 ) -> Experiment:
-    """`progress` hears what share of the whole is done."""
-    firsts = [variant.prepare(seeds[0]) for variant in variants]
-    if sum(run.size for run in firsts) * len(seeds) > limits.EXPERIMENT_TASKS:
-        limit = f"{limits.EXPERIMENT_TASKS:,} {firsts[0].noun}s"
-        raise LabelcheckError(f"more than the limit of {limit} in all; ask for fewer --runs")
-
     def report(runs_done: int, share: float) -> None:
         progress((runs_done + share) / (len(variants) * len(seeds)))
 
+    variants = [(name, draw, setup) for name, draw in study.sides for setup in sweep.setups]
+    loads = [sweep.apply(draw(seeds[0]), setup) for _, draw, setup in variants]
+    if sum(load.size for load in loads) * len(seeds) > limits.EXPERIMENT_TASKS:
+        noun = "tasks" if isinstance(loads[0], QueueLoad) else "requests"
+        limit = f"{limits.EXPERIMENT_TASKS:,} {noun}"
+        raise LabelcheckError(f"more than the limit of {limit} in all; ask for fewer --runs")
     results: list[SideResult] = []
-    for variant, first in zip(variants, firsts, strict=True):
-        result = SideResult(
-            name=variant.name, first=first, metrics=[], violations=[], settings=variant.settings
-        )
-        for seed in seeds:
-            run = first if seed == seeds[0] else variant.prepare(seed)
-            runs_done = len(results) * len(seeds) + len(result.metrics)
-            report(runs_done, 0)
-            run.execute(partial(report, runs_done))
-            result.metrics.append(run.metrics)
-            one_of_each = {each.kind: each for each in reversed(run.violations)}
-            kept = run.violations if run is first else one_of_each.values()
-            result.violations.extend((seed, violation) for violation in kept)
-        results.append(result)
-    return Experiment(results, seeds)
+    for (name, draw, setup), load in zip(variants, loads, strict=True):
+        words = [f"{key}={value}" for key, value in setup.items()]
+        title = " ".join(words if words and len(study.sides) == 1 else [name, *words])
+        runs_done = len(results) * len(seeds)
+        first = _simulate(load, partial(report, runs_done))
+        violations = [(seeds[0], violation) for violation in first.violations]
+        results.append(SideResult(title, setup, first, [first.metrics], violations))
+        for done, seed in enumerate(seeds[1:], runs_done + 1):
+            run = _simulate(sweep.apply(draw(seed), setup), partial(report, done))
+            results[-1].metrics.append(run.metrics)
+            one_of_each = {violation.kind: violation for violation in reversed(run.violations)}
+            violations += ((seed, violation) for violation in one_of_each.values())
+    return Experiment(study, sweep, seeds, results)
+
+
+def _simulate(load: Load, progress: Progress) -> Simulation[Any]:
+    progress(0)
+    if isinstance(load, QueueLoad):
+        return QueueSimulation(load, progress)
+    return DispatchSimulation(load, progress)

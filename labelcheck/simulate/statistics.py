@@ -2,15 +2,23 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import accumulate
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 Figures = dict[str, float | None]  # None: there was nothing to measure
 Labels = tuple[str, ...]
 Time = TypeVar("Time", int, float)
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
+
+
+class Spread(NamedTuple):
+    """The values of one figure over several seeds."""
+
+    median: float
+    min: float
+    max: float
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -21,7 +29,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 
 
 def percentile(values: Iterable[float], share: float) -> float | None:
-    """Interpolated between the two nearest values."""
+    """Return a percentile, interpolated between the two nearest values."""
     ordered = sorted(values)
     if not ordered:
         return None
@@ -30,9 +38,9 @@ def percentile(values: Iterable[float], share: float) -> float | None:
     return low + (high - low) * (place % 1)
 
 
-def describe(name: str, seconds: Iterable[float]) -> Figures:
-    """The mean, the median and the 90th percentile."""
-    ordered = sorted(seconds)
+def describe(name: str, times: Iterable[float], second: int = 1) -> Figures:
+    """Return the mean, median and 90th percentile in seconds. A second is `second` units."""
+    ordered = sorted(time / second for time in times)
     return {
         f"{name}_mean_seconds": ratio(sum(ordered), len(ordered)),
         f"{name}_median_seconds": percentile(ordered, 0.5),
@@ -40,12 +48,19 @@ def describe(name: str, seconds: Iterable[float]) -> Figures:
     }
 
 
+def describe_runs(runs: list[list[tuple[Time, Time, Time]]], second: int = 1) -> Figures:
+    """Describe a workflow's runs. Each job is given as its arrival, its end and its slot time."""
+    lengths = (max(end for _, end, _ in run) - min(at for at, _, _ in run) for run in runs)
+    minutes = (sum(slot_time for _, _, slot_time in run) / (60 * second) for run in runs)
+    return {"run_slot_minutes": percentile(minutes, 0.5), **describe("end_to_end", lengths, second)}
+
+
 def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
 def merged(intervals: Iterable[tuple[Time, Time]]) -> Iterator[tuple[Time, Time]]:
-    """The same time, with no two intervals touching."""
+    """Yield the intervals in order, with those that touch or overlap joined."""
     current: tuple[Time, Time] | None = None
     for start, end in sorted(intervals):
         if current and start <= current[1]:
@@ -62,7 +77,7 @@ def covered(intervals: Iterable[tuple[Time, Time]]) -> Time:
     return sum(end - start for start, end in merged(intervals))
 
 
-def most_at_once(stays: Sequence[tuple[float, float, int]]) -> int:
-    """Of stays with a start, an end and a size. One may start at the instant that another ends."""
-    changes = [(start, size) for start, _, size in stays] + [(end, -size) for _, end, size in stays]
-    return max(accumulate(change for _, change in sorted(changes)), default=0)
+def most_at_once(intervals: Iterable[tuple[float, float]]) -> int:
+    """Return the most intervals that overlap. One may start at the instant that another ends."""
+    changes = sorted(change for start, end in intervals for change in ((start, 1), (end, -1)))
+    return max(accumulate(step for _, step in changes), default=0)

@@ -1,6 +1,7 @@
 """Replays, sweeps, and one revision against another."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -183,3 +184,10 @@ def test_a_hosts_count(project):
         ("node#2", 0),
         ("node#1", 15),
     ]
+
+
+def test_a_revision_called_today_is_a_side_of_its_own(migrated):
+    subprocess.run(["git", "branch", "today"], cwd=migrated.root, check=True)
+    sides = migrated.json("simulate", "queue", "--against", "today")["comparison"]
+    assert [side["name"] for side in sides] == ["revision today", "today"]
+    assert sides[0]["metrics"]["slot_minutes"] > sides[1]["metrics"]["slot_minutes"]

@@ -2,7 +2,7 @@
 
 from labelcheck.files.disk import read_source
 from labelcheck.simulate.experiment import conduct
-from labelcheck.simulate.variants import queue_sides, queue_variants
+from labelcheck.simulate.studies import scenario_study
 
 
 def test_the_directions_come_out_of_the_model(checkout):
@@ -10,7 +10,7 @@ def test_the_directions_come_out_of_the_model(checkout):
     sources = [
         read_source(folder / f"{name}.yaml", name) for name in ("before", "after", "finally")
     ]
-    results = conduct(queue_variants(queue_sides(sources), compare=True), range(1)).results
+    results = conduct(scenario_study(sources, compare=True), range(1)).results
 
     def figures(key, workflow=None):
         return [result.spread(key, workflow).median for result in results]

@@ -5,8 +5,8 @@ import statistics
 import pytest
 
 from labelcheck.files.yamlfile import parse_yaml
-from labelcheck.simulate.scenario.distributions import Quantity
 from labelcheck.simulate.scenario.draft import ScenarioDraft
+from labelcheck.simulate.scenario.draws import Quantity
 from tests.simulate.workloads import run
 
 HEAD = "version: 1\nhosts: [{name: node, gpus: 8}]\n"

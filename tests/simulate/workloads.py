@@ -3,16 +3,14 @@
 import json
 from random import Random
 
-from labelcheck.simulate.queue.run import QueueRun
 from labelcheck.simulate.queue.scenario import QueueScenario
+from labelcheck.simulate.queue.simulation import QueueSimulation
 from labelcheck.source import Source
 
 
 def run(scenario, seed=0):
     source = Source("scenario.json", json.dumps({"version": 1, **scenario}))
-    done = QueueRun(QueueScenario(source).workload(seed))
-    done.execute(lambda share: None)
-    return done
+    return QueueSimulation(QueueScenario(source).draw(seed), lambda share: None)
 
 
 def random_scenario(seed, legacy=0.25, mishaps=0.0):

@@ -34,9 +34,8 @@ def history(
     try:
         moment = parse_time(split) if split else None
     except ValueError:
-        raise LabelcheckError(
-            "--split takes a time such as 2026-03-01 or 2026-03-01T09:00Z"
-        ) from None
+        cause = "--split takes a time such as 2026-03-01 or 2026-03-01T09:00Z"
+        raise LabelcheckError(cause) from None
     records = read_records(files, root)
     usages = join(records, [options.open_project(root, config, None).workflows])
     whole = measure(usages, records.logs)
@@ -45,10 +44,9 @@ def history(
         console.emit(report.dump(records, usages, whole, halves))
         return 0
     style = console.style()
-    text = (
-        report.render_split(halves[0], halves[1], show_all, style)
-        if halves
-        else report.render(whole, show_all, style)
-    )
+    if halves:
+        text = report.render_split(halves, show_all, style)
+    else:
+        text = report.render(whole, show_all, style)
     console.emit(f"{text}\n{report.sentence(records, usages, whole)}\n")
     return 0

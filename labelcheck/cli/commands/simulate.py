@@ -1,7 +1,7 @@
 """`labelcheck simulate queue` and `labelcheck simulate dispatch`."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os.path import realpath
 from pathlib import Path
@@ -10,24 +10,31 @@ from typing import Annotated, NamedTuple
 import typer
 
 from labelcheck import limits
+from labelcheck.ci.model import Workflows
 from labelcheck.cli import console, options
 from labelcheck.cli.outputs import Output, claim_page, write_scenario
-from labelcheck.cli.queue_loads import load_of
+from labelcheck.cli.records import read_records
 from labelcheck.errors import LabelcheckError
 from labelcheck.files.disk import read_source
+from labelcheck.files.revision import RevisionTree
 from labelcheck.project import Project, find_root
+from labelcheck.report.history import left_out
 from labelcheck.report.simulation import document, page, text
+from labelcheck.simulate import studies
+from labelcheck.simulate.core.clock import Progress
 from labelcheck.simulate.dispatch.assumed import draft_scenario
 from labelcheck.simulate.dispatch.workers import doubts, list_workers
-from labelcheck.simulate.experiment import Experiment, Variant, conduct
-from labelcheck.simulate.sweep import Sweep, cheapest, parse_sweep
-from labelcheck.simulate.variants import dispatch_variants, queue_sides, queue_variants
+from labelcheck.simulate.experiment import Study, conduct
+from labelcheck.simulate.loads.fitting import fitted_scenario
+from labelcheck.simulate.loads.replay import Replay
+from labelcheck.simulate.records.joining import join
+from labelcheck.simulate.sweep import Sweep, parse_sweep
 from labelcheck.source import Source
 
 app = typer.Typer(
     help="Run the GPU queue, or the dispatcher, in virtual time.", no_args_is_help=True
 )
-
+_FROM_THE_PROJECT = "the project's scenario"
 
 Scenarios = Annotated[
     list[Path] | None,
@@ -76,14 +83,13 @@ WaitTarget = Annotated[
 ]
 
 
-class Options(NamedTuple):
+class _Choices(NamedTuple):
+    """The options that say how a study is run and reported."""
+
     scenarios: Sequence[Path]
-    compare: bool
     seeds: range
-    html: Path | None
-    write_scenario: Path | None
+    sweep: Sweep
     format: str
-    sweep: "Sweep"
     show_all: bool
 
 
@@ -121,7 +127,7 @@ def queue(
     seed: Seed = 0,
     runs: Runs = 1,
     html: Html = None,
-    write_scenario: WriteScenario = None,
+    scenario_file: WriteScenario = None,
     show_all: options.ShowAll = False,
     format: options.Format = "text",
     root: options.Root = None,
@@ -129,33 +135,30 @@ def queue(
     manifest: options.ManifestFile = None,
 ) -> int:
     """Run CI jobs on shared GPU hosts. Exits 1 on a violation."""
-    chosen = Options(
-        scenarios=scenarios or (),
-        compare=compare,
-        seeds=range(seed, seed + runs),
-        html=html,
-        write_scenario=write_scenario,
-        format=format,
-        sweep=parse_sweep(settings or (), pool or (), target, has_queue=True),
-        show_all=show_all,
-    )
+    sweep = parse_sweep(settings or (), pool or (), target, has_queue=True)
+    chosen = _Choices(scenarios or (), range(seed, seed + runs), sweep, format, show_all)
     if scenarios and (history or against or hours):
         raise LabelcheckError(
             "a SCENARIO is the whole load; --history, --against and --hours make one"
         )
     if history and hours:
         raise LabelcheckError("--history is the whole load; give no --hours")
-    page = _claim_page(chosen, root)
-    if sources := _read_scenarios(chosen, root):
-        variants = queue_variants(queue_sides(sources), compare, chosen.sweep)
-        return _report("GPU queue", chosen, page, _conduct(variants, chosen))
+    page_file = _claim_page(html, scenario_file, root)
+    if sources := _read_scenarios(chosen.scenarios, compare, scenario_file, root):
+        return _simulate("GPU queue", studies.scenario_study(sources, compare), chosen, page_file)
     project = options.open_project(root, config, manifest)
-    load = load_of(project, history or (), against, hours, root)
-    if write_scenario:
-        _save(load.draft().source(str(write_scenario)), write_scenario, project)
-    experiment = _conduct(queue_variants(load.sides, compare, chosen.sweep), chosen)
-    experiment = experiment._replace(assumptions=load.assumptions, recorded=load.recorded)
-    return _report("GPU queue", chosen, page, experiment)
+    revisions = _revisions(project, against)
+    if history:
+        records = read_records(history, root)
+        replay = Replay(join(records, list(revisions.values())))
+        notes = [f"Records {each}." for each in left_out(records)]
+        study = studies.replay_study(replay, revisions, compare, notes)
+    else:
+        study, draft = studies.workflow_study(revisions, hours, compare)
+    if scenario_file:
+        draft = fitted_scenario(replay.load()) if history else draft
+        write_scenario(scenario_file, project.tree.root, draft.source(str(scenario_file)).encode())
+    return _simulate("GPU queue", study, chosen, page_file)
 
 
 @app.command()
@@ -174,7 +177,7 @@ def dispatch(
     seed: Seed = 0,
     runs: Runs = 1,
     html: Html = None,
-    write_scenario: WriteScenario = None,
+    scenario_file: WriteScenario = None,
     show_all: options.ShowAll = False,
     format: options.Format = "text",
     root: options.Root = None,
@@ -185,87 +188,78 @@ def dispatch(
     project = options.open_project(root, config, manifest)
     for doubt in dict.fromkeys(doubts(project.fleet)):
         console.tell(f"warning: {doubt}")
-    chosen = Options(
-        scenarios=scenarios or (),
-        compare=compare,
-        seeds=range(seed, seed + runs),
-        html=html,
-        write_scenario=write_scenario,
-        format=format,
-        sweep=parse_sweep(settings or (), pool or (), target, has_queue=False),
-        show_all=show_all,
-    )
-    page = _claim_page(chosen, root)
-    sources, assumptions = _read_scenarios(chosen, root), list[str]()
+    sweep = parse_sweep(settings or (), pool or (), target, has_queue=False)
+    chosen = _Choices(scenarios or (), range(seed, seed + runs), sweep, format, show_all)
+    page_file = _claim_page(html, scenario_file, root)
+    sources = _read_scenarios(chosen.scenarios, compare, scenario_file, root)
+    assumptions: list[str] = []
     if not sources:
         draft = draft_scenario(list_workers(project.fleet, project.workloads.items))
-        sources = [draft.source(str(write_scenario or "the project's scenario"))]
+        sources = [draft.source(str(scenario_file or _FROM_THE_PROJECT))]
         assumptions += draft.assumptions
-        if write_scenario:
-            _save(sources[0], write_scenario, project)
-    experiment = _conduct(dispatch_variants(project, sources, compare, chosen.sweep), chosen)
-    return _report("Dispatcher", chosen, page, experiment._replace(assumptions=assumptions))
+        if scenario_file:
+            write_scenario(scenario_file, project.tree.root, sources[0].encode())
+    study = studies.dispatch_study(project, sources, compare)._replace(assumptions=assumptions)
+    return _simulate("Dispatcher", study, chosen, page_file)
 
 
-def _conduct(variants: "list[Variant]", chosen: Options) -> "Experiment":
+def _revisions(project: Project, against: str | None) -> dict[str, Workflows]:
+    """Return each side's workflows by its name, and warn of those that could not be read."""
+    revisions = {}
+    if against:  # only the workflows are the old ones: the runners are today's
+        name = "revision today" if against == "today" else against
+        revisions[name] = Project(RevisionTree(project.tree, against), project.config).workflows
+    revisions["today" if against else _FROM_THE_PROJECT] = project.workflows
+    for fault in (fault for workflows in revisions.values() for fault in workflows.faults):
+        console.tell(f"warning: {fault}")
+    return revisions
+
+
+def _simulate(title: str, study: Study, chosen: _Choices, page_file: Output | None) -> int:
+    """Run a study, report it, and return the exit status."""
     with _progress_bar() as progress:
-        return conduct(variants, chosen.seeds, progress)._replace(pool_labels=chosen.sweep.labels)
-
-
-def _report(
-    title: str, chosen: Options, page_file: "Output | None", experiment: "Experiment"
-) -> int:
-    target = chosen.sweep.target
+        experiment = conduct(study, chosen.seeds, chosen.sweep, progress)
     if page_file:
         subject = ", ".join(path.name for path in chosen.scenarios) or "this project"
-        subject = "recorded jobs" if experiment.recorded else subject
-        page_file.write(page.render(experiment, target, f"{title}: {subject}").encode())
+        subject = "recorded jobs" if study.recorded else subject
+        page_file.write(page.render(experiment, f"{title}: {subject}").encode())
     if chosen.format == "json":
-        for piece in document.dump(experiment, target):
+        for piece in document.dump(experiment):
             console.emit(piece)
     else:
-        console.emit(text.render(experiment, target, chosen.show_all, console.style()))
-    return int(cheapest(experiment, target) is None if target else experiment.violation_count > 0)
+        console.emit(text.render(experiment, chosen.show_all, console.style()))
+    target = chosen.sweep.target
+    return int(experiment.cheapest(target) is None if target else experiment.violation_count > 0)
 
 
-def _claim_page(chosen: Options, root: Path | None) -> "Output | None":
+def _claim_page(html: Path | None, scenario_file: Path | None, root: Path | None) -> Output | None:
     """Claim the file of `--html` before the simulation, which may be long."""
-    if not chosen.html:
-        return None
-    if chosen.write_scenario and realpath(chosen.html) == realpath(chosen.write_scenario):
-        raise LabelcheckError(f"--html and --write-scenario both name {chosen.html}")
-    return claim_page(chosen.html, root or find_root())
+    if html and scenario_file and realpath(html) == realpath(scenario_file):
+        raise LabelcheckError(f"--html and --write-scenario both name {html}")
+    return claim_page(html, root or find_root()) if html else None
 
 
-def _save(scenario: "Source", file: Path, project: "Project") -> None:
-    write_scenario(file, project.tree.root, scenario.encode())
-
-
-def _read_scenarios(chosen: Options, root: Path | None) -> "list[Source]":
-    if len(chosen.scenarios) > 1 and not chosen.compare:
+def _read_scenarios(
+    paths: Sequence[Path], compare: bool, scenario_file: Path | None, root: Path | None
+) -> list[Source]:
+    if len(paths) > 1 and not compare:
         raise LabelcheckError("several scenarios need --compare")
-    if len(chosen.scenarios) > limits.SCENARIOS:
+    if len(paths) > limits.SCENARIOS:
         raise LabelcheckError(f"more than the limit of {limits.SCENARIOS} scenarios")
-    if chosen.scenarios and chosen.write_scenario:
+    if paths and scenario_file:
         raise LabelcheckError("--write-scenario saves the project's scenario; give no SCENARIO")
-    sources = []
-    for path in chosen.scenarios:
-        file = root / path if root and not path.exists() else path
-        if not file.exists():
-            raise LabelcheckError(f"{path} does not exist")
-        sources.append(read_source(file, path.as_posix(), limits.TABLE_BYTES))
-    return sources
+    return [read_source(options.located(p, root), p.as_posix(), limits.TABLE_BYTES) for p in paths]
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the share done. Only a terminal shows the bar."""
+def _progress_bar() -> Iterator[Progress]:
+    """Yield a function that moves a progress bar. Only a terminal shows the bar."""
     if sys.stderr is None or not sys.stderr.isatty():
         yield lambda share: None
         return
-    from rich.console import Console
-    from rich.progress import Progress
+    from rich.console import Console  # rich is slow to import
+    from rich.progress import Progress as ProgressBar
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
+    with ProgressBar(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Simulating", total=1)
         yield lambda share: bar.update(task, completed=share)

@@ -4,13 +4,13 @@ import html
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from labelcheck.report.measures import amount, duration, pool_title
 from labelcheck.report.terminal import printable
+from labelcheck.simulate.core.stays import Stay
 from labelcheck.simulate.core.ticks import HOUR
 from labelcheck.simulate.experiment import Experiment
-from labelcheck.simulate.sweep import WaitTarget, worst_wait
 
 COLOURS = 8  # in page.html
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 640, 170, 56, 44, 10, 24
@@ -21,18 +21,19 @@ _MOST_POOLS, _MOST_TICKS = 12, 8
 class Series(NamedTuple):
     name: str
     values: Sequence[float]
-    look: str  # its classes
+    look: str  # its CSS classes
+    has_dots: bool = False
 
 
 def escape(text: str) -> str:
-    """Safe between tags, and inside a quoted attribute."""
+    """Escape text for use between tags or inside a quoted attribute."""
     return html.escape(printable(text))
 
 
 def over_time(experiment: Experiment) -> Iterator[str]:
-    """For each pool, the mean length of its line and the share of its runners that are busy."""
+    """Yield two charts for each pool: the jobs that wait, and the share of busy runners."""
     results = experiment.results[:COLOURS]
-    uses = [{use.labels: use for use in result.first.pools if use.stays} for result in results]
+    uses = [{key: use for key, use in r.first.uses.items() if use.stays} for r in results]
     stays = [stay for side in uses for use in side.values() for stay in use.stays]
     start = min((stay.arrived for stay in stays), default=0)
     length = max(1, max((stay.left for stay in stays), default=0) - start)
@@ -41,11 +42,10 @@ def over_time(experiment: Experiment) -> Iterator[str]:
         waiting, busy = [], []
         for at, (result, side) in enumerate(zip(results, uses, strict=True)):
             if use := side.get(labels):
-                runners = sum(host.capacity for host in use.hosts)
-                waits = ((s.arrived, min(s.starts, default=s.entered)) for s in use.stays)
+                waits = ((stay.arrived, _first_start(stay)) for stay in use.stays)
                 held = _levels(((s.entered, s.left) for s in use.stays), start, length)
                 waiting.append(Series(result.name, _levels(waits, start, length), f"c{at}"))
-                busy.append(Series(result.name, [each / runners for each in held], f"c{at}"))
+                busy.append(Series(result.name, [each / use.runners for each in held], f"c{at}"))
         if len({tuple(each.values) for each in busy}) == 1:  # the sides do not differ here
             waiting, busy = waiting[:1], busy[:1]
         yield f'<h2>{escape(pool_title(labels).capitalize())}</h2><div class="charts">'
@@ -54,8 +54,12 @@ def over_time(experiment: Experiment) -> Iterator[str]:
         yield "</div>"
 
 
+def _first_start(stay: Stay[Any]) -> int:
+    return min((run.started for run in stay.runs.values()), default=stay.entered)
+
+
 def _levels(intervals: Iterable[tuple[int, int]], start: int, length: int) -> list[float]:
-    """The mean number of intervals that cover each slice of the run."""
+    """Return the mean number of intervals that cover each slice of the run."""
     whole, partial = [0] * (_SLICES + 2), [0.0] * (_SLICES + 1)
     for interval in intervals:
         for time, sign in zip(interval, (1, -1), strict=True):
@@ -65,21 +69,18 @@ def _levels(intervals: Iterable[tuple[int, int]], start: int, length: int) -> li
     return [max(0, a + b) for a, b in zip(accumulate(whole), partial[:_SLICES], strict=False)]
 
 
-def curve(experiment: Experiment, target: WaitTarget | None) -> Iterator[str]:
+def curve(experiment: Experiment) -> Iterator[str]:
+    """Yield a chart of the longest wait under each set-up of a sweep."""
     results = experiment.results
     every = math.ceil(len(results) / _MOST_TICKS)
     ticks = [(at / (len(results) - 1), each.name) for at, each in enumerate(results)][::every]
-    series = [
-        Series(
-            name,
-            [worst_wait(r, f"wait_{name}", experiment.pool_labels) for r in results],
-            f"c{at} dots",
-        )
-        for at, name in enumerate(("p90", "mean"))
-    ]
-    if target:
+    series = []
+    for at, name in enumerate(("p90", "mean")):
+        waits = [experiment.worst_wait(result, f"wait_{name}") for result in results]
+        series.append(Series(name, waits, f"c{at} dots", has_dots=True))
+    if target := experiment.sweep.target:
         series.append(Series("target", [target.seconds] * len(results), "target"))
-    whose = ", ".join(experiment.pool_labels) or "the slowest pool"
+    whose = ", ".join(experiment.sweep.labels) or "the slowest pool"
     yield f'<div class="charts">{_chart(f"Wait in {whose}", series, ticks, duration)}</div>'
 
 
@@ -103,18 +104,18 @@ def _chart(
         for level in (0, top / 2, top)
     ]
     parts += (f'<text x="{x(at)}" y="{_HEIGHT - 6}">{escape(name)}</text>' for at, name in ticks)
-    for name, values, look in series:
+    for name, values, look, has_dots in series:
         points = [(x(at / (len(values) - 1)), y(value)) for at, value in enumerate(values)]
         parts.append(f'<polyline class="{look}" points="{" ".join(map(",".join, points))}"/>')
         parts += (
             f'<circle class="{look}" cx="{cx}" cy="{cy}" r="4" '
             f'data-tip="{escape(name)}: {show(value)}"/>'
             for (cx, cy), value in zip(points, values, strict=True)
-            if "dots" in look
+            if has_dots
         )
     keys = "".join(f'<span><i class="{s.look}"></i>{escape(s.name)}</span>' for s in series)
     return (
-        f'<figure><figcaption class="tools"><b>{escape(title)}</b>{keys * (len(series) > 1)}'
+        f'<figure><figcaption class="tools"><b>{escape(title)}</b>{keys if len(series) > 1 else ""}'
         f'</figcaption><svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" '
         f'aria-label="{escape(title)}">{"".join(parts)}</svg></figure>'
     )

@@ -1,33 +1,31 @@
 """A simulation as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from labelcheck.report import documents, measures
-from labelcheck.report.measures import rounded
+from labelcheck.report import documents
+from labelcheck.report.measures import nested, rounded
 from labelcheck.report.simulation import summary
-from labelcheck.simulate.experiment import Experiment, SideResult
-from labelcheck.simulate.statistics import Figures, Labels
-from labelcheck.simulate.sweep import WaitTarget, cheapest
+from labelcheck.simulate.experiment import Experiment, Part, SideResult
+from labelcheck.simulate.statistics import Figures
 
 _ENTRIES_AT_ONCE = 500
 
 
-def dump(experiment: Experiment, target: WaitTarget | None) -> Iterator[str]:
-    """In pieces, since the whole of a long schedule would double the memory in use.
+def dump(experiment: Experiment) -> Iterator[str]:
+    """Yield the JSON in pieces, since a long schedule in one string would double the memory used.
 
-    The schedule and `metrics` are of the first variant and seed; `violations` are of them all.
+    The schedule and `metrics` are of the first side and seed; `violations` are of all of them.
     """
-    results = experiment.results
+    results, target = experiment.results, experiment.sweep.target
     run = results[0].first
     fields: dict[str, Any] = {
         "seed": experiment.seeds[0],
         "runs": len(experiment.seeds),
-        "assumptions": list(experiment.assumptions),
-        "answer": summary.answers(experiment, target),
-        "metrics": _metrics(results[0]),
-        "pools": _pools(results[0], experiment),
+        "assumptions": list(experiment.study.assumptions),
+        "answer": summary.answers(experiment),
+        **_figures(results[0], experiment),
         "violations": [
             {**violation._asdict(), "seed": seed, "side": result.name if len(results) > 1 else None}
             for result in results
@@ -36,18 +34,12 @@ def dump(experiment: Experiment, target: WaitTarget | None) -> Iterator[str]:
     }
     if len(results) * len(experiment.seeds) > 1:
         fields["comparison"] = [
-            {
-                "name": result.name,
-                "settings": result.settings,
-                "metrics": _metrics(result),
-                "pools": _pools(result, experiment),
-                "spread": _spreads(result),
-            }
-            for result in results
+            {"name": r.name, "settings": r.setup, **_figures(r, experiment), "spread": _spreads(r)}
+            for r in results
         ]
     if target:
-        best = cheapest(experiment, target)
-        met_by = best and {"name": best.name, "settings": best.settings}
+        best = experiment.cheapest(target)
+        met_by = best and {"name": best.name, "settings": best.setup}
         fields["target"] = {**target._asdict(), "met_by": met_by}
     yield documents.dump(**fields).removesuffix("\n}\n") + f',\n  "{run.noun}s": ['
     entries, separator = run.entries(), ""
@@ -58,28 +50,25 @@ def dump(experiment: Experiment, target: WaitTarget | None) -> Iterator[str]:
     yield "\n  ]\n}\n"
 
 
-def _pools(result: SideResult, experiment: Experiment) -> list[dict[str, Any]]:
-    def recorded(labels: Labels) -> dict[str, Any]:
-        figures = experiment.recorded.get(labels)
-        return {"recorded_wait": measures.nested(figures)["wait"]} if figures else {}
-
-    return [
-        {"labels": labels, **measures.nested(figures), **recorded(labels)}
-        for labels, figures in result.first.metrics.pools.items()
-    ]
-
-
-def _metrics(result: SideResult) -> dict[str, Any]:
-    metrics = result.first.metrics
-    by_workflow = {name: rounded(own) for name, own in metrics.workflows.items()}
-    return {**rounded(metrics.overall), **({"workflows": by_workflow} if by_workflow else {})}
+def _figures(result: SideResult, experiment: Experiment) -> dict[str, Any]:
+    pools = []
+    for labels, figures in result.first.metrics.pools.items():
+        pools.append({"labels": labels, **nested(figures)})
+        if recorded := experiment.study.recorded.get(labels):
+            pools[-1]["recorded_wait"] = nested(recorded)["wait"]
+    return {"metrics": _by_workflow(result, lambda figures, _: rounded(figures)), "pools": pools}
 
 
 def _spreads(result: SideResult) -> dict[str, Any]:
-    def spreads(figures: Figures, workflow: str | None) -> dict[str, Figures | None]:
+    def spreads(figures: Figures, workflow: Part) -> dict[str, Figures | None]:
         found = {key: result.spread(key, workflow) for key in figures}
         return {key: rounded(each._asdict()) if each else None for key, each in found.items()}
 
+    return _by_workflow(result, spreads)
+
+
+def _by_workflow(result: SideResult, convert: Callable[[Figures, Part], Any]) -> dict[str, Any]:
+    """Convert the figures of the whole run, and add those of each workflow under `workflows`."""
     metrics = result.first.metrics
-    by_workflow = {name: spreads(own, name) for name, own in metrics.workflows.items()}
-    return {**spreads(metrics.overall, None), **({"workflows": by_workflow} if by_workflow else {})}
+    workflows = {name: convert(own, name) for name, own in metrics.workflows.items()}
+    return {**convert(metrics.overall, None), **({"workflows": workflows} if workflows else {})}

@@ -1,4 +1,4 @@
-"""A simulation as one HTML page that needs nothing else. `page.html` is its frame."""
+"""A simulation as one self-contained HTML page. `page.html` is its frame."""
 
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
@@ -9,7 +9,6 @@ from labelcheck.report.simulation.charts import escape
 from labelcheck.simulate.core.ticks import HOUR, MINUTE, SECOND, clock_time
 from labelcheck.simulate.core.timeline import Bar, Timeline
 from labelcheck.simulate.experiment import Experiment
-from labelcheck.simulate.sweep import WaitTarget
 
 _MOST_VIOLATIONS = 100
 _MOST_DRAWN_TASKS = 300  # a longer run is drawn as charts
@@ -29,16 +28,16 @@ _LEGEND = {
 }
 
 
-def render(experiment: Experiment, target: WaitTarget | None, title: str) -> str:
+def render(experiment: Experiment, title: str) -> str:
     results = experiment.results
     violations = summary.violations(experiment, _MOST_VIOLATIONS)
     is_long = results[0].first.size > _MOST_DRAWN_TASKS
     body = [
         f"<h1>{escape(title)}</h1>",
-        *(f'<p class="answer">{escape(line)}</p>' for line in summary.answers(experiment, target)),
+        *(f'<p class="answer">{escape(line)}</p>' for line in summary.answers(experiment)),
         f"<p>{escape(summary.sentence(experiment))}</p>",
-        *_list("Assumed", map(escape, experiment.assumptions)),
-        *(charts.curve(experiment, target) if len(results) > 1 and results[0].settings else ()),
+        *_list("Assumed", map(escape, experiment.study.assumptions)),
+        *(charts.curve(experiment) if len(results) > 1 and results[0].setup else ()),
         *_replayed(experiment),
         *(charts.over_time(experiment) if is_long else _timelines(experiment)),
         *_comparison(experiment),
@@ -66,20 +65,15 @@ def _comparison(experiment: Experiment) -> Iterator[str]:
 
     def table(is_different: bool) -> Iterator[str]:
         parts = groupby((r for r in rows if r.differs == is_different), key=lambda row: row.part)
-        return _table(
-            names, [(part, [[r.label, *r.with_changes()] for r in own]) for part, own in parts]
-        )
+        groups = [(part, [[row.label, *row.with_changes()] for row in own]) for part, own in parts]
+        return _table(names, groups)
 
     yield f"<h2>{'Comparison' if len(names) > 1 else 'Figures'}</h2>"
-    if len(names) == 1:
+    yield from table(is_different=len(names) > 1)
+    if len(names) > 1:
+        yield "<details><summary>The same on every side</summary>"
         yield from table(is_different=False)
-    else:
-        yield from table(is_different=True)
-        yield from (
-            "<details><summary>The same on every side</summary>",
-            *table(False),
-            "</details>",
-        )
+        yield "</details>"
 
 
 def _table(names: list[str], groups: list[tuple[str, list[list[str]]]]) -> Iterator[str]:
@@ -98,14 +92,14 @@ def _table(names: list[str], groups: list[tuple[str, list[list[str]]]]) -> Itera
 
 
 def _timelines(experiment: Experiment) -> Iterator[str]:
-    """All on one scale, so that the variants can be compared by eye."""
+    """Yield each side's timeline. They share one scale, so that they can be compared by eye."""
     timelines = [result.first.timeline() for result in experiment.results]
     cuts = [timeline.end for timeline in timelines if timeline.is_cut_short]
     start = min(timeline.start for timeline in timelines)
     end = max(start + SECOND, min(cuts) if cuts else max(timeline.end for timeline in timelines))
     yield '<div class="tools">'
-    names = dict.fromkeys(name for result in experiment.results for name in result.workflows)
-    colours = {name: f"running c{at}" for at, name in enumerate(list(names)[: charts.COLOURS])}
+    names = experiment.workflows
+    colours = {name: f"running c{at}" for at, name in enumerate(names[: charts.COLOURS])}
     legend = {**{look: name for name, look in colours.items()}, **_LEGEND}
     if 0 < len(names) <= charts.COLOURS:
         del legend["running"]
@@ -115,7 +109,7 @@ def _timelines(experiment: Experiment) -> Iterator[str]:
     if cuts:
         yield f'<p class="note">The timeline stops at {clock_time(end)}; the figures do not.</p>'
     for result, timeline in zip(experiment.results, timelines, strict=True):
-        seed = f", seed {experiment.seeds[0]}" * (len(experiment.seeds) > 1)
+        seed = f", seed {experiment.seeds[0]}" if len(experiment.seeds) > 1 else ""
         yield f"<h2>{escape(result.name if len(timelines) > 1 else 'Timeline')}{seed}</h2>"
         yield '<div class="scroll timeline"><div class="lanes">'
         yield from _lanes(timeline, start, end, colours)
@@ -125,15 +119,15 @@ def _timelines(experiment: Experiment) -> Iterator[str]:
 
 def _lanes(timeline: Timeline, start: int, end: int, colours: dict[str, str]) -> Iterator[str]:
     shown = 0
-    for name, lanes in timeline.sections():
+    for section, lanes in sorted(timeline.sections.items()):
         if shown > _MOST_LANES:
             yield '<p class="note">The other machines are left out.</p>'
             return
         shown += len(lanes)
-        yield f"<h3>{escape(name)}</h3>"
-        for lane in lanes:
-            bars = "".join(_bar(bar, start, end, colours) for bar in lane.bars if bar.start <= end)
-            yield f'<div class="lane"><span>{escape(lane.name)}</span><div>{bars}</div></div>'
+        yield f"<h3>{escape(section.name)}</h3>"
+        for name, own in lanes.items():
+            bars = "".join(_bar(bar, start, end, colours) for bar in own if bar.start <= end)
+            yield f'<div class="lane"><span>{escape(name)}</span><div>{bars}</div></div>'
 
 
 def _bar(bar: Bar, start: int, end: int, colours: dict[str, str]) -> str:

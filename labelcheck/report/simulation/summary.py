@@ -1,41 +1,35 @@
-"""What a simulation shows, for the terminal and the page alike."""
+"""The rows and sentences about a simulation that the text and the page share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from labelcheck.report.measures import (
-    MEASURES,
-    FigureRow,
-    amount,
-    answer,
-    duration,
-    pool_name,
-    pool_title,
-)
+from labelcheck.report import measures
+from labelcheck.report.measures import MEASURES, FigureRow, duration
 from labelcheck.report.terminal import count
-from labelcheck.simulate.experiment import Experiment, SideResult, Spread
-from labelcheck.simulate.statistics import Figures, Labels
-from labelcheck.simulate.sweep import WaitTarget, cheapest, worst_wait
+from labelcheck.simulate.experiment import Experiment, Part, SideResult
+from labelcheck.simulate.statistics import Figures, Labels, Spread
+from labelcheck.simulate.sweep import WaitTarget
 
 _ONLY_OVERALL = ("ran", "slot_minutes")
 _OF_POOLS = ("runners", "runner_wait_mean_seconds", "runner_wait_p90_seconds", "utilisation")
+_HIDDEN_IF_ZERO = {"cost", "cpu_work_gpu_hours", "waiting_share"}
+_HIDDEN_IF_ZERO |= {"gpu_wait_median_seconds", "gpu_wait_p90_seconds"}
 _MOST_PARTS = 30
 _MOST_ANSWERS = 2
 
 
 def rows(experiment: Experiment) -> list[FigureRow]:
-    results = experiment.results
-    workflows = list(dict.fromkeys(name for result in results for name in result.workflows))
-    pools = list(dict.fromkeys(use.labels for result in results for use in result.first.pools))
-    overall = {row.key: row for key in MEASURES if (row := _row(results, key, None, ""))}
-    found = list(overall.values())
-    if len(pools) > 1 or experiment.recorded:
+    """Return the figures of the whole run, of each pool that had work, and of each workflow."""
+    results, workflows = experiment.results, experiment.workflows
+    pools = dict.fromkeys(labels for result in results for labels in result.first.uses)
+    found = list(_rows(results, MEASURES, None))
+    overall = {row.key: row.cells for row in found}
+    if len(pools) > 1 or experiment.study.recorded:
         for labels in [each for each in pools if _has_work(results, each)][:_MOST_PARTS]:
-            found += filter(None, (_row(results, k, labels, pool_title(labels)) for k in _OF_POOLS))
+            found += _rows(results, _OF_POOLS, labels)
     for name in workflows[:_MOST_PARTS]:
-        for row in filter(None, (_row(results, key, name, name) for key in MEASURES)):
+        for row in _rows(results, (key for key in MEASURES if key not in _ONLY_OVERALL), name):
             # A lone workflow that is the whole run would only repeat the figures above it.
-            repeats = row.key in overall and row.cells == overall[row.key].cells
-            if not (row.key in _ONLY_OVERALL or (repeats and len(workflows) == 1)):
+            if len(workflows) > 1 or row.cells != overall.get(row.key):
                 found.append(row)
     return found
 
@@ -44,20 +38,18 @@ def _has_work(results: Sequence[SideResult], pool: Labels) -> bool:
     return any((jobs := result.spread("jobs", pool)) and jobs.max for result in results)
 
 
-def _row(
-    results: Sequence[SideResult], key: str, part: str | Labels | None, title: str
-) -> FigureRow | None:
-    """None if no side has the figure, or if it is about GPUs or prices and is nil on every side."""
-    spreads = [result.spread(key, part) for result in results]
-    is_optional = key in ("cost", "cpu_work_gpu_hours", "waiting_share") or "gpu_wait" in key
-    if not any(each and (each.max or not is_optional) for each in spreads):
-        return None
-    cells = [_cell(each, MEASURES[key].show) for each in spreads]
-    if key == "cost":
-        periods = (result.spread("hours") for result in results)
-        hours = (amount(each.median if each else 0) for each in periods)
-        cells = [f"{cell} in {period} h" for cell, period in zip(cells, hours, strict=True)]
-    return FigureRow(title, key, [each.median if each else None for each in spreads], cells)
+def _rows(results: Sequence[SideResult], keys: Iterable[str], part: Part) -> Iterator[FigureRow]:
+    """Yield a row for each of the figures that some side has."""
+    title = measures.pool_title(part) if isinstance(part, tuple) else part or ""
+    for key in keys:
+        spreads = [result.spread(key, part) for result in results]
+        if any(spread and (spread.max or key not in _HIDDEN_IF_ZERO) for spread in spreads):
+            cells = [_cell(spread, MEASURES[key].show) for spread in spreads]
+            if key == "cost":
+                periods = (result.spread("hours") for result in results)
+                hours = (measures.amount(each.median if each else 0) for each in periods)
+                cells = [f"{cell} in {period} h" for cell, period in zip(cells, hours, strict=True)]
+            yield FigureRow(title, key, [each.median if each else None for each in spreads], cells)
 
 
 def _cell(spread: Spread | None, show: Callable[[float], str]) -> str:
@@ -71,44 +63,45 @@ def _cell(spread: Spread | None, show: Callable[[float], str]) -> str:
     return f"{median} [{low} to {high}]"
 
 
-def answers(experiment: Experiment, target: WaitTarget | None) -> list[str]:
-    """The sentences that a comparison, a sweep or a replay opens with."""
-    results, names = experiment.results, [result.name for result in experiment.results]
-    is_guessed = bool(experiment.assumptions and not experiment.recorded)
-    caveat = ["This rests on the assumed durations and rates below."] * is_guessed
-    if target:
-        return [_about_target(experiment, target), *caveat]
-    if len(results) > 1:
-        is_long = len(results) > _MOST_ANSWERS + 1 or results[0].settings
-        sides, figures = [len(results) - 1] if is_long else range(1, len(results)), rows(experiment)
-        return [line for side in sides for line in answer(names, figures, side)] + caveat
-    return []
+def answers(experiment: Experiment) -> list[str]:
+    """Return the sentences that open the report of a comparison or a sweep."""
+    results, study, lines = experiment.results, experiment.study, []
+    if target := experiment.sweep.target:
+        lines.append(_about_target(experiment, target))
+    elif len(results) > 1:
+        names, figures = [result.name for result in results], rows(experiment)
+        only_last = len(results) > _MOST_ANSWERS + 1 or results[0].setup
+        for side in range(len(results) - 1 if only_last else 1, len(results)):
+            lines += measures.answer(names, figures, side)
+    if lines and study.assumptions and not study.recorded:
+        lines.append("This rests on the assumed durations and rates below.")
+    return lines
 
 
 def _about_target(experiment: Experiment, target: WaitTarget) -> str:
     def wait(result: SideResult) -> float:
-        return worst_wait(result, target.measure, experiment.pool_labels)
+        return experiment.worst_wait(result, target.measure)
 
     measure = f"{target.measure.partition('_')[2]} wait"
     wanted = f"keeps the {measure} within {duration(target.seconds)}"
-    if best := cheapest(experiment, target):
+    if best := experiment.cheapest(target):
         return f"The least that {wanted} is {best.name}, with {duration(wait(best))}."
     nearest = min(experiment.results, key=wait)
-    fault = ", and a violation" * bool(nearest.violations)
+    fault = ", and a violation" if nearest.violations else ""
     best_try = f"{nearest.name}, with {duration(wait(nearest))}{fault}"
     return f"Nothing tried {wanted}. The nearest is {best_try}."
 
 
 def replayed(experiment: Experiment) -> list[list[str]]:
-    """Each pool's recorded waits above the simulated ones, to show how far to trust them."""
+    """Return a table of each pool's recorded waits above its simulated ones."""
 
     def cells(figures: Figures) -> list[str]:
         waits = (figures.get(f"runner_wait_{each}_seconds") for each in ("mean", "median", "p90"))
         return [str(figures["runners"]), *("-" if w is None else duration(w) for w in waits)]
 
     table = [["POOL", "", "RUNNERS", "MEAN WAIT", "MEDIAN", "P90"]]
-    for labels, recorded in experiment.recorded.items():
-        table.append([pool_name(labels), "recorded", *cells(recorded)])
+    for labels, recorded in experiment.study.recorded.items():
+        table.append([measures.pool_name(labels), "recorded", *cells(recorded)])
         sides = {r.name: cells(r.first.metrics.pools[labels]) for r in experiment.results}
         if len(set(map(tuple, sides.values()))) == 1:
             sides = {"simulated": sides.popitem()[1]}
@@ -117,12 +110,13 @@ def replayed(experiment: Experiment) -> list[list[str]]:
 
 
 def violations(experiment: Experiment, most: int) -> Iterator[tuple[str, str]]:
-    """The kind and the message of each, up to `most` of each variant; then how many are left."""
+    """Yield the kind and message of up to `most` violations of each side, and count the rest."""
     for result in experiment.results:
-        variant = [result.name] * (len(experiment.results) > 1)
         for seed, (kind, message) in result.violations[:most]:
-            where = ", ".join(variant + [f"seed {seed}"] * (len(experiment.seeds) > 1))
-            yield kind, f"{message} [{where}]" if where else message
+            where = [result.name] if len(experiment.results) > 1 else []
+            if len(experiment.seeds) > 1:
+                where.append(f"seed {seed}")
+            yield kind, f"{message} [{', '.join(where)}]" if where else message
         if (left := len(result.violations) - most) > 0:
             yield "", f"and {left:,} more; --format json lists them all"
 

@@ -7,24 +7,24 @@ from labelcheck.report.simulation import summary
 from labelcheck.report.terminal import Style, printable
 from labelcheck.simulate.core.ticks import clock_time, to_ticks
 from labelcheck.simulate.experiment import Experiment
-from labelcheck.simulate.sweep import WaitTarget
+from labelcheck.simulate.queue.simulation import QueueSimulation
 
 _MOST_ENTRIES = 24  # a longer schedule is for the page, or for JSON
 _MOST_VIOLATIONS = 20
 
 
-def render(experiment: Experiment, target: WaitTarget | None, show_all: bool, style: Style) -> str:
+def render(experiment: Experiment, show_all: bool, style: Style) -> str:
     names = [result.name for result in experiment.results]
     header, *pools = summary.replayed(experiment)
     rows = summary.rows(experiment) if show_all or not pools or len(names) == 2 else []
     parts = [
-        "".join(printable(line) + "\n" for line in summary.answers(experiment, target)),
+        "".join(printable(line) + "\n" for line in summary.answers(experiment)),
         style.table(header, pools) if pools else "",
         _schedule(experiment, style),
         measures.table(names, rows, show_all, style),
         _assumptions(experiment, style),
         "".join(
-            (style(kind, "error") + ": ") * bool(kind) + printable(message) + "\n"
+            (style(kind, "error") + ": " if kind else "") + printable(message) + "\n"
             for kind, message in summary.violations(experiment, _MOST_VIOLATIONS)
         ),
         style(summary.sentence(experiment), "bold" if experiment.violation_count else "good")
@@ -34,17 +34,18 @@ def render(experiment: Experiment, target: WaitTarget | None, show_all: bool, st
 
 
 def _assumptions(experiment: Experiment, style: Style) -> str:
-    if not experiment.assumptions:
+    if not experiment.study.assumptions:
         return ""
     heading = style("Assumed", "bold") + " (--write-scenario FILE saves this for editing):\n"
-    return heading + "".join(f"  {printable(each)}\n" for each in experiment.assumptions)
+    return heading + "".join(f"  {printable(each)}\n" for each in experiment.study.assumptions)
 
 
 def _schedule(experiment: Experiment, style: Style) -> str:
     run = experiment.results[0].first
     if len(experiment.results) * len(experiment.seeds) > 1 or not 0 < run.size <= _MOST_ENTRIES:
         return ""
-    rows = list(map(_task_cells if run.noun == "task" else _request_cells, run.entries()))
+    cells = _task_cells if isinstance(run, QueueSimulation) else _request_cells
+    rows = list(map(cells, run.entries()))
     return style.table(list(rows[0]), (list(row.values()) for row in rows))
 
 
@@ -64,7 +65,7 @@ def _task_cells(task: dict[str, Any]) -> dict[str, str]:
 
 
 def _ranges(indices: tuple[int, ...]) -> str:
-    """As 0-3,6."""
+    """Format GPU indices as in 0-3,6."""
     firsts = [index for index in indices if index - 1 not in indices]
     lasts = [index for index in indices if index + 1 not in indices]
     pairs = zip(firsts, lasts, strict=True)

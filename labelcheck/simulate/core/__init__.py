@@ -1,1 +1,1 @@
-"""What both simulations run on: virtual time, machines with slots, and the event log."""
+"""What both simulations share: virtual time, machines, the event log and its figures."""

@@ -1,12 +1,17 @@
-"""SimPy's event loop, with a fixed order for what happens at the same instant."""
+"""SimPy's event loop, with a fixed order for simultaneous actions, and the log of a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import simpy
 from simpy.core import EmptySchedule, SimTime
 from simpy.events import NORMAL, EventPriority
 
-# Priorities within an instant, lowest first. A job's own is its rank: its order of arrival, from 0.
+from labelcheck.simulate.core.events import EventKind, LogEvent, MachineId
+
+Progress = Callable[[float], None]  # takes the share of the work that is done
+
+# Priorities within an instant, lowest first. A job acts at its rank: its order of arrival, from 0.
 SURROUNDINGS = -1  # a machine is ready, a reservation expires, a label changes
 ARRIVALS = 10**9  # plus the position in the scenario
 ADMISSION = 2 * 10**9
@@ -16,7 +21,7 @@ _EVENTS_PER_REPORT = 20_000
 
 
 class _PriorityEnvironment(simpy.Environment):
-    """SimPy's timeouts take no priority, so here each carries one as its value."""
+    """Takes each timeout's value as its priority, since SimPy's timeouts have none."""
 
     def schedule(
         self, event: simpy.Event, priority: EventPriority = NORMAL, delay: SimTime = 0
@@ -28,6 +33,10 @@ class Clock:
     def __init__(self) -> None:
         self._environment = _PriorityEnvironment()
         self.now = 0
+        self.log: list[LogEvent] = []
+
+    def record(self, kind: EventKind, machine: MachineId, job: int = -1, **facts: Any) -> None:
+        self.log.append(LogEvent(self.now, kind, machine, job, **facts))
 
     def call_at(self, time: int, priority: int, action: Callable[[], None]) -> None:
         def fire(event: simpy.Event) -> None:
@@ -36,12 +45,26 @@ class Clock:
 
         self._environment.timeout(time - self.now, priority).callbacks.append(fire)
 
-    def run(self, report: Callable[[], None]) -> None:
-        """Until nothing more can happen. `report` is called now and then."""
+    def feed(self, arrivals: Iterator[tuple[int, int]], arrive: Callable[[int], None]) -> None:
+        """Call `arrive` with each position at its time. The pairs come in order of time.
+
+        Only the next arrival is scheduled, so that SimPy's queue stays short in a long run.
+        """
+
+        def fire() -> None:
+            self.feed(arrivals, arrive)
+            arrive(position)
+
+        if following := next(arrivals, None):
+            time, position = following
+            self.call_at(time, ARRIVALS + position, fire)
+
+    def run(self, report: Callable[[], None]) -> list[LogEvent]:
+        """Run until nothing more can happen, and return the log. Call `report` now and then."""
         try:
             while True:
                 for _ in range(_EVENTS_PER_REPORT):
                     self._environment.step()
                 report()
         except EmptySchedule:
-            return
+            return self.log

@@ -1,25 +1,25 @@
-"""Slots on machines, handed out in order of arrival, and pools that grow and shrink."""
+"""Hands out slots on machines in order of arrival, and scales pools up and down."""
 
 import math
 from bisect import insort
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
 from labelcheck.simulate.core.clock import ADMISSION, SCALE_DOWN, SURROUNDINGS, Clock
-from labelcheck.simulate.core.events import LogEvent, MachineId
+from labelcheck.simulate.core.events import MachineId
 from labelcheck.simulate.core.pools import Pool
 
 
+@dataclass(slots=True, eq=False)
 class Machine:
-    def __init__(self, identity: MachineId, pool: Pool) -> None:
-        self.id = identity
-        self.pool = pool
-        self.free_slots = list(range(pool.slots))  # a heap
-        self.memory_by_slot: dict[int, float] = {}
-        self.slots_by_memory = Counter[float]()  # so that adding up does not grow with the slots
-        self.idle_since: int | None = None
+    id: MachineId
+    pool: Pool
+    free_slots: list[int]  # a heap
+    memory_by_slot: dict[int, float] = field(default_factory=dict)
+    slots_by_memory: Counter[float] = field(default_factory=Counter)  # to sum many slots quickly
+    idle_since: int | None = None
 
     def has_memory_for(self, memory_mb: float) -> bool:
         if not memory_mb:
@@ -32,7 +32,7 @@ class Machine:
 class Ticket:
     """A place in the line for a slot."""
 
-    pools: tuple[int, ...]  # those that would do, in order of preference
+    pools: tuple[int, ...]  # the pools that can take the job, in order of preference
     rank: int  # the order of arrival
     admit: Callable[[Machine, int], None]
     memory_mb: float = 0
@@ -54,10 +54,9 @@ class _WaitingLine:
 
 
 class Cluster:
-    def __init__(self, clock: Clock, pools: Sequence[Pool], log: list[LogEvent]) -> None:
+    def __init__(self, clock: Clock, pools: Sequence[Pool]) -> None:
         self._clock = clock
         self._pools = pools
-        self._log = log
         self._lines: dict[tuple[int, ...], _WaitingLine] = {}
         self._vacant: list[list[Machine]] = [[] for _ in pools]  # machines with a free slot
         self._switched_off = [list(range(pool.maximum)) for pool in pools]  # heaps of numbers
@@ -93,7 +92,7 @@ class Cluster:
         insort(self._vacant[machine.id.pool], machine, key=lambda each: each.id.number)
 
     def _admit_soon(self) -> None:
-        """Admission comes last in an instant, so it sees every slot that the instant frees."""
+        """Schedule admission for the end of this instant, when all of its slots have been freed."""
         if self._lines and not self._admission_is_due:
             self._admission_is_due = True
             self._clock.call_at(self._clock.now, ADMISSION, self._admit)
@@ -128,7 +127,7 @@ class Cluster:
         ticket.admit(machine, slot)
 
     def _scale_up(self) -> None:
-        """Boot machines for those that wait, beyond the slots that are already on their way."""
+        """Boot machines for the waiting tickets that the machines already booting cannot take."""
         promised = dict[int, int]()
         for line in sorted(self._lines.values(), key=lambda line: line.front.rank):
             unserved = line.length
@@ -146,8 +145,9 @@ class Cluster:
 
     def _switch_on(self, position: int) -> Machine:
         pool, number = self._pools[position], heappop(self._switched_off[position])
-        machine = Machine(MachineId(position, number, pool.machine_name(number)), pool)
-        self._log.append(LogEvent(self._clock.now, "boot", machine.id))
+        name = pool.name if pool.maximum == 1 else f"{pool.name}#{number + 1}"
+        machine = Machine(MachineId(position, number, name), pool, list(range(pool.slots)))
+        self._clock.record("boot", machine.id)
         return machine
 
     def _boot(self, position: int) -> None:
@@ -168,7 +168,7 @@ class Cluster:
                 machine.idle_since = None
                 self._vacant[machine.id.pool].remove(machine)
                 heappush(switched_off, machine.id.number)
-                self._log.append(LogEvent(self._clock.now, "shut-down", machine.id))
+                self._clock.record("shut-down", machine.id)
 
         pool, switched_off = machine.pool, self._switched_off[machine.id.pool]
         if pool.minimum < pool.maximum:
@@ -177,7 +177,7 @@ class Cluster:
 
 
 def _room(pool: Pool, memory_mb: float) -> int:
-    """How many requests of this size fit on an empty machine."""
+    """Return how many requests of this size fit on an empty machine."""
     if memory_mb * pool.slots <= pool.memory_mb:
         return pool.slots
     return max(1, int(pool.memory_mb // memory_mb))

@@ -1,24 +1,26 @@
-"""The event log: all that a run leaves behind. Checks, figures and timelines read only this."""
+"""The event log. Invariants, figures and timelines learn about a run only from this log."""
 
 from typing import Literal, NamedTuple
 
 EventKind = Literal[
     "boot",  # a machine starts to cost money
     "shut-down",
-    "arrive",  # a job is ready for a slot; a request is routed to the queue in `detail`
+    "arrive",  # a job, or an attempt at a request, is ready for a slot
     "fall-back",  # the dispatcher recognised no label
-    "enter",  # a job, or an attempt at a request, takes a slot
-    "start",  # a task takes `gpus`; an attempt starts with `memory_mb`
-    "stop",  # the job sees that its task is over, with the outcome in `detail`
-    "release",  # the task's GPUs come back
+    "enter",  # the job or attempt takes a slot
+    "start",  # a task takes `gpus`, or an attempt starts with `memory_mb`
+    "stop",  # the job sees that its task has ended
+    "release",  # the task's GPUs are free again
     "reserve",
     "unreserve",
-    "leave",  # it gives up its slot, or its place in the line, with the outcome in `detail`
+    "leave",  # the job or attempt gives up its slot, or its place in the line
 ]
+Interruption = Literal["killed", "cancelled", "skipped", "timed-out", "gave-up"]
+Outcome = Literal["done", "failed", "unplaced", "no-image", "out-of-memory", Interruption]
 
 
 class MachineId(NamedTuple):
-    pool: int  # its position in the scenario
+    pool: int  # the pool's position in the scenario
     number: int
     name: str
 
@@ -30,9 +32,10 @@ class LogEvent(NamedTuple):
     time: int
     kind: EventKind
     machine: MachineId = NOWHERE
-    job: int = -1  # or request: its position in the workload
+    job: int = -1  # the position of the job, or of the request, in the load
     task: int = -1
     gpus: tuple[int, ...] = ()
-    detail: str = ""
+    outcome: Outcome | None = None  # of `stop` and `leave`
+    queue: str = ""  # to which an arriving request was routed
     slot: int = -1
     memory_mb: float = 0

@@ -1,11 +1,11 @@
-"""Hosts and pools, as the engine sees them."""
+"""The hosts of a queue scenario and the pools of a dispatch scenario."""
 
 import math
 from typing import NamedTuple
 
 
 class Pool(NamedTuple):
-    """Machines that are all alike. A plain host is a pool of one."""
+    """A group of identical machines. A plain host is a pool of one."""
 
     name: str
     gpus: int
@@ -17,13 +17,5 @@ class Pool(NamedTuple):
     boot: int = 0
     idle: int = 0
     cost_per_hour: float = 0
-    labels: tuple[str, ...] = ()  # by which it is reported, with those that have the same
-    pickup: int = 0  # from a job's being ready until a free slot could take it
-
-    @property
-    def capacity(self) -> int:
-        """The most jobs that it can run at once."""
-        return self.maximum * self.slots
-
-    def machine_name(self, number: int) -> str:
-        return self.name if self.maximum == 1 else f"{self.name}#{number + 1}"
+    labels: tuple[str, ...] = ()  # pools with the same labels are reported together
+    pickup: int = 0  # how long a free slot takes to start a job

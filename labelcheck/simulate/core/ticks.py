@@ -10,7 +10,7 @@ HOUR = 60 * MINUTE
 def to_ticks(seconds: float) -> int:
     if isinstance(seconds, int):
         return seconds * SECOND
-    # By way of its digits: 0.1 must be the tenth that was written, however late in the run.
+    # Go through the decimal digits, so that 0.1 is exactly a tenth however late in the run.
     return round(Decimal(repr(seconds)) * SECOND)
 
 
@@ -21,7 +21,7 @@ def to_seconds(ticks: int | None) -> float | None:
 
 
 def clock_time(ticks: int) -> str:
-    """As 1:02:03, or 1:02:03.5."""
+    """Format a time as 1:02:03 or 1:02:03.5."""
     seconds, milliseconds = divmod(round(ticks * 1000 / SECOND), 1000)
     fraction = f".{milliseconds:03}".rstrip("0.")
     return f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}{fraction}"

@@ -1,78 +1,66 @@
-"""One run of a dispatch workload: each request is routed, queued, run and perhaps retried."""
+"""One run of a dispatch load: each request is routed, queued, run and perhaps retried."""
 
-from collections.abc import Callable
 from functools import cache, partial
 from itertools import count
 
 from labelcheck.knowledge.routing import FALLBACK_QUEUE, Queue, recognise, route
-from labelcheck.simulate.core.clock import ARRIVALS, SURROUNDINGS, Clock
+from labelcheck.simulate.core.clock import SURROUNDINGS, Clock, Progress
 from labelcheck.simulate.core.cluster import Cluster, Machine, Ticket
-from labelcheck.simulate.core.events import LogEvent
-from labelcheck.simulate.dispatch.model import DispatchChange, DispatchLoad
+from labelcheck.simulate.core.events import NOWHERE, LogEvent, Outcome
+from labelcheck.simulate.dispatch.model import DispatchLoad, SimChange
 from labelcheck.workers.manifest.memory import attempts
 
 
-def run_dispatch(
-    workload: DispatchLoad, progress: Callable[[float], None] = lambda _: None
-) -> list[LogEvent]:
-    """The event log. `progress` hears, now and then, what share of the requests has been sent."""
-    dispatcher = _Dispatcher(workload)
-    dispatcher.clock.run(lambda: progress(len(dispatcher.queues) / (len(workload.requests) or 1)))
-    return dispatcher.log
+def run_dispatch(load: DispatchLoad, progress: Progress) -> list[LogEvent]:
+    """Run the requests and return the event log. Progress is the share that has been sent."""
+    dispatcher = _Dispatcher(load)
+    return dispatcher.clock.run(lambda: progress(len(dispatcher.queues) / (load.size or 1)))
 
 
 class _Dispatcher:
-    def __init__(self, workload: DispatchLoad) -> None:
-        self.workload = workload
+    def __init__(self, load: DispatchLoad) -> None:
+        self.load = load
         self.clock = Clock()
-        self.log: list[LogEvent] = []
         self.queues: dict[int, Queue] = {}  # by request; a retry is not routed again
-        self._cluster = Cluster(self.clock, workload.pools, self.log)
-        self._labels = {name: worker.label for name, worker in workload.workers.items()}
+        self._cluster = Cluster(self.clock, load.pools)
+        self._labels = {name: worker.label for name, worker in load.workers.items()}
         self._cached_labels: dict[str, str | None] = {}
-        self._ladder = cache(lambda name: attempts(workload.workers[name].memory, workload.retry))
+        self._memory_sizes = cache(lambda name: attempts(load.workers[name].memory, load.retry))
         self._ranks = count()
-        for change in workload.changes:
+        for change in load.changes:
             self.clock.call_at(change.at, SURROUNDINGS, partial(self._apply, change))
-        requests = workload.requests
-        self._to_come = iter(sorted(range(len(requests)), key=lambda each: requests[each].at))
-        self._expect_next()
+        arrivals = ((request.at, position) for position, request in enumerate(load.requests))
+        self.clock.feed(iter(sorted(arrivals)), self._arrive)
 
-    def _expect_next(self) -> None:
-        if (position := next(self._to_come, None)) is not None:
-            time = self.workload.requests[position].at
-            self.clock.call_at(time, ARRIVALS, partial(self._arrive, position))
-
-    def _apply(self, change: DispatchChange) -> None:
+    def _apply(self, change: SimChange) -> None:
         if change.worker is None:
             self._cached_labels.clear()
         else:
             self._labels[change.worker] = change.label
 
     def _arrive(self, position: int) -> None:
-        self._expect_next()
-        queue = self.queues[position] = self._route(position)
-        self.log.append(LogEvent(self.clock.now, "arrive", job=position, detail=queue))
+        self.queues[position] = self._route(position)
         self._enqueue(position, attempt=0)
 
     def _route(self, position: int) -> Queue:
-        request = self.workload.requests[position]
-        if not self.workload.is_routed:
+        request = self.load.requests[position]
+        if not self.load.is_routed:
             return FALLBACK_QUEUE
         label = self._cached_labels.get(request.worker) or self._labels[request.worker]
         if request.type != "interface":  # which is routed without a look at the image
             if recognise(label):
                 self._cached_labels[request.worker] = label
             else:
-                self.log.append(LogEvent(self.clock.now, "fall-back", job=position))
+                self.clock.record("fall-back", NOWHERE, position)
         return route(label, request.type)
 
     def _enqueue(self, position: int, attempt: int) -> None:
-        """With no pool to take it, the request stalls in silence."""
-        memory_mb = self._ladder(self.workload.requests[position].worker)[attempt]
+        """Put an attempt in its queue. If no pool can take the attempt, it waits for ever."""
+        self.clock.record("arrive", NOWHERE, position, queue=self.queues[position])
+        memory_mb = self._memory_sizes(self.load.requests[position].worker)[attempt]
         pools = tuple(
             index
-            for index, pool in enumerate(self.workload.pools)
+            for index, pool in enumerate(self.load.pools)
             if self.queues[position] in pool.serves and memory_mb <= pool.memory_mb
         )
         if pools:
@@ -81,24 +69,23 @@ class _Dispatcher:
             self._cluster.join(Ticket(pools, rank, enter, memory_mb))
 
     def _enter(self, position: int, attempt: int, rank: int, machine: Machine, slot: int) -> None:
-        def leave(outcome: str) -> None:
-            self.log.append(LogEvent(self.clock.now, "leave", machine.id, position, detail=outcome))
+        def leave(outcome: Outcome) -> None:
+            self.clock.record("leave", machine.id, position, outcome=outcome)
             self._cluster.vacate(machine, slot)
-            if outcome == "out-of-memory" and attempt + 1 < len(ladder):
+            if outcome == "out-of-memory" and attempt + 1 < len(sizes):
                 self._enqueue(position, attempt + 1)
 
-        workload, now = self.workload, self.clock.now
-        request = workload.requests[position]
-        ladder = self._ladder(request.worker)
-        entered = LogEvent(now, "enter", machine.id, position, slot=slot)
-        self.log.append(entered)
-        if request.worker in workload.missing_images[machine.pool.name]:
+        load, now = self.load, self.clock.now
+        request = load.requests[position]
+        sizes = self._memory_sizes(request.worker)
+        if request.worker in load.missing_images[machine.pool.name]:
             self.clock.call_at(now, rank, partial(leave, "no-image"))
             return
-        self.log.append(entered._replace(kind="start", memory_mb=ladder[attempt]))
+        self.clock.record("enter", machine.id, position, slot=slot)
+        self.clock.record("start", machine.id, position, memory_mb=sizes[attempt])
         duration = request.duration
-        has_gpu = machine.pool.gpus and workload.workers[request.worker].is_granted_gpu
-        if workload.is_gpu_work(request) and not has_gpu:
-            duration = round(duration * workload.cpu_slowdown)
-        outcome = "done" if request.needs_mb <= ladder[attempt] else "out-of-memory"
+        has_gpu = machine.pool.gpus and load.workers[request.worker].is_granted_gpu
+        if load.is_gpu_work(request) and not has_gpu:
+            duration = round(duration * load.cpu_slowdown)
+        outcome: Outcome = "done" if request.needs_mb <= sizes[attempt] else "out-of-memory"
         self.clock.call_at(now + duration, rank, partial(leave, outcome))

@@ -1,41 +1,36 @@
-"""A dispatch run's timeline: lanes for each queue's waiting, and for each GPU and slot."""
+"""Draws a dispatch run: lanes for the requests that wait in a queue, and for each GPU and slot."""
 
-from collections.abc import Sequence
+from collections import defaultdict
 
-from labelcheck.simulate.core.events import LogEvent, MachineId
-from labelcheck.simulate.core.metrics import extent
+from labelcheck.simulate.core.events import MachineId
+from labelcheck.simulate.core.stays import Stay
 from labelcheck.simulate.core.ticks import clock_time
 from labelcheck.simulate.core.timeline import Bar, Look, Timeline
-from labelcheck.simulate.dispatch.model import DispatchLoad
-from labelcheck.simulate.dispatch.records import Attempt, RequestRecord, uses_gpu
+from labelcheck.simulate.dispatch.model import DispatchLoad, SimRequest
 
-_WAITING_LANES = 6  # more than this many at once are drawn over one another
+_WAITING_LANES = 6  # any further waits at the same time are drawn over one another
 
 
-def draw(workload: DispatchLoad, log: Sequence[LogEvent], records: list[RequestRecord]) -> Timeline:
-    timeline = Timeline(*extent(log))
-    end = timeline.end
-    waits: dict[str, list[Bar]] = {}
-    for record in sorted(records, key=lambda record: record.request.at):
-        request = record.request
+def draw(timeline: Timeline, load: DispatchLoad, stays: list[list[Stay[SimRequest]]]) -> Timeline:
+    waits: dict[MachineId, list[Bar]] = defaultdict(list)
+    for attempts in sorted(stays, key=lambda attempts: attempts[0].arrived):
+        request, queue = attempts[0].work, attempts[0].queue
         if not timeline.has_room(request.at):
             break
-        own = waits.setdefault(record.queue, [])
-        for attempt in record.attempts:
-            _add_attempt(timeline, workload, record, attempt)
-            if attempt.started > attempt.queued:
-                detail = f"{request.type}, waiting in the {record.queue} queue"
-                own.append(Bar(attempt.queued, attempt.started, "waiting", request.worker, detail))
-        if not record.attempts:
-            bar = Bar(request.at, end, "failed", request.worker, f"{request.type}: never ran")
-            timeline.add(_section(record.queue), "never ran", bar)
-    for queue, bars in waits.items():
-        _stack(timeline, _section(queue), bars)
+        section = MachineId(-1, 0, f"{queue} queue")
+        if not attempts[0].has_entered:
+            detail = f"{request.type}: never ran"
+            bar = Bar(request.at, timeline.end, "failed", request.worker, detail)
+            timeline.add(section, "never ran", bar)
+        for stay in (stay for stay in attempts if stay.has_entered):
+            _add_attempt(timeline, load, stay)
+            if stay.entered > stay.arrived:
+                detail = f"{request.type}, waiting in the {queue} queue"
+                bar = Bar(stay.arrived, stay.entered, "waiting", request.worker, detail)
+                waits[section].append(bar)
+    for section, bars in waits.items():
+        _stack(timeline, section, bars)
     return timeline
-
-
-def _section(queue: str) -> MachineId:
-    return MachineId(-1, 0, f"{queue} queue")
 
 
 def _stack(timeline: Timeline, section: MachineId, bars: list[Bar]) -> None:
@@ -47,21 +42,19 @@ def _stack(timeline: Timeline, section: MachineId, bars: list[Bar]) -> None:
         timeline.add(section, f"waiting {lane + 1}", bar)
 
 
-def _add_attempt(
-    timeline: Timeline, workload: DispatchLoad, record: RequestRecord, attempt: Attempt
-) -> None:
-    request, pool = record.request, workload.pools[attempt.machine.pool]
-    timeline.open_machine(attempt.machine, pool)
-    look: Look = "running" if attempt.outcome == "done" else "failed"
+def _add_attempt(timeline: Timeline, load: DispatchLoad, stay: Stay[SimRequest]) -> None:
+    request, pool = stay.work, load.pools[stay.machine.pool]
+    timeline.open_machine(stay.machine)
+    look: Look = "running" if stay.outcome == "done" else "failed"
     detail = (
-        f"{request.type} with {attempt.memory_mb:,.0f} MB: {attempt.outcome}\n"
-        f"waited {clock_time(attempt.started - attempt.queued)}"
+        f"{request.type} with {stay.memory_mb:,.0f} MB: {stay.outcome}\n"
+        f"waited {clock_time(stay.entered - stay.arrived)}"
     )
-    bar = Bar(attempt.started, attempt.finished, look, request.worker, detail)
-    if pool.gpus and not uses_gpu(workload, request):
-        bar = bar._replace(look="wasted", detail=detail + "\nholds a GPU that it does not use")
-    elif not pool.gpus and workload.is_gpu_work(request):
-        bar = bar._replace(look="wasted", detail=detail + "\nGPU work, in a pool with no GPU")
-    timeline.add(attempt.machine, f"slot {attempt.slot + 1}", bar)
-    for gpu in range(attempt.slot % max(pool.gpus, 1), pool.gpus, pool.slots):
-        timeline.add(attempt.machine, f"GPU {gpu}", bar)
+    if pool.gpus and not load.uses_gpu(request):
+        look, detail = "wasted", f"{detail}\nholds a GPU that it does not use"
+    elif not pool.gpus and load.is_gpu_work(request):
+        look, detail = "wasted", f"{detail}\nGPU work, in a pool with no GPU"
+    bar = Bar(stay.entered, stay.left, look, request.worker, detail)
+    timeline.add(stay.machine, f"slot {stay.slot + 1}", bar)
+    for gpu in range(stay.slot % max(pool.gpus, 1), pool.gpus, pool.slots):
+        timeline.add(stay.machine, f"GPU {gpu}", bar)

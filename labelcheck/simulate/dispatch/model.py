@@ -1,4 +1,4 @@
-"""What one run of the dispatcher is given. Times are in ticks."""
+"""The input of one run of the dispatcher. Times are in ticks."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from labelcheck.workers.manifest.memory import MemoryPlan, Policy
 
 
 class Deployed(NamedTuple):
-    """A worker's image, as far as it bears on a run."""
+    """The facts about a worker's image that affect a run."""
 
     label: str | None
     evidence: str  # gpu, cpu or unknown
@@ -18,7 +18,7 @@ class Deployed(NamedTuple):
     retry: Policy | None = None  # the plugin that its BPS file names
 
 
-class DispatchRequest(NamedTuple):
+class SimRequest(NamedTuple):
     worker: str
     type: str
     at: int
@@ -26,7 +26,7 @@ class DispatchRequest(NamedTuple):
     needs_mb: float
 
 
-class DispatchChange(NamedTuple):
+class SimChange(NamedTuple):
     at: int
     worker: str | None  # None: the dispatcher restarts
     label: str | None = None
@@ -36,11 +36,21 @@ class DispatchLoad(NamedTuple):
     pools: list[Pool]
     missing_images: dict[str, frozenset[str]]  # by pool
     workers: Mapping[str, Deployed]
-    requests: list[DispatchRequest]
-    changes: list[DispatchChange]
+    requests: list[SimRequest]
+    changes: list[SimChange]
     retry: Policy
     cpu_slowdown: float
     is_routed: bool = True  # False: there is only the gpu queue
 
-    def is_gpu_work(self, request: DispatchRequest) -> bool:
+    @property
+    def size(self) -> int:
+        return len(self.requests)
+
+    def uses_gpu(self, request: SimRequest) -> bool:
+        """Say whether a request would use a pool's GPU. An unjudged image is assumed to."""
+        worker = self.workers[request.worker]
+        can_use_gpu = worker.evidence != "cpu" and not worker.falls_back_to_cpu
+        return request.type != "interface" and can_use_gpu and worker.is_granted_gpu
+
+    def is_gpu_work(self, request: SimRequest) -> bool:
         return request.type != "interface" and self.workers[request.worker].evidence == "gpu"

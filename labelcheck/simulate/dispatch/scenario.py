@@ -1,59 +1,48 @@
-"""A dispatch scenario: read once, and drawn into a workload for each seed."""
+"""A dispatch scenario: read once, and drawn into a load for each seed."""
 
 from bisect import bisect_left
 from collections import Counter
-from itertools import islice
+from functools import cache
 from typing import Any, NamedTuple
 
 from labelcheck import limits
 from labelcheck.errors import did_you_mean
 from labelcheck.simulate.core.ticks import to_ticks
-from labelcheck.simulate.dispatch.model import DispatchChange, DispatchLoad, DispatchRequest
+from labelcheck.simulate.dispatch.model import DispatchLoad, SimChange, SimRequest
 from labelcheck.simulate.dispatch.workers import WorkerDirectory
-from labelcheck.simulate.scenario.distributions import (
-    Arrivals,
-    Quantity,
-    read_arrivals,
-    read_quantity,
-)
 from labelcheck.simulate.scenario.document import RouteStep, ScenarioDocument
-from labelcheck.simulate.scenario.pools import check_pools, read_pool
+from labelcheck.simulate.scenario.draws import Arrivals, Quantity, read_arrivals, read_quantity
+from labelcheck.simulate.scenario.pools import read_pools
 from labelcheck.source import Source
 from labelcheck.workers.manifest.memory import attempts
 
 
-class _Demand(NamedTuple):
-    """One request, or an entry in `load`."""
+class _RequestEntry(NamedTuple):
+    """An entry under `requests` or `load`."""
 
     worker: str
     type: str
     seconds: Quantity
     needs_mb: Quantity
-    name: str  # what its draws depend on
-    when: int | Arrivals
+    name: str  # with the seed, it decides the draws
+    arrivals: Arrivals
     route: tuple[RouteStep, ...]
 
 
 class DispatchScenario:
     def __init__(self, source: Source, directory: WorkerDirectory) -> None:
-        """Raises InputError with the line of the first fault."""
+        """Read a scenario. Raises InputError with the line of the first fault."""
         self._document = document = ScenarioDocument(source, "dispatch")
         self._directory = directory
         self._namesakes = Counter[str]()
         data = document.data
-        pools = [
-            read_pool(pool, pool.get("concurrency", 1), frozenset(pool["queues"]))
-            for pool in data["pools"]
-        ]
-        check_pools(document, "pools", pools)
-        if "requests" not in data and "load" not in data:
-            raise document.fault("nothing to run: give `requests`, `load` or both")
+        pools = read_pools(document, "pools", "requests")
         self._demands = [
             self._read_demand(key, position)
             for key in ("requests", "load")
             for position in range(len(data.get(key, ())))
         ]
-        self._idle = DispatchLoad(
+        self._empty_load = DispatchLoad(
             pools=pools,
             missing_images={pool.name: self._missing_images(at) for at, pool in enumerate(pools)},
             workers=directory.deployed,
@@ -63,18 +52,14 @@ class DispatchScenario:
             cpu_slowdown=data.get("cpu_slowdown", 1),
         )
 
-    def workload(self, seed: int) -> DispatchLoad:
-        timetable: list[tuple[_Demand, int, int]] = []
+    def draw(self, seed: int) -> DispatchLoad:
+        timetable: list[tuple[_RequestEntry, int, int]] = []
         for demand in self._demands:
-            times = demand.when.times(seed) if isinstance(demand.when, Arrivals) else [demand.when]
-            timetable += (
-                (demand, run, time) for run, time in enumerate(islice(times, limits.RUN_TASKS + 1))
-            )
-            if len(timetable) > limits.RUN_TASKS:
-                cause = f"more than the limit of {limits.RUN_TASKS:,} requests in one run"
-                raise self._document.fault(cause, *demand.route)
+            times = demand.arrivals.times(seed, limits.RUN_TASKS + 1)
+            timetable += ((demand, run, time) for run, time in enumerate(times))
+            self._document.check_limit(len(timetable), limits.RUN_TASKS, "requests", *demand.route)
         requests = [
-            DispatchRequest(
+            SimRequest(
                 worker=demand.worker,
                 type=demand.type,
                 at=time,
@@ -83,18 +68,11 @@ class DispatchScenario:
             )
             for demand, run, time in timetable
         ]
-        self._limit_attempts(requests)
-        return self._idle._replace(requests=requests)
-
-    def _limit_attempts(self, requests: list[DispatchRequest]) -> None:
-        workers, retry = self._idle.workers, self._idle.retry
-        asked = {request.worker for request in requests}
-        ladders = {name: attempts(workers[name].memory, retry) for name in asked}
-        failures = sum(bisect_left(ladders[each.worker], each.needs_mb) for each in requests)
-        if failures > limits.RUN_RETRIES:
-            raise self._document.fault(
-                f"more than the limit of {limits.RUN_RETRIES:,} retries in one run"
-            )
+        load = self._empty_load._replace(requests=requests)
+        sizes = cache(lambda name: attempts(load.workers[name].memory, load.retry))
+        retries = sum(bisect_left(sizes(request.worker), request.needs_mb) for request in requests)
+        self._document.check_limit(retries, limits.RUN_RETRIES, "retries")
+        return load
 
     def _worker(self, *route: RouteStep) -> str:
         name, directory = str(self._document.at(*route)), self._directory
@@ -108,21 +86,21 @@ class DispatchScenario:
             cause = f"unknown worker `{name}`{hint}"
         raise self._document.fault(cause, *route)
 
-    def _read_demand(self, *route: RouteStep) -> _Demand:
+    def _read_demand(self, *route: RouteStep) -> _RequestEntry:
         document = self._document
         entry = document.at(*route)
         worker, request_type = self._worker(*route, "worker"), entry.get("type", "compute")
         name = f"{route[0]}/{worker}/{request_type}"
         self._namesakes[name] += 1
         name += f"/{self._namesakes[name]}"
-        is_load = route[0] == "load"
-        return _Demand(
+        once = Arrivals(name, to_ticks(entry.get("at", 0)), gap=Quantity("fixed", 0), runs=1)
+        return _RequestEntry(
             worker=worker,
             type=request_type,
             seconds=read_quantity(document, entry["seconds"], *route, "seconds"),
             needs_mb=read_quantity(document, entry.get("needs_mb", 0), *route, "needs_mb"),
             name=name,
-            when=read_arrivals(document, name, *route) if is_load else to_ticks(entry.get("at", 0)),
+            arrivals=read_arrivals(document, name, *route) if route[0] == "load" else once,
             route=route,
         )
 
@@ -131,27 +109,25 @@ class DispatchScenario:
         route = ("pools", position, "missing_images")
         return frozenset(self._worker(*route, index) for index in range(count))
 
-    def _read_change(self, position: int) -> DispatchChange:
+    def _read_change(self, position: int) -> SimChange:
         entry = self._document.at("changes", position)
         at = to_ticks(entry["at"])
         if entry.keys() == {"at", "restart"}:
-            return DispatchChange(at, None)
+            return SimChange(at, None)
         if entry.keys() == {"at", "worker", "label"}:
-            return DispatchChange(
-                at, self._worker("changes", position, "worker"), _text(entry["label"])
-            )
+            return SimChange(at, self._worker("changes", position, "worker"), _text(entry["label"]))
         cause = "a change is {at, worker, label} or {at, restart: true}"
         raise self._document.fault(cause, "changes", position)
 
 
 def _text(label: Any) -> str | None:
-    """YAML reads a bare `true` as a boolean; to Docker every label is text."""
+    """Return a label as text, which every Docker label is. YAML reads `true` as a boolean."""
     if isinstance(label, bool):
         return str(label).lower()
     return None if label is None else str(label)
 
 
-def one_gpu_queue(workload: DispatchLoad) -> DispatchLoad:
-    """No routing: every request goes to the gpu queue, and the pools of the other are gone."""
-    pools = [pool for pool in workload.pools if "gpu" in pool.serves]
-    return workload._replace(pools=pools, is_routed=False)
+def one_gpu_queue(load: DispatchLoad) -> DispatchLoad:
+    """Return a load that sends every request to the gpu queue, and has only that queue's pools."""
+    pools = [pool for pool in load.pools if "gpu" in pool.serves]
+    return load._replace(pools=pools, is_routed=False)

@@ -14,7 +14,7 @@ from labelcheck.workloads.model import Workload
 
 class WorkerDirectory(NamedTuple):
     deployed: dict[str, Deployed]  # by each image's own name
-    aliases: dict[str, list[str]]  # a path, image or manifest name, and what it may stand for
+    aliases: dict[str, list[str]]  # the names that a path, image or manifest name may mean
     redundant: set[str]  # templates, unknown labels, and builds that behave like an earlier one
 
     def meanings(self, name: str) -> list[str]:
@@ -22,12 +22,12 @@ class WorkerDirectory(NamedTuple):
 
 
 def _comparable(name: str) -> str:
-    """macOS stores a folder's accents apart from its letters; Windows writes backslashes."""
+    """Normalise a name, since macOS decomposes accents and Windows writes backslashes."""
     return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./").rstrip("/")
 
 
 def list_workers(fleet: Fleet, workloads: Sequence[Workload] = ()) -> WorkerDirectory:
-    """A worker's first build has its name; any others are `name#2` and so on.
+    """Return the workers by name. A worker's second build is called `name#2`, and so on.
 
     A BPS task gives its memory plan to the worker of its name, or else is a CPU worker itself.
     """
@@ -56,10 +56,8 @@ def list_workers(fleet: Fleet, workloads: Sequence[Workload] = ()) -> WorkerDire
 def _add_task(directory: WorkerDirectory, task: Workload, plan: MemoryPlan) -> None:
     namesakes = directory.meanings(task.name)
     for name in namesakes:
-        if directory.deployed[name].memory == MemoryPlan():
-            directory.deployed[name] = directory.deployed[name]._replace(
-                memory=plan, retry=task.policy
-            )
+        if (worker := directory.deployed[name]).memory == MemoryPlan():
+            directory.deployed[name] = worker._replace(memory=plan, retry=task.policy)
     own_name = f"{task.span.path}:{task.name}" if namesakes else task.name
     if not directory.meanings(own_name):
         directory.deployed[own_name] = Deployed(
@@ -71,7 +69,7 @@ def _add_task(directory: WorkerDirectory, task: Workload, plan: MemoryPlan) -> N
 
 
 def doubts(fleet: Fleet) -> Iterator[str]:
-    """What the simulation cannot take from the project."""
+    """Yield a warning for each fact that the simulation needs and the project does not settle."""
     yield from map(str, fleet.faults)
     for worker in fleet.workers:
         yield from (f"{note.span}: {note.message}" for row in worker.rows for note in row.faults)
@@ -95,7 +93,7 @@ def _deploy(worker: Worker, image: WorkerImage | None, grants_by_label: bool) ->
 
 
 def _in_standard_words(image: WorkerImage) -> str | None:
-    """The simulated dispatcher, like a scenario's `changes`, speaks of true and false."""
+    """Return the label as `true` or `false`, the words that a scenario's `changes` also use."""
     if image.vocabulary == STANDARD:
         return image.value
     return image.labelled and STANDARD.word_for(image.labelled)

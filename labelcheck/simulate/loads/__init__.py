@@ -1,1 +1,1 @@
-"""Queue workloads that no scenario file gives: from workflows, and from job records."""
+"""Queue loads that are made from workflows or job records, and not from a scenario file."""

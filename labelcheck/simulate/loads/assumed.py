@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from labelcheck import limits
 from labelcheck.errors import LabelcheckError
 from labelcheck.simulate.loads.planned import (
     COST_PER_GPU_HOUR,
@@ -14,7 +13,7 @@ from labelcheck.simulate.loads.planned import (
     WorkflowPlan,
 )
 from labelcheck.simulate.queue.scenario import DEFAULT_SETTINGS
-from labelcheck.simulate.scenario.draft import ScenarioDraft
+from labelcheck.simulate.scenario.draft import ScenarioDraft, clip
 
 _PUSHES_PER_HOUR = 1
 _BRANCHES = 4
@@ -25,7 +24,7 @@ _MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "
 
 
 def draft_scenario(plan: WorkflowPlan, hours: float | None = None) -> ScenarioDraft:
-    """One push; or so many hours of pushes, with the workflows that a schedule starts."""
+    """Return a scenario of one push, or of `hours` of pushes and scheduled workflows."""
     if not plan.jobs:
         raise LabelcheckError(
             "the project has no GPU job to simulate; name its GPU runners under [runners] in the "
@@ -34,13 +33,10 @@ def draft_scenario(plan: WorkflowPlan, hours: float | None = None) -> ScenarioDr
     pushed = [each for each in plan.jobs if _runs_on_push(each)]
     push = {"name": "push", "per_hour": _PUSHES_PER_HOUR}
     if hours:
-        loads = [
-            {**push, "hours": hours, "branches": _BRANCHES, "jobs": pushed},
-            *_scheduled(plan, hours),
-        ]
-        start = (
-            f"For {hours:g} h, pushes come at {_PUSHES_PER_HOUR} an hour, on {_BRANCHES} branches."
-        )
+        pushes = {**push, "hours": hours, "branches": _BRANCHES, "jobs": pushed}
+        loads = [pushes, *_scheduled(plan, hours)]
+        rate = f"{_PUSHES_PER_HOUR} an hour, on {_BRANCHES} branches"
+        start = f"For {hours:g} h, pushes come at {rate}."
     else:
         loads = [{**push, "count": 1, "jobs": pushed or plan.jobs}]
         start = (
@@ -48,8 +44,8 @@ def draft_scenario(plan: WorkflowPlan, hours: float | None = None) -> ScenarioDr
             if pushed
             else "No push starts a GPU job, so each runs once."
         )
-    started = {each.entry["name"] for load in loads for each in load["jobs"]}
-    idle = dict.fromkeys(e.entry["workflow"] for e in plan.jobs if e.entry["name"] not in started)
+    started = {each.name for load in loads for each in load["jobs"]}
+    idle = dict.fromkeys(e.entry["workflow"] for e in plan.jobs if e.name not in started)
     data = {
         "version": 1,
         "hosts": list(plan.hosts.values()),
@@ -67,7 +63,7 @@ def draft_scenario(plan: WorkflowPlan, hours: float | None = None) -> ScenarioDr
 
 
 def _runs_on_push(planned: PlannedJob) -> bool:
-    """A push of a tag is a release, and no ordinary push."""
+    """Say whether an ordinary push starts a job. A push of a tag is a release."""
     events, push = set(planned.job.events), planned.workflow.triggers.get("push")
     if push and "tags" in push.filters and not any("branches" in each for each in push.filters):
         events.discard("push")
@@ -75,8 +71,8 @@ def _runs_on_push(planned: PlannedJob) -> bool:
 
 
 def _entries(jobs: list[PlannedJob]) -> list[dict[str, Any]]:
-    """Without their needs for jobs that this event does not start."""
-    names = {each.entry["name"] for each in jobs}
+    """Return the jobs' entries, without their needs for jobs that this event does not start."""
+    names = {each.name for each in jobs}
     entries = [dict(each.entry) for each in jobs]
     for entry in entries:
         if needs := [name for name in entry.pop("needs", ()) if name in names]:
@@ -89,7 +85,7 @@ def _scheduled(plan: WorkflowPlan, hours: float) -> list[dict[str, Any]]:
     for each in plan.jobs:
         if "schedule" in each.job.events:
             for cron in dict.fromkeys(each.workflow.triggers["schedule"].crons):
-                by_cron[" ".join(cron.split())[: limits.SCENARIO_NAME_CHARS]].append(each)
+                by_cron[clip(" ".join(cron.split()))].append(each)
     timed = ((cron, _timing(cron), jobs) for cron, jobs in by_cron.items())
     return [
         {"name": f"cron {cron}", **timing, "hours": hours - timing["at"] / 3600, "jobs": jobs}
@@ -99,7 +95,7 @@ def _scheduled(plan: WorkflowPlan, hours: float) -> list[dict[str, Any]]:
 
 
 def _timing(cron: str) -> dict[str, int] | None:
-    """Its first time of day, from midnight, and the mean time between its runs."""
+    """Return a schedule's first time of day, and the mean time between its runs, in seconds."""
     if len(fields := cron.split()) != len(_CRON_FIELDS):
         return None
     values = [_values(field, *bounds) for field, bounds in zip(fields, _CRON_FIELDS, strict=True)]

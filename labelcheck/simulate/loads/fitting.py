@@ -1,32 +1,29 @@
 """A scenario with the rates and the distributions of a replay's records."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-from labelcheck import limits
 from labelcheck.simulate.core.pools import Pool
 from labelcheck.simulate.core.ticks import HOUR, SECOND
 from labelcheck.simulate.loads.planned import numbered
 from labelcheck.simulate.queue.model import QueueLoad, SimJob
 from labelcheck.simulate.queue.scenario import DEFAULT_SETTINGS
-from labelcheck.simulate.scenario.draft import ScenarioDraft
+from labelcheck.simulate.scenario.draft import ScenarioDraft, clip
 from labelcheck.simulate.statistics import grouped, percentile
 
 
-def fitted_scenario(workload: QueueLoad) -> ScenarioDraft:
-    hours = round(max(1, workload.jobs[-1].at / HOUR), 2)
-    workflows = grouped(
-        workload.jobs, lambda job: job.workflow[: limits.SCENARIO_NAME_CHARS] or "jobs"
-    )
+def fitted_scenario(load: QueueLoad) -> ScenarioDraft:
+    hours = round(max(1, load.jobs[-1].at / HOUR), 2)
+    workflows = grouped(load.jobs, lambda job: clip(job.workflow) or "jobs")
     data = {
         "version": 1,
-        "hosts": list(map(_host, workload.hosts)),
+        "hosts": list(map(_host, load.pools)),
         "queue": DEFAULT_SETTINGS,
         "load": [_load(name, jobs, hours) for name, jobs in workflows.items()],
     }
     assumptions = [
-        f"Fitted to {len(workload.jobs):,} job records over {hours:g} hours.",
+        f"Fitted to {len(load.jobs):,} job records over {hours:g} hours.",
         "Runs come evenly round the clock. Real ones bunch, so raise `per_hour` for a busy hour.",
         "A duration is log-normal, with the recorded median and p90.",
     ]
@@ -46,21 +43,21 @@ def _host(host: Pool) -> dict[str, Any]:
 
 def _load(name: str, jobs: Sequence[SimJob], hours: float) -> dict[str, Any]:
     starts = {job.run: job.at for job in reversed(jobs)}
-    seen, alike, entries = Counter[object](), dict[object, list[SimJob]](), []
-    for job in jobs:  # a run may hold several of one name
-        seen[job.run, job.name] += 1
-        key = (job.name, seen[job.run, job.name], job.runs_on, job.allocator)
-        alike.setdefault(key, []).append(job)
-    titles = Counter[str]()
-    for own in alike.values():
-        entries.append(
-            {
-                "name": numbered(own[0].name[: limits.SCENARIO_NAME_CHARS] or "job", titles),
-                "chance": round(len(own) / len(starts), 4),
-                "at": _seconds((job.at - starts[job.run] for job in own), 0.5),
-                **_job(own),
-            }
-        )
+    seen, titles = Counter[tuple[int, str]](), Counter[str]()
+
+    def identity(job: SimJob) -> Hashable:
+        seen[job.run, job.name] += 1  # a run may hold several jobs of one name
+        return job.name, seen[job.run, job.name], job.runs_on, job.allocator
+
+    entries = [
+        {
+            "name": numbered(clip(own[0].name) or "job", titles),
+            "chance": round(len(own) / len(starts), 4),
+            "at": _seconds((job.at - starts[job.run] for job in own), 0.5),
+            **_job(own),
+        }
+        for own in grouped(jobs, identity).values()
+    ]
     rate = max(0.0001, round(len(starts) / hours, 4))
     return {"name": name, "per_hour": rate, "hours": hours, "jobs": entries}
 
@@ -75,11 +72,7 @@ def _job(jobs: Sequence[SimJob]) -> dict[str, Any]:
         **{key: seconds for key, seconds in times.items() if seconds},
         "tasks": [
             {
-                **(
-                    {"name": name[: limits.SCENARIO_NAME_CHARS]}
-                    if first.allocator == "queue"
-                    else {}
-                ),
+                **({"name": clip(name)} if first.allocator == "queue" else {}),
                 "gpus": max(task.gpus for task in own),
                 "seconds": _distribution([task.duration for task in own]),
             }

@@ -1,6 +1,6 @@
 """The hosts and the GPU jobs of a project's workflows, in a scenario's terms."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -9,6 +9,8 @@ from labelcheck import limits
 from labelcheck.ci.model import Job, Leg, Workflow, Workflows
 from labelcheck.errors import InputError
 from labelcheck.formats.actions.triggers import PULL_REQUEST_EVENTS, RUN
+from labelcheck.simulate.scenario.draft import clip
+from labelcheck.simulate.statistics import grouped
 from labelcheck.unknowns import is_known, show
 
 PUSH_EVENTS = (*PULL_REQUEST_EVENTS, "push", "merge_group", "workflow_run")
@@ -18,19 +20,14 @@ _AUTOSCALE = {"min": 0, "max": 4, "boot": 120}
 COST_PER_GPU_HOUR = 1
 
 
-class _Run(NamedTuple):
+class PlannedJob(NamedTuple):
     """A leg that runs on a GPU machine."""
 
     name: str
     leg: Leg
-    job: Job  # the one that the event starts, which may call the leg's workflow
-
-
-class PlannedJob(NamedTuple):
-    entry: dict[str, Any]  # as a scenario lists it
-    leg: Leg
-    job: Job
+    job: Job  # the job that the event starts, which may call the leg's workflow
     workflow: Workflow
+    entry: dict[str, Any]  # the leg as a scenario lists it
 
 
 class WorkflowPlan(NamedTuple):
@@ -40,28 +37,23 @@ class WorkflowPlan(NamedTuple):
 
 
 def plan_of(workflows: Workflows) -> WorkflowPlan:
-    runs = list(_gpu_runs(workflows))
-    by_host: dict[str, list[Leg]] = defaultdict(list)
-    for run in runs:
-        by_host[_host_name(run.leg)].append(run.leg)
+    jobs = list(_gpu_jobs(workflows))
+    by_host = grouped((each.leg for each in jobs), _host_name)
     hosts = {name: _host(name, legs) for name, legs in by_host.items()}
-    needs = _Needs(workflows, runs)
-    jobs, links = [], 0
-    for run in runs:
+    needs, links = _Needs(workflows, jobs), 0
+    for run in jobs:
         needed = needs.of(run)
         links += len(needed)
         if links > limits.PLANNED_NEEDS:
             raise InputError(run.job.span, f"more than the limit of {limits.PLANNED_NEEDS:,} needs")
-        workflow = workflows.by_path[run.job.path]
-        entry = _job(run, hosts[_host_name(run.leg)], needed) | _constraints(run, workflow)
-        jobs.append(PlannedJob(entry, run.leg, run.job, workflow))
+        run.entry.update(_job(run, hosts[_host_name(run.leg)], needed), **_constraints(run))
     guesses = [note for name, legs in by_host.items() for note in _guesses(hosts[name], legs)]
     return WorkflowPlan(hosts, jobs, guesses)
 
 
-def _constraints(run: _Run, workflow: Workflow) -> dict[str, Any]:
-    """Its `timeout-minutes`, its `max-parallel`, and the concurrency groups that it is in."""
-    leg, job, keys = run.leg, run.job, dict[str, Any]()
+def _constraints(run: PlannedJob) -> dict[str, Any]:
+    """Return the keys for a leg's timeout, its `max-parallel` and its concurrency groups."""
+    leg, job, workflow, keys = run.leg, run.job, run.workflow, dict[str, Any]()
     if leg.timeout_minutes and 0 < leg.timeout_minutes < 1e8:
         keys["timeout"] = leg.timeout_minutes * 60
     if job.max_parallel and 0 < job.max_parallel < len(job.legs) and not job.calls:
@@ -70,28 +62,27 @@ def _constraints(run: _Run, workflow: Workflow) -> dict[str, Any]:
     holders = {"workflow_concurrency": workflow.concurrency, "concurrency": leg.concurrency}
     for key, concurrency in holders.items():
         group = concurrency.groups[event] if concurrency else None
-        # One that names the run, or something unknown, may never be shared.
+        # A group whose name contains the run's id, or an unknown value, may never be shared.
         if group and group.name and RUN not in group.name and is_known(group.name):
-            keys[key] = {
-                "group": group.name[: limits.SCENARIO_NAME_CHARS],
-                "cancel_in_progress": bool(group.cancels),
-            }
+            keys[key] = {"group": clip(group.name), "cancel_in_progress": bool(group.cancels)}
     return keys
 
 
-def _gpu_runs(workflows: Workflows) -> Iterator[_Run]:
+def _gpu_jobs(workflows: Workflows) -> Iterator[PlannedJob]:
     namesakes = Counter[str]()
     for job in workflows.jobs:
         for leg in job.legs:
             is_remote = any(call.remote for call in leg.trace.queue_calls)
             if leg.is_run_of(job) and leg.gpu and not is_remote:
                 caller = f"{job.name}/" if job.calls else ""
-                name = show(f"{_workflow(job)}/{caller}{leg.name}")[: limits.SCENARIO_NAME_CHARS]
-                yield _Run(numbered(name, namesakes), leg, job)
+                name = clip(show(f"{_workflow(job)}/{caller}{leg.name}"))
+                yield PlannedJob(
+                    numbered(name, namesakes), leg, job, workflows.by_path[job.path], {}
+                )
 
 
 def numbered(name: str, seen: Counter[str]) -> str:
-    """`name` the first time, and then `name #2` and so on."""
+    """Return `name` the first time, and then `name #2` and so on."""
     seen[name] += 1
     return name if seen[name] == 1 else f"{name} #{seen[name]}"
 
@@ -101,18 +92,16 @@ def _workflow(job: Job) -> str:
 
 
 class _Needs:
-    """Which GPU legs wait for which, looking through the jobs that are left out."""
+    """Finds the GPU legs that a leg waits for, also through jobs that use no GPU."""
 
-    def __init__(self, workflows: Workflows, runs: list[_Run]) -> None:
+    def __init__(self, workflows: Workflows, runs: list[PlannedJob]) -> None:
         self._jobs = {(job.path, job.name): job for job in workflows.jobs}
-        self._runs: dict[tuple[str, str], list[_Run]] = defaultdict(list)
-        for run in runs:
-            self._runs[run.job.path, run.job.name].append(run)
+        self._runs = dict(grouped(runs, lambda run: (run.job.path, run.job.name)))
 
-    def of(self, run: _Run) -> list[str]:
+    def of(self, run: PlannedJob) -> list[str]:
         job, leg = run.job, run.leg
-        outer = {name: self._runs.get((job.path, name), []) for name in self._before(job)}
-        needed = [other.name for runs in outer.values() for other in runs]
+        outer = (self._runs.get((job.path, name), []) for name in self._before(job))
+        needed = [other.name for runs in outer for other in runs]
         siblings = self._runs[job.path, job.name]
         if job.calls and (inner := self._jobs.get((leg.path, leg.job))):
             earlier = self._before(inner)
@@ -124,19 +113,20 @@ class _Needs:
         return needed
 
     def _before(self, job: Job) -> dict[str, None]:
-        """What it needs; and, behind each of those that has no GPU leg, what that needs."""
+        """Return the jobs that a job needs, and what those without a GPU leg need in turn."""
         found: dict[str, None] = {}
         pending = list(job.needs)
         for name in pending:
             other = self._jobs.get((job.path, name))
             if other and name not in found:
                 found[name] = None
-                pending += () if (job.path, name) in self._runs else other.needs
+                if (job.path, name) not in self._runs:
+                    pending += other.needs
         return found
 
 
 def _host_name(leg: Leg) -> str:
-    return show(leg.runner.host or "runner").lower()[: limits.SCENARIO_NAME_CHARS]
+    return clip(show(leg.runner.host or "runner").lower())
 
 
 def _known_gpus(legs: list[Leg]) -> int | None:
@@ -154,10 +144,10 @@ def _host(name: str, legs: list[Leg]) -> dict[str, Any]:
 
 
 def _guesses(host: dict[str, Any], legs: list[Leg]) -> Iterator[str]:
-    """What the project's files do not say about a host and its jobs."""
+    """Yield what is assumed about a host and its jobs, where the project's files do not say."""
     name = f"`{host['name']}`"
     if _known_gpus(legs) is None:
-        yield f"{name} has {host['gpus']} GPU{'s' * (host['gpus'] > 1)}."
+        yield f"{name} has {host['gpus']} {'GPUs' if host['gpus'] > 1 else 'GPU'}."
     if "autoscale" in host:
         most, boot = _AUTOSCALE["max"], _AUTOSCALE["boot"]
         yield f"{name} is up to {most} machines, which boot in {boot} s and run one job each."
@@ -170,15 +160,12 @@ def _guesses(host: dict[str, Any], legs: list[Leg]) -> Iterator[str]:
         yield f"On {name}, a request whose size could not be read is for 1 GPU."
 
 
-def _job(run: _Run, host: dict[str, Any], needs: list[str]) -> dict[str, Any]:
+def _job(run: PlannedJob, host: dict[str, Any], needs: list[str]) -> dict[str, Any]:
     leg = run.leg
-    own_name = show(leg.name)[: limits.SCENARIO_NAME_CHARS]
+    own_name = clip(show(leg.name))
     if leg.tasks:
         allocator = "queue"
-        sizes = [
-            (show(task.name)[: limits.SCENARIO_NAME_CHARS] or "task", task.ranks or 1)
-            for task in leg.tasks
-        ]
+        sizes = [(clip(show(task.name)) or "task", task.ranks or 1) for task in leg.tasks]
     elif leg.claims:
         allocator, sizes = "legacy", [(own_name, leg.requested_gpus or leg.gpus_needed or 1)]
     elif "autoscale" in host:

@@ -1,4 +1,4 @@
-"""Job records as a workload: the recorded arrivals and durations, on the recorded runners."""
+"""Job records as a load: the recorded arrivals and durations, on the recorded runners."""
 
 import math
 from bisect import bisect_right
@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from labelcheck import limits
 from labelcheck.errors import LabelcheckError
 from labelcheck.simulate.core.pools import Pool
 from labelcheck.simulate.core.ticks import SECOND
@@ -19,8 +18,8 @@ from labelcheck.simulate.scenario.pools import read_pool
 from labelcheck.simulate.statistics import Labels, grouped, percentile
 
 
-class _Done(NamedTuple):
-    """A piece of work, as the records show it."""
+class _RecordedWork(NamedTuple):
+    """A task's work, as the records show it."""
 
     usage: Usage
     seconds: float
@@ -30,36 +29,34 @@ def _ticks(seconds: float) -> int:
     return round(seconds * 1000) * (SECOND // 1000)
 
 
-def pool_name(labels: Labels) -> str:
-    return "+".join(labels) or "unlabelled"
+def _serves(labels: Labels) -> frozenset[str]:
+    """Return one label that stands for a set of labels, so that a job matches only its pool."""
+    return frozenset(["+".join(labels) or "unlabelled"])
 
 
 class Replay:
     def __init__(self, usages: Sequence[Usage]) -> None:
         if not usages:
             raise LabelcheckError("a replay needs job records, and these files hold only logs")
-        if len(usages) > limits.RUN_TASKS:
-            raise LabelcheckError(f"more than the limit of {limits.RUN_TASKS:,} tasks in one run")
         self.usages = usages
         self.start = usages[0].record.created
         self._by_pool = grouped(usages, lambda each: each.record.labels)
         self.hosts = {labels: _host(labels, own) for labels, own in sorted(self._by_pool.items())}
-        self._runs_on = {labels: frozenset([pool_name(labels)]) for labels in self.hosts}
         self._runs = {run: n for n, run in enumerate(dict.fromkeys(u.record.run for u in usages))}
 
-    def workload(self) -> QueueLoad:
-        return QueueLoad(
-            list(self.hosts.values()), read_settings({}), list(map(self.job, self.usages))
-        )
+    def load(self) -> QueueLoad:
+        jobs = list(map(self.job, self.usages))
+        return QueueLoad(list(self.hosts.values()), read_settings({}), jobs)
 
     def job(self, usage: Usage) -> SimJob:
         record, host = usage.record, self.hosts[usage.record.labels]
+        gpus = host.gpus if host.slots == 1 else 0
         job = SimJob(
             name=record.name,
             at=_ticks(record.created - self.start),
             allocator="none",
-            tasks=(SimTask(record.name, host.gpus * (host.slots == 1), _ticks(record.duration)),),
-            runs_on=self._runs_on[record.labels],
+            tasks=(SimTask(record.name, gpus, _ticks(record.duration)),),
+            runs_on=host.serves,
             workflow=record.workflow,
             run=self._runs[record.run],
         )
@@ -76,40 +73,42 @@ class Replay:
         )
 
     def through(self, plan: WorkflowPlan, plans: Sequence[WorkflowPlan]) -> QueueLoad:
-        """The recorded work, as the jobs of one of two revisions would have done it."""
+        """Return the recorded work, arranged into the jobs of one of two revisions."""
         planned = {id(each.leg): each for side in plans for each in side.jobs}
         own = {task["work"]: each for each in plan.jobs for task in each.entry["tasks"]}
         hosts, jobs = dict(self.hosts), []
         for usages in grouped(self.usages, lambda each: each.record.run).values():
-            done: dict[str, _Done] = {}
+            done: dict[str, _RecordedWork] = {}
             for usage in usages:
                 if recorded_as := planned.get(id(usage.leg)):
-                    done |= {work: _Done(usage, ran) for work, ran in _work_of(usage, recorded_as)}
+                    done |= {
+                        work: _RecordedWork(usage, ran)
+                        for work, ran in _work_of(usage, recorded_as)
+                    }
                 else:
                     jobs.append(self.job(usage))
             for each in {id(own[work]): own[work] for work in done if work in own}.values():
                 labels = tuple(sorted({label.lower() for label in each.leg.runner.labels}))
                 if labels not in hosts:
-                    written = plan.hosts[each.entry["runs_on"]]
-                    pool = read_pool(
-                        written, written.get("slots", 1), frozenset([pool_name(labels)])
-                    )
-                    hosts[labels] = pool._replace(labels=labels, cost_per_hour=0)
+                    pool = read_pool({**plan.hosts[each.entry["runs_on"]], "cost_per_hour": 0})
+                    hosts[labels] = pool._replace(labels=labels, serves=_serves(labels))
                 jobs.append(self._planned_job(each, done, hosts[labels]))
         return QueueLoad(list(hosts.values()), read_settings({}), sorted(jobs, key=lambda j: j.at))
 
-    def _planned_job(self, planned: PlannedJob, done: dict[str, _Done], host: Pool) -> SimJob:
+    def _planned_job(
+        self, planned: PlannedJob, done: dict[str, _RecordedWork], host: Pool
+    ) -> SimJob:
         tasks = [task for task in planned.entry["tasks"] if task["work"] in done]
         usages = [done[task["work"]].usage for task in tasks]
         timed = [{**task, "seconds": done[task["work"]].seconds} for task in tasks]
         job, record = read_job({**planned.entry, "tasks": timed}, (), None), usages[0].record
-        if not host.gpus:  # its size is not known, so only its runners are contended for
+        if not host.gpus:  # the host's GPUs are not known, so jobs compete only for its runners
             whole = SimTask(job.name, 0, sum(task.duration for task in job.tasks))
             job = job._replace(allocator="none", tasks=(whole,))
         run = self._runs[record.run]
         return job._replace(
             at=_ticks(min(each.record.created for each in usages) - self.start),
-            runs_on=frozenset([pool_name(host.labels)]),
+            runs_on=host.serves,
             setup=_ticks(max(each.setup for each in usages)),
             workflow=record.workflow,
             run=run,
@@ -132,7 +131,7 @@ class Replay:
 
 
 def _work_of(usage: Usage, planned: PlannedJob) -> Iterator[tuple[str, float]]:
-    """How long each of a job's tasks ran. With no log, they share its time equally."""
+    """Yield how long each of a job's tasks ran. With no log, they share its time equally."""
     tasks = planned.entry["tasks"]
     logged = {task.name: task.ran or 0 for task in usage.tasks if usage.allocator == "queue"}
     working = usage.record.duration - usage.setup - usage.gpu_wait
@@ -148,10 +147,10 @@ def _host(labels: Labels, usages: Sequence[Usage]) -> Pool:
     slots = (max(runner.slots or 0 for runner in known) or runners) if is_shared else 1
     machines = math.ceil(runners / slots)
     return Pool(
-        name=pool_name(labels),
+        name=min(_serves(labels)),
         gpus=gpus,
         slots=slots,
-        serves=frozenset([pool_name(labels)]),
+        serves=_serves(labels),
         minimum=machines,
         maximum=machines,
         labels=labels,
@@ -160,7 +159,7 @@ def _host(labels: Labels, usages: Sequence[Usage]) -> Pool:
 
 
 def _pickup(usages: Sequence[Usage], runners: int) -> float:
-    """The usual wait of a job that arrived to a free runner."""
+    """Return the median wait of a job that arrived to a free runner."""
     ends = sorted(each.record.completed for each in usages)
     unqueued = (
         each.record.wait

@@ -20,21 +20,17 @@ class _Work(NamedTuple):
 
 
 def name_the_work(old: WorkflowPlan, new: WorkflowPlan) -> list[str]:
-    """Give each task a `work` that its counterpart shares. Returns those that have none."""
+    """Give each task a `work` that its counterpart shares, and return the names left unpaired."""
     before, after = _works(old), _works(new)
     for work in (*before, *after):
         work.task["work"] = work.name
     names = {work.name for work in before} & {work.name for work in after}
     before, after = ([work for work in side if work.name not in names] for side in (before, after))
-    frequency = Counter(word for work in (*before, *after) for word in work.words)
-    # A word that every task has says little.
-    weights = {
-        word: math.log(1 + (len(before) + len(after)) / n) ** 2 for word, n in frequency.items()
-    }
-    sizes = {
-        work.name: math.sqrt(sum(map(weights.__getitem__, work.words)))
-        for work in (*before, *after)
-    }
+    every = [*before, *after]
+    frequency = Counter(word for work in every for word in work.words)
+    # A word that many tasks contain is weak evidence.
+    weights = {word: math.log(1 + len(every) / n) ** 2 for word, n in frequency.items()}
+    sizes = {work.name: math.sqrt(sum(weights[word] for word in work.words)) for work in every}
 
     def likeness(one: _Work, other: _Work) -> float:
         shared = math.fsum(weights[word] for word in one.words & other.words)
@@ -43,7 +39,7 @@ def name_the_work(old: WorkflowPlan, new: WorkflowPlan) -> list[str]:
 
     is_small = len(before) * len(after) <= limits.WORK_PAIRS
     pairs = [(round(likeness(a, b), 9), a, b) for a in before for b in after if is_small]
-    unpaired = {work.name for work in (*before, *after)}
+    unpaired = {work.name for work in every}
     for score, one, other in sorted(pairs, key=lambda pair: -pair[0]):
         if score >= _LEAST_LIKENESS and {one.name, other.name} <= unpaired:
             unpaired -= {one.name, other.name}
@@ -54,7 +50,7 @@ def name_the_work(old: WorkflowPlan, new: WorkflowPlan) -> list[str]:
 def _works(plan: WorkflowPlan) -> list[_Work]:
     works, namesakes = [], Counter[str]()
     for planned in plan.jobs:
-        leg, job = planned.leg, planned.entry["name"]
+        leg, job = planned.leg, planned.name
         scripts = " ".join(step.script.text for step in leg.inputs if isinstance(step, ScriptInput))
         for at, task in enumerate(planned.entry["tasks"]):
             name = numbered(f"{job}: {task['name']}" if leg.tasks else job, namesakes)

@@ -1,18 +1,18 @@
-"""A job in its slot, which gets GPUs from the queue or the legacy allocator, or just takes them.
+"""The ways in which a job in a slot gets GPUs: the queue, the legacy allocator, or neither.
 
-Real jobs poll. These sleep through each poll that could change nothing: they wake for their own
+Real jobs poll. Simulated jobs skip every poll that could change nothing: they wake for their own
 deadlines, and for the first poll after the host changes in a way that they could use.
 """
 
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from heapq import heappop, heappush
 from typing import NamedTuple
 
 from labelcheck.simulate.core.clock import Clock
-from labelcheck.simulate.core.events import EventKind, LogEvent
+from labelcheck.simulate.core.events import EventKind, Outcome
 from labelcheck.simulate.core.ticks import SECOND
 from labelcheck.simulate.queue.host import Demand, HostState, Turn
 from labelcheck.simulate.queue.model import Allocator, QueueSettings, SimJob
@@ -24,11 +24,11 @@ LEGACY_TRIES = 180
 class Seat(NamedTuple):
     """What a job is handed with its slot."""
 
-    position: int  # of the job in the workload
+    position: int  # of the job in the load
     rank: int  # its order of arrival, which is its priority within an instant
-    tasks: list[int]  # those that the host is large enough for
+    tasks: list[int]  # the positions of the job's tasks that fit the host
     host: HostState
-    leave: Callable[[str], None]  # takes the job's outcome
+    leave: Callable[[Outcome], None]
 
 
 class _Running(NamedTuple):
@@ -39,38 +39,29 @@ class _Running(NamedTuple):
 
 class _Deadline(NamedTuple):
     time: int
-    outcome: str
+    outcome: Outcome
 
 
 class Occupant(ABC):
     """A job that holds a slot. Each subclass is one way of getting GPUs."""
 
-    def __init__(
-        self,
-        job: SimJob,
-        seat: Seat,
-        settings: QueueSettings,
-        clock: Clock,
-        log: list[LogEvent],
-    ) -> None:
+    def __init__(self, job: SimJob, seat: Seat, settings: QueueSettings, clock: Clock) -> None:
         self.job, self.seat, self.host = job, seat, seat.host
-        self.settings, self.clock, self.log = settings, clock, log
+        self.settings, self.clock = settings, clock
         self.queued = clock.now + job.setup
         self.running: list[_Running] = []  # a heap
         self.has_failed = len(seat.tasks) < len(job.tasks)
         self._due: int | None = None
         self._has_left = False
         self._waiting: tuple[Demand, Turn] | None = None
-        timeout = None if job.timeout is None else clock.now + job.timeout
-        ends = ((job.killed_at, "killed"), (timeout, "timed-out"))
-        self._deadline = min(
-            (_Deadline(time, how) for time, how in ends if time is not None), default=None
-        )
-        self.prepare()
+        deadlines = [] if job.killed_at is None else [_Deadline(job.killed_at, "killed")]
+        if job.timeout is not None:
+            deadlines.append(_Deadline(clock.now + job.timeout, "timed-out"))
+        self._deadline = min(deadlines, default=None)
+        self.pending: dict[int, deque[int]] = {}  # the tasks still to start, by size, largest first
+        for task in sorted(seat.tasks, key=lambda task: -job.tasks[task].gpus):
+            self.pending.setdefault(job.tasks[task].gpus, deque()).append(task)
         self.wake_at(min(self.queued, self._deadline.time) if self._deadline else self.queued)
-
-    @abstractmethod
-    def prepare(self) -> None: ...
 
     @abstractmethod
     def act(self) -> None:
@@ -80,7 +71,7 @@ class Occupant(ABC):
         """Ask to be woken for the next poll, if that could now achieve something."""
 
     def is_finishing(self) -> bool:
-        """Whether the job is about to leave anyway, and so escapes a kill at this instant."""
+        """Say whether the job is about to leave anyway, and so escapes a kill at this instant."""
         return False
 
     def cancel(self) -> None:
@@ -88,15 +79,15 @@ class Occupant(ABC):
         self.wake_at(self.clock.now)
 
     def wait_for(self, demand: Demand | None) -> None:
-        """None: it waits for GPUs no longer."""
+        """Tell the host what this job waits for, or with None that it no longer waits."""
         if self._waiting:
             self.host.remove_waiter(*self._waiting)
         self._waiting = demand and (demand, Turn(self.queued % demand.interval, self.seat.rank))
         if self._waiting:
-            self.host.add_waiter(self, *self._waiting)
+            self.host.add_waiter(self.notice_change, *self._waiting)
 
     def wake_at(self, time: int) -> None:
-        """Only the earliest request counts: each `act` makes its requests afresh."""
+        """Ask to be woken. Only the earliest request counts, so `act` must repeat its requests."""
         if self._due is None or time < self._due:
             self._due = time
             self.clock.call_at(time, self.seat.rank, self._wake)
@@ -122,21 +113,23 @@ class Occupant(ABC):
         if self._deadline and not self._has_left:
             self.wake_at(self._deadline.time)
 
-    def _die(self, how: str) -> None:
+    def _die(self, how: Outcome) -> None:
         while self.running:
             self.stop_first(how, release=self.job.release or self.job.allocator == "none")
         self.host.let_expire(self.seat.position)
         self.leave(how)
 
-    def record(self, kind: EventKind, task: int, gpus: tuple[int, ...], detail: str = "") -> None:
-        now, machine, job = self.clock.now, self.host.machine, self.seat.position
-        self.log.append(LogEvent(now, kind, machine, job=job, task=task, gpus=gpus, detail=detail))
+    def record(
+        self, kind: EventKind, task: int, gpus: tuple[int, ...], outcome: Outcome | None = None
+    ) -> None:
+        machine, job = self.host.machine, self.seat.position
+        self.clock.record(kind, machine, job, task=task, gpus=gpus, outcome=outcome)
 
     def start(self, task: int, gpus: tuple[int, ...]) -> None:
         heappush(self.running, _Running(self.clock.now + self.job.tasks[task].duration, task, gpus))
         self.record("start", task, gpus)
 
-    def stop_first(self, if_unfinished: str = "", release: bool = True) -> None:
+    def stop_first(self, if_unfinished: Outcome | None = None, release: bool = True) -> None:
         """Stop the running task that ends first."""
         end, task, gpus = heappop(self.running)
         fails = self.job.tasks[task].fails
@@ -144,13 +137,11 @@ class Occupant(ABC):
         outcome = if_unfinished if end > self.clock.now else "failed" if fails else "done"
         self.record("stop", task, gpus, outcome)
         if release:
-            self.give_back(gpus)
+            if self.job.allocator != "none":  # which never took its GPUs from the host
+                self.host.free = sorted([*self.host.free, *gpus])
             self.record("release", task, gpus)
 
-    def give_back(self, gpus: tuple[int, ...]) -> None:
-        self.host.give_back(gpus)
-
-    def leave(self, outcome: str = "") -> None:
+    def leave(self, outcome: Outcome | None = None) -> None:
         self._has_left = True
         self.wait_for(None)
         self.host.announce_change(self.seat.rank)
@@ -162,11 +153,10 @@ class Occupant(ABC):
 
 
 class QueueOccupant(Occupant):
-    def prepare(self) -> None:
-        self.pending: dict[int, deque[int]] = {}  # by size, largest first
-        for task in sorted(self.seat.tasks, key=lambda task: -self.job.tasks[task].gpus):
-            self.pending.setdefault(self.job.tasks[task].gpus, deque()).append(task)
-        self.waiting_since = self.queued if self.settings.clock == "queued" else None
+    @cached_property
+    def waiting_since(self) -> int | None:
+        """When the wait that leads to a reservation began. Polls reset it under the head clock."""
+        return self.queued if self.settings.clock == "queued" else None
 
     def act(self) -> None:
         if not self.pending and not self.running:
@@ -203,7 +193,7 @@ class QueueOccupant(Occupant):
         if self.waiting_since is None:
             self.waiting_since = now
         if self._may_reserve(size):
-            host.reserve(position, self.pending[size][0], size, holder=self)
+            host.reserve(position, self.pending[size][0], size, self.notice_change)
             self.notice_change(self.seat.rank)  # it may fit, now that it is not locked out
         elif (overdue_at := self.waiting_since + self.settings.reserve_after) > now:
             self.wake_for_poll(overdue_at, self.settings.poll)
@@ -225,12 +215,7 @@ class QueueOccupant(Occupant):
     def _demand(self) -> Demand | None:
         if not self.pending:
             return None
-        return Demand(
-            interval=self.settings.poll,
-            smallest=min(self.pending),
-            largest=max(self.pending),
-            is_overdue=self._is_overdue(),
-        )
+        return Demand(self.settings.poll, min(self.pending), max(self.pending), self._is_overdue())
 
     def _may_reserve(self, size: int) -> bool:
         reservation = self.host.reservation
@@ -245,13 +230,14 @@ class QueueOccupant(Occupant):
 
 
 class _SingleTaskOccupant(Occupant):
-    """Gives back GPUs and slot the moment that its one task ends."""
+    """A job that gives back its GPUs and its slot as soon as its one task ends."""
 
     @abstractmethod
     def acquire(self) -> None: ...
 
-    def prepare(self) -> None:
-        self.size = self.job.tasks[0].gpus
+    @property
+    def size(self) -> int:
+        return self.job.tasks[0].gpus
 
     def is_finishing(self) -> bool:
         return bool(self.running) and self.running[0].end <= self.clock.now
@@ -287,13 +273,10 @@ class LegacyOccupant(_SingleTaskOccupant):
 
 
 class UnmanagedOccupant(_SingleTaskOccupant):
-    """Uses the first GPUs and tells nobody, which is right only on a host of its own."""
+    """A job that uses the first GPUs without asking, which is safe only on a host of its own."""
 
     def acquire(self) -> None:
         self.start(0, tuple(range(self.size)))
-
-    def give_back(self, gpus: tuple[int, ...]) -> None:
-        """The host never knew that they were taken."""
 
 
 OCCUPANTS: dict[Allocator, type[Occupant]] = {

@@ -6,25 +6,21 @@ from dataclasses import dataclass, field
 
 from labelcheck.simulate.queue.model import Gate, SimJob
 
+_Action = Callable[[int], None]  # takes a job's position, and must not call the gates at once
+
 
 @dataclass(slots=True, eq=False)
 class _Party:
     """The jobs that hold one place at a gate together: a workflow's run, or a single job."""
 
     gate: Gate
-    members: dict[int, None] = field(default_factory=dict)  # those that are not over, in order
+    members: dict[int, None] = field(default_factory=dict)  # the unfinished jobs, in order
     held_back: list[int] = field(default_factory=list)
     has_asked: bool = False
 
 
 class Gates:
-    def __init__(
-        self,
-        jobs: Sequence[SimJob],
-        retry: Callable[[int], None],
-        cancel: Callable[[int], None],
-    ) -> None:
-        """`retry` and `cancel` take a job's position, and must not call back at once."""
+    def __init__(self, jobs: Sequence[SimJob], retry: _Action, cancel: _Action) -> None:
         self._retry, self._cancel = retry, cancel
         self._inside: dict[str, list[_Party]] = defaultdict(list)
         self._pending: dict[str, deque[_Party]] = defaultdict(deque)
@@ -38,7 +34,7 @@ class Gates:
                 self._parties[position].append(party)
 
     def let_through(self, position: int) -> bool:
-        """If not, the job will be retried or cancelled."""
+        """Say whether a job passes all of its gates. If not, it is later retried or cancelled."""
         for party in self._parties.get(position, ()):
             if not party.has_asked:
                 self._ask(party)

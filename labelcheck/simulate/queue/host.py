@@ -1,25 +1,24 @@
 """What the jobs on one host share: its free GPUs and its reservation."""
 
 from bisect import bisect_left, bisect_right, insort
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import NamedTuple
 
 from labelcheck.simulate.core.clock import SURROUNDINGS, Clock
-from labelcheck.simulate.core.events import LogEvent, MachineId
+from labelcheck.simulate.core.events import MachineId
 from labelcheck.simulate.core.ticks import SECOND
 
 RESERVATION_LIFE = 600 * SECOND
 
-
-class Waiter(Protocol):
-    def notice_change(self, priority: int) -> None:
-        """GPUs came back or the reservation ended, by an event of this priority at this instant."""
+# Tells a job that GPUs were freed or a reservation ended, by an action of the given priority.
+Notify = Callable[[int], None]
 
 
 class Demand(NamedTuple):
-    """What a job waits for. Of jobs with the same demand, all can go on or none can."""
+    """What a job waits for. If one job with a demand can proceed, so could any other."""
 
     interval: int  # between its polls
-    smallest: int  # these two: of its pending tasks, in GPUs
+    smallest: int  # the sizes of its smallest and largest pending tasks, in GPUs
     largest: int
     is_overdue: bool = False  # it has waited long enough to reserve the host
 
@@ -34,45 +33,41 @@ class Turn(NamedTuple):
 class Reservation(NamedTuple):
     job: int
     gpus: int
-    holder: Waiter | None  # None once the job has died
+    notify: Notify | None  # None once the job has died
 
 
 class HostState:
-    """A change wakes only the next job to poll for each demand, which then passes the news on.
+    """One host's GPUs, and the jobs that wait for them.
 
-    Waking every job would make a host with many slots quadratic.
+    For each demand, a change wakes only the next job to poll, which then wakes the one after it.
+    Waking every job would take quadratic time on a host with many slots.
     """
 
-    def __init__(self, machine: MachineId, gpus: int, clock: Clock, log: list[LogEvent]) -> None:
+    def __init__(self, machine: MachineId, gpus: int, clock: Clock) -> None:
         self.machine = machine
         self.free = list(range(gpus))  # in order
         self.reservation: Reservation | None = None
         self._turns: dict[Demand, list[Turn]] = {}  # each in order
-        self._waiters: dict[Turn, Waiter] = {}
+        self._waiters: dict[Turn, Notify] = {}
         self._clock = clock
-        self._log = log
 
     def take(self, count: int) -> tuple[int, ...]:
         taken, self.free = self.free[:count], self.free[count:]
         return tuple(taken)
 
-    def give_back(self, gpus: tuple[int, ...]) -> None:
-        self.free += gpus
-        self.free.sort()
-
     def is_reserved_by(self, job: int) -> bool:
         return self.reservation is not None and self.reservation.job == job
 
-    def reserve(self, job: int, task: int, gpus: int, holder: Waiter) -> None:
-        self.reservation = Reservation(job, gpus, holder)
-        self._log.append(LogEvent(self._clock.now, "reserve", self.machine, job, task))
+    def reserve(self, job: int, task: int, gpus: int, notify: Notify) -> None:
+        self.reservation = Reservation(job, gpus, notify)
+        self._clock.record("reserve", self.machine, job, task=task)
 
     def unreserve(self, job: int) -> None:
         self.reservation = None
-        self._log.append(LogEvent(self._clock.now, "unreserve", self.machine, job))
+        self._clock.record("unreserve", self.machine, job)
 
     def let_expire(self, job: int) -> None:
-        """`job` has died, so nothing refreshes a reservation that it holds."""
+        """Schedule the expiry of a dead job's reservation, if it holds one."""
 
         def expire() -> None:
             if self.is_reserved_by(job):
@@ -80,12 +75,12 @@ class HostState:
                 self.announce_change(SURROUNDINGS)
 
         if self.reservation and self.reservation.job == job:
-            self.reservation = self.reservation._replace(holder=None)
+            self.reservation = self.reservation._replace(notify=None)
             self._clock.call_at(self._clock.now + RESERVATION_LIFE, SURROUNDINGS, expire)
 
-    def add_waiter(self, waiter: Waiter, demand: Demand, turn: Turn) -> None:
+    def add_waiter(self, notify: Notify, demand: Demand, turn: Turn) -> None:
         insort(self._turns.setdefault(demand, []), turn)
-        self._waiters[turn] = waiter
+        self._waiters[turn] = notify
 
     def remove_waiter(self, demand: Demand, turn: Turn) -> None:
         turns = self._turns[demand]
@@ -96,6 +91,6 @@ class HostState:
     def announce_change(self, priority: int) -> None:
         for demand, turns in self._turns.items():
             following = bisect_right(turns, (self._clock.now % demand.interval, priority))
-            self._waiters[turns[following % len(turns)]].notice_change(priority)
-        if self.reservation and self.reservation.holder:
-            self.reservation.holder.notice_change(priority)
+            self._waiters[turns[following % len(turns)]](priority)
+        if self.reservation and self.reservation.notify:
+            self.reservation.notify(priority)

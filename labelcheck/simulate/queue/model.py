@@ -1,5 +1,6 @@
-"""What one run of the GPU queue is given. Times are in ticks."""
+"""The input of one run of the GPU queue. Times are in ticks."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from labelcheck.simulate.core.pools import Pool
@@ -18,14 +19,14 @@ class SimTask(NamedTuple):
     gpus: int
     duration: int
     fails: bool = False
-    cpu_work: bool = False  # it holds its GPUs and does not use them
+    cpu_work: bool = False  # the task holds its GPUs without using them
 
 
 class Gate(NamedTuple):
     """A concurrency group, or a matrix's `max-parallel`."""
 
     name: str
-    # wait: in order. replace: a newcomer cancels those that wait. cancel: and those that run.
+    # wait: in order. replace: a new job cancels those waiting. cancel: also those running.
     policy: Literal["wait", "replace", "cancel"]
     places: int = 1
     is_for_workflow: bool = False  # the jobs of one run of a workflow share a place
@@ -37,7 +38,7 @@ class SimJob(NamedTuple):
     allocator: Allocator
     tasks: tuple[SimTask, ...]
     runs_on: frozenset[str] = frozenset()
-    needs: tuple[int, ...] = ()  # positions in the workload
+    needs: tuple[int, ...] = ()  # positions in the load
     setup: int = 0  # spent in its slot before it asks for GPUs
     cleanup: int = 0  # spent in its slot after its last task
     killed_at: int | None = None
@@ -49,6 +50,14 @@ class SimJob(NamedTuple):
 
 
 class QueueLoad(NamedTuple):
-    hosts: list[Pool]
+    pools: list[Pool]
     settings: QueueSettings
     jobs: list[SimJob]
+
+    @property
+    def size(self) -> int:
+        return sum(len(job.tasks) for job in self.jobs)
+
+
+def name_gpus(indices: Sequence[int]) -> str:
+    return f"{'GPUs' if len(indices) > 1 else 'GPU'} {', '.join(map(str, indices))}"

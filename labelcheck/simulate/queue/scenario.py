@@ -1,4 +1,4 @@
-"""A queue scenario: read once, and drawn into a workload for each seed."""
+"""A queue scenario: read once, and drawn into a load for each seed."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,14 +16,9 @@ from labelcheck.simulate.queue.model import (
     SimJob,
     SimTask,
 )
-from labelcheck.simulate.scenario.distributions import (
-    Arrivals,
-    Quantity,
-    read_arrivals,
-    read_quantity,
-)
-from labelcheck.simulate.scenario.document import RouteStep, ScenarioDocument, normal_form
-from labelcheck.simulate.scenario.pools import check_pools, read_pool
+from labelcheck.simulate.scenario.document import RouteStep, ScenarioDocument, as_list, normal_form
+from labelcheck.simulate.scenario.draws import Arrivals, Quantity, read_arrivals, read_quantity
+from labelcheck.simulate.scenario.pools import read_pools
 from labelcheck.source import Source
 
 DEFAULT_SETTINGS: dict[str, Any] = {"poll": 5, "reserve_after": 300, "clock": "queued"}
@@ -33,7 +28,7 @@ _UNIFORM = Quantity("uniform", 0, 1_000_000)  # wide, since a draw is rounded
 
 
 class _Draw(NamedTuple):
-    """A duration that is random."""
+    """A random duration."""
 
     quantity: Quantity
     key: str  # with the seed and the arrival, it decides the draw
@@ -52,49 +47,39 @@ class _Batch(NamedTuple):
 
 class QueueScenario:
     def __init__(self, source: Source) -> None:
-        """Raises InputError with the line of the first fault."""
+        """Read a scenario. Raises InputError with the line of the first fault."""
         self._document = document = ScenarioDocument(source, "queue")
         data = document.data
-        self.hosts = [
-            read_pool(host, host.get("slots", 1), _labels(host.get("labels", []), host["name"]))
-            for host in data["hosts"]
-        ]
-        check_pools(document, "hosts", self.hosts)
-        self.settings = read_settings(data.get("queue", {}))
-        if "jobs" not in data and "load" not in data:
-            raise document.fault("nothing to run: give `jobs`, `load` or both")
+        self._pools = read_pools(document, "hosts", "jobs")
+        self._settings = read_settings(data.get("queue", {}))
         self._batches = [self._read_batch(None)] if "jobs" in data else []
         loads = document.positions_by_name("load") if "load" in data else {}
         for name, position in loads.items():
             arrivals = read_arrivals(document, name, "load", position)
             self._batches.append(self._read_batch(arrivals, "load", position))
 
-    def workload(self, seed: int) -> QueueLoad:
+    def draw(self, seed: int) -> QueueLoad:
         jobs: list[SimJob] = []
         run = 0
         for batch, times in self._timetable(seed):
             for number, time in enumerate(times, 1):
                 jobs += _draw(batch, seed, number, time, run, first=len(jobs))
                 run += 1
-        return QueueLoad(self.hosts, self.settings, jobs)
+        return QueueLoad(self._pools, self._settings, jobs)
 
     def _timetable(self, seed: int) -> list[tuple[_Batch, list[int]]]:
-        """Every arrival, before any job is made: too much load is refused at once."""
+        """Return each batch's arrival times. Too much load is refused before any job is made."""
         timetable = []
         tasks = needs = 0
         for batch in self._batches:
             size = sum(len(job.tasks) for job in batch.jobs)
             enough = limits.RUN_TASKS // max(size, 1) + 1
-            times = list(islice(batch.arrivals.times(seed), enough)) if batch.arrivals else [0]
+            times = batch.arrivals.times(seed, enough) if batch.arrivals else [0]
             tasks += size * len(times)
             needs += sum(len(job.needs) for job in batch.jobs) * len(times)
-            for total, limit, noun in (
-                (tasks, limits.RUN_TASKS, "tasks"),
-                (needs, limits.RUN_NEEDS, "needs"),
-            ):
-                if total > limit:
-                    cause = f"more than the limit of {limit:,} {noun} in one run"
-                    raise self._document.fault(cause, *batch.route or ("jobs",))
+            route = batch.route or ("jobs",)
+            self._document.check_limit(tasks, limits.RUN_TASKS, "tasks", *route)
+            self._document.check_limit(needs, limits.RUN_NEEDS, "needs", *route)
             timetable.append((batch, times))
         return timetable
 
@@ -103,14 +88,8 @@ class QueueScenario:
         positions = document.positions_by_name(*route, "jobs")
         # An unquoted 3.10 also answers to 3.1, unless a job has that name.
         positions = {normal_form(name): at for name, at in positions.items()} | positions
-        batch = _Batch(
-            jobs=[],
-            draws={},
-            chances={},
-            branches=int(document.at(*route).get("branches", 1)),
-            arrivals=arrivals,
-            route=route,
-        )
+        branches = int(document.at(*route).get("branches", 1))
+        batch = _Batch([], draws={}, chances={}, branches=branches, arrivals=arrivals, route=route)
         namesakes = Counter[str]()
         for position, entry in enumerate(document.at(*route, "jobs")):
             place = (*route, "jobs", position)
@@ -135,7 +114,7 @@ class QueueScenario:
         self, entry: Any, positions: dict[str, int], place: tuple[RouteStep, ...]
     ) -> tuple[int, ...]:
         needs = []
-        for index, name in enumerate(_names(entry.get("needs", []))):
+        for index, name in enumerate(as_list(entry.get("needs", []))):
             position = positions.get(name, positions.get(normal_form(name)))
             if position is None:
                 hint = did_you_mean(name, islice(positions, limits.SUGGESTED_NAMES))
@@ -173,7 +152,7 @@ def read_settings(written: Mapping[str, Any]) -> QueueSettings:
 
 
 def _read_gates(entry: Mapping[str, Any]) -> Iterator[Gate]:
-    """A job's gates, still to be passed to `gates_of_run`."""
+    """Yield a job's gates. `gates_of_run` then gives them their names for one run."""
     for key in ("workflow_concurrency", "matrix", "concurrency"):
         if key == "matrix" and key in entry:
             yield Gate(entry[key], "wait", places=int(entry.get("max_parallel", 1)))
@@ -186,22 +165,13 @@ def _read_gates(entry: Mapping[str, Any]) -> Iterator[Gate]:
 
 
 def gates_of_run(gates: Iterable[Gate], run: int, branch: str) -> tuple[Gate, ...]:
-    """A matrix's limit holds within one run; a concurrency group holds across runs."""
+    """Name the gates for a run: a matrix holds within the run, and a group across runs."""
     return tuple(
         gate._replace(name=f"matrix {run} {gate.name}")
         if gate.policy == "wait"
         else gate._replace(name="group " + gate.name.replace(BRANCH, branch))
         for gate in gates
     )
-
-
-def _names(written: Any) -> list[str]:
-    return written if isinstance(written, list) else [written]
-
-
-def _labels(written: Any, *more: str) -> frozenset[str]:
-    """GitHub matches runner labels in any case."""
-    return frozenset(name.lower() for name in (*_names(written), *more))
 
 
 def read_job(entry: Any, needs: tuple[int, ...], arrivals: Arrivals | None) -> SimJob:
@@ -215,11 +185,12 @@ def read_job(entry: Any, needs: tuple[int, ...], arrivals: Arrivals | None) -> S
         )
         for task in entry["tasks"]
     )
-    job = SimJob(
+    return SimJob(
         name=entry["name"],
         at=to_ticks(entry.get("at", 0)),
         allocator=entry.get("allocator", "queue"),
         tasks=tasks,
+        runs_on=frozenset(label.lower() for label in as_list(entry.get("runs_on", []))),
         needs=needs,
         setup=to_ticks(entry.get("setup", 0)),
         cleanup=to_ticks(entry.get("cleanup", 0)),
@@ -229,13 +200,12 @@ def read_job(entry: Any, needs: tuple[int, ...], arrivals: Arrivals | None) -> S
         release=entry.get("release", True),
         workflow=entry.get("workflow", arrivals.name if arrivals else ""),
     )
-    return job._replace(runs_on=_labels(entry["runs_on"])) if "runs_on" in entry else job
 
 
 def _draw(
     batch: _Batch, seed: int, number: int, time: int, run: int, first: int
 ) -> Iterator[SimJob]:
-    """The jobs of one arrival, which will lie in the workload from position `first`."""
+    """Yield the jobs of one arrival. They will lie in the load from position `first` on."""
     prefix = draw_prefix = ""
     if batch.arrivals:
         prefix = f"{batch.arrivals.name}#{number}/"
@@ -270,14 +240,14 @@ def _draw(
         )
 
 
-def everything_on_the_queue(workload: QueueLoad) -> QueueLoad:
-    """Each job that shares a host's GPUs calls the queue instead. Jobs are not merged."""
+def everything_on_the_queue(load: QueueLoad) -> QueueLoad:
+    """Return a load in which each job that shares a host's GPUs calls the queue instead."""
 
     def moves(job: SimJob) -> bool:
         if job.allocator != "none":
             return job.allocator == "legacy"
-        hosts = (host for host in workload.hosts if job.runs_on <= host.serves)
+        hosts = (host for host in load.pools if job.runs_on <= host.serves)
         return job.tasks[0].gpus > 0 and any(host.slots > 1 for host in hosts)
 
-    jobs = [job._replace(allocator="queue") if moves(job) else job for job in workload.jobs]
-    return workload._replace(jobs=jobs)
+    jobs = [job._replace(allocator="queue") if moves(job) else job for job in load.jobs]
+    return load._replace(jobs=jobs)

@@ -1,4 +1,4 @@
-"""What happened, by pool, workflow and job."""
+"""The figures of job records, by pool, workflow and job."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,9 +11,9 @@ from labelcheck.simulate.statistics import (
     Labels,
     covered,
     describe,
+    describe_runs,
     grouped,
     most_at_once,
-    percentile,
     ratio,
 )
 
@@ -31,14 +31,12 @@ class Measured(NamedTuple):
 
 
 def measure(usages: Sequence[Usage], logs: Sequence[QueueLog]) -> Measured:
-    start = min((each.record.created for each in usages), default=None)
-    end = max((each.record.completed for each in usages), default=None)
     workflows = grouped(usages, lambda each: each.record.workflow)
     jobs = grouped(usages, lambda each: (each.record.workflow, each.record.name))
     tasks = grouped((task for log in logs for task in log.tasks), lambda task: task.name)
     return Measured(
-        start=start,
-        end=end,
+        start=min((each.record.created for each in usages), default=None),
+        end=max((each.record.completed for each in usages), default=None),
         pools=measure_pools(usages),
         workflows={key: _common(own) | _per_run(own) for key, own in workflows.items()},
         jobs={key: _common(own) | _of_job(own) for key, own in jobs.items()},
@@ -60,7 +58,7 @@ def measure_pools(usages: Sequence[Usage]) -> dict[Labels, Figures]:
 def measure_halves(
     usages: Sequence[Usage], logs: Sequence[QueueLog], time: float
 ) -> list[Measured]:
-    """Before and after. A run is on the side on which it began. Raises LabelcheckError."""
+    """Measure the runs that began before a time, and those after it. Raises LabelcheckError."""
     starts = {each.record.run: each.record.created for each in reversed(usages)}
     runs = grouped(usages, lambda each: starts[each.record.run] >= time)
     calls = grouped((log for log in logs if log.queued), lambda log: (log.queued or 0) >= time)
@@ -71,28 +69,29 @@ def measure_halves(
 
 
 def runners_of(usages: Sequence[Usage]) -> int:
-    """The most jobs that ran at once. One runner runs one job, whatever the clocks say."""
+    """Return the most jobs that ran at once. A runner runs one job, whatever the clocks say."""
     by_runner = grouped((each.record for each in usages), lambda record: record.runner)
-    most = most_at_once([(r.started, r.completed, 1) for own in by_runner.values() for r in own])
-    # Ephemeral runners may all have one name.
+    most = most_at_once((each.record.started, each.record.completed) for each in usages)
+    # Ephemeral runners may all have one name, which shows as jobs that overlap under that name.
     stays = (
-        [(r.started + _HANDOVER, r.completed, 1) for r in own if r.duration > _HANDOVER]
+        [(r.started + _HANDOVER, r.completed) for r in own if r.duration > _HANDOVER]
         for own in by_runner.values()
     )
-    is_each_one = "" not in by_runner and all(most_at_once(own) <= 1 for own in stays)
-    return max(1, min(most, len(by_runner)) if is_each_one else most)
+    names_are_unique = "" not in by_runner and all(most_at_once(own) <= 1 for own in stays)
+    return max(1, min(most, len(by_runner)) if names_are_unique else most)
 
 
 def _common(usages: Sequence[Usage]) -> Figures:
     records = [each.record for each in usages]
     slot_time = sum(record.duration for record in records)
     measured = [each for each in usages if each.tasks]
+    idle_time = sum(each.gpu_wait for each in measured)
     return {
         "jobs": len(records),
         **describe("runner_wait", (record.wait for record in records)),
         **describe("gpu_wait", (task.waited for each in measured for task in each.tasks)),
         "slot_minutes": slot_time / 60,
-        "waiting_share": ratio(sum(each.gpu_wait for each in measured), slot_time * bool(measured)),
+        "waiting_share": ratio(idle_time, slot_time) if measured else None,
         **{
             key: sum(record.duration for record in records if record.conclusion in ends) / 60
             for key, ends in _LOSSES.items()
@@ -110,7 +109,7 @@ def _of_pool(usages: Sequence[Usage], period: float) -> Figures:
 
 
 def _gpu_utilisation(usages: Sequence[Usage], runners: int) -> float | None:
-    """While the host has a job. Only of one shared host, all of whose GPU work is known."""
+    """Return GPU use while the host has a job, for one shared host whose work is all known."""
     host = next((each.leg.runner for each in usages if each.leg and each.leg.runner.shared), None)
     if not (host and host.gpus) or runners > (host.slots or runners):
         return None
@@ -122,18 +121,10 @@ def _gpu_utilisation(usages: Sequence[Usage], runners: int) -> float | None:
 
 def _per_run(usages: Sequence[Usage]) -> Figures:
     runs = grouped((each.record for each in usages), lambda record: record.run).values()
-    lengths = (max(r.completed for r in run) - min(r.created for r in run) for run in runs)
-    slot_minutes = (sum(record.duration for record in run) / 60 for run in runs)
-    return {
-        "runs": len(runs),
-        "run_slot_minutes": percentile(slot_minutes, 0.5),
-        **describe("end_to_end", lengths),
-    }
+    jobs = [[(job.created, job.completed, job.duration) for job in run] for run in runs]
+    return {"runs": len(runs), **describe_runs(jobs)}
 
 
 def _of_job(usages: Sequence[Usage]) -> Figures:
-    leg = usages[0].leg
-    return {
-        "gpus": leg.gpus_needed if leg else None,
-        **describe("duration", (each.record.duration for each in usages)),
-    }
+    leg, durations = usages[0].leg, (each.record.duration for each in usages)
+    return {"gpus": leg.gpus_needed if leg else None, **describe("duration", durations)}

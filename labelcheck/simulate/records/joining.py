@@ -1,4 +1,4 @@
-"""Joins records to the project's jobs and to the queue's logs, for how they used their GPUs."""
+"""Joins job records to the project's jobs and the queue's logs, to learn how they used GPUs."""
 
 import re
 from bisect import bisect_right
@@ -30,7 +30,7 @@ class Usage(NamedTuple):
 
     @property
     def gpu_wait(self) -> float:
-        """Its time in the slot with a task to start, and none running."""
+        """The job's time in the slot with a task to start and none running."""
         runs = [(task.waited, task.waited + (task.ran or 0)) for task in self.tasks]
         return max((end for _, end in runs), default=0) - covered(runs)
 
@@ -56,7 +56,7 @@ class Legs:
         self.find = cache(self._find)
 
     def _find(self, workflow: str, name: str) -> Leg | None:
-        """A workflow's own name only decides between namesakes, since `run-name` may replace it."""
+        """Return the leg. The workflow's name only breaks ties, since `run-name` may replace it."""
         found = self._by_check.get(name) or [
             each for each in self._unsettled if could_be(each.leg.check, name)
         ]
@@ -82,15 +82,12 @@ def _usage(record: JobRecord, leg: Leg | None, logs: Sequence[QueueLog]) -> Usag
             for task in log.tasks:
                 waited = task.waited + (log.queued or first) - first
                 rest = max(0, record.duration - setup - waited)
-                tasks.append(
-                    task._replace(waited=waited, ran=rest if task.ran is None else task.ran)
-                )
+                ran = rest if task.ran is None else task.ran
+                tasks.append(task._replace(waited=waited, ran=ran))
         return Usage(record, leg, "queue", setup, tuple(tasks))
     if step := _acquiring_step(record, leg):
-        start, end = (
-            min(max(time, record.started), record.completed)
-            for time in (step.started, step.completed)
-        )
+        start = min(max(step.started, record.started), record.completed)
+        end = min(max(step.completed, record.started), record.completed)
         gpus = (leg.requested_gpus or leg.gpus_needed or 0) if leg else 0
         task = LoggedTask(record.name, gpus, max(0, end - start), record.completed - end)
         return Usage(record, leg, "legacy", start - record.started, (task,))
@@ -113,7 +110,7 @@ def _sounds_like_acquiring(name: str) -> bool:
 
 
 def _logs_by_record(history: History) -> dict[int, list[QueueLog]]:
-    """By the job's id in the file's name; or else by its name, and by the time of the lines."""
+    """Assign logs to jobs: by an id in the file's name, or else by the job's name and times."""
     if not history.logs:
         return {}
     by_id = {record.id: record for record in history.records}

@@ -1,4 +1,4 @@
-"""The queue's own log lines, which show the waits inside a step."""
+"""Reads the queue's own log lines, which show the waits inside a step."""
 
 import re
 from collections import defaultdict
@@ -22,9 +22,10 @@ _ROUNDING = 3  # seconds by which two tasks of one call may disagree on when it 
 
 
 def read_log(source: Source, tasks: int = 0) -> list[QueueLog]:
-    """`tasks` counts those of earlier files. Raises InputError."""
+    """Return the calls in a log. `tasks` counts the tasks of earlier files. Raises InputError."""
     logs: list[QueueLog] = []
-    current: dict[str, _Call] = {}  # by job
+    current: dict[str, QueueLog] = {}  # by job
+    running: dict[str, dict[str, list[int]]] = {}  # by job and name: positions among the tasks
     for match in _LINE.finditer(source.text) if "[GPU-QUEUE]" in source.text else ():
         line = match[0]
         prefix = _PREFIX.match(line)
@@ -37,31 +38,18 @@ def read_log(source: Source, tasks: int = 0) -> list[QueueLog]:
                 raise InputError(Span(source.path), cause)
             task = LoggedTask(start[1], len(start[2].split(",")), _seconds(start[3]))
             queued = _queued(stamp, task)
-            if call is None or _is_another_call(call.log, queued):
-                call = current[job] = _Call(QueueLog(source.path, job, queued, []))
-                logs.append(call.log)
-            call.start(task)
-        elif call:
-            call.note_row([cell.strip(" `") for cell in line.split("|", 5)[1:]])
+            if call is None or _is_another_call(call, queued):
+                call = current[job] = QueueLog(source.path, job, queued, [])
+                running[job] = defaultdict(list)
+                logs.append(call)
+            running[job][task.name].append(len(call.tasks))
+            call.tasks.append(task)
+        elif call:  # a row of the closing table: Task, GPUs, Waited, Ran, Result
+            cells = [cell.strip(" `") for cell in line.split("|", 5)[1:]]
+            if len(cells) > 4 and running[job].get(cells[0]) and _AMOUNT.match(cells[3]):
+                at = running[job][cells[0]].pop(0)
+                call.tasks[at] = call.tasks[at]._replace(ran=_seconds(cells[3]))
     return logs
-
-
-class _Call:
-    """A call of the queue whose lines are being read."""
-
-    def __init__(self, log: QueueLog) -> None:
-        self.log = log
-        self._running: dict[str, list[int]] = defaultdict(list)  # places in `log.tasks`, by name
-
-    def start(self, task: LoggedTask) -> None:
-        self._running[task.name].append(len(self.log.tasks))
-        self.log.tasks.append(task)
-
-    def note_row(self, cells: list[str]) -> None:
-        """A row of the closing table: Task, GPUs, Waited, Ran, Result."""
-        if len(cells) > 4 and self._running.get(cells[0]) and _AMOUNT.match(cells[3]):
-            at = self._running[cells[0]].pop(0)
-            self.log.tasks[at] = self.log.tasks[at]._replace(ran=_seconds(cells[3]))
 
 
 def _seconds(text: str) -> float:

@@ -1,9 +1,11 @@
 """What GitHub and the queue's log record of a job. Times are seconds since 1970."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from labelcheck.simulate.statistics import Labels
+
+LeftOut = Literal["skipped", "unfinished", "repeated", "never started", "inconsistent"]
 
 
 class StepRecord(NamedTuple):
@@ -49,7 +51,7 @@ class JobRecord(NamedTuple):
     created: float
     started: float
     completed: float
-    labels: Labels  # in order, and in lower case
+    labels: Labels  # sorted, and in lower case
     runner: str
     steps: tuple[StepRecord, ...]
 
@@ -65,4 +67,4 @@ class JobRecord(NamedTuple):
 class History(NamedTuple):
     records: list[JobRecord]  # in order of arrival
     logs: list[QueueLog]
-    left_out: Counter[str]  # by cause: skipped, unfinished, repeated, never started, inconsistent
+    left_out: Counter[LeftOut]

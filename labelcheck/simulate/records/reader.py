@@ -12,17 +12,25 @@ from labelcheck import limits
 from labelcheck.errors import InputError, LabelcheckError, clipped
 from labelcheck.files.jsonfile import json_fault
 from labelcheck.simulate.records.logs import read_log
-from labelcheck.simulate.records.model import History, JobRecord, QueueLog, RunAttempt, StepRecord
+from labelcheck.simulate.records.model import (
+    History,
+    JobRecord,
+    LeftOut,
+    QueueLog,
+    RunAttempt,
+    StepRecord,
+)
 from labelcheck.source import Source, Span
 
 COLLECT = "gh api --paginate repos/OWNER/REPO/actions/runs/RUN_ID/jobs >> jobs.json"
 _STARTS_AS_JSON = re.compile(r"\s*+(?:\{|\[\s*+[\[\]{])")
-_BETWEEN_VALUES = re.compile(r"[\s\ufeff]*+")
+_VALUE_START = re.compile(r"[^\s\ufeff]")
+_JOB_KEYS = {"started_at", "labels", "runner_name"}  # a job has `created_at` and one of these
 _CLOCK_SKEW = 5  # seconds by which GitHub's times may be out of order
 
 
 def read_history(sources: Iterable[Source]) -> History:
-    """Raises LabelcheckError if a file holds neither records nor the queue's lines."""
+    """Read records and logs. Raises LabelcheckError if a file holds neither."""
     reader = _RecordReader()
     logs: list[QueueLog] = []
     tasks = 0
@@ -44,7 +52,7 @@ def read_history(sources: Iterable[Source]) -> History:
 
 
 def parse_time(text: Any) -> float:
-    """ISO 8601, in UTC unless it says otherwise. Raises ValueError."""
+    """Parse an ISO 8601 time, which is in UTC unless it says otherwise. Raises ValueError."""
     if not isinstance(text, str):
         raise ValueError(text)
     time = datetime.fromisoformat(text)
@@ -52,6 +60,7 @@ def parse_time(text: Any) -> float:
 
 
 def _check_gaps(source: Source) -> None:
+    """Refuse a long stretch of JSON with no job in it, which the parser would keep whole."""
     text, start = source.text, 0
     while len(text) - start > limits.RECORD_GAP_CHARS:
         last = text.rfind('"created_at"', start, start + limits.RECORD_GAP_CHARS)
@@ -67,7 +76,7 @@ class _RecordReader:
 
     def __init__(self) -> None:
         self.records: list[JobRecord] = []
-        self.left_out: Counter[str] = Counter()
+        self.left_out: Counter[LeftOut] = Counter()
         self._seen: set[object] = set()
         self._count = 0
 
@@ -76,9 +85,9 @@ class _RecordReader:
         self._source, before = source, self._count
         text, decoder = source.text, json.JSONDecoder(object_hook=self._take)
         end = 0
-        while (start := self._skip(text, end)) < len(text):
+        while start := _VALUE_START.search(text, end):
             try:
-                _, end = decoder.raw_decode(text, start)
+                _, end = decoder.raw_decode(text, start.start())
             except (ValueError, RecursionError) as error:
                 raise json_fault(source, error) from None
         if self._count == before and '"jobs"' not in text[:200]:
@@ -87,31 +96,22 @@ class _RecordReader:
             raise InputError(Span(source.path), f"this holds {what}; for each run, use `{COLLECT}`")
         del self._source
 
-    @staticmethod
-    def _skip(text: str, at: int) -> int:
-        gap = _BETWEEN_VALUES.match(text, at)
-        return gap.end() if gap else at
-
     def _take(self, fields: dict[str, Any]) -> Any:
         if "startedAt" in fields and "steps" in fields:
             cause = f"`gh run view` gives no runners or waits; use `{COLLECT}`"
             raise InputError(Span(self._source.path), cause)
-        if "created_at" not in fields or not fields.keys() & {
-            "started_at",
-            "labels",
-            "runner_name",
-        }:
+        if "created_at" not in fields or _JOB_KEYS.isdisjoint(fields):
             return fields
         self._count += 1
         if self._count > limits.JOB_RECORDS:
             cause = f"more than the limit of {limits.JOB_RECORDS:,} job records"
             raise InputError(Span(self._source.path), cause)
-        if cause := self._keep(fields):
-            self.left_out[cause] += 1
+        if left_out := self._keep(fields):
+            self.left_out[left_out] += 1
         return None
 
-    def _keep(self, fields: dict[str, Any]) -> str:
-        """Why it is left out; empty if it is kept."""
+    def _keep(self, fields: dict[str, Any]) -> LeftOut | None:
+        """Add a job to the records, or return why it is left out."""
         conclusion = fields.get("conclusion") or ""
         if fields.get("status", "completed") != "completed" or not fields.get("completed_at"):
             return "unfinished"
@@ -124,20 +124,16 @@ class _RecordReader:
         # A re-run lists the jobs that had passed again, under new ids.
         same_run = (record.run.id, record.name, record.runner, record.started, record.completed)
         is_copy = same_run in self._seen and (record.id is None or record.run.is_rerun)
-        if (
-            record.id in self._seen
-            or is_copy
-            or (record.run.is_rerun and record.wait < -_CLOCK_SKEW)
-        ):
+        ran_earlier = record.run.is_rerun and record.wait < -_CLOCK_SKEW
+        if record.id in self._seen or is_copy or ran_earlier:
             return "repeated"
         if min(record.wait, record.duration) < -_CLOCK_SKEW:
             return "inconsistent"
         self._seen.update(filter(None, (record.id, same_run)))
         started = max(record.started, record.created)
-        self.records.append(
-            record._replace(started=started, completed=max(record.completed, started))
-        )
-        return ""
+        completed = max(record.completed, started)
+        self.records.append(record._replace(started=started, completed=completed))
+        return None
 
     def _record(self, fields: dict[str, Any]) -> JobRecord:
         def text(key: str) -> str:

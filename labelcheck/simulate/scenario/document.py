@@ -1,4 +1,4 @@
-"""A scenario file as plain data that fits its schema, and the line of any fault in it."""
+"""Reads a scenario file into data that fits its schema, and finds the line of a fault in it."""
 
 from typing import Any
 
@@ -11,18 +11,8 @@ from labelcheck.source import Source
 RouteStep = str | int
 
 _OWN_KEY = {"queue": "hosts", "dispatch": "pools"}
-_NAME_KEYS = {
-    "name",
-    "workflow",
-    "needs",
-    "labels",
-    "runs_on",
-    "worker",
-    "missing_images",
-    "work",
-    "matrix",
-    "group",
-}
+_NAME_KEYS = {"name", "workflow", "needs", "labels", "runs_on", "work", "matrix", "group"}
+_NAME_KEYS |= {"worker", "missing_images"}  # of a dispatch scenario
 
 
 class _NumericName(str):
@@ -32,18 +22,19 @@ class _NumericName(str):
 
 
 def normal_form(name: str) -> str:
-    """`3.1` for an unquoted `3.10`. Draws are keyed by it: stored scenarios depend on that."""
+    """Return `3.1` for an unquoted `3.10`. Draws are keyed by this form in stored scenarios."""
     return str(name.number) if isinstance(name, _NumericName) else name
+
+
+def as_list(written: Any) -> list[str]:
+    return written if isinstance(written, list) else [written]
 
 
 class ScenarioDocument:
     def __init__(self, source: Source, kind: str) -> None:
-        """`kind` is queue or dispatch. Raises InputError with the line of the first fault."""
+        """Read a queue or dispatch scenario. Raises InputError at the first fault."""
         self.source = source
         self.data: Any = _plain(parse_yaml(source, limits.SCENARIO_NODES))
-        self._validate(kind)
-
-    def _validate(self, kind: str) -> None:
         if self.data is None:
             raise self.fault("the scenario is empty")
         keys = self.data if isinstance(self.data, dict) else ()
@@ -60,7 +51,7 @@ class ScenarioDocument:
         return value
 
     def fault(self, cause: str, *route: RouteStep) -> InputError:
-        """Points as far along `route` as the file goes. The nodes are too large to keep."""
+        """Return an error at `route`. The nodes are too large to keep, so parse them again."""
         node = place = parse_yaml(self.source, limits.SCENARIO_NODES)
         for step in route:
             child = node.get(step)
@@ -69,8 +60,12 @@ class ScenarioDocument:
             node, place = child, node.key(step) if isinstance(step, str) else child
         return InputError(place.span, cause)
 
+    def check_limit(self, total: int, limit: int, noun: str, *route: RouteStep) -> None:
+        if total > limit:
+            raise self.fault(f"more than the limit of {limit:,} {noun} in one run", *route)
+
     def positions_by_name(self, *route: RouteStep) -> dict[str, int]:
-        """Of a list whose items must have different names."""
+        """Return the position of each item of a list, and refuse two items of the same name."""
         positions: dict[str, int] = {}
         for position, item in enumerate(self.at(*route)):
             name = item["name"]
@@ -81,7 +76,7 @@ class ScenarioDocument:
 
 
 def _plain(node: Node, key: str = "") -> Any:
-    """As `Node.plain`, but a name stays text. `key` is the nearest key above the node."""
+    """Convert a node to plain data in which names stay text. `key` is the nearest key above it."""
     if node.kind == "mapping":
         return {name: _plain(child, name) for name, child in node.fields.items()}
     if node.kind == "sequence":

@@ -1,4 +1,4 @@
-"""Hosts and pools, as both kinds of scenario describe them."""
+"""Reads the hosts of a queue scenario and the pools of a dispatch scenario."""
 
 import math
 from collections.abc import Mapping
@@ -7,21 +7,21 @@ from typing import Any
 from labelcheck import limits
 from labelcheck.simulate.core.pools import Pool
 from labelcheck.simulate.core.ticks import to_ticks
-from labelcheck.simulate.scenario.document import ScenarioDocument
+from labelcheck.simulate.scenario.document import ScenarioDocument, as_list
 
 _IDLE_SECONDS = 300
 
 
-def read_pool(entry: Mapping[str, Any], slots: float, serves: frozenset[str]) -> Pool:
+def read_pool(entry: Mapping[str, Any]) -> Pool:
+    """Return a host, which serves its labels in any case, or a pool, which serves its queues."""
     count = entry.get("count", 1)
     scale = entry.get("autoscale", {"min": count, "max": count})
-    written = entry.get("labels") or entry["name"]
-    labels = {each.lower() for each in (written if isinstance(written, list) else [written])}
+    labels = {label.lower() for label in as_list(entry.get("labels") or entry["name"])}
     return Pool(
         name=entry["name"],
         gpus=int(entry.get("gpus", 0)),
-        slots=int(slots),
-        serves=serves,
+        slots=int(entry.get("slots", entry.get("concurrency", 1))),
+        serves=frozenset(entry.get("queues", [*labels, entry["name"].lower()])),
         labels=tuple(sorted(labels)),
         memory_mb=entry.get("memory_mb", math.inf),
         minimum=int(scale.get("min", 0)),
@@ -33,7 +33,9 @@ def read_pool(entry: Mapping[str, Any], slots: float, serves: frozenset[str]) ->
     )
 
 
-def check_pools(document: ScenarioDocument, key: str, pools: list[Pool]) -> None:
+def read_pools(document: ScenarioDocument, key: str, work_key: str) -> list[Pool]:
+    """Return the pools under `key`, and check that the scenario has work for them."""
+    pools = list(map(read_pool, document.at(key)))
     document.positions_by_name(key)
     machines = 0
     for position, pool in enumerate(pools):
@@ -45,3 +47,6 @@ def check_pools(document: ScenarioDocument, key: str, pools: list[Pool]) -> None
         if machines > limits.MACHINES:
             cause = f"more than the limit of {limits.MACHINES:,} machines"
             raise document.fault(cause, key, position)
+    if work_key not in document.data and "load" not in document.data:
+        raise document.fault(f"nothing to run: give `{work_key}`, `load` or both")
+    return pools

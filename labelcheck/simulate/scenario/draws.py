@@ -5,9 +5,7 @@ scenarios that name the same task give it the same duration, however they arrang
 """
 
 import math
-from collections.abc import Iterator
 from hashlib import blake2b
-from itertools import count
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -53,22 +51,21 @@ def read_quantity(document: ScenarioDocument, written: Any, *route: RouteStep) -
 
 
 class Arrivals(NamedTuple):
-    """When the runs of one entry under `load` begin."""
+    """The times at which the runs of one entry under `load` begin."""
 
     name: str
     start: int
     gap: Quantity  # in seconds
     runs: float  # infinite if only `hours` is given
-    end: float
+    end: float = math.inf
 
-    def times(self, seed: int) -> Iterator[int]:
-        """Endless if the gap is nil and only `hours` is given: the caller must stop."""
-        time = self.start
-        for run in count(1):
-            if run > self.runs or time >= self.end:
-                return
-            yield time
-            time += to_ticks(self.gap.draw(seed, f"{normal_form(self.name)}/{run}/gap"))
+    def times(self, seed: int, most: int) -> list[int]:
+        """Return at most `most` arrival times. With a gap of 0 and no `count` they never end."""
+        times, time = list[int](), self.start
+        while len(times) < min(self.runs, most) and time < self.end:
+            times.append(time)
+            time += to_ticks(self.gap.draw(seed, f"{normal_form(self.name)}/{len(times)}/gap"))
+        return times
 
 
 def read_arrivals(document: ScenarioDocument, name: str, *route: RouteStep) -> Arrivals:

@@ -1,0 +1,67 @@
+"""What became of each job or request, read back from the event log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from labelcheck.simulate.core.events import NOWHERE, LogEvent, MachineId, Outcome
+
+Work = TypeVar("Work")
+
+
+@dataclass(slots=True)
+class TaskRun:
+    started: int
+    finished: int
+    gpus: tuple[int, ...]
+    outcome: Outcome | None = None
+    is_released: bool = False
+
+
+@dataclass(slots=True)
+class Stay(Generic[Work]):
+    """The time that a job, or one attempt at a request, spends in the line and then in a slot."""
+
+    work: Work  # the job or the request
+    arrived: int  # for a stage that is never reached, these three are the end of the run
+    entered: int
+    left: int
+    has_arrived: bool = False
+    machine: MachineId = NOWHERE
+    slot: int = -1
+    queue: str = ""
+    memory_mb: float = 0
+    outcome: Outcome | None = None  # None if it never leaves
+    runs: dict[int, TaskRun] = field(default_factory=dict)  # by the task's position
+
+    @property
+    def has_entered(self) -> bool:
+        return self.slot >= 0
+
+    @property
+    def slot_time(self) -> int:
+        return self.left - self.entered if self.has_entered else 0
+
+
+def read_stays(works: Sequence[Work], log: Sequence[LogEvent], end: int) -> list[list[Stay[Work]]]:
+    """Return the stays of each job or request. Only a request that is retried has several."""
+    histories = [[Stay(work, end, end, end)] for work in works]
+    for event in (event for event in log if event.job >= 0):
+        stay = histories[event.job][-1]
+        if event.kind == "arrive":
+            if stay.has_arrived:
+                histories[event.job].append(stay := Stay(stay.work, end, end, end))
+            stay.has_arrived, stay.arrived, stay.queue = True, event.time, event.queue
+        elif event.kind == "enter":
+            stay.entered, stay.machine, stay.slot = event.time, event.machine, event.slot
+        elif event.kind == "leave":
+            stay.left, stay.outcome = event.time, event.outcome
+        elif event.kind == "start":
+            stay.runs[event.task] = TaskRun(event.time, end, event.gpus)
+            stay.memory_mb = event.memory_mb
+        elif event.kind == "stop":
+            run = stay.runs[event.task]
+            run.finished, run.outcome = event.time, event.outcome
+        elif event.kind == "release":
+            stay.runs[event.task].is_released = True
+    return histories
