@@ -103,7 +103,7 @@ def test_distributions_have_the_shape_asked_for(quantity, median, p90):
 def test_a_task_keeps_its_duration_however_the_jobs_are_arranged():
     def durations(jobs, seed):
         load = [{"name": "push", "per_hour": 6, "hours": 50, "jobs": jobs}]
-        workload = run({"hosts": [{"name": "node", "gpus": 8}], "load": load}, seed).workload
+        workload = run({"hosts": [{"name": "node", "gpus": 8}], "load": load}, seed).load
         return {(job.at, task.name, task.duration) for job in workload.jobs for task in job.tasks}
 
     x, y = ({"name": name, "gpus": 1, "seconds": {"mean": 60}} for name in "xy")
