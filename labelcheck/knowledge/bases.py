@@ -1,4 +1,4 @@
-"""What an outside base image holds, from `data/bases.toml` and the team's own `[bases]`."""
+"""Looks up what an external base image contains, in `data/bases.toml` and the team's `[bases]`."""
 
 import re
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ class BaseImage(NamedTuple):
     verdict: Verdict
     description: str  # completes "NAME is …"
     recognised: bool = True
-    supplies: tuple[str, ...] = ("cuda", "cudnn")  # what is not known to be absent
+    supplies: tuple[str, ...] = ("cuda", "cudnn")  # unless they are known to be absent
     holds: tuple[str, ...] = ()  # frameworks, by their names on PyPI
     cuda: tuple[int, int] | None = None
     python: str = ""  # such as 3.12, where the tag says
@@ -30,15 +30,14 @@ class BaseImage(NamedTuple):
     cudnn: int | None = None  # the major version
     listed_libraries: str | None = None  # as the table writes them
     nvcc: bool | None = None  # None if it is not known
-    default_python: str = ""  # the one that it holds, or that its distribution would install
+    default_python: str = ""  # the version that it has, or that its distribution would install
     held_version: str = ""  # of the framework in `holds`
-    library_path: str | None = None  # its LD_LIBRARY_PATH; None if it is not known
-    labels: tuple[tuple[str, str], ...] = ()  # those that bear on routing
-    has_dash: bool = False  # as /bin/sh, and it sets no SHELL
+    labels: tuple[tuple[str, str], ...] = ()  # only the labels that affect routing
+    has_dash: bool = False  # /bin/sh is dash, and the image sets no SHELL
 
     @property
     def libraries(self) -> frozenset[str] | None:
-        """NVIDIA's libraries on its loader's path. None if they are not known."""
+        """The NVIDIA libraries on the loader's path, or None if they are not known."""
         if self.listed_libraries is None:
             return None
         return library_names(self.listed_libraries + (" cudnn" if "cudnn" in self.supplies else ""))
@@ -49,11 +48,11 @@ def classify(name: str, configured: Mapping[str, str]) -> BaseImage:
 
 
 def _parse(name: str) -> Reference:
-    """A digest with no tag may be that of any tag, so it is not `latest`."""
+    """Parse an image name. A digest without a tag gets an unknown tag, since it need not be
+    `latest`.
+    """
     reference = Reference.parse(name)
-    return (
-        reference._replace(tag=unknown("TAG")) if "@" in name and not reference.tag else reference
-    )
+    return reference._replace(tag=reference.tag or unknown("TAG")) if "@" in name else reference
 
 
 def configured_as(name: str, configured: Mapping[str, str]) -> BaseImage | None:
@@ -69,14 +68,13 @@ def configured_as(name: str, configured: Mapping[str, str]) -> BaseImage | None:
             if verdict == "cpu":
                 return base._replace(supplies=(), listed_libraries="", nvcc=False)
             known = _built_in(_parse(name))
-            return (
-                known._replace(description=base.description) if known.verdict == verdict else base
-            )
+            agrees = known.verdict == verdict
+            return known._replace(description=base.description) if agrees else base
     return None
 
 
 def fits(reference: Reference, entry: Mapping[str, Any]) -> bool:
-    """Whether a table's entry speaks of this image, by its `names` and `tag`."""
+    """Return whether the `names` and `tag` of a table's entry match an image."""
     return any(_has_name(reference, name) for name in entry["names"]) and _has_tag(reference, entry)
 
 
@@ -124,14 +122,13 @@ def _described(reference: Reference, entry: dict[str, Any]) -> BaseImage:
         nvcc=facts.get("nvcc"),
         default_python=python or facts.get("python") or _python_in(reference, tag),
         held_version=release[1] if release else "",
-        library_path=facts.get("library_path"),
         labels=tuple(facts.get("labels", {}).items()),
         has_dash=facts.get("dash", False),
     )
 
 
 def _python_in(reference: Reference, tag: str) -> str:
-    """The Python that the tag names, or else that of the distribution which it names."""
+    """Return the Python version that the tag names, or that of the distribution that it names."""
     if match := re.search(r"(?<![a-z])py(?:thon)?[-_]?3\.?(\d{1,2})(?!\d)", tag):
         return f"3.{match[1]}"
     pythons: dict[str, str] = load_data("bases")["distributions"]["pythons"]
@@ -142,7 +139,7 @@ def _python_in(reference: Reference, tag: str) -> str:
 
 
 def _has_name(reference: Reference, name: str) -> bool:
-    """A mirror puts its own host and folders in front of a name, so only the end is compared."""
+    """Return whether an image's name ends in `name`, since a mirror adds a host and folders."""
     if name == "*":
         return True
     if name.partition("/")[0].strip("*") not in reference.name.lower():
@@ -150,8 +147,9 @@ def _has_name(reference: Reference, name: str) -> bool:
     segments = reference.name.lower().split("/")
     if "/" not in name:
         # `acme/python` is not the official `python`, but `mirror.example.com/library/python` is.
-        official = "/" not in reference.repository or _is_mirror_folder(segments[-2])
-        return official and segments[-1] == name
+        mirror = load_data("bases")["mirror_folder"]
+        is_official = "/" not in reference.repository or re.search(mirror, segments[-2])
+        return bool(is_official) and segments[-1] == name
     wanted = name.split("/")
     return any(
         all(map(_fits, segments[start : start + len(wanted)], wanted))
@@ -169,12 +167,8 @@ def _fits(segment: str, pattern: str) -> bool:
     )
 
 
-def _is_mirror_folder(folder: str) -> bool:
-    return bool(re.search(load_data("bases")["mirror_folder"], folder))
-
-
 def _has_tag(reference: Reference, entry: Mapping[str, Any]) -> bool:
     if "tag" in entry:
         return bool(re.search(entry["tag"], (reference.tag or "latest").lower()[:128]))
-    # Where the tag picks the flavour, one that is left to the environment settles nothing.
+    # An unknown tag settles nothing for an image that has both CPU and GPU tags.
     return is_known(reference.tag) or not entry.get("has_gpu_tags", False)

@@ -1,4 +1,4 @@
-"""GPU models and the code that runs on them, from `data/accelerators.toml`."""
+"""Looks up GPU models and the code that runs on them, in `data/accelerators.toml`."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ class Gpu(NamedTuple):
 
 
 def find_gpu(text: str) -> Gpu | None:
-    """An NVIDIA card, however it is written: `RTX5090`, `nvidia-l4`, `A100-SXM4-80GB`."""
+    """Return the NVIDIA card that a spelling such as `RTX5090` or `A100-SXM4-80GB` names."""
     found = _cards("nvidia").get(_key(text))
     if found is None:
         return None
@@ -29,16 +29,16 @@ def find_gpu(text: str) -> Gpu | None:
 
 
 def amd_target(text: str) -> str:
-    """Such as `gfx942` for `MI300X`. Empty if it is no AMD card that the table knows."""
+    """Return an AMD card's target, such as `gfx942` for `MI300X`, or "" for an unknown card."""
     found = _cards("amd").get(_key(text))
     return str(found[1]["target"]) if found else ""
 
 
 def support(architectures: str, gpu: Gpu) -> Literal["native", "ptx", "none", "unknown"]:
-    """How code that was compiled for a list such as `7.5;8.6+PTX` or `sm_89` runs on a card.
+    """Return how code that was compiled for a list such as `7.5;8.6+PTX` runs on a card.
 
-    Machine code runs on later cards of the same major version, and PTX on every later card.
-    A bare number is taken to ask for machine code alone.
+    Machine code runs on later cards of the same major version, and PTX on every later card. A bare
+    number is taken to ask for machine code alone.
     """
     words = re.findall(r"[^\s;,]+", architectures.lower())
     matches = [match for word in words if (match := _ARCHITECTURE.fullmatch(word))]

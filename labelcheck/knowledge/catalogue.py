@@ -1,4 +1,4 @@
-"""Looks packages up in `data/packages.toml`."""
+"""Looks up packages in `data/packages.toml`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ _SEPARATORS = re.compile(r"[-_.]+")
 
 
 class Package(NamedTuple):
-    """An entry. docs/evidence.md describes the fields."""
+    """An entry of the table. docs/evidence.md describes the fields."""
 
     of: str = ""
     build: str = ""
@@ -57,7 +57,7 @@ def normalise(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def find(manager: str, name: str) -> Package | None:
-    """`manager` is pip, conda or system, and `name` is normalised."""
+    """Return the entry for a normalised name, where `manager` is pip, conda or system."""
     entry = _table(manager).get(name)
     if entry is None and manager == "conda":
         wheel = find("pip", name)
@@ -69,7 +69,7 @@ def find(manager: str, name: str) -> Package | None:
 
 
 def with_extras(package: Package, extras: tuple[str, ...]) -> Iterator[tuple[str, Package]]:
-    """What each of the extras that the entry knows adds to it."""
+    """Yield each of `extras` that the entry lists, with what that extra adds."""
     if not (extras and package.extras):
         return
     table = _Table(package.extras)

@@ -1,4 +1,4 @@
-"""Versions of CUDA and cuDNN: how they are written, and which can stand in for which."""
+"""Parses CUDA and cuDNN versions, and says which version can stand in for which."""
 
 import re
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class CudaNeed(NamedTuple):
         return self.exact or self.version[0] < _FIRST_WITH_MINOR_COMPATIBILITY
 
     def is_met_by(self, supplied: CudaVersion) -> bool:
-        """A minor version that either side leaves open is taken to fit."""
+        """Return whether a supplied version is enough. An unstated minor version always fits."""
         if self.version[0] != supplied[0]:
             return False
         pairs = zip(self.version, supplied, strict=False)
@@ -29,23 +29,23 @@ class CudaNeed(NamedTuple):
 
 
 def parse_cuda(text: str) -> CudaVersion:
-    """A version as the tables write it: `12` or `12.4`."""
+    """Parse a version as the tables write it: `12` or `12.4`."""
     return tuple(int(part) for part in text.split("."))
 
 
 def cuda_in(text: str) -> tuple[int, int] | None:
-    """The version in `cu124`, `cuda126` or `cuda-12.4.1`."""
+    """Return the version in text such as `cu124`, `cuda126` or `cuda-12.4.1`."""
     match = _IN_NAME.search(text)
     return (int(match[1]), int(match[2])) if match else None
 
 
 def cuda_or_major_in(text: str) -> CudaVersion | None:
-    """Also the major version alone, as in `cudf-cu12` or `cuda11.cudnn86`."""
+    """Return what `cuda_in` does, or else a lone major version, as in `cudf-cu12`."""
     major = _MAJOR_IN_NAME.search(text)
     return cuda_in(text) or ((int(major[1]),) if major else None)
 
 
 def cudnn_in(text: str) -> int | None:
-    """The major version in `cudnn8`, `libcudnn9-cuda-12` or `cuda11.cudnn86`."""
+    """Return the major version in text such as `cudnn8` or `libcudnn9-cuda-12`."""
     match = _CUDNN_IN_NAME.search(text)
     return int(match[1]) if match else None

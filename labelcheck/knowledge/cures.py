@@ -1,8 +1,6 @@
-"""Install commands that cure a fault, fitted to an image's vendor, CUDA and installer."""
+"""Writes the install commands that fix a fault, for an image's vendor, CUDA and installer."""
 
 from collections.abc import Iterable
-
-from packaging.version import Version
 
 from labelcheck.data import load_data
 from labelcheck.knowledge import releases
@@ -31,7 +29,7 @@ def build_for(
     manager: str,
     companions: Iterable[str] = (),
 ) -> str:
-    """The command that installs a framework's build for a platform. Empty if none is known."""
+    """Return the command that installs a framework's build for a platform, or else ""."""
     data, major = load_data("cures"), (cuda or _USUAL_CUDA)[0]
     keys = (f"{framework} {platform} {major}", f"{framework} {platform}", framework)
     tables = (data["conda"], data["pip"]) if manager == "conda" else (data["pip"],)
@@ -47,39 +45,27 @@ def build_for(
 
 
 def linked_build_for(framework: str, manager: str) -> str:
-    """For an old release, whose CUDA builds are on a page of links and in no index."""
+    """Return the command for an old release, whose CUDA builds are on a page of links."""
     command: str = load_data("cures")["linked"][framework]
     return command.format(pip=install_command(manager))
 
 
-def release_for(
-    name: str, cuda: CudaVersion | None, cudnn: int | None, python: str
-) -> Version | None:
-    """The newest release of a package that runs on this CUDA and cuDNN."""
-
-    def fits(release: Release | None) -> bool:
-        return bool(
-            release
-            and release.cuda
-            and (cuda is None or release.cuda.is_met_by(cuda))
-            and (cudnn is None or release.cudnn in (None, cudnn))
-        )
-
-    known = reversed(releases.versions(name))
-    return next((v for v in known if fits(releases.resolve(name, f">={v},<={v}", python))), None)
-
-
 def pin_for(release: Release, cuda: CudaVersion | None, cudnn: int | None, python: str) -> str:
-    """A requirement for the newest release that fits. Empty if there is none to suggest."""
-    is_plain = cuda and not release.version.local and not release.find_links
-    version = release_for(release.name, cuda, cudnn, python) if is_plain else None
-    return f"{release.name}=={version}" if version and "plugin" not in release.name else ""
+    """Return a pin of the package's newest release that runs on this CUDA and cuDNN, or ""."""
+    if not cuda or release.version.local or release.find_links or "plugin" in release.name:
+        return ""
+    for version in reversed(releases.versions(release.name)):
+        other = releases.resolve(release.name, f">={version},<={version}", python)
+        fits_cudnn = other and (cudnn is None or other.cudnn in (None, cudnn))
+        if other and other.cuda and other.cuda.is_met_by(cuda) and fits_cudnn:
+            return f"{release.name}=={version}"
+    return ""
 
 
 def libraries_for(release: Release, manager: str) -> str:
-    """The install that brings a release's libraries where it finds them. Empty if there is none."""
+    """Return the command that installs a release's libraries where it finds them, or ""."""
     extras = [name for name, brought in release.extras.items() if "nvidia-" in str(brought)]
     if not (extras and release.finds_wheels):
         return ""
-    pin = f"=={release.version}" * release.is_pinned
+    pin = f"=={release.version}" if release.is_pinned else ""
     return f'{install_command(manager)} "{release.name}[{",".join(extras)}]{pin}"'

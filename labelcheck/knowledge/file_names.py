@@ -1,4 +1,4 @@
-"""What a file's name and place say: whether it is a Dockerfile, or may build one."""
+"""Classifies files by their names and folders: Dockerfiles, and the files that may build them."""
 
 import re
 
@@ -16,14 +16,14 @@ _OTHER_KIND = re.compile(
     r"|^\w+file[_-].*\.(?:go|java|php|c|cpp|h)$",
     re.IGNORECASE,
 )
-# With its capital, this is an image for that language.
+# With a capital letter, such a name is a Dockerfile for that language.
 _OF_A_LANGUAGE = re.compile(r"(?:Docker|Container)file\.(?:py|rb|rs|ts|js|lua)")
 _SCRIPT_FOLDERS = ("", "bin", "ci", ".ci", "hack", "hooks", "script", "scripts", "tools", "docker")
 _TEST_AFFIX = re.compile(r"(?:^|[._-])tests?$", re.IGNORECASE)
 
 
 def affix(path: str) -> str | None:
-    """`M1` for `Dockerfile_M1`, "" for `Dockerfile`, and None if it is not a Dockerfile's name."""
+    """Return `M1` for `Dockerfile_M1`, "" for `Dockerfile`, and None for any other kind of file."""
     name = path.rpartition("/")[2]
     match = _DOCKERFILE.fullmatch(name)
     if match is None or name.startswith("._"):
@@ -34,7 +34,7 @@ def affix(path: str) -> str | None:
 
 
 def may_be_dockerfile(path: str) -> bool:
-    """Also a name such as `GPUDockerfile`, which counts only if something builds it."""
+    """Return whether a name, such as `GPUDockerfile`, is a Dockerfile's if a build uses it."""
     name = path.rpartition("/")[2]
     return "dockerfile" in name.lower() and not _OTHER_KIND.search(name)
 
@@ -44,7 +44,7 @@ def folder_of(path: str) -> str:
 
 
 def folders_above(path: str) -> list[str]:
-    """From a file's own folder up to the root."""
+    """Return the folders from a file's own folder up to the root."""
     parts = path.split("/")
     return ["/".join(parts[:count]) for count in reversed(range(len(parts)))]
 

@@ -1,4 +1,4 @@
-"""What the words in a URL, a version, a build string or a flag say about GPUs."""
+"""Recognises the words in a URL, a version, a build string or a flag that refer to GPUs."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,9 @@ Kind = Literal["gpu", "cpu", "either"]
 _GPU_WORDS = r"gpus?|cuda|cudnn|cublas|nvcc|rocm|nvidia|tensorrt|vulkan|sycl|xpu|cu\d{2,3}"
 _GPU_WORD = re.compile(rf"(?<![a-z])(?:lib)?(?:{_GPU_WORDS}|amdgpu)(?![a-z])")
 _FRAMEWORK_WORD = re.compile(r"(?<![a-z])(?:(?:py)?torch|tensorflow|cupy)(?![a-z])")
-_DENIAL = re.compile(r"(?<![a-z])d?(?:no|non|without|disable|skip)[-_]|=(?:0|off|false|no|none)?$")
+_NEGATION = re.compile(
+    r"(?<![a-z])d?(?:no|non|without|disable|skip)[-_]|=(?:0|off|false|no|none)?$"
+)
 _MONITOR = re.compile(r"nvidia[-_](?:ml|smi)")
 _FLAVOUR = re.compile(
     r"(?<![a-z])(?:(cpu)(?![a-z])|(rocm|hip(?![a-z]))|(xpu|sycl)|(vulkan)"
@@ -45,7 +47,7 @@ class Flavour(NamedTuple):
 
 
 def flavour_of(text: str) -> Flavour | None:
-    """Of a local version, a conda build string, or the path of an index."""
+    """Return the platform that a local version, a conda build string or an index's path names."""
     text = text.lower()
     if "://" in text:
         text = text.partition("://")[2].partition("/")[2]
@@ -57,30 +59,30 @@ def flavour_of(text: str) -> Flavour | None:
 
 
 def mentions_gpus(text: str) -> bool:
-    """`NO_CUDA=1`, `--without-cuda` and `USE_GPU=false` do not."""
+    """Return whether text names a GPU, apart from negations such as `NO_CUDA=1`."""
     text = text.lower()
     return bool(_GPU_WORD.search(text)) and any(
-        _GPU_WORD.search(word) and not _DENIAL.search(word) and not _MONITOR.search(word)
+        _GPU_WORD.search(word) and not _NEGATION.search(word) and not _MONITOR.search(word)
         for word in text.split()
     )
 
 
 @lru_cache(maxsize=8)  # one long script may be searched for each of its faults
 def file_mentions_gpus(text: str) -> bool:
-    """In a file that cannot be followed, a framework's name counts too. Comments do not."""
+    """Return whether a file's text names a GPU or a framework outside its comments."""
     code = "\n".join(line.partition("#")[0] for line in text.splitlines())
     return mentions_gpus(code) or bool(_FRAMEWORK_WORD.search(code.lower()))
 
 
 def asks_for_gpus(setting: str) -> bool:
-    """`USE_GPU=1` or `DEVICE=cuda`."""
+    """Return whether a setting turns GPUs on, as `USE_GPU=1` and `DEVICE=cuda` do."""
     return mentions_gpus(setting) and (
         setting.partition("=")[2].lower() in _BACKENDS or backend_switch([setting]) is not None
     )
 
 
 def backend_switch(words: Iterable[str]) -> tuple[str, str] | None:
-    """A flag that turns a GPU backend on, such as `-DGGML_CUDA=ON`, and the backend."""
+    """Return a flag that turns a GPU backend on, such as `-DGGML_CUDA=ON`, and that backend."""
     found: dict[str, tuple[str, str]] = {}
     for word in words:
         for flag in re.split(r"""[\s;"']+|(?<=args)=""", word, flags=re.IGNORECASE):
@@ -92,6 +94,6 @@ def backend_switch(words: Iterable[str]) -> tuple[str, str] | None:
                 backend = _BACKENDS.get(parts[-1]) or (
                     parts[-1] in ("enable", "enabled", "support") and _BACKENDS.get(parts[-2:][0])
                 )
-                if backend and not _DENIAL.search(match[1].lower()):
+                if backend and not _NEGATION.search(match[1].lower()):
                     found[name] = (flag, backend)
     return min(found.values(), key=lambda each: each[1] == "GPU", default=None)

@@ -1,4 +1,4 @@
-"""What the words in a name say about hardware, by `data/names.toml`."""
+"""Recognises the words in a name that refer to hardware, by `data/names.toml`."""
 
 import re
 
@@ -9,19 +9,20 @@ from labelcheck.unknowns import as_pattern
 
 
 def hardware_in(name: str, suffix_only: bool = False) -> Queue | None:
-    """None if it names neither kind, or both.
+    """Return the kind of hardware that a name states, or None for neither or both.
 
-    In the name of a product, such as `gpu-monitor`, a word is its topic unless it is a suffix.
+    Use `suffix_only` for a product's name, where a word such as `gpu` in `gpu-monitor` is its
+    topic.
     """
     table = load_data("names")
     words = re.findall(r"[a-z][a-z0-9]*", as_pattern(name).lower())
-    said = [
+    named = [
         "cpu" if kind == "gpu" and before in table["negations"] else kind
         for at, (before, word) in enumerate(zip(["", *words], words, strict=False), 1)
         for kind in QUEUES
         if re.fullmatch("|".join(table[kind]), word) and (at == len(words) or not suffix_only)
     ]
-    return said[0] if len(set(said)) == 1 else None
+    return named[0] if len(set(named)) == 1 else None
 
 
 def hardware_in_image_name(name: str) -> Queue | None:
@@ -30,13 +31,13 @@ def hardware_in_image_name(name: str) -> Queue | None:
 
 
 def vendor_in(name: str) -> str:
-    """Empty unless the words name exactly one."""
+    """Return the GPU vendor that a name states, or "" unless it states exactly one."""
     words = re.findall(r"[a-z][a-z0-9]*", as_pattern(name).lower())
     vendors: dict[str, str] = load_data("names")["vendors"]
-    said = [
+    named = [
         each for each, pattern in vendors.items() if any(re.fullmatch(pattern, w) for w in words)
     ]
-    return said[0] if len(said) == 1 else ""
+    return named[0] if len(named) == 1 else ""
 
 
 def is_for_arm(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Which of NVIDIA's libraries a package supplies, from `data/libraries.toml`."""
+"""Looks up which of NVIDIA's libraries a package supplies, in `data/libraries.toml`."""
 
 import re
 from collections.abc import Mapping
@@ -17,18 +17,17 @@ class Supply(NamedTuple):
     cudnn: int | None
     nvcc: bool
     folder: str  # under site-packages; empty unless it is a wheel
-    source: str
 
 
 def library_names(text: str) -> frozenset[str]:
-    """The libraries in a table's list, with `toolkit` spelt out."""
+    """Return the libraries in a table's list, with `toolkit` expanded."""
     return frozenset(text.replace("toolkit", load_data("libraries")["toolkit"]).split())
 
 
 def supplied_by(
     manager: Literal["pip", "conda", "system"], name: str, version: str = ""
 ) -> Supply | None:
-    """`name` is normalised. `version` is the package's own, such as `8.9.7.29-1+cuda12.2`."""
+    """Return what a package supplies, by normalised name and a version such as `8.9.7+cuda12.2`."""
     for entry in load_data("libraries")[manager]:
         if match := re.fullmatch(entry["names"], name):
             return _supply(entry, name, match.groupdict().get("part") or "", version)
@@ -51,7 +50,6 @@ def _supply(entry: Mapping[str, Any], name: str, part: str, version: str) -> Sup
         cudnn=cudnn_in(name) or (cudnn[0] if cudnn else None),
         nvcc=entry.get("nvcc", False),
         folder=entry.get("folder", "").format(part=part.replace("-", "_")),
-        source=entry["source"],
     )
 
 

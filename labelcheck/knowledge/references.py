@@ -1,4 +1,4 @@
-"""Image names."""
+"""Parses and compares image names."""
 
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -34,7 +34,7 @@ class Reference(NamedTuple):
         return self.repository.rpartition("/")[2]
 
     def is_same_image(self, other: "Reference") -> bool:
-        """A part that a script leaves to its environment fits anything."""
+        """Return whether two names may mean one image. An unknown part matches anything."""
         return _fits(self.name, other.name) and _fits(self.tag or "latest", other.tag or "latest")
 
 

@@ -1,4 +1,4 @@
-"""Which release of a package an installer picks, and what it needs, from `data/releases/`."""
+"""Looks up which release of a package an installer picks, and what that release needs."""
 
 from collections.abc import Iterable, Mapping
 from datetime import date
@@ -25,7 +25,7 @@ class Release(NamedTuple):
     number: str  # the version, as text
     source: str
     is_pinned: bool
-    is_assumed: bool  # it is past the known releases of its range, and is taken to be like them
+    is_assumed: bool  # newer than the known releases of its range, and assumed to be like them
     cuda: CudaNeed | None  # None if this build has no CUDA code, or its CUDA is not known
     cudnn: int | None
     libraries: frozenset[str]
@@ -33,9 +33,7 @@ class Release(NamedTuple):
     ships: Literal["", "bundled", "wheels"]
     finds_wheels: bool
     preload: str
-    indexes: tuple[str, ...]
     find_links: str
-    on_pypi: bool
     compiles: bool
     ignored_flags: tuple[str, ...]
     refused_flags: tuple[str, ...]
@@ -55,16 +53,13 @@ class Release(NamedTuple):
         return {extra: _parsed(texts) for extra, texts in self.extra_requirements}
 
     def dependencies(self, extras: Iterable[str] = ()) -> list[Requirement]:
-        """As with an installer, an extra that this release lacks adds nothing.
-
-        A requirement keeps its marker only if the Python was not known.
-        """
+        """Return the requirements, with those of each of `extras` that the release has."""
         added = (self.extras.get(canonicalize_name(extra), ()) for extra in extras)
         return [*self.requires, *(each for group in added for each in group)]
 
 
 def as_of() -> date:
-    """The day for which the tables are true."""
+    """Return the day on which the tables were last checked."""
     day: date = load_data("releases/index")["as_of"]
     return day
 
@@ -74,35 +69,34 @@ def is_listed(name: str) -> bool:
 
 
 def versions(name: str) -> list[Version]:
-    """Those that the table lists, oldest first."""
-    return [each for known, _ in _ranges(name) for each in known] if is_listed(name) else []
+    """Return the versions of a package that the tables list, oldest first."""
+    return [each for known, _ in _ranges(name) for each in known]
 
 
 def listed_name(repository: str) -> str | None:
-    """The package that a repository of this name holds: `sam2` holds `sam-2`."""
+    """Return the listed package that a repository name stands for, such as `sam-2` for `sam2`."""
     wanted = canonicalize_name(repository).replace("-", "")
     return next((name for name in _topics() if name.replace("-", "") == wanted), None)
 
 
 def is_companion(name: str) -> bool:
-    """Whether it is built for one release of another package, as torchvision is for torch."""
-    return is_listed(name) and "follows" in _entry(canonicalize_name(name))
+    """Return whether a package is built for one release of another, as torchvision is for torch."""
+    return "follows" in _entry(canonicalize_name(name))
 
 
 def import_names(name: str) -> tuple[str, ...]:
-    """The top-level modules that a package installs. Its own name, unless the table says."""
+    """Return the top-level modules that a package installs. The default is its own name."""
     name = canonicalize_name(name)
-    entry = _entry(name) if name in _topics() else {}
-    return tuple(entry.get("imports", name.replace("-", "_")).split())
+    return tuple(_entry(name).get("imports", name.replace("-", "_")).split())
 
 
 @cache
 def resolve(name: str, specifier: str = "", python: str = "", index: str = "") -> Release | None:
-    """The newest release that the specifier, the Python (`3.10`) and the index allow.
+    """Return the newest release that the specifier, the Python (`3.10`) and the index allow.
 
-    `index` is the last part of a flavoured index's URL, such as `cu124`, `cpu` or `rocm6.4`. It
-    picks the build, as a suffix such as `+cu124` does. An exact pin is believed whatever the
-    Python. None if the table does not know, or if nothing fits.
+    `index` is the last part of an index's URL, such as `cu124`, `cpu` or `rocm6.4`. It picks the
+    build, as a suffix such as `+cu124` does. An exact pin is trusted whatever the Python. The
+    result is None if the package is not listed, or if nothing fits.
     """
     name = canonicalize_name(name)
     if name not in _topics():
@@ -122,15 +116,8 @@ def resolve(name: str, specifier: str = "", python: str = "", index: str = "") -
         unlisted = [v for v in stated if versions[0] <= v and (end is None or v < end)]
         fitting = [*wanted.filter(versions)] or [*wanted.filter(unlisted, prereleases=True)]
         if fitting and _is_offered(entry, "" if is_pinned else python, index):
-            version = max(fitting)
-            return _release(
-                name,
-                version,
-                entry | _build(entry, suffix or index),
-                python,
-                is_pinned=is_pinned,
-                is_assumed=Version(version.public) > versions[-1],
-            )
+            fields = entry | _build(entry, suffix or index)
+            return _release(name, max(fitting), fields, python, is_pinned)
         end = versions[0]
     return None
 
@@ -142,8 +129,8 @@ def _topics() -> dict[str, str]:
 
 
 def _entry(name: str) -> dict[str, Any]:
-    entry: dict[str, Any] = load_data(f"releases/{_topics()[name]}")[name]
-    return entry
+    """Return a package's table, which is empty if the package is not listed."""
+    return load_data(f"releases/{_topics()[name]}")[name] if name in _topics() else {}
 
 
 @cache
@@ -151,7 +138,7 @@ def _ranges(name: str) -> list[tuple[list[Version], dict[str, Any]]]:
     entry = _entry(name)
     return [
         ([Version(version) for version in each["versions"].split()], entry | each)
-        for each in entry["releases"]
+        for each in entry.get("releases", ())
     ]
 
 
@@ -164,17 +151,15 @@ def _is_offered(entry: _Range, python: str, index: str) -> bool:
         needed = (Requirement(text) for text in entry["requires"])
         specifier = next((str(each.specifier) for each in needed if each.name == leader), "")
         release = resolve(leader, specifier, python, index)
-        return release is not None and _is_offered(_range_of(release), python, index)
+        if release is None:
+            return False
+        begun = [each for known, each in _ranges(leader) if known[0] <= release.version]
+        return _is_offered(begun[-1], python, index)
     return not index or "indexes" not in entry or index in entry["indexes"].split()
 
 
-def _range_of(release: Release) -> _Range:
-    begun = [entry for versions, entry in _ranges(release.name) if versions[0] <= release.version]
-    return begun[-1]
-
-
 def _build(entry: _Range, flavour: str) -> dict[str, Any]:
-    """The fields in which a flavoured build, such as `cu124` or `cpu`, differs from PyPI's."""
+    """Return the fields in which a build such as `cu124` or `cpu` differs from PyPI's."""
     if not flavour or not ("libraries" in entry or "cuda" in entry):
         return {}
     cuda = cuda_or_major_in(flavour)
@@ -186,9 +171,7 @@ def _build(entry: _Range, flavour: str) -> dict[str, Any]:
     return {"cuda": ".".join(map(str, cuda)), "cudnn": cudnn}
 
 
-def _release(
-    name: str, version: Version, entry: _Range, python: str, *, is_pinned: bool, is_assumed: bool
-) -> Release:
+def _release(name: str, version: Version, entry: _Range, python: str, is_pinned: bool) -> Release:
     def words(field: str) -> tuple[str, ...]:
         return tuple(entry.get(field, "").split())
 
@@ -198,7 +181,7 @@ def _release(
         number=str(version),
         source=entry["source"],
         is_pinned=is_pinned,
-        is_assumed=is_assumed,
+        is_assumed=Version(version.public) > Version(entry["versions"].split()[-1]),
         cuda=CudaNeed(parse_cuda(cuda), entry.get("exact_cuda", False)) if cuda else None,
         cudnn=entry.get("cudnn"),
         libraries=frozenset(words("libraries")),
@@ -206,9 +189,7 @@ def _release(
         ships=entry.get("ships", ""),
         finds_wheels=entry.get("finds_wheels", False),
         preload=entry.get("preload", ""),
-        indexes=words("indexes"),
         find_links=entry.get("find_links", ""),
-        on_pypi=entry.get("on_pypi", True),
         compiles=entry.get("compiles", False),
         ignored_flags=words("ignored_flags"),
         refused_flags=words("refused_flags"),

@@ -1,4 +1,4 @@
-"""Where the dispatcher sends a request. The rules and the simulator both ask here."""
+"""Decides where the dispatcher sends a request, for both the rules and the simulator."""
 
 from typing import Literal, NamedTuple
 
@@ -23,7 +23,7 @@ class Vocabulary(NamedTuple):
         return self.gpu if queue == "gpu" else self.cpu
 
     def recognise(self, label: str | None) -> Queue | None:
-        """The queue that a label's value names; None if the dispatcher would not understand it."""
+        """Return the queue that a label's value names, or None if the dispatcher would not know."""
         word = (label or "").strip().lower()
         named = (queue for queue in QUEUES if self.word_for(queue).lower() == word)
         return next(named, _SYNONYMS.get(word) if self == STANDARD else None)

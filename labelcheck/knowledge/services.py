@@ -1,4 +1,4 @@
-"""What hardware a public image is for when it is run as it is, from `data/services.toml`."""
+"""Looks up which hardware a public image is for when it runs unchanged, in `data/services.toml`."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -12,7 +12,7 @@ Hardware = Literal["gpu", "either", "cpu", "unknown"]
 
 
 def service_hardware(name: str, configured: Mapping[str, str]) -> Hardware:
-    """The team's own `[bases]` outrank the table."""
+    """Return the hardware that an image is for. The team's `[bases]` override the table."""
     if base := configured_as(name, configured):
         return base.verdict
     reference = Reference.parse(name)

@@ -22,7 +22,7 @@ def visible_variables() -> frozenset[str]:
 
 
 def is_gpu_lock(path: str) -> bool:
-    """Whether a lock file's name says that it guards a GPU, and not a cache or a download."""
+    """Return whether a lock file's name says that it guards a GPU, and not a cache or download."""
     name = "/".join(path.split("/")[-2:])
     return bool(pattern("locks", "gpu").search(name)) and not is_harmless_lock(name)
 
@@ -33,7 +33,7 @@ def is_harmless_lock(path: str) -> bool:
 
 
 def may_allocate(program: str) -> bool:
-    """Whether a program that cannot be read is named like one that hands out GPUs."""
+    """Return whether an unreadable program is named like one that hands out GPUs."""
     name = program.lower()
     return "gpu" in name and bool(pattern("programs", "allocating").fullmatch(name))
 

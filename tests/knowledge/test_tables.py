@@ -15,7 +15,7 @@ TOPICS = load_data("releases/index")["topics"]
 FIELDS = {
     *("source", "releases", "versions", "python", "requires", "extras", "imports", "cuda", "cudnn"),
     *("exact_cuda", "libraries", "cudnn_for", "ships", "finds_wheels", "preload", "indexes"),
-    *("follows", "find_links", "on_pypi", "compiles", "ignored_flags", "refused_flags"),
+    *("follows", "find_links", "compiles", "ignored_flags", "refused_flags"),
 }
 
 

@@ -27,17 +27,9 @@ _HEADING = re.compile(r"^\[\[packages?\]\]", re.MULTILINE)
 _SECTIONS = {"optional-dependencies": "extra", "extras": "extra", "dev-dependencies": "group"}
 
 
-class Edge(NamedTuple):
-    name: str
-    extras: tuple[str, ...] = ()
-    marker: str = ""
-    version: str = ""  # with `registry`, it picks one of several packages of that name
-    registry: str = ""
-
-
 class LockedPackage(NamedTuple):
     requirement: Requirement
-    edges: dict[Section, list[Edge]]
+    edges: dict[Section, list[Requirement]]
     folder: str  # empty unless the package is a member of the workspace
 
 
@@ -59,15 +51,18 @@ class LockFile:
             self.relevant |= users[name]
 
     def reach(
-        self, roots: Iterable[Edge], python: str, extras: Collection[str], budget: Budget
+        self, roots: Iterable[Requirement], python: str, extras: Collection[str], budget: Budget
     ) -> RequirementList:
-        """Return the packages that `roots` lead to and that bear on GPUs."""
+        """Return the packages that `roots` lead to and that bear on GPUs.
+
+        A dependency's specifier and registry only choose among several locked packages of one name.
+        """
         pending = [(edge, False) for edge in roots]
         # Where the project itself picks one of several packages of a name, that holds throughout.
         picks = {
             edge.name: edge
             for edge, _ in pending
-            if (edge.version or edge.registry) and applies(edge.marker, python, extras)
+            if (edge.specifier or edge.registry) and applies(edge.marker, python, extras)
         }
         found: dict[Span, Requirement] = {}
         seen: set[tuple[Span, Section]] = set()
@@ -75,7 +70,7 @@ class LockFile:
             budget.spend(1 + len(edge.marker) // 20 + len(self.by_name[edge.name]))
             if edge.name not in self.relevant or applies(edge.marker, python, extras) is False:
                 continue
-            pick = edge if edge.version else picks.get(edge.name, edge)
+            pick = edge if edge.specifier else picks.get(edge.name, edge)
             for package in self._candidates(pick, python, extras):
                 plain = package.requirement._replace(marker="", indirect=indirect)
                 known = found.get(plain.span, plain)
@@ -88,12 +83,14 @@ class LockFile:
                         pending += [(each, below) for each in package.edges.get(section, [])]
         return RequirementList(tuple(filter(bears_on_gpus, found.values())), resolved=True)
 
-    def _candidates(self, edge: Edge, python: str, extras: Collection[str]) -> list[LockedPackage]:
+    def _candidates(
+        self, edge: Requirement, python: str, extras: Collection[str]
+    ) -> list[LockedPackage]:
         named = self.by_name[edge.name]
         picked = [
             each
             for each in named
-            if edge.version in ("", each.requirement.specifier[2:])
+            if edge.specifier in ("", each.requirement.specifier)
             and edge.registry in ("", each.requirement.registry)
         ]
         return [
@@ -141,18 +138,19 @@ def _locked(entry: dict[str, Any], span: Span) -> LockedPackage:
     return LockedPackage(requirement, edges, string(source, *keys))
 
 
-def _edges(value: Any, span: Span) -> Iterator[Edge]:
+def _edges(value: Any, span: Span) -> Iterator[Requirement]:
     if isinstance(value, dict):  # Poetry: by name
         for name, declared in value.items():
             for each in tables(declared) or [{}]:
                 if not each.get("optional"):
                     extras = tuple(map(normalise, strings(each.get("extras"))))
-                    yield Edge(normalise(name), extras, string(each, "markers"))
+                    yield Requirement(normalise(name), span, extras, marker=string(each, "markers"))
         return
     for each in tables(value):  # uv
         extras = tuple(map(normalise, strings(each.get("extra"))))
-        pick = string(each, "version"), string(table(each, "source"), "registry")
-        yield Edge(normalise(string(each, "name")), extras, string(each, "marker"), *pick)
+        version, registry = string(each, "version"), string(table(each, "source"), "registry")
+        name, marker = normalise(string(each, "name")), string(each, "marker")
+        yield Requirement(name, span, extras, version and f"=={version}", marker, registry)
     for text in strings(value):  # PDM, and Poetry's extras
         if isinstance(item := parse_requirement(text, span), Requirement):
-            yield Edge(item.name, item.extras, item.marker)
+            yield item._replace(specifier="")

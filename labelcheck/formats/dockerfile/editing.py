@@ -7,9 +7,9 @@ from labelcheck.formats.dockerfile.stages import Stage
 
 
 def added_label(stage: Stage, key: str, value: str) -> Edit | None:
-    """A line after the stage's last LABEL, or at its end, where it spoils no cached layer.
+    """Return an edit that adds a LABEL after the stage's last one, or else at the stage's end.
 
-    None if the file ends in the middle of the stage's FROM.
+    Neither place invalidates a cached layer. The result is None if the file ends inside the FROM.
     """
     whole = [each for each in (stage.syntax.start, *stage.syntax.body) if not each.dangles]
     if not whole:

@@ -60,10 +60,10 @@ class Instruction(NamedTuple):
     flags: tuple[str, ...] = ()
     escape: str = "\\"
     heredocs: tuple[Heredoc, ...] = ()
-    dangles: bool = False  # it ends the file in a continuation, and would swallow a new line
+    dangles: bool = False  # the file ends in its continuation, which would absorb an added line
 
     def offset(self, position: int) -> int:
-        """From an offset in `text` to one in the file."""
+        """Convert an offset in `text` to an offset in the file."""
         in_text, in_file = self.pieces[max(0, bisect_right(self.pieces, (position + 1,)) - 1)]
         return in_file + position - in_text
 
@@ -81,11 +81,17 @@ class Instruction(NamedTuple):
         return [Token(match[0], match.start()) for match in _WORD[self.escape].finditer(self.text)]
 
     def json_words(self) -> list[str] | None:
-        """The words of the exec form; None for the shell form."""
-        return json_list(self.text)
+        """Return the words of the exec form, or None for the shell form."""
+        if not self.text.startswith("["):
+            return None
+        try:
+            words = json.loads(self.text)
+        except (ValueError, RecursionError):
+            return None
+        return words if all(isinstance(word, str) for word in words) else None
 
     def pairs(self) -> list[Pair]:
-        """The names and values of an ARG, ENV or LABEL."""
+        """Return the names and values of an ARG, ENV or LABEL."""
         words = self.words()
         if not words:
             raise InputError(self.span, f"{self.keyword} needs at least one argument")
@@ -108,20 +114,20 @@ class Instruction(NamedTuple):
         )
 
     def trigger(self) -> "Instruction":
-        """The instruction that an ONBUILD holds."""
+        """Return the instruction that an ONBUILD contains."""
         inner = self.inner()
         if inner.keyword in ("ONBUILD", "FROM", "MAINTAINER"):
             raise InputError(self.span, f"{inner.keyword} is not allowed after ONBUILD")
         return inner
 
     def inner(self) -> "Instruction":
-        """The text, read as an instruction of its own."""
+        """Parse `text` as an instruction of its own."""
         word = _FIRST_WORD.match(self.text)
         assert word is not None
         return self._from(word.end())._replace(keyword=word[1].upper()).with_flags()
 
     def with_flags(self) -> "Instruction":
-        """The instruction with its flags moved out of its text. Raises InputError if unknown."""
+        """Move the flags out of `text`. Raises InputError for an unknown keyword."""
         if self.keyword not in _KEYWORDS:
             hint = did_you_mean(self.keyword, _KEYWORDS)
             raise InputError(self.span, f"unknown instruction `{clipped(self.keyword)}`{hint}")
@@ -134,13 +140,3 @@ class Instruction(NamedTuple):
     def _from(self, start: int) -> "Instruction":
         pieces = tuple(Piece(piece.in_text - start, piece.in_file) for piece in self.pieces)
         return self._replace(text=self.text[start:], pieces=pieces)
-
-
-def json_list(text: str) -> list[str] | None:
-    if not text.startswith("["):
-        return None
-    try:
-        words = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return words if all(isinstance(word, str) for word in words) else None

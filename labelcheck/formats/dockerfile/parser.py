@@ -1,4 +1,4 @@
-"""A Dockerfile as stages of instructions."""
+"""Parses a Dockerfile into stages of instructions."""
 
 import re
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ class Dockerfile(NamedTuple):
             yield from stage.body
 
     def meaning(self) -> list[str]:
-        """Each instruction, without comments and layout."""
+        """Return each instruction's text without comments and layout."""
         return [
             " ".join(
                 (i.keyword, *i.flags, *(w.text for w in i.words()), *(h.body for h in i.heredocs))
@@ -45,7 +45,7 @@ class Dockerfile(NamedTuple):
         ]
 
     def label_keys(self) -> Iterator[tuple[str, Span]]:
-        """Each key that a LABEL of any stage sets, unexpanded, and its place."""
+        """Yield each unexpanded key that a LABEL of any stage sets, with its place."""
         for instruction in self.instructions():
             if instruction.keyword == "LABEL":
                 for key, _ in instruction.pairs():
@@ -65,7 +65,7 @@ class Dockerfile(NamedTuple):
 
 
 def parse_dockerfile(source: Source) -> Dockerfile:
-    """Raises InputError for whatever BuildKit's parser refuses."""
+    """Parse a Dockerfile. Raises InputError for whatever BuildKit's parser refuses."""
     if source.encoding.startswith(("utf-16", "utf-32")):
         cause = (
             f"saved as {source.encoding[:6].upper()}, which Docker cannot read; save it as UTF-8"

@@ -19,7 +19,7 @@ from labelcheck.source import Source, Span
 _DIRECTIVE = re.compile(r"#\s*+(syntax|escape|check)\s*+=\s*+(.+)", re.IGNORECASE)
 _SHELL_WORD = re.compile(r"""(?><<[ \t]*+|\\.|"(?>\\.|[^"\\])*+"|'[^']*+'|[^\s"'])++|["'].*""")
 _HEREDOC = re.compile(r"\d*+<<(-?)\s*+([^<]+)")
-_PAD = "\0"  # which no file holds, and the library takes for a word
+_PAD = "\0"  # no text file contains this character, and the library reads it as a word
 
 
 class _MaskedLine(NamedTuple):
@@ -36,7 +36,7 @@ class Splitter:
         self.escape = self._escape_character()
 
     def instructions(self) -> Iterator[Instruction]:
-        from dockerfile_parse import DockerfileParser
+        from dockerfile_parse import DockerfileParser  # slow to import, and only needed here
 
         done = 0
         while done < len(self.lines):
@@ -64,7 +64,7 @@ class Splitter:
         return directives.get("escape", "\\")
 
     def _masked_from(self, start: int) -> Iterator[_MaskedLine]:
-        """The lines up to the end of the next instruction that may open a heredoc."""
+        """Yield the lines up to the end of the next instruction that may open a heredoc."""
         continued, may_open_heredoc = 0, False
         for number in range(start, len(self.lines)):
             line = self.lines[number].rstrip("\r").rstrip(" \t")
@@ -74,15 +74,17 @@ class Splitter:
             elif line.endswith(self.escape) and not line.endswith(self.escape * 2):
                 content = line[:-1]
                 # The library would take the escape character for a part of the keyword.
-                splits_keyword = not continued and len(line.split(None, 1)) == 1
-                yield _MaskedLine(number, content, f"{_PAD} " * splits_keyword + content + "\\")
+                pad = f"{_PAD} " if not continued and len(line.split(None, 1)) == 1 else ""
+                yield _MaskedLine(number, content, f"{pad}{content}\\")
                 continued += 1
                 if continued >= limits.INSTRUCTION_LINES:
                     cause = f"past the limit of {limits.INSTRUCTION_LINES:,} lines"
                     raise InputError(Span(self.source.path, number + 1), f"an instruction {cause}")
             else:
                 content = line.rstrip()
-                yield _MaskedLine(number, content, content + _PAD * content.endswith("\\"))
+                yield _MaskedLine(
+                    number, content, content + (_PAD if content.endswith("\\") else "")
+                )
                 if may_open_heredoc:
                     return
                 continued = 0
@@ -90,10 +92,10 @@ class Splitter:
             yield _MaskedLine(len(self.lines), "", _PAD)
 
     def _located(self, found: dict[str, Any], lines: list[_MaskedLine]) -> Instruction:
-        """An instruction that the library returned, with its place in the file."""
+        """Return an instruction that the library found, with its place in the file."""
         own = lines[found["startline"] : found["endline"] + 1]
         value = found["value"].removesuffix(_PAD)
-        position = len(value) - sum(len(line.content) for line in own)  # the value ends them
+        position = len(value) - sum(len(line.content) for line in own)  # the value is their tail
         pieces: list[Piece] = []
         for line in own:
             if line.content or not pieces:

@@ -23,11 +23,11 @@ class Label(NamedTuple):
     span: Span  # of the key
     instruction: Instruction | None = None  # None if the build command sets it
     written: Token | None = None  # the value as it stands in the instruction
-    computed: bool = False  # a variable has a part in it
+    computed: bool = False  # the value depends on a variable
 
 
 class BuildStep(NamedTuple):
-    """A RUN, COPY or ADD, with what is in force when it happens."""
+    """A RUN, COPY or ADD, with the settings that apply when it runs."""
 
     instruction: Instruction
     variables: Mapping[str, str]  # ARG and ENV together
@@ -36,7 +36,7 @@ class BuildStep(NamedTuple):
     user: str = ""  # as USER has set it
 
     def expand(self, word: str) -> str:
-        """Raises InputError for a word that BuildKit would refuse."""
+        """Substitute the variables in a word. Raises InputError where BuildKit would refuse it."""
         return _substitute(self.instruction, Token(word, 0), self.variables)
 
 
@@ -57,7 +57,7 @@ class Stage:
         self.user = ""
         self.entrypoint: Instruction | None = None  # None where the outside base decides
         self.cmd: Instruction | None = None
-        self.steps: list[BuildStep] = []  # its own, after those that the parent's ONBUILD adds
+        self.steps: list[BuildStep] = []  # the steps of the parent's ONBUILD come first
         self.triggers: list[Instruction] = []
 
     @property
@@ -66,7 +66,7 @@ class Stage:
 
     @property
     def ancestry(self) -> "list[Stage]":
-        """From the stage that starts on an outside image, down to this one."""
+        """The stages from the one that starts on an external image down to this one."""
         stages = [self]
         while stages[-1].parent:
             stages.append(stages[-1].parent)
@@ -88,10 +88,10 @@ class BuildStages:
         self.dockerfile = dockerfile
         self.build = build
         self.local_images = local_images
-        self.needs_argument: InputError | None = None  # why it would not build as it is
+        self.needs_argument: InputError | None = None  # why the build fails without more arguments
         self._args = dict(build.args)
         self._stages: dict[int, Stage] = {}
-        self._wanting: set[str] = set()  # arguments with neither a default nor a value
+        self._unset_args: set[str] = set()  # arguments with neither a default nor a value
         self._open: set[int] = set()
         self._expanded_chars = self._declarations = 0
         if len(dockerfile.stages) > limits.STAGES:
@@ -121,7 +121,7 @@ class BuildStages:
             raise InputError(Span(self.dockerfile.path), "stages are chained too deeply") from None
 
     def source(self, name: str) -> Stage | None:
-        """What `COPY --from=name` reads: a stage, or an image of the project. None otherwise."""
+        """Return the stage or project image that `COPY --from=name` reads, or else None."""
         index = int(name) if name.isdecimal() and len(name) < 9 else self._by_name.get(name.lower())
         if index is None or index >= len(self._bases):
             return next(iter(self.local_images(name, self.dockerfile.path)), None)
@@ -174,18 +174,16 @@ class BuildStages:
     def _apply(self, instruction: Instruction, stage: Stage) -> None:
         keyword = instruction.keyword
         if keyword in ("RUN", "COPY", "ADD"):
-            stage.steps.append(
-                BuildStep(instruction, stage.variables, stage.workdir, stage.shell, stage.user)
-            )
+            step = BuildStep(instruction, stage.variables, stage.workdir, stage.shell, stage.user)
+            stage.steps.append(step)
             for name in instruction.flag_values("from"):
                 if name.lower() in self._by_name:
                     self.source(name)  # a fault in that stage stops this build too
         elif keyword == "LABEL":
             stage.labels.update(self._labels(instruction, stage.variables))
         elif keyword == "ENV":
-            values = {
-                name: label.value for name, label in self._labels(instruction, stage.variables)
-            }
+            pairs = self._labels(instruction, stage.variables)
+            values = {name: label.value for name, label in pairs}
             # Earlier steps keep the variables that they saw, so each change makes a copy.
             stage.env, stage.variables = {**stage.env, **values}, {**stage.variables, **values}
             self._count_declaration(stage, instruction)
@@ -237,7 +235,7 @@ class BuildStages:
             elif name in self.build.passed and name not in variables:
                 variables[name] = unknown(name)
             else:
-                self._wanting.add(name)
+                self._unset_args.add(name)
 
     def _expand(self, instruction: Instruction, word: Token, variables: Mapping[str, str]) -> str:
         if "${" in word.text:  # a pattern costs the length of its input, not of its result
@@ -247,7 +245,7 @@ class BuildStages:
             value = _substitute(instruction, word, variables)
         except InputError as error:
             # `${NAME:?}` asks for an argument, which a build that is not described here may give.
-            name = next((n for n in _REQUIRED.findall(word.text) if n in self._wanting), None)
+            name = next((n for n in _REQUIRED.findall(word.text) if n in self._unset_args), None)
             if name is None or name in variables:
                 raise
             self.needs_argument = self.needs_argument or error
@@ -263,7 +261,7 @@ class BuildStages:
 
     def _count_declaration(self, stage: Stage, instruction: Instruction) -> None:
         self._declarations += 1
-        variables = len(stage.variables) - ("PATH" in stage.variables)  # which every image has
+        variables = len(stage.variables) - ("PATH" in stage.variables)  # every image has PATH
         for count, what in ((self._declarations, "ARG and ENV lines"), (variables, "variables")):
             if count > limits.VARIABLES:
                 raise InputError(instruction.span, f"past the limit of {limits.VARIABLES:,} {what}")
@@ -280,7 +278,5 @@ def _substitute(instruction: Instruction, word: Token, variables: Mapping[str, s
 def _platform_args(side: str, platform: str) -> dict[str, str]:
     platform = platform or "linux/amd64"
     parts = dict(zip(("OS", "ARCH", "VARIANT"), [*platform.split("/"), ""], strict=False))
-    return {
-        side + name: value
-        for name, value in {**parts, "PLATFORM": platform, "OSVERSION": ""}.items()
-    }
+    parts |= {"PLATFORM": platform, "OSVERSION": ""}
+    return {side + name: value for name, value in parts.items()}

@@ -1,4 +1,4 @@
-"""A Dockerfile word's quotes, escapes and `${…}` forms, as BuildKit reads them."""
+"""Expands a Dockerfile word's quotes, escapes and `${…}` forms, as BuildKit does."""
 
 import re
 from collections.abc import Mapping
@@ -45,7 +45,7 @@ class _Lexer:
         return found
 
     def until(self, stop: str, keep_escapes: bool = False) -> str:
-        """The text up to `stop`: `"` for the inside of double quotes, or "" for the word's end."""
+        """Return the expanded text up to the character `stop`, or up to the end if `stop` is ""."""
         pieces: list[str] = []
         size = 0
         while (char := self._take()) != stop:
@@ -63,8 +63,8 @@ class _Lexer:
             return self._dollar()
         if char == self.escape:
             if in_quotes and self.word[self.at : self.at + 1] not in ('"', "$", self.escape):
-                return char * (1 + keep_escapes)
-            return char * keep_escapes + self._take()
+                return char + char if keep_escapes else char
+            return char + self._take() if keep_escapes else self._take()
         if char == '"':
             return self.until('"', keep_escapes)
         if char == "'" and not in_quotes:
@@ -96,10 +96,9 @@ class _Lexer:
         if modifier in ("-", "+", "?"):
             return _defaulted(name, value, modifier, self.until("}"), empty_is_unset)
         if empty_is_unset or modifier not in ("}", "#", "%", "/"):
-            written = ":" * empty_is_unset + modifier
-            raise SubstitutionError(
-                f"unsupported modifier `{written}`" if written else "no closing }"
-            )
+            written = f":{modifier}" if empty_is_unset else modifier
+            cause = f"unsupported modifier `{written}`" if written else "no closing }"
+            raise SubstitutionError(cause)
         if modifier == "}":
             return value or ""
         edited = self._edited(value or "", modifier)

@@ -1,4 +1,4 @@
-"""COPY, ADD and a RUN's mounts."""
+"""Follows COPY, ADD and the mounts of a RUN."""
 
 import posixpath
 import re
@@ -23,10 +23,7 @@ from labelcheck.images.from_dockerfile.files.entries import (
     is_glob,
     rewritten,
 )
-from labelcheck.images.from_dockerfile.files.filesystem import (
-    Selection,
-    absolute,
-)
+from labelcheck.images.from_dockerfile.files.filesystem import Selection, absolute
 from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.limits import too_long
@@ -36,7 +33,7 @@ _TARBALL = re.compile(r"\.(?:tar(?:\.\w+)?|tgz|txz|tbz2?)$")
 
 
 class Copier:
-    """Brings files into a stage for one step. `stage_named` gives what a `from=` names."""
+    """Brings files into a stage for one step. `stage_named` looks up what `from=` names."""
 
     def __init__(
         self,
@@ -94,7 +91,7 @@ class Copier:
             self._leave_gap(pattern, target, inside)
 
     def _leave_gap(self, pattern: str, target: str, inside: bool) -> None:
-        """Mark where a source that the project lacks would lie, for an install that needs it."""
+        """Mark where a missing source would have been copied, for an install that needs it."""
         self.state.gap(self.span, f"{pattern[1:]} is copied in, and is not in the project")
         name = posixpath.basename(pattern)
         may_be_folder = "." not in name
@@ -123,7 +120,7 @@ class Copier:
         state.has_unread |= source.has_unread
         state.compilations = tuple(dict.fromkeys((*state.compilations, *source.compilations)))
         taken = state.files.view(source.files.root).take(pattern)
-        if not (taken or is_glob(pattern)):  # it is there, or else the build would fail
+        if not (taken or is_glob(pattern)):  # the file must exist, or the build would fail
             return [(pattern, UnseenFile())] if "." in posixpath.basename(pattern)[1:] else []
         return [(path, self._arriving(entry, pattern)) for path, entry in taken]
 
@@ -136,7 +133,7 @@ class Copier:
                 self.state.gap(self.span, f"{path} is copied in, and is {why}")
 
     def _arriving(self, entry: Entry, pattern: str) -> Entry:
-        """A base's files are no evidence in their own stage, but become so once they are copied."""
+        """Return an entry from another stage, with its base's files turned into evidence."""
 
         def change(_: str, content: Content) -> Content:
             if isinstance(content, Opaque) and content.latent:
@@ -148,7 +145,9 @@ class Copier:
             return content
 
         arrived = rewritten(entry, change) or entry
-        for _, each in contents_of(arrived) if self.step.instruction.keyword != "RUN" else ():
+        if self.step.instruction.keyword == "RUN":  # a mount is not logged
+            return arrived
+        for _, each in contents_of(arrived):
             if isinstance(each, Opaque):
                 if each.note.span == self.span:
                     self.state.remark("unread", self.span, each.note.message)
@@ -165,7 +164,7 @@ class Copier:
 
     @contextmanager
     def mounts(self) -> Iterator[None]:
-        """Each mount hides its target while the RUN lasts, and takes away what is written there."""
+        """Apply a RUN's mounts. Each hides its target, and discards what is written there."""
         state, hidden = self.state, []
         for flag in self.step.instruction.flag_values("mount"):
             fields = dict(field.partition("=")[::2] for field in self.step.expand(flag).split(","))
@@ -183,7 +182,7 @@ class Copier:
                     state.gap(self.span, f"{source[1:]} is mounted, and is not in the project")
                 absent = Folder() if "from" in fields else self._in_context(source)
                 entry = taken[0][1] if taken else absent
-            if target == "/":  # so the base must have set a WORKDIR
+            if target == "/":  # the base must have set a WORKDIR that is not known
                 state.files.graft(target, entry)
             else:
                 hidden.append((target, state.files.get(target), cache))

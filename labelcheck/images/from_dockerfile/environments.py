@@ -1,4 +1,4 @@
-"""Where things are installed: Python and conda environments, native libraries, and the base's."""
+"""Models where things are installed: Python and conda environments, and native libraries."""
 
 import posixpath
 import re
@@ -21,12 +21,12 @@ from labelcheck.knowledge.gpu_words import PLATFORMS, Kind
 from labelcheck.source import Span
 
 SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
-VENV, CONDA = "pyvenv.cfg", "conda-meta"  # what shows that a folder is an environment
+VENV, CONDA = "pyvenv.cfg", "conda-meta"  # the entries that mark a folder as an environment
 USUAL_CONDA_ROOT = "/opt/conda"
 _LIBRARIES = "/usr/lib/x86_64-linux-gnu"
 _TOOLKIT_VERSION = re.compile(r"(?<!\d)(\d\d?)-(\d)$")
 _ROCM = re.compile(r"roc|hip|miopen|rccl|migraphx")
-# Where a GPU stack has files besides those that are modelled, and where a base's has none.
+# Where a GPU stack has more files than are modelled, and where an unknown base has no GPU files.
 _STACK_FOLDERS = ("/opt", "/usr/bin", "/usr/local/bin", _LIBRARIES, "/usr/lib64")
 _TOOL_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/share", "/etc")
 
@@ -36,9 +36,9 @@ class Site(NamedTuple):
 
     folder: str
     shared: tuple[str, ...] = ()  # other folders, whose packages count as installed
-    alternatives: tuple[str, ...] = ()  # where it may really be, if that had to be assumed
+    alternatives: tuple[str, ...] = ()  # where packages may really go, if `folder` is a guess
     holds_wheels: bool = False
-    python: str = ""  # its version, where that is known
+    python: str = ""  # the Python version, if it is known
 
     def packages(self, state: StageState) -> dict[str, InstalledPackage]:
         folders = (as_folder(state.files.get(each)) for each in (*self.shared, self.folder))
@@ -50,13 +50,14 @@ class Site(NamedTuple):
         }
 
     def add(self, state: StageState, package: InstalledPackage) -> None:
-        """It replaces the package of that name that the folder has."""
-        name = re.sub(r"\W+", "_", package.name).strip("_") + "-*.whl" * self.holds_wheels
-        package = package._replace(is_wheel=self.holds_wheels)
-        state.files.put(posixpath.join(self.folder, name), package)
-        for folder in self.alternatives if package.kind != "cpu" else ():
-            note = Note(package.span, f"{package.name} may have been installed in {folder}")
-            state.files.scatter(folder, [Opaque(note, latent=True)])
+        """Put a package in the folder, in place of any package of the same name."""
+        name = re.sub(r"\W+", "_", package.name).strip("_")
+        path = posixpath.join(self.folder, f"{name}-*.whl" if self.holds_wheels else name)
+        state.files.put(path, package._replace(is_wheel=self.holds_wheels))
+        if package.kind != "cpu":
+            for folder in self.alternatives:
+                note = Note(package.span, f"{package.name} may have been installed in {folder}")
+                state.files.scatter(folder, [Opaque(note, latent=True)])
 
     def uninstall(
         self, state: StageState, names: Container[str], span: Span | None, certain: bool = True
@@ -73,13 +74,13 @@ def site_packages(prefix: str) -> str:
 
 
 def create(state: StageState, prefix: str, kind: str) -> None:
-    """Make `prefix` an environment, unless it is one."""
+    """Mark `prefix` as an environment, unless it already is one."""
     if prefix not in SYSTEM_PREFIXES and not exists(state, prefix):
         state.files.graft(prefix, Folder({kind: UnseenFile()}))
 
 
 def create_empty(state: StageState, prefix: str, kind: str) -> None:
-    """The same, for one that the build makes from nothing."""
+    """Mark `prefix` as an environment that the build makes from nothing."""
     if prefix not in SYSTEM_PREFIXES:
         state.files.graft(prefix, Folder({kind: UnseenFile()}, is_new=True))
 
@@ -90,7 +91,7 @@ def exists(state: StageState, prefix: str) -> bool:
 
 
 def activation(state: StageState, env: Mapping[str, str], prefix: str, kind: str) -> dict[str, str]:
-    """The variables that activating an environment sets. One that can be activated exists."""
+    """Return the variables that activating an environment sets, and record that it exists."""
     create(state, prefix, kind)
     own = {"VIRTUAL_ENV": prefix} if kind == VENV else {}
     return {"PATH": f"{prefix}/bin:{env.get('PATH', '')}", **own}
@@ -105,9 +106,10 @@ def add_library(state: StageState, package: InstalledPackage) -> None:
         toolkit = f"/usr/local/cuda-{version[1]}.{version[2]}" if version else "/usr/local/cuda*"
         files.scatter(f"{toolkit}/targets/x86_64-linux/lib", [package])
         files.put(f"{toolkit}/lib64", Link("targets/x86_64-linux/lib"))
-        for alias in ("cuda", f"cuda-{version[1]}") if version else ():
-            if files.get(f"/usr/local/{alias}", follow=False) is None:
-                files.put(f"/usr/local/{alias}", Link(toolkit))
+        if version:
+            for alias in ("/usr/local/cuda", f"/usr/local/cuda-{version[1]}"):
+                if files.get(alias, follow=False) is None:
+                    files.put(alias, Link(toolkit))
     elif _ROCM.match(name):
         files.scatter("/opt/rocm*/lib", [package])
     else:
@@ -121,13 +123,12 @@ def add_library(state: StageState, package: InstalledPackage) -> None:
 
 
 def add_base(state: StageState, span: Span) -> None:
-    """Lay out what an outside image is known to hold."""
+    """Add what an external base image is known to contain."""
     base = state.base
-    state.remark(
-        "either" if base.verdict == "unknown" else base.verdict, span, state.base_note.message
-    )
+    message = state.base_note.message
+    state.remark("either" if base.verdict == "unknown" else base.verdict, span, message)
     if base.verdict != "cpu":
-        state.gap(span, state.base_note.message)
+        state.gap(span, message)
     if base.forge or "conda" in base.description:
         state.python = state.conda_root = USUAL_CONDA_ROOT
         create(state, USUAL_CONDA_ROOT, CONDA)
@@ -138,18 +139,11 @@ def add_base(state: StageState, span: Span) -> None:
     elif base.verdict == "gpu":
         toolkit = "cuda-{}-{}".format(*base.cuda) if base.cuda else "cuda"
         libraries = {"rocm" if "ROCm" in base.description else toolkit: "cuda", "cudnn": "cudnn"}
+        library = InstalledPackage("", "gpu", span, message, cuda=base.cuda, manager="base")
         for name, supplied in libraries.items():
-            if supplied == "cuda" or supplied in base.supplies:
-                library = InstalledPackage(
-                    name,
-                    "gpu",
-                    span,
-                    state.base_note.message,
-                    cuda=base.cuda,
-                    supplies=frozenset({supplied}.intersection(base.supplies)),
-                    manager="base",
-                )
-                add_library(state, library)
+            supplies = frozenset({supplied}.intersection(base.supplies))
+            if supplies or supplied == "cuda":
+                add_library(state, library._replace(name=name, supplies=supplies))
     kind: Kind = "gpu" if base.verdict == "gpu" else "cpu"
     for name in base.holds:
         framework = (catalogue.find("pip", name) or catalogue.Package()).of
@@ -169,5 +163,5 @@ def add_base(state: StageState, span: Span) -> None:
 
 
 def prefix_of(program: str) -> str:
-    """`/opt/venv` for `/opt/venv/bin/pip`."""
+    """Return a program's environment, such as `/opt/venv` for `/opt/venv/bin/pip`."""
     return absolute(program, "../..")

@@ -9,8 +9,8 @@ from labelcheck.formats.build import Written, local_path
 from labelcheck.formats.dependencies.listing import RequirementList
 from labelcheck.formats.dependencies.requirements import read_lines, read_requirements
 from labelcheck.images.from_dockerfile.environments import Site, site_packages
-from labelcheck.images.from_dockerfile.installers.python.distributions import Install
 from labelcheck.images.from_dockerfile.installers.python.indexes import Sources
+from labelcheck.images.from_dockerfile.installers.python.resolution import Install
 from labelcheck.images.from_dockerfile.installers.python.wheels import install
 from labelcheck.images.from_dockerfile.model import Evidence, StageLog
 from labelcheck.images.from_dockerfile.state import StageState

@@ -1,4 +1,4 @@
-"""A stage while its steps are followed: its files, its tools' settings, and a log for `explain`."""
+"""The state of a stage while its steps are followed: files, tool settings, and a log."""
 
 import copy
 import re
@@ -41,23 +41,23 @@ class StageState:
         self.base_note = base_note
         self.log = log
         self.files = FileSystem(budget)
-        self.caches: dict[str, Folder] = {}  # of cache mounts, by id; one build's stages share it
+        self.caches: dict[str, Folder] = {}  # cache mounts by id, shared by a build's stages
         self.inputs: set[ProjectFile | ProjectFolder] = set()  # of every stage that feeds this one
-        self.stages: dict[Stage, None] = {}  # those that feed this one, and itself
-        self.gaps: dict[Span, Doubt] = {}  # what was not read in any of them
+        self.stages: dict[Stage, None] = {}  # this stage, and those that feed it
+        self.gaps: dict[Span, Doubt] = {}  # what was not read in any of those stages
         self.settings: dict[str, str] = {}  # what the tools' own `config` commands have set
-        self.python = "/usr/local"  # the prefix of the Python that runs where none is chosen
+        self.python = "/usr/local"  # the default Python's prefix
         self.conda_root = ""  # empty until it is known
         self.home = "/root"  # of the user that RUN lines run as
-        self.piped: Archive | None = None  # on its way through a pipe
-        self.has_gpu_stack = False  # GPU libraries were there at some point, to build against
-        self.compilations: tuple[Compilation, ...] = ()  # also those of the stages that it copies
-        self.steers_loader = False  # some command may have shown the loader where libraries lie
+        self.piped: Archive | None = None  # the archive that is now in a pipe
+        self.has_gpu_stack = False  # code may have been built against GPU libraries
+        self.compilations: tuple[Compilation, ...] = ()  # with those of the stages it copies from
+        self.steers_loader = False  # a command may have changed the loader's search path
         self.cpu_choices: dict[str, Intent] = {}  # the CPU builds that were asked for, by name
         self.may_have_new_sh = False  # some command may have replaced /bin/sh
-        self.refused_test = ""  # one that dash has failed, in the RUN that is being followed
+        self.refused_test = ""  # a bash test that failed under dash, in the current RUN
         self.has_unread = False
-        self.has_unseen_packages = False  # Python ones, whose own dependencies are not known
+        self.has_unseen_packages = False  # Python packages whose dependencies are not known
         self.has_unnamed_wheels = False  # as from `*.whl`; any of them may be a GPU plugin
         self.unread_installs = 0
 
@@ -71,7 +71,7 @@ class StageState:
         return child
 
     def python_version(self, prefix: str) -> str:
-        """Of an environment, such as `3.10`. Empty if it is not known."""
+        """Return an environment's Python version, such as `3.10`, or "" if it is not known."""
         system = self.settings.get("python", self.base.default_python)
         return self.settings.get(f"python {prefix}", system)
 
@@ -81,7 +81,7 @@ class StageState:
             self.log.remarks.append(remark)
 
     def announce(self, package: InstalledPackage) -> InstalledPackage:
-        """Log a package that is about to be installed, and give it as it was logged."""
+        """Log a package that is about to be installed, and return it with its final wording."""
         if not package.certain and package.kind == "gpu":
             package = package._replace(meaning=f"{package.meaning}, if it is installed")
         if self.refused_test and package.kind == "cpu":
@@ -98,58 +98,55 @@ class StageState:
         span: Span | None,
         certain: bool,
     ) -> None:
-        """Take packages out of these folders. With no `span`, it goes unlogged."""
+        """Remove packages from these folders, and log the removal unless `span` is None."""
         if not packages:
             return
         below = tuple(map(self.files.resolve, folders))
 
-        def change(path: str, content: Content) -> Content | None:
-            if content not in packages or not path.startswith(below):
-                return content
-            return None if certain else doubted(content)
+        def change(path: str, package: InstalledPackage) -> Content | None:
+            if package not in packages or not path.startswith(below):
+                return package
+            return None if certain else doubted(package)
 
-        self.files.rewrite(change)
+        self.files.rewrite_packages(change)
         for each in packages:
             if span and each.is_evidence:
                 self.remark("note", span, f"{each.name} {'is' if certain else 'may be'} removed")
 
     def unread(self, span: Span, what: str, is_suspect: bool) -> None:
-        """List an install that cannot be followed. `is_suspect` if it mentions GPUs."""
+        """Record an install that cannot be followed. `is_suspect` says that it mentions GPUs."""
         self.unread_installs += 1
         if is_suspect:
             self.lose(span, f"{what}, and it mentions GPUs")
         else:
-            self._list(span, what)
+            self._record_unread(span, what)
 
     def download(self, span: Span, url: str) -> None:
         what = f"{url} is a download"
         if mentions_gpus(url):
             what += ", and it mentions GPUs"
             self.doubt(span, what)
-        self._list(span, what)
+        self._record_unread(span, what)
 
     def lose(self, span: Span, cause: str) -> None:
-        """List something that may have installed anything, or replaced any CPU build."""
-        self._list(span, cause)
+        """Record something unread that may have installed anything, or replaced any CPU build."""
+        self._record_unread(span, cause)
         self.doubt(span, cause)
-        self.files.rewrite(lambda _, each: doubted(each) if _is_cpu_build(each) else each)
+        self.files.rewrite_packages(lambda _, each: doubted(each) if each.kind == "cpu" else each)
 
     def gap(self, span: Span, what: str) -> None:
         """Record something that was not read. This alone does not change the verdict."""
         self.gaps.setdefault(span, Doubt("unread", span, _note(span, what).message))
 
     def doubt(self, span: Span, cause: str) -> None:
+        """Record something unread that may be a GPU stack, which rules out the verdict `cpu`."""
         self.gap(span, cause)
         self.files.scatter("/", [Opaque(_note(span, cause))])
 
-    def _list(self, span: Span, what: str) -> None:
+    def _record_unread(self, span: Span, what: str) -> None:
         self.has_unread = True
         self.gap(span, what)
         self.remark("unread", span, what)
-
-
-def _is_cpu_build(content: Content) -> bool:
-    return isinstance(content, InstalledPackage) and content.kind == "cpu"
 
 
 def _note(span: Span, message: str) -> Note:

@@ -1,1 +1,1 @@
-"""The one model of an image's files, and what copies and moves them."""
+"""The model of an image's files."""

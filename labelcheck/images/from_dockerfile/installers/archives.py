@@ -12,10 +12,7 @@ from labelcheck.images.from_dockerfile.files.entries import (
     doubted,
     merge,
 )
-from labelcheck.images.from_dockerfile.files.filesystem import (
-    ANY_PATH,
-    absolute,
-)
+from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, absolute
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation, valued_flags
 from labelcheck.images.from_dockerfile.installers.programs import follows
 

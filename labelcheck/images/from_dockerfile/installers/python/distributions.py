@@ -1,14 +1,16 @@
-"""Which build of a package an install gives, and which of NVIDIA's wheels come with it."""
+"""Works out which build of a package an install gives, and which NVIDIA wheels come with it."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple, cast
+from collections.abc import Iterator
+from typing import cast
 
 from labelcheck.findings import Note
 from labelcheck.formats.dependencies import versions
-from labelcheck.formats.dependencies.listing import Requirement
-from labelcheck.images.from_dockerfile.environments import Site
-from labelcheck.images.from_dockerfile.installers.python.indexes import Choice, Sources
-from labelcheck.images.from_dockerfile.installers.python.resolution import Wanted, release_of
+from labelcheck.images.from_dockerfile.installers.python.indexes import Choice
+from labelcheck.images.from_dockerfile.installers.python.resolution import (
+    Install,
+    Wanted,
+    release_of,
+)
 from labelcheck.images.from_dockerfile.model import InstalledPackage, Intent
 from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.catalogue import Package
@@ -19,38 +21,25 @@ from labelcheck.knowledge.releases import Release
 from labelcheck.source import Span
 
 
-class Install(NamedTuple):
-    """One run of an installer."""
-
-    site: Site
-    span: Span
-    manager: str
-    sources: Sources
-    constraints: Mapping[str, Requirement]
-    upgrades: bool = False
-    forces: bool = False
-    dependencies: bool = True
-    resolved: bool = False  # the dependencies are all listed
-    certain: bool = True
-
-
 def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
+    """Yield the build that an install gives for one requirement, after any GPU extras of it."""
     requirement, package, name = wanted.requirement, wanted.package, wanted.requirement.name
     is_compiled = package.compiled and not (requirement.url or requirement.is_checkout)
-    source = release_of(wanted, run.site.python) if is_compiled else None
+    python = run.site.python
+    source = release_of(wanted, python) if is_compiled else None
     ignored = source and run.sources.switch_among(source.ignored_flags)
     sources = run.sources.without(source.ignored_flags) if source else run.sources
-    choice = sources.choose(requirement, package, run.site.python)
+    choice = sources.choose(requirement, package, python)
     if source and (refused := sources.switch_among(source.refused_flags)).startswith("-D"):
         choice = Choice(None, f"its release {source.version} refuses to compile with {refused}")
-    if choice and choice.outrun:  # another package may hold it to a release that both indexes have
+    if choice and choice.losing_index:  # another package may pin a release that both indexes have
         narrowed = requirement._replace(specifier=wanted.narrowed)
-        held = run.sources.choose(narrowed, package, run.site.python)
+        held = run.sources.choose(narrowed, package, python)
         choice = held if held and held.index_name else choice
-    is_traced = not requirement.url and (choice is None or choice.flavour is not None)
-    release = release_of(wanted, run.site.python, choice.index_name if choice else "")
-    is_traced = is_traced and not (requirement.is_checkout or requirement.is_from_snapshot)
-    is_traced = is_traced and not sources.has_other_builds(requirement, package)
+    release = release_of(wanted, python, choice.index_name if choice else "")
+    is_from_index = not (requirement.url or requirement.is_checkout or requirement.is_from_snapshot)
+    is_traced = is_from_index and (choice is None or choice.flavour is not None)
+    traced = release if is_traced and not sources.has_other_builds(requirement, package) else None
     version = versions.pinned(requirement.specifier)
     plain = InstalledPackage(
         name=name,
@@ -70,28 +59,28 @@ def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
         manager=run.manager,
         command=run.span,
         specifier=requirement.specifier,
-        release=release if is_traced else None,
-        platform="CUDA" if release and release.cuda and is_traced else "",
+        release=traced,
+        platform="CUDA" if traced and traced.cuda else "",
         supply=supplied_by("pip", name, version or (str(release.version) if release else "")),
         required_by=wanted.required_by,
     )
     yield from _from_extras(plain, wanted)
     if build := _build(plain, package, choice):
-        lacked = [e for e in requirement.extras if release and e not in release.extras]
-        if release and build.kind == "cpu" and mentions_gpus(" ".join(lacked)):
-            why = f"its release {release.version} has no extra `{lacked[0]}`"
+        missing = [e for e in requirement.extras if release and e not in release.extras]
+        if release and build.kind == "cpu" and mentions_gpus(" ".join(missing)):
+            why = f"its release {release.version} has no extra `{missing[0]}`"
             build = build._replace(meaning=f"{build.meaning}: {why}")
         if source and ignored and choice is None:
             why = f"its release {source.version} ignores {ignored}"
             build = build._replace(meaning=f"{name} is a CPU build: {why}")
         yield build
     elif releases.is_listed(name) or package.brings:
-        # It is no sign in itself. A later install finds it there, and code may import it.
+        # The package is no evidence, but a later install finds it, and code may import it.
         yield plain._replace(kind="cpu", framework="", indirect=True, follows=False)
 
 
 def _from_extras(plain: InstalledPackage, wanted: Wanted) -> Iterator[InstalledPackage]:
-    """An extra that asks for a GPU. An installer only warns of one that the release lacks."""
+    """Yield a package for each GPU extra. Installers skip an extra that the release lacks."""
     name, specifier = plain.name, wanted.narrowed
     release = plain.release or releases.resolve(name, specifier)
     for extra, entry in catalogue.with_extras(wanted.package, wanted.requirement.extras):
@@ -126,8 +115,8 @@ def _build(
             certain=plain.certain and choice.certain,
             chosen=True,
             release=plain.release if _is_built_for(plain.release, flavour.cuda) else None,
-            platform=flavour.platform * (flavour.kind == "gpu"),
-            overridden_request=_outrun_intent(choice, plain.command or plain.span),
+            platform=flavour.platform if flavour.kind == "gpu" else "",
+            overridden_request=_overridden_intent(choice, plain.command or plain.span),
         )
     if not package.build:
         return None
@@ -140,28 +129,29 @@ def _build(
     return plain._replace(meaning=f"{subject} {_meaning(package)}")
 
 
-def _outrun_intent(choice: Choice, command: Span) -> Intent | None:
-    flavour = flavour_of(choice.outrun)
-    return flavour and Intent(flavour.platform, Note(command, f"it is given {choice.outrun}"))
+def _overridden_intent(choice: Choice, command: Span) -> Intent | None:
+    flavour = flavour_of(choice.losing_index)
+    return flavour and Intent(flavour.platform, Note(command, f"it is given {choice.losing_index}"))
 
 
 def _is_built_for(release: Release | None, cuda: tuple[int, int] | None) -> bool:
-    """A URL or a nightly index may name another CUDA than the table's build has."""
+    """Return whether the table's build is for this CUDA. A URL or nightly index may differ."""
     built = release.cuda.version if release and release.cuda else None
     return cuda is None or built is None or built == cuda[: len(built)]
 
 
 def nvidia_wheels(package: InstalledPackage) -> Iterator[InstalledPackage]:
-    """Those that a build depends on. Two stand for them all: cuDNN's, and the runtime's."""
+    """Yield the runtime and cuDNN wheels of a build, which stand for all its NVIDIA wheels."""
     release = package.release
-    if not (release and release.cuda and release.ships == "wheels" and package.platform == "CUDA"):
+    if not (release and release.cuda and "cudnn" in release.libraries):
+        return
+    if release.ships != "wheels" or package.platform != "CUDA":
         return
     cuda = release.cuda.version
-    for part in ("cuda-runtime", "cudnn") if "cudnn" in release.libraries else ():
-        name = f"nvidia-{part}-cu{cuda[0]}".removesuffix("-cu13" * (part != "cudnn"))
+    runtime = f"nvidia-cuda-runtime-cu{cuda[0]}".removesuffix("-cu13")
+    for name in (runtime, f"nvidia-cudnn-cu{cuda[0]}"):
         if supply := supplied_by("pip", name):
-            is_cudnn = part == "cudnn"
-            libraries = supply.libraries if is_cudnn else release.libraries - {"cudnn"}
+            libraries = release.libraries - {"cudnn"} if name == runtime else supply.libraries
             yield InstalledPackage(
                 name=name,
                 kind="gpu",
@@ -181,9 +171,9 @@ def _meaning(package: Package) -> str:
     if package.library or not package.build:
         return "holds GPU libraries"
     if package.build == "cpu":
-        return "is a CPU build" + ", without a GPU flag or index" * package.compiled
+        return "is a CPU build" + (", without a GPU flag or index" if package.compiled else "")
     if package.build == "gpu":
-        return "is a GPU build" + f", which needs {needs}" * bool(needs)
+        return f"is a GPU build, which needs {needs}" if needs else "is a GPU build"
     if package.supplies:
         return "comes with CUDA by default, but CPU workers install it too"
     return f"can use a GPU, given {needs}" if needs else "serves CPUs and GPUs alike"

@@ -1,4 +1,4 @@
-"""Which build of a package an installer's suffixes, flags and indexes choose."""
+"""Works out which build of a package an installer's suffixes, flags and indexes choose."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class Choice(NamedTuple):
     why: str
     certain: bool = True
     index_name: str = ""  # as the table of releases names it, such as cu124
-    outrun: str = ""  # another vendor's index, which loses to a later release on the default one
+    losing_index: str = ""  # another vendor's index, when PyPI has a later release than it
 
 
 class Sources(NamedTuple):
@@ -29,32 +29,32 @@ class Sources(NamedTuple):
     options: Sequence[tuple[str, str]] = ()  # index options
     in_order: bool = False  # the first index with the package wins, as in uv; pip takes the best
     backend: str = ""  # uv's --torch-backend
-    has_driver: bool = False  # uv has been told of one, which a build lacks
+    has_driver: bool = False  # uv was told to assume a driver
     build_flags: Sequence[str] = ()
 
     @property
     def torch_index(self) -> str:
-        choice = self.choose(
-            Requirement("torch", Span("")), catalogue.find("pip", "torch") or Package()
-        )
+        """The name of the index that serves PyTorch, such as `cu124`, or "" for PyPI."""
+        torch = catalogue.find("pip", "torch") or Package()
+        choice = self.choose(Requirement("torch", Span("")), torch)
         return choice.index_name if choice else ""
 
     def choose(self, requirement: Requirement, package: Package, python: str = "") -> Choice | None:
-        """None leaves it to PyPI's build."""
+        """Return the build that these sources choose, or None for the default build on PyPI."""
         local = requirement.specifier.partition("+")[2]
         if flavour := flavour_of(local):
             return Choice(flavour, f"by its +{local} suffix")
         if not is_known(local or requirement.specifier) and package.indexed:
             return Choice(None, "its version is left to the environment")
-        if requirement.url.endswith(".whl") and (package.indexed or package.cpu_before):
-            flavour = flavour_of(requirement.url) if "://" in requirement.url else None
-            if flavour or "pythonhosted" not in requirement.url:
-                return Choice(flavour, "by its URL" if flavour else "it is a wheel from elsewhere")
-        if requirement.url.endswith(".whl") and package.of and package.build == "cpu":
-            # A vendor may publish its own build under the plain name.
-            flavour = flavour_of(requirement.url) if "://" in requirement.url else None
-            if flavour and flavour.kind == "gpu":
+        if (url := requirement.url).endswith(".whl"):
+            flavour = flavour_of(url) if "://" in url else None
+            has_builds = package.indexed or package.cpu_before
+            # A vendor may also publish a GPU build under the name of a CPU package.
+            is_vendors = package.of and package.build == "cpu" and flavour and flavour.kind == "gpu"
+            if flavour and (has_builds or is_vendors):
                 return Choice(flavour, "by its URL")
+            if has_builds and "pythonhosted" not in url:
+                return Choice(None, "it is a wheel from elsewhere")
         if package.compiled and (switch := backend_switch(self.build_flags)):
             return Choice(Flavour(switch[1]), f"compiled with {switch[0]}")
         if package.compiled and not is_known("".join(self.build_flags)):
@@ -66,18 +66,18 @@ class Sources(NamedTuple):
         return self._from_indexes(requirement, package, python)
 
     def has_other_builds(self, requirement: Requirement, package: Package) -> bool:
-        """Whether its makers' own index may give a release for another CUDA, under one version."""
+        """Return whether the maker's own index may have the same version for another CUDA."""
         own = (catalogue.framework_of_index(url) == package.of for url in self._urls(requirement))
         return bool(package.of) and not package.indexed and any(own)
 
     def switch_among(self, names: Sequence[str]) -> str:
-        """The flag that turns one of these build options on, if any does."""
+        """Return the flag that turns one of these build options on, or ""."""
         flags = _setting_of(names).findall(" ".join(self.build_flags)) if names else []
         switch = backend_switch(sorted(flags, key=lambda flag: not flag.startswith("-D")))
         return switch[0] if switch else ""
 
     def without(self, names: Sequence[str]) -> "Sources":
-        """As if these build options were not given."""
+        """Return these sources without the named build options."""
         flags = [_setting_of(names).sub("", each) for each in self.build_flags if names]
         return self._replace(build_flags=flags) if names else self
 
@@ -87,9 +87,8 @@ class Sources(NamedTuple):
             return Choice(flavour_of(self.backend), why, index_name=self.backend)
         if self.has_driver:
             return Choice(Flavour("CUDA"), "since UV_CUDA_DRIVER_VERSION stands in for a driver")
-        return Choice(
-            Flavour("CPU"), "since uv finds no GPU driver during a build", index_name="cpu"
-        )
+        why = "since uv finds no GPU driver during a build"
+        return Choice(Flavour("CPU"), why, index_name="cpu")
 
     def _urls(self, requirement: Requirement) -> list[str]:
         main = [url for name, url in self.options if name == "--index-url"][-1:] or ["PyPI"]
@@ -104,8 +103,8 @@ class Sources(NamedTuple):
         serving = [url for url in urls if catalogue.framework_of_index(url) == package.of]
         flavoured = [(url, flavour) for url in serving if (flavour := flavour_of(url))]
         if not flavoured:
-            is_open = not is_known("".join(urls)) or ("--no-index", "") in self.options
-            return Choice(None, "its index cannot be known") if is_open else None
+            is_unknown = not is_known("".join(urls)) or ("--no-index", "") in self.options
+            return Choice(None, "its index cannot be known") if is_unknown else None
         url, flavour = flavoured[0]
         if len(urls) == 1 or (self.in_order and url == urls[0]):
             return Choice(flavour, f"from {url}", index_name=_index_of(url))
@@ -114,19 +113,18 @@ class Sources(NamedTuple):
         # The latest version anywhere wins. At one version, the suffix that sorts last does.
         url, flavour = max(flavoured, key=lambda each: _rank(requirement, each[0], python))
         best, plain = _rank(requirement, url, python), _rank(requirement, "", python)
-        is_outrun = bool(_index_of(url)) and best[0] < plain[0]
-        is_foreign = all(each.platform == flavour.platform != "CUDA" for _, each in flavoured)
-        is_lost = is_outrun and best[0] and any(map(_is_default, urls))
-        if flavour.kind == "gpu" and is_foreign and is_lost and package.build:
+        is_older = bool(_index_of(url)) and best[0] < plain[0]
+        is_other_vendor = all(each.platform == flavour.platform != "CUDA" for _, each in flavoured)
+        loses = is_older and best[0] and any(map(_is_default, urls))
+        if flavour.kind == "gpu" and is_other_vendor and loses and package.build:
             why = f"since the default index has a later release than {url}"
-            return Choice(Flavour("CUDA"), why, outrun=url)
-        if flavour.kind == "gpu" and (
-            is_outrun or not (best[0] or versions.pinned(requirement.specifier))
-        ):
+            return Choice(Flavour("CUDA"), why, losing_index=url)
+        pin = versions.pinned(requirement.specifier)
+        if flavour.kind == "gpu" and (is_older or not (best[0] or pin)):
             return Choice(flavour._replace(cuda=None), f"with {url} among its indexes")
-        if is_outrun:
+        if is_older:
             return None
-        if flavour.kind == "gpu" or versions.pinned(requirement.specifier):
+        if flavour.kind == "gpu" or pin:
             return Choice(flavour, f"from {url}", index_name=_index_of(url))
         why = f"from {url}, unless another index has a later version"
         return Choice(flavour, why, certain=False, index_name=_index_of(url))
@@ -142,7 +140,7 @@ def _is_default(url: str) -> bool:
 
 
 def _index_of(url: str) -> str:
-    """Nightly and test builds are not those of the table."""
+    """Return an index's name, such as `cu124`, or "" for nightly and test indexes."""
     match = _FLAVOURED_FOLDER.search(url)
     return match[1] if match and not re.search("nightly|/test/", url) else ""
 

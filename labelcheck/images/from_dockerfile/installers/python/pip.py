@@ -22,9 +22,9 @@ from labelcheck.images.from_dockerfile.installers.compilers import note_extensio
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation, valued_flags
 from labelcheck.images.from_dockerfile.installers.programs import follows
 from labelcheck.images.from_dockerfile.installers.python import wheels
-from labelcheck.images.from_dockerfile.installers.python.distributions import Install
 from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
 from labelcheck.images.from_dockerfile.installers.python.indexes import Sources
+from labelcheck.images.from_dockerfile.installers.python.resolution import Install
 from labelcheck.images.from_dockerfile.installers.python.uv_settings import uv_settings
 from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.knowledge.catalogue import find, normalise
@@ -225,7 +225,7 @@ def finish(
             constraints=gathering.constraints,
             upgrades=options.has("-U", "--upgrade") or is_selective,
             forces=gathering.resolved or forces or options.has(*_REINSTALLS),
-            dependencies=gathering.dependencies,
+            follows_dependencies=gathering.dependencies and not gathering.resolved,
             resolved=gathering.resolved,
             certain=call.command.certain,
         )

@@ -16,7 +16,7 @@ from labelcheck.formats.dependencies.listing import (
     listing_of,
     parse_requirement,
 )
-from labelcheck.formats.dependencies.locks import Edge, LockFile, read_lock
+from labelcheck.formats.dependencies.locks import LockFile, read_lock
 from labelcheck.formats.dependencies.pyproject import DEV, MAIN, PythonProject, Section
 from labelcheck.formats.dependencies.requirements import INDEX_OPTIONS
 from labelcheck.formats.dependencies.tables import strings, table
@@ -270,25 +270,18 @@ def _add_locked(
     if not call.files.file(path):
         gathering.add_project(project, root, wanted)
     elif lock := call.read(path, read_lock, limits.TABLE_BYTES):
-        python, extras = call.state.base.python, [name for _, name in wanted]
         items = list(gathering.declared(project, root, wanted))
+        # `==2.5.1` also allows `2.5.1+cpu`, so only a pin with a suffix picks one locked package.
         roots = [
-            Edge(each.name, each.extras, each.marker, _local_pin(each), each.registry)
+            each._replace(specifier=f"=={pin}" if "+" in (pin := pinned(each.specifier)) else "")
             for each in items
             if isinstance(each, Requirement)
         ]
         folders = {each.path for each in items if isinstance(each, Include)}
-        roots += [
-            Edge(each.requirement.name)
-            for each in lock.packages
-            if each.folder and absolute(root, each.folder) in folders
-        ]
-        gathering.add(lock.reach(roots, python, extras, call.files.budget), root)
-
-
-def _local_pin(requirement: Requirement) -> str:
-    """Return the pinned version if it has a suffix, since `==2.5.1` also allows `2.5.1+cpu`."""
-    return pinned(requirement.specifier) if "+" in requirement.specifier else ""
+        local = [p for p in lock.packages if p.folder and absolute(root, p.folder) in folders]
+        roots += [Requirement(each.requirement.name, call.span) for each in local]
+        extras = [name for _, name in wanted]
+        gathering.add(lock.reach(roots, call.state.base.python, extras, call.files.budget), root)
 
 
 @follows("pdm", is_installer=True)

@@ -1,16 +1,17 @@
-"""What comes with the packages that an install names, and which release of each is picked."""
+"""Works out the dependencies of the packages that an install names, and each one's release."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from labelcheck.formats.dependencies import versions
 from labelcheck.formats.dependencies.listing import Requirement
+from labelcheck.images.from_dockerfile.environments import Site
+from labelcheck.images.from_dockerfile.installers.python.indexes import Sources
 from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.catalogue import Package
 from labelcheck.knowledge.releases import Release
-
-_LIKELY_PYTHONS = ("3.10", "3.11", "3.12", "3.13")
+from labelcheck.source import Span
 
 
 class Wanted(NamedTuple):
@@ -20,14 +21,30 @@ class Wanted(NamedTuple):
     narrowed: str  # its specifier, with the bounds that the other packages set
 
 
-class Resolver(NamedTuple):
-    python: str
-    index_name: str  # the flavour of the only index that serves PyTorch, if there is just one
+class Install(NamedTuple):
+    """One run of an installer."""
+
+    site: Site
+    span: Span
+    manager: str
+    sources: Sources
     constraints: Mapping[str, Requirement]
-    kept: Mapping[str, InstalledPackage]  # what is installed, and stays if it is good enough
-    follows_dependencies: bool
+    upgrades: bool = False
+    forces: bool = False
+    follows_dependencies: bool = True
+    resolved: bool = False  # the requirements come from a lock file
+    certain: bool = True
+
+
+class Resolver:
+    def __init__(self, run: Install, installed: Mapping[str, InstalledPackage]) -> None:
+        self.run = run
+        self.python = run.site.python
+        self.index_name = run.sources.torch_index
+        self.kept = {} if run.forces or run.upgrades else installed  # while they satisfy a request
 
     def wanted(self, requirements: Sequence[Requirement]) -> list[Wanted]:
+        """Return the requirements, followed by those of their dependencies that the tables list."""
         named = {each.name for each in requirements}
         bounds: dict[str, list[str]] = {}
         found: list[tuple[Requirement, tuple[str, ...]]] = [(each, ()) for each in requirements]
@@ -36,8 +53,8 @@ class Resolver(NamedTuple):
             for brought in self._dependencies(requirement, bounds.get(requirement.name, ())):
                 bounds.setdefault(brought.name, []).append(brought.specifier)
                 if brought.name not in named or brought.extras or "+" in brought.specifier:
-                    is_new = all(brought != earlier for earlier, _ in found)
-                    found += [(brought, (requirement.name, *required_by))] * is_new
+                    if all(brought != earlier for earlier, _ in found):
+                        found.append((brought, (requirement.name, *required_by)))
                     named.add(brought.name)
         return [
             Wanted(
@@ -50,7 +67,7 @@ class Resolver(NamedTuple):
         ]
 
     def _constrained(self, requirement: Requirement) -> Requirement:
-        constraint = self.constraints.get(requirement.name)
+        constraint = self.run.constraints.get(requirement.name)
         if constraint is None or versions.pinned(requirement.specifier):
             return requirement
         return requirement._replace(
@@ -59,16 +76,21 @@ class Resolver(NamedTuple):
         )
 
     def _narrowed(self, requirement: Requirement, bounds: Sequence[str]) -> str:
-        """A bound that nothing fits would make the installer pick an older bringer."""
+        """Return a specifier with the bounds that other packages set on it.
+
+        A bound that nothing fits is skipped, since the installer would pick an older dependent.
+        """
         specifier = requirement.specifier
-        for bound in () if versions.pinned(specifier) else filter(None, bounds):
+        if versions.pinned(specifier):
+            return specifier
+        for bound in filter(None, bounds):
             both = f"{specifier},{bound}".lstrip(",")
             if releases.resolve(requirement.name, both, self.python):
                 specifier = both
         return specifier
 
     def _dependencies(self, parent: Requirement, bounds: Sequence[str]) -> Iterator[Requirement]:
-        if not self.follows_dependencies or (self._stays(parent) and not parent.extras):
+        if not self.run.follows_dependencies or (self._stays(parent) and not parent.extras):
             return
         brought = Requirement(
             name="",
@@ -79,7 +101,7 @@ class Resolver(NamedTuple):
         )
         package = catalogue.find("pip", parent.name) or Package()
         if parent.is_checkout and package.build == "gpu":
-            return  # its build takes the framework that it finds, and not its wheel's pins
+            return  # a source build uses the installed framework, and not the wheel's pins
         specifier = parent.tagged_release or self._narrowed(parent, bounds)
         if release := releases.resolve(parent.name, specifier, self.python, self.index_name):
             for each in release.dependencies(parent.extras):
@@ -94,7 +116,10 @@ class Resolver(NamedTuple):
             yield from (brought._replace(name=name) for name in entry.brings.split())
 
     def _stays(self, requirement: Requirement) -> bool:
-        """A base that holds torch holds its companions too."""
+        """Return whether an installed package satisfies a requirement.
+
+        A base image with torch is assumed to have torch's companions too.
+        """
         old, torch = self.kept.get(requirement.name), self.kept.get("torch")
         if old is None and torch and not torch.command and releases.is_companion(requirement.name):
             return not versions.pinned(requirement.specifier)
@@ -108,13 +133,13 @@ def version_of(package: InstalledPackage) -> str:
 
 
 def release_of(wanted: Wanted, python: str, index: str = "") -> Release | None:
-    """None also where its needs turn on a Python that is not known."""
+    """Return the release that is picked, or None if its needs depend on an unknown Python."""
     name, specifier = wanted.requirement.name, wanted.narrowed
     release = releases.resolve(name, specifier, python, index)
     if release is None or python or release.is_pinned:
         return release
-    others = filter(None, (releases.resolve(name, specifier, p, index) for p in _LIKELY_PYTHONS))
-    return release if all(_needs(other) == _needs(release) for other in others) else None
+    others = (releases.resolve(name, specifier, each, index) for each in versions.LIKELY_PYTHONS)
+    return release if all(_needs(other) == _needs(release) for other in others if other) else None
 
 
 def _needs(release: Release) -> tuple[int | None, int | None]:
