@@ -24,7 +24,7 @@ const width = bar.getBoundingClientRect().width;
 bar.dispatchEvent(new MouseEvent("mousemove", {bubbles: true, clientX: 50, clientY: 50}));
 const zoom = document.getElementById("zoom");
 zoom.value = 2;
-zoom.dispatchEvent(new LogEvent("input"));
+zoom.dispatchEvent(new Event("input"));
 document.body.dataset.report = JSON.stringify({
   title: document.title,
   injected: all("img").length + all("script").length - 2,
