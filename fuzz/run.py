@@ -38,7 +38,7 @@ with atheris.instrument_imports(include=["labelcheck"]):
     from labelcheck.files.tree import OverlayTree
     from labelcheck.files.yamlfile import Node
     from labelcheck.formats.actions.expressions.evaluation import alternatives, holds
-    from labelcheck.formats.actions.expressions.values import Open
+    from labelcheck.formats.actions.expressions.values import PartlyKnown
     from labelcheck.formats.build import Build
     from labelcheck.formats.dockerfile.parser import parse_dockerfile
     from labelcheck.formats.dockerfile.stages import BuildStages
@@ -66,7 +66,7 @@ def expression(source):
     node = Node("scalar", source, 0, len(source.text))
     node.text = source.text
     matrix = {"n": 2, "os": "linux", "list": [1, "a", {"b": None}], "on": True}
-    contexts = {"matrix": matrix, "inputs": Open("inputs", {"s": '["x"]'})}
+    contexts = {"matrix": matrix, "inputs": PartlyKnown("inputs", {"s": '["x"]'})}
     alternatives(node, contexts)
     holds(node, contexts, "failure")
 

@@ -1,1 +1,1 @@
-"""GitHub workflows: their jobs, runners and calls."""
+"""Workflow jobs, their runners, and how their steps get GPUs."""

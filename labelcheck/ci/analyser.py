@@ -21,9 +21,10 @@ from labelcheck.formats.actions.documents import (
     declared_inputs,
     default_inputs,
     ignores_of,
+    texts_at,
 )
 from labelcheck.formats.actions.expressions.evaluation import holds
-from labelcheck.formats.actions.needs import in_order, needs_of
+from labelcheck.formats.actions.needs import in_order
 from labelcheck.formats.actions.triggers import (
     events_that_run,
     read_concurrency,
@@ -118,7 +119,7 @@ def _job(root: Node, name: str, run: RunContext, workflow: Workflow) -> Job:
     """Return a job without its legs, which the join adds."""
     node, key = root.fields["jobs"].fields[name], root.fields["jobs"].key(name)
     events = tuple(workflow.triggers)
-    job = Job(workflow.path, name, key.span, events, needs_of(node), called_path(node))
+    job = Job(workflow.path, name, key.span, events, texts_at(node, "needs"), called_path(node))
     condition = node.get("if")
     has_always = "always()" in node.text_at("if").lower().replace(" ", "")
     try:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from labelcheck.ci.gpus.checkout import Checkout
 from labelcheck.ci.gpus.containers.flags import Container
-from labelcheck.ci.gpus.trace import Claim, Event, QueueCall, Task, Trace, Work
+from labelcheck.ci.gpus.trace import Claim, Event, GpuWork, QueueCall, Task, Trace
 from labelcheck.ci.runners import Runner, Selector
 from labelcheck.errors import InputError
 from labelcheck.findings import Fix, Note
@@ -78,11 +78,14 @@ class Leg(NamedTuple):
     commands: Mapping[Span, str] = {}  # its programs as written, if it has claims or GPU work
 
     def is_run_of(self, job: "Job") -> bool:
-        """The legs of a called workflow are listed under their caller, and again in their file."""
+        """Return whether this leg runs as part of `job`.
+
+        The legs of a called workflow are listed under their caller, and again in their own file.
+        """
         return not self.callers or bool(job.calls and self.callers[0].span.path == job.path)
 
     @property
-    def work(self) -> list[Work]:
+    def work(self) -> list[GpuWork]:
         return [work for work in self.trace.work if self.runner.is_amd or not work.if_amd]
 
     @property
@@ -92,7 +95,7 @@ class Leg(NamedTuple):
         if runner.has_gpu is False or not claims:
             return [claim for claim in claims if claim.kind == "allocator"]
         # Where there are GPUs, a lock on some "device" is a lock on them.
-        if runner.has_gpu or runner.shared or self.trace.all("sign") or self.work:
+        if runner.has_gpu or runner.shared or self.trace.all("needs-gpu") or self.work:
             claims = [claim._replace(doubt=None) for claim in claims]
         return [claim for claim in claims if not self._is_harmless(claim)]
 
@@ -130,7 +133,7 @@ class Leg(NamedTuple):
             return True
         if self.runner.has_gpu is not None:
             return self.runner.has_gpu
-        is_shown = trace.all("sign") or any(not work.doubt for work in self.work)
+        is_shown = trace.all("needs-gpu") or any(not work.doubt for work in self.work)
         return True if is_shown or (self.is_named_gpu_test and trace.all("program")) else None
 
     @property
@@ -140,12 +143,12 @@ class Leg(NamedTuple):
 
     @property
     def requested_gpus(self) -> int | None:
-        """The most that it asks of an allocator, or takes by fixed indices, where that is known."""
+        """The most GPUs that it asks of an allocator or takes by index, if that is known."""
         return max((claim.gpus for claim in self.claims if claim.gpus), default=None)
 
     @property
     def gpus_needed(self) -> int | None:
-        """The most that it is known to need at once."""
+        """The largest number of GPUs that it is known to need at once."""
         sizes = [task.ranks for task in self.tasks] + [work.needs for work in self.work]
         return max(filter(None, [*sizes, self.requested_gpus]), default=None)
 
@@ -156,12 +159,12 @@ class Leg(NamedTuple):
 
     @property
     def releases(self) -> bool:
-        """Whether a release step under `always()` follows all that it acquires."""
+        """Whether a release step under `always()` follows every acquisition."""
         return self.releases_always and not self.unreleased
 
     @property
     def is_portable(self) -> bool:
-        """Whether all that it runs is known, and would do the same on any machine."""
+        """Whether everything that it runs is known, and behaves the same on any machine."""
         return not (self.needs_host or self.trace.gaps or self.trace.claims)
 
     @property
@@ -177,8 +180,8 @@ class Leg(NamedTuple):
         return [(w, read) for read in reads for w in lost if _overlap(w.detail, read.detail)]
 
     @property
-    def local_work(self) -> list[Work]:
-        """Its GPU work, but for what a cluster's scheduler sends elsewhere."""
+    def local_work(self) -> list[GpuWork]:
+        """Its GPU work, except what a cluster's scheduler sends to other machines."""
         return [work for work in self.work if not (work.grant and work.grant.remote)]
 
 
@@ -288,7 +291,7 @@ class Workflows(NamedTuple):
 
     @property
     def gating(self) -> "Workflows":
-        """With only the jobs whose checks count for a pull request."""
+        """The same workflows, with only the jobs whose checks count for a pull request."""
         paths = {
             path
             for path, workflow in self.by_path.items()
@@ -301,6 +304,6 @@ class Workflows(NamedTuple):
 
 
 def _overlap(one: str, other: str) -> bool:
-    """Whether two paths or patterns may name the same file, or one lie inside the other."""
+    """Return whether two paths or patterns may name one file, or one may lie inside the other."""
     pairs = zip(one.split("/"), other.split("/"), strict=False)
     return not (one and other) or all(fnmatchcase(a, b) or fnmatchcase(b, a) for a, b in pairs)

@@ -1,7 +1,7 @@
-"""What a runner is: from `[runners]`, or else from its labels."""
+"""Describes a runner from its entry in `[runners]`, or else from its labels."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from itertools import islice, product
@@ -47,7 +47,7 @@ class Selector(NamedTuple):
 
     @property
     def specific(self) -> frozenset[str]:
-        """The names that tell its host from others."""
+        """Its names in lower case, without generic ones such as `self-hosted`."""
         return frozenset(name.lower() for name in self.names) - _generic()
 
     @property
@@ -61,7 +61,7 @@ class Selector(NamedTuple):
 
 
 def selectors(node: Node | None, contexts: Contexts) -> tuple[Selector, ...]:
-    """The values that a `runs-on` may have."""
+    """Return the values that a `runs-on` may have."""
     return tuple(dict.fromkeys(map(_selector, _possible(node, contexts) if node else [None])))
 
 
@@ -95,7 +95,7 @@ def _labels(value: Any) -> tuple[str, ...]:
 
 
 class Runners:
-    """The project's runners. `contested` are those on which some job queues or allocates."""
+    """The project's runners. `contested` are those on which some job acquires GPUs."""
 
     def __init__(self, entries: Mapping[str, RunnerEntry], contested: Iterable[Selector]) -> None:
         self.entries = entries
@@ -104,13 +104,11 @@ class Runners:
             for selector in dict.fromkeys(contested)
             if selector.names and all(map(is_known, selector.names)) and not selector.is_hosted
         ]
-        self._described: dict[Selector, Runner] = {}
+        self._describe = cache(self._describe_one)
 
     def describe(self, possible: tuple[Selector, ...]) -> Runner:
-        for selector in possible:
-            if selector not in self._described:
-                self._described[selector] = self._describe(selector)
-        runners = [self._described[selector] for selector in possible]
+        """Return what is true of every one of the possible runners."""
+        runners = [self._describe(selector) for selector in possible]
         if len(runners) == 1:
             return runners[0]
         counts = [runner.gpus for runner in runners if runner.gpus is not None]
@@ -138,7 +136,7 @@ class Runners:
         return {runner.host: runner.gpus for runner in runners if runner.shared and runner.host}
 
     def _key(self, label: str) -> str | None:
-        """The key under `[runners]` that is the label, or else a pattern for it."""
+        """Return the key under `[runners]` that equals the label, or else matches it."""
         wanted = label.lower()
         exact = (key for key in self.entries if key.lower() == wanted)
         fitting = (
@@ -146,7 +144,7 @@ class Runners:
         )
         return next(exact, None) or next(fitting, None)
 
-    def _describe(self, selector: Selector) -> Runner:
+    def _describe_one(self, selector: Selector) -> Runner:
         own = [name for name in selector.names if name.lower() in selector.specific]
         keys = [key for key in map(self._key, own or selector.names) if key]
         entries = [self.entries[key] for key in keys]
@@ -154,9 +152,9 @@ class Runners:
         gpus = next((entry.gpus for entry in entries if entry.gpus is not None), gpus)
         has_gpu = has_gpu if gpus is None else gpus > 0
         slots = next((entry.slots for entry in entries if entry.slots), None)
-        said = next((entry.shared for entry in entries if entry.shared is not None), None)
+        declared = next((entry.shared for entry in entries if entry.shared is not None), None)
         is_contested = has_gpu is not False and any(_overlap(selector, c) for c in self.contested)
-        shared = (slots or 1) > 1 or (is_contested if said is None else said)
+        shared = (slots or 1) > 1 or (is_contested if declared is None else declared)
         checked = () if selector.group or selector.is_hosted else own
         labels = " ".join(own).lower()
         is_amd = bool(_any_of("amd_words").search(labels))
@@ -167,8 +165,9 @@ class Runners:
             gpus=gpus,
             slots=slots,
             shared=shared,
-            owned=not shared and (owned or said is False or slots == 1),
-            host=next(iter(keys), None) or _best(own or selector.names),
+            owned=not shared and (owned or declared is False or slots == 1),
+            host=next(iter(keys), None)
+            or max(own or selector.names, key=_specificity, default=None),
             unlisted=tuple(name for name in checked if is_known(name) and not self._key(name)),
             doubt=doubt if all(entry.gpus is None for entry in entries) else None,
             is_amd=is_amd,
@@ -179,18 +178,14 @@ class Runners:
 
 
 def _overlap(one: Selector, other: Selector) -> bool:
-    """Whether a host that suits one must suit the other, or the reverse."""
+    """Return whether every host that fits one of the selectors also fits the other."""
     if one.specific and other.specific:
         return one.specific <= other.specific or other.specific <= one.specific
     return {name.lower() for name in one.names} == {name.lower() for name in other.names}
 
 
-def _best(labels: Sequence[str]) -> str | None:
-    return max(labels, key=_detail) if len(labels) > 1 else next(iter(labels), None)
-
-
-def _detail(label: str) -> tuple[bool, bool]:
-    """Ranks labels by how well they name one host."""
+def _specificity(label: str) -> tuple[bool, bool]:
+    """Return a key that ranks labels by how well they identify one host."""
     return _read_label(label).gpus is not None, not _any_of("gpu_words").fullmatch(label.lower())
 
 
@@ -225,8 +220,8 @@ def _read_label(label: str) -> _LabelFacts:
     counts = [int(match[1]) for each in table["counts"] if (match := re.search(each, text))]
     counts += [count for word, count in table["count_words"].items() if f"-{word}-" in f"-{text}-"]
     is_sized = any(word in text for word in table["instance_words"])
-    for instance in table["instances"] if is_sized else ():
-        if match := re.search(f"(?:^|-){instance['pattern']}(?:-|$)", text):
+    for instance in table["instances"]:
+        if is_sized and (match := re.search(f"(?:^|-){instance['pattern']}(?:-|$)", text)):
             gpus = counts[0] if counts else match.groupdict().get("gpus") or instance.get("gpus")
             if gpus != 0 or not _names_gpu(words):
                 return _LabelFacts(gpus != 0, None if gpus is None else int(gpus), True)
@@ -239,8 +234,10 @@ def _read_label(label: str) -> _LabelFacts:
         # `cuda-build-cpu` names a toolchain. Only a model or the word itself outweighs `cpu`.
         is_sure = not names_cpu or "gpu" in text or any(map(_any_of("models").fullmatch, words))
         return _LabelFacts(is_sure or None, None, owned)
-    if is_service or not names_cpu:
-        return _LabelFacts(False, 0, owned) if is_service else _LabelFacts(None, None, owned)
+    if is_service:
+        return _LabelFacts(False, 0, owned)
+    if not names_cpu:
+        return _LabelFacts(None, None, owned)
     is_plain = any(word in table["cpu_only_words"] for word in words)
     is_size = not is_plain or _any_of("cpu_sizes").search(label.lower())
     return _LabelFacts(False, 0, owned, Reason(Why.RUNNER_SIZE_ONLY, label) if is_size else None)
@@ -248,7 +245,7 @@ def _read_label(label: str) -> _LabelFacts:
 
 @lru_cache(maxsize=1024)
 def names_gpu_test(job: str, workflow: str) -> bool:
-    """Whether a job is named as a test, and either it or its workflow is named for GPUs."""
+    """Return whether a job is named as a test, and it or its workflow is named for GPUs."""
     own, outer = (re.findall(r"[a-z0-9]+", name.lower()) for name in (job, workflow))
     denials = ("denying_words", "other_words")
     if not _has_word(own, "testing_words") or _has_word(own, "chore_words", *denials):

@@ -48,18 +48,18 @@ def render(jobs: list[Job], style: Style) -> str:
 
 def _cells(job: Job) -> list[str]:
     needed = sorted({leg.gpus_needed for leg in job.legs if leg.gpus_needed})
-    vague = {True: "yes", False: "no", None: "?"}[job.gpu]
+    has_gpu = {True: "yes", False: "no", None: "?"}[job.gpu]
     return [
         job.path.rpartition("/")[2],
         job.name,
-        _some(map(_runner, job.legs)) or "-",
-        _some(map(str, needed)) if needed and job.gpu else vague,
+        _abridged(map(_runner, job.legs)) or "-",
+        _abridged(map(str, needed)) if needed and job.gpu else has_gpu,
         _allocation(job),
     ]
 
 
 def _labels(leg: Leg) -> list[str]:
-    """What the files do not settle stays as it was written."""
+    """Return a leg's labels, with unsettled ones as they were written."""
     labels = leg.runner.labels
     known = list(filter(is_known, labels))
     return [*known, *leg.unsettled_labels] if leg.unsettled_labels else list(labels)
@@ -67,20 +67,21 @@ def _labels(leg: Leg) -> list[str]:
 
 def _runner(leg: Leg) -> str:
     labels = [label for label in _labels(leg) if label != "self-hosted"] or leg.runner.labels
-    return ("+".join(labels) or "-") + " (shared)" * leg.runner.shared
+    name = "+".join(labels) or "-"
+    return f"{name} (shared)" if leg.runner.shared else name
 
 
 def _allocation(job: Job) -> str:
     if job.allocation == "adhoc":
         claims = (claim for leg in (*job.legs, *job.readings) for claim in leg.claims)
-        return f"adhoc ({_some(claim.kind for claim in claims)})"
+        return f"adhoc ({_abridged(claim.kind for claim in claims)})"
     if job.allocation == "unknown" and job.gpu is not False:
         return "?"
     tasks = sum(len(leg.tasks) for leg in job.legs)
     return f"queue ({count(tasks, 'task')})" if tasks else job.allocation
 
 
-def _some(texts: Iterable[str]) -> str:
+def _abridged(texts: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(texts))
     if len(distinct) > _MOST_SHOWN + 1:
         return f"{', '.join(distinct[:_MOST_SHOWN])} and {len(distinct) - _MOST_SHOWN} more"

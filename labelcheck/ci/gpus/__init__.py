@@ -1,1 +1,1 @@
-"""How work gets at GPUs: the classifier, containers and the queue."""
+"""Follows a job's commands to see how they get GPUs, and which ones they can use."""

@@ -9,8 +9,8 @@ from labelcheck.ci.gpus.containers.flags import Container
 from labelcheck.files.tree import Tree
 from labelcheck.unknowns import is_known
 
-# The workspace as a job's container and a runner spell it out, with the repository's name twice.
-_SPELT_OUT = re.compile(r"(?:/__w|/home/runner/work)/([^/]+)/\1(?=/|$)")
+# The workspace's full path in a job's container or on a runner. It repeats the repository's name.
+_FULL_WORKSPACE = re.compile(r"(?:/__w|/home/runner/work)/([^/]+)/\1(?=/|$)")
 
 TASK_COPY = "/queue/copy"  # where a task of the queue runs, and which is then deleted
 
@@ -22,8 +22,8 @@ class Checkout(NamedTuple):
     parts: tuple[tuple[str, str], ...] = ()  # copies of the project's folders, with their names
 
     def name_of(self, path: str, container: Container | None) -> str | None:
-        """An absolute path as the project names it, if it is one of the project's."""
-        if path.startswith(("/__w/", "/home/")) and (match := _SPELT_OUT.match(path)):
+        """Return the project's name for an absolute path; None if it lies outside."""
+        if path.startswith(("/__w/", "/home/")) and (match := _FULL_WORKSPACE.match(path)):
             path = WORKSPACE + path[match.end() :]
         path = _outside(path, container)
         if _is_under(path, TASK_COPY):
@@ -37,6 +37,7 @@ class Checkout(NamedTuple):
         return None if self.is_foreign else in_project(path)
 
     def is_private(self, path: str, container: Container | None) -> bool:
+        """Return whether a path lies in a queue task's own copy of the checkout."""
         return _is_under(_outside(path, container), TASK_COPY)
 
     def with_made(self, name: str | None) -> "Checkout":
@@ -45,20 +46,20 @@ class Checkout(NamedTuple):
         return self._replace(made=self.made | {name})
 
     def with_copy(self, folder: str) -> "Checkout":
-        """After the whole project is copied there."""
+        """Return the checkout after the whole project is copied to `folder`."""
         if folder in self.ours or not is_known(folder) or _is_under(WORKSPACE, folder):
             return self
         return self._replace(ours=(*self.ours, folder))
 
     def with_part(self, target: str, name: str) -> "Checkout":
-        """After one of the project's folders is copied into `target`."""
+        """Return the checkout after the project's folder `name` is copied into `target`."""
         if not is_known(target) or _is_under(target, WORKSPACE):
             return self
         part = (posixpath.join(target, posixpath.basename(name)), name)
         return self if part in self.parts else self._replace(parts=(*self.parts, part))
 
     def with_repository(self, repository: str, path: str) -> "Checkout":
-        """After `actions/checkout` with these inputs."""
+        """Return the checkout after `actions/checkout` has run with these inputs."""
         if not (repository or path or self.is_foreign):
             return self
         folder = posixpath.normpath(posixpath.join(WORKSPACE, path))
@@ -68,7 +69,7 @@ class Checkout(NamedTuple):
         return self._replace(ours=(*self.ours, folder)) if is_ours else self
 
     def lacks(self, name: str, tree: Tree) -> bool:
-        """Whether a path under `.github/` is sure not to exist when the job runs."""
+        """Return whether a path under `.github/` is certain to be absent when the job runs."""
         folder, found, _ = f"/{name}".partition("/.github/")
         if not found or tree.exists(name) or any(_is_under(name, each) for each in self.made):
             return False
@@ -77,7 +78,7 @@ class Checkout(NamedTuple):
 
 
 def _outside(path: str, container: Container | None) -> str:
-    """A container's path as the host has it, if a mount says."""
+    """Translate a container's path to the host's, if one of its mounts covers the path."""
     path = posixpath.normpath(path)
     if container and not _is_under(path, WORKSPACE):
         for inside, outside in sorted(container.mounts, reverse=True):

@@ -1,6 +1,6 @@
-"""Says what each command of a step is, and follows it into tasks, containers, make and Python."""
+"""Classifies each command of a step, and follows it into tasks, containers, make and Python."""
 
-from functools import lru_cache, partial
+from functools import partial
 
 from labelcheck.analysis import facts
 from labelcheck.analysis.facts import Run
@@ -13,19 +13,19 @@ from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.wrappers import Wrapper
 from labelcheck.ci.gpus import file_commands, programs
-from labelcheck.ci.gpus.allocation.recognition import is_monitor
-from labelcheck.ci.gpus.containers.running import is_engine, run_container
-from labelcheck.ci.gpus.kills import note_kills
+from labelcheck.ci.gpus.allocation.recognition import holds_lock, is_monitor
+from labelcheck.ci.gpus.container_runs import run_container
 from labelcheck.ci.gpus.python.running import run_python, run_python_file
 from labelcheck.ci.gpus.queue.running import run_known_script
 from labelcheck.ci.gpus.scripts import call_script
 from labelcheck.ci.gpus.step_host import StepHost
-from labelcheck.ci.gpus.work import note_device_options, note_lack, note_program, note_work
+from labelcheck.ci.gpus.work import note_device_options, note_missing_gpu, note_program, note_work
 from labelcheck.knowledge.tools import may_allocate, pattern
 from labelcheck.reasons import Why
 from labelcheck.unknowns import as_pattern, derived, is_known
 
 _UNREMARKABLE = frozenset({"echo", "printf", "set", "cd", "exit", "shift", "true", "return"})
+_COMMAND_COST = 2  # in the interpreter's steps, for classifying a command and finding its place
 
 
 class CommandHost(StepHost):
@@ -34,28 +34,27 @@ class CommandHost(StepHost):
         program = command.program
         if program in _UNREMARKABLE:
             return None
+        shell.spend(_COMMAND_COST)
         if program in SHELLS or program in ("source", "."):
             return self._shell_script(command, shell)
         if outcome := run_known_script(self, command, shell):
             return outcome
-        if _is_ordinary(program):
-            return super().run(command, shell) or self._other(command, shell)
         if outcome := run_container(self, command, shell) or self._launcher(command, shell):
             return outcome
         if pattern("python", "program").fullmatch(program) or _is_python_variable(command):
             return run_python(self, command, shell)
         if program in MAKE and self._make(command, shell):
             return Outcome()
-        return super().run(command, shell) or self._other(command, shell)
+        return super().run(command, shell) or self._program(command, shell)
 
     def wrapped(self, command: Command, wrapper: Wrapper, shell: Shell) -> Outcome | None:
         self._note_gpu_lists(command, shell)
         if outcome := run_known_script(self, command, shell):
             return outcome
-        if wrapper.program == "flock":
-            return self._flock(command, wrapper, shell)
+        if holds_lock(wrapper.program):
+            return self._under_lock(command, wrapper, shell)
         if wrapper.is_remote:  # it is not the project's queue, and its work is not this runner's
-            return self._other(command, shell) or Outcome()
+            return self._program(command, shell) or Outcome()
         return None
 
     def _note_gpu_lists(self, command: Command, shell: Shell) -> None:
@@ -63,8 +62,9 @@ class CommandHost(StepHost):
         previous, self.latest = self.latest, command
         for name, value in command.env.items():
             if self.is_gpu_list(name) and not _inherits(command, previous, name):
-                shell.spend(4)  # finding its place costs more than following it
-                self.list_gpus(name, value, self.chain_to(command, "fixes the GPUs"), shell.context)
+                self.note_gpu_list(
+                    name, value, self.chain_to(command, "fixes the GPUs"), shell.context
+                )
 
     def follow(self, script: Script, command: Command, shell: Shell) -> bool:
         call_script(self, script, command, shell, lambda _, child: child.run(script, command.args))
@@ -84,14 +84,14 @@ class CommandHost(StepHost):
         return outcome
 
     def _make(self, command: Command, shell: Shell) -> bool:
-        """False if the recipes could not all be followed, so that the target's name must tell."""
+        """Follow make's recipes. Return False if some could not be followed."""
         self.needs_host = True
         missing = len(self.trace.missing)
         is_followed = follow_make(command, shell)
         del self.trace.missing[missing:]  # another rule may make the file first
         return is_followed
 
-    def _other(self, command: Command, shell: Shell) -> Outcome | None:
+    def _program(self, command: Command, shell: Shell) -> Outcome | None:
         program = command.program
         if program == "mktemp" and command.args == ("-d",):
             # Any name will do, so that a copy of the project in it can be followed.
@@ -107,31 +107,29 @@ class CommandHost(StepHost):
         self.needs_host |= not programs.is_portable(command)
         if is_monitor(program):
             if not (shell.guarded or shell.in_condition):
-                self.note("sign", self.chain_to(command, "asks about the GPUs"))
-                note_lack(self, command, program, f"it runs `{program}`")
+                self.note("needs-gpu", self.chain_to(command, "asks about the GPUs"))
+                note_missing_gpu(self, command, program, f"it runs `{program}`")
         elif not programs.is_inert(program, command.args):
             if not is_path and may_allocate(program):
                 self.gap(command, Why.UNSEEN_ALLOCATOR)
             note_program(self, command, shell, program)
         file_commands.note_files(self, command)
         reading = file_commands.with_files_read(self, command)
-        outcome = self._recognised(reading, shell)
+        outcome = self._outcome(reading, shell)
         if outcome is None and reading is not command:
             return Outcome(output=derived(program, reading.stdin or ""))
         return outcome
 
-    def _recognised(self, command: Command, shell: Shell) -> Outcome | None:
-        before = len(self.facts)
+    def _outcome(self, command: Command, shell: Shell) -> Outcome | None:
         run = Run(command.program, command.args, shell.context, command.stdin or "")
-        answer = self.see(run, partial(self.chain_to, command))
-        note_kills(self, self.facts[before:])
+        answer = self.note_run(run, partial(self.chain_to, command))
         if answer is None:
             return file_commands.printed_file(self, command)
         is_tested = answer.tests or is_monitor(command.program)
         return Outcome(Status.UNKNOWN if is_tested else Status.LIKELY, answer.output, answer.tests)
 
     def _unknown_program(self, command: Command, shell: Shell) -> Outcome:
-        """A prefix such as $SUDO or $RUN_CMD may be empty, or a wrapper of any kind."""
+        """Follow the words after a prefix such as $SUDO, which may be empty or any wrapper."""
         self.needs_host = True
         if not command.args or command.args[0].startswith("-"):
             with self.inside(None):  # it may be any program, so it is not sure to be GPU work
@@ -144,8 +142,8 @@ class CommandHost(StepHost):
             self.gap(command, Why.UNSETTLED_PREFIX)
         return Outcome()
 
-    def _flock(self, command: Command, wrapper: Wrapper, shell: Shell) -> Outcome:
-        """It locks a descriptor until that is closed, or a file while it runs a command."""
+    def _under_lock(self, command: Command, wrapper: Wrapper, shell: Shell) -> Outcome:
+        """Follow a program like `flock`, which locks a descriptor or a file."""
         self.needs_host = True
         options = wrapper.options
         if not options.operands:
@@ -158,7 +156,7 @@ class CommandHost(StepHost):
         calls_before = len(self.trace.queue_calls)
         flags = tuple(flag for flag, _ in options.flags)
         run = Run(command.program, (*flags, path), shell.context)
-        answer = self.see(run, partial(self.chain_to, command))
+        answer = self.note_run(run, partial(self.chain_to, command))
         if rest:
             shell.run_command(rest)
         if answer and rest:
@@ -176,12 +174,12 @@ class CommandHost(StepHost):
         if launch.uses_gpus:
             chain = self.chain_to(command, launch.name)
             if launch.listed and not self.state.grant:
-                self.list_gpus(
+                self.note_gpu_list(
                     *launch.listed, self.chain_to(command, "fixes the GPUs"), shell.context
                 )
             self.note("program", chain)
             note_device_options(self, command, shell)
-            note_lack(self, command, launch.name, f"it runs `{launch.name}`")
+            note_missing_gpu(self, command, launch.name, f"it runs `{launch.name}`")
             note_work(self, command, shell, launch)
             file_commands.note_files(self, command)
         if launch.script and command.words[launch.script].endswith(".py"):
@@ -191,19 +189,8 @@ class CommandHost(StepHost):
         return Outcome()
 
 
-@lru_cache(maxsize=4096)
-def _is_ordinary(program: str) -> bool:
-    """Whether it is known not to be an engine, a launcher, make or Python."""
-    return (
-        is_known(program)
-        and program not in MAKE
-        and not (is_engine(program) or programs.may_launch(program))
-        and not pattern("python", "program").fullmatch(program)
-    )
-
-
 def _inherits(command: Command, wrapper: Command | None, name: str) -> bool:
-    """Whether a variable was already seen, in front of the wrapper that has just been taken off."""
+    """Return whether a variable was already recorded for the wrapper around this command."""
     return (
         wrapper is not None
         and wrapper.script is command.script

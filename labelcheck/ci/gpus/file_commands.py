@@ -1,20 +1,23 @@
 """Follows files through a job: copies of the checkout, a task's results, and saved answers."""
 
+import json
 import posixpath
+import re
 from functools import partial
 from itertools import pairwise
 
 from labelcheck.analysis.shell.commands import Command, Outcome, Status
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.workspace import WORKSPACE
-from labelcheck.ci.gpus.allocation.recognition import Place
-from labelcheck.ci.gpus.json_files import printed_json
 from labelcheck.ci.gpus.step_host import StepHost
 from labelcheck.knowledge.tools import names, pattern
 from labelcheck.unknowns import derived, is_known
 
+_JQ_KEYS = re.compile(r"\.|(\.[A-Za-z_]\w*)+")  # the only filters that are evaluated
+
 
 def note_files(host: StepHost, command: Command) -> None:
+    """Record the files that a command copies, creates or reads."""
     program, place = command.program, partial(host.chain_to, command)
     if program in names("programs", "makers"):
         _note_copies(host, command)
@@ -26,38 +29,23 @@ def note_files(host: StepHost, command: Command) -> None:
     elif program in ("cp", "mv", "rsync") and operands:
         *sources, target = operands
         for source in sources:
-            _note_transfer(host, command, source, target)
+            if host.state.grant and not host.is_private(command.path(target)):
+                # A copy that leaves the task's folder saves its source, wherever it goes.
+                host.note("saved-file", (), host.name_of(command.path(source)) or "*")
+            else:
+                host.note_created(command.path(target), place)
     elif program in ("mkdir", "touch", "tee"):
         for word in operands:
-            host.made(command.path(word), place)
+            host.note_created(command.path(word), place)
         return
     for before, word in pairwise(command.words):
         flag, _, value = word.partition("=") if word.startswith("-") else (before, "", word)
         if value and pattern("programs", "output_options").fullmatch(flag):
-            host.made(command.path(value), place)
-        elif value and program not in ("rm", "test", "["):
-            note_read(host, command.path(value), place)
-
-
-def note_read(host: StepHost, path: str, place: Place) -> None:
-    if (
-        host.state.has_private_files
-        and not host.state.checkout.is_private(path, host.state.container)
-        and (name := host.name_of(path))
-    ):
-        host.note("read-file", place("reads it"), name)
-
-
-def _note_transfer(host: StepHost, command: Command, source: str, target: str) -> None:
-    """A copy that leaves the task's folder saves what it takes, wherever it goes."""
-    checkout, container = host.state.checkout, host.state.container
-    place = partial(host.chain_to, command)
-    if checkout.is_private(command.path(target), container):
-        host.made(command.path(target), place)
-    elif host.state.grant:
-        host.note("saved-file", (), host.name_of(command.path(source)) or "*")
-    else:
-        host.made(command.path(target), place)
+            host.note_created(command.path(value), place)
+        elif value and host.state.has_private_files and program not in ("rm", "test", "["):
+            path = command.path(value)
+            if not host.is_private(path) and (name := host.name_of(path)):
+                host.note("read-file", place("reads it"), name)
 
 
 def _note_copies(host: StepHost, command: Command) -> None:
@@ -76,7 +64,7 @@ def _note_copies(host: StepHost, command: Command) -> None:
 
 
 def with_files_read(host: StepHost, command: Command) -> Command:
-    """A filter's command, with the taints of the files that it names on its input."""
+    """Return a filter's command with the taints of the files that it names as its input."""
     if not host.state.files or command.program not in names("programs", "filters"):
         return command
     files = dict(host.state.files)
@@ -85,8 +73,26 @@ def with_files_read(host: StepHost, command: Command) -> Command:
 
 
 def printed_file(host: StepHost, command: Command) -> Outcome | None:
-    """What `cat` or `jq` prints of one of the project's JSON files, such as a matrix."""
+    """Return what `cat` or `jq` prints of a JSON file, on one line, as a step's output needs."""
     if command.program not in ("cat", "jq") or not all(map(is_known, command.args)):
         return None
-    text = printed_json(command, lambda word: host.read(command.path(word)))
-    return None if text is None else Outcome(Status.TRUE, text)
+    options = read_options(command.words, ())
+    files = options.positional
+    keys = files.pop(0).strip() if command.program == "jq" and files else "."
+    text = command.stdin if command.program == "jq" and not files else None
+    if (
+        len(files) == 1
+        and files[0].endswith(".json")
+        and (file := host.read(command.path(files[0])))
+    ):
+        text = file.text
+    if text is None or not _JQ_KEYS.fullmatch(keys):
+        return None
+    try:
+        value = json.loads(text)
+        for key in filter(None, keys.split(".")):
+            value = value[key]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+    is_raw = isinstance(value, str) and options.has("-r", "--raw-output")
+    return Outcome(Status.TRUE, (value if is_raw else json.dumps(value)) + "\n")

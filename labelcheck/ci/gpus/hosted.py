@@ -1,4 +1,4 @@
-"""Which shell is worth following on GitHub's own runners, where there is no GPU to take."""
+"""Decides which shell is worth following on GitHub's own runners, which have no GPU to take."""
 
 import re
 from collections import defaultdict
@@ -16,7 +16,7 @@ _COMMENT = re.compile(r"^[ \t]*+#.*+", re.MULTILINE)
 
 
 class HostedScreen:
-    """Goes by the text alone. Scripts are matched by their names, so it errs towards following."""
+    """A search of the text alone. It matches scripts by name, so it errs towards following."""
 
     def __init__(self, tree: Tree, queue: GpuQueue) -> None:
         scripts = (queue.command.partition(" ")[0], queue.release, *queue.allocators)
@@ -26,7 +26,7 @@ class HostedScreen:
         self._index = Memo[None, dict[str, list[str]]](tree.recorder)
 
     def may_matter(self, text: str) -> bool:
-        """Whether it, or a script that it names, may start GPU work or leave a value to a step."""
+        """Return whether `text`, or a script that it names, may start GPU work or set a value."""
         paths = self._scripts_named_in(text)
         waiting, seen = list(paths or ()), set(paths or ())
         for path in waiting:
@@ -46,17 +46,17 @@ class HostedScreen:
         return self._scripts_named_in(source.text)
 
     def _scripts_named_in(self, text: str) -> set[str] | None:
-        """The scripts that it names; None if it matters by itself."""
+        """Return the paths of the scripts that `text` names; None if `text` itself matters."""
         text = _COMMENT.sub("", text.replace("\r", "\n"))
         words = set(_WORD.findall(text))
         words.update(f"{module.rpartition('.')[2]}.py" for module in _MODULE.findall(text))
-        if pattern("hosted", "telling").search(text) or not self.queue_scripts.isdisjoint(words):
+        if pattern("hosted", "relevant").search(text) or not self.queue_scripts.isdisjoint(words):
             return None
         scripts = self._index.get(None, self._scripts_by_name)
         return {path for word in words & scripts.keys() for path in scripts[word]}
 
     def _scripts_by_name(self) -> dict[str, list[str]]:
-        """By the word that calls them."""
+        """Return the paths of the project's scripts, by the word that calls them."""
         scripts = defaultdict(list)
         for path in self._tree.files:
             name = path.rpartition("/")[2]

@@ -1,44 +1,34 @@
-"""Tells a kill that reaches other jobs' work from one that keeps to the job's own."""
+"""Finds the kills that reach other jobs' work."""
 
-from collections.abc import Sequence
-
-from labelcheck.analysis.facts import Fact, Kill
+from labelcheck.analysis.facts import Kill
 from labelcheck.ci.gpus.allocation.load import ONE_GPU, PROCESSES
 from labelcheck.ci.gpus.device_lists import sources
-from labelcheck.ci.gpus.step_host import StepHost
+from labelcheck.ci.gpus.trace import Event
 from labelcheck.knowledge.tools import names, pattern
 from labelcheck.unknowns import COMPUTED, taint
 
 EVERY_CONTAINER = taint("every_container")
 
 
-def note_kills(host: StepHost, facts: Sequence[Fact]) -> None:
-    for kill in facts:
-        if isinstance(kill, Kill) and (victims := _victims(kill, bool(host.state.container))):
-            is_container = EVERY_CONTAINER in kill.target
-            host.note(
-                "kills-containers" if is_container else "kills-processes", kill.place, victims
-            )
-
-
-def _victims(kill: Kill, is_in_container: bool) -> str:
-    """A list that a filter has narrowed, or a condition has sifted, may be the job's own."""
+def host_wide_kill(kill: Kill, is_in_container: bool) -> Event | None:
+    """Return an event if a kill reaches other jobs. A filtered list may be the job's own."""
     target = kill.target
-    is_sifted = any(
+    is_filtered = any(
         mark in test.data and (COMPUTED in test.data or test.sense == "matches")
         for guard in kill.context.guards
         if guard.loops
         for test in guard.tests
         for mark in (PROCESSES, EVERY_CONTAINER)
     )
-    if is_sifted or not names("kills", "narrowing").isdisjoint(sources(target)):
-        return ""
+    if is_filtered or not names("kills", "narrowing").isdisjoint(sources(target)):
+        return None
     if EVERY_CONTAINER in target:
-        return "every container"
-    if is_in_container:
-        return ""  # it sees its own processes alone
+        return Event("kills-containers", kill.place, "every container")
+    if is_in_container or (PROCESSES in target and ONE_GPU in target):
+        return None  # it reaches only the processes of that container, or of that GPU
     if PROCESSES in target:
-        return "" if ONE_GPU in target else "every process that uses a GPU"
+        return Event("kills-processes", kill.place, "every process that uses a GPU")
     name = " ".join(word for word in target.split() if not word.startswith("-"))
-    is_everyones = kill.is_by_name and pattern("kills", "everyones").fullmatch(name)
-    return f"every `{name}` process" if is_everyones else ""
+    if kill.is_by_name and pattern("kills", "everyones").fullmatch(name):
+        return Event("kills-processes", kill.place, f"every `{name}` process")
+    return None

@@ -1,7 +1,7 @@
-"""What a command is, by its words: a launcher, a program, or nothing of note."""
+"""Classifies a command by its words: a GPU launcher, a chore, a portable tool, or Python."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.options import AllBut, read_options
@@ -21,24 +21,13 @@ class Launch(NamedTuple):
     count_from_zero: int | None = None  # it drops the visible list, and takes this many GPUs
 
 
-def _entry(command: Command) -> tuple[str, Any] | None:
-    table = load_data("gpu_tools")["launchers"]
-    key = command.program
-    if key not in table and command.args:
-        key += f" {command.args[0]}"
-    return (key, table[key]) if key in table else None
-
-
-def may_launch(program: str) -> bool:
-    """Return whether a program is a launcher, or has a subcommand that is."""
-    return any(key.split()[0] == program for key in load_data("gpu_tools")["launchers"])
-
-
 def read_launch(command: Command) -> Launch | None:
-    found = _entry(command)
-    if found is None:
+    launchers, name = load_data("gpu_tools")["launchers"], command.program
+    if name not in launchers and command.args:
+        name += f" {command.args[0]}"
+    if name not in launchers:
         return None
-    name, flags = found
+    flags = launchers[name]
     valued = AllBut(flags["bare"].split())
     options = read_options(command.words, valued, len(name.split()), stop_at_operand=True)
     needs = whole_number(options.last(*flags["processes"].split()))
@@ -50,7 +39,7 @@ def read_launch(command: Command) -> Launch | None:
     if needs and machines is not None:
         count = whole_number(machines)
         needs = -(-needs // count) if count else None
-    on_cpus = any(map(_says_cpu, command.words, command.args))
+    on_cpus = any(map(_selects_cpu, command.words, command.args))
     uses_gpus = not on_cpus and not options.has(*names("programs", "informative"))
     script = options.operands[0] if options.operands else None
     drops_list = options.has(*flags.get("drops_list", "").split())
@@ -64,7 +53,7 @@ def read_launch(command: Command) -> Launch | None:
     )
 
 
-def _says_cpu(before: str, word: str) -> bool:
+def _selects_cpu(before: str, word: str) -> bool:
     key, equals, value = word.rpartition("=")
     if value not in names("on_cpus", "values"):
         return word.partition("=")[0] in names("on_cpus", "flags")
@@ -74,7 +63,7 @@ def _says_cpu(before: str, word: str) -> bool:
 
 
 def is_inert(program: str, arguments: Sequence[str]) -> bool:
-    """Whether a command only prints, installs, compiles or moves files."""
+    """Return whether a command only prints, installs, compiles or moves files."""
     if arguments and not names("programs", "informative").isdisjoint((arguments[0], arguments[-1])):
         return True
     if program in names("programs", "builders"):
@@ -90,7 +79,7 @@ def is_inert(program: str, arguments: Sequence[str]) -> bool:
 
 
 def may_only_compile(words: Sequence[str]) -> bool:
-    """Whether a command speaks of building, and not of running what it builds."""
+    """Return whether a command's words mention building, and not running the result."""
     last_parts = [word.rpartition("/")[2] for word in words]
     is_run = any(map(pattern("programs", "running").search, last_parts))
     return "--no-run" in words or (
@@ -99,7 +88,7 @@ def may_only_compile(words: Sequence[str]) -> bool:
 
 
 def is_portable(command: Command) -> bool:
-    """Whether a command does the same on any machine, and leaves nothing that matters on it."""
+    """Return whether a command behaves the same on any machine, and leaves the host unchanged."""
     if command.program not in names("programs", "portable"):
         return False
     if "." in command.args and "install" in command.args:
@@ -108,14 +97,14 @@ def is_portable(command: Command) -> bool:
 
 
 def is_scratch(path: str) -> bool:
-    """Whether a path belongs to the job, and not to its host."""
+    """Return whether a path belongs to the job, and not to its host."""
     return path.startswith(
         (WORKSPACE, "/tmp/", "/dev/null", "/dev/std", "/runner/", unknown("GITHUB_STEP_SUMMARY"))
     )
 
 
 def _only_builds(arguments: Sequence[str]) -> bool:
-    """A Makefile's targets have any names, so one runs a program unless it says otherwise."""
+    """Return whether all of make's targets are named for building. Any other may run a program."""
     options = read_options(arguments, names("make", "valued"), start=0)
     targets = (word for word in options.positional if is_known(word))
     return all(map(pattern("make", "building").search, targets))
@@ -127,7 +116,7 @@ class PythonCall(NamedTuple):
 
 
 def read_python(words: Sequence[str]) -> PythonCall | None:
-    """None if it only prints its version or its help."""
+    """Return what a Python command runs; None if it only prints its version or its help."""
     at = 1
     while at < len(words) and words[at].startswith("-") and words[at] != "-":
         flag = words[at]

@@ -1,7 +1,7 @@
 """Follows each step and script once for each distinct input that it really reads.
 
-A script is followed apart from its caller, in a host of its own. Its effects name no place outside
-it, so that any other job or leg that gives it the same input can take them over.
+A script is followed separately from its caller, in a host of its own. Its effects name no place
+outside the script, so any other job or leg of the workflow with the same input can reuse them.
 """
 
 from collections.abc import Callable, Hashable, Mapping
@@ -15,8 +15,8 @@ from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.interpreter import Interpreter
 from labelcheck.analysis.shell.process import EVERY_VARIABLE, Shell
 from labelcheck.analysis.shell.state import OUTPUT, Possible
-from labelcheck.ci.gpus.state import Effects, JobState, WorkflowContext
-from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost, is_open
+from labelcheck.ci.gpus.state import Effects, JobState, Started
+from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost, is_one_of_several
 from labelcheck.ci.gpus.trace import Grant, gap_at, joined
 from labelcheck.errors import InputError
 from labelcheck.findings import Note
@@ -30,40 +30,44 @@ STARTED = "<started>"  # among a shell's `reads`, once it has looked for a runni
 _OUTSIDE = Note(Span(""), "")  # stands for where the caller's container was started
 
 
-class Input(NamedTuple):
-    """All that a script could read."""
+class Inherited(NamedTuple):
+    """Everything that a script can read, apart from the job's state."""
 
     key: Hashable  # the script itself
     variables: Mapping[str, Possible]
     cwd: str
-    state: JobState
     arguments: tuple[str, ...] = ()
     is_captured: bool = False
 
-    def value_of(self, name: str) -> Hashable:
-        if name == EVERY_VARIABLE:
-            return tuple(self.variables.items())
-        return self.state.started if name == STARTED else self.variables.get(name)
+    def values_of(self, names: tuple[str, ...], started: Started) -> Hashable:
+        special = {STARTED: started, EVERY_VARIABLE: tuple(self.variables.items())}
+        return tuple(
+            special[name] if name in special else self.variables.get(name) for name in names
+        )
 
 
 Follow = Callable[[StepHost, Interpreter], object]
 
 
 def summarise_script(
-    new_host: Callable[[JobState], StepHost],
-    project: WorkflowContext,
-    given: Input,
+    host: StepHost,
+    given: Inherited,
     budget: Budget,
     script: Script,
     follow: Follow,
 ) -> tuple[Effects, tuple[str, ...]]:
-    """A script's effects, and the names of what it read. Past a limit, they end in a gap."""
-    state = _placeless(given.state)
+    """Follow a script in the new `host`, and return its effects and the variables that it read.
+
+    An earlier result is reused if those variables are unchanged. Past a limit, the trace has a gap.
+    """
+    workflow, started = host.workflow, host.state.started
+    state = host.state = _without_places(host.state)
     key = (given.key, given.arguments, given.cwd, state._replace(started=()), given.is_captured)
-    if found := project.summaries.find(key, given.value_of):
-        return found
-    host = new_host(state)
-    if _can_skip(given, script, project):
+    summaries = workflow.summaries.setdefault(key, {})
+    for read, by_values in summaries.items():
+        if found := by_values.get(given.values_of(read, started)):
+            return found, read
+    if _can_skip(host, given, script):
         host.needs_host = True
         return host.effects(), (EVERY_VARIABLE,)
     shell = Interpreter(host, {}, given.cwd, budget)
@@ -78,34 +82,31 @@ def summarise_script(
     except InputError as error:
         reason = Reason(Why.LIMIT_REACHED, error.cause, script.locate(0, 0))
         if not isinstance(error, LimitReached):
-            project.faults.append(error.note)
+            workflow.faults.append(error.note)
             reason = reason._replace(why=Why.FAULT)
         host.trace.gaps.append(gap_at((), reason, is_broken=True))
         host.update(grant=state.grant, container=state.container)
     effects = host.effects()._replace(
-        state=host.state._replace(started=host.state.started[len(state.started) :]),
+        state=host.state._replace(started=host.state.started[len(started) :]),
         output=shell.state.variables.get(OUTPUT, ()),
         tests=shell.state.status,
     )
-    read = (
-        *shell.reads,
-        *filter(host.is_gpu_list, given.variables),
-        *visible_variables(),
-        WITHDRAWN,
-    )
-    project.summaries.keep(key, given.value_of, read, effects)
+    lists = (*filter(host.is_gpu_list, given.variables), *visible_variables(), WITHDRAWN)
+    read = tuple(sorted({*shell.reads, *lists}))
+    summaries.setdefault(read, {})[given.values_of(read, started)] = effects
     return effects, read
 
 
-def _can_skip(given: Input, script: Script, project: WorkflowContext) -> bool:
-    state = given.state
+def _can_skip(host: StepHost, given: Inherited, script: Script) -> bool:
+    state = host.state
     if not state.is_hosted or given.is_captured or state.grant or state.container or state.started:
         return False
     values = (text for possible in given.variables.values() for each in possible for text in each)
-    return not project.screen.may_matter("\n".join((script.text, *given.arguments, *values)))
+    return not host.workflow.screen.may_matter("\n".join((script.text, *given.arguments, *values)))
 
 
-def _placeless(state: JobState) -> JobState:
+def _without_places(state: JobState) -> JobState:
+    """Return the state without the places of its grant and container, which vary by caller."""
     grant, container = state.grant, state.container
     if container:  # its other variables are among the script's own
         lists = tuple(each for each in container.env if each[0] in visible_variables())
@@ -115,8 +116,8 @@ def _placeless(state: JobState) -> JobState:
     return state._replace(grant=grant and grant._replace(chain=()), container=container)
 
 
-def placed(effects: Effects, lead: Chain, before: JobState) -> Effects:
-    """A script's trace and the state after it, for a caller at `lead`."""
+def as_called_from(effects: Effects, lead: Chain, before: JobState) -> Effects:
+    """Return a script's effects with the places of a caller at `lead` filled in."""
 
     def grant_of(grant: Grant | None) -> Grant | None:
         if grant and grant.chain:
@@ -148,21 +149,15 @@ def call_script(
         host.gap(command, Why.CALLS_ITSELF, command.program, is_broken=True)
         return
     state = host.state._replace(is_obscured=host.state.is_obscured or bool(host.trace.gaps))
-    given = Input(
-        key=(script.name, command.stdin),
-        arguments=command.args,
-        variables=shell.exports(command),
-        cwd=command.cwd,
-        state=state,
-        is_captured=shell.is_captured,
-    )
-    new_host = partial(type(host), host.project, active=(*host.active, script.name))
-    effects, read = summarise_script(new_host, host.project, given, shell.budget, script, follow)
+    key, variables = (script.name, command.stdin), shell.exports(command)
+    given = Inherited(key, variables, command.cwd, command.args, shell.is_captured)
+    child = type(host)(host.workflow, state, (*host.active, script.name))
+    effects, read = summarise_script(child, given, shell.budget, script, follow)
     shell.reads.update(read)
     shell.spend(1 + (len(effects.facts) + len(effects.trace.events)) // 4)
 
     lead = host.chain_to(command, f"calls {show(command.program)}")
-    effects = placed(effects, lead, host.state)
+    effects = as_called_from(effects, lead, host.state)
     host.state = effects.state._replace(is_obscured=host.state.is_obscured)
     host.needs_host |= effects.needs_host
     trace, flag = effects.trace, pattern("programs", "list_options").search(script.text)
@@ -176,6 +171,6 @@ def call_script(
     host.adopt(effects.facts, lead, shell.context)
     for path, values in effects.written.items():
         for name, value in values.items():
-            host.export(path, name, value, shell.context, partial(is_open, shell))
+            host.export(path, name, value, shell.context, partial(is_one_of_several, shell))
     shell.print_one_of(effects.output)
     shell.state.status = effects.tests

@@ -1,5 +1,7 @@
 """What a script inherits from its job, and what it leaves to it."""
 
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from labelcheck import limits
@@ -8,7 +10,6 @@ from labelcheck.analysis.shell.state import Possible
 from labelcheck.ci.gpus.checkout import Checkout
 from labelcheck.ci.gpus.containers.flags import Container
 from labelcheck.ci.gpus.hosted import HostedScreen
-from labelcheck.ci.gpus.summaries import Summaries
 from labelcheck.ci.gpus.trace import Grant, Trace
 from labelcheck.config import GpuQueue
 from labelcheck.errors import InputError
@@ -27,7 +28,7 @@ Started = tuple[tuple[str, Container], ...]  # containers that are left running,
 
 
 class JobState(NamedTuple):
-    """What earlier commands leave to a script, apart from variables. It can be a key."""
+    """What earlier commands leave to a script, apart from variables. It is hashable."""
 
     grant: Grant | None = None
     container: Container | None = None  # the one that commands run in
@@ -40,7 +41,7 @@ class JobState(NamedTuple):
 
 
 class Effects(NamedTuple):
-    """All that following one step or script comes to."""
+    """The result of following one step or script."""
 
     trace: Trace
     facts: list[Fact]
@@ -51,6 +52,7 @@ class Effects(NamedTuple):
     tests: Tests = NO_TESTS  # what its success shows
 
 
+@dataclass
 class WorkflowContext:
     """What all the steps of one workflow share.
 
@@ -58,23 +60,17 @@ class WorkflowContext:
     would make a workflow's limits depend on the workflows that were analysed before it.
     """
 
-    def __init__(
-        self,
-        tree: Tree,
-        queue: GpuQueue,
-        compose: ComposeReader,
-        documents: Documents,
-        screen: HostedScreen,
-        helpers: Memo[object, dict[str, Source]],
-    ) -> None:
-        self.tree = tree
-        self.queue = queue
-        self.compose = compose
-        self.documents = documents
-        self.screen = screen
-        self.helpers = helpers  # the modules that each Python program leads to
+    tree: Tree
+    queue: GpuQueue
+    compose: ComposeReader
+    documents: Documents
+    screen: HostedScreen
+    helpers: Memo[object, dict[str, Source]]  # the modules that each Python program leads to
+
+    def __post_init__(self) -> None:
         self.faults: list[Note] = []
-        self.summaries = Summaries[Effects]()
+        # By script, then by the names of the variables that it read, then by their values.
+        self.summaries: dict[Hashable, dict[tuple[str, ...], dict[Hashable, Effects]]] = {}
         self.budget = Budget(limits.WORKFLOW_STEPS, "one workflow")
         self.script_budget = Budget(limits.WORKFLOW_SCRIPT_STEPS, "one workflow's scripts")
 

@@ -1,4 +1,4 @@
-"""The world around a script in a job: its files, the job's state, and what is written down."""
+"""The shell's host for a script in a job: it supplies files and state, and records a trace."""
 
 import posixpath
 from collections.abc import Callable, Iterator, Sequence, Sized
@@ -15,6 +15,7 @@ from labelcheck.analysis.facts import (
     Fact,
     Guard,
     Jump,
+    Kill,
     Lock,
     Run,
     Setting,
@@ -28,7 +29,8 @@ from labelcheck.analysis.shell.workspace import WorkspaceHost
 from labelcheck.ci.gpus.allocation.load import has_load
 from labelcheck.ci.gpus.allocation.recognition import Place, recognise
 from labelcheck.ci.gpus.containers.flags import Container
-from labelcheck.ci.gpus.device_lists import DEFAULTS_TO_ALL, GRANTED, UNREAD, is_handed
+from labelcheck.ci.gpus.device_lists import DEFAULTS_TO_ALL, GRANTED, UNREAD, mentions_grant
+from labelcheck.ci.gpus.kills import host_wide_kill
 from labelcheck.ci.gpus.programs import is_scratch
 from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, Effects, JobState, WorkflowContext
 from labelcheck.ci.gpus.trace import Event, EventKind, Trace, gap_at, joined
@@ -45,12 +47,11 @@ WITHDRAWN = "<withdrawn>"  # a variable that names a list which held a grant, an
 
 
 class StepHost(WorkspaceHost):
-    def __init__(self, project: WorkflowContext, state: JobState, active: tuple[str, ...]) -> None:
-        super().__init__(project.tree)
-        self.project = project
+    def __init__(self, workflow: WorkflowContext, state: JobState, active: tuple[str, ...]) -> None:
+        super().__init__(workflow.tree)
+        self.workflow = workflow
         self.state = state
         self.active = active  # the scripts that lead here
-        self.script_names = project.screen.queue_scripts
         self.trace = Trace.empty()
         self.needs_host = False
         self.facts: list[Fact] = []
@@ -74,8 +75,8 @@ class StepHost(WorkspaceHost):
         self.update(container=outer)
 
     @property
-    def has_own_numbers(self) -> bool:
-        """Whether a scheduler or a container has hidden the other GPUs."""
+    def hides_other_gpus(self) -> bool:
+        """Whether a scheduler or a container hides other GPUs, so that indices are local."""
         grant, container = self.state.grant, self.state.container
         return bool((grant and grant.remote) or (container and container.is_isolated))
 
@@ -95,56 +96,65 @@ class StepHost(WorkspaceHost):
         reason = Reason(why, subject, command.span)
         self.trace.gaps.append(gap_at(self.chain_to(command, ""), reason, is_broken))
 
-    def see(self, run: Run, place: Place) -> Answer | None:
-        """Write down the facts that a program or a library call amounts to."""
-        seen = recognise(run, place)
-        if seen is None:
+    def note_run(self, run: Run, place: Place) -> Answer | None:
+        """Record the facts of a program or a library call, and return its answer."""
+        found = recognise(run, place)
+        if found is None:
             return None
-        # Within a grant, a wait or a lock only shares out GPUs that the job has already.
-        is_confined = self.state.grant or self.has_own_numbers
-        for fact in seen.facts:
+        # Within a grant, a wait or a lock only divides GPUs that the job already has.
+        is_confined = self.state.grant or self.hides_other_gpus
+        for fact in found.facts:
             self.needs_host |= not isinstance(fact, Sleep)
             if isinstance(fact, Setting):
-                self.list_gpus(fact.name, fact.value, fact.place, fact.context)
+                self.note_gpu_list(fact.name, fact.value, fact.place, fact.context)
             elif not (is_confined and isinstance(fact, Sleep | Lock)):
-                self.facts.append(fact)
-        return None if is_confined and any(isinstance(f, Lock) for f in seen.facts) else seen.answer
+                self.add_fact(fact)
+        return (
+            None if is_confined and any(isinstance(f, Lock) for f in found.facts) else found.answer
+        )
+
+    def add_fact(self, fact: Fact) -> None:
+        self.facts.append(fact)
+        if isinstance(fact, Kill) and (event := host_wide_kill(fact, bool(self.state.container))):
+            self.trace.events.append(event)
 
     def is_gpu_list(self, name: str) -> bool:
         bare = name.removeprefix("APPTAINERENV_").removeprefix("SINGULARITYENV_")
-        return bare in visible_variables() or name == self.project.queue.devices
+        return bare in visible_variables() or name == self.workflow.queue.devices
 
-    def list_gpus(self, name: str, value: str, chain: Chain, context: Context) -> None:
-        """Sees a list of GPUs being given to a variable or a flag."""
+    def note_gpu_list(self, name: str, value: str, chain: Chain, context: Context) -> None:
+        """Record that a list of GPUs is given to a variable or a flag."""
         self.needs_host = True
         if UNREAD in value and not self.state.grant:
             self.trace.gaps.append(gap_at(chain, Reason(Why.UNREAD_CHOICE, span=chain[-1].span)))
-        if not self.has_own_numbers and self.inherited_lists.get(name) != value:
+        if not self.hides_other_gpus and self.inherited_lists.get(name) != value:
             self.facts.append(Setting(chain, context, name, value))
 
     def write_file(
         self, path: str, text: str, appends: bool, context: Context, place: Place
     ) -> None:
-        """Sees text that either language writes to a file other than the runner's own."""
+        """Record text that shell or Python writes to a file other than the runner's own."""
         path = posixpath.normpath(path)
         self.needs_host |= not is_scratch(path)
         files = dict(self.state.files)
-        marks = taints(text + files.pop(path, "") * appends)
+        earlier = files.pop(path, "")
+        marks = taints(text + earlier if appends else text)
         if marks and not path.startswith("/dev/"):
             files[path] = marks
         checkout = self.state.checkout.with_made(self.name_of(path))
         self.update(checkout=checkout, files=frozenset(files.items()))
-        self.made(path, place)
-        for name, value in _assignments(text) if has_load(text) else ():
-            if self.is_gpu_list(name := name.removeprefix("export ")) and "/dev/" not in path:
-                self.list_gpus(name, value, place("fixes the GPUs"), context)
+        self.note_created(path, place)
+        if has_load(text) and "/dev/" not in path:
+            for name, value in _assignments(text):
+                if self.is_gpu_list(name := name.removeprefix("export ")):
+                    self.note_gpu_list(name, value, place("fixes the GPUs"), context)
 
-    def made(self, path: str, place: Place) -> None:
-        """Sees a file or a folder come into being."""
+    def note_created(self, path: str, place: Place) -> None:
+        """Record that a file or a folder is created, inside or outside a task's own copy."""
         name = self.name_of(path)
         if name is None or self.tree.exists(name):
             return
-        if self.state.checkout.is_private(path, self.state.container):
+        if self.is_private(path):
             self.note("private-file", place("written in the task's own copy"), name)
             self.update(has_private_files=True)
         elif self.state.has_private_files or self.state.grant:
@@ -155,23 +165,26 @@ class StepHost(WorkspaceHost):
     ) -> None:
         for name, value in _assignments(text):
             if path == ENV_FILE and self.is_gpu_list(name):
-                self.list_gpus(name, value, place("fixes the GPUs"), context)
+                self.note_gpu_list(name, value, place("fixes the GPUs"), context)
             self.export(path, name, value, context, is_open)
 
     def export(
         self, path: str, name: str, value: str, context: Context, is_open: Callable[[bool], bool]
     ) -> None:
-        """Leave a value to later steps. `is_open` is told if it differs from an earlier one."""
+        """Pass a value to later steps. `is_open(differs)` says whether it is one of several."""
         values = self.written[path]
         deciding = taints("".join(test.data for guard in context.guards for test in guard.tests))
         if is_open(values.get(name, value) != value):
             value = derived(name, values.get(name, ""), value, deciding)
         values[name] = value
 
+    def is_private(self, path: str) -> bool:
+        return self.state.checkout.is_private(path, self.state.container)
+
     def name_of(self, path: str) -> str | None:
         return self.state.checkout.name_of(path, self.state.container)
 
-    # What the shell asks and tells.
+    # The remaining methods implement the shell's `Host`.
 
     def read(self, path: str) -> Source | None:
         name = self.name_of(path)
@@ -211,7 +224,7 @@ class StepHost(WorkspaceHost):
         except InputError as error:
             is_script = name.endswith((".sh", ".bash", ".py"))
             if is_script and self.tree.exists(name) and not isinstance(error, NotText):
-                self.project.faults.append(error.note)
+                self.workflow.faults.append(error.note)
             self.gap(command, Why.FAULT, f"{name}: {error.cause}", is_broken=True)
 
     def lost(self, span: Span, cause: str, shell: Shell) -> None:
@@ -219,15 +232,9 @@ class StepHost(WorkspaceHost):
         self.trace.gaps.append(gap_at(lead, Reason(Why.FAULT, cause, span), is_broken=True))
 
     def noted(self) -> int:
-        trace = self.trace
-        lists: list[Sized] = [
-            trace.claims,
-            trace.queue_calls,
-            trace.work,
-            trace.missing,
-            self.facts,
-        ]
-        return sum(map(len, [*lists, self.state.started, self.state.files, *self.written.values()]))
+        trace, state, facts = self.trace, self.state, self.facts
+        found: list[Sized] = [trace.claims, trace.queue_calls, trace.work, trace.missing, facts]
+        return sum(map(len, [*found, state.started, state.files, *self.written.values()]))
 
     def jumped(self, jump: Jump) -> None:
         if any(taints(test.data) for guard in jump.context.guards for test in guard.tests):
@@ -235,11 +242,11 @@ class StepHost(WorkspaceHost):
 
     def probed(self, path: str, shell: Shell) -> Tests:
         self.needs_host |= not is_scratch(path)
-        answer = self.see(Run("<probe>", (path,), shell.context), partial(self._here, shell))
+        answer = self.note_run(Run("<probe>", (path,), shell.context), partial(self._here, shell))
         return answer.tests if answer else NO_TESTS
 
     def closed(self, path: str, shell: Shell) -> None:
-        self.see(Run("<close>", (path,), shell.context), partial(self._here, shell))
+        self.note_run(Run("<close>", (path,), shell.context), partial(self._here, shell))
 
     def _here(self, shell: Shell, message: str) -> Chain:
         return self.chain(shell.calls, shell.script.locate(*shell.extent), message)
@@ -257,25 +264,25 @@ class StepHost(WorkspaceHost):
             shell.state.set(name, unknown(name) + FALLS_BACK)
         if name in shell.state.exported or not is_known(value):  # else no program sees it
             chain = self.chain(shell.calls, place.span, "fixes the GPUs")
-            self.list_gpus(name, value, chain, shell.context)
+            self.note_gpu_list(name, value, chain, shell.context)
 
     def unset(self, name: str, shell: Shell) -> dict[str, str]:
         if name not in visible_variables() or shell.guarded:
             return {}
         is_inherited = name not in shell.state.variables and not self.state.grant
-        return {WITHDRAWN: name} if is_inherited or is_handed(shell.value(name) or "") else {}
+        return {WITHDRAWN: name} if is_inherited or mentions_grant(shell.value(name) or "") else {}
 
     def wrote(self, path: str, text: str, appends: bool, shell: Shell) -> None:
         place, context = partial(self._here, shell), shell.context
         if path in self.written:
-            self.write_runner_file(path, text, context, place, partial(is_open, shell))
+            self.write_runner_file(path, text, context, place, partial(is_one_of_several, shell))
             return
         is_exclusive = not appends and shell.value(NOCLOBBER)
-        self.see(Run("<create>" if is_exclusive else "<write>", (path,), context), place)
+        self.note_run(Run("<create>" if is_exclusive else "<write>", (path,), context), place)
         self.write_file(path, text, appends, context, place)
 
     def adopt(self, facts: Sequence[Fact], lead: Chain, outer: Context) -> None:
-        """Take on the facts of a script that was called at `lead`."""
+        """Add the facts of a script that was called at `lead`."""
         for fact in facts:
             inner = fact.context
             guards = (*outer.guards, *(_within(guard, outer) for guard in inner.guards))
@@ -284,8 +291,8 @@ class StepHost(WorkspaceHost):
             self.facts.append(replace(fact, place=place, context=context))
 
 
-def is_open(shell: Shell, differs: bool) -> bool:
-    """Whether a value that is written here is only one of several that later steps may see."""
+def is_one_of_several(shell: Shell, differs: bool) -> bool:
+    """Return whether a value written here is only one of several that later steps may see."""
     return shell.guarded or (differs and not shell.certain)
 
 
@@ -299,7 +306,7 @@ def _calling(call: Call) -> str:
 
 
 def _assignments(text: str) -> list[tuple[str, str]]:
-    """The `NAME=value` and `NAME<<END` entries of a runner's file."""
+    """Return the `NAME=value` and `NAME<<END` entries of a runner's file."""
     found = []
     lines = iter(text.split("\n"))
     for line in lines:

@@ -1,4 +1,4 @@
-"""What a job was seen to do, each thing with the chain of calls that leads to it."""
+"""Records of what a job does, each with the chain of calls that leads to it."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeVar
@@ -14,7 +14,7 @@ ClaimKind = Literal["allocator", "lock", "poll", "pick", "pin"]
 
 EventKind = Literal[
     "fallback",  # a container gets every GPU if its grant is unset
-    "sign",  # a command only makes sense where there are GPUs
+    "needs-gpu",  # a command only makes sense where there are GPUs
     "release",
     "handover",  # a wrapper starts the command that it was given
     "program",
@@ -34,11 +34,11 @@ class Claim(NamedTuple):
 
     kind: ClaimKind
     chain: Chain
-    detail: str = ""  # the allocator's name, or the setting that fixes the indices
+    detail: str = ""  # the allocator's name, or the setting that pins the indices
     gpus: int | None = None
     indices: tuple[str, ...] = ()
     script_path: str = ""  # of an allocator that the project holds
-    monitors: frozenset[str] = frozenset()  # the programs and calls that a poll or a pick asks
+    monitors: frozenset[str] = frozenset()  # the programs and calls that a poll or a pick queries
     doubt: Reason | None = None  # why it may not be about GPUs
 
 
@@ -66,7 +66,7 @@ class Grant(NamedTuple):
     sets_one_variable: bool = False  # the queue's own, and no visible list
 
 
-class Work(NamedTuple):
+class GpuWork(NamedTuple):
     """A GPU launcher, or a program in a container that has GPUs."""
 
     chain: Chain
@@ -80,7 +80,7 @@ class Work(NamedTuple):
     if_amd: bool = False  # it has GPUs only on a host with AMD's
     wrapper_flag: str = ""  # the option with which its wrapper script takes a list of GPUs
 
-    def under_condition(self) -> "Work":
+    def under_condition(self) -> "GpuWork":
         """Return the work with a doubt, since a condition may keep it off CPU runners."""
         return self._replace(doubt=self.doubt or Reason(Why.CONDITIONAL_WORK))
 
@@ -91,7 +91,7 @@ class Work(NamedTuple):
 
 
 class Event(NamedTuple):
-    """Something else that a rule looks for."""
+    """Anything else that a rule looks for."""
 
     kind: EventKind
     chain: Chain
@@ -116,7 +116,7 @@ class Trace(NamedTuple):
 
     claims: list[Claim]
     queue_calls: list[QueueCall]
-    work: list[Work]
+    work: list[GpuWork]
     missing: list[Event]  # calls of scripts that do not exist
     gaps: list[Gap]
     events: list[Event]
@@ -133,7 +133,7 @@ class Trace(NamedTuple):
     def all(self, *kinds: EventKind) -> list[Event]:
         return [event for event in self.events if event.kind in kinds]
 
-    def add_work(self, work: Work) -> None:
+    def add_work(self, work: GpuWork) -> None:
         """Record work. After a gap, what was not followed may have got it GPUs."""
         if self.gaps:
             work = work._replace(sees=work.sees._replace(doubt=Reason(Why.GRANT_IN_GAP)))
@@ -147,7 +147,9 @@ class Trace(NamedTuple):
             self.add_work(work.under_condition() if is_conditional else work)
         self.missing.extend(part.missing)
         self.gaps.extend(part.gaps)
-        self.events.extend(each for each in part.events if not is_optional or each.kind != "sign")
+        self.events.extend(
+            each for each in part.events if not is_optional or each.kind != "needs-gpu"
+        )
         self.bare_containers.update(part.bare_containers)
 
     def behind(self, lead: Chain) -> "Trace":
@@ -173,11 +175,11 @@ class Trace(NamedTuple):
         )
 
 
-Placed = TypeVar("Placed", Claim, Task, QueueCall, Work, Gap, Event)
+Placed = TypeVar("Placed", Claim, Task, QueueCall, GpuWork, Gap, Event)
 
 
 def joined(*notes: Note) -> Chain:
-    """A chain with one link for each line. The deeper link of a line is the one that is kept."""
+    """Return a chain with one note for each line, keeping the deepest note of a line."""
     lines: dict[tuple[str, int], Note] = {}
     for note in notes:
         lines[note.span.path, note.span.line] = note

@@ -1,4 +1,4 @@
-"""Writes down the programs that a step runs, and which of them are GPU work."""
+"""Records the programs that a step runs, and which of them are GPU work."""
 
 from itertools import pairwise
 
@@ -9,7 +9,7 @@ from labelcheck.ci.gpus.allocation.load import has_load
 from labelcheck.ci.gpus.device_lists import NO_GPUS
 from labelcheck.ci.gpus.programs import Launch, may_only_compile
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost
-from labelcheck.ci.gpus.trace import EventKind, Work
+from labelcheck.ci.gpus.trace import EventKind, GpuWork
 from labelcheck.ci.gpus.visibility import Process, visibility
 from labelcheck.knowledge.tools import pattern, visible_variables
 from labelcheck.reasons import Reason, Why
@@ -19,8 +19,7 @@ _SET_BY_THE_SHELL = ("OPTARG", "REPLY", "ARGUMENTS")
 
 
 def note_program(host: StepHost, command: Command, shell: Shell, name: str) -> None:
-    """A test or a program. It is GPU work in a container that has GPUs."""
-    shell.spend(1)
+    """Record a test or a program. In a container that has GPUs, it is GPU work."""
     host.needs_host = True
     host.note("program", host.chain_to(command, show(name)))
     note_device_options(host, command, shell)
@@ -29,27 +28,30 @@ def note_program(host: StepHost, command: Command, shell: Shell, name: str) -> N
         note_work(host, command, shell, Launch(name))
     elif container and (container.gpu_count == 0 or _names_gpus(container.image, command)):
         why = "its image and its command are named for GPUs"
-        note_lack(host, command, name, why, "no-gpu-by-name")
+        note_missing_gpu(host, command, name, why, "no-gpu-by-name")
 
 
 def _names_gpus(image: str, command: Command) -> bool:
-    """The image alone says little: packages are built, and simulators run, in GPU images."""
+    """Return whether both the image and the command are named for GPUs.
+
+    The image alone says little, because packages are also built in GPU images.
+    """
     words = pattern("containers", "gpu_words")
     is_named = words.search(image) and words.search(show(" ".join(command.words)))
     return bool(is_named) and not may_only_compile(command.words)
 
 
 def note_device_options(host: StepHost, command: Command, shell: Shell) -> None:
-    for before, word in pairwise(command.words) if has_load("".join(command.words)) else ():
+    for before, word in pairwise(command.words):
         if has_load(word) and pattern("programs", "device_options").search(f"{before} {word}"):
             chain = host.chain_to(command, "fixes the GPUs")
-            host.list_gpus("its device", word, chain, shell.context)
+            host.note_gpu_list("its device", word, chain, shell.context)
 
 
-def note_lack(
+def note_missing_gpu(
     host: StepHost, command: Command, name: str, why: str, kind: EventKind = "no-gpu"
 ) -> None:
-    """A command that wants a GPU, in a container that has none."""
+    """Record that a command needs a GPU, if it runs in a container that has none."""
     container = host.state.container
     if container and container.has_no_gpu:
         if container.gpu_count == 0:
@@ -82,7 +84,7 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
     process = Process(container, visible, withdrawn, launch.count_from_zero)
     chain = host.chain_to(command, "runs GPU work")
     host.trace.add_work(
-        Work(
+        GpuWork(
             chain=chain,
             program=show(launch.name),
             needs=launch.needs,
@@ -104,9 +106,9 @@ def _withdrawn(command: Command, shell: Shell) -> tuple[str, ...]:
 
 
 def is_unset(host: StepHost, value: str, shell: Shell) -> bool:
-    """Whether a task takes a list of GPUs from a variable that nothing has set.
+    """Return whether a task takes a list of GPUs from a variable that nothing has set.
 
-    The queue sets its own variable, once the task starts. Any other variable, or that one expanded
+    The queue sets its own variable once the task starts. Any other variable, or that one expanded
     earlier, cannot hold the grant.
     """
     state = host.state
@@ -115,5 +117,5 @@ def is_unset(host: StepHost, value: str, shell: Shell) -> bool:
     name = "".join(origins(value)[:1])
     if value != unknown(name) or not name.isupper() or name in _SET_BY_THE_SHELL:
         return False
-    is_early = name == host.project.queue.devices
+    is_early = name == host.workflow.queue.devices
     return is_early or (shell.value(name) is None and name not in shell.state.variables)

@@ -24,7 +24,12 @@ from labelcheck.formats.actions.expressions.evaluation import (
     resolve,
     resolve_text,
 )
-from labelcheck.formats.actions.expressions.values import ChosenInputs, Open, as_number, is_settled
+from labelcheck.formats.actions.expressions.values import (
+    ChosenInputs,
+    PartlyKnown,
+    as_number,
+    is_settled,
+)
 from labelcheck.formats.actions.matrix import expand, leg_name
 from labelcheck.formats.actions.needs import in_order, result_of
 from labelcheck.formats.actions.triggers import Concurrency, read_concurrency
@@ -54,10 +59,10 @@ class RunContext(NamedTuple):
             name: str(value).lower() if isinstance(value, bool) else value
             for name, value in self.event_inputs.items()
         }
-        inputs = Open if self.callers else ChosenInputs
-        event = Open("github.event", {"inputs": inputs("github.event.inputs", texts)})
-        github = Open("github", {"workspace": WORKSPACE, "event": event})
-        needs = Open("needs", self.results)
+        inputs = PartlyKnown if self.callers else ChosenInputs
+        event = PartlyKnown("github.event", {"inputs": inputs("github.event.inputs", texts)})
+        github = PartlyKnown("github", {"workspace": WORKSPACE, "event": event})
+        needs = PartlyKnown("needs", self.results)
         return {"github": github, "inputs": inputs("inputs", self.inputs), "needs": needs}
 
 
@@ -186,7 +191,6 @@ def _leg(
     job, source, trace = steps.job, steps.job.source, steps.trace
     place = job.keys.get("runs-on") or runs_on or steps.root.fields["jobs"].key(name)
     started = (event.chain[0].span for event in trace.all("program") if trace.claims or trace.work)
-    own_group = read_concurrency(job, contexts, run.workflow_name)
     return Leg(
         path=source.path,
         job=name,
@@ -198,7 +202,7 @@ def _leg(
         is_enabled=run.is_enabled,
         selectors=possible,
         timeout_minutes=positive_number(job.get("timeout-minutes"), contexts),
-        concurrency=own_group,
+        concurrency=read_concurrency(job, contexts, run.workflow_name),
         outer_concurrency=run.concurrency,
         container=steps.state.container,
         has_time_limit="timeout-minutes" in job.fields or _limits_each_program(job, trace),

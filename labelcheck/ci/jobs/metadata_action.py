@@ -1,4 +1,4 @@
-"""The tags that docker/metadata-action gives, with a hole for what the run decides."""
+"""Works out the tags of docker/metadata-action, with a hole for what the run decides."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -31,13 +31,10 @@ def _tags(inputs: Mapping[str, str]) -> Iterator[str]:
             text = rule.get(_TEMPLATE_KEYS.get(kind, ""), unknown(kind))
             whole = rule.get("prefix", "") + text + rule.get("suffix", "")
             yield re.sub(r"\{\{.*?\}\}", unknown("value"), whole)
-    if has_latest:
-        is_marked = flavour.get("onlatest") == "true"
-        yield (
-            f"{flavour.get('prefix', '')}latest{flavour.get('suffix', '')}"
-            if is_marked
-            else "latest"
-        )
+    if has_latest and flavour.get("onlatest") == "true":
+        yield f"{flavour.get('prefix', '')}latest{flavour.get('suffix', '')}"
+    elif has_latest:
+        yield "latest"
 
 
 def _lines(text: str, by_comma: bool = False) -> list[str]:
@@ -46,6 +43,6 @@ def _lines(text: str, by_comma: bool = False) -> list[str]:
 
 
 def _fields(line: str, bare: str) -> dict[str, str]:
-    """`a=b,c=d`. A word with no `=` is the value of `bare`."""
+    """Parse `a=b,c=d`. A word with no `=` becomes the value of the key `bare`."""
     pairs = (field.strip().partition("=") for field in line.split(","))
     return {key if equals else bare: value if equals else key for key, equals, value in pairs}

@@ -9,13 +9,13 @@ from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.interpreter import Interpreter
 from labelcheck.ci.gpus.allocation.classifier import classify
 from labelcheck.ci.gpus.commands import CommandHost
+from labelcheck.ci.gpus.container_runs import note_selections
 from labelcheck.ci.gpus.containers.flags import Container
-from labelcheck.ci.gpus.containers.running import describe
 from labelcheck.ci.gpus.python.running import run_python_text
-from labelcheck.ci.gpus.scripts import Input, placed, summarise_script
+from labelcheck.ci.gpus.scripts import Inherited, as_called_from, summarise_script
 from labelcheck.ci.gpus.state import Effects, JobState, WorkflowContext
 from labelcheck.ci.gpus.step_host import StepHost
-from labelcheck.ci.gpus.trace import QueueCall, Work, gap_at
+from labelcheck.ci.gpus.trace import GpuWork, QueueCall, gap_at
 from labelcheck.ci.model import ScriptInput
 from labelcheck.files.yamlfile import Node
 from labelcheck.reasons import Reason, Why
@@ -58,10 +58,10 @@ def follow_run_step(
         return call._replace(tasks=tuple(t._replace(spliced=find(t.command)) for t in call.tasks))
 
     variables = {name: ((value,),) for name, value in env.items()}
-    given = Input((node, script.text, shell_setting), variables, step.cwd, state)
-    new_host = partial(CommandHost, context, active=())
-    effects, _ = summarise_script(new_host, context, given, context.script_budget, script, follow)
-    return placed(effects, lead, state)
+    given = Inherited((node, script.text, shell_setting), variables, step.cwd)
+    host = CommandHost(context, state, ())
+    effects, _ = summarise_script(host, given, context.script_budget, script, follow)
+    return as_called_from(effects, lead, state)
 
 
 def follow_variable(
@@ -69,15 +69,15 @@ def follow_variable(
 ) -> Effects:
     """Return the effects of setting a list of GPUs under `env`."""
     host = StepHost(context, state, ())
-    host.list_gpus(name, value, chain, Context())
+    host.note_gpu_list(name, value, chain, Context())
     return _finish(host)
 
 
 def follow_job_container(context: WorkflowContext, container: Container) -> Effects:
     host = StepHost(context, JobState(), ())
-    describe(host, container, (container.start,), Context())
+    note_selections(host, container, (container.start,), Context())
     if container.has_gpus:
-        host.note("sign", (container.start,))
+        host.note("needs-gpu", (container.start,))
     return _finish(host)
 
 
@@ -94,9 +94,12 @@ def _finish(host: StepHost) -> Effects:
     return host.effects()
 
 
-def _one_reading_of_work(readings: list[Work]) -> list[Work]:
-    """A command is seen once for each value of its variables. It is at fault only if all are."""
-    by_place: dict[object, Work] = {}
+def _one_reading_of_work(readings: list[GpuWork]) -> list[GpuWork]:
+    """Keep one reading of each command, preferring one that stays within its grant.
+
+    A command is read once for each value of its variables, and is at fault only if all are.
+    """
+    by_place: dict[object, GpuWork] = {}
     for work in readings:
         key = (work.chain, work.needs, work.grant)
         kept = by_place.setdefault(key, work)
@@ -109,6 +112,6 @@ def _one_reading_of_work(readings: list[Work]) -> list[Work]:
 
 
 def _one_reading_of_calls(calls: list[QueueCall]) -> list[QueueCall]:
-    """Likewise, a mistake counts only if every reading of the call has one."""
+    """Drop the faulty readings of a queue call that also has a valid one."""
     sound = {call.chain for call in calls if not call.mistakes}
     return [call for call in dict.fromkeys(calls) if not call.mistakes or call.chain not in sound]

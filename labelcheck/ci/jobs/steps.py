@@ -23,7 +23,7 @@ from labelcheck.findings import Note
 from labelcheck.formats.actions.documents import passed_inputs
 from labelcheck.formats.actions.expressions.evaluation import Contexts, holds, resolve, resolve_text
 from labelcheck.formats.actions.expressions.scalars import expand_script
-from labelcheck.formats.actions.expressions.values import Open, as_text
+from labelcheck.formats.actions.expressions.values import PartlyKnown, as_text
 from labelcheck.knowledge.tools import pattern, visible_variables
 from labelcheck.reasons import Reason, Why
 from labelcheck.unknowns import as_pattern, derived, is_known, unknown
@@ -81,7 +81,9 @@ class StepFollower:
         self.state = JobState(is_hosted=is_hosted)
         self._enter_container(contexts)
         for owner in (self.root, self.job):
-            self.env |= self._variables(owner, {**contexts, "env": Open("env", self.env)}, ())
+            self.env |= self._variables(
+                owner, {**contexts, "env": PartlyKnown("env", self.env)}, ()
+            )
         contexts = self._steps(self.job.items_at("steps"), StepScope(contexts, {}))
         outputs = self.job.fields_at("outputs")
         return {name: resolve_text(node, contexts) for name, node in outputs.items()}
@@ -98,6 +100,7 @@ class StepFollower:
         self.unreleased += effects.trace.acquisitions
 
     def _variables(self, owner: Node, contexts: Contexts, lead: Chain) -> dict[str, str]:
+        """Return the `env` of a workflow, job or step, and record its lists of GPUs."""
         node = owner.get("env")
         if node is None:
             return {}
@@ -135,9 +138,9 @@ class StepFollower:
         self.env |= dict(container.env)
 
     def _steps(self, steps: Sequence[Node], scope: StepScope) -> Contexts:
-        """Returns the contexts as they stand after the last step."""
+        """Follow a list of steps, and return the contexts as the last step leaves them."""
         results: dict[str, Any] = {}
-        contexts = {**scope.contexts, "steps": Open("steps", results)}
+        contexts = {**scope.contexts, "steps": PartlyKnown("steps", results)}
         scope = scope._replace(contexts=contexts)
         for step in steps:
             self.context.charge(2 + len(self.env) // 50, step)
@@ -145,16 +148,18 @@ class StepFollower:
                 self._note_action(step, uses.text.strip(), contexts, scope)
             if _changes_nothing(step):
                 continue
-            contexts["env"] = Open("env", {**self.env, **scope.env})
+            contexts["env"] = PartlyKnown("env", {**self.env, **scope.env})
             condition = step.get("if")
             if condition and holds(condition, contexts) is False:
                 continue
             own = self._variables(step, contexts, scope.lead)
             if own:
-                contexts["env"] = Open("env", {**self.env, **scope.env, **own})
+                contexts["env"] = PartlyKnown("env", {**self.env, **scope.env, **own})
             outputs = self._step(step, self._scope_of_step(scope, condition, own))
             if name := resolve_text(step.get("id"), contexts):
-                results[name] = Open(f"steps.{name}", {"outputs": Open(f"{name}.outputs", outputs)})
+                results[name] = PartlyKnown(
+                    f"steps.{name}", {"outputs": PartlyKnown(f"{name}.outputs", outputs)}
+                )
         return contexts
 
     def _note_action(self, step: Node, uses: str, contexts: Contexts, scope: StepScope) -> None:
@@ -171,7 +176,7 @@ class StepFollower:
     def _scope_of_step(
         self, scope: StepScope, condition: Node | None, own: dict[str, str]
     ) -> StepScope:
-        """The scope as a step's `if` and `env` leave it."""
+        """Return the scope with a step's own `if` and `env` applied."""
         if not (condition or own or scope.always_runs):
             return scope
         contexts = scope.contexts
@@ -261,7 +266,7 @@ class StepFollower:
         if len(scope.actions) >= limits.CALL_DEPTH:
             raise InputError(place, f"actions go deeper than the limit of {limits.CALL_DEPTH}")
         given = passed_inputs(action.fields_at("inputs"), step, scope.contexts)
-        github = Open("github", {**scope.contexts["github"].known, "action_path": folder})
+        github = PartlyKnown("github", {**scope.contexts["github"].known, "action_path": folder})
         inputs = {key: as_text(value) for key, value in given.items()}
         held = len(self.unreleased)
         inner = scope._replace(
@@ -285,7 +290,7 @@ def _split(options: str) -> tuple[str, ...]:
 
 
 def _action_kind(uses: str) -> Literal["local", "checkout", "docker", "retry"] | None:
-    """None for an action that is not looked into."""
+    """Return which of the actions that are followed `uses` names, if any."""
     if uses.startswith(LOCAL):
         return "local"
     if uses.lower().startswith("actions/checkout@"):
@@ -296,7 +301,7 @@ def _action_kind(uses: str) -> Literal["local", "checkout", "docker", "retry"] |
 
 
 def _changes_nothing(step: Node) -> bool:
-    """Whether it is another repository's action, with no bearing on this job's commands."""
+    """Return whether a step uses another repository's action that cannot affect later steps."""
     keys = step.fields
     if "uses" not in keys or not keys.keys().isdisjoint(("run", "env", "id")):
         return False

@@ -115,7 +115,7 @@ class _Mover:
 
     def _working_step(self, later: Sequence[Node], releases: Sequence[Node]) -> Node:
         """Return the one step after the acquiring step that can use the GPUs."""
-        working = [step for step in later if step not in releases and not _is_chore(step)]
+        working = [step for step in later if step not in releases and not _needs_no_gpu(step)]
         if not working or (releases and releases[0].start < working[0].start):
             raise Unprovable("no step is seen to use the GPUs", "remove the allocator's call")
         for step in working:
@@ -205,7 +205,7 @@ def _require_keys(node: Node, allowed: str, what: str) -> None:
         )
 
 
-def _is_chore(step: Node) -> bool:
+def _needs_no_gpu(step: Node) -> bool:
     """Return whether a step does the same without the GPUs."""
     if action := step.text_at("uses"):
         return action.startswith("actions/upload-artifact@")

@@ -13,7 +13,7 @@ class Unprovable(Exception):
 
 
 def require_block(node: Node, what: str) -> None:
-    """A mapping that is written out line by line, and that no alias can share."""
+    """Raise Unprovable unless a node is written out line by line, and has no anchor."""
     text = node.source.text
     if text[node.start] in "{[&" or any(
         not node.start <= k.start <= node.end for k in node.keys.values()
@@ -26,7 +26,7 @@ def column(node: Node) -> int:
 
 
 def insert_before(key: Node, lines: list[str]) -> Edit:
-    """New keys of the mapping that has `key`, in front of it."""
+    """Return an edit that adds lines to a mapping, in front of one of its keys."""
     gap = key.source.newline + " " * column(key)
     return Edit(key.source.path, key.start, key.start, "".join(line + gap for line in lines))
 
@@ -65,7 +65,7 @@ def add_variables(step: Node, env: dict[str, str]) -> list[Edit]:
 
 
 def replace_scalar(key: Node, node: Node, text: str) -> Edit:
-    """A literal block, unless one plain line can stay one."""
+    """Return an edit that writes `text` as a literal block, or as one plain line if it can."""
     source, end = node.source, _line_end(node)
     if not key.end <= node.start or source.text[node.start] in "&!":
         raise Unprovable("a script has an anchor or an alias", "write it out")
@@ -83,6 +83,6 @@ def replace_scalar(key: Node, node: Node, text: str) -> Edit:
 
 
 def _line_end(node: Node) -> int:
-    """The end of the last line that holds any of it."""
+    """Return the offset of the end of a node's last line."""
     source, line = node.source, lines_of(node)[-1]
     return source.line_starts[line - 1] + len(source.line(line))

@@ -17,27 +17,27 @@ from labelcheck.unknowns import is_known, split_at_holes, unknown
 SEPARATOR = " / "  # between a caller's name, and that of a job in the workflow that it calls
 ANY_JOB = unknown("job")  # of a called workflow that cannot be read
 
-_LONGEST_LEG = 100
+_MAX_NAME_CHARS = 100
 _VARIES_BY_LEG = re.compile(
     r"\$\{\{(?:(?!\}\}).)*?\b(matrix|strategy)\b", re.IGNORECASE | re.DOTALL
 )
 
 
 def check_name(key: str, job: Node, contexts: Contexts, matrix_values: Any) -> str:
-    """Of one leg, without its callers. `key` is the job's, under `jobs`."""
+    """Return the name of one leg's check, without its callers. `key` is the job's key."""
     node = job.get("name")
     name = resolve_text(node, contexts).strip() or key
     if node and _VARIES_BY_LEG.search(node.text):
         return name
     if values := list(_flattened(matrix_values)):
         name = f"{name} ({', '.join(values)})"
-        if len(name) > _LONGEST_LEG and is_known(name):
-            return name[: _LONGEST_LEG - 3] + "..."
+        if len(name) > _MAX_NAME_CHARS and is_known(name):
+            return name[: _MAX_NAME_CHARS - 3] + "..."
     return name
 
 
 def skipped_name(key: str, job: Node, contexts: Contexts) -> str:
-    """A job that its `if` skips reports once, before its matrix or its call is expanded."""
+    """Return the one name under which a skipped job reports, with its matrix unexpanded."""
     node = job.get("name")
     if node and _VARIES_BY_LEG.search(node.text):
         return node.text.strip()
@@ -45,11 +45,11 @@ def skipped_name(key: str, job: Node, contexts: Contexts) -> str:
 
 
 def could_be(name: str, reported: str) -> bool:
-    """Whether GitHub could report a job or a step called `name` as `reported`."""
+    """Return whether GitHub could report a job or a step called `name` as `reported`."""
     if is_known(name):
         return name == reported
     parts = split_at_holes(name)
-    if len(reported) >= _LONGEST_LEG and reported.endswith("..."):
+    if len(reported) >= _MAX_NAME_CHARS and reported.endswith("..."):
         parts = [parts[0], ""]  # what follows the first hole may have been cut off
     pattern = "*".join(map(escape, parts))
     return fnmatchcase(reported, pattern)

@@ -1,7 +1,7 @@
 """Workflow and action files, each parsed once, and their inputs."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from labelcheck.errors import InputError
@@ -9,7 +9,7 @@ from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
 from labelcheck.files.yamlfile import Node, parse_yaml
 from labelcheck.formats.actions.expressions.evaluation import Contexts, resolve
-from labelcheck.formats.actions.expressions.values import OUTSIDE, Blank
+from labelcheck.formats.actions.expressions.values import OUTSIDE, OptionalInput
 from labelcheck.formats.ignores import Ignore, find_ignores
 from labelcheck.unknowns import unknown
 
@@ -21,25 +21,28 @@ class Documents:
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._parsed = Memo[str, Node](tree.recorder)
-        self._workflows = Memo[str, Node](tree.recorder)
+        self._parsed = Memo[object, Node](tree.recorder)
 
     def workflow(self, path: str) -> Node:
-        return self._workflows.get(path, lambda: _checked_workflow(self._parse(path)))
+        return self._parse(path, _check_workflow)
 
     def action(self, folder: str) -> Node | None:
         paths = (posixpath.join(folder, name) for name in ("action.yml", "action.yaml"))
-        root = next(map(self._parse, filter(self._tree.exists, paths)), None)
-        if root and not root.fields_at("runs"):
-            raise InputError(root.span, "not an action: it needs `runs`, a mapping")
-        return root
+        path = next(filter(self._tree.exists, paths), None)
+        return self._parse(path, _check_action) if path else None
 
-    def _parse(self, path: str) -> Node:
-        return self._parsed.get(path, lambda: parse_yaml(self._tree.read(path)))
+    def _parse(self, path: str, check: Callable[[Node], Node]) -> Node:
+        return self._parsed.get((path, check), lambda: check(parse_yaml(self._tree.read(path))))
 
 
-def _checked_workflow(root: Node) -> Node:
-    """GitHub would refuse these, and reading on would check nothing in silence."""
+def _check_action(root: Node) -> Node:
+    if not root.fields_at("runs"):
+        raise InputError(root.span, "not an action: it needs `runs`, a mapping")
+    return root
+
+
+def _check_workflow(root: Node) -> Node:
+    """Return `root` if it has a workflow's shape. Reading on would silently check nothing."""
     if root.kind == "scalar" and not root.text:  # wholly commented out
         return root
     jobs = root.get("jobs")
@@ -58,31 +61,40 @@ def _checked_workflow(root: Node) -> Node:
     return root
 
 
+def texts_at(owner: Node, key: str) -> tuple[str, ...]:
+    """Return the values of a key that takes either a list or one value."""
+    node = owner.get(key)
+    return tuple(each.text for each in node.items or [node] if each.text) if node else ()
+
+
 def declared_inputs(root: Node) -> dict[str, Node]:
     called = root.fields_at("on", "workflow_call", "inputs")
     return {**called, **root.fields_at("on", "workflow_dispatch", "inputs")}
 
 
 def chosen_inputs(declared: Mapping[str, Node]) -> dict[str, Any]:
-    """The inputs as whoever starts the workflow may choose them."""
-    kinds = {name: resolve(node.get("type"), {}) for name, node in declared.items()}
-    return {n: unknown(f"inputs_{n}") + OUTSIDE * (k not in _SAFE_TYPES) for n, k in kinds.items()}
+    """Return the inputs as unknowns, since whoever starts the workflow may choose them."""
+    inputs = {name: unknown(f"inputs_{name}") for name in declared}
+    for name, node in declared.items():
+        if resolve(node.get("type"), {}) not in _SAFE_TYPES:
+            inputs[name] += OUTSIDE
+    return inputs
 
 
 def default_inputs(declared: Mapping[str, Node]) -> dict[str, Any]:
-    """The inputs where nobody chooses. One with no default stays unknown."""
+    """Return the inputs at their defaults. One with no default stays unknown."""
     inputs = chosen_inputs(declared)
     for name, node in declared.items():
         default = resolve(node.get("default"), {})
         if default not in (None, ""):
             inputs[name] = default
         elif resolve(node.get("required"), {}) is not True:
-            inputs[name] = Blank(inputs[name])
+            inputs[name] = OptionalInput(inputs[name])
     return inputs
 
 
 def passed_inputs(declared: Mapping[str, Node], caller: Node, contexts: Contexts) -> dict[str, Any]:
-    """The inputs that a caller's `with` gives a reusable workflow or an action."""
+    """Return the inputs that a caller's `with` gives a reusable workflow or an action."""
     inputs = {}
     for name, node in declared.items():
         empty = {"boolean": False, "number": 0}.get(str(resolve(node.get("type"), {})), "")

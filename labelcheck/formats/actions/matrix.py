@@ -1,4 +1,4 @@
-"""A job's matrix, expanded as GitHub does."""
+"""Expands a job's matrix as GitHub does."""
 
 from itertools import product
 from math import prod
@@ -8,7 +8,7 @@ from labelcheck import limits
 from labelcheck.errors import InputError, clipped
 from labelcheck.files.yamlfile import Node
 from labelcheck.formats.actions.expressions.evaluation import Contexts, resolve
-from labelcheck.formats.actions.expressions.values import Open, as_text, is_settled
+from labelcheck.formats.actions.expressions.values import PartlyKnown, as_text, is_settled
 from labelcheck.unknowns import derived, show
 
 # Combinations times exclusions. No matrix that comes back under the limit needs more.
@@ -24,7 +24,10 @@ class Combination(NamedTuple):
 
 
 def expand(node: Node | None, contexts: Contexts) -> list[Combination]:
-    """One for each leg. What an earlier job generates is one unknown leg."""
+    """Return a combination for each leg.
+
+    A matrix that an earlier job generates is one unknown leg.
+    """
     if node is None:
         return [Combination({}, {})]
     matrix = resolve(node, contexts)
@@ -49,10 +52,12 @@ def expand(node: Node | None, contexts: Contexts) -> list[Combination]:
         raise _too_many(node)
     if not is_settled(matrix.get("include")):
         return [
-            Combination(Open("matrix", leg), values, may_have_siblings=True)
+            Combination(PartlyKnown("matrix", leg), values, may_have_siblings=True)
             for leg, values in zip(legs, named, strict=True)
         ] or [_generated(matrix["include"])]
-    return list(map(Combination, legs, named)) or [Combination(Open("matrix"), Open("matrix"))]
+    return list(map(Combination, legs, named)) or [
+        Combination(PartlyKnown("matrix"), PartlyKnown("matrix"))
+    ]
 
 
 def _generated(origin: Any) -> Combination:
@@ -65,8 +70,8 @@ def _too_many(node: Node) -> InputError:
 
 
 def leg_name(job: str, matrix: Any) -> str:
-    """As GitHub names it, such as `test (8, unit)`."""
-    values = _scalars(matrix.known if isinstance(matrix, Open) else matrix)
+    """Return a leg's name with its known values, such as `test (8, unit)`."""
+    values = _scalars(matrix.known if isinstance(matrix, PartlyKnown) else matrix)
     return f"{job} ({clipped(show(', '.join(values)), _NAME_CHARS)})" if values else job
 
 
@@ -84,7 +89,7 @@ def _entries(value: Any) -> list[dict[str, Any]]:
 def _include(
     legs: list[dict[str, Any]], includes: list[dict[str, Any]], axes: dict[str, Any]
 ) -> list[dict[str, Any]]:
-    """Extends `legs`, and returns the entries that fit none of them."""
+    """Extend `legs` with the `include` entries, and return the entries that fit no leg."""
     added = []
     for entry in includes:
         shared = {name: value for name, value in entry.items() if name in axes}

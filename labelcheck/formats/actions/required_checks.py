@@ -11,8 +11,12 @@ from labelcheck.files.jsonfile import parse_json
 from labelcheck.files.tree import Tree
 from labelcheck.source import Source, Span
 
-_OURS = (15368, None, -1)  # the id of GitHub Actions, and those that stand for any service
-_HOLDERS = ("rules", "parameters", "required_status_checks", "protection")
+_ACTIONS_APP_IDS = (
+    15368,
+    None,
+    -1,
+)  # the id of GitHub Actions, and those that stand for any service
+_NESTING_KEYS = ("rules", "parameters", "required_status_checks", "protection")
 
 
 class RequiredCheck(NamedTuple):
@@ -22,7 +26,7 @@ class RequiredCheck(NamedTuple):
 
 
 def read_required_checks(tree: Tree, config: Config) -> list[RequiredCheck]:
-    """Those that GitHub Actions is to report. Raises InputError."""
+    """Return the required checks that GitHub Actions is to report. Raises InputError."""
     given = config.required_checks or ()
     if not isinstance(given, str):
         return [RequiredCheck(name, config.locate("required_checks", name)) for name in given]
@@ -31,7 +35,7 @@ def read_required_checks(tree: Tree, config: Config) -> list[RequiredCheck]:
         raise InputError(config.locate("required_checks"), f"{given} does not exist")
     source = tree.read(path)
     document = parse_json(source)
-    keys = (*_HOLDERS, "contexts", "checks", "url")
+    keys = (*_NESTING_KEYS, "contexts", "checks", "url")
     if not isinstance(document, list) and not (
         isinstance(document, dict) and document.keys() & keys
     ):
@@ -43,7 +47,7 @@ def read_required_checks(tree: Tree, config: Config) -> list[RequiredCheck]:
 
 
 def _contexts(document: Any) -> Iterator[tuple[str, bool]]:
-    """Each name in order, with whether it is enforced."""
+    """Yield each check's name in order, with whether it is enforced."""
     pending = [(document, True)]
     while pending:
         value, is_enforced = pending.pop()
@@ -53,10 +57,13 @@ def _contexts(document: Any) -> Iterator[tuple[str, bool]]:
             pending += ((item, is_enforced) for item in reversed(value))
         elif isinstance(value, dict) and value.get("enforcement") != "disabled":
             is_enforced = is_enforced and value.get("enforcement") != "evaluate"
-            if value.get("integration_id", value.get("app_id")) in (*_OURS, *map(str, _OURS)):
+            if value.get("integration_id", value.get("app_id")) in (
+                *_ACTIONS_APP_IDS,
+                *map(str, _ACTIONS_APP_IDS),
+            ):
                 # `contexts` repeats `checks`, without saying whose they are.
                 named = value.get("context") or value.get("checks") or value.get("contexts")
-                pending.append(([named, *map(value.get, _HOLDERS)], is_enforced))
+                pending.append(([named, *map(value.get, _NESTING_KEYS)], is_enforced))
 
 
 def _locate(name: str, source: Source) -> Span:

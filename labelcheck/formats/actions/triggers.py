@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from labelcheck.errors import InputError
 from labelcheck.files.yamlfile import Node
+from labelcheck.formats.actions.documents import texts_at
 from labelcheck.formats.actions.expressions.evaluation import Contexts, holds, resolve, resolve_text
-from labelcheck.formats.actions.expressions.values import Open, truth
+from labelcheck.formats.actions.expressions.values import PartlyKnown, truth
 from labelcheck.source import Span
 from labelcheck.unknowns import unknown
 
@@ -85,22 +86,16 @@ def read_triggers(root: Node) -> dict[str, Trigger]:
         return {}
     if on.kind != "mapping":
         return {each.text: Trigger(each.text, each.span) for each in on.items or [on] if each.text}
-    return {
-        event: Trigger(
-            event=event,
-            span=on.key(event).span,
-            crons=tuple(cron.text for item in node.items if (cron := item.get("cron"))),
-            filters=tuple(node.fields),
-            types=tuple(t.text for t in types.items or [types])
-            if (types := node.get("types"))
-            else (),
-        )
-        for event, node in on.fields.items()
-    }
+    triggers = {}
+    for event, node in on.fields.items():
+        crons = tuple(cron.text for item in node.items if (cron := item.get("cron")))
+        types = texts_at(node, "types")
+        triggers[event] = Trigger(event, on.key(event).span, crons, tuple(node.fields), types)
+    return triggers
 
 
 def events_that_run(job: Node, events: Iterable[str]) -> tuple[str, ...]:
-    """Those of its workflow's events under which a job's `if` can hold."""
+    """Return those of `events` under which a job's `if` can be true."""
     condition = job.get("if")
     return tuple(
         event
@@ -110,29 +105,31 @@ def events_that_run(job: Node, events: Iterable[str]) -> tuple[str, ...]:
 
 
 def runs_on_push(job: Node) -> bool:
-    """Whether a job's `if` can hold when somebody pushes to a pull request."""
-    request = Open("github.event.pull_request", {"merged": False})
-    event = Open("github.event", {"action": "synchronize", "pull_request": request})
+    """Return whether a job's `if` can be true when somebody pushes to a pull request."""
+    request = PartlyKnown("github.event.pull_request", {"merged": False})
+    event = PartlyKnown("github.event", {"action": "synchronize", "pull_request": request})
     return holds(job.get("if"), _with_github({}, {"event": event})) is not False
 
 
 def _with_github(contexts: Contexts, known: dict[str, Any]) -> Contexts:
-    return {**contexts, "github": Open("github", known)}
+    return {**contexts, "github": PartlyKnown("github", known)}
 
 
 @cache
 def _identifiers(event: str) -> dict[str, Any]:
-    """The parts of the `github` context that groups are named by."""
+    """Return the parts of the `github` context that concurrency groups are named after."""
     of_run = dict.fromkeys(("run_id", "run_number", "sha"), RUN)
     if event not in PULL_REQUEST_EVENTS:
-        payload = Open("github.event", {"pull_request": None, "number": None})
+        payload = PartlyKnown("github.event", {"pull_request": None, "number": None})
         ref = f"refs/heads/{BRANCH}"
         return of_run | {"ref": ref, "ref_name": BRANCH, "head_ref": "", "event": payload}
-    head = Open("github.event.pull_request.head", {"ref": BRANCH, "label": BRANCH, "sha": RUN})
+    head = PartlyKnown(
+        "github.event.pull_request.head", {"ref": BRANCH, "label": BRANCH, "sha": RUN}
+    )
     request = {"number": BRANCH, "id": BRANCH, "head": head}
-    payload = Open(
+    payload = PartlyKnown(
         "github.event",
-        {"pull_request": Open("github.event.pull_request", request), "number": BRANCH},
+        {"pull_request": PartlyKnown("github.event.pull_request", request), "number": BRANCH},
     )
     # `pull_request_target` runs on the base branch, whichever the pull request.
     ref = f"refs/pull/{BRANCH}/merge" if event == "pull_request" else "refs/heads/base"

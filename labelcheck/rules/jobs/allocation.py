@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from labelcheck.analysis.facts import Chain
-from labelcheck.ci.gpus.trace import Work
+from labelcheck.ci.gpus.trace import GpuWork
 from labelcheck.ci.gpus.visibility import Loss
 from labelcheck.ci.model import Leg
 from labelcheck.errors import clipped
@@ -39,7 +39,7 @@ _LOSSES = {
 
 
 def _command_after(run: JobRun, chain: Chain) -> str:
-    """The command that most likely needs the GPUs, as the workflow has it."""
+    """Return the text of the command that most likely needs the GPUs."""
     working = {work.chain[0].span for work in run.leg.work}
     places = [event.chain[0].span for event in run.leg.trace.all("program")]
     later = [place for place in places if place.line >= chain[0].span.line]
@@ -47,8 +47,8 @@ def _command_after(run: JobRun, chain: Chain) -> str:
     return run.leg.commands.get(likely[0], "") if likely else ""
 
 
-def _how_to_pass(run: JobRun, work: Work) -> str:
-    """One cure for every rule about containers, so that following two of them does no harm."""
+def _how_to_pass(run: JobRun, work: GpuWork) -> str:
+    """Return advice on passing the grant. Rules share it, so that following two does no harm."""
     devices = run.config.gpu_queue.devices if work.grant or run.workflows.has_queue else ""
     if work.wrapper_flag:
         return f'give its wrapper {work.wrapper_flag} "${devices or "CUDA_VISIBLE_DEVICES"}"'
@@ -64,7 +64,7 @@ def _how_to_pass(run: JobRun, work: Work) -> str:
     return f'pass the grant once: --gpus all, with -e CUDA_VISIBLE_DEVICES="${{{given}:?}}"'
 
 
-def _container(work: Work) -> tuple[Note, ...]:
+def _container(work: GpuWork) -> tuple[Note, ...]:
     return (work.container,) if work.container else ()
 
 
@@ -168,7 +168,7 @@ def queue_bypassed(run: JobRun) -> Iterator[Problem]:
     ungranted = {work: _grant_doubt(leg, work) for work in leg.work if work.grant is None}
     certain = [work for work, doubt in ungranted.items() if not doubt]
     for work in _clearest(leg, certain or list(ungranted)):
-        if work.sees.is_handed or work.sees.gpus == frozenset():
+        if work.sees.mentions_grant or work.sees.gpus == frozenset():
             continue
         # Where there is no queue, a list that the files do not settle may be the runner's own.
         is_open = work.sees.gpus is None and not run.workflows.has_queue
@@ -184,7 +184,7 @@ def queue_bypassed(run: JobRun) -> Iterator[Problem]:
         )._replace(cause=leg.runs_on)
 
 
-def _grant_doubt(leg: Leg, work: Work) -> Reason | None:
+def _grant_doubt(leg: Leg, work: GpuWork) -> Reason | None:
     """Return why work with no grant may still be harmless, if it may."""
     if work.may_never_run:
         return work.doubt
@@ -196,8 +196,11 @@ def _grant_doubt(leg: Leg, work: Work) -> Reason | None:
     return work.sees.doubt or next(own, None)
 
 
-def _clearest(leg: Leg, work: list[Work]) -> list[Work]:
-    """Scripts in the job's own container may only gather results, so prefer other work."""
+def _clearest(leg: Leg, work: list[GpuWork]) -> list[GpuWork]:
+    """Return the work other than Python in the job's own container, if there is any.
+
+    Such scripts may only gather results.
+    """
     own = leg.container.start if leg.container else None
     sure = [
         each
@@ -248,8 +251,8 @@ def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
         return
     for work in run.leg.work:
         sees, grant = work.sees, work.grant
-        is_told_nothing = grant and work.container
-        if sees.keeps_to_grant is not False or not (sees.loss or is_told_nothing):
+        is_granted_container = grant and work.container
+        if sees.keeps_to_grant is not False or not (sees.loss or is_granted_container):
             continue
         if not grant and run.leg.runner.owned and sees.is_everything:
             continue

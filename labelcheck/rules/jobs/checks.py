@@ -1,19 +1,16 @@
 """The rule about the checks that a merge waits for."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from labelcheck.errors import nearest
 from labelcheck.findings import Note, Problem
+from labelcheck.project import Project
 from labelcheck.rules.rule import rule, whole_project
 from labelcheck.unknowns import is_known
 
-if TYPE_CHECKING:
-    from labelcheck.project import Project
-
 
 @rule("error", over=whole_project)
-def required_check_missing(project: "Project") -> Iterator[Problem]:
+def required_check_missing(project: Project) -> Iterator[Problem]:
     """No job reports a check that `required_checks` names.
 
     Every pull request then waits for it for ever, until an administrator changes the rule. A check

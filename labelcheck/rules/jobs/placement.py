@@ -13,7 +13,7 @@ _ASK_FOR_FEWER = "ask for fewer, or use a runner with more"
 
 
 def _requests(run: JobRun) -> Iterator[tuple[str, int | None, Chain]]:
-    """What asks the job's own host for GPUs, and for how many."""
+    """Yield each request to the job's own host for GPUs: its name, its size and its chain."""
     for call in run.leg.trace.queue_calls:
         if not call.remote:
             yield from ((f"task `{task.name}`", task.ranks, task.chain) for task in call.tasks)

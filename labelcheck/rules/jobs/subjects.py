@@ -34,7 +34,7 @@ class JobRun(NamedTuple):
         *more: Note,
         doubt: Reason | None = None,
     ) -> Problem:
-        """Points at the workflow's line, with the rest of the chain below it."""
+        """Return a problem at the chain's first line, with the rest of the chain as notes."""
         related: dict[tuple[str, int], Note] = {}
         for note in (*chain, *more, *self.leg.callers):
             related.setdefault((note.span.path, note.span.line), note)
@@ -43,7 +43,7 @@ class JobRun(NamedTuple):
         )
 
     def queue_call(self, gpus: int | None, command: str = "") -> str:
-        """What to write so that `command` goes through the queue."""
+        """Return the call that sends `command` through the queue."""
         name = self.config.gpu_queue.command
         script = self.workflows.queue_script
         if (
@@ -76,7 +76,7 @@ def workflow_runs(project: Project) -> Iterator[WorkflowRun]:
 
 
 def job_runs(project: Project) -> Iterator[JobRun]:
-    """A job that calls a workflow is checked in that workflow."""
+    """Yield each way in which each job may run. A called workflow is checked in its own file."""
     workflows = project.workflows
     for job in workflows.jobs:
         for leg in job.own_readings:

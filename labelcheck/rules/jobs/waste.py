@@ -84,7 +84,7 @@ def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
 
 @rule("warning", over=workflow_runs)
 def uncancellable_job(run: WorkflowRun) -> Iterator[Problem]:
-    """A GPU job's own `if` holds `always()`.
+    """A GPU job's own `if` contains `always()`.
 
     GitHub cancels a job only if its condition turns false, so this one runs to its end. A job that
     only cleans up is not reported.

@@ -316,7 +316,7 @@ def test_the_finding_shows_the_chain_and_the_call_to_write(job):
         ("a.sh", 2),
         ("b.sh", 2),
     ]
-    assert finding["cure"].endswith("python3 ci/gpu_task_queue.py --task 4 test 'pytest tests'")
+    assert finding["cure"].splitlines()[1] == "python3 ci/gpu_task_queue.py --task 4 test 'COMMAND'"
 
 
 @pytest.mark.parametrize(

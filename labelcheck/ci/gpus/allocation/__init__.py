@@ -1,1 +1,1 @@
-"""Ad-hoc allocation: commands become facts, and one classifier judges those."""
+"""Ad-hoc allocation: commands become facts, and one classifier judges the facts."""

@@ -1,6 +1,6 @@
 """Decides from a step's facts whether it locks, polls, picks or pins GPUs.
 
-This is the only place that does, and it cannot tell which language a fact came from.
+No other module decides this. Facts from shell and from Python look the same here.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ from labelcheck.ci.gpus.allocation.load import (
     load_shown_by,
     lock_shown_by,
 )
-from labelcheck.ci.gpus.device_lists import fixed_indices, is_choice, is_handed
+from labelcheck.ci.gpus.device_lists import fixed_indices, is_choice, mentions_grant
 from labelcheck.ci.gpus.trace import Claim, joined
 from labelcheck.findings import Note
 from labelcheck.knowledge.tools import is_gpu_lock, pattern
@@ -38,7 +38,7 @@ Meaning = Callable[[Test], frozenset[State]]
 
 
 def classify(facts: Sequence[Fact]) -> list[Claim]:
-    """One claim for a whole mechanism: a lock or a poll usually ends in a choice too."""
+    """Return a step's claims. A lock or a poll is one claim, including the choice that ends it."""
     for find in (_locks, _polls, _picks):
         if claims := list(find(facts)):
             return [min(claims, key=lambda claim: bool(claim.doubt))]
@@ -46,35 +46,38 @@ def classify(facts: Sequence[Fact]) -> list[Claim]:
 
 
 def _locks(facts: Sequence[Fact]) -> Iterator[Claim]:
-    """A lock is on GPUs if its name says so, or if GPUs are chosen or used under it."""
+    """Yield each lock that is named for GPUs, or under which GPUs are chosen or used."""
     awaited = _waiting_loops(facts, lock_shown_by)
-    sought: set[str] = set()
+    probed: set[str] = set()
     held: dict[str, Lock] = {}
     latest: Lock | None = None
     for fact in facts:
         if isinstance(fact, Lock):
             if fact.action == "release":
                 held.pop(fact.path, None)
-            elif _takes(fact, sought, awaited):
+            elif _is_taken(fact, probed, awaited):
                 held[fact.path] = latest = fact
                 if is_gpu_lock(name := show(fact.path)):
                     is_certain = pattern("locks", "certain").search(name)
                     doubt = None if is_certain else Reason(Why.LOCK_ON_ANY_DEVICE, name)
                     yield Claim("lock", fact.place, doubt=doubt)
             if fact.action == "probe" and fact.context.loops:
-                sought.add(fact.path)
+                probed.add(fact.path)
         elif isinstance(fact, Setting) and _is_chosen_by(fact, _is_about_lock):
             yield Claim("lock", (latest or fact).place)
         elif held and (isinstance(fact, Work) or _chooses(fact)):
             yield Claim("lock", next(reversed(held.values())).place)
 
 
-def _takes(lock: Lock, sought: set[str], awaited: set[Loop]) -> bool:
-    """A plain file is a lock if only one job can make it, or if a loop looks for it."""
+def _is_taken(lock: Lock, probed: set[str], awaited: set[Loop]) -> bool:
+    """Return whether a lock is taken.
+
+    A plain file counts if it is exclusive or a loop awaits it.
+    """
     if lock.action == "probe":
         return not awaited.isdisjoint(lock.context.loops) and is_gpu_lock(show(lock.path))
     is_exclusive = lock.action == "create" and lock.context.is_tested
-    return lock.action == "hold" or is_exclusive or lock.path in sought
+    return lock.action == "hold" or is_exclusive or lock.path in probed
 
 
 def _is_about_lock(test: Test) -> bool:
@@ -86,10 +89,10 @@ def _chooses(fact: Fact) -> bool:
 
 
 def _polls(facts: Sequence[Fact]) -> Iterator[Claim]:
-    """A loop that waits for free GPUs, unless it waits for what the job has just killed to go."""
+    """Yield a loop that waits for free GPUs, unless it waits for processes that the job killed."""
     waiting = _waiting_loops(facts, load_shown_by)
     query: Query | None = None
-    for fact in facts if waiting else ():
+    for fact in facts:
         if isinstance(fact, Kill) and waiting.isdisjoint(fact.context.loops):
             if _may_free_gpus(fact):
                 return
@@ -101,7 +104,7 @@ def _polls(facts: Sequence[Fact]) -> Iterator[Claim]:
 
 
 def _waiting_loops(facts: Sequence[Fact], meaning: Meaning) -> set[Loop]:
-    """Those that sleep, and either end once something is free or sleep because it is busy."""
+    """Return the loops that sleep until something is free, or because it is busy."""
     sleeps = [fact for fact in facts if isinstance(fact, Sleep)]
     ended = {
         loop
@@ -121,7 +124,7 @@ def _waiting_loops(facts: Sequence[Fact], meaning: Meaning) -> set[Loop]:
 
 
 def _loops_that_test(fact: Fact, meaning: Meaning, state: State) -> Iterable[Loop]:
-    """The loops in each round of which `fact` depends on finding this state."""
+    """Return the loops in each round of which `fact` depends on finding `state`."""
     return {
         loop
         for guard in fact.context.guards
@@ -142,7 +145,7 @@ def _may_free_gpus(kill: Kill) -> bool:
 
 
 def _picks(facts: Sequence[Fact]) -> Iterator[Claim]:
-    """A device list that is computed from the load, or set where a test of the load leads."""
+    """Yield each list of GPUs that is computed from their load, or set after a test of it."""
     query: Chain = ()
     for fact in facts:
         if isinstance(fact, Query):
@@ -174,12 +177,14 @@ def _is_chosen_by(setting: Setting, is_about: Callable[[Test], bool]) -> bool:
 
 
 def _pins(facts: Sequence[Fact]) -> Iterator[Claim]:
-    """Fixed indices, unless they are only the default for a list that the job may be given."""
+    """Yield fixed indices, unless they are only the default for a list that is given."""
     settings = [fact for fact in facts if isinstance(fact, Setting)]
     open_places = {each.place for each in settings if not is_known(each.value)}
     for setting in settings:
         tests = (test for guard in setting.context.guards for test in guard.tests)
-        is_default = setting.place in open_places or any(is_handed(test.data) for test in tests)
+        is_default = setting.place in open_places or any(
+            mentions_grant(test.data) for test in tests
+        )
         if (indices := fixed_indices(setting.value)) and not is_default:
             detail = f"{setting.name}={setting.value}"
             yield Claim("pin", setting.place, detail, len(indices), indices)

@@ -17,7 +17,7 @@ _EITHER: frozenset[State] = frozenset({"free", "busy"})
 
 
 def load_named_by(text: str) -> str:
-    """The taints for the figures that a query or a filter asks for."""
+    """Return the taints for the figures that a query or a filter asks for."""
     kinds = {"free": FREE, "used": USED, "processes": PROCESSES}
     return "".join(mark for kind, mark in kinds.items() if pattern("monitors", kind).search(text))
 
@@ -31,7 +31,7 @@ def is_heading(sought: str) -> bool:
 
 
 def load_shown_by(test: Test) -> frozenset[State]:
-    """What the GPUs may be where a test holds. Nothing, if it is not about their load."""
+    """Return the states that the GPUs may be in where a test holds; none if it is unrelated."""
     data, sense = test.data, test.sense
     if not has_load(data):
         is_search = REPORT in data and sense == "matches" and not is_heading(test.against)
@@ -49,7 +49,7 @@ def load_shown_by(test: Test) -> frozenset[State]:
 
 
 def lock_shown_by(test: Test) -> frozenset[State]:
-    """Likewise for a lock file."""
+    """Return the states that a lock file may be in where a test holds."""
     if TAKEN not in test.data:
         return frozenset()
     if COMPUTED in test.data:

@@ -6,7 +6,7 @@ Shell and Python both arrive here as a `Run`, and `data/gpu_tools.toml` holds th
 import posixpath
 import re
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from labelcheck.analysis.facts import (
@@ -49,19 +49,13 @@ from labelcheck.unknowns import (
 Place = Callable[[str], Chain]  # the chain to a run, with this message at its end
 
 
-class Seen(NamedTuple):
+class Recognised(NamedTuple):
     facts: tuple[Fact, ...] = ()
     answer: Answer | None = None
 
 
-class LockKind(NamedTuple):
-    action: str
-    program: re.Pattern[str]
-    arguments: re.Pattern[str]
-
-
-def recognise(run: Run, place: Place) -> Seen | None:
-    """None for a run that has no bearing on how GPUs are allocated."""
+def recognise(run: Run, place: Place) -> Recognised | None:
+    """Return the facts of a run; None if it has no bearing on how GPUs are allocated."""
     seen = (recogniser(run, place) for recogniser in _recognisers(run.program))
     return next(filter(None, seen), None)
 
@@ -70,82 +64,91 @@ def is_monitor(program: str) -> bool:
     return _monitor in _recognisers(program)
 
 
-def _monitor(run: Run, place: Place) -> Seen:
+def holds_lock(program: str) -> bool:
+    return any(kind["action"] == "hold" for kind in _lock_kinds(program))
+
+
+def _monitor(run: Run, place: Place) -> Recognised:
     words = " ".join((run.program, *run.arguments))
     marks = load_named_by(words)
     if not marks and any(map(pattern("monitors", "other").search, run.arguments)):
-        return Seen(answer=Answer(unknown(run.program)))
-    scope = ONE_GPU * any(map(pattern("monitors", "narrowing").fullmatch, run.arguments))
-    return _query(run, place, Answer(unknown(run.program) + (marks or REPORT) + scope))
+        return Recognised(answer=Answer(unknown(run.program)))
+    output = unknown(run.program) + (marks or REPORT)
+    if any(map(pattern("monitors", "narrowing").fullmatch, run.arguments)):
+        output += ONE_GPU
+    return _query(run, place, Answer(output))
 
 
-def _load_call(run: Run, place: Place) -> Seen:
+def _load_call(run: Run, place: Place) -> Recognised:
     return _query(run, place, Answer(unknown(run.program) + load_named_by("free used")))
 
 
-def _process_call(run: Run, place: Place) -> Seen:
+def _process_call(run: Run, place: Place) -> Recognised:
     return _query(run, place, Answer(unknown(run.program) + PROCESSES))
 
 
-def _device_users(run: Run, place: Place) -> Seen | None:
-    """`fuser` and `lsof` succeed if somebody has the device open."""
+def _device_users(run: Run, place: Place) -> Recognised | None:
+    """Recognise `fuser` or `lsof` on a GPU's device, which succeed if it is in use."""
     devices = [word for word in run.arguments if pattern("monitors", "devices").match(word)]
     if not devices:
         return None
     is_every = any(word.endswith(("*", "/kfd", "ctl")) for word in devices)
-    output = unknown(run.program) + PROCESSES + ONE_GPU * (not is_every)
+    output = unknown(run.program) + (PROCESSES if is_every else PROCESSES + ONE_GPU)
     if run.program == "fuser" and any(word[:1] == "-" and "k" in word for word in run.arguments):
-        return Seen((Kill(place("kills them"), run.context, output),))
+        return Recognised((Kill(place("kills them"), run.context, output),))
     return _query(run, place, Answer(output, presence(output)))
 
 
-def _query(run: Run, place: Place, answer: Answer) -> Seen:
-    return Seen((Query(place("asks how busy the GPUs are"), run.context, run.program),), answer)
+def _query(run: Run, place: Place, answer: Answer) -> Recognised:
+    return Recognised(
+        (Query(place("asks how busy the GPUs are"), run.context, run.program),), answer
+    )
 
 
-def _sleep(run: Run, place: Place) -> Seen:
-    return Seen((Sleep((), run.context),))
+def _sleep(run: Run, place: Place) -> Recognised:
+    return Recognised((Sleep((), run.context),))
 
 
-def _kill(run: Run, place: Place) -> Seen | None:
-    """Signal 0 only asks whether a process is alive."""
+def _kill(run: Run, place: Place) -> Recognised | None:
+    """Recognise a kill, except with signal 0, which only asks whether a process is alive."""
     if "0" in [word.lstrip("-") for word in run.arguments[:2]]:
         return None
     is_by_name = bool(pattern("kills", "by_name").fullmatch(run.program))
     target = " ".join(run.arguments)
-    return Seen((Kill(place("kills them"), run.context, target, is_by_name),))
+    return Recognised((Kill(place("kills them"), run.context, target, is_by_name),))
 
 
-def _counter(run: Run, place: Place) -> Seen | None:
-    """A figure for each GPU, once counted, no longer says how busy any of them is."""
+def _counter(run: Run, place: Place) -> Recognised | None:
+    """Remove the taints from a count of GPUs, which no longer says how busy they are."""
     inputs = " ".join((*run.arguments, run.stdin))
-    if (run.program == "seq" and "0" in run.arguments[:-1]) or run.program == "range":
-        return Seen(answer=Answer(derived(run.program, without_taints(inputs))))
-    if run.program == "wc" and has_load(inputs) and not (COMPUTED in inputs or PROCESSES in inputs):
-        return Seen(answer=Answer(derived(run.program, without_taints(inputs))))
+    is_range = run.program == "range" or (run.program == "seq" and "0" in run.arguments[:-1])
+    is_count = run.program == "wc" and has_load(inputs)
+    if is_range or (is_count and not (COMPUTED in inputs or PROCESSES in inputs)):
+        return Recognised(answer=Answer(derived(run.program, without_taints(inputs))))
     return None
 
 
-def _filter(run: Run, place: Place) -> Seen | None:
+def _filter(run: Run, place: Place) -> Recognised | None:
     inputs = " ".join((*run.arguments, run.stdin))
     if not taints(inputs):
         return None
     sought = [word for word in run.arguments if word[:1] != "-" and REPORT not in word]
-    is_search = run.program.endswith("grep")
-    if is_search and all(map(is_heading, sought)):
-        return Seen(answer=Answer(derived(run.program, inputs)))
     output = derived(run.program, inputs)
+    if run.program.endswith("grep") and all(map(is_heading, sought)):
+        return Recognised(answer=Answer(output))
     if REPORT in inputs and not has_load(inputs):
         output += load_named_by(" ".join(sought))
     if any(map(pattern("monitors", "comparing").search, (run.program, *sought))):
         output += computed(output)
-    return Seen(answer=Answer(output, presence(computed(output))))
+    return Recognised(answer=Answer(output, presence(computed(output))))
 
 
-def _lock(run: Run, place: Place) -> Seen | None:
+def _lock(run: Run, place: Place) -> Recognised | None:
     words = " ".join(map(show, run.arguments))
-    kinds = (kind for kind in _lock_kinds(run.program) if kind.arguments.search(words))
-    action = next((kind.action for kind in kinds), None)
+    kinds = (
+        kind for kind in _lock_kinds(run.program) if re.search(kind.get("arguments", ""), words)
+    )
+    action = next((kind["action"] for kind in kinds), None)
     if action is None:
         return None
     operands = [word for word in run.arguments if word[:1] != "-" and not word.isdecimal()]
@@ -159,34 +162,34 @@ def _lock(run: Run, place: Place) -> Seen | None:
     chain = () if action == "release" else place("locks a GPU")
     facts = tuple(Lock(chain, run.context, action, path) for path in paths)
     mark = {"hold": LOCKED, "create": LOCKED, "probe": TAKEN}.get(action)
-    return Seen(facts, Answer(None, presence(unknown("lock") + mark)) if mark else None)
+    return Recognised(facts, Answer(None, presence(unknown("lock") + mark)) if mark else None)
 
 
 def _is_marker(path: str) -> bool:
-    """Other jobs cannot see a file in this job's workspace, so that locks nothing."""
+    """Return whether a path is named like a lock, and lies where other jobs can see it."""
     is_relative = is_known(path[:1]) and not path.startswith(("/", "~"))
     is_private = is_relative or path.startswith(f"{WORKSPACE}/")
     return not is_private and bool(pattern("locks", "markers").search(show(path)))
 
 
-def _setter(run: Run, place: Place) -> Seen | None:
-    """As in `os.putenv(NAME, value)`."""
+def _setter(run: Run, place: Place) -> Recognised | None:
+    """Recognise a call such as `os.putenv(NAME, value)` that sets a list of GPUs."""
     for name, value in zip(run.arguments, run.arguments[1:], strict=False):
         if name in visible_variables():
-            return Seen((Setting(place("fixes the GPUs"), run.context, name, value),))
+            return Recognised((Setting(place("fixes the GPUs"), run.context, name, value),))
     return None
 
 
-def _device_call(run: Run, place: Place) -> Seen | None:
-    """As in `set_device(best)` or `.to(f"cuda:{best}")`."""
+def _device_call(run: Run, place: Place) -> Recognised | None:
+    """Recognise a choice by load, as in `set_device(best)` or `.to(f"cuda:{best}")`."""
     value = "".join(run.arguments[-1:])
     is_index = "set_device" in run.program.lower().replace("setdevice", "set_device")
     if has_load(value) and (is_index or "cuda:*" in as_pattern(value)):
-        return Seen((Setting(place("fixes the GPUs"), run.context, "its device", value),))
+        return Recognised((Setting(place("fixes the GPUs"), run.context, "its device", value),))
     return None
 
 
-_RECOGNISERS: dict[str, Callable[[Run, Place], Seen | None]] = {
+_RECOGNISERS: dict[str, Callable[[Run, Place], Recognised | None]] = {
     "monitor": _monitor,
     "load_call": _load_call,
     "process_call": _process_call,
@@ -201,20 +204,14 @@ _RECOGNISERS: dict[str, Callable[[Run, Place], Seen | None]] = {
 
 
 @lru_cache(maxsize=4096)
-def _recognisers(program: str) -> tuple[Callable[[Run, Place], Seen | None], ...]:
+def _recognisers(program: str) -> tuple[Callable[[Run, Place], Recognised | None], ...]:
     fitting = [
         each for key, each in _RECOGNISERS.items() if pattern("runs", key).fullmatch(program)
     ]
     return (*fitting, _lock) if _lock_kinds(program) else tuple(fitting)
 
 
-def _lock_kinds(program: str) -> list[LockKind]:
-    return [kind for kind in _all_lock_kinds() if kind.program.fullmatch(program)]
-
-
-@cache
-def _all_lock_kinds() -> list[LockKind]:
-    return [
-        LockKind(row["action"], re.compile(row["program"]), re.compile(row.get("arguments", "")))
-        for row in load_data("gpu_tools")["locks"]["kinds"]
-    ]
+@lru_cache(maxsize=4096)
+def _lock_kinds(program: str) -> list[dict[str, str]]:
+    kinds = load_data("gpu_tools")["locks"]["kinds"]
+    return [kind for kind in kinds if re.fullmatch(kind["program"], program)]

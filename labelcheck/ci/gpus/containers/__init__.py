@@ -1,1 +1,1 @@
-"""Containers: what their flags give them, and what runs inside."""
+"""Reads the command lines that start containers."""

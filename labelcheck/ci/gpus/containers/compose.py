@@ -2,15 +2,15 @@
 
 import posixpath
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.workspace import WORKSPACE
-from labelcheck.ci.gpus.step_host import StepHost
 from labelcheck.formats.build import local_path
 from labelcheck.formats.compose.model import Service
+from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.formats.compose.requests import requests_of
 from labelcheck.formats.compose.values import Setting
 from labelcheck.knowledge.tools import names
@@ -19,7 +19,12 @@ from labelcheck.unknowns import is_known, unknown
 _SHARED_FLAGS = ("-e", "--env", "-v", "--volume", "-w", "--workdir", "--entrypoint")
 
 
-def as_docker_commands(host: StepHost, command: Command, shell: Shell) -> list[Command]:
+def as_docker_commands(
+    command: Command,
+    shell: Shell,
+    name_of: Callable[[str], str | None],
+    reader: ComposeReader,
+) -> list[Command]:
     """Return the docker commands for a Compose command; [] if its services cannot be read."""
     start = 1 if command.program.endswith("-compose") else 2
     if start == 2 and command.args[:1] != ("compose",):
@@ -30,11 +35,11 @@ def as_docker_commands(host: StepHost, command: Command, shell: Shell) -> list[C
     if verb not in ("run", "up", "exec"):
         return []
     options = read_options(command.words, valued, outer.operands[0] + 1, verb != "up")
-    services = host.project.compose.selected(
+    services = reader.selected(
         outer,
         options.positional if verb == "up" else options.positional[:1],
         shell.environment(command),
-        lambda word: host.name_of(command.path(word)),
+        lambda word: name_of(command.path(word)),
     )
     flags = [word for flag in options.flags if flag[0] in _SHARED_FLAGS for word in flag]
     if options.has("-d", "--detach", "--wait"):

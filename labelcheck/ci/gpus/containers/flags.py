@@ -18,13 +18,13 @@ _IMAGE = re.compile(r"[\w*-][\w.*-]*+(?>/[\w.*-]++)*+(?<!\.sh)(?<!\.py)([:@][\w.
 
 
 class Container(NamedTuple):
-    """What a container is given. It can be a key."""
+    """What a container is given. It is hashable."""
 
     start: Note
     image: str = ""
     has_gpus: bool = False
     requests: tuple[tuple[str, str], ...] = ()  # each flag or variable that lists its devices
-    devices: tuple[tuple[str, str], ...] = ()  # those of them that the runtime heeds
+    devices: tuple[tuple[str, str], ...] = ()  # those of them that take effect
     gpu_count: int | None = None  # as with `--gpus 2`
     is_privileged: bool = False
     is_opaque: bool = False  # some of its flags are unknown
@@ -41,7 +41,7 @@ class Container(NamedTuple):
 
     @property
     def has_no_gpu(self) -> bool:
-        """Whether that is certain, as far as its flags go."""
+        """Whether its flags show for certain that it has no GPU."""
         return not (self.has_gpus or self.is_opaque or self.requests or self.is_privileged)
 
     @property
@@ -52,7 +52,7 @@ class Container(NamedTuple):
         return bool(self.gpu_count) or any(value not in ("all", *NO_GPUS) for value in lists)
 
 
-class Invocation(NamedTuple):
+class ContainerCommand(NamedTuple):
     action: Literal["run", "start", "exec"]  # `start` leaves it running, for a later `exec`
     container: Container
     name: str
@@ -70,8 +70,8 @@ class Caller(NamedTuple):
     grant_variable: str
 
 
-def read_invocation(words: Sequence[str], caller: Caller) -> Invocation | None:
-    """None unless the words run a container, or a command in one."""
+def read_container_command(words: Sequence[str], caller: Caller) -> ContainerCommand | None:
+    """Parse words that run a container or a command in one; return None for any others."""
     program = posixpath.basename(words[0])
     if program in names("containers", "sandboxes"):
         return _sandbox(words, caller)
@@ -84,31 +84,33 @@ def read_invocation(words: Sequence[str], caller: Caller) -> Invocation | None:
     options, is_opaque = _engine_options(words, at + 1, expects_image=verb != "exec")
     if not options.operands:
         return None
-    container = from_options(options, caller)
-    if program == "nvidia-docker":
-        container = container._replace(has_gpus=True)
-    if verb != "exec":
-        container = container._replace(image=options.positional[0])
-    if is_opaque:
-        container = container._replace(is_opaque=True)
+    container = _container_of(options, caller)
+    container = container._replace(
+        image="" if verb == "exec" else options.positional[0],
+        has_gpus=container.has_gpus or program == "nvidia-docker",
+        is_opaque=container.is_opaque or is_opaque,
+    )
     first = options.operands[0]
     if verb == "exec":
-        return Invocation("exec", container, words[first], first + 1)
+        return ContainerCommand("exec", container, words[first], first + 1)
     stays = verb == "create" or options.has("-d", "--detach")
     name, entrypoint = options.last("--name") or "", options.last("--entrypoint")
-    return Invocation("start" if stays else "run", container, name, first + 1, entrypoint)
+    return ContainerCommand("start" if stays else "run", container, name, first + 1, entrypoint)
 
 
 def read_job_options(words: Sequence[str], caller: Caller) -> Container:
-    """The container that a job's `container.options` describe."""
+    """Return the container that a job's `container.options` describe."""
     options = read_options(words, AllBut(names("containers", "bare")), start=0)
-    container = from_options(options, caller)
+    container = _container_of(options, caller)
     is_opaque = container.is_opaque or not all(map(is_known, options.positional))
     return container._replace(is_opaque=is_opaque, passes_grant=False)
 
 
 def _engine_options(words: Sequence[str], start: int, expects_image: bool) -> tuple[Options, bool]:
-    """An unknown word may be the image, or more flags. What follows it tells which."""
+    """Return the options of `docker run`, and whether unknown words stand among them.
+
+    An unknown word may be the image or more flags, and the word after it decides which.
+    """
     valued = AllBut(names("containers", "bare"))
     options = read_options(words, valued, start, stop_at_operand=True)
     flags, is_opaque = options.flags, False
@@ -128,13 +130,13 @@ def _engine_options(words: Sequence[str], start: int, expects_image: bool) -> tu
 
 
 def _is_image(word: str, following: str, flags: list[tuple[str, str]]) -> bool:
-    """Whether an unknown word is named like an image, or followed by its entry point's flag."""
+    """Return whether an unknown word is named like an image, or precedes an entry point's flag."""
     if "--entrypoint" in dict(flags) and following in ("-c", "-lc", "-ec", "-m"):
         return True
     return any(map(pattern("containers", "image_variables").search, sources(word)))
 
 
-def from_options(options: Options, caller: Caller) -> Container:
+def _container_of(options: Options, caller: Caller) -> Container:
     env = _variables(options.all("-e", "--env"), caller)
     found = (request_of_flag(*flag, caller.start.span) for flag in options.flags)
     requests = list(filter(None, found))
@@ -178,7 +180,7 @@ def _device_lists(requests: Sequence[GpuRequest]) -> list[tuple[str, str]]:
 
 
 def _variables(settings: list[str], caller: Caller) -> dict[str, str]:
-    """`NAME` alone forwards the caller's value, which may be the runner's own."""
+    """Parse `-e` settings. `NAME` alone forwards the caller's value, or the runner's own."""
     env = {}
     for setting in settings:
         name, equals, value = setting.partition("=")
@@ -196,8 +198,8 @@ def _mounts(short: list[str], long: list[str], caller: Caller) -> tuple[tuple[st
     return tuple((inside.rstrip("/"), caller.path(outside)) for outside, inside in pairs if outside)
 
 
-def _sandbox(words: Sequence[str], caller: Caller) -> Invocation | None:
-    """Apptainer shows the host's devices, and its environment too unless told not to."""
+def _sandbox(words: Sequence[str], caller: Caller) -> ContainerCommand | None:
+    """Parse an Apptainer command. By default it shares the host's devices and environment."""
     at = next((at for at in range(1, len(words)) if not words[at].startswith("-")), 0)
     stays = tuple(words[at : at + 2]) in (("instance", "start"), ("instance", "run"))
     if words[at] not in ("exec", "run") and not stays:
@@ -234,7 +236,11 @@ def _sandbox(words: Sequence[str], caller: Caller) -> Invocation | None:
         passes_grant=bool(given.get(caller.grant_variable)),
     )
     if stays:
-        return Invocation("start", container, "".join(rest[:1]), len(words))
+        return ContainerCommand("start", container, "".join(rest[:1]), len(words))
     if image.startswith("instance://"):
-        return Invocation("exec", container, image.partition("//")[2], options.operands[0] + 1)
-    return Invocation("run", container, "", len(words) if is_opaque else options.operands[0] + 1)
+        return ContainerCommand(
+            "exec", container, image.partition("//")[2], options.operands[0] + 1
+        )
+    return ContainerCommand(
+        "run", container, "", len(words) if is_opaque else options.operands[0] + 1
+    )

@@ -46,7 +46,7 @@ def _is_plain(dotted: str) -> bool:
 
 @lru_cache(maxsize=256)
 def is_self_contained(text: str) -> bool:
-    """Whether it imports nothing that may compute, and starts nothing."""
+    """Return whether a module imports nothing that may compute, and starts no program."""
     return all(map(_is_plain, imported_names(text))) and not pattern("python", "starting").search(
         text
     )
@@ -56,7 +56,7 @@ class _Computes(Exception):
     pass
 
 
-class _Glance(Host):
+class _ComputeProbe(Host):
     def __init__(self, helpers: Mapping[str, Source]) -> None:
         self.helpers = helpers
         self.libraries = Libraries()
@@ -82,11 +82,13 @@ class _Glance(Host):
 
 @lru_cache(maxsize=256)
 def computes(text: str, roots: tuple[str, ...], helpers: tuple[tuple[str, Source], ...]) -> bool:
-    """For a program that has no say in its GPUs. One that is too long to tell is taken to."""
+    """Return whether a program that does not choose its GPUs may compute. A long one may."""
     if is_self_contained(text):
         return False
     budget = Budget(limits.GLANCE_STEPS, "a glance")
-    interpreter = Interpreter(_Glance(dict(helpers)), roots, [unknown("ARGUMENTS")] * 2, budget)
+    interpreter = Interpreter(
+        _ComputeProbe(dict(helpers)), roots, [unknown("ARGUMENTS")] * 2, budget
+    )
     try:
         interpreter.run(Script(text, lambda start, end: Span(""), f"{roots[0]}/main.py"))
     except (_Computes, InputError):

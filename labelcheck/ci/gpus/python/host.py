@@ -1,4 +1,4 @@
-"""The world around a Python program in a job. It hands all that it sees to the step's host."""
+"""The Python interpreter's host in a job. It passes what it is told to the step's host."""
 
 import ast
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,6 @@ from labelcheck.analysis.python.process import Host, Python
 from labelcheck.analysis.scripts import Call, Script
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.process import Shell, absolute
-from labelcheck.ci.gpus.kills import note_kills
 from labelcheck.ci.gpus.python.computing import Libraries
 from labelcheck.ci.gpus.python.modules import outline_of
 from labelcheck.ci.gpus.step_host import StepHost
@@ -54,9 +53,7 @@ class PythonHost(Host):
         self._libraries.add(dotted)
 
     def called(self, run: Run, python: Python) -> Answer | None:
-        before = len(self.host.facts)
-        answer = self.host.see(run, partial(self._place, python))
-        note_kills(self.host, self.host.facts[before:])
+        answer = self.host.note_run(run, partial(self._place, python))
         if not answer and self._libraries.computes(run.program):
             self._compute(python)
         last = run.program.rpartition(".")[2]
@@ -112,7 +109,7 @@ class PythonHost(Host):
         if self.host.is_gpu_list(name):
             self._lists[name] = value
             place = self._place(python, "fixes the GPUs")
-            self.host.list_gpus(name, value, place, python.context)
+            self.host.note_gpu_list(name, value, place, python.context)
             self.host.note("program", place)
 
     def wrote(self, path: str, text: str, python: Python) -> None:
@@ -123,7 +120,7 @@ class PythonHost(Host):
             self.host.write_file(absolute(self.command.cwd, path), text, True, context, place)
 
     def may_skip(self, function: ast.AST, source: Source) -> bool:
-        """Until it is seen to compute, any call of a library is of interest."""
+        """Return whether a function can be skipped. Until the program computes, none can."""
         if self._libraries.may_compute and not self._computes:
             return False
         texts = (self.script.text, *(helper.text for helper in self.helpers.values()))
@@ -136,17 +133,14 @@ class PythonHost(Host):
         self.host.jumped(jump)
 
     def lost(self, error: InputError, python: Python) -> None:
-        self.gave_up(error)
-
-    def gave_up(self, error: InputError) -> None:
-        """What was not followed may do anything."""
+        """Record a gap, and assume that the code which was not followed computes."""
         why = Why.LIMIT_REACHED if isinstance(error, LimitReached) else Why.FAULT
         lead = self.host.chain(self._lead, error.span, "")
         self.host.trace.gaps.append(gap_at(lead, Reason(why, error.cause, error.span)))
         self._compute(None)
 
     def end(self) -> None:
-        """The locks that a process holds end with it."""
+        """Release the locks that the process still holds."""
         for fact in self.host.facts[self._first_fact :]:
             if isinstance(fact, Lock) and fact.action == "hold":
                 self.host.closed(fact.path, self.shell)

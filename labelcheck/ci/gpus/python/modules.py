@@ -1,4 +1,4 @@
-"""Which Python is worth following. Most scripts that a job runs have no say in its GPUs."""
+"""Decides which Python is worth following. Most scripts do not affect a job's GPUs."""
 
 import posixpath
 from collections.abc import Callable, Sequence
@@ -10,11 +10,11 @@ from labelcheck.analysis.python.outline import Outline
 from labelcheck.knowledge.tools import pattern
 from labelcheck.source import Source
 
-Read = Callable[[str], Source | None]
 
-
-def find_helpers(text: str, roots: Sequence[str], read: Read) -> dict[str, Source]:
-    """The modules to follow, by path: those beside the script, and any that may get GPUs."""
+def find_helpers(
+    text: str, roots: Sequence[str], read: Callable[[str], Source | None]
+) -> dict[str, Source]:
+    """Return the modules to follow, by path: those beside the script, and any that may get GPUs."""
     helpers: dict[str, Source] = {}
     waiting = [(text, roots[0])]
     while waiting:
@@ -29,28 +29,25 @@ def find_helpers(text: str, roots: Sequence[str], read: Read) -> dict[str, Sourc
     return helpers
 
 
-def has_a_say(text: str) -> bool:
-    """Whether a module may get GPUs, or start something that gets or uses them."""
-    return _may_allocate(text) or _may_launch(text)
+@lru_cache(maxsize=1024)
+def may_affect_gpus(text: str) -> bool:
+    """Return whether a module may get GPUs, or start something that gets or uses them."""
+    may_launch = (pattern("python", key).search(text) for key in ("starting", "launching"))
+    return _may_allocate(text) or all(may_launch)
 
 
 @lru_cache(maxsize=1024)
 def _may_allocate(text: str) -> bool:
-    is_short = len(text) <= limits.SHORT_SCRIPT_CHARS
-    return any(pattern("python", key).search(text) for key in ("allocating", *["hints"] * is_short))
-
-
-@lru_cache(maxsize=1024)
-def _may_launch(text: str) -> bool:
-    return all(pattern("python", key).search(text) for key in ("starting", "launching"))
+    has_hint = len(text) <= limits.SHORT_SCRIPT_CHARS and pattern("python", "hints").search(text)
+    return bool(has_hint or pattern("python", "allocating").search(text))
 
 
 @lru_cache(maxsize=64)
 def outline_of(texts: tuple[str, ...]) -> Outline:
-    return Outline(texts, _is_telling)
+    return Outline(texts, _is_relevant)
 
 
 @lru_cache(maxsize=4096)
-def _is_telling(text: str) -> bool:
-    keys = ("starting", "telling", "hints", "allocating")
+def _is_relevant(text: str) -> bool:
+    keys = ("starting", "relevant", "hints", "allocating")
     return any(pattern("python", key).search(text) for key in keys)

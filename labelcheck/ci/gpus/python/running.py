@@ -13,7 +13,7 @@ from labelcheck.ci.gpus import file_commands, programs
 from labelcheck.ci.gpus.device_lists import UNREAD
 from labelcheck.ci.gpus.python.computing import computes, is_self_contained
 from labelcheck.ci.gpus.python.host import WRAPPED, PythonHost
-from labelcheck.ci.gpus.python.modules import find_helpers, has_a_say
+from labelcheck.ci.gpus.python.modules import find_helpers, may_affect_gpus
 from labelcheck.ci.gpus.queue.running import run_known_script
 from labelcheck.ci.gpus.scripts import call_script
 from labelcheck.ci.gpus.step_host import StepHost
@@ -51,12 +51,20 @@ def run_python_text(host: StepHost, script: Script, command: Command, shell: She
 def _helpers_to_follow(
     host: StepHost, script: Script, command: Command, shell: Shell
 ) -> dict[str, Source] | None:
-    """None for a program that has no say in its GPUs. That one is only noted, if it computes."""
+    """Return the modules to follow with a program, or None if it cannot affect its GPUs.
+
+    Such a program is not followed, and is only recorded if it computes.
+    """
     container, roots = host.state.container, _roots(script, command)
-    calls_queue = any(name in script.text for name in host.script_names)
-    helpers = {} if host.state.is_hosted else _helpers(host, script.text, roots)
+    calls_queue = any(name in script.text for name in host.workflow.screen.queue_scripts)
+    helpers: dict[str, Source] = {}
+    if not host.state.is_hosted:
+        key = (script.text, *roots, host.state.checkout, container and container.mounts)
+        helpers = host.workflow.helpers.get(
+            key, lambda: find_helpers(script.text, roots, host.read)
+        )
     texts = (script.text, *(helper.text for helper in helpers.values()))
-    if calls_queue or (not host.state.is_hosted and any(map(has_a_say, texts))):
+    if calls_queue or (not host.state.is_hosted and any(map(may_affect_gpus, texts))):
         return helpers
     if container and container.has_gpus:
         is_program = computes(script.text, tuple(roots), tuple(helpers.items()))
@@ -67,13 +75,6 @@ def _helpers_to_follow(
         name = command.program if script.name.endswith(".py") else "python"
         note_program(host, command, shell, name)
     return None
-
-
-def _helpers(host: StepHost, text: str, roots: list[str]) -> dict[str, Source]:
-    """They are the same wherever the project's files lie at the same paths."""
-    container = host.state.container
-    key = (text, *roots, host.state.checkout, container and container.mounts)
-    return host.project.helpers.get(key, lambda: find_helpers(text, roots, host.read))
 
 
 def _interpret(
@@ -87,7 +88,7 @@ def _interpret(
         try:
             answer = interpreter.run(script)
         except InputError as error:
-            python.gave_up(error)
+            python.lost(error, interpreter)
             return _unread(command)
         finally:
             python.end()
@@ -103,7 +104,8 @@ def _python_module(host: StepHost, command: Command, shell: Shell) -> Outcome:
     module = command.words[0]
     launcher = load_data("gpu_tools")["python"]["launcher_modules"].get(module)
     path = module.replace(".", "/")
-    for file in () if launcher else (f"{path}.py", f"{path}/__main__.py"):
+    files = [] if launcher else [f"{path}.py", f"{path}/__main__.py"]
+    for file in files:
         inner = command._replace(words=(file, *command.args))
         if outcome := run_known_script(host, inner, shell):
             return outcome
@@ -127,7 +129,7 @@ def run_python_file(host: StepHost, command: Command, shell: Shell) -> Outcome:
     file_commands.note_files(host, command)
     if source is None:
         host.missing(command, path)
-    # A name tells nothing of a script that can be read.
+    # A script that can be read is judged by its text, and not by its name.
     is_named = source is None or command.program == "setup.py"
     if programs.is_inert(command.program if is_named else "", command.args):
         host.needs_host = True

@@ -1,4 +1,4 @@
-"""The arguments of a call of the queue, where their syntax is known."""
+"""Parses the arguments of a call of the queue, where their syntax is known."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from labelcheck.unknowns import as_pattern, is_known, show
 INSTALL_METHODS = ("git", "editable", "install")
 
 
-class Request(NamedTuple):
+class TaskWords(NamedTuple):
     """A task, with the indices of its words."""
 
     name: str
@@ -21,30 +21,32 @@ class Request(NamedTuple):
     is_shell: bool = False  # its command is one word, which a shell reads
 
 
-class Arguments(NamedTuple):
-    requests: list[Request]
+class QueueArguments(NamedTuple):
+    requests: list[TaskWords]
     mistakes: list[tuple[str, int]]
     remote: bool = False
 
 
 def is_named(path: str, name: str) -> bool:
-    """Whether a script is the one that the configuration names, by its last segments."""
+    """Return whether a script's path ends with the name that the configuration gives."""
     return f"/{path}".endswith("/" + name.removeprefix("./").lstrip("/"))
 
 
-def read_arguments(words: Sequence[str], has_task_syntax: bool, own_words: int = 1) -> Arguments:
+def read_arguments(
+    words: Sequence[str], has_task_syntax: bool, own_words: int = 1
+) -> QueueArguments:
     if has_task_syntax:
         return _TaskSyntax(words).read()
     if (wrapper := unwrap(words)) and wrapper.is_remote:
         return _slurm(wrapper)
     start = words.index("--") + 1 if "--" in words else _command_start(words, own_words)
     is_shell = start == len(words) - 1 and " " in words[start]
-    request = Request("task", None, 0, range(start, len(words)), is_shell)
-    return Arguments([request], [], remote=True)
+    request = TaskWords("task", None, 0, range(start, len(words)), is_shell)
+    return QueueArguments([request], [], remote=True)
 
 
 def _command_start(words: Sequence[str], first: int) -> int:
-    """A well-known program, or else the first word that is no flag, flag's value or number."""
+    """Return the index of a well-known program, or else of the first plain operand."""
     places = range(first, len(words))
     known = (at for at in places if words[at] in names("programs", "starters"))
     plain = (
@@ -56,7 +58,7 @@ def _command_start(words: Sequence[str], first: int) -> int:
     return next(known, None) or next(plain, len(words))
 
 
-def _slurm(wrapper: Wrapper) -> Arguments:
+def _slurm(wrapper: Wrapper) -> QueueArguments:
     options = wrapper.options
     resources = (options.last("--gres") or "").split(",")
     direct = options.last(*names("slurm", "gpus"))
@@ -65,7 +67,7 @@ def _slurm(wrapper: Wrapper) -> Arguments:
     ranks = sum(counts) if counts and all(counts) else None
     name = options.last("-J", "--job-name") or "task"
     command = range(wrapper.start, len(options.words))
-    return Arguments([Request(name, ranks, 0, command)], [], remote=True)
+    return QueueArguments([TaskWords(name, ranks, 0, command)], [], remote=True)
 
 
 class _TaskSyntax:
@@ -73,18 +75,20 @@ class _TaskSyntax:
 
     def __init__(self, words: Sequence[str]) -> None:
         self.words = words
-        self.found = Arguments([], [])
+        self.found = QueueArguments([], [])
         self.folders: list[int] = []
         self.installs = False
-        self.is_open = False  # some word may hold any arguments at all
+        self.has_unknown_words = False  # some word may hold any arguments at all
 
-    def read(self) -> Arguments:
+    def read(self) -> QueueArguments:
         at = 1
         while at < len(self.words):
             at += self._take(at)
         requests, mistakes = self.found.requests, self.found.mistakes
-        if self.is_open:
-            return self.found if requests else Arguments([Request("task", None, 0)], mistakes)
+        if self.has_unknown_words:
+            return (
+                self.found if requests else QueueArguments([TaskWords("task", None, 0)], mistakes)
+            )
         if self.folders and not self.installs:
             word = show(self.words[self.folders[0]])
             mistakes.append((f"the task `{word}` needs --install", self.folders[0]))
@@ -110,10 +114,10 @@ class _TaskSyntax:
         folder, colon, ranks = word.rpartition(":")
         if colon:
             self.folders.append(at)
-            self.found.requests.append(Request(show(folder), self._ranks(ranks, at), at))
+            self.found.requests.append(TaskWords(show(folder), self._ranks(ranks, at), at))
         elif not is_known(word):
-            self.is_open = True
-        elif not self.is_open:
+            self.has_unknown_words = True
+        elif not self.has_unknown_words:
             self.found.mistakes.append((f"`{word}` is neither DIR:RANKS nor part of a --task", at))
         return 1
 
@@ -126,9 +130,9 @@ class _TaskSyntax:
         if len(given) == 3 and given[2].strip():
             ranks = self._ranks(given[0], at + 1)
             command = range(at + 3, at + 4)
-            self.found.requests.append(Request(show(given[1]), ranks, at, command, is_shell=True))
+            self.found.requests.append(TaskWords(show(given[1]), ranks, at, command, is_shell=True))
         elif any(word and not as_pattern(word).strip("*") for word in given):
-            self.is_open = True
+            self.has_unknown_words = True
         else:
             self.found.mistakes.append(("--task needs ranks, a name and a command", at))
         return 1 + len(given)

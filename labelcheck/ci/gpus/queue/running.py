@@ -8,21 +8,19 @@ from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.workspace import in_project
 from labelcheck.ci.gpus.checkout import TASK_COPY
 from labelcheck.ci.gpus.device_lists import GRANTED
-from labelcheck.ci.gpus.queue.arguments import Request, is_named, read_arguments
+from labelcheck.ci.gpus.queue.arguments import TaskWords, is_named, read_arguments
 from labelcheck.ci.gpus.state import ENV_FILE
 from labelcheck.ci.gpus.step_host import StepHost
 from labelcheck.ci.gpus.trace import Claim, Grant, QueueCall, Task
 from labelcheck.knowledge.tools import visible_variables, whole_number
 from labelcheck.unknowns import NOT_EMPTY, unknown
 
-_TASK_COST = 10  # in the interpreter's steps
-
 
 def run_known_script(host: StepHost, command: Command, shell: Shell) -> Outcome | None:
-    """The queue, an allocator or the release script. Their insides are not followed."""
-    if command.program not in host.script_names:
+    """Follow a call of the queue, an allocator or the release script, but not their code."""
+    if command.program not in host.workflow.screen.queue_scripts:
         return None
-    queue, word = host.project.queue, command.words[0]
+    queue, word = host.workflow.queue, command.words[0]
     path = command.path(word)
     name, *subcommand = queue.command.split() or [""]
 
@@ -57,18 +55,18 @@ def _allocator(host: StepHost, command: Command, shell: Shell) -> Outcome:
     also = [name for name in sorted(visible_variables()) if f"{name}=" in text]
     claim = Claim("allocator", chain, command.program, gpus, script_path=path)
     host.trace.claims.append(claim)
-    for name in (host.project.queue.devices, *also):
+    for name in (host.workflow.queue.devices, *also):
         host.written[ENV_FILE][name] = _granted(name)
         shell.state.set(name, _granted(name))
         shell.state.exported |= {name}
-    return Outcome(Status.LIKELY, _granted(host.project.queue.devices))
+    return Outcome(Status.LIKELY, _granted(host.workflow.queue.devices))
 
 
 def _queue(host: StepHost, command: Command, shell: Shell) -> Outcome:
     if command.args[:1] in (("--help",), ("-h",), ("--version",)):
         return Outcome()
-    has_task_syntax = host.project.queue.has_task_syntax
-    own_words = len(host.project.queue.command.split())
+    has_task_syntax = host.workflow.queue.has_task_syntax
+    own_words = len(host.workflow.queue.command.split())
     arguments = read_arguments(command.words, has_task_syntax, own_words)
     source = host.read(command.path(command.words[0])) if has_task_syntax else None
     sets_one_variable = has_task_syntax and not (
@@ -80,7 +78,6 @@ def _queue(host: StepHost, command: Command, shell: Shell) -> Outcome:
 
     tasks = []
     for request in arguments.requests:
-        shell.spend(_TASK_COST)
         text = " ".join(command.words[index] for index in request.command)
         chain = chain_at(request.at, "queues the task")
         tasks.append(Task(request.name, request.ranks, chain, command=text))
@@ -93,12 +90,12 @@ def _queue(host: StepHost, command: Command, shell: Shell) -> Outcome:
     return Outcome()
 
 
-def _task(host: StepHost, command: Command, shell: Shell, request: Request, grant: Grant) -> None:
-    # A scheduler sets the visible list itself.
-    variables = (host.project.queue.devices, *["CUDA_VISIBLE_DEVICES"] * grant.remote)
-    env = {**command.env, **{name: _granted(name) for name in variables}}
+def _task(host: StepHost, command: Command, shell: Shell, request: TaskWords, grant: Grant) -> None:
+    env = {**command.env, host.workflow.queue.devices: _granted(host.workflow.queue.devices)}
+    if grant.remote:  # a scheduler sets the visible list itself
+        env["CUDA_VISIBLE_DEVICES"] = _granted("CUDA_VISIBLE_DEVICES")
     inner = command.after(request.command[0])._replace(env=env)
-    if host.project.queue.has_task_syntax and (folder := in_project(command.cwd)) is not None:
+    if host.workflow.queue.has_task_syntax and (folder := in_project(command.cwd)) is not None:
         inner = inner._replace(cwd=posixpath.normpath(f"{TASK_COPY}/{folder}"))
     outer = host.state
     host.update(grant=grant)

@@ -11,16 +11,13 @@ from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files.yamlfile import Node
 from labelcheck.formats.actions.expressions.syntax import (
-    Constant,
-    Context,
     Expression,
-    Lookup,
     find_expressions,
     parse_expression,
 )
 from labelcheck.formats.actions.expressions.values import (
-    Blank,
-    Open,
+    OptionalInput,
+    PartlyKnown,
     as_text,
     comparable,
     is_settled,
@@ -41,7 +38,7 @@ _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([0-9]{1,3})\}")
 
 
 def evaluate(text: str, contexts: Contexts) -> list[Any]:
-    """The possible values of what stands between `${{` and `}}`."""
+    """Return the possible values of the text between `${{` and `}}`."""
     expression = parse_expression(text)
     try:
         return _values(expression, contexts) if expression else [unknown("expression")]
@@ -50,7 +47,7 @@ def evaluate(text: str, contexts: Contexts) -> list[Any]:
 
 
 def alternatives(node: Node, contexts: Contexts) -> list[Any]:
-    """The possible values of a scalar. One that is a single expression keeps its type."""
+    """Return the possible values of a scalar. A single expression keeps its type."""
     text = node.text
     if "${{" not in text:
         return [node.plain()]
@@ -85,7 +82,7 @@ def _pieces(node: Node, contexts: Contexts) -> list[list[Any]]:
 
 
 def resolve(node: Node | None, contexts: Contexts) -> Any:
-    """A node as data, with its expressions evaluated."""
+    """Return a node as data, with its expressions evaluated."""
     if node is None:
         return None
     if node.kind == "mapping":
@@ -103,7 +100,7 @@ def resolve_text(node: Node | None, contexts: Contexts) -> str:
 
 
 def holds(condition: Node | None, contexts: Contexts, status: str | None = None) -> bool | None:
-    """Whether an `if` lets its step or job run: ever, or when the job has this `status`."""
+    """Return whether an `if` is true, at all or under a job's `status`; None if unknown."""
     text = condition.text.strip() if condition else ""
     if condition is None or not text:
         return status in (None, "success")
@@ -119,16 +116,14 @@ def holds(condition: Node | None, contexts: Contexts, status: str | None = None)
 
 
 def _values(expression: Expression, contexts: Contexts) -> list[Any]:
-    if isinstance(expression, Constant):
-        return [expression.value]
-    if isinstance(expression, Lookup):
-        bases, keys = _values(expression.base, contexts), _values(expression.key, contexts)
-        if len(bases) == len(keys) == 1:
-            return [property_of(bases[0], keys[0])]
+    name, operands, constant = expression
+    if not name:
+        return [constant]
+    if operands is None:
+        return [contexts[name] if name in contexts else PartlyKnown(name)]
+    if name == ".":
+        bases, keys = _values(operands[0], contexts), _values(operands[1], contexts)
         return _distinct([property_of(base, key) for base in bases for key in keys])
-    if isinstance(expression, Context):
-        return [contexts[name] if (name := expression.name) in contexts else Open(name)]
-    name, operands = expression.name, expression.operands
     if name in ("&&", "||"):
         return _logical(name == "||", operands[0], operands[1], contexts)
     if name in ("always", "success", "failure", "cancelled"):
@@ -142,7 +137,7 @@ def _values(expression: Expression, contexts: Contexts) -> list[Any]:
 def _logical(is_or: bool, left: Expression, right: Expression, contexts: Contexts) -> list[Any]:
     kept, goes_on = [], False
     for value in _values(left, contexts):
-        is_true = False if is_or and isinstance(value, Blank) else truth(value)
+        is_true = False if is_or and isinstance(value, OptionalInput) else truth(value)
         goes_on |= is_true is not is_or
         if is_true is is_or:
             kept.append(value)

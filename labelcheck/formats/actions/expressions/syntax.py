@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeAlias
+from typing import NamedTuple
 
 _TOKEN = re.compile(
     r"\s*+('(?>[^']++|'')*+'|0x[0-9a-fA-F]++|-?[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?"
@@ -16,41 +15,16 @@ _CONSTANTS = {"true": True, "false": False, "null": None}
 _MAX_LENGTH = 21_000  # GitHub's own limit
 
 
-@dataclass(eq=False, repr=False)
-class Constant:
-    """A literal, or a property's name."""
+class Expression(NamedTuple):
+    """An operator, a function or a context, by its name in lower case; or a constant."""
 
-    value: str | float | bool | None
-
-
-@dataclass(eq=False, repr=False)
-class Context:
-    """Such as `github` or `matrix`, in lower case."""
-
-    name: str
-
-
-@dataclass(eq=False, repr=False)
-class Lookup:
-    """`base.key` or `base[key]`."""
-
-    base: "Expression"
-    key: "Expression"
-
-
-@dataclass(eq=False, repr=False)
-class Operation:
-    """An operator, or a function by its name in lower case."""
-
-    name: str
-    operands: "tuple[Expression, ...]"
-
-
-Expression: TypeAlias = Constant | Context | Lookup | Operation
+    name: str  # empty for a constant, and `.` for a property, whether as `a.b` or as `a[b]`
+    operands: "tuple[Expression, ...] | None" = None  # None for a context or a constant
+    value: str | float | bool | None = None  # of a constant
 
 
 def find_expressions(text: str) -> Iterator[tuple[int, int]]:
-    """The start and end of each `${{ … }}`."""
+    """Yield the start and the end of each `${{ … }}`."""
     start = text.find("${{")
     while start >= 0:
         body = _BODY.match(text, start + 3)
@@ -62,7 +36,7 @@ def find_expressions(text: str) -> Iterator[tuple[int, int]]:
 
 @lru_cache(maxsize=4096)
 def parse_expression(text: str) -> Expression | None:
-    """None if it is not one."""
+    """Parse an expression; return None if it is invalid."""
     if len(text) > _MAX_LENGTH:
         return None
     parser = _Parser(_TOKEN.findall(text.strip()))
@@ -90,16 +64,17 @@ class _Parser:
             return self.unary()
         left = self.binary(level + 1)
         while operator := self.accept(*_LEVELS[level]):
-            left = Operation(operator, (left, self.binary(level + 1)))
+            left = Expression(operator, (left, self.binary(level + 1)))
         return left
 
     def unary(self) -> Expression:
         if self.accept("!"):
-            return Operation("!", (self.unary(),))
+            return Expression("!", (self.unary(),))
         expression = self.primary()
         while opener := self.accept(".", "["):
             is_name = opener == "." or self.tokens[-1:] == ["*"]
-            expression = Lookup(expression, Constant(self.take()) if is_name else self.binary(0))
+            key = Expression("", value=self.take()) if is_name else self.binary(0)
+            expression = Expression(".", (expression, key))
             if opener == "[":
                 self.take("]")
         return expression
@@ -111,18 +86,20 @@ class _Parser:
             self.take(")")
             return inside
         if token[0] == "'" and len(token) > 1:
-            return Constant(token[1:-1].replace("''", "'"))
+            return Expression("", value=token[1:-1].replace("''", "'"))
         if token[0] in "-0123456789":
-            return Constant(float(int(token, 16)) if token.startswith("0x") else float(token))
+            return Expression(
+                "", value=float(int(token, 16)) if token.startswith("0x") else float(token)
+            )
         if not (token[0].isalpha() or token[0] == "_"):
             raise SyntaxError
         if token in _CONSTANTS:
-            return Constant(_CONSTANTS[token])
+            return Expression("", value=_CONSTANTS[token])
         if not self.accept("("):
-            return Context(token.lower())
+            return Expression(token.lower())
         arguments: list[Expression] = []
         while not self.accept(")"):
             if arguments:
                 self.take(",")
             arguments.append(self.binary(0))
-        return Operation(token.lower(), tuple(arguments))
+        return Expression(token.lower(), tuple(arguments))

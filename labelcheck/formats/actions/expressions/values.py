@@ -19,7 +19,7 @@ _CHOSEN_OUTSIDE = re.compile(
 )
 
 
-class Open:
+class PartlyKnown:
     """An object of which only some properties are known, such as the `github` context."""
 
     def __init__(self, path: str, known: Mapping[str, Any] | None = None) -> None:
@@ -27,25 +27,24 @@ class Open:
         self.known = {} if known is None else known
 
     def marker(self) -> str:
-        return unknown(self.path) + OUTSIDE * bool(
-            _CHOSEN_OUTSIDE.fullmatch(self.path[: limits.PROPERTY_CHARS])
-        )
+        is_outside = _CHOSEN_OUTSIDE.fullmatch(self.path[: limits.PROPERTY_CHARS])
+        return unknown(self.path) + OUTSIDE if is_outside else unknown(self.path)
 
 
-class ChosenInputs(Open):
+class ChosenInputs(PartlyKnown):
     """The inputs of the outermost workflow. One that it does not declare may be any text."""
 
 
-class Blank(str):
-    """An optional input with no default: unknown as text, but `||` goes on to its other side."""
+class OptionalInput(str):
+    """An optional input with no default. It is unknown, but `||` takes it to be empty."""
 
 
 def is_settled(value: Any) -> bool:
-    return not isinstance(value, Open) and (not isinstance(value, str) or is_known(value))
+    return not isinstance(value, PartlyKnown) and (not isinstance(value, str) or is_known(value))
 
 
 def truth(value: Any) -> bool | None:
-    if isinstance(value, Open):
+    if isinstance(value, PartlyKnown):
         return None
     if isinstance(value, str) and not is_known(value):
         return True if as_pattern(value).strip("*") else None
@@ -53,7 +52,7 @@ def truth(value: Any) -> bool | None:
 
 
 def as_text(value: Any) -> str:
-    if isinstance(value, Open):
+    if isinstance(value, PartlyKnown):
         return value.marker()
     if isinstance(value, bool):
         return str(value).lower()
@@ -72,7 +71,7 @@ def as_number(value: Any) -> float:
 
 
 def comparable(left: Any, right: Any) -> tuple[Any, Any]:
-    """Strings compare without case; values of different types, as numbers."""
+    """Coerce two values as GitHub does: strings to lower case, and others to numbers."""
     if isinstance(left, str) and isinstance(right, str):
         return left.lower(), right.lower()
     if isinstance(left, list | dict) or isinstance(right, list | dict):
@@ -90,7 +89,7 @@ def property_of(base: Any, key: Any) -> Any:
             return [property_of(item, key) for item in base if isinstance(item, dict)]
         index = as_number(key)
         return base[int(index)] if 0 <= index < len(base) else None
-    known = base.known if isinstance(base, Open) else base if isinstance(base, dict) else {}
+    known = base.known if isinstance(base, PartlyKnown) else base if isinstance(base, dict) else {}
     name = as_text(key)
     if name in known:
         return known[name]
@@ -99,15 +98,15 @@ def property_of(base: Any, key: Any) -> Any:
             return value
     if isinstance(base, ChosenInputs) and name != "*":
         return unknown(f"{base.path}.{name.lower()}") + OUTSIDE
-    if isinstance(base, Open):
-        return Open(f"{base.path}.{name.lower()}"[: limits.PROPERTY_CHARS])
+    if isinstance(base, PartlyKnown):
+        return PartlyKnown(f"{base.path}.{name.lower()}"[: limits.PROPERTY_CHARS])
     return list(known.values()) if name == "*" else None
 
 
 def settle(possible: list[Any]) -> Any:
-    """The one value, or else an unknown that remembers where the alternatives came from."""
+    """Return the only possible value, or else an unknown that records the values' origins."""
     if len(possible) == 1:
-        return possible[0].marker() if isinstance(possible[0], Open) else possible[0]
+        return possible[0].marker() if isinstance(possible[0], PartlyKnown) else possible[0]
     texts = [as_text(value) for value in possible]
-    defaults_to_all = texts[-1] == "all" and "DEVICES" in texts[0].upper()
-    return derived("expression", *texts) + FALLS_BACK * defaults_to_all
+    value = derived("expression", *texts)
+    return value + FALLS_BACK if texts[-1] == "all" and "DEVICES" in texts[0].upper() else value

@@ -8,9 +8,14 @@ from labelcheck.analysis.shell.commands import Command, Outcome
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Shell
 from labelcheck.ci.gpus.containers.compose import as_docker_commands
-from labelcheck.ci.gpus.containers.flags import Caller, Container, Invocation, read_invocation
+from labelcheck.ci.gpus.containers.flags import (
+    Caller,
+    Container,
+    ContainerCommand,
+    read_container_command,
+)
 from labelcheck.ci.gpus.device_lists import falls_back, fixed_indices
-from labelcheck.ci.gpus.kills import EVERY_CONTAINER, note_kills
+from labelcheck.ci.gpus.kills import EVERY_CONTAINER
 from labelcheck.ci.gpus.scripts import STARTED
 from labelcheck.ci.gpus.step_host import StepHost
 from labelcheck.ci.gpus.visibility import Process, visibility
@@ -19,24 +24,20 @@ from labelcheck.findings import Note
 from labelcheck.knowledge.tools import names, visible_variables
 from labelcheck.unknowns import is_known, taints, unknown
 
-_CONTAINER_COST = 8  # in the interpreter's steps
-
-
-def is_engine(program: str) -> bool:
-    engines = names("containers", "engines") | names("containers", "sandboxes")
-    return program in engines or program.endswith("-compose")
-
 
 def run_container(host: StepHost, command: Command, shell: Shell) -> Outcome | None:
+    """Follow a command of docker, Compose or the like; return None for any other."""
     program = command.program
-    if program in names("containers", "engines") or program.endswith("-compose"):
-        outcomes = [run_container(host, c, shell) for c in as_docker_commands(host, command, shell)]
-        if outcomes:
+    is_compose = program.endswith("-compose")
+    is_engine = program in names("containers", "engines")
+    if is_engine or is_compose:
+        started = as_docker_commands(command, shell, host.name_of, host.workflow.compose)
+        if outcomes := [run_container(host, each, shell) for each in started]:
             return outcomes[-1]
     may_be_engine = not is_known(program) and command.args[:1] in (("run",), ("exec",))
-    if not (may_be_engine or is_engine(program)) or program.endswith("-compose"):
+    is_sandbox = program in names("containers", "sandboxes")
+    if is_compose or not (is_engine or may_be_engine or is_sandbox):
         return None
-    shell.spend(_CONTAINER_COST)
     host.needs_host = True
     if _is_remote(command, shell):
         return Outcome()
@@ -45,49 +46,47 @@ def run_container(host: StepHost, command: Command, shell: Shell) -> Outcome | N
         variable=lambda name: shell.exported_value(name, command),
         environment=partial(shell.environment, command),
         path=command.path,
-        grant_variable=host.project.queue.devices,
+        grant_variable=host.workflow.queue.devices,
     )
-    invocation = read_invocation(command.words, caller)
+    invocation = read_container_command(command.words, caller)
     if invocation is None:
-        return _manage(host, command, shell)
+        return _list_or_stop(host, command, shell)
     return _enter(host, command, shell, invocation)
 
 
-def _manage(host: StepHost, command: Command, shell: Shell) -> Outcome:
-    """Lists or stops containers."""
+def _list_or_stop(host: StepHost, command: Command, shell: Shell) -> Outcome:
+    """Follow a command that lists or stops containers."""
     verb, *words = command.args[command.args[:1] == ("container",) :] or ("",)
-    options = read_options(words, ("-f", "--filter", "--format") * (verb != "rm"), start=0)
+    options = read_options(words, () if verb == "rm" else ("-f", "--filter", "--format"), start=0)
     if verb in ("ps", "ls") and not options.has("-f", "--filter"):
         return Outcome(output=unknown(command.program) + EVERY_CONTAINER)
     if verb in ("stop", "kill") or (verb == "rm" and options.has("-f", "--force")):
-        kill = Kill(host.chain_to(command, "stops them"), shell.context, " ".join(words))
-        host.facts.append(kill)
-        note_kills(host, [kill])
+        host.add_fact(Kill(host.chain_to(command, "stops them"), shell.context, " ".join(words)))
     return Outcome()
 
 
-def _enter(host: StepHost, command: Command, shell: Shell, invocation: Invocation) -> Outcome:
+def _enter(host: StepHost, command: Command, shell: Shell, invocation: ContainerCommand) -> Outcome:
     container = flags = invocation.container
     is_exec, at = invocation.action == "exec", invocation.command
     if is_exec:
         shell.reads.add(STARTED)
-        container = _entered(host, invocation.name, flags)
+        container = _exec_target(host, invocation.name, flags)
     # Flags built up under conditions give many readings, most of which differ only in mounts.
     mounts = tuple(each for each in container.mounts if host.name_of(each[1]) is not None)
     reading = (container._replace(mounts=mounts), invocation.name, command.words[at:])
-    is_asked = shell.in_condition or (shell.loops and shell.is_captured)
-    if (reading, command.calls, host.state.grant) in host.entered and not is_asked:
+    is_result_used = shell.in_condition or (shell.loops and shell.is_captured)
+    if (reading, command.calls, host.state.grant) in host.entered and not is_result_used:
         return Outcome()
     host.entered.add((reading, command.calls, host.state.grant))
     chain = host.chain_to(command, "starts the container")
     outer = (shell.exported_value(name, command) for name in sorted(visible_variables()))
     forwarded = list(filter(None, outer))
-    if is_exec:  # what it was started with was noted then
+    if is_exec:  # its own lists were recorded when it was started
         forwarded += [value for name, value in container.env if (name, value) not in flags.env]
-    describe(host, container, chain, shell.context, not is_exec, forwarded)
+    note_selections(host, container, chain, shell.context, not is_exec, forwarded)
     container = _without_unset_lists(host, container, shell)
     if container.has_gpus and not container.if_amd and not shell.guarded and shell.certain:
-        host.note("sign", chain)
+        host.note("needs-gpu", chain)
     if not container.has_gpus:
         host.trace.bare_containers.add(container.start)
     if not is_exec:
@@ -115,7 +114,7 @@ def _enter(host: StepHost, command: Command, shell: Shell, invocation: Invocatio
 def _without_unset_lists(host: StepHost, container: Container, shell: Shell) -> Container:
     if host.state.grant is None:
         return container
-    own = host.project.queue.devices
+    own = host.workflow.queue.devices
     lists = visible_variables() | {own}
     env = tuple(e for e in container.env if e[0] not in lists or not is_unset(host, e[1], shell))
     devices = tuple(each for each in container.devices if not is_unset(host, each[1], shell))
@@ -125,7 +124,7 @@ def _without_unset_lists(host: StepHost, container: Container, shell: Shell) -> 
 
 
 def _is_remote(command: Command, shell: Shell) -> bool:
-    """Whether the daemon may be another machine's, of which the runner's labels say nothing."""
+    """Return whether the daemon may be on another machine than the runner."""
     if command.program in names("containers", "sandboxes"):
         return False
     flags = read_options(command.words, names("containers", "engine_valued"), stop_at_operand=True)
@@ -137,8 +136,8 @@ def _is_remote(command: Command, shell: Shell) -> bool:
     return any(daemon and not daemon.startswith(local) for daemon in daemons)
 
 
-def _entered(host: StepHost, name: str, flags: Container) -> Container:
-    """The container of a `docker exec`, with the variables that this command adds."""
+def _exec_target(host: StepHost, name: str, flags: Container) -> Container:
+    """Return the container that a `docker exec` enters, with the variables that it adds."""
     named = [each for known, each in host.state.started if known == name]
     guessed = [
         each for known, each in host.state.started if not is_known(known + name) or not known
@@ -146,18 +145,18 @@ def _entered(host: StepHost, name: str, flags: Container) -> Container:
     if not named and not guessed:
         return flags._replace(is_opaque=True)
     found = (named or guessed)[-1]
-    twins = [each for each in named or guessed if each.start == found.start]
-    views = (visibility(Process(each, dict(each.selections))) for each in twins[:-1])
-    is_told = any(view.keeps_to_grant is not False for view in views)
+    readings = [each for each in named or guessed if each.start == found.start]
+    views = (visibility(Process(each, dict(each.selections))) for each in readings[:-1])
+    may_get_grant = any(view.keeps_to_grant is not False for view in views)
     return found._replace(
         env=tuple((dict(found.env) | dict(flags.env)).items()),
         workdir=flags.workdir or found.workdir,
-        is_opaque=found.is_opaque or flags.is_opaque or is_told,
+        is_opaque=found.is_opaque or flags.is_opaque or may_get_grant,
         passes_grant=found.passes_grant or flags.passes_grant,
     )
 
 
-def describe(
+def note_selections(
     host: StepHost,
     container: Container,
     chain: Chain,
@@ -165,7 +164,7 @@ def describe(
     is_new: bool = True,
     forwarded: Sequence[str] = (),
 ) -> None:
-    """Note how a container's GPUs are chosen. `forwarded` lists were noted where they were set."""
+    """Record how a container's GPUs are chosen. The `forwarded` lists are recorded already."""
     hiding = names("variables", "isolating")
     for name, value in container.selections:
         if is_new and falls_back(value):
@@ -175,4 +174,4 @@ def describe(
         is_outermost = name.startswith("-") or name in hiding
         with host.inside(None if is_outermost else container):
             if is_new or not is_outermost:
-                host.list_gpus(name, value, chain, context)
+                host.note_gpu_list(name, value, chain, context)
