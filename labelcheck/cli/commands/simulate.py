@@ -43,16 +43,12 @@ Scenarios = Annotated[
         help="What to run; several with --compare. Default: a scenario made from the project.",
     ),
 ]
-Seed = Annotated[int, typer.Option("--seed", metavar="N", help="The seed of every random draw.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="The seed of every random draw.")]
 Runs = Annotated[
     int,
-    typer.Option(
-        "--runs", metavar="N", min=1, max=limits.SEEDS, help="Run N seeds, and give the spread."
-    ),
+    typer.Option(metavar="N", min=1, max=limits.SEEDS, help="Run N seeds, and give the spread."),
 ]
-Html = Annotated[
-    Path | None, typer.Option("--html", metavar="FILE", help="Write a page with the timeline.")
-]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with the timeline.")]
 WriteScenario = Annotated[
     Path | None,
     typer.Option(
@@ -71,12 +67,11 @@ Set = Annotated[
 ]
 Pool = Annotated[
     list[str] | None,
-    typer.Option("--pool", metavar="LABEL", help="The pools that --set and --target are about."),
+    typer.Option(metavar="LABEL", help="The pools that --set and --target are about."),
 ]
 WaitTarget = Annotated[
     str | None,
     typer.Option(
-        "--target",
         metavar="wait_p90=SECONDS",
         help="Name the least set-up that meets it; exit 1 if none does. Or wait_mean, wait_median.",
     ),

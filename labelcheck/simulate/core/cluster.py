@@ -2,10 +2,11 @@
 
 import math
 from bisect import insort
-from collections import Counter, deque
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
+from typing import NamedTuple
 
 from labelcheck.simulate.core.clock import ADMISSION, SCALE_DOWN, SURROUNDINGS, Clock
 from labelcheck.simulate.core.events import MachineId
@@ -28,36 +29,21 @@ class Machine:
         return used + memory_mb <= self.pool.memory_mb
 
 
-@dataclass(slots=True, eq=False)
-class Ticket:
+class Ticket(NamedTuple):
     """A place in the line for a slot."""
 
     pools: tuple[int, ...]  # the pools that can take the job, in order of preference
     rank: int  # the order of arrival
     admit: Callable[[Machine, int], None]
     memory_mb: float = 0
-    is_waiting: bool = True
-
-
-class _WaitingLine:
-    """The tickets for the same pools. Withdrawn tickets are dropped as they reach the front."""
-
-    def __init__(self) -> None:
-        self.tickets: deque[Ticket] = deque()
-        self.length = 0
-
-    @property
-    def front(self) -> Ticket:
-        while not self.tickets[0].is_waiting:
-            self.tickets.popleft()
-        return self.tickets[0]
 
 
 class Cluster:
     def __init__(self, clock: Clock, pools: Sequence[Pool]) -> None:
         self._clock = clock
         self._pools = pools
-        self._lines: dict[tuple[int, ...], _WaitingLine] = {}
+        # The tickets for the same pools, by rank. Only a line with a ticket in it is kept.
+        self._lines: dict[tuple[int, ...], OrderedDict[int, Ticket]] = {}
         self._vacant: list[list[Machine]] = [[] for _ in pools]  # machines with a free slot
         self._switched_off = [list(range(pool.maximum)) for pool in pools]  # heaps of numbers
         self._booting = [0] * len(pools)
@@ -67,16 +53,12 @@ class Cluster:
                 self._vacant[position].append(self._switch_on(position))
 
     def join(self, ticket: Ticket) -> None:
-        line = self._lines.setdefault(ticket.pools, _WaitingLine())
-        line.tickets.append(ticket)
-        line.length += 1
+        self._lines.setdefault(ticket.pools, OrderedDict())[ticket.rank] = ticket
         self._admit_soon()
 
     def withdraw(self, ticket: Ticket) -> None:
-        ticket.is_waiting = False
-        line = self._lines[ticket.pools]
-        line.length -= 1
-        if not line.length:
+        del self._lines[ticket.pools][ticket.rank]
+        if not self._lines[ticket.pools]:
             del self._lines[ticket.pools]
 
     def vacate(self, machine: Machine, slot: int) -> None:
@@ -87,6 +69,9 @@ class Cluster:
         if not machine.memory_by_slot:
             self._start_idling(machine)
         self._admit_soon()
+
+    def _front(self, pools: tuple[int, ...]) -> Ticket:
+        return next(iter(self._lines[pools].values()))
 
     def _offer(self, machine: Machine) -> None:
         insort(self._vacant[machine.id.pool], machine, key=lambda each: each.id.number)
@@ -99,22 +84,19 @@ class Cluster:
 
     def _admit(self) -> None:
         self._admission_is_due = False
-        fronts = sorted((line.front.rank, pools) for pools, line in self._lines.items())
+        fronts = sorted((self._front(pools).rank, pools) for pools in self._lines)
         while fronts:
             _, pools = heappop(fronts)
-            ticket = self._lines[pools].front
+            ticket = self._front(pools)
             if machine := self._first_fit(ticket):
                 self._seat(ticket, machine)
                 if pools in self._lines:
-                    heappush(fronts, (self._lines[pools].front.rank, pools))
+                    heappush(fronts, (self._front(pools).rank, pools))
         self._scale_up()
 
     def _first_fit(self, ticket: Ticket) -> Machine | None:
-        for pool in ticket.pools:
-            for machine in self._vacant[pool]:
-                if machine.has_memory_for(ticket.memory_mb):
-                    return machine
-        return None
+        machines = (machine for pool in ticket.pools for machine in self._vacant[pool])
+        return next((each for each in machines if each.has_memory_for(ticket.memory_mb)), None)
 
     def _seat(self, ticket: Ticket, machine: Machine) -> None:
         self.withdraw(ticket)
@@ -129,10 +111,10 @@ class Cluster:
     def _scale_up(self) -> None:
         """Boot machines for the waiting tickets that the machines already booting cannot take."""
         promised = dict[int, int]()
-        for line in sorted(self._lines.values(), key=lambda line: line.front.rank):
-            unserved = line.length
-            for position in line.front.pools:
-                room = _room(self._pools[position], line.front.memory_mb)
+        for front in sorted(map(self._front, self._lines), key=lambda ticket: ticket.rank):
+            unserved = len(self._lines[front.pools])
+            for position in front.pools:
+                room = _room(self._pools[position], front.memory_mb)
                 spare = self._booting[position] * room - promised.get(position, 0)
                 while spare < unserved and self._switched_off[position]:
                     self._boot(position)

@@ -37,8 +37,8 @@ class DispatchScenario:
         self._namesakes = Counter[str]()
         data = document.data
         pools = read_pools(document, "pools", "requests")
-        self._demands = [
-            self._read_demand(key, position)
+        self._entries = [
+            self._read_entry(key, position)
             for key in ("requests", "load")
             for position in range(len(data.get(key, ())))
         ]
@@ -54,19 +54,19 @@ class DispatchScenario:
 
     def draw(self, seed: int) -> DispatchLoad:
         timetable: list[tuple[_RequestEntry, int, int]] = []
-        for demand in self._demands:
-            times = demand.arrivals.times(seed, limits.RUN_TASKS + 1)
-            timetable += ((demand, run, time) for run, time in enumerate(times))
-            self._document.check_limit(len(timetable), limits.RUN_TASKS, "requests", *demand.route)
+        for entry in self._entries:
+            times = entry.arrivals.times(seed, limits.RUN_TASKS + 1)
+            timetable += ((entry, run, time) for run, time in enumerate(times))
+            self._document.check_limit(len(timetable), limits.RUN_TASKS, "requests", *entry.route)
         requests = [
             SimRequest(
-                worker=demand.worker,
-                type=demand.type,
+                worker=entry.worker,
+                type=entry.type,
                 at=time,
-                duration=to_ticks(demand.seconds.draw(seed, f"{demand.name}/{run}/seconds")),
-                needs_mb=demand.needs_mb.draw(seed, f"{demand.name}/{run}/memory"),
+                duration=to_ticks(entry.seconds.draw(seed, f"{entry.name}/{run}/seconds")),
+                needs_mb=entry.needs_mb.draw(seed, f"{entry.name}/{run}/memory"),
             )
-            for demand, run, time in timetable
+            for entry, run, time in timetable
         ]
         load = self._empty_load._replace(requests=requests)
         sizes = cache(lambda name: attempts(load.workers[name].memory, load.retry))
@@ -86,7 +86,7 @@ class DispatchScenario:
             cause = f"unknown worker `{name}`{hint}"
         raise self._document.fault(cause, *route)
 
-    def _read_demand(self, *route: RouteStep) -> _RequestEntry:
+    def _read_entry(self, *route: RouteStep) -> _RequestEntry:
         document = self._document
         entry = document.at(*route)
         worker, request_type = self._worker(*route, "worker"), entry.get("type", "compute")
@@ -97,8 +97,8 @@ class DispatchScenario:
         return _RequestEntry(
             worker=worker,
             type=request_type,
-            seconds=read_quantity(document, entry["seconds"], *route, "seconds"),
-            needs_mb=read_quantity(document, entry.get("needs_mb", 0), *route, "needs_mb"),
+            seconds=read_quantity(document, *route, "seconds"),
+            needs_mb=read_quantity(document, *route, "needs_mb"),
             name=name,
             arrivals=read_arrivals(document, name, *route) if route[0] == "load" else once,
             route=route,

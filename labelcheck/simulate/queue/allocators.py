@@ -12,7 +12,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from labelcheck.simulate.core.clock import Clock
-from labelcheck.simulate.core.events import EventKind, Outcome
+from labelcheck.simulate.core.events import Outcome
 from labelcheck.simulate.core.ticks import SECOND
 from labelcheck.simulate.queue.host import Demand, HostState, Turn
 from labelcheck.simulate.queue.model import Allocator, QueueSettings, SimJob
@@ -22,7 +22,7 @@ LEGACY_TRIES = 180
 
 
 class Seat(NamedTuple):
-    """What a job is handed with its slot."""
+    """What a job is given together with its slot."""
 
     position: int  # of the job in the load
     rank: int  # its order of arrival, which is its priority within an instant
@@ -48,6 +48,7 @@ class Occupant(ABC):
     def __init__(self, job: SimJob, seat: Seat, settings: QueueSettings, clock: Clock) -> None:
         self.job, self.seat, self.host = job, seat, seat.host
         self.settings, self.clock = settings, clock
+        self.record = partial(clock.record, machine=seat.host.machine, job=seat.position)
         self.queued = clock.now + job.setup
         self.running: list[_Running] = []  # a heap
         self.has_failed = len(seat.tasks) < len(job.tasks)
@@ -119,15 +120,9 @@ class Occupant(ABC):
         self.host.let_expire(self.seat.position)
         self.leave(how)
 
-    def record(
-        self, kind: EventKind, task: int, gpus: tuple[int, ...], outcome: Outcome | None = None
-    ) -> None:
-        machine, job = self.host.machine, self.seat.position
-        self.clock.record(kind, machine, job, task=task, gpus=gpus, outcome=outcome)
-
     def start(self, task: int, gpus: tuple[int, ...]) -> None:
         heappush(self.running, _Running(self.clock.now + self.job.tasks[task].duration, task, gpus))
-        self.record("start", task, gpus)
+        self.record("start", task=task, gpus=gpus)
 
     def stop_first(self, if_unfinished: Outcome | None = None, release: bool = True) -> None:
         """Stop the running task that ends first."""
@@ -135,11 +130,11 @@ class Occupant(ABC):
         fails = self.job.tasks[task].fails
         self.has_failed |= fails
         outcome = if_unfinished if end > self.clock.now else "failed" if fails else "done"
-        self.record("stop", task, gpus, outcome)
+        self.record("stop", task=task, outcome=outcome)
         if release:
             if self.job.allocator != "none":  # which never took its GPUs from the host
                 self.host.free = sorted([*self.host.free, *gpus])
-            self.record("release", task, gpus)
+            self.record("release", task=task, gpus=gpus)
 
     def leave(self, outcome: Outcome | None = None) -> None:
         self._has_left = True
@@ -168,7 +163,8 @@ class QueueOccupant(Occupant):
             self.stop_first()
         if self.pending:
             self._poll()
-            self.wait_for(self._demand())
+            sizes, is_overdue = self.pending, self._is_overdue()
+            self.wait_for(Demand(poll, min(sizes), max(sizes), is_overdue) if sizes else None)
         if len(host.free) > free_before or (was_reserved and not host.reservation):
             host.announce_change(self.seat.rank)
         if self.running:
@@ -212,11 +208,6 @@ class QueueOccupant(Occupant):
         since = self.waiting_since
         return since is not None and self.clock.now - since >= self.settings.reserve_after
 
-    def _demand(self) -> Demand | None:
-        if not self.pending:
-            return None
-        return Demand(self.settings.poll, min(self.pending), max(self.pending), self._is_overdue())
-
     def _may_reserve(self, size: int) -> bool:
         reservation = self.host.reservation
         return self._is_overdue() and (reservation is None or size > reservation.gpus)
@@ -229,11 +220,12 @@ class QueueOccupant(Occupant):
             self.wake_for_next_poll(priority, self.settings.poll)
 
 
-class _SingleTaskOccupant(Occupant):
-    """A job that gives back its GPUs and its slot as soon as its one task ends."""
+class SingleTaskOccupant(Occupant):
+    """A job with one task, which leaves as soon as that task ends."""
 
-    @abstractmethod
-    def acquire(self) -> None: ...
+    def acquire(self) -> None:
+        """Use the first GPUs without asking, which is safe only on a host of the job's own."""
+        self.start(0, tuple(range(self.size)))
 
     @property
     def size(self) -> int:
@@ -252,8 +244,9 @@ class _SingleTaskOccupant(Occupant):
             self.wake_at(self.running[0].end)
 
 
-class LegacyOccupant(_SingleTaskOccupant):
+class LegacyOccupant(SingleTaskOccupant):
     def acquire(self) -> None:
+        """Try to take all of the GPUs at once, and give up after the last try."""
         last_try = self.queued + (LEGACY_TRIES - 1) * LEGACY_INTERVAL
         if self._fits():
             self.wait_for(None)
@@ -272,15 +265,8 @@ class LegacyOccupant(_SingleTaskOccupant):
             self.wake_for_next_poll(priority, LEGACY_INTERVAL)
 
 
-class UnmanagedOccupant(_SingleTaskOccupant):
-    """A job that uses the first GPUs without asking, which is safe only on a host of its own."""
-
-    def acquire(self) -> None:
-        self.start(0, tuple(range(self.size)))
-
-
 OCCUPANTS: dict[Allocator, type[Occupant]] = {
     "queue": QueueOccupant,
     "legacy": LegacyOccupant,
-    "none": UnmanagedOccupant,
+    "none": SingleTaskOccupant,
 }

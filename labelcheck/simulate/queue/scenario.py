@@ -9,13 +9,7 @@ from typing import Any, NamedTuple
 from labelcheck import limits
 from labelcheck.errors import did_you_mean
 from labelcheck.simulate.core.ticks import to_ticks
-from labelcheck.simulate.queue.model import (
-    Gate,
-    QueueLoad,
-    QueueSettings,
-    SimJob,
-    SimTask,
-)
+from labelcheck.simulate.queue.model import Gate, QueueLoad, QueueSettings, SimJob, SimTask
 from labelcheck.simulate.scenario.document import RouteStep, ScenarioDocument, as_list, normal_form
 from labelcheck.simulate.scenario.draws import Arrivals, Quantity, read_arrivals, read_quantity
 from labelcheck.simulate.scenario.pools import read_pools
@@ -27,19 +21,18 @@ BRANCH = "{branch}"  # in a concurrency group's name
 _UNIFORM = Quantity("uniform", 0, 1_000_000)  # wide, since a draw is rounded
 
 
-class _Draw(NamedTuple):
-    """A random duration."""
+class _JobEntry(NamedTuple):
+    """A job, with what is drawn anew for each arrival."""
 
-    quantity: Quantity
-    key: str  # with the seed and the arrival, it decides the draw
+    job: SimJob
+    chance: float | None  # the share of arrivals that run the job, if not all do
+    durations: dict[int, tuple[Quantity, str]]  # of the random tasks, with the draw's key
 
 
 class _Batch(NamedTuple):
     """Jobs that may need one another: those listed one by one, or those of an entry in `load`."""
 
-    jobs: list[SimJob]
-    draws: dict[tuple[int, int], _Draw]  # by job and task
-    chances: dict[int, float]  # by job: the share of arrivals that run it, if not all do
+    entries: list[_JobEntry]
     branches: int
     arrivals: Arrivals | None
     route: tuple[RouteStep, ...]
@@ -60,27 +53,23 @@ class QueueScenario:
 
     def draw(self, seed: int) -> QueueLoad:
         jobs: list[SimJob] = []
-        run = 0
-        for batch, times in self._timetable(seed):
-            for number, time in enumerate(times, 1):
-                jobs += _draw(batch, seed, number, time, run, first=len(jobs))
-                run += 1
+        for run, (batch, number, time) in enumerate(self._timetable(seed)):
+            jobs += _draw(batch, seed, number, time, run, first=len(jobs))
         return QueueLoad(self._pools, self._settings, jobs)
 
-    def _timetable(self, seed: int) -> list[tuple[_Batch, list[int]]]:
-        """Return each batch's arrival times. Too much load is refused before any job is made."""
-        timetable = []
+    def _timetable(self, seed: int) -> list[tuple[_Batch, int, int]]:
+        """Return each arrival's batch, number and time. Refuse too much load before making jobs."""
+        timetable: list[tuple[_Batch, int, int]] = []
         tasks = needs = 0
         for batch in self._batches:
-            size = sum(len(job.tasks) for job in batch.jobs)
+            size = sum(len(entry.job.tasks) for entry in batch.entries)
             enough = limits.RUN_TASKS // max(size, 1) + 1
             times = batch.arrivals.times(seed, enough) if batch.arrivals else [0]
             tasks += size * len(times)
-            needs += sum(len(job.needs) for job in batch.jobs) * len(times)
-            route = batch.route or ("jobs",)
-            self._document.check_limit(tasks, limits.RUN_TASKS, "tasks", *route)
-            self._document.check_limit(needs, limits.RUN_NEEDS, "needs", *route)
-            timetable.append((batch, times))
+            needs += sum(len(entry.job.needs) for entry in batch.entries) * len(times)
+            self._document.check_limit(tasks, limits.RUN_TASKS, "tasks", *batch.route)
+            self._document.check_limit(needs, limits.RUN_NEEDS, "needs", *batch.route)
+            timetable += ((batch, number, time) for number, time in enumerate(times, 1))
         return timetable
 
     def _read_batch(self, arrivals: Arrivals | None, *route: RouteStep) -> _Batch:
@@ -88,27 +77,24 @@ class QueueScenario:
         positions = document.positions_by_name(*route, "jobs")
         # An unquoted 3.10 also answers to 3.1, unless a job has that name.
         positions = {normal_form(name): at for name, at in positions.items()} | positions
-        branches = int(document.at(*route).get("branches", 1))
-        batch = _Batch([], draws={}, chances={}, branches=branches, arrivals=arrivals, route=route)
-        namesakes = Counter[str]()
+        entries, namesakes = [], Counter[str]()
         for position, entry in enumerate(document.at(*route, "jobs")):
             place = (*route, "jobs", position)
             job = read_job(entry, self._read_needs(entry, positions, place), arrivals)
             self._check(job, place)
             if ("matrix" in entry) != ("max_parallel" in entry):
                 raise document.fault("`matrix` and `max_parallel` go together", *place)
-            batch.jobs.append(job)
-            if "chance" in entry:
-                batch.chances[position] = entry["chance"]
-            for index, task in enumerate(job.tasks):
-                written = entry["tasks"][index]
-                if isinstance(seconds := written["seconds"], dict):
-                    key = normal_form(written.get("work", task.name))
+            durations = {}
+            for index, task in enumerate(entry["tasks"]):
+                if isinstance(task["seconds"], dict):
+                    key = normal_form(task.get("work", job.tasks[index].name))
                     namesakes[key] += 1
-                    quantity = read_quantity(document, seconds, *place, "tasks", index, "seconds")
-                    batch.draws[position, index] = _Draw(quantity, f"{key}/{namesakes[key]}")
-        self._refuse_cycles(batch)
-        return batch
+                    quantity = read_quantity(document, *place, "tasks", index, "seconds")
+                    durations[index] = quantity, f"{key}/{namesakes[key]}"
+            entries.append(_JobEntry(job, entry.get("chance"), durations))
+        self._refuse_cycles([entry.job for entry in entries], route)
+        branches = int(document.at(*route).get("branches", 1))
+        return _Batch(entries, branches, arrivals, route or ("jobs",))
 
     def _read_needs(
         self, entry: Any, positions: dict[str, int], place: tuple[RouteStep, ...]
@@ -134,15 +120,15 @@ class QueueScenario:
                 cause = "`gpus` must be at least 1, unless the job has `allocator: none`"
                 raise fault(cause, *place, "tasks", index, "gpus")
 
-    def _refuse_cycles(self, batch: _Batch) -> None:
-        graph = {position: job.needs for position, job in enumerate(batch.jobs) if job.needs}
+    def _refuse_cycles(self, jobs: list[SimJob], route: tuple[RouteStep, ...]) -> None:
+        graph = {position: job.needs for position, job in enumerate(jobs) if job.needs}
         try:
             TopologicalSorter(graph).prepare()
         except CycleError as error:
             cycle = error.args[1][::-1]
-            names = [f"`{batch.jobs[position].name}`" for position in cycle]
+            names = [f"`{jobs[position].name}`" for position in cycle]
             chain = " needs ".join(names if len(names) < 9 else [*names[:6], "...", names[-1]])
-            route = (*batch.route, "jobs", cycle[0], "needs")
+            route = (*route, "jobs", cycle[0], "needs")
             raise self._document.fault(f"a cycle of needs: {chain}", *route) from None
 
 
@@ -214,21 +200,19 @@ def _draw(
     def fraction(key: str) -> float:
         return _UNIFORM.draw(seed, draw_prefix + key) / _UNIFORM.high
 
-    absent = {
+    present = (
         position
-        for position, chance in batch.chances.items()
-        if fraction(f"{batch.jobs[position].name}/chance") >= chance
-    }
-    present = (position for position in range(len(batch.jobs)) if position not in absent)
+        for position, (job, chance, _) in enumerate(batch.entries)
+        if chance is None or fraction(f"{job.name}/chance") < chance
+    )
     places = {position: place for place, position in enumerate(present, first)}
     branch = str(int(fraction("branch") * batch.branches)) if batch.branches > 1 else "0"
     for position in places:
-        job = batch.jobs[position]
+        job, _, durations = batch.entries[position]
         tasks = list(job.tasks)
-        for index, task in enumerate(job.tasks):
-            if draw := batch.draws.get((position, index)):
-                seconds = draw.quantity.draw(seed, draw_prefix + draw.key)
-                tasks[index] = task._replace(duration=to_ticks(seconds))
+        for index, (quantity, key) in durations.items():
+            seconds = quantity.draw(seed, draw_prefix + key)
+            tasks[index] = tasks[index]._replace(duration=to_ticks(seconds))
         yield job._replace(
             name=prefix + job.name,
             at=time + job.at,

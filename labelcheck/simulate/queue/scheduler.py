@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from itertools import count
 
 from labelcheck.simulate.core.clock import ARRIVALS, Clock, Progress
@@ -27,7 +27,7 @@ class _Scheduler:
         self.over: set[int] = set()
         self._cluster = Cluster(self.clock, load.pools)
         self._hosts: dict[Machine, HostState] = {}
-        self._matches: dict[tuple[frozenset[str], int], tuple[int, ...]] = {}
+        self._pools_with = cache(self._find_pools)
         self._ranks = count()
         self._tickets: dict[int, Ticket] = {}  # of the jobs that wait for a slot
         self._occupants: dict[int, Occupant] = {}
@@ -72,16 +72,12 @@ class _Scheduler:
 
     def _pools_for(self, job: SimJob) -> tuple[int, ...]:
         """Return the pools that have the job's labels, and room for its largest task that fits."""
-        for size in sorted({task.gpus for task in job.tasks}, reverse=True):
-            if (job.runs_on, size) not in self._matches:
-                self._matches[job.runs_on, size] = tuple(
-                    position
-                    for position, host in enumerate(self.load.pools)
-                    if job.runs_on <= host.serves and size <= host.gpus
-                )
-            if pools := self._matches[job.runs_on, size]:
-                return pools
-        return ()
+        sizes = sorted({task.gpus for task in job.tasks}, reverse=True)
+        return next(filter(None, (self._pools_with(job.runs_on, size) for size in sizes)), ())
+
+    def _find_pools(self, labels: frozenset[str], gpus: int) -> tuple[int, ...]:
+        pools = enumerate(self.load.pools)
+        return tuple(at for at, pool in pools if labels <= pool.serves and gpus <= pool.gpus)
 
     def _cancel(self, position: int) -> None:
         if position in self._occupants:

@@ -30,20 +30,11 @@ class QueueLog(NamedTuple):
     tasks: list[LoggedTask]
 
 
-class RunAttempt(NamedTuple):
-    id: object
-    attempt: str
-
-    @property
-    def is_rerun(self) -> bool:
-        return self.attempt != "1"
-
-
 class JobRecord(NamedTuple):
     """A job that ran to its end on a runner."""
 
     id: object
-    run: RunAttempt
+    run: tuple[object, str]  # the run's id and its attempt
     workflow: str
     name: str
     branch: str

@@ -12,14 +12,7 @@ from labelcheck import limits
 from labelcheck.errors import InputError, LabelcheckError, clipped
 from labelcheck.files.jsonfile import json_fault
 from labelcheck.simulate.records.logs import read_log
-from labelcheck.simulate.records.model import (
-    History,
-    JobRecord,
-    LeftOut,
-    QueueLog,
-    RunAttempt,
-    StepRecord,
-)
+from labelcheck.simulate.records.model import History, JobRecord, LeftOut, QueueLog, StepRecord
 from labelcheck.source import Source, Span
 
 COLLECT = "gh api --paginate repos/OWNER/REPO/actions/runs/RUN_ID/jobs >> jobs.json"
@@ -122,9 +115,10 @@ class _RecordReader:
             return "never started"
         record = self._record(fields)
         # A re-run lists the jobs that had passed again, under new ids.
-        same_run = (record.run.id, record.name, record.runner, record.started, record.completed)
-        is_copy = same_run in self._seen and (record.id is None or record.run.is_rerun)
-        ran_earlier = record.run.is_rerun and record.wait < -_CLOCK_SKEW
+        run_id, attempt = record.run
+        same_run = (run_id, record.name, record.runner, record.started, record.completed)
+        is_copy = same_run in self._seen and (record.id is None or attempt != "1")
+        ran_earlier = attempt != "1" and record.wait < -_CLOCK_SKEW
         if record.id in self._seen or is_copy or ran_earlier:
             return "repeated"
         if min(record.wait, record.duration) < -_CLOCK_SKEW:
@@ -145,7 +139,7 @@ class _RecordReader:
         identity = str(fields["id"]) if fields.get("id") is not None else None
         return JobRecord(
             id=identity,
-            run=RunAttempt(text("run_id") or identity or self._count, text("run_attempt") or "1"),
+            run=(text("run_id") or identity or self._count, text("run_attempt") or "1"),
             workflow=text("workflow_name"),
             name=text("name"),
             branch=text("head_branch"),

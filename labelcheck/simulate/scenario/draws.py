@@ -7,7 +7,7 @@ scenarios that name the same task give it the same duration, however they arrang
 import math
 from hashlib import blake2b
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.simulate.core.ticks import HOUR, SECOND, to_ticks
@@ -39,7 +39,9 @@ class Quantity(NamedTuple):
         return round(min(value, limits.SCENARIO_NUMBER), 3)
 
 
-def read_quantity(document: ScenarioDocument, written: Any, *route: RouteStep) -> Quantity:
+def read_quantity(document: ScenarioDocument, *route: RouteStep) -> Quantity:
+    """Return the number or the distribution at `route`, which is 0 if the key is absent."""
+    written = document.at(*route[:-1]).get(route[-1], 0)
     if not isinstance(written, dict):
         return Quantity("fixed", written)
     for shape, keys in _SHAPES.items():
@@ -75,7 +77,7 @@ def read_arrivals(document: ScenarioDocument, name: str, *route: RouteStep) -> A
     if "count" not in entry and "hours" not in entry:
         raise document.fault("say when the load ends, with `count` or `hours`", *route)
     if "every" in entry:
-        gap = read_quantity(document, entry["every"], *route, "every")
+        gap = read_quantity(document, *route, "every")
     else:
         gap = Quantity("exponential", HOUR / SECOND / entry["per_hour"])
     start = to_ticks(entry.get("at", 0))

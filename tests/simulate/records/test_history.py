@@ -7,7 +7,7 @@ from tests.job_records import at, one_runner, record
 LOG = f"""
 {at(30)} [GPU-QUEUE] start big on GPUs 0,1,2,3 (waited 20s)
 {at(100)} [GPU-QUEUE] start small on GPUs 4 (waited 90s)
-{at(200)} | Task | GPUs | Waited | Ran | SideResult |
+{at(200)} | Task | GPUs | Waited | Ran | Result |
 {at(200)} | big | 4 | 20s | 50s | passed |
 {at(200)} | small | 1 | 1m 30s | 1m 40s | passed |
 """
