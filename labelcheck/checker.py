@@ -213,10 +213,10 @@ def _nothing_to_check(project: Project) -> str:
 
 
 def _each_once(findings: list[Finding]) -> list[Finding]:
-    """Several builds or matrix legs may lead to one place. An error outranks a warning there."""
+    """Keep one finding for each fault, however many builds or legs have it, and errors first."""
     once: dict[tuple[object, ...], Finding] = {}
     for finding in sorted(findings, key=lambda each: (each.span.start, each.rule, each.severity)):
-        once.setdefault((finding.rule, finding.span.start), finding)
+        once.setdefault((finding.rule, finding.span.start, finding.about), finding)
     return list(once.values())
 
 
@@ -263,6 +263,7 @@ class _Checker:
                     fix=problem.fix,
                     cause=problem.cause,
                     doubt=problem.doubt,
+                    about=problem.about,
                 )
                 if self._is_silenced(rule.name, problem):
                     self.silenced.append(finding)

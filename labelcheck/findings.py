@@ -67,6 +67,7 @@ class Problem(NamedTuple):
     fix: Fix | None = None
     cause: Span | None = None  # the line to mend, which other findings may share
     doubt: Reason | None = None  # why it may be no fault; the checker then holds it back
+    about: tuple[str, ...] = ()  # what tells it from the rule's other faults at the same place
 
 
 class Finding(NamedTuple):
@@ -80,6 +81,7 @@ class Finding(NamedTuple):
     fix: Fix | None = None
     cause: Span | None = None
     doubt: Reason | None = None
+    about: tuple[str, ...] = ()
 
     @property
     def places(self) -> list[Span]:

@@ -1,10 +1,9 @@
 """A project: its root, its configuration, and its models, each loaded on demand."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from labelcheck import limits
 from labelcheck.ci.loader import join_workflows
@@ -20,14 +19,16 @@ from labelcheck.files.tree import LINK_LEAVES_ROOT, OverlayTree, Tree
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.formats.project_files import ProjectFiles
-from labelcheck.images.index import ImageIndex
+from labelcheck.images.index import Dockerfiles, ImageIndex, find_dockerfiles
 from labelcheck.knowledge.reasons import words_for
+from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
 from labelcheck.workers.discovery import discover
 from labelcheck.workers.manifest.rows import Manifest, read_manifest
-from labelcheck.workers.shipping.discovery import find_shipment
-from labelcheck.workers.shipping.model import Purpose, Shipment
+from labelcheck.workers.model import Purpose
+from labelcheck.workers.shipping.discovery import Shipment, find_shipment
 from labelcheck.workers.shipping.purposes import purpose_of
+from labelcheck.workers.sight import why_unseen
 from labelcheck.workloads.discovery import find_workloads
 from labelcheck.workloads.model import Workloads
 
@@ -37,13 +38,16 @@ if TYPE_CHECKING:
     from labelcheck.formats.actions.required_checks import RequiredCheck
     from labelcheck.formats.build import Build
     from labelcheck.formats.ignores import Ignore
+    from labelcheck.images.analyser import ImageAnalyser
     from labelcheck.images.from_archive.labels import BuiltImage
-    from labelcheck.images.from_dockerfile.model import Doubt
     from labelcheck.source import Source
     from labelcheck.workers.comparison import BuiltMatch
     from labelcheck.workers.model import Fleet, Worker, WorkerImage
 
 __all__ = ["Project", "find_root"]
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 
 
 class Project:
@@ -172,11 +176,33 @@ class Project:
 
     @cached_property
     def images(self) -> ImageIndex:
-        return ImageIndex(self.tree, self.config, lambda: self.builds)
+        def unit(kind: str, analyse: Callable[[K], T]) -> Callable[[K], T]:
+            return lambda key: self.units.run(kind, key, partial(analyse, key))
+
+        found: Dockerfiles = self.units.run(
+            "dockerfiles", None, lambda: find_dockerfiles(self.tree, self.config)
+        )
+        return ImageIndex(
+            self.config,
+            *found,
+            declared_builds=lambda: self.builds,
+            dockerfile=unit("dockerfile", lambda path: self.image_analyser.dockerfile(path)),
+            result=unit("build", lambda build: self.image_analyser.build(build)),
+            gpu_sign=unit("gpu sign", lambda build: self.image_analyser.gpu_sign(build)),
+            copied_files=unit("copied", lambda build: self.image_analyser.copied_files(build)),
+        )
+
+    @cached_property
+    def image_analyser(self) -> "ImageAnalyser":
+        # A project with no Dockerfiles does not load the code that follows them.
+        from labelcheck.images.analyser import ImageAnalyser
+
+        return ImageAnalyser(self.tree, self.images)
 
     @cached_property
     def fleet(self) -> "Fleet":
-        return discover(self.images, self.manifest.rows if self.manifest else ())
+        rows = self.manifest.rows if self.manifest else ()
+        return discover(self.images, rows, partial(why_unseen, tree=self.tree))
 
     @cached_property
     def shipment(self) -> Shipment:
@@ -187,7 +213,11 @@ class Project:
     @cached_property
     def workloads(self) -> Workloads:
         return find_workloads(
-            self.images, {w.path for w in self.fleet.workers}, self.rendered, self.compose
+            self.images,
+            self.tree,
+            {w.path for w in self.fleet.workers},
+            self.rendered,
+            self.compose,
         )
 
     @cached_property
@@ -195,17 +225,16 @@ class Project:
         return self.workloads.gpu_requests
 
     def purpose_of(self, image: "WorkerImage") -> Purpose:
-        return purpose_of(image.image, image, self.config, self.gpu_requests)
+        return purpose_of(image, self.config, self.gpu_requests)
 
-    def cpu_doubt(self, image: "WorkerImage") -> "Doubt | None":
+    def cpu_doubt(self, image: "WorkerImage") -> Reason | None:
         """Return why a `cpu` verdict is not enough to send a worker to the cpu queue, if so."""
-        from labelcheck.images.from_dockerfile.model import Doubt
         from labelcheck.workers.doubts import label_doubts
 
         purpose = self.purpose_of(image)
         if purpose.hardware == "gpu" and purpose.why:
-            return Doubt("purpose", purpose.why.span, purpose.why.message)
-        return next(label_doubts(image), None) or image.image.doubt
+            return Reason(Why.MEANT_FOR_GPU, purpose.why.message, purpose.why.span)
+        return next(label_doubts(image), None) or image.gpu_sign
 
     @property
     def dockerfiles(self) -> list[str]:
@@ -272,7 +301,8 @@ class Project:
         spots = set(self._blind_spots())
         reported = {fault.span.path for fault in self.faults}
         reported.update(spot.span.path for spot in spots if spot.is_unread)
-        spots.update(blind_spots.unreadable_files(self.images, reported))
+        faults = [fault for each in self.shipment.images for fault in each.facts.unread_files]
+        spots.update(blind_spots.unreadable_files(self.tree, self.config, faults, reported))
         return sorted(spots, key=lambda spot: (spot.span.start, spot.message))
 
     def _blind_spots(self) -> Iterator[BlindSpot]:
@@ -289,7 +319,9 @@ class Project:
         yield from blind_spots.bases_under_other_tags(self.images, images)
         yield from self.shipment.blind_spots
         yield from self.workloads.blind_spots
-        yield from (spot for each in self.shipment.images for spot in each.image.blind_spots)
+        for each in self.shipment.checked:
+            if each.purpose.source:  # No rule has a use for the code of any other image.
+                yield from each.facts.code.blind_spots
         if self.images.may_have_images:
             yield from self.images.declared.blind_spots
         if self.manifest:
@@ -304,8 +336,7 @@ class Project:
 
     def ignores(self) -> Iterator["Ignore"]:
         for path in self.dockerfiles:
-            with suppress(InputError):
-                yield from self.images.dockerfile(path).ignores()
+            yield from self.images.dockerfile(path).ignores
         if self.manifest:
             yield from self.manifest.ignores
         yield from self.workflows.ignores

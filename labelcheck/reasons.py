@@ -12,6 +12,32 @@ from labelcheck.source import Span
 class Why(StrEnum):
     # Images.
     UNREADABLE = auto()
+    # Why an image's verdict is unknown. The subject is the sentence of the line that decides that.
+    BASE_UNKNOWN = auto()
+    BASE_LIBRARIES_DELETED = auto()
+    GPUS_HIDDEN = auto()
+    PACKAGE_SUITS_EITHER = auto()
+    IMAGE_PART_UNREAD = auto()
+    INSTALLS_AT_START = auto()
+    # Why an image with no GPU stack in sight may still need a GPU.
+    MEANT_FOR_GPU = auto()
+    LABEL_MAY_ASK_FOR_GPU = auto()
+    PACKAGE_MAY_USE_GPU = auto()
+    BUILD_MENTIONS_GPU = auto()
+    FILE_MENTIONS_GPU = auto()
+    COPIED_FILE_UNREAD = auto()
+    COPIES_GPU_SOURCE = auto()
+    COPIES_BINARY = auto()
+    FETCHES_AT_START = auto()
+    REMOTE_DEPENDENCY = auto()
+    IMPORTS_UNSEEN_FRAMEWORK = auto()
+    # Why a finding about an image is in doubt.
+    INSTALL_UNCERTAIN = auto()
+    OTHER_MACHINE = auto()
+    BASE_MAY_HOLD_PACKAGE = auto()
+    CODE_MAY_LOAD_LIBRARIES = auto()
+    BUILD_ARGUMENTS_UNKNOWN = auto()
+    TAG_UNCERTAIN = auto()
 
     # Workers: why a Dockerfile is not one, and why a row's worker was not seen.
     EXCLUDED = auto()

@@ -3,11 +3,9 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 from labelcheck.changes.model import Change, Sides, describe_gpus
-from labelcheck.errors import InputError
-from labelcheck.images.index import Image
+from labelcheck.images.model import Image
 from labelcheck.project import Project
 from labelcheck.workers.discovery import with_bases
 from labelcheck.workers.model import Worker
@@ -93,7 +91,7 @@ def image_changes(sides: Sides) -> Iterator[Change]:
     for old_path, old in before.items():
         path = sides.moved(old_path)
         if new := after.get(path):
-            was, now = (_either(image.evidence.verdict for image in each) for each in (old, new))
+            was, now = (_either(image.facts.verdict for image in each) for each in (old, new))
             if was != now:
                 yield Change("verdict-changed", path, names.get(path, path), was, now)
             if cause := rebuilds.cause(old, new):
@@ -128,8 +126,8 @@ class _Rebuilds:
         for base in sorted(bases.keys() | _bases(sides.new, path)):
             if self._base_differs(bases.get(base), base, path):
                 return base
-        copied = {sides.renames.get(each) or moved(each): each for each in _inputs(old)}
-        now = _inputs(new)
+        copied = {sides.renames.get(each) or moved(each): each for each in _inputs(sides.old, old)}
+        now = _inputs(sides.new, new)
         for each in sorted(copied.keys() | now):
             is_kept = each in copied and each in now
             is_same = is_kept and (each == path or sides.files.is_same(copied[each], each))
@@ -155,18 +153,12 @@ def _recipe(image: Image) -> object:
 
 
 def _instructions(project: Project, path: str) -> list[str]:
-    with suppress(InputError):
-        return project.images.dockerfile(path).meaning()
-    return []
+    return list(project.images.dockerfile(path).meaning)
 
 
 def _bases(project: Project, path: str) -> set[str]:
-    return with_bases(project.images, [path]) - {path}
+    return with_bases(project.images.sources, [path]) - {path}
 
 
-def _inputs(images: Iterable[Image]) -> set[str]:
-    found: set[str] = set()
-    for image in images:
-        with suppress(InputError):  # an ignore file that cannot be used
-            found |= image.evidence.contents.inputs if image.evidence.contents else set()
-    return found
+def _inputs(project: Project, images: Iterable[Image]) -> set[str]:
+    return {path for image in images for path in project.images.copied_files(image.build)}

@@ -11,9 +11,10 @@ from labelcheck.config import CONFIG_NAME, MANIFEST_NAME, PYPROJECT, Config, has
 from labelcheck.errors import InputError, nearest
 from labelcheck.files import globs
 from labelcheck.files.tree import Tree, Unseen
-from labelcheck.findings import BlindSpot
+from labelcheck.findings import BlindSpot, Note
 from labelcheck.formats.actions.required_checks import RequiredCheck
-from labelcheck.images.index import Image, ImageIndex
+from labelcheck.images.index import ImageIndex
+from labelcheck.images.model import Image
 from labelcheck.knowledge import file_names
 from labelcheck.knowledge.bases import classify
 from labelcheck.knowledge.references import Reference
@@ -47,21 +48,23 @@ def _may_matter(part: Unseen, config: Config) -> bool:
     )
 
 
-def unreadable_files(index: ImageIndex, reported: Collection[str]) -> Iterator[BlindSpot]:
+def unreadable_files(
+    tree: Tree, config: Config, known: Iterable[Note], reported: Collection[str]
+) -> Iterator[BlindSpot]:
     """Yield the files that a reader asked for and did without, unless they are `reported`."""
-    faults = list(index.dependency_faults)
-    for path in index.tree.consulted:
+    faults = list(known)
+    for path in tree.consulted:
         is_text = path.endswith(_TEXT_SUFFIXES) or file_names.is_makefile(path.rpartition("/")[2])
-        if is_text and index.tree.is_file(path) and index.tree.holds(path):
+        if is_text and tree.is_file(path) and tree.holds(path):
             try:
-                index.tree.read(path)
+                tree.read(path)
             except InputError as error:
-                faults.append(error)
+                faults.append(error.note)
     for fault in faults:
         path = fault.span.path
-        is_left_out = index.tree.why_hidden(path) or globs.matches_any(path, index.config.exclude)
+        is_left_out = tree.why_hidden(path) or globs.matches_any(path, config.exclude)
         if path not in reported and not is_left_out:
-            yield BlindSpot(fault.span, f"not read: {fault.cause}", is_unread=True)
+            yield BlindSpot(fault.span, f"not read: {fault.message}", is_unread=True)
 
 
 def ignored_settings(tree: Tree, config: Config, manifest: str | None) -> Iterator[BlindSpot]:
@@ -109,11 +112,7 @@ def misspelt_labels(index: ImageIndex, fleet: Fleet) -> Iterator[BlindSpot]:
     for path in fleet.left_out:
         if globs.matches_any(path, index.config.exclude) or file_names.is_test_image(path):
             continue
-        try:
-            keys = list(index.dockerfile(path).label_keys())
-        except InputError:
-            continue
-        for key, span in keys:
+        for key, (_, span) in index.dockerfile(path).labels:
             if is_misspelling(key, wanted):
                 yield BlindSpot(span, f"not checked as a worker: `{key}` is not `{wanted}`")
 
@@ -145,16 +144,15 @@ def bases_under_other_tags(index: ImageIndex, images: Iterable[Image]) -> Iterat
         if not is_known(image.base) or classify(image.base, index.config.bases).recognised:
             continue
         wanted = Reference.parse(image.base)
-        own = {stage.owner.dockerfile.path for stage in image.stage.ancestry}
         others = [
             f"{given.name}:{given.tag or 'latest'}"
             for given, build in index.named_builds.get(wanted.short_name, ())
-            if given.name == wanted.name and build.dockerfile not in own
+            if given.name == wanted.name and build.dockerfile not in image.stage.dockerfiles
         ]
         if others:
             other = next((each for each in others if each.startswith(image.base)), others[0])
             message = f"what {image.base} holds is unknown: the project builds {other} instead"
-            yield BlindSpot(image.stage.ancestry[0].span, message)
+            yield BlindSpot(image.stage.base_span, message)
 
 
 def unseen_checks(

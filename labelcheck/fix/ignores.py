@@ -22,12 +22,14 @@ def moved_ignores(plan: FixPlan) -> Iterator[EditGroup]:
         if image.path in ignoring and image.span == image.image.stage.span
     }
     for image in plan.project.fleet.images():
-        if image.image.build in was_at_from and image.label and image.label.instruction:
-            stage = image.image.stage
-            for ignore in stage.owner.dockerfile.ignores():
+        if image.image.build not in was_at_from:
+            continue
+        stage = plan.project.image_analyser.stages.shipped(image.image.build)
+        if (label := stage.labels.get(image.key)) and label.instruction:
+            for ignore in plan.project.images.dockerfile(image.path).ignores:
                 moving = [rule for rule in ignore.rules if rule in rules_at[image.span]]
                 if moving and ignore.covers(stage.span):
-                    source, line = plan.sources[image.path], image.label.instruction.first_line
+                    source, line = plan.sources[image.path], label.instruction.first_line
                     yield EditGroup(image.path, [], list(_edits(source, ignore, moving, line)))
 
 

@@ -1,25 +1,25 @@
 """The smallest edits that set a label, and the proof that they did nothing else."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from labelcheck.errors import InputError
 from labelcheck.findings import Edit
 from labelcheck.fix.model import Withheld
+from labelcheck.formats.build import Build
 from labelcheck.formats.dockerfile.editing import added_label
 from labelcheck.formats.dockerfile.instruction import Instruction
 from labelcheck.formats.dockerfile.parser import Dockerfile, parse_dockerfile
 from labelcheck.formats.dockerfile.stages import BuildStages, Stage
-from labelcheck.images.index import Image
 from labelcheck.source import Source
 from labelcheck.workers.model import WorkerImage
 
 
-def label_edit(image: WorkerImage, value: str) -> Edit:
+def label_edit(image: WorkerImage, stage: Stage, value: str) -> Edit:
     """Rewrite the shipped stage's own label, or else add one to it."""
-    label, stage = image.label, image.image.stage
-    if label and label.instruction is None:
-        raise Withheld(f"the build sets the label, at {label.span}")
+    label = stage.labels.get(image.key)
+    if image.key in dict(image.image.build.labels):
+        raise Withheld(f"the build sets the label, at {image.image.labels[image.key].span}")
     if label and label.computed and label.span.path == image.path:
         raise Withheld("the label is computed from a variable")
     own = label and next((each for each in stage.syntax.body if each is label.instruction), None)
@@ -38,14 +38,16 @@ def label_edit(image: WorkerImage, value: str) -> Edit:
     return Edit(image.path, start, end, quote + value + quote)
 
 
-def verify(edited: Source, images: Iterable[Image], key: str, wanted: Mapping[Image, str]) -> None:
+def verify(
+    edited: Source, stages: Mapping[Build, Stage], key: str, wanted: Mapping[Build, str]
+) -> None:
     """Evaluate the result again: each build must get its label, and keep all else."""
     try:
         dockerfile = parse_dockerfile(edited)
-        for image in images:
-            owner = image.stage.owner
+        for build, stage in stages.items():
+            owner = stage.owner
             after = BuildStages(dockerfile, owner.build, owner.local_images).shipped()
-            expected = _values(image.stage) | ({key: wanted[image]} if image in wanted else {})
+            expected = _values(stage) | ({key: wanted[build]} if build in wanted else {})
             if _values(after) != expected:
                 raise Withheld("no one edit suits every build of this file")
             if _all_but(key, dockerfile) != _all_but(key, owner.dockerfile):

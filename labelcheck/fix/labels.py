@@ -10,7 +10,7 @@ from labelcheck.fix.decide import decide
 from labelcheck.fix.label_edits import label_edit, verify
 from labelcheck.fix.model import Correction, EditGroup, FixPlan, Withheld
 from labelcheck.formats.build import Build
-from labelcheck.images.index import Image
+from labelcheck.knowledge.reasons import placed_words_for
 from labelcheck.knowledge.routing import STANDARD, STANDARD_KEY
 from labelcheck.project import Project
 from labelcheck.rules.workers import labels, listing
@@ -69,12 +69,12 @@ class _Planner:
         if worker.path not in self.asked or not self._is_named(worker):
             return None
         fixes: list[Correction] = []
-        wanted: dict[Image, str] = {}
+        wanted: dict[Build, str] = {}
         rows: list[Row] = []
         for image in worker.images:
             value, moves_row = self._wanted_value(worker, image)
             if value is not None and value != image.value:
-                wanted[image.image] = value
+                wanted[image.image.build] = value
                 fixes.append(Correction(image.span, image.value, value))
             if moves_row and image.row and image.row not in rows:
                 rows.append(image.row)
@@ -84,7 +84,7 @@ class _Planner:
         except Withheld as reason:
             self.withheld += [fix._replace(withheld=str(reason)) for fix in fixes]
             return None
-        self.relabelled.update(image.build for image in wanted)
+        self.relabelled.update(wanted)
         return EditGroup(worker.path, fixes, edits) if edits else None
 
     def _is_named(self, worker: Worker) -> bool:
@@ -106,7 +106,7 @@ class _Planner:
         if decision and decision.queue == "cpu" and not (listed or decision.doubt):
             doubt = self.project.cpu_doubt(image)
             decision = decision._replace(
-                doubt=f"no GPU stack is seen, but {doubt}" if doubt else ""
+                doubt=f"no GPU stack is seen, but {placed_words_for(doubt)}" if doubt else ""
             )
         are_reported = [(name, image.span) in self.reported for name in broken - off]
         if decision and any(are_reported):
@@ -133,10 +133,10 @@ class _Planner:
         return None, False
 
     def _row_edits(
-        self, worker: Worker, wanted: Mapping[Image, str], rows: list[Row]
+        self, worker: Worker, wanted: Mapping[Build, str], rows: list[Row]
     ) -> Iterator[Edit]:
         for image in worker.images:
-            queue = image.vocabulary.route(wanted.get(image.image, image.value))
+            queue = image.vocabulary.route(wanted.get(image.image.build, image.value))
             if image.row in rows and queue != "gpu":
                 raise Withheld("its row also speaks for a build that stays on cpu")
         for row in rows:
@@ -148,7 +148,7 @@ class _Planner:
             letter = "G" if cell.text[0].isupper() else "g"  # so that the cell keeps its case
             yield Edit(row.span.path, cell.start, cell.start + 1, letter)
 
-    def _label_edits(self, worker: Worker, wanted: Mapping[Image, str]) -> list[Edit]:
+    def _label_edits(self, worker: Worker, wanted: Mapping[Build, str]) -> list[Edit]:
         project = self.project
         if not wanted:
             return []
@@ -156,11 +156,13 @@ class _Planner:
             raise Withheld("the optional manifest is absent, and it might say otherwise")
         if len(worker.images) < len(project.images.builds(worker.path)):
             raise Withheld("one of its builds cannot be read")
-        edits = [label_edit(i, wanted[i.image]) for i in worker.images if i.image in wanted]
+        images = {each.image.build: each for each in worker.images}
+        stages = {build: project.image_analyser.stages.shipped(build) for build in images}
+        edits = [label_edit(images[build], stages[build], wanted[build]) for build in wanted]
         if len({edit.start for edit in edits}) < len(set(edits)):
             raise Withheld("its builds need different labels")
         edited = apply_edits(project.tree.read(worker.path), edits)
-        verify(edited, [image.image for image in worker.images], project.config.label, wanted)
+        verify(edited, stages, project.config.label, wanted)
         return edits
 
 
@@ -174,7 +176,7 @@ def _side_effects(plan: FixPlan, wanted: set[Build]) -> Iterator[tuple[str, str]
     """The changes that would also move another worker, which inherits or shares the file."""
     before, sources = plan.original, plan.sources
     queues = {image.image.build: image.queue for image in before.fleet.images()}
-    if any(sources.keys() & bases for bases in before.images.bases_used.values()):
+    if any(sources.keys() & before.images.bases(path) for path in before.fleet.dockerfiles):
         for image in plan.project.fleet.images():
             build = image.image.build
             moved = build not in wanted and image.queue != queues.get(build, image.queue)

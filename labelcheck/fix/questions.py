@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from labelcheck.ci.model import Workflows
 from labelcheck.config import Config
-from labelcheck.images.index import Image
+from labelcheck.images.model import Image
 from labelcheck.knowledge.bases import classify
 from labelcheck.knowledge.references import Reference
 from labelcheck.unknowns import is_known

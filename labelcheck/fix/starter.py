@@ -42,7 +42,7 @@ class Starter(NamedTuple):
 
 def starter(project: Project) -> Starter:
     # The manifest is not read, so that `init` works even if the manifest has a fault.
-    fleet = discover(project.images, ())
+    fleet = discover(project.images)
     keys = (_workers(fleet), _manifest(project))
     tables = (_queue(project), _runners(project), _hosts(project), _bases(project, fleet))
     sections = ("\n".join(lines) for lines in (*keys, *tables, _rules(project)))

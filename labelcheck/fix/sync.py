@@ -13,6 +13,7 @@ from labelcheck.files.text import decode
 from labelcheck.fix.model import Withheld
 from labelcheck.fix.questions import HOW_TO_ADD_WORKERS
 from labelcheck.fix.renames import RowMove, find_moves, possible_moves
+from labelcheck.knowledge.reasons import placed_words_for
 from labelcheck.knowledge.routing import Queue
 from labelcheck.project import Project
 from labelcheck.reasons import Reason
@@ -127,7 +128,7 @@ def _queue(project: Project, image: WorkerImage) -> Queue:
     if image.labelled not in (None, image.verdict):
         raise Withheld(f"its label says {image.labelled}, but its image says {image.verdict}")
     if image.verdict == "cpu" and not image.labelled and (doubt := project.cpu_doubt(image)):
-        raise Withheld(f"no GPU stack is seen, but {doubt}; label it first")
+        raise Withheld(f"no GPU stack is seen, but {placed_words_for(doubt)}; label it first")
     return image.verdict
 
 

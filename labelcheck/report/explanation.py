@@ -14,8 +14,7 @@ from labelcheck.report.reasoning import (
 from labelcheck.report.resources import resource_fields, resource_phrases
 from labelcheck.report.terminal import Style, printable
 from labelcheck.report.workers import build_fields
-from labelcheck.workers.model import WorkerImage
-from labelcheck.workers.shipping.model import Purpose
+from labelcheck.workers.model import Purpose, WorkerImage
 
 
 def fields(subject: WorkerImage, purpose: Purpose) -> dict[str, Any]:

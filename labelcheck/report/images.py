@@ -6,33 +6,33 @@ from labelcheck.report.documents import note
 from labelcheck.report.terminal import Style
 from labelcheck.report.workers import build_fields
 from labelcheck.unknowns import is_known
-from labelcheck.workers.shipping.model import Purpose, ShippedImage
+from labelcheck.workers.model import Purpose, WorkerImage
 
 
 def purpose_fields(purpose: Purpose) -> dict[str, Any]:
     return {
         "meant_for": purpose.hardware,
-        "meant_by": purpose.witness,
+        "meant_by": purpose.source,
         "why": note(purpose.why) if purpose.why else None,
     }
 
 
-def fields(shipped: ShippedImage) -> dict[str, Any]:
+def fields(shipped: WorkerImage) -> dict[str, Any]:
     return {
         "path": shipped.path,
-        "kind": "worker" if shipped.worker else "base" if shipped.is_base else "image",
+        "kind": "worker" if shipped.is_worker else "base" if shipped.is_base else "image",
         "build": build_fields(shipped.image),
         **purpose_fields(shipped.purpose),
         "verdict": shipped.verdict,
     }
 
 
-def render(images: list[ShippedImage], style: Style) -> str:
+def render(images: list[WorkerImage], style: Style) -> str:
     header = ("DOCKERFILE", "BUILD", "EVIDENCE", "MEANT FOR", "WHY")
     return style.table(header, dict.fromkeys(map(_cells, images))) if images else ""
 
 
-def _cells(shipped: ShippedImage) -> tuple[str, ...]:
+def _cells(shipped: WorkerImage) -> tuple[str, ...]:
     build, purpose = shipped.image.build, shipped.purpose
     return (
         shipped.path + " (base)" * shipped.is_base,
@@ -45,6 +45,6 @@ def _cells(shipped: ShippedImage) -> tuple[str, ...]:
 
 def why(purpose: Purpose) -> str:
     """A sibling's note makes sense only under the sibling's line, so it is reworded here."""
-    if purpose.why and purpose.witness == "sibling":
+    if purpose.why and purpose.source == "sibling":
         return f"{purpose.why.span.path}, beside it, is the one for GPUs"
     return purpose.why.message if purpose.why else ""

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from labelcheck.ci.model import Job
-from labelcheck.images.from_dockerfile.model import Evidence
+from labelcheck.images.facts import ImageFacts
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.report.terminal import Style
-from labelcheck.workers.model import Worker
-from labelcheck.workers.shipping.model import ShippedImage
+from labelcheck.workers.model import Worker, WorkerImage
 from labelcheck.workloads.model import Workload
 
 Row = tuple[str, str]
@@ -27,17 +26,17 @@ def workers(fleet: Iterable[Worker]) -> Iterator[Row]:
             if not each.is_settled:
                 yield worker.path, f"{each.key} depends on a build argument that is not given"
             elif each.verdict == "unknown":
-                yield worker.path, _why_unknown(each.image.evidence)
+                yield worker.path, _why_unknown(each.facts)
 
 
-def images(shipped: Iterable[ShippedImage]) -> Iterator[Row]:
+def images(shipped: Iterable[WorkerImage]) -> Iterator[Row]:
     for each in shipped:
         if each.verdict == "unknown":
-            yield each.path, _why_unknown(each.image.evidence)
+            yield each.path, _why_unknown(each.facts)
 
 
-def _why_unknown(evidence: Evidence) -> str:
-    return evidence.reasons[0].message if evidence.reasons else "nothing says what it holds"
+def _why_unknown(facts: ImageFacts) -> str:
+    return words_for(facts.doubt) if facts.doubt else "nothing says what it holds"
 
 
 def workloads(items: Iterable[Workload]) -> Iterator[Row]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from labelcheck.errors import clipped
-from labelcheck.images.index import Image
+from labelcheck.images.model import Image
 from labelcheck.report.resources import resource_fields, resource_phrases
 from labelcheck.report.terminal import Style
 from labelcheck.workers.model import Worker, WorkerImage

@@ -82,7 +82,7 @@ def unverified(project: Project) -> Iterator[Problem]:
             yield Problem(
                 image.span,
                 "nothing settles whether this image can use a GPU",
-                image.image.evidence.reasons,
+                image.facts.reasons,
                 "a wrong label would go unnoticed",
                 "classify its base under [bases], or install an explicit CPU or GPU build",
             )

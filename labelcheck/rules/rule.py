@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from labelcheck.project import Project
     from labelcheck.workers.manifest.rows import Row
     from labelcheck.workers.model import WorkerImage
-    from labelcheck.workers.shipping.model import ShippedImage
 
 T = TypeVar("T")
 
@@ -53,15 +52,6 @@ def whole_project(project: "Project") -> list["Project"]:
 def worker_images(project: "Project") -> Iterator["WorkerImage"]:
     """Yield each build of each worker whose label can be known."""
     return (image for image in project.fleet.images() if image.is_settled)
-
-
-def shipped_images(project: "Project") -> Iterator["ShippedImage"]:
-    """Each build of each image. A base is checked as a part of the images that build on it."""
-    return (
-        image
-        for image in project.shipment.images
-        if not image.is_base and (image.worker is None or image.worker.is_settled)
-    )
 
 
 def manifest_rows(project: "Project") -> list["Row"]:

@@ -1,32 +1,38 @@
 """Decides which Dockerfiles are workers."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from labelcheck.config import Config
 from labelcheck.errors import InputError
 from labelcheck.files import globs
+from labelcheck.findings import Note
 from labelcheck.knowledge import file_names
+from labelcheck.reasons import Reason
 from labelcheck.workers.listing import Entry, Listing, worker_name
 from labelcheck.workers.model import Fleet, Kind, Worker, WorkerImage
 
 if TYPE_CHECKING:
     from labelcheck.formats.build import Build
-    from labelcheck.images.index import Image, ImageIndex
+    from labelcheck.images.index import ImageIndex
+    from labelcheck.images.model import Image
     from labelcheck.workers.manifest.rows import Row
 
 
-def discover(index: "ImageIndex", rows: Sequence["Row"]) -> Fleet:
-    return _Discovery(index).fleet(rows)
+def discover(
+    index: "ImageIndex",
+    rows: Sequence["Row"] = (),
+    why_unseen: Callable[["Row"], Reason | None] = lambda row: None,
+) -> Fleet:
+    """Return the workers. `why_unseen` says where a row's worker lies, if it is out of sight."""
+    return _Discovery(index).fleet(rows, why_unseen)
 
 
 def describe(
-    index: "ImageIndex", builds: Sequence["Build"], rows: Sequence["Row"]
+    index: "ImageIndex", builds: Sequence["Build"], workers: Sequence[Worker]
 ) -> list[WorkerImage]:
-    """Builds of one Dockerfile, worker or not, with their rows. Raises InputError."""
+    """Return builds of one Dockerfile, worker or not, with their rows. Raises InputError."""
     images = [index.image(build) for build in builds]
-    workers = discover(index, rows).workers if rows else []
     known = [each for w in workers if w.path == builds[0].dockerfile for each in w.images]
     by_build = {each.image.build: each.row for each in known}
     # A build from the command line is not one of the project's, so the file's row stands in.
@@ -35,7 +41,10 @@ def describe(
 
 
 def _worker_image(index: "ImageIndex", image: "Image", row: "Row | None") -> WorkerImage:
-    return WorkerImage(image, index.config.label, row, index.config.vocabulary)
+    joined = WorkerImage(image, index.config.label, row, index.config.vocabulary)
+    if joined.verdict == "cpu" and "cpu" not in (joined.labelled, joined.listed):
+        return joined._replace(gpu_sign=index.gpu_sign(image.build))
+    return joined
 
 
 def lies_among_workers(path: str, config: Config) -> bool:
@@ -45,20 +54,20 @@ def lies_among_workers(path: str, config: Config) -> bool:
 
 
 def bases_of(index: "ImageIndex", users: Sequence[str]) -> dict[str, str]:
-    """The Dockerfiles that others build on, each with its first user. Evaluate the users first."""
+    """Return the Dockerfiles that `users` build on, each with its first user."""
     return {
         base: user
         for user in reversed(users)
-        for base in index.bases_used.get(user, ())
+        for base in index.bases(user)
         if not _is_for_development(user, base)
     }
 
 
-def with_bases(index: "ImageIndex", paths: Sequence[str]) -> set[str]:
-    """These Dockerfiles, and all that they build on, however indirectly."""
+def with_bases(bases: Callable[[str], set[str]], paths: Sequence[str]) -> set[str]:
+    """Return these Dockerfiles, and all that they build on, however indirectly."""
     pending, reached = list(paths), set(paths)
     while pending:
-        found = index.bases_used.get(pending.pop(), set()) - reached
+        found = bases(pending.pop()) - reached
         reached |= found
         pending += found
     return reached
@@ -76,10 +85,8 @@ class _Discovery:
     def __init__(self, index: "ImageIndex") -> None:
         self.index = index
         self.config = index.config
-        self.images: dict[str, list[Image]] = {}
-        self.faults: dict[str, list[InputError]] = {}
 
-    def fleet(self, rows: Sequence["Row"]) -> Fleet:
+    def fleet(self, rows: Sequence["Row"], why_unseen: Callable[["Row"], Reason | None]) -> Fleet:
         index = self.index
         in_scope = [path for path in index.paths if not self._is_excluded(path)]
         if not rows and not any(map(self._may_be_worker, in_scope)):
@@ -92,22 +99,21 @@ class _Discovery:
                 stale_rows=[],
                 faulty_rows=[],
             )
-        # Evaluating the others is what shows which files serve as bases.
         users = [path for path in in_scope if not file_names.is_test_image(path)]
-        for path in users:
-            self._evaluate(path)
         bases = bases_of(index, users)
         reasons = {path: self._why_not(path, bases) for path in index.paths}
         candidates = {path for path, reason in reasons.items() if not reason}
-        listing = Listing(rows, index, candidates)
+        listing = Listing(rows, index, candidates, why_unseen)
         paths = sorted(
             candidates | {path for path in listing.entries if not self._is_excluded(path)}
         )
         workers = [self._worker(path, listing.entries.get(path, [])) for path in paths]
         for path in paths:
             reasons.pop(path, None)
-        files = sorted(with_bases(index, paths))
-        faults = [fault for path in files for fault in self.faults.get(path, ())]
+        checked = {*users, *paths}
+        files = sorted(with_bases(index.bases, paths))
+        results = (each for path in files if path in checked for each in self._results(path))
+        faults = [InputError(*each) for each in results if isinstance(each, Note)]
         faults += index.faults if workers else []
         return Fleet(
             workers=workers,
@@ -122,15 +128,8 @@ class _Discovery:
     def _is_excluded(self, path: str) -> bool:
         return globs.matches_any(path, self.config.exclude)
 
-    def _evaluate(self, path: str) -> list["Image"]:
-        if path not in self.images:
-            self.images[path] = []
-            for build in self.index.builds(path):
-                try:
-                    self.images[path].append(self.index.image(build))
-                except InputError as error:
-                    self.faults.setdefault(path, []).append(error)
-        return self.images[path]
+    def _results(self, path: str) -> list["Image | Note"]:
+        return [self.index.result(build).image for build in self.index.builds(path)]
 
     def _why_not(self, path: str, bases: dict[str, str]) -> str:
         """Why a Dockerfile is not a worker, the manifest aside; empty if it is one."""
@@ -139,9 +138,7 @@ class _Discovery:
 
     def _may_be_worker(self, path: str) -> bool:
         """A quick look, so that a project with no workers has none of its builds worked out."""
-        source = self.index.tree.try_read(path)
-        mentions_label = source is not None and self.config.label in source.text
-        return mentions_label or not self._why_not_by_place(path, {}) or self.index.builds_may_label
+        return not self._why_not_by_place(path, {}) or self._sets_label(path)
 
     def _why_not_by_place(self, path: str, bases: dict[str, str]) -> str:
         if self._is_excluded(path):
@@ -157,15 +154,8 @@ class _Discovery:
 
     def _sets_label(self, path: str) -> bool:
         key = self.config.label
-        if any(key in dict(build.labels) for build in self.index.builds(path)):
-            return True
-        source = self.index.tree.try_read(path)
-        if source is None or key not in source.text:
-            return False
-        try:
-            return any(name == key for name, _ in self.index.dockerfile(path).label_keys())
-        except InputError:
-            return any(key in line for line in source.lines() if not re.match(r"\s*#", line))
+        by_build = any(key in dict(build.labels) for build in self.index.builds(path))
+        return by_build or self.index.dockerfile(path).sets_label
 
     def _worker(self, path: str, entries: list[Entry]) -> Worker:
         kind: Kind = "variant" if self.index.is_variant(path) else "worker"
@@ -174,7 +164,8 @@ class _Discovery:
         rows = {build: entry.row for entry in entries for build in entry.builds}
         images = [
             _worker_image(self.index, image, rows.get(image.build))
-            for image in self._evaluate(path)
+            for image in self._results(path)
+            if not isinstance(image, Note)
         ]
         listed = [entry.row for entry in entries]
         return Worker(path, worker_name(path, self.index), kind, images, listed)

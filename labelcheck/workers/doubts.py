@@ -5,28 +5,17 @@ from collections.abc import Iterator
 from labelcheck.data import load_data
 from labelcheck.errors import clipped, nearest
 from labelcheck.images.code.gpu_signs import gpu_word
-from labelcheck.images.from_dockerfile.model import Doubt
-from labelcheck.source import Span
+from labelcheck.reasons import Reason, Why
 from labelcheck.workers.model import WorkerImage
 from labelcheck.workers.spelling import is_misspelling
 
 
-def label_doubts(image: WorkerImage) -> Iterator[Doubt]:
+def label_doubts(image: WorkerImage) -> Iterator[Reason]:
     """Yield the labels, in any stage and under any key, by which the author may ask for a GPU."""
-    for key, value, span in _labels(image):
+    for key, (value, span) in (*image.image.labels.items(), *image.image.written_labels):
         is_about_gpus = key == image.key or is_misspelling(key, image.key) or gpu_word(key)
         if gpu_word(value) or (is_about_gpus and not _says_cpu(value, image)):
-            yield Doubt("label", span, f"the label `{clipped(key)}` may ask for a GPU")
-
-
-def _labels(image: WorkerImage) -> Iterator[tuple[str, str, Span]]:
-    for key, label in image.image.labels.items():
-        yield key, label.value, label.span
-    for instruction in image.image.stage.owner.dockerfile.instructions():
-        if instruction.keyword == "LABEL":
-            for name, written in instruction.pairs():
-                value = written.text.strip("\"'") if written else ""
-                yield name.text.strip("\"'"), value, instruction.locate(name.start, name.end)
+            yield Reason(Why.LABEL_MAY_ASK_FOR_GPU, clipped(key), span)
 
 
 def _says_cpu(value: str, image: WorkerImage) -> bool:

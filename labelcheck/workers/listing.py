@@ -2,18 +2,16 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 from unicodedata import normalize
 
 from labelcheck.errors import clipped
-from labelcheck.files.paths import from_system
 from labelcheck.findings import Note
 from labelcheck.knowledge import file_names
 from labelcheck.knowledge.references import Reference
 from labelcheck.reasons import Reason
-from labelcheck.workers.sight import why_unseen
 
 if TYPE_CHECKING:
     from labelcheck.formats.build import Build
@@ -32,7 +30,7 @@ def worker_name(path: str, index: "ImageIndex") -> str:
     above, own_folder = posixpath.split(folder)
     if own_folder in ("docker", ".docker") and posixpath.basename(above) not in ("", "workers"):
         own_folder = posixpath.basename(above)  # as in workers/crop/docker/Dockerfile
-    own_folder = own_folder or from_system(index.tree.root.name)
+    own_folder = own_folder or index.root_name
     if not affix:
         return own_folder
     if own_folder == "workers" and not index.is_variant(path):
@@ -43,7 +41,14 @@ def worker_name(path: str, index: "ImageIndex") -> str:
 class Listing:
     """`candidates` are the Dockerfiles that would be workers without the manifest."""
 
-    def __init__(self, rows: Iterable["Row"], index: "ImageIndex", candidates: set[str]) -> None:
+    def __init__(
+        self,
+        rows: Iterable["Row"],
+        index: "ImageIndex",
+        candidates: set[str],
+        why_unseen: Callable[["Row"], Reason | None],
+    ) -> None:
+        self.why_unseen = why_unseen
         self.index = index
         self.candidates = candidates
         self.entries: dict[str, list[Entry]] = defaultdict(list)  # by Dockerfile
@@ -60,7 +65,7 @@ class Listing:
         builds = self._by_path(row) if row.dockerfile else self._by_image_or_name(row)
         paths = list(dict.fromkeys(build.dockerfile for build in builds))
         text = row.cells[column].text
-        if not paths and (why := why_unseen(row, self.index.tree)):
+        if not paths and (why := self.why_unseen(row)):
             self.unseen.append((row, why))
         elif not paths:
             message = f"`{clipped(text, 200)}` matches no Dockerfile"
@@ -83,11 +88,11 @@ class Listing:
         if path is None:
             return []
         path = self._spellings.get(normalize("NFC", path), path)
-        if self.index.tree.is_folder(path):
+        if path in self.index.by_folder:
             plain = self.index.plain_dockerfiles.get(path)
-            paths = [plain] if plain else self.index.by_folder.get(path, [])
+            paths = [plain] if plain else self.index.by_folder[path]
         else:
-            paths = [path] if self.index.tree.exists(path) else []
+            paths = [path] if self.index.dockerfile(path).is_file else []
         builds = [build for each in paths for build in self.index.builds(each)]
         named = self._named(row.image) if row.image else []
         return [build for build in builds if build in named] or builds

@@ -4,35 +4,56 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from labelcheck.findings import Note
+from labelcheck.images.facts import ImageFacts
+from labelcheck.images.model import Image, ImageLabel
+from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE, STANDARD, Queue, Vocabulary
 from labelcheck.reasons import Reason
 from labelcheck.unknowns import is_known
 
 if TYPE_CHECKING:
     from labelcheck.errors import InputError
-    from labelcheck.formats.dockerfile.stages import Label
-    from labelcheck.images.index import Image
-    from labelcheck.knowledge.bases import Verdict
     from labelcheck.source import Span
     from labelcheck.workers.manifest.rows import Row
 
 Kind = Literal["worker", "variant", "template"]
+PurposeSource = Literal[
+    "label", "manifest", "configuration", "name", "workload", "base", "install", "sibling"
+]
+
+
+class Purpose(NamedTuple):
+    """The hardware that an image is meant for, and what says so."""
+
+    hardware: Verdict = "unknown"
+    source: PurposeSource | None = None
+    why: Note | None = None
 
 
 class WorkerImage(NamedTuple):
-    """One build of a worker."""
+    """One build of a worker or another shipped image, joined with what the project says of it."""
 
-    image: "Image"
+    image: Image
     key: str  # the routing label's
     row: "Row | None" = None
     vocabulary: Vocabulary = STANDARD
+    gpu_sign: Reason | None = None  # why a `cpu` verdict alone must not send it to the cpu queue
+    is_worker: bool = True
+    # Only the images of the shipment have the rest, which depends on the project's workloads.
+    purpose: Purpose = Purpose()
+    is_base: bool = False  # of another of the project's images, and not a worker itself
+    is_for_other_machine: bool = False  # than amd64
+
+    @property
+    def facts(self) -> ImageFacts:
+        return self.image.facts
 
     @property
     def path(self) -> str:
         return self.image.build.dockerfile
 
     @property
-    def label(self) -> "Label | None":
+    def label(self) -> ImageLabel | None:
         return self.image.labels.get(self.key)
 
     @property
@@ -59,7 +80,7 @@ class WorkerImage(NamedTuple):
         return self.queue if self.is_settled else None
 
     @property
-    def grant(self) -> "Label | None":
+    def grant(self) -> ImageLabel | None:
         """The label that makes the runtime hand over a GPU, if it has the right value."""
         label = self.image.labels.get(GRANT_LABEL)
         return label if label and label.value == GRANT_VALUE else None
@@ -73,22 +94,23 @@ class WorkerImage(NamedTuple):
         return self.row.queue if self.row else None
 
     @property
-    def verdict(self) -> "Verdict":
-        return self.image.evidence.verdict
+    def verdict(self) -> Verdict:
+        return self.image.facts.verdict
 
     @property
     def span(self) -> "Span":
         """Where a finding about this image points."""
-        label = self.label
+        label = self.label if self.is_worker else None
         return label.span if label and label.span.path == self.path else self.image.stage.span
 
     @property
     def provenance(self) -> tuple[Note, ...]:
-        """Where the label and the build come from, if the Dockerfile does not show it."""
-        label = self.label
-        if label and label.span.path != self.path:
-            return (Note(label.span, "the label comes from here"), *self.image.provenance)
-        return self.image.provenance
+        """Where the label, the build and the purpose come from, if `span` does not show it."""
+        label, notes = self.label, self.image.provenance
+        if self.is_worker and label and label.span.path != self.path:
+            notes = (Note(label.span, "the label comes from here"), *notes)
+        why = None if self.purpose.source in ("label", "base") else self.purpose.why
+        return (*notes, why) if why else notes
 
 
 class Worker(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from labelcheck.errors import InputError
+from labelcheck.files.tree import Tree
 from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.images.index import ImageIndex
 from labelcheck.knowledge.file_names import is_compose_file
@@ -13,10 +14,14 @@ from labelcheck.workloads.model import Workload, Workloads
 
 
 def find_workloads(
-    index: ImageIndex, workers: Collection[str], given: Mapping[str, Source], compose: ComposeReader
+    index: ImageIndex,
+    tree: Tree,
+    workers: Collection[str],
+    given: Mapping[str, Source],
+    compose: ComposeReader,
 ) -> Workloads:
     """`workers` are Dockerfiles. `given` holds rendered templates, which must have a workload."""
-    files = WorkloadFiles(index.tree, index.config, given)
+    files = WorkloadFiles(tree, index.config, given)
     found = list(_read(files, compose))
     for path in given.keys() - {each.span.path for each in found}:
         raise InputError(Span(path), "holds no Kubernetes, AIR or BPS workload")
@@ -24,7 +29,9 @@ def find_workloads(
         from labelcheck.workloads.software import software_of
 
         found = [each._replace(software=software_of(each, index)) for each in found]
-    built = {*workers, *(base for bases in index.bases_used.values() for base in bases)}
+    built = set(workers)
+    if any(each.signs.only_builds for each in found):
+        built.update(*map(index.sources, index.shipped_paths))
     served = {(each.group, each.image_key) for each in found if each.request or each.is_overlaid}
 
     def settled(each: Workload) -> Workload:

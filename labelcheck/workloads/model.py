@@ -8,12 +8,12 @@ from labelcheck.data import load_data
 from labelcheck.findings import BlindSpot, Note, Problem
 from labelcheck.formats.build import Build, Written
 from labelcheck.formats.ignores import Ignore
+from labelcheck.images.facts import ImageFacts
 from labelcheck.knowledge.routing import Queue
 from labelcheck.source import Span
 from labelcheck.workers.manifest.memory import MemoryPlan, Policy, attempts
 
 if TYPE_CHECKING:
-    from labelcheck.images.from_dockerfile.model import Evidence
     from labelcheck.knowledge.bases import Verdict
     from labelcheck.knowledge.services import Hardware
 
@@ -28,7 +28,7 @@ class Software(NamedTuple):
     reasons: tuple[Note, ...] = ()
     platform: str = ""  # such as CUDA or ROCm, where that is known
     builds: tuple[Build, ...] = ()  # the project's own
-    evidence: tuple["Evidence", ...] = ()
+    evidence: tuple[ImageFacts, ...] = ()
     named_for: Queue | None = None  # what the words in its tag, target or file name say
 
 

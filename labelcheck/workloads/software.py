@@ -8,7 +8,8 @@ from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.build import Build, Written
-from labelcheck.images.index import Image, ImageIndex
+from labelcheck.images.index import ImageIndex
+from labelcheck.images.model import Image
 from labelcheck.knowledge import file_names
 from labelcheck.knowledge.bases import classify
 from labelcheck.knowledge.gpu_words import PLATFORMS
@@ -60,20 +61,20 @@ def _builds_of(name: str, index: ImageIndex) -> list[Build]:
 
 def _built(images: Sequence[Image]) -> Software:
     kinds, first = set(map(_hardware, images)), images[0]
-    build, base = first.build, first.evidence.base_image
+    build, base = first.build, first.facts.base_image
     words = f"{file_names.affix(build.dockerfile) or ''} {build.target or ''}"
     return Software(
         hardware=kinds.pop() if len(kinds) == 1 else "unknown",
-        reasons=first.evidence.reasons[:2],
+        reasons=first.facts.reasons[:2],
         platform=PLATFORMS.get((base and base.vendor) or vendor_in(words), ""),
         builds=tuple(image.build for image in images),
-        evidence=tuple(image.evidence for image in images),
+        evidence=tuple(image.facts for image in images),
         named_for=hardware_in(words) if len(images) == 1 else None,
     )
 
 
 def _hardware(image: Image) -> Hardware:
-    evidence = image.evidence
+    evidence = image.facts
     is_plainly_cpu = evidence.cpu_builds or any(each.chosen for each in evidence.frameworks)
     if evidence.verdict == "cpu" and evidence.has_unread and not is_plainly_cpu:
         return "unknown"  # a request is a sign that what could not be read installs a GPU stack

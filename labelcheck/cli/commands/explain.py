@@ -13,8 +13,7 @@ from labelcheck.masking import remember_secrets
 from labelcheck.project import Project
 from labelcheck.report import documents, explanation
 from labelcheck.workers.discovery import describe
-from labelcheck.workers.model import WorkerImage
-from labelcheck.workers.shipping.model import Purpose
+from labelcheck.workers.model import Purpose, WorkerImage
 
 
 def explain(
@@ -48,10 +47,10 @@ def explain(
         builds = [Build(path, folder, target, tuple(_build_args(build_arg or []).items()))]
     else:
         builds = project.images.builds(path)
-    subjects = describe(project.images, builds, project.manifest.rows if project.manifest else [])
+    subjects = describe(project.images, builds, project.fleet.workers)
     for subject in subjects:
-        if fault := subject.image.stage.owner.needs_argument:
-            raise InputError(fault.span, f"{fault.cause}; give it with --build-arg")
+        if fault := subject.image.missing_argument:
+            raise InputError(fault.span, f"{fault.message}; give it with --build-arg")
     explained = [(each, _purpose(project, each)) for each in subjects]
     if format == "json":
         first, *others = (explanation.fields(*each) for each in explained)
@@ -66,7 +65,7 @@ def explain(
 def _purpose(project: Project, subject: WorkerImage) -> Purpose:
     """As in `check`: where nothing of its own says, the Dockerfiles beside it may."""
     own = project.purpose_of(subject)
-    shipped = project.shipment.images if own.witness in (None, "install") else ()
+    shipped = project.shipment.images if own.source in (None, "install") else ()
     return next((each.purpose for each in shipped if each.image.build == subject.image.build), own)
 
 

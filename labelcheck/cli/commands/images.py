@@ -25,7 +25,7 @@ def images(
         console.tell(f"warning: {fault}")
     if not shipment.images:
         console.tell("No images.")
-    elif any(not image.purpose.witness and image.verdict != "cpu" for image in shipment.others):
+    elif any(not image.purpose.source and image.verdict != "cpu" for image in shipment.others):
         console.tell("To say what an image is meant for, give it `hardware` under [[builds]].")
     if unknown_bases((each.image for each in shipment.images), project.config):
         console.tell("To say what a base holds, list it under [bases].")

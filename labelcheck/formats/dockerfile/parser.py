@@ -44,13 +44,6 @@ class Dockerfile(NamedTuple):
             for i in self.instructions()
         ]
 
-    def label_keys(self) -> Iterator[tuple[str, Span]]:
-        """Yield each unexpanded key that a LABEL of any stage sets, with its place."""
-        for instruction in self.instructions():
-            if instruction.keyword == "LABEL":
-                for key, _ in instruction.pairs():
-                    yield key.text.strip("\"'"), instruction.locate(key.start, key.end)
-
     def ignores(self) -> list[Ignore]:
         if "labelcheck:" not in self.source.text:
             return []

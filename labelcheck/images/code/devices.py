@@ -2,7 +2,6 @@
 
 import ast
 import re
-import sys
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -14,8 +13,7 @@ from labelcheck.analysis.python.process import Host, Python
 from labelcheck.analysis.scripts import Script
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
-from labelcheck.findings import Note
-from labelcheck.images.code.shipped import ShippedCode
+from labelcheck.images.code.shipped import ShippedCode, has_match
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import show
 
@@ -42,7 +40,7 @@ class _DemandHost(Host):
     def __init__(self, code: ShippedCode) -> None:
         self.code = code
         self._outline = _outline(tuple(source.text for source in code.modules.values()))
-        self.demands: list[tuple[Note, ...]] = []
+        self.demands: list[tuple[Span, ...]] = []
 
     def read(self, path: str) -> Source | None:
         return self.code.modules.get(path)
@@ -53,8 +51,7 @@ class _DemandHost(Host):
         guards = load_data("code")["guards"]
         tests = (test for guard in run.context.guards for test in guard.tests)
         if not any(re.search(guards, show(test.data) + test.against) for test in tests):
-            callers = (Note(call.span, "reached from here") for call in python.calls[:1])
-            self.demands.append((Note(python.here().span, ""), *callers))
+            self.demands.append((python.here().span, *(call.span for call in python.calls[:1])))
 
     def may_skip(self, function: ast.AST, source: Source) -> bool:
         return self._outline.can_skip(function, source)
@@ -63,7 +60,7 @@ class _DemandHost(Host):
         return len(self.demands)
 
     def lost(self, error: InputError, python: Python) -> None:
-        self.code.note(error)
+        self.code.note_unread(error)
 
 
 def _demands_cuda(run: Run) -> bool:
@@ -79,28 +76,28 @@ def _demands_cuda(run: Run) -> bool:
     )
 
 
-def gpu_demands(code: ShippedCode) -> list[tuple[Note, ...]]:
-    """Each place that the programs reach, with no test or handler that could keep them from it."""
+def gpu_demand(code: ShippedCode) -> tuple[Span, ...]:
+    """Return the first GPU demand that no test or handler guards, and the call that reaches it."""
     if not code.mentions(_MAY_DEMAND):
-        return []
+        return ()
     host = _DemandHost(code)
-    for program in code.programs:
+    for program in code.entry.programs.values():
         interpreter = Interpreter(host, program.roots, program.arguments)
         interpreter.runs_handlers = True
         try:
             interpreter.run(Script.of_file(program.source, program.path))
         except InputError as error:
-            code.note(error)
-    return host.demands
+            code.note_unread(error)
+    return host.demands[0] if host.demands else ()
 
 
 def _trees(code: ShippedCode, pattern: str) -> Iterator[tuple[Source, ast.Module]]:
     for path, source in code.modules.items():
-        if re.search(pattern, source.text):
+        if has_match(source.text, pattern):
             try:
                 yield source, parse(Script.of_file(source, path))
             except InputError as error:
-                code.note(error)
+                code.note_unread(error)
 
 
 def _line(source: Source, node: ast.expr) -> Span:
@@ -131,6 +128,8 @@ def uncalled_tests(code: ShippedCode) -> Iterator[Span]:
 
 def cpu_only_choice(code: ShippedCode) -> Span | None:
     """Where the code names the CPU, if that is the only device that it can ever pick."""
+    if not code.mentions("(?i)cpu"):
+        return None
     choices: list[tuple[Source, ast.expr]] = []
     blind = len(code.blind_spots)
     gpu_words = re.compile(load_data("code")["gpu_words"])
@@ -177,7 +176,3 @@ def _names_cpu(text: str, named: dict[str, object], code: ShippedCode) -> bool:
         count = sum(len(setting.findall(each.text)) for each in code.modules.values())
         text = str(named.get(text, "")) if count == 1 else ""
     return bool(re.fullmatch(r"""(torch\.device\()?'?cpu'?\)?|\['CPUExecutionProvider'\]""", text))
-
-
-def is_neutral(module: str) -> bool:
-    return module in sys.stdlib_module_names or module in _words("neutral")

@@ -95,8 +95,8 @@ class EntryHost(Host):
 def follow_entry(tree: Tree, contents: ImageContents) -> EntryHost:
     """A script that cannot be followed to its end still gives the programs so far."""
     host, entry = EntryHost(tree, contents), contents.entry_point
-    if entry and entry.words:
+    if entry:
         script = Script(shlex.join(entry.words), lambda start, end: entry.span)
         with suppress(InputError):
-            Interpreter(host, entry.env, entry.workdir or "/").run(script)
+            Interpreter(host, contents.env, entry.workdir or "/").run(script)
     return host

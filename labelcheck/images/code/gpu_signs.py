@@ -15,8 +15,8 @@ from labelcheck.images.code.optional import top_level_imports
 from labelcheck.images.code.shipped import ShippedCode
 from labelcheck.images.code.usage import frameworks_behind
 from labelcheck.images.from_dockerfile.contents import ImageContents
-from labelcheck.images.from_dockerfile.model import Doubt
 from labelcheck.knowledge import file_names
+from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source, Span
 
 _VARIABLE = re.compile(r"\$\{?(\w+)")
@@ -34,28 +34,29 @@ def _search(pattern: str, text: str) -> re.Match[str] | None:
     return next((match for match in matches if not match["comment"]), None)
 
 
-def gpu_signs(tree: Tree, contents: ImageContents, code: ShippedCode) -> Iterator[Doubt]:
-    """Yield what speaks for a GPU in the image, and the copied files that cannot be searched."""
+def gpu_signs(tree: Tree, contents: ImageContents, code: ShippedCode) -> Iterator[Reason]:
+    """Yield what speaks for a GPU in an image, and the parts of it that cannot be searched."""
+    yield from contents.state.gaps.values()
     for _, package in contents.packages:
         is_open = package.kind != "cpu" and not package.follows
         if is_open or (package.framework and not package.certain):
-            yield Doubt("package", package.span, f"{package.name} may be able to use a GPU")
+            yield Reason(Why.PACKAGE_MAY_USE_GPU, package.name, package.span)
     for span, text in _settings(contents):
         if word := gpu_word(text):
-            yield Doubt("setting", span, f"the build mentions `{word[0]}`")
+            yield Reason(Why.BUILD_MENTIONS_GPU, word[0], span)
     try:
         yield from _launch_installs(contents, code)
         yield from _in_files(tree, contents)
     except InputError as error:
-        yield Doubt("unread", error.span, f"a file that it copies is not read: {error.cause}")
+        yield Reason(Why.COPIED_FILE_UNREAD, error.cause, error.span)
 
 
 def _settings(contents: ImageContents) -> Iterator[tuple[Span, str]]:
     """Yield the text of each variable, build step and entry point, with its place."""
-    for name, value in contents.env.items():
+    for name, (value, span) in contents.variables.items():
         if value.lower() not in load_data("signs")["off"]:
-            yield contents.setting(name), f"{name}={value}"
-    for step in contents.steps:
+            yield span, f"{name}={value}"
+    for step in (step for stage in contents.state.stages for step in stage.steps):
         instruction = step.instruction
         text = "\n".join((instruction.text, *(each.body for each in instruction.heredocs)))
         values = (step.variables.get(name, "") for name in dict.fromkeys(_VARIABLE.findall(text)))
@@ -64,22 +65,21 @@ def _settings(contents: ImageContents) -> Iterator[tuple[Span, str]]:
         yield entry.span, " ".join(entry.words)
 
 
-def _launch_installs(contents: ImageContents, code: ShippedCode) -> Iterator[Doubt]:
-    message = "what it installs or fetches as it starts is not read"
+def _launch_installs(contents: ImageContents, code: ShippedCode) -> Iterator[Reason]:
     entry = contents.entry_point
     if entry and _search("fetching", " ".join(entry.words)):
-        yield Doubt("unread", entry.span, message)
-    for source in code.started:
+        yield Reason(Why.FETCHES_AT_START, span=entry.span)
+    for source in (*code.entry.scripts, *(each.source for each in code.entry.programs.values())):
         if match := _search("fetching", source.text):
-            yield Doubt("unread", source.span(match.start()), message)
+            yield Reason(Why.FETCHES_AT_START, span=source.span(match.start()))
 
 
-def _in_files(tree: Tree, contents: ImageContents) -> Iterator[Doubt]:
+def _in_files(tree: Tree, contents: ImageContents) -> Iterator[Reason]:
     """Search every copied file, because a launch may start code that the entry point does not."""
     signs = load_data("signs")
     paths = sorted(
         path
-        for path in contents.inputs
+        for path in contents.copied_files()
         if file_names.affix(path) is None and not re.search(signs["inert_files"], path)
     )
     if len(paths) > limits.SHIPPED_MODULES:
@@ -87,21 +87,20 @@ def _in_files(tree: Tree, contents: ImageContents) -> Iterator[Doubt]:
     installed = {package.framework for _, package in contents.packages}
     for path in paths:
         if re.search(signs["gpu_sources"], path):
-            yield Doubt("code", Span(path), "it copies source code for a GPU")
+            yield Reason(Why.COPIES_GPU_SOURCE, span=Span(path))
         elif re.search(signs["packed_files"], path):
-            yield Doubt("unread", Span(path), "it copies a binary or an archive, which is not read")
+            yield Reason(Why.COPIES_BINARY, span=Span(path))
         else:
             yield from _in_source(tree.read(path), installed)
 
 
-def _in_source(source: Source, installed: set[str]) -> Iterator[Doubt]:
+def _in_source(source: Source, installed: set[str]) -> Iterator[Reason]:
     if word := gpu_word(source.text):
-        yield Doubt("code", source.span(word.start()), f"a copied file mentions `{word[0]}`")
+        yield Reason(Why.FILE_MENTIONS_GPU, word[0], source.span(word.start()))
     is_listing = re.search(load_data("signs")["dependency_files"], source.path)
     if is_listing and (match := _search("remote_dependency", source.text)):
-        message = "a dependency comes from a repository or a URL, which is not read"
-        yield Doubt("unread", source.span(match.start()), message)
-    for module in top_level_imports(source) if source.path.endswith(".py") else ():
-        if frameworks_behind(module) - installed:
-            message = f"its code imports `{clipped(module)}`, and no CPU build of that was seen"
-            yield Doubt("code", Span(source.path), message)
+        yield Reason(Why.REMOTE_DEPENDENCY, span=source.span(match.start()))
+    if source.path.endswith(".py"):
+        for module in top_level_imports(source):
+            if frameworks_behind(module) - installed:
+                yield Reason(Why.IMPORTS_UNSEEN_FRAMEWORK, clipped(module), Span(source.path))

@@ -8,8 +8,8 @@ from labelcheck import limits
 from labelcheck.analysis.python.modules import find_module, imported_names
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
-from labelcheck.findings import BlindSpot, Note
-from labelcheck.images.code.entry import Program, follow_entry
+from labelcheck.findings import BlindSpot
+from labelcheck.images.code.entry import follow_entry
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.limits import LimitReached
 from labelcheck.source import Source
@@ -18,93 +18,72 @@ _SCRIPT = re.compile(r"\.(py|sh)$|/(run|start|entrypoint)$")
 
 
 class ShippedCode:
-    """Everything is read on demand, since most images never need it."""
+    """The project's code in an image. It has no modules unless all of them can be read."""
 
     def __init__(self, tree: Tree, contents: ImageContents) -> None:
+        self.entry = follow_entry(tree, contents)
         self.blind_spots: list[BlindSpot] = []
-        self._entry = follow_entry(tree, contents)
-        self._imports: set[str] = set()
+        self.modules: dict[str, Source] = {}  # by their paths in the image
+        self.imports: set[str] = set()  # the top-level names from outside the project
         self._contents = contents
-        self._find = cache(self._find_module)
-        self._holding = cache(self._roots_holding)
-
-    @property
-    def programs(self) -> list[Program]:
-        return list(self._entry.programs.values())
-
-    @property
-    def gpu_installs(self) -> list[Note]:
-        return self._entry.gpu_installs
-
-    @property
-    def started(self) -> list[Source]:
-        """The scripts and programs that the entry point starts, without their imports."""
-        return [*self._entry.scripts, *(program.source for program in self.programs)]
-
-    def read(self, path: str) -> Source | None:
-        return self._entry.read(path)
-
-    def _find_module(self, dotted: str, roots: tuple[str, ...]) -> tuple[str, Source] | None:
-        return find_module(dotted, self._holding(dotted.rpartition(".")[0], roots), self.read)
-
-    def _roots_holding(self, package: str, roots: tuple[str, ...]) -> list[str]:
-        """Most imported names are a library's, or a module's members: no folder is theirs."""
-        folder = package.replace(".", "/")
-        return [root for root in roots if self._contents.has_path(f"{root}/{folder}")]
-
-    @cached_property
-    def modules(self) -> dict[str, Source]:
-        """By their paths in the image. Empty if the entry point leads to none of the project's."""
-        found = {program.path: program.source for program in self.programs}
-        waiting = [(program.path, program.roots) for program in self.programs]
-        size = 0
         try:
-            for path, roots in waiting:
-                size += len(found[path].text)
-                _check_limits(found[path], len(found), size)
-                for name in imported_names(found[path].text):
-                    level = len(name) - len(name.lstrip("."))
-                    searched = (posixpath.normpath(path + "/.." * level),) if level else roots
-                    module = self._find(name.lstrip("."), searched)
-                    if module and module[0] not in found:
-                        found[module[0]] = module[1]
-                        waiting.append((module[0], roots))
-                    elif not module and not name.startswith(".") and "." not in name:
-                        self._imports.add(name)
-            for fault in self._entry.faults:
-                raise fault
+            self.modules, self.imports = self._follow_imports()
         except InputError as error:
-            self.note(error)
-            return {}
-        return found
+            self.note_unread(error)
 
-    @property
-    def imports(self) -> set[str]:
-        """The top-level names that it imports from outside the project."""
-        return self._imports if self.modules else set()
+    def _follow_imports(self) -> tuple[dict[str, Source], set[str]]:
+        has_folder = cache(self._contents.has_path)
+
+        @cache
+        def find(dotted: str, roots: tuple[str, ...]) -> tuple[str, Source] | None:
+            # Most imported names are a library's or a module's members, and have no folder here.
+            folder = dotted.rpartition(".")[0].replace(".", "/")
+            holding = [root for root in roots if has_folder(f"{root}/{folder}")]
+            return find_module(dotted, holding, self.entry.read)
+
+        programs = self.entry.programs.values()
+        found = {program.path: program.source for program in programs}
+        waiting = [(program.path, program.roots) for program in programs]
+        imports, size = set(), 0
+        for path, roots in waiting:
+            size += len(found[path].text)
+            _check_limits(found[path], len(found), size)
+            for name in imported_names(found[path].text):
+                level = len(name) - len(name.lstrip("."))
+                searched = (posixpath.normpath(path + "/.." * level),) if level else roots
+                module = find(name.lstrip("."), searched)
+                if module and module[0] not in found:
+                    found[module[0]] = module[1]
+                    waiting.append((module[0], roots))
+                elif not module and "." not in name:
+                    imports.add(name)
+        if self.entry.faults:
+            raise self.entry.faults[0]
+        return found, imports
 
     def mentions(self, pattern: str) -> bool:
-        """In its modules, or in the scripts that start them."""
-        sources = (*self.modules.values(), *self._entry.scripts)
-        return any(_mentions(source.text, pattern) for source in sources)
+        """Return whether a module, or a script that starts one, matches a pattern."""
+        sources = (*self.modules.values(), *self.entry.scripts)
+        return any(has_match(source.text, pattern) for source in sources)
 
     @cached_property
     def possible_sources(self) -> list[Source]:
         """What the entry point leads to; or, where that is not known, every script that ships."""
         if self.modules:
-            return [*self.modules.values(), *self._entry.scripts]
+            return [*self.modules.values(), *self.entry.scripts]
         try:
-            paths = [path for path in self._contents.project_files if _SCRIPT.search(path)]
+            paths = list(filter(_SCRIPT.search, self._contents.project_paths()))
         except InputError:
             paths = []
-        shipped = map(self.read, paths if len(paths) <= limits.SHIPPED_MODULES else ())
-        return [*filter(None, shipped), *self._entry.scripts]
+        if len(paths) > limits.SHIPPED_MODULES:
+            return self.entry.scripts
+        return [*filter(None, map(self.entry.read, paths)), *self.entry.scripts]
 
     def may_mention(self, pattern: str) -> bool:
-        """In any of its `possible_sources`. This can excuse a fault, and never shows one."""
-        return any(_mentions(source.text, pattern) for source in self.possible_sources)
+        """Return whether any of the `possible_sources` matches. That can only excuse a fault."""
+        return any(has_match(source.text, pattern) for source in self.possible_sources)
 
-    def note(self, error: InputError) -> None:
+    def note_unread(self, error: InputError) -> None:
         message = f"shipped code is not read: {error.cause}"
         self.blind_spots.append(BlindSpot(error.span, message, error.span.path.endswith(".py")))
 
@@ -120,6 +99,6 @@ def _check_limits(latest: Source, modules: int, size: int) -> None:
 
 
 @lru_cache(maxsize=4 * limits.SHIPPED_MODULES)
-def _mentions(text: str, pattern: str) -> bool:
-    """A project's images share most of their code."""
+def has_match(text: str, pattern: str) -> bool:
+    """Search a text. The answer is kept, because a project's images share most of their code."""
     return bool(re.search(pattern, text))

@@ -1,74 +1,118 @@
-"""Whether the shipped code has any use for an installed framework."""
+"""Works out what the shipped code does with devices, and with the installed frameworks."""
+
+import sys
+from collections.abc import Iterable
+from functools import cache
 
 from labelcheck.data import load_data
-from labelcheck.images.code.devices import is_neutral
+from labelcheck.images.code.devices import cpu_only_choice, gpu_demand, uncalled_tests
 from labelcheck.images.code.optional import is_only_optional, top_level_imports
 from labelcheck.images.code.shipped import ShippedCode
-from labelcheck.images.from_dockerfile.model import InstalledPackage
+from labelcheck.images.facts import CodeFacts, ImageFacts, InstalledPackage
 from labelcheck.knowledge import catalogue, releases
+from labelcheck.reasons import Reason, Why
 
 
-def is_imported(package: InstalledPackage, code: ShippedCode) -> bool:
-    """By itself, or through a package that depends on it."""
-    name = package.name.partition("[")[0]
-    own = {
-        module for each in (name, *package.required_by) for module in releases.import_names(each)
-    }
-    return not own.isdisjoint(code.imports) or any(
-        package.framework in frameworks_behind(module) for module in code.imports
+def with_code(facts: ImageFacts, code: ShippedCode) -> ImageFacts:
+    """Return an image's facts, completed with those about its code."""
+    lacks_something = facts.verdict == "cpu" or facts.cpu_builds or facts.shortfalls
+    if lacks_something and code.entry.gpu_installs:  # They may add just what the image lacks.
+        install = code.entry.gpu_installs[0]
+        facts = facts._replace(cpu_builds=(), shortfalls=(), has_unread=True)
+        if facts.verdict == "cpu":
+            doubt = Reason(Why.INSTALLS_AT_START, install.message, install.span)
+            facts = facts._replace(
+                verdict="unknown", reasons=(install, *facts.reasons[:1]), doubt=doubt
+            )
+    return facts._replace(code=_code_facts(facts, code))
+
+
+def _code_facts(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
+    table, secondary = load_data("code"), _secondary_cpu_builds(facts)
+    lacking = {each.package.framework for each in facts.shortfalls}
+    can_only_be_told = _frameworks_of(code.imports) in [{name} for name in table["must_be_told"]]
+    return CodeFacts(
+        gpu_demand=gpu_demand(code),
+        uncalled_tests=tuple(uncalled_tests(code)),
+        cpu_only_choice=cpu_only_choice(code) if can_only_be_told else None,
+        unused=tuple(each for each in facts.frameworks if _is_unused(each, facts, code)),
+        optional=frozenset(name for name in secondary if _is_optional(name, code)),
+        cpu_helpers=frozenset(
+            name
+            for name in secondary.intersection(table["helpers"])
+            if not code.mentions(table["gpu_calls"][name])
+        ),
+        without_cudnn=frozenset(
+            name
+            for name, words in table["cudnn"].items()
+            if name in lacking and code.may_mention(words["spared"])
+            if not code.may_mention(words["used"])
+        ),
+        may_load_libraries=any(each.fault == "path" for each in facts.shortfalls)
+        and code.may_mention(table["loading"]),
+        blind_spots=tuple(dict.fromkeys(code.blind_spots)),
     )
 
 
-def is_unneeded_on_gpu(package: InstalledPackage, code: ShippedCode, masks: bool) -> bool:
-    """Whether the code does its work by other means, or keeps this framework on the CPU on purpose.
+def _secondary_cpu_builds(facts: ImageFacts) -> set[str]:
+    """Return the frameworks that have only a CPU build, where another can use the GPU."""
+    if all(each.kind == "cpu" for each in facts.frameworks):
+        return set()
+    capable = {each.framework for each in facts.packages if each.kind != "cpu"}
+    return {each.framework for each in facts.cpu_builds} - capable
 
-    A package that labelcheck does not know may import it, so that alone is not enough. Where it
-    `masks` a GPU build that was asked for by name, the code is taken to want that build.
+
+def _is_unused(package: InstalledPackage, facts: ImageFacts, code: ShippedCode) -> bool:
+    """Return whether the code works by other means, or keeps a framework on the CPU on purpose.
+
+    A missing import is not enough, because a package that labelcheck does not know may import it.
     """
-    if not code.modules:
-        return False
-    used = {framework for module in code.imports for framework in frameworks_behind(module)}
+    table, used = load_data("code"), _frameworks_of(code.imports)
+    # Where this masks a GPU build that was asked for by name, the code is taken to want that one.
+    masks = package.kind == "cpu" and any(
+        each.framework == package.framework and each.kind == "gpu" and not each.indirect
+        for each in facts.packages
+    )
     has_other = bool(used - {package.framework}) and not masks
-    if is_imported(package, code):
-        pin = load_data("code")["cpu_pins"].get(package.framework)
+    names = (package.name.partition("[")[0], *package.required_by)
+    modules = {module for name in names for module in releases.import_names(name)}
+    if package.framework in used or not modules.isdisjoint(code.imports):
+        pin = table["cpu_pins"].get(package.framework)
         return has_other and bool(pin) and code.mentions(pin)
-    is_plain = bool(code.imports) and all(map(is_neutral, code.imports))
-    return has_other or (is_plain and not code.mentions(load_data("code")["delegating"]))
+    is_plain = bool(code.imports) and code.imports <= {
+        *sys.stdlib_module_names,
+        *table["neutral"].split(),
+    }
+    return has_other or (is_plain and not code.mentions(table["delegating"]))
 
 
-def is_optional(package: InstalledPackage, code: ShippedCode) -> bool:
-    """Whether the code runs without this framework, imports another, and asks no GPU of this."""
+def _is_optional(framework: str, code: ShippedCode) -> bool:
+    """Return whether the code can run without a framework, asks no GPU of it, and uses another."""
+    gpu_call = load_data("code")["gpu_calls"].get(framework)
+    if gpu_call is None:
+        return False
     sources = code.possible_sources
     imports = {name for source in sources for name in top_level_imports(source)}
-    frameworks = {name: frameworks_behind(name) for name in imports}
-    gpu_call = load_data("code")["gpu_calls"].get(package.framework)
     return (
-        gpu_call is not None
-        and any(found - {package.framework} for found in frameworks.values())
-        and is_only_optional(sources, lambda name: package.framework in frameworks.get(name, ()))
+        bool(_frameworks_of(imports) - {framework})
+        and is_only_optional(sources, lambda name: framework in frameworks_behind(name))
         and not code.may_mention(gpu_call)
     )
 
 
-def runs_without_cudnn(package: InstalledPackage, code: ShippedCode) -> bool:
-    """Whether the code uses only those parts of a framework that never load cuDNN."""
-    words = load_data("code")["cudnn"].get(package.framework)
-    return bool(words) and code.may_mention(words["spared"]) and not code.may_mention(words["used"])
+def _frameworks_of(modules: Iterable[str]) -> set[str]:
+    return {framework for module in modules for framework in frameworks_behind(module)}
 
 
-def may_pick_by_itself(code: ShippedCode) -> bool:
-    """Whether the code imports a framework that takes a GPU without being told to."""
-    used = {framework for module in code.imports for framework in frameworks_behind(module)}
-    return bool(used - {"PyTorch", "ONNX Runtime", "CTranslate2"}) or len(used) != 1
-
-
-def frameworks_behind(module: str) -> set[str]:
-    """Those that a package of this name is, or depends on."""
+@cache
+def frameworks_behind(module: str) -> frozenset[str]:
+    """Return the frameworks that a package of this name is, or depends on."""
     names, found = [catalogue.normalise(module)], set()
     for name in names:
         package, release = catalogue.find("pip", name), releases.resolve(name)
-        found |= {package.of} if package and package.of else set()
+        if package and package.of:
+            found.add(package.of)
         brought = [each.name for each in release.requires] if release else []
         brought = brought or (package.brings.split() if package else [])
         names += [each for each in brought if each not in names]
-    return found
+    return frozenset(found)

@@ -1,4 +1,4 @@
-"""Follows what reaches a shipped stage."""
+"""Follows the steps of a shipped stage, and of the stages that feed it."""
 
 import re
 from collections import defaultdict
@@ -7,18 +7,20 @@ from functools import partial
 
 from labelcheck import limits
 from labelcheck.errors import InputError
+from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.dockerfile.stages import BuildStages, BuildStep, Stage
+from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile import environments, running
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.images.from_dockerfile.copying import Copier
 from labelcheck.images.from_dockerfile.files.context import BuildContext, ignore_file_of
 from labelcheck.images.from_dockerfile.files.entries import Folder
 from labelcheck.images.from_dockerfile.files.reader import FileReader
-from labelcheck.images.from_dockerfile.model import Evidence, InstalledPackage, StageLog
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.images.from_dockerfile.verdict import judge
+from labelcheck.images.model import StageLog
 from labelcheck.knowledge.bases import BaseImage, classify, configured_as
 from labelcheck.knowledge.gpu_words import asks_for_gpus
 from labelcheck.limits import Budget
@@ -28,37 +30,32 @@ _VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
 class Assessor:
-    """Each stage is followed once, however many images are built on it."""
+    """Follows each stage once, however many images are built on it."""
 
     def __init__(self, tree: Tree, configured_bases: Mapping[str, str]) -> None:
         self.tree = tree
         self.configured_bases = configured_bases
         self.reader = FileReader(tree)
-        self._states: dict[Stage, StageState] = {}
+        self._states: Memo[Stage, StageState] = Memo(tree.recorder)
+        self._open: dict[Stage, StageState] = {}  # being followed, so that a cycle of mounts ends
         self._contexts: dict[tuple[str, str | None], BuildContext] = {}
         self._caches: dict[BuildStages, dict[str, Folder]] = defaultdict(dict)
         self._budgets: dict[str, Budget] = {}  # by Dockerfile, for all of its builds
 
-    def assess(self, stage: Stage) -> Evidence:
-        try:
-            state = self._state_of(stage)
-            contents = ImageContents(stage, state)
-            return judge(state, contents, *_device_settings(contents))
-        except RecursionError:
-            return Evidence(
-                "unknown", (Note(stage.span, "stages or folders are nested too deeply"),)
-            )
+    def contents(self, stage: Stage) -> ImageContents:
+        """Return what a stage holds. Raises RecursionError if it is nested too deeply."""
+        return ImageContents(stage, self._state_of(stage))
 
     def _state_of(self, stage: Stage) -> StageState:
-        if stage not in self._states:
-            # It is on record while it is followed, so that a cycle of mounts ends.
-            state = self._states[stage] = self._start(stage)
+        def follow() -> StageState:
+            state = self._open[stage] = self._start(stage)
             try:
                 self._follow(stage, state)
-            except RecursionError:
-                del self._states[stage]
-                raise
-        return self._states[stage]
+            finally:
+                del self._open[stage]
+            return state
+
+        return self._open.get(stage) or self._states.get(stage, follow)
 
     def _start(self, stage: Stage) -> StageState:
         name = f" AS {stage.syntax.name}" if stage.syntax.name else ""
@@ -68,31 +65,34 @@ class Assessor:
         state = self._state_of(stage.parent).child(heading, _new_budget())
         is_image = stage.parent.owner is not stage.owner
         if base := is_image and configured_as(stage.base, self.configured_bases):
-            _overrule(state, base, Note(stage.span, f"{show(stage.base)} is {base.description}"))
-        elif (
-            stage.rivals
-            and len({self.assess(s).verdict for s in (stage.parent, *stage.rivals)}) > 1
-        ):
+            _override_base(
+                state, base, Note(stage.span, f"{show(stage.base)} is {base.description}")
+            )
+        elif stage.rivals and self._verdicts_differ([stage.parent, *stage.rivals]):
             message = f"the project builds {show(stage.base)} both with and without a GPU"
-            _overrule(state, BaseImage("unknown", message), Note(stage.span, message))
+            _override_base(state, BaseImage("unknown", message), Note(stage.span, message))
         return state
+
+    def _verdicts_differ(self, stages: list[Stage]) -> bool:
+        return len({judge(self.contents(each)).verdict for each in stages}) > 1
 
     def _outside(self, name: str, heading: Note) -> StageState:
         base = classify(name, self.configured_bases)
         note = Note(heading.span, f"{show(name)} is {base.description}")
-        state = StageState(base, note, StageLog(heading, [], []), _new_budget())
+        state = StageState(base, note, StageLog(heading, []), _new_budget())
         environments.add_base(state, heading.span)
         return state
 
     def _source(self, stage: Stage, step: BuildStep, name: str) -> StageState:
-        """What a step's `from=` names."""
+        """Return the state of the stage or image that a step's `from=` names."""
         built = stage.owner.source(name)
         is_image = built is None or built.owner is not stage.owner
         if built is None or (is_image and configured_as(name, self.configured_bases)):
             return self._outside(name, Note(step.instruction.span, name))
-        source, logs = self._state_of(built), self._states[stage].log.sources
-        if not any(source.log is each for each in logs):
-            logs.append(source.log)
+        source, state = self._state_of(built), self._open[stage]
+        state.earlier_logs |= {**source.earlier_logs, id(source.log): source.log}
+        state.earlier_logs.pop(id(state.log), None)  # A stage may mount itself.
+        state.unread_files = tuple(dict.fromkeys((*state.unread_files, *source.unread_files)))
         return source
 
     def _follow(self, stage: Stage, state: StageState) -> None:
@@ -105,7 +105,7 @@ class Assessor:
         state.stages[stage] = None
         for step in stage.steps:
             try:
-                self._take(
+                self._run_step(
                     step, state, Copier(step, state, context, partial(self._source, stage, step))
                 )
             except InputError as error:
@@ -114,8 +114,11 @@ class Assessor:
                 state.files.budget = budget
                 if budget.is_spent:
                     break
+            finally:
+                state.unread_files += tuple(self.reader.faults)
+                self.reader.faults.clear()
 
-    def _take(self, step: BuildStep, state: StageState, copier: Copier) -> None:
+    def _run_step(self, step: BuildStep, state: StageState, copier: Copier) -> None:
         if not state.files.is_folder(step.workdir):
             state.files.graft(step.workdir, Folder())
         if step.instruction.keyword != "RUN":
@@ -123,15 +126,15 @@ class Assessor:
             return
         with copier.mounts():
             running.run(step, state, self.reader)
-        _heed_switch(step, state)
+        _note_gpu_switch(step, state)
 
 
 def _new_budget() -> Budget:
     return Budget(limits.IMAGE_STEPS, "one Dockerfile")
 
 
-def _overrule(state: StageState, base: BaseImage, note: Note) -> None:
-    """Let what is said of the image so far outrank what was read."""
+def _override_base(state: StageState, base: BaseImage, note: Note) -> None:
+    """Replace what was inferred about the image so far with what `base` says."""
     if base.verdict != "gpu":
         state.files.rewrite(lambda _, each: None)
         state.gaps, state.stages = {}, {}
@@ -143,8 +146,11 @@ def _overrule(state: StageState, base: BaseImage, note: Note) -> None:
         environments.add_base(state, note.span)
 
 
-def _heed_switch(step: BuildStep, state: StageState) -> None:
-    """`GPU=1` may only skip a CPU build, and leave the default one to an unlisted package."""
+def _note_gpu_switch(step: BuildStep, state: StageState) -> None:
+    """Record a doubt if a step reads a switch such as `GPU=1`, and no GPU build was seen.
+
+    The switch may only skip a CPU build, and leave the default one to an unlisted package.
+    """
     names = dict.fromkeys(_VARIABLE.findall(step.instruction.text))
     settings = (f"{name}={step.variables.get(name, '')}" for name in names)
     if setting := next(filter(asks_for_gpus, settings), None):
@@ -153,20 +159,3 @@ def _heed_switch(step: BuildStep, state: StageState) -> None:
             state.doubt(
                 step.instruction.span, f"{setting} asks for a GPU build, though none was seen"
             )
-
-
-def _device_settings(contents: ImageContents) -> tuple[Note | None, Note | None]:
-    """The ENV that hides every GPU, and the one that shows that they are wanted."""
-    hidden = exposed = None
-    if (devices := contents.env.get("CUDA_VISIBLE_DEVICES")) in ("", "-1"):
-        message = f'CUDA_VISIBLE_DEVICES="{devices}" hides every GPU, unless a launch overrides it'
-        hidden = Note(contents.setting("CUDA_VISIBLE_DEVICES"), message)
-    capabilities = contents.env.get("NVIDIA_DRIVER_CAPABILITIES") or "compute"
-    can_compute = "compute" in capabilities or "all" in capabilities
-    if can_compute and contents.env.get("NVIDIA_VISIBLE_DEVICES", "") not in ("", "void", "none"):
-        message = "NVIDIA_VISIBLE_DEVICES asks the runtime for GPUs"
-        exposed = Note(contents.setting("NVIDIA_VISIBLE_DEVICES"), message)
-    elif contents.searches_wheels:
-        message = "LD_LIBRARY_PATH points at the CUDA libraries that pip installs"
-        exposed = Note(contents.setting("LD_LIBRARY_PATH"), message)
-    return hidden, exposed

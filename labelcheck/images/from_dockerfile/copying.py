@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from labelcheck import limits
 from labelcheck.findings import Note
 from labelcheck.formats.dockerfile.stages import BuildStep
+from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile.files.context import BuildContext
 from labelcheck.images.from_dockerfile.files.entries import (
     Content,
@@ -24,7 +25,6 @@ from labelcheck.images.from_dockerfile.files.entries import (
     rewritten,
 )
 from labelcheck.images.from_dockerfile.files.filesystem import Selection, absolute
-from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.limits import too_long
 

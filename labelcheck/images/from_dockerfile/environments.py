@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from labelcheck.findings import Note
+from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile.files.entries import (
     Folder,
     Link,
@@ -14,7 +15,6 @@ from labelcheck.images.from_dockerfile.files.entries import (
     as_folder,
 )
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
-from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.gpu_words import PLATFORMS, Kind
@@ -157,6 +157,7 @@ def add_base(state: StageState, span: Span) -> None:
             version=base.held_version if name == base.holds[0] else "",
             cuda=base.cuda,
             chosen=True,
+            is_preinstalled=True,
             platform=PLATFORMS.get(base.vendor, ""),
         )
         Site(site_packages(state.python), alternatives=(USUAL_CONDA_ROOT,)).add(state, package)

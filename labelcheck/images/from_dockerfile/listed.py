@@ -8,34 +8,34 @@ from labelcheck.findings import Note
 from labelcheck.formats.build import Written, local_path
 from labelcheck.formats.dependencies.listing import RequirementList
 from labelcheck.formats.dependencies.requirements import read_lines, read_requirements
+from labelcheck.images.facts import ImageFacts
 from labelcheck.images.from_dockerfile.environments import Site, site_packages
 from labelcheck.images.from_dockerfile.installers.python.indexes import Sources
 from labelcheck.images.from_dockerfile.installers.python.resolution import Install
 from labelcheck.images.from_dockerfile.installers.python.wheels import install
-from labelcheck.images.from_dockerfile.model import Evidence, StageLog
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.images.from_dockerfile.verdict import VerdictBuilder
+from labelcheck.images.model import StageLog
 from labelcheck.knowledge.bases import BaseImage
 from labelcheck.knowledge.file_names import folder_of
 from labelcheck.limits import Budget
 
 
-def assess_listed(lines: Sequence[Written], tree: Tree) -> Evidence:
-    """Raises InputError where pip would refuse them."""
+def assess_listed(lines: Sequence[Written], tree: Tree) -> ImageFacts:
+    """Return what these requirements install. Raises InputError where pip would refuse them."""
     listings = list(
         _with_includes(read_lines((each.text, each.span) for each in lines), tree, set())
     )
     note = Note(lines[0].span, "the platform supplies CUDA")
     budget = Budget(limits.IMAGE_STEPS, "one list of packages")
-    state = StageState(BaseImage("gpu", note.message), note, StageLog(note, [], []), budget)
+    state = StageState(BaseImage("gpu", note.message), note, StageLog(note, []), budget)
     sources = Sources(options=[option for each in listings for option in each.options])
     run = Install(Site(site_packages(state.python)), note.span, "pip", sources, constraints={})
     install(state, [wanted for each in listings for wanted in each.requirements], run)
     builder = VerdictBuilder(state)
     cuda, cuda_reason = builder.cuda()
-    return Evidence(
+    return ImageFacts(
         verdict="unknown",
-        reasons=(),
         cuda=cuda,
         cuda_reason=cuda_reason,
         frameworks=tuple(builder.frameworks),

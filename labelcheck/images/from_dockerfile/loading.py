@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from labelcheck.findings import Note
+from labelcheck.images.facts import InstalledPackage, Shortfall
 from labelcheck.images.from_dockerfile.contents import ImageContents
-from labelcheck.images.from_dockerfile.model import InstalledPackage, Shortfall
-from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge.bases import BaseImage
 from labelcheck.knowledge.cuda import CudaNeed, CudaVersion
 from labelcheck.knowledge.libraries import library_names
@@ -120,8 +119,9 @@ def _coarse(supplies: frozenset[str]) -> frozenset[str]:
 
 
 def shortfalls(
-    state: StageState, contents: ImageContents, frameworks: Sequence[InstalledPackage]
+    contents: ImageContents, frameworks: Sequence[InstalledPackage]
 ) -> Iterator[Shortfall]:
+    state = contents.state
     if state.base.verdict == "unknown":
         return
     names = {package.name for _, package in contents.packages}

@@ -8,6 +8,7 @@ from labelcheck import limits
 from labelcheck.errors import clipped
 from labelcheck.findings import Note
 from labelcheck.formats.dockerfile.stages import Stage
+from labelcheck.images.facts import Compilation, InstalledPackage, Intent
 from labelcheck.images.from_dockerfile.files.entries import (
     Archive,
     Content,
@@ -18,18 +19,11 @@ from labelcheck.images.from_dockerfile.files.entries import (
     doubted,
 )
 from labelcheck.images.from_dockerfile.files.filesystem import FileSystem
-from labelcheck.images.from_dockerfile.model import (
-    Compilation,
-    Doubt,
-    InstalledPackage,
-    Intent,
-    Remark,
-    Sign,
-    StageLog,
-)
+from labelcheck.images.model import Remark, Sign, StageLog
 from labelcheck.knowledge.bases import BaseImage
 from labelcheck.knowledge.gpu_words import mentions_gpus
 from labelcheck.limits import Budget
+from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
 
 _LONG_WORD = re.compile(rf"(?<!\S)\S{{{limits.QUOTED_CHARS}}}\S+")
@@ -40,11 +34,13 @@ class StageState:
         self.base = base
         self.base_note = base_note
         self.log = log
+        self.earlier_logs: dict[int, StageLog] = {}  # of the stages that feed this one, by id
+        self.unread_files: tuple[Note, ...] = ()  # dependency files, in any of those stages
         self.files = FileSystem(budget)
         self.caches: dict[str, Folder] = {}  # cache mounts by id, shared by a build's stages
         self.inputs: set[ProjectFile | ProjectFolder] = set()  # of every stage that feeds this one
         self.stages: dict[Stage, None] = {}  # this stage, and those that feed it
-        self.gaps: dict[Span, Doubt] = {}  # what was not read in any of those stages
+        self.gaps: dict[Span, Reason] = {}  # what was not read in any of those stages
         self.settings: dict[str, str] = {}  # what the tools' own `config` commands have set
         self.python = "/usr/local"  # the default Python's prefix
         self.conda_root = ""  # empty until it is known
@@ -63,7 +59,8 @@ class StageState:
 
     def child(self, heading: Note, budget: Budget) -> "StageState":
         child = copy.copy(self)
-        child.log = StageLog(heading, [], [self.log])
+        child.log = StageLog(heading, [])
+        child.earlier_logs = {**self.earlier_logs, id(self.log): self.log}
         child.files = FileSystem(budget, self.files.root)
         child.inputs, child.settings = set(self.inputs), dict(self.settings)
         child.cpu_choices = dict(self.cpu_choices)
@@ -136,7 +133,7 @@ class StageState:
 
     def gap(self, span: Span, what: str) -> None:
         """Record something that was not read. This alone does not change the verdict."""
-        self.gaps.setdefault(span, Doubt("unread", span, _note(span, what).message))
+        self.gaps.setdefault(span, Reason(Why.IMAGE_PART_UNREAD, _note(span, what).message, span))
 
     def doubt(self, span: Span, cause: str) -> None:
         """Record something unread that may be a GPU stack, which rules out the verdict `cpu`."""

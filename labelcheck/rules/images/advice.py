@@ -1,45 +1,36 @@
 """How to get another build of a framework, fitted to the packages that an image holds."""
 
-from typing import TYPE_CHECKING
-
 from labelcheck.data import load_data
-from labelcheck.workers.shipping.model import ShippedImage
-
-if TYPE_CHECKING:
-    from labelcheck.images.from_dockerfile.model import InstalledPackage
+from labelcheck.formats.dependencies.versions import allows
+from labelcheck.images.facts import ImageFacts, InstalledPackage
+from labelcheck.knowledge.cures import build_for, install_command, linked_build_for
 
 _LOCKING_MANAGERS = ("uv", "poetry", "pdm", "pipenv")
 
 
-def _companions(image: ShippedImage) -> dict[str, "InstalledPackage"]:
-    contents, names = image.image.evidence.contents, load_data("cures")["companions"]
-    return {e.name: e for _, e in (contents.packages if contents else ()) if e.name in names}
+def _companions(facts: ImageFacts) -> dict[str, InstalledPackage]:
+    """Return the packages that must come from the same index as torch, by name."""
+    names = load_data("cures")["companions"]
+    return {each.name: each for each in facts.packages if each.name in names}
 
 
-def gpu_build_commands(
-    image: ShippedImage, packages: list["InstalledPackage"], platform: str
-) -> str:
-    from labelcheck.formats.dependencies.versions import allows
-    from labelcheck.knowledge.cures import build_for, linked_build_for
-
-    base, commands = image.image.evidence.base_image, []
+def gpu_build_commands(facts: ImageFacts, packages: list[InstalledPackage], platform: str) -> str:
+    """Return a colon and the commands that install these packages for a platform, or ""."""
+    cuda, commands = facts.base_image and facts.base_image.cuda, []
     for each in packages:
-        cuda = base and base.cuda
-        command = build_for(each.framework, platform, cuda, each.manager, _companions(image))
+        command = build_for(each.framework, platform, cuda, each.manager, _companions(facts))
         if platform == "CUDA" and each.release and each.release.find_links:
             command = linked_build_for(each.framework, each.manager)
         # A release that the project's own requirement forbids is no cure.
         pin = command.partition("==")[2]
         if command and not (pin and each.specifier and not allows(each.specifier, pin)):
-            commands.append(f"\n  {command}")
-    return "".join(dict.fromkeys(commands))
+            commands.append(command)
+    return "\n  ".join((":", *dict.fromkeys(commands))) if commands else ""
 
 
-def cpu_build_advice(image: ShippedImage, culprit: "InstalledPackage") -> str:
-    """`culprit` is torch or, where that is gone, one of the wheels."""
-    from labelcheck.knowledge.cures import install_command
-
-    companions = _companions(image).values()
+def cpu_build_advice(facts: ImageFacts, culprit: InstalledPackage) -> str:
+    """Return how to keep NVIDIA's wheels out. `culprit` is torch, or a wheel if torch is gone."""
+    companions = _companions(facts).values()
     index, is_torch = "https://download.pytorch.org/whl/cpu", culprit.name == "torch"
     if culprit.manager in _LOCKING_MANAGERS and culprit.span.path.endswith((".lock", ".toml")):
         names = " and ".join(["torch", *(each.name for each in companions)])
@@ -63,8 +54,8 @@ def cpu_build_advice(image: ShippedImage, culprit: "InstalledPackage") -> str:
     return f"install the CPU build first:\n  {command}"
 
 
-def _requirement(package: "InstalledPackage") -> str:
-    """With a pin wherever the newest release would not satisfy the later install."""
+def _requirement(package: InstalledPackage) -> str:
+    """Return the package's name, with a pin if the later install would refuse a newer release."""
     is_bounded = any(sign in package.specifier for sign in ("==", "<", "~="))
     release = package.release
     is_held = release and (release.is_pinned or is_bounded)

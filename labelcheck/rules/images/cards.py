@@ -1,48 +1,50 @@
 """The rule about whether an image's CUDA code runs on the card that it is meant for."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from labelcheck.data import load_data
 from labelcheck.findings import Note, Problem
+from labelcheck.images.facts import ImageFacts
+from labelcheck.knowledge.builds import architectures
 from labelcheck.knowledge.cards import Gpu, find_gpu, support
-from labelcheck.rules.images.subjects import describe, is_amd64, problem
+from labelcheck.project import Project
+from labelcheck.reasons import Reason
+from labelcheck.rules.images.subjects import machine_doubt, problem
 from labelcheck.rules.rule import rule
 from labelcheck.source import Span
 from labelcheck.workers.manifest.accelerators import catalogue
-from labelcheck.workers.shipping.model import ShippedImage
+from labelcheck.workers.model import WorkerImage
 from labelcheck.workloads.model import Workload
 from labelcheck.workloads.rows import workload_of
 
-if TYPE_CHECKING:
-    from labelcheck.images.from_dockerfile.model import Evidence
-    from labelcheck.project import Project
-
 
 class Placement(NamedTuple):
-    image: ShippedImage | None  # None for a workload's own list of packages
-    evidence: "Evidence"
+    """An image, or a list of packages, and a card that it is meant to run on."""
+
+    image: WorkerImage | None  # None for a workload's own list of packages
+    facts: ImageFacts
     gpu: Gpu
     span: Span  # where the card is named
-    is_choice: bool  # a type of the catalogue, where another could be named; else the team's own
+    is_choice: bool  # the card is a type in the catalogue, so that another could be named
 
 
-def _placements(project: "Project") -> Iterator[Placement]:
+def _placements(project: Project) -> Iterator[Placement]:
     shipped = {image.image.build.recipe: image for image in project.shipment.images}
     for image in project.shipment.images:
-        if image.worker and image.worker.row:
-            yield from _chosen(workload_of(image.worker.row), image, project)
+        if image.row:
+            yield from _placements_of(workload_of(image.row), image, project)
         for card in image.image.build.cards:
             if gpu := find_gpu(card.text):
-                yield Placement(image, image.image.evidence, gpu, card.span, is_choice=False)
+                yield Placement(image, image.facts, gpu, card.span, is_choice=False)
     for workload in project.workloads.items:
         builds = workload.software.builds
         for each in [shipped.get(b.recipe) for b in builds] if builds else [None]:
-            yield from _chosen(workload, each, project)
+            yield from _placements_of(workload, each, project)
 
 
-def _chosen(
-    workload: Workload, image: ShippedImage | None, project: "Project"
+def _placements_of(
+    workload: Workload, image: WorkerImage | None, project: Project
 ) -> Iterator[Placement]:
     name, card = workload.accelerator, workload.card
     accelerator = catalogue(project.config).get(name) if name else None
@@ -50,8 +52,8 @@ def _chosen(
     if gpu:
         is_choice = not (image and name) or name in load_data("accelerators")["types"]
         place = card.span if card else workload.span_of("accelerator")
-        for evidence in [image.image.evidence] if image else workload.software.evidence:
-            yield Placement(image, evidence, gpu, place, is_choice)
+        for facts in [image.facts] if image else workload.software.evidence:
+            yield Placement(image, facts, gpu, place, is_choice)
 
 
 @rule("warning", over=_placements)
@@ -81,31 +83,31 @@ def cuda_unfit_for_accelerator(placement: Placement) -> Iterator[Problem]:
     LABEL isGPUWorker="true"
     ```
     """
-    faults = [*_compiled_without(placement), *_of_another_age(placement)]
+    faults = [*_kernels_missing(placement), *_cuda_too_old_or_new(placement)]
+    faults = [each for each in faults if not each.doubt] or faults
+    # Where another card can be named, point at the card; otherwise point at the image.
     yield from faults[-1:] if placement.is_choice else faults[:1]
 
 
 def _problem(
-    placement: Placement, message: str, notes: tuple[Note, ...], effect: str, cure: str
+    placement: Placement, message: str, notes: tuple[Note, ...], cure: str, doubt: Reason | None
 ) -> Problem:
+    effect, card = "its kernels will fail to load", (placement.gpu.model,)
     if placement.image:
-        return problem(placement.image, message, notes, effect, cure)
-    return Problem(placement.span, message, notes[:-1], effect, cure)
+        named = Note(placement.span, "it is meant for this card")
+        return problem(placement.image, message, (*notes, named), effect, cure, card, doubt)
+    return Problem(placement.span, message, notes, effect, cure, doubt=doubt)
 
 
 def _card(gpu: Gpu) -> str:
     return f"the {gpu.model} (compute capability {gpu.capability})"
 
 
-def _compiled_without(placement: Placement) -> Iterator[Problem]:
-    from labelcheck.knowledge.builds import architectures
-
-    image, gpu = placement.image, placement.gpu
-    evidence, named = placement.evidence, Note(placement.span, "it is meant for this card")
-    effect = "its kernels will fail to load"
-    for each in evidence.frameworks if image is None or is_amd64(image) else ():
+def _kernels_missing(placement: Placement) -> Iterator[Problem]:
+    image, facts, gpu = placement.image, placement.facts, placement.gpu
+    for each in facts.frameworks:
         release = each.release
-        if release and release.cuda and each.platform == "CUDA" and each.certain:
+        if release and release.cuda and each.platform == "CUDA":
             held = architectures(release.name, release.version, release.cuda.version)
             if support(held, gpu) == "none":
                 is_old = release.cuda.version < gpu.first_cuda
@@ -114,31 +116,33 @@ def _compiled_without(placement: Placement) -> Iterator[Problem]:
                     if is_old
                     else "pin an earlier release, or a build for an earlier CUDA"
                 )
-                build = f"{describe(each)} for CUDA {_version(release.cuda.version)}"
+                build = f"{each.title} for CUDA {_version(release.cuda.version)}"
                 message = f"{build} has no code for {_card(gpu)}"
-                yield _problem(placement, message, (*each.notes, named), effect, cure)
-    for compiled in evidence.compilations:
+                doubt = (machine_doubt(image) if image else None) or each.doubt
+                yield _problem(placement, message, each.notes, cure, doubt)
+    for compiled in facts.compilations:
         name, listed = compiled.architectures or ("", "")
         if support(listed, gpu) == "none":
             number = gpu.capability if name.startswith("TORCH") else gpu.capability.replace(".", "")
-            notes = (Note(compiled.span, "compiled here"), named)
-            yield _problem(
-                placement, f"{name} leaves out {_card(gpu)}", notes, effect, f"add {number} to it"
+            message, notes = (
+                f"{name} leaves out {_card(gpu)}",
+                (Note(compiled.span, "compiled here"),),
             )
+            yield _problem(placement, message, notes, f"add {number} to it", doubt=None)
 
 
-def _of_another_age(placement: Placement) -> Iterator[Problem]:
-    gpu, evidence = placement.gpu, placement.evidence
-    if evidence.cuda and evidence.cuda < gpu.first_cuda:
+def _cuda_too_old_or_new(placement: Placement) -> Iterator[Problem]:
+    gpu, facts = placement.gpu, placement.facts
+    if facts.cuda and facts.cuda < gpu.first_cuda:
         fault, effect = "predates", "kernels will be compiled at each start, or fail to load"
         cure = f"build on CUDA {_version(gpu.first_cuda)} or later"
-    elif evidence.cuda and gpu.dropped_in and evidence.cuda >= gpu.dropped_in:
+    elif facts.cuda and gpu.dropped_in and facts.cuda >= gpu.dropped_in:
         fault, effect = "has dropped", "kernels will fail to load"
         cure = f"build on a CUDA before {_version(gpu.dropped_in)}"
     else:
         return
-    message = f"the image's CUDA {_version(evidence.cuda)} {fault} {_card(gpu)}"
-    reasons = (evidence.cuda_reason,) if evidence.cuda_reason else ()
+    message = f"the image's CUDA {_version(facts.cuda)} {fault} {_card(gpu)}"
+    reasons = (facts.cuda_reason,) if facts.cuda_reason else ()
     yield Problem(placement.span, message, reasons, effect, cure)
 
 

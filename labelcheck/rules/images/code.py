@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from labelcheck.findings import Note, Problem
 from labelcheck.rules.images.subjects import cpu_images, gpu_images
 from labelcheck.rules.rule import rule
-from labelcheck.workers.shipping.model import ShippedImage
+from labelcheck.workers.model import WorkerImage
 
 _CHOICE = '"cuda" if torch.cuda.is_available() else "cpu"'
 
 
-def _shipped_in(image: ShippedImage) -> tuple[Note, ...]:
+def _shipped_in(image: WorkerImage) -> tuple[Note, ...]:
     meant = f"shipped in this image, which is meant for a {image.purpose.hardware.upper()}"
     return (Note(image.span, meant), *image.provenance)
 
 
 @rule("warning", over=cpu_images)
-def code_needs_gpu(image: ShippedImage) -> Iterator[Problem]:
+def code_needs_gpu(image: WorkerImage) -> Iterator[Problem]:
     """Shipped code demands a GPU with no guard, in a build that is meant for a CPU.
 
     The code is followed from the image's entry point, so what nothing calls does not count. Nor
@@ -45,21 +45,19 @@ def code_needs_gpu(image: ShippedImage) -> Iterator[Problem]:
     net = torch.nn.Linear(8, 2).to("cuda" if torch.cuda.is_available() else "cpu")
     ```
     """
-    from labelcheck.images.code.devices import gpu_demands
-
-    code = image.image.code
-    for place, *callers in gpu_demands(code)[:1] if code else ():
+    if image.facts.code.gpu_demand:
+        place, *callers = image.facts.code.gpu_demand
         yield Problem(
-            place.span,
+            place,
             "this demands a GPU, in an image that is meant for a CPU",
-            (*callers, *_shipped_in(image)),
+            (*(Note(each, "reached from here") for each in callers), *_shipped_in(image)),
             "jobs will fail here",
             f"choose the device with {_CHOICE}, or build and route the image for a GPU",
         )
 
 
 @rule("warning", over=gpu_images)
-def code_ignores_gpu(image: ShippedImage) -> Iterator[Problem]:
+def code_ignores_gpu(image: WorkerImage) -> Iterator[Problem]:
     """An image is meant for a GPU, and its code can only pick the CPU, or never calls its test.
 
     Loading to the CPU and reading back from it say where data lies, and do not count. Code that
@@ -88,13 +86,7 @@ def code_ignores_gpu(image: ShippedImage) -> Iterator[Problem]:
     net = torch.nn.Linear(8, 2).to("cuda" if torch.cuda.is_available() else "cpu")
     ```
     """
-    from labelcheck.images.code.devices import cpu_only_choice, uncalled_tests
-    from labelcheck.images.code.usage import may_pick_by_itself
-
-    code = image.image.code
-    if not (code and code.modules):
-        return
-    for place in uncalled_tests(code):
+    for place in image.facts.code.uncalled_tests:
         yield Problem(
             place,
             "`is_available` is never called, so this test is always true",
@@ -102,11 +94,7 @@ def code_ignores_gpu(image: ShippedImage) -> Iterator[Problem]:
             "the code cannot tell whether it has a GPU",
             "write `is_available()`",
         )
-    if (
-        code.mentions("(?i)cpu")
-        and not may_pick_by_itself(code)
-        and (only := cpu_only_choice(code))
-    ):
+    if only := image.facts.code.cpu_only_choice:
         yield Problem(
             only,
             "the CPU is the only device that the shipped code can pick",

@@ -1,81 +1,59 @@
 """Rules about NVIDIA's libraries: that they are there, of the right version, and found."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from labelcheck.data import load_data
 from labelcheck.findings import Note, Problem
+from labelcheck.formats.dependencies.versions import allows
+from labelcheck.images.facts import ImageFacts, Shortfall
+from labelcheck.knowledge.cures import build_for, libraries_for, pin_for
 from labelcheck.knowledge.references import Reference
+from labelcheck.reasons import Reason, Why
 from labelcheck.rules.images.subjects import (
-    describe,
     gpu_images,
-    installs,
-    is_amd64,
-    is_used,
+    gpu_platform,
+    install_notes,
+    machine_doubt,
     problem,
 )
 from labelcheck.rules.rule import rule
-from labelcheck.workers.shipping.model import ShippedImage
-
-if TYPE_CHECKING:
-    from labelcheck.images.from_dockerfile.model import InstalledPackage, Shortfall
+from labelcheck.workers.model import WorkerImage
 
 _FAILS = "jobs will hold a GPU, and fail or fall back to the CPU"
 _DRIVER_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/local/nvidia/lib64", "")
 
 
-def _shortfalls(image: ShippedImage, fault: str) -> list["Shortfall"]:
-    if image.platform not in ("", "CUDA") or (fault != "missing" and not is_amd64(image)):
-        return []
-    found = (each for each in image.image.evidence.shortfalls if each.fault == fault)
-    needed = (_as_needed(each, image) for each in found if is_used(each.package, image))
-    return [each for each in needed if each.lacks]
+def _shortfalls(image: WorkerImage, fault: str) -> list[Shortfall]:
+    """Return the shortfalls of one kind, without the libraries that the image has no use for."""
+    facts, needed = image.facts, []
+    for each in facts.shortfalls:
+        package, lacks = each.package, each.lacks
+        users = package.release.cudnn_for if package.release else frozenset()
+        is_spared = users and package.framework in facts.code.without_cudnn
+        if is_spared and not any(other.name in users for other in facts.packages):
+            lacks = tuple(name for name in lacks if not name.startswith("cuDNN"))
+        if each.fault == fault and lacks and package not in facts.code.unused:
+            needed.append(each._replace(lacks=lacks))
+    return needed if needed and gpu_platform(image) in ("", "CUDA") else []
 
 
-def _as_needed(shortfall: "Shortfall", image: ShippedImage) -> "Shortfall":
-    """Without cuDNN, where neither another package nor the shipped code makes it load that."""
-    from labelcheck.images.code.usage import runs_without_cudnn
-
-    package, contents, code = shortfall.package, image.image.evidence.contents, image.image.code
-    users = package.release.cudnn_for if package.release else frozenset()
-    if not (users and contents and code) or any(e.name in users for _, e in contents.packages):
-        return shortfall
-    lacks = tuple(name for name in shortfall.lacks if not name.startswith("cuDNN"))
-    is_spared = lacks != shortfall.lacks and runs_without_cudnn(package, code)
-    return shortfall._replace(lacks=lacks) if is_spared else shortfall
-
-
-def _is_forbidden(pin: str, package: "InstalledPackage", image: ShippedImage) -> bool:
-    """Whether the package that brings it rules the pin out, and is itself held to its release."""
-    from labelcheck.formats.dependencies.versions import allows
-
-    contents = image.image.evidence.contents
-    required_by = (
-        e for _, e in (contents.packages if contents else ()) if e.name in package.required_by
-    )
-    is_held = bool(package.specifier) and any(each.specifier for each in required_by)
-    return is_held and not allows(package.specifier, pin.partition("==")[2])
-
-
-def _fitting_base(shortfall: "Shortfall") -> str:
-    release = shortfall.package.release
-    has_cudnn = "cudnn" in (
-        release.libraries if release and release.cuda else shortfall.package.needs
-    )
-    has_cudnn = has_cudnn or any(name.startswith("cuDNN") for name in shortfall.lacks)
+def _fitting_base(shortfall: Shortfall) -> str:
+    """Return a phrase that names the nvidia/cuda tag which has what a framework lacks."""
+    package, release = shortfall.package, shortfall.package.release
+    loaded = release.libraries if release and release.cuda else package.needs
+    needs_cudnn = "cudnn" in loaded or shortfall.lacks_cudnn
+    cudnn = release.cudnn if release and needs_cudnn else None
     # NVIDIA's tags named cuDNN's version until cuDNN 9.
-    older = release.cudnn if release and release.cudnn and release.cudnn < 9 else ""
-    tag = f"a `{f'cudnn{older}-runtime' if has_cudnn else 'runtime'}` tag of nvidia/cuda"
+    flavour = f"cudnn{cudnn if cudnn and cudnn < 9 else ''}-runtime" if needs_cudnn else "runtime"
+    tag = f"a `{flavour}` tag of nvidia/cuda"
     if not (release and release.cuda):
-        return f"{tag} {shortfall.package.cuda[0]}" if shortfall.package.cuda else tag
-    version = ".".join(
-        map(str, release.cuda.version if release.cuda.is_strict else release.cuda.version[:1])
-    )
-    return f"{tag} {version}" + f", with cuDNN {release.cudnn}" * bool(has_cudnn and release.cudnn)
+        return f"{tag} {package.cuda[0]}" if package.cuda else tag
+    parts = release.cuda.version if release.cuda.is_strict else release.cuda.version[:1]
+    tag += " " + ".".join(map(str, parts))
+    return f"{tag}, with cuDNN {cudnn}" if cudnn else tag
 
 
 @rule("warning", over=gpu_images)
-def missing_cuda_libraries(image: ShippedImage) -> Iterator[Problem]:
+def missing_cuda_libraries(image: WorkerImage) -> Iterator[Problem]:
     """An image is meant for a GPU, and lacks CUDA or cuDNN libraries that its framework loads.
 
     PyTorch's wheels bring their own libraries. Those of TensorFlow, ONNX Runtime and CuPy do not,
@@ -98,29 +76,23 @@ def missing_cuda_libraries(image: ShippedImage) -> Iterator[Problem]:
     LABEL isGPUWorker="true"
     ```
     """
-    from labelcheck.knowledge.cures import libraries_for
-
     if missing := _shortfalls(image, "missing"):
-        names = list(dict.fromkeys(each.package.framework or each.package.name for each in missing))
-        lacks = sorted({name.split()[0] for each in missing for name in each.lacks})
-        libraries, base = " and ".join(lacks), image.image.evidence.base
-        without = [base._replace(message=f"{base.message}, without {libraries}")] if base else []
-        packages = [each.package for each in missing]
-        found = (libraries_for(p.release, p.manager) for p in packages if p.release)
-        commands = "".join(f"\n  {command}" for command in found if command)
-        yield problem(
-            image,
-            f"{' and '.join(names)} need{'s' * (len(names) == 1)} {libraries}, "
-            "which nothing in this image supplies",
-            (*installs(packages), *without),
-            _FAILS,
-            f"build on {_fitting_base(missing[0])}"
-            + f", or install the libraries with it:{commands}" * bool(commands),
-        )
+        packages, base = [each.package for each in missing], image.facts.base
+        names = list(dict.fromkeys(each.framework or each.name for each in packages))
+        lacks = " and ".join(sorted({name.split()[0] for each in missing for name in each.lacks}))
+        without = [Note(base.span, f"{base.message}, without {lacks}")] if base else []
+        cure = f"build on {_fitting_base(missing[0])}"
+        found = (libraries_for(each.release, each.manager) for each in packages if each.release)
+        if commands := "".join(f"\n  {command}" for command in found if command):
+            cure += f", or install the libraries with it:{commands}"
+        verb = "needs" if len(names) == 1 else "need"
+        message = f"{' and '.join(names)} {verb} {lacks}, which nothing in this image supplies"
+        notes = (*install_notes(packages), *without)
+        yield problem(image, message, notes, _FAILS, cure, about=sorted(names))
 
 
 @rule("warning", over=gpu_images)
-def cuda_version_mismatch(image: ShippedImage) -> Iterator[Problem]:
+def cuda_version_mismatch(image: WorkerImage) -> Iterator[Problem]:
     """A package needs another CUDA or cuDNN than the image supplies, or than nvcc compiles for.
 
     An unpinned package is taken to be the newest release that the image's Python allows. A wheel
@@ -141,53 +113,66 @@ def cuda_version_mismatch(image: ShippedImage) -> Iterator[Problem]:
     RUN pip install faster-whisper==1.0.3
     ```
     """
-    from labelcheck.knowledge.cures import build_for, pin_for
+    yield from (_runtime_mismatch(image, each) for each in _shortfalls(image, "mismatch")[:1])
+    yield from _compiler_mismatches(image)
 
-    evidence = image.image.evidence
-    base = evidence.base_image
-    for each in _shortfalls(image, "mismatch")[:1]:
-        release = each.package.release
-        pin = (
-            pin_for(release, base.cuda, base.cudnn, base.default_python) if release and base else ""
-        )
-        pin = "" if pin and _is_forbidden(pin, each.package, image) else pin
-        if not (base and base.cudnn) and any(lack.startswith("cuDNN") for lack in each.lacks):
-            pin = ""  # it was chosen by the base, and the cuDNN at fault is not the base's
-        # The newest release may have stopped loading what the ones before it need.
-        is_loaded = not release or "cudnn" in release.libraries or each.lacks[0].startswith("CUDA")
-        if release and is_loaded and pin.endswith(f"=={release.version}"):
-            pin = ""  # it fits the base's version, but the base lacks the libraries
-        subject = (
-            f"{describe(each.package)} needs"
-            if is_loaded
-            else f"{each.package.name} is unpinned, and some of its recent releases need"
-        )
-        yield problem(
-            image,
-            f"{subject} {' and '.join(each.lacks)}, but the image has another version",
-            (*each.package.notes, *each.found),
-            _FAILS if is_loaded else f"with one of those, {_FAILS}",
-            f"build on {_fitting_base(each)}" + f", or pin {pin}" * bool(pin),
-        )
-    for compiled in evidence.compilations if is_amd64(image) else ():
+
+def _runtime_mismatch(image: WorkerImage, shortfall: Shortfall) -> Problem:
+    package, release, lacks = shortfall.package, shortfall.package.release, shortfall.lacks
+    pin = _fitting_pin(image.facts, shortfall)
+    # The newest release may have stopped loading what the ones before it need.
+    if not release or "cudnn" in release.libraries or lacks[0].startswith("CUDA"):
+        subject, consequence = f"{package.title} needs", _FAILS
+        if release and pin.endswith(f"=={release.version}"):
+            pin = ""  # This release fits the base's version, but the base lacks the libraries.
+    else:
+        subject = f"{package.name} is unpinned, and some of its recent releases need"
+        consequence = f"with one of those, {_FAILS}"
+    return problem(
+        image,
+        f"{subject} {' and '.join(lacks)}, but the image has another version",
+        (*package.notes, *shortfall.found),
+        consequence,
+        f"build on {_fitting_base(shortfall)}" + (f", or pin {pin}" if pin else ""),
+        about=[package.name],
+        doubt=machine_doubt(image),
+    )
+
+
+def _fitting_pin(facts: ImageFacts, shortfall: Shortfall) -> str:
+    """Return a requirement for a release that fits the base, or "" if none would help."""
+    package, base = shortfall.package, facts.base_image
+    if not (package.release and base) or (shortfall.lacks_cudnn and not base.cudnn):
+        return ""
+    pin = pin_for(package.release, base.cuda, base.cudnn, base.default_python)
+    # The package that requires this one may rule the pin out, and be held to its own release.
+    is_held = any(each.specifier for each in facts.packages if each.name in package.required_by)
+    if pin and is_held and package.specifier:
+        return pin if allows(package.specifier, pin.partition("==")[2]) else ""
+    return pin
+
+
+def _compiler_mismatches(image: WorkerImage) -> Iterator[Problem]:
+    for compiled in image.facts.compilations:
         torch, nvcc = compiled.torch, compiled.nvcc
-        cuda = torch and (
-            torch.cuda or (torch.release and torch.release.cuda and torch.release.cuda.version)
-        )
-        if torch and torch.certain and torch.command and cuda and nvcc and cuda[0] != nvcc[0]:
+        if not (torch and nvcc) or torch.is_preinstalled:
+            continue
+        cuda = torch.cuda or (torch.release and torch.release.cuda and torch.release.cuda.version)
+        if cuda and cuda[0] != nvcc[0]:
             command = build_for("PyTorch", "CUDA", nvcc, torch.manager)
             yield problem(
                 image,
-                f"{compiled.subject} is compiled by nvcc {nvcc[0]} against {describe(torch)}, "
+                f"{compiled.subject} is compiled by nvcc {nvcc[0]} against {torch.title}, "
                 f"which is built for CUDA {cuda[0]}",
                 (Note(compiled.span, "compiled here"), *torch.notes),
                 "the build fails or, if the extension is optional, silently leaves it out",
                 f"install the torch for this nvcc first:\n  {command}",
+                doubt=machine_doubt(image) or torch.doubt,
             )
 
 
 @rule("warning", over=gpu_images)
-def cuda_library_path(image: ShippedImage) -> Iterator[Problem]:
+def cuda_library_path(image: WorkerImage) -> Iterator[Problem]:
     """Libraries lie where the loader does not look, or stubs or `compat` hide the host's driver.
 
     pip puts NVIDIA's wheels under `site-packages`. PyTorch, JAX and TensorFlow find them there;
@@ -208,38 +193,44 @@ def cuda_library_path(image: ShippedImage) -> Iterator[Problem]:
     ENV LD_LIBRARY_PATH=/opt/lib
     ```
     """
-    contents = image.image.evidence.contents
-    for each in _shortfalls(image, "path")[:1]:
-        code = image.image.code
-        if not (code and code.may_mention(load_data("code")["loading"])):
-            base = image.image.evidence.base_image
-            python = f"python{base.default_python}" if base and base.default_python else "python3.X"
-            kind = "site" if base and base.python else "dist"
-            folders = (
-                ":".join(each.folders).replace("python3*", python).replace("*-pack", f"{kind}-pack")
-            )
-            preload = each.package.release and each.package.release.preload
-            yield problem(
-                image,
-                f"{describe(each.package)} will not find {' and '.join(each.lacks)}: "
-                "the wheels lie where the loader does not look",
-                (*each.package.notes, *each.found),
-                _FAILS,
-                f"call {preload}() before the first session, or " * bool(preload)
-                + f"add:\n  ENV LD_LIBRARY_PATH={folders}:$LD_LIBRARY_PATH",
-            )
+    yield from (_wheels_off_path(image, each) for each in _shortfalls(image, "path")[:1])
+    yield from _hidden_driver(image)
+
+
+def _wheels_off_path(image: WorkerImage, shortfall: Shortfall) -> Problem:
+    package, base = shortfall.package, image.facts.base_image
+    python = f"python{base.default_python}" if base and base.default_python else "python3.X"
+    site = "site-packages" if base and base.python else "dist-packages"
+    folders = ":".join(shortfall.folders).replace("python3*", python).replace("*-packages", site)
+    cure = f"add:\n  ENV LD_LIBRARY_PATH={folders}:$LD_LIBRARY_PATH"
+    if package.release and package.release.preload:
+        cure = f"call {package.release.preload}() before the first session, or {cure}"
+    doubt = Reason(Why.CODE_MAY_LOAD_LIBRARIES) if image.facts.code.may_load_libraries else None
+    return problem(
+        image,
+        f"{package.title} will not find {' and '.join(shortfall.lacks)}: "
+        "the wheels lie where the loader does not look",
+        (*package.notes, *shortfall.found),
+        _FAILS,
+        cure,
+        about=[package.name],
+        doubt=machine_doubt(image) or doubt,
+    )
+
+
+def _hidden_driver(image: WorkerImage) -> Iterator[Problem]:
     # NVIDIA's NGC images keep that driver a folder further down, and link it in where it fits.
     if Reference.parse(image.image.base).registry == "nvcr.io" and "/cuda" not in image.image.base:
         return
     # An empty entry is where `$LD_LIBRARY_PATH` put the base's own, which the driver may be on.
-    for folder in contents.env.get("LD_LIBRARY_PATH", "").split(":") if contents else ():
+    for folder in image.facts.value_of("LD_LIBRARY_PATH").split(":"):
         if folder.rstrip("/") in _DRIVER_FOLDERS:
             break
-        if contents and "cuda" in folder and {"compat", "stubs"} & set(folder.split("/")):
+        if "cuda" in folder and {"compat", "stubs"} & set(folder.split("/")):
             yield problem(
                 image,
                 f"{folder} comes before the host's driver on LD_LIBRARY_PATH",
-                (Note(contents.setting("LD_LIBRARY_PATH"), "set here"),),
+                (Note(image.facts.variables["LD_LIBRARY_PATH"].span, "set here"),),
                 "CUDA fails to start on many hosts, and work falls back to the CPU",
                 "take it out of the shipped stage, and set it only on the RUN line that links",
             )

@@ -1,63 +1,62 @@
 """The subjects of the rules about what an image holds, and the form of their findings."""
 
+import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from labelcheck.findings import Note, Problem
-from labelcheck.knowledge.hardware_names import is_for_arm
-from labelcheck.rules.rule import shipped_images
-from labelcheck.workers.shipping.model import ShippedImage
-
-if TYPE_CHECKING:
-    from labelcheck.images.from_dockerfile.model import InstalledPackage
-    from labelcheck.project import Project
-
-
-def gpu_images(project: "Project") -> Iterator[ShippedImage]:
-    return (image for image in shipped_images(project) if image.purpose.hardware == "gpu")
+from labelcheck.images.facts import InstalledPackage
+from labelcheck.knowledge.gpu_words import PLATFORMS
+from labelcheck.knowledge.hardware_names import is_for_arm, vendor_in
+from labelcheck.project import Project
+from labelcheck.reasons import Reason, Why
+from labelcheck.workers.model import WorkerImage
 
 
-def cpu_images(project: "Project") -> Iterator[ShippedImage]:
-    return (image for image in shipped_images(project) if image.purpose.hardware == "cpu")
+def gpu_images(project: Project) -> Iterator[WorkerImage]:
+    return (image for image in project.shipment.checked if image.purpose.hardware == "gpu")
 
 
-def is_amd64(image: ShippedImage) -> bool:
-    """The tables of releases describe no other machine."""
+def cpu_images(project: Project) -> Iterator[WorkerImage]:
+    return (image for image in project.shipment.checked if image.purpose.hardware == "cpu")
+
+
+def machine_doubt(image: WorkerImage) -> Reason | None:
+    """Return a doubt unless the image is for amd64, the only machine that the tables describe."""
     names = f"{image.path} {image.image.base} {image.image.build.target}"
-    return not (image.is_for_other_machine or is_for_arm(names))
+    return Reason(Why.OTHER_MACHINE) if image.is_for_other_machine or is_for_arm(names) else None
 
 
-def describe(package: "InstalledPackage") -> str:
-    """Its name and release, and whether that is only what an unpinned install gives today."""
-    name, release = package.name.partition("[")[0], package.release
-    if release is None:
-        return package.framework or name
-    return (
-        f"{name} {release.version}"
-        if release.is_pinned
-        else f"{name} (unpinned, so {release.version})"
-    )
+def gpu_platform(image: WorkerImage) -> str:
+    """Return the kind of GPU that an image's base, names or package index are for, or ""."""
+    base, build = image.facts.base_image, image.image.build
+    folder, _, file = image.path.rpartition("/")
+    words = " ".join([file, build.target or "", *build.images])
+    # As for the hardware, only the last word of the folder's name counts.
+    last_word = re.split(r"[-_./]", folder)[-1]
+    for vendor in ((base and base.vendor) or vendor_in(words), vendor_in(last_word)):
+        if vendor in PLATFORMS:
+            return PLATFORMS[vendor]
+    builds = image.facts.frameworks if base and base.verdict == "cpu" else ()
+    wanted = (each.overridden_request.platform for each in builds if each.overridden_request)
+    return next((each for each in wanted if each != "CPU"), "")
 
 
-def installs(packages: Iterable["InstalledPackage"]) -> tuple[Note, ...]:
-    return tuple(dict.fromkeys(note for package in packages for note in package.notes))
+def install_notes(packages: Iterable[InstalledPackage]) -> list[Note]:
+    return [note for package in packages for note in package.notes]
 
 
 def problem(
-    image: ShippedImage, message: str, notes: Iterable[Note], effect: str, cure: str
+    image: WorkerImage,
+    message: str,
+    notes: Iterable[Note],
+    consequence: str,
+    cure: str,
+    about: Iterable[str] = (),
+    doubt: Reason | None = None,
 ) -> Problem:
+    """Return a problem that points at an image. The first of its notes is the line to mend."""
     related = tuple(dict.fromkeys((*notes, *image.provenance)))
     cause = related[0].span if related else None
-    return Problem(image.span, message, related, effect, cure, cause=cause)
-
-
-def is_used(package: "InstalledPackage", image: ShippedImage) -> bool:
-    """False only where the shipped code shows that it is beside the point."""
-    from labelcheck.images.code.usage import is_unneeded_on_gpu
-
-    code, contents = image.image.code, image.image.evidence.contents
-    masks = package.kind == "cpu" and any(
-        each.framework == package.framework and each.kind == "gpu" and not each.indirect
-        for _, each in (contents.packages if contents else ())
+    return Problem(
+        image.span, message, related, consequence, cure, cause=cause, doubt=doubt, about=(*about,)
     )
-    return not (code and package.framework and is_unneeded_on_gpu(package, code, masks))

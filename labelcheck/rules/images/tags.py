@@ -2,24 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from labelcheck.findings import Note, Problem
 from labelcheck.knowledge.hardware_names import hardware_in_image_name
 from labelcheck.knowledge.references import Reference
+from labelcheck.project import Project
+from labelcheck.reasons import Reason, Why
 from labelcheck.rules.rule import rule, whole_project
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known, show
-from labelcheck.workers.shipping.model import ShippedImage
-
-if TYPE_CHECKING:
-    from labelcheck.project import Project
+from labelcheck.workers.model import WorkerImage
 
 _HOLDS = {"gpu": "is built for a GPU", "cpu": "has no GPU stack"}
 
 
 @rule("warning", over=whole_project)
-def tag_contradicts_image(project: "Project") -> Iterator[Problem]:
+def tag_contradicts_image(project: Project) -> Iterator[Problem]:
     """A tag says `gpu` and the evidence is `cpu`, or the reverse.
 
     The usual cause is a wrong target or a missing argument where the image is built. `hardware` in
@@ -47,64 +45,56 @@ def tag_contradicts_image(project: "Project") -> Iterator[Problem]:
     yield from _overwritten(project.shipment.images)
 
 
-def _contradictions(image: ShippedImage) -> Iterator[Problem]:
-    build = image.image.build
-    said: list[tuple[str | None, Span, str]] = [
-        (hardware_in_image_name(t.text), t.span, f"the tag {show(t.text)}")
-        for t in build.tags
-        if not t.is_doubtful
-    ]
-    if build.hardware and not image.image.evidence.cpu_builds:
-        said.append((build.hardware.text, build.hardware.span, "`hardware`"))
-    # What the files leave open may be the very argument that brings the GPU stack.
-    is_for_gpus = image.verdict == "gpu" and not image.image.evidence.is_gpu_by_accident
-    is_sure = is_for_gpus or (image.verdict == "cpu" and not build.has_unknown_args)
-    for kind, place, subject in () if _only_holds_data(image) else said:
-        if (
-            kind
-            and is_sure
-            and kind != image.verdict
-            and image.verdict not in [each[0] for each in said]
-        ):
-            yield Problem(
-                place,
-                f"{subject} says {kind}, but the image {_HOLDS[image.verdict]}",
-                (Note(image.span, "this is what is built"), *image.image.evidence.reasons),
-                "whoever pulls it gets the other kind of image, with no error",
-                "correct the build's target or arguments, or the tag",
-            )
-            return
+def _contradictions(image: WorkerImage) -> Iterator[Problem]:
+    build, facts = image.image.build, image.facts
+    if facts.verdict == "unknown" or facts.is_gpu_by_accident or _only_holds_data(image):
+        return
+    claims = [(hardware_in_image_name(t.text), t, f"the tag {show(t.text)}") for t in build.tags]
+    if build.hardware and not facts.cpu_builds:
+        claims.append(
+            ("gpu" if build.hardware.text == "gpu" else "cpu", build.hardware, "`hardware`")
+        )
+    if any(kind == facts.verdict and not claim.is_doubtful for kind, claim, _ in claims):
+        return
+    wrong = [each for each in claims if each[0] not in (None, facts.verdict)]
+    if wrong:
+        kind, claim, subject = min(wrong, key=lambda each: each[1].is_doubtful)
+        doubt = Reason(Why.TAG_UNCERTAIN, show(claim.text)) if claim.is_doubtful else None
+        if facts.verdict == "cpu" and build.has_unknown_args:  # One may bring the GPU stack.
+            doubt = Reason(Why.BUILD_ARGUMENTS_UNKNOWN, span=build.origin)
+        yield Problem(
+            claim.span,
+            f"{subject} says {kind}, but the image {_HOLDS[facts.verdict]}",
+            (Note(image.span, "this is what is built"), *facts.reasons),
+            "whoever pulls it gets the other kind of image, with no error",
+            "correct the build's target or arguments, or the tag",
+            doubt=doubt,
+        )
 
 
-def _only_holds_data(image: ShippedImage) -> bool:
-    """The tag of such an image says what its files are for, as with a model's weights."""
-    contents = image.image.evidence.contents
-    if not contents or Reference.parse(image.image.base).short_name not in ("scratch", "busybox"):
-        return False
-    entry = contents.entry_point
-    return not contents.packages and (entry is None or entry.words[0] in ("sleep", "tail"))
+def _only_holds_data(image: WorkerImage) -> bool:
+    """Return whether an image only carries files, such as weights. Its tag then describes those."""
+    entry = image.facts.entry_point
+    is_idle = not image.facts.packages and (entry is None or entry.words[0] in ("sleep", "tail"))
+    return is_idle and Reference.parse(image.image.base).short_name in ("scratch", "busybox")
 
 
-def _overwritten(images: list[ShippedImage]) -> Iterator[Problem]:
-    pushed: dict[tuple[str, str], dict[str, tuple[Note, ShippedImage]]] = defaultdict(dict)
+def _overwritten(images: list[WorkerImage]) -> Iterator[Problem]:
+    """Yield a problem for each tag that a workflow pushes for a GPU image and a CPU image."""
+    pushed: dict[tuple[str, str, str], dict[str, Span]] = defaultdict(dict)
     for image in images:
         build = image.image.build
-        if build.is_pushed and build.source == "workflow" and image.purpose.witness == "name":
+        if build.is_pushed and build.source == "workflow" and image.purpose.source == "name":
             for tag in build.tags:
                 if is_known(tag.text.rpartition("/")[2]) and not hardware_in_image_name(tag.text):
-                    note = Note(tag.span, f"pushed for the {image.purpose.hardware} image")
-                    pushed[tag.span.path, tag.text].setdefault(
-                        image.purpose.hardware, (note, image)
-                    )
-    for (_, name), kinds in pushed.items():
-        if (
-            len(kinds) > 1
-            and kinds["gpu"][1].image.build.platform == kinds["cpu"][1].image.build.platform
-        ):
+                    places = pushed[tag.text, tag.span.path, build.platform]
+                    places.setdefault(image.purpose.hardware, tag.span)
+    for (name, *_), places in pushed.items():
+        if len(places) > 1:
             yield Problem(
-                kinds["gpu"][0].span,
+                places["gpu"],
                 f"the tag {show(name)} is pushed for both the GPU image and the CPU image",
-                (kinds["cpu"][0],),
+                (Note(places["cpu"], "pushed for the cpu image"),),
                 "it names whichever was pushed last",
                 "give each its own tag; with docker/metadata-action, set `flavor: latest=false`",
             )

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from labelcheck.errors import clipped
 from labelcheck.findings import Fix, Note, Problem
-from labelcheck.formats.dockerfile.editing import added_label
 from labelcheck.knowledge.bases import classify
+from labelcheck.knowledge.reasons import placed_words_for
 from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE, QUEUES, STANDARD, STANDARD_KEY
 from labelcheck.project import Project
 from labelcheck.rules.rule import rule, whole_project, worker_images
@@ -22,14 +22,14 @@ def _setting(project: Project, image: WorkerImage, place: str = "") -> str:
     queues = named if named and not doubt else QUEUES
     words = (f'"{image.vocabulary.word_for(queue)}"' for queue in queues)
     setting = f"{image.key}={' or '.join(words)}{place}"
-    return f"{setting}; no GPU stack is seen, but {doubt}" if doubt else setting
+    return f"{setting}; no GPU stack is seen, but {placed_words_for(doubt)}" if doubt else setting
 
 
 def _near_misses(image: WorkerImage) -> Iterator[tuple[str, Note]]:
     for key, label in image.image.labels.items():
         if is_misspelling(key, image.key):
             yield f"; `{key}` is misspelt", Note(label.span, "keys are exact, and case-sensitive")
-    for key, span in image.image.stage.owner.dockerfile.label_keys():
+    for key, (_, span) in image.image.written_labels:
         if key == image.key:
             yield "; it is set in a stage that is discarded", Note(span, "this stage does not ship")
 
@@ -101,7 +101,9 @@ def invalid_label(project: Project) -> Iterator[Problem]:
         cure = f"write {_setting(project, image)}"
         if image.key != STANDARD_KEY and image.vocabulary == STANDARD:
             cure += "; or, if this label has words of its own, declare them in `label_values`"
-        yield Problem(image.span, message, image.provenance, _FALLS_BACK, cure)
+        yield Problem(
+            image.span, message, image.provenance, _FALLS_BACK, cure, about=(image.value,)
+        )
 
 
 @rule("warning", over=worker_images)
@@ -157,7 +159,7 @@ def gpu_image_on_cpu_queue(image: WorkerImage) -> Iterator[Problem]:
     ```
     """
     if image.labelled == "cpu" and image.verdict == "gpu":
-        related = image.image.evidence.reasons + image.provenance
+        related = image.facts.reasons + image.provenance
         cure = f"write {image.label_for('gpu')}"
         if image.row and image.listed == "cpu":
             related += (Note(image.row.places["queue"], "the manifest says cpu too"),)
@@ -194,12 +196,13 @@ def cpu_image_on_gpu_queue(image: WorkerImage) -> Iterator[Problem]:
     """
     if image.labelled == "gpu" and image.verdict == "cpu":
         cure = f"write {image.label_for('cpu')}, or install the GPU build that it is meant to use"
-        if image.listed != "cpu" and (doubt := image.image.doubt):
-            cure = f"first make sure that it uses no GPU, since {doubt}; then {cure}"
+        if image.gpu_sign:
+            sign = placed_words_for(image.gpu_sign)
+            cure = f"first make sure that it uses no GPU, since {sign}; then {cure}"
         yield Problem(
             image.span,
             "this image has no GPU stack, but is labelled for the gpu queue",
-            image.image.evidence.reasons + image.provenance,
+            image.facts.reasons + image.provenance,
             "jobs will hold a GPU that they never use",
             cure,
         )
@@ -251,6 +254,6 @@ def gpu_not_granted(project: Project) -> Iterator[Problem]:
 
 
 def _grant_fix(image: WorkerImage) -> Fix | None:
-    edit = added_label(image.image.stage, GRANT_LABEL, GRANT_VALUE)
+    edit = image.image.stage.grant_edit
     doubt = "only the other workers suggest that this is how GPUs are granted"
     return edit and Fix((edit,), f'add LABEL {GRANT_LABEL}="{GRANT_VALUE}"', doubt)

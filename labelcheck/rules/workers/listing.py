@@ -50,7 +50,7 @@ def manifest_mismatch(image: WorkerImage) -> Iterator[Problem]:
         yield Problem(
             image.span,
             f"the label says {image.labelled}, but the manifest says {image.listed}",
-            (row, *image.image.evidence.reasons, *image.provenance),
+            (row, *image.facts.reasons, *image.provenance),
             f"jobs will run on the {image.labelled} queue",
             ", or ".join(cures),
         )

@@ -82,7 +82,7 @@ def _deploy(worker: Worker, image: WorkerImage | None, grants_by_label: bool) ->
     if image is None:  # it cannot be built, and to the dispatcher that is a Docker error
         memory = worker.rows[0].memory if worker.rows else MemoryPlan()
         return Deployed(label=None, evidence="unknown", is_granted_gpu=True, memory=memory)
-    evidence = image.image.evidence
+    evidence = image.facts
     return Deployed(
         label=_in_standard_words(image),
         evidence=image.verdict,

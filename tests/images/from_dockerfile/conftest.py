@@ -7,14 +7,19 @@ from labelcheck.project import Project
 
 
 @pytest.fixture
-def assess(project):
-    """The evidence on a Dockerfile at the root, beside the given files."""
+def build_image(project):
+    """The image of a Dockerfile at the root, beside the given files."""
 
-    def assess(dockerfile, files=None):
+    def build_image(dockerfile, files=None):
         project.write({"Dockerfile": dedent(dockerfile), **(files or {})})
-        return Project.load(project.root).images.image(Build("Dockerfile", "")).evidence
+        return Project.load(project.root).images.image(Build("Dockerfile", ""))
 
-    return assess
+    return build_image
+
+
+@pytest.fixture
+def assess(build_image):
+    return lambda *arguments: build_image(*arguments).facts
 
 
 @pytest.fixture

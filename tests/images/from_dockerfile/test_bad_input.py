@@ -15,8 +15,8 @@ from labelcheck.source import Span
 START = "FROM python:3.12-slim\nCOPY . .\n"
 
 
-def unread(evidence):
-    return [note.message for sign, note in evidence.log.remarks if sign == "unread"]
+def unread(image):
+    return [note.message for sign, note in image.logs[-1].remarks if sign == "unread"]
 
 
 @pytest.mark.parametrize(
@@ -35,11 +35,11 @@ def unread(evidence):
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_a_broken_file_is_listed(name, content, command, cause, assess):
+def test_a_broken_file_is_listed(name, content, command, cause, build_image):
     files = {"pyproject.toml": "[project]\n"} if name == "uv.lock" else {}
-    evidence = assess(f"{START}RUN {command}", {**files, name: content})
-    assert evidence.verdict != "gpu"
-    assert cause in " ".join(unread(evidence))
+    image = build_image(f"{START}RUN {command}", {**files, name: content})
+    assert image.facts.verdict != "gpu"
+    assert cause in " ".join(unread(image))
 
 
 @pytest.mark.parametrize("command", ["uv sync --all-extras", "poetry install", "pip install ."])
@@ -57,29 +57,29 @@ def test_toml_of_the_wrong_shape_does_no_harm(command, judge):
     assert judge(f"{START}RUN {command}", files) == "cpu"
 
 
-def test_nothing_outside_the_root_is_read(project, assess):
+def test_nothing_outside_the_root_is_read(project, build_image):
     (project.root.parent / "secret.txt").write_text("cudf-cu12\n")
     (project.root / "link.txt").symlink_to("../secret.txt")
     os.mkfifo(project.root / "pipe.txt")
     lines = "COPY ../secret.txt /s.txt\nRUN pip install -r s.txt -r link.txt -r pipe.txt -r up.txt"
-    evidence = assess(START + lines, {"up.txt": "-r ../secret.txt\n"})
-    assert (evidence.verdict, len(unread(evidence))) == ("unknown", 4)
+    image = build_image(START + lines, {"up.txt": "-r ../secret.txt\n"})
+    assert (image.facts.verdict, len(unread(image))) == ("unknown", 4)
 
 
-def test_includes_stop_at_the_limit(assess):
+def test_includes_stop_at_the_limit(build_image):
     files = {f"{n}.txt": f"-r {n + 1}.txt\n" for n in range(40)} | {"40.txt": "cudf-cu12\n"}
-    evidence = assess(f"{START}RUN pip install -r 0.txt", files)
-    assert (evidence.verdict, unread(evidence)) == (
+    image = build_image(f"{START}RUN pip install -r 0.txt", files)
+    assert (image.facts.verdict, unread(image)) == (
         "unknown",
         ["includes go deeper than the limit of 32"],
     )
 
 
-def test_work_stops_at_the_limit(assess, monkeypatch):
+def test_work_stops_at_the_limit(build_image, monkeypatch):
     monkeypatch.setattr(limits, "IMAGE_STEPS", 2000)
-    evidence = assess(START + "".join(f"RUN pip install p{n}\n" for n in range(100)))
-    assert evidence.verdict == "unknown"
-    assert unread(evidence) == ["past the limit of 2,000 steps for one Dockerfile"]
+    image = build_image(START + "".join(f"RUN pip install p{n}\n" for n in range(100)))
+    assert image.facts.verdict == "unknown"
+    assert unread(image) == ["past the limit of 2,000 steps for one Dockerfile"]
 
 
 def test_a_cycle_of_mounts_ends(judge):
@@ -127,12 +127,12 @@ def test_pip_conf_is_read_as_pip_reads_it(lines, verdict, end, judge):
 @pytest.mark.parametrize(
     "line", ["pip{}install cudf-cu12", "pip install{}cudf-cu12", "true &&{}pip install torch"]
 )
-def test_a_space_that_the_shell_does_not_split_at_is_listed(line, space, assess):
-    evidence = assess(f"{START}RUN {line.format(space)}")
-    assert evidence.verdict == "unknown"
-    assert f"U+{ord(space):04X} does not separate" in unread(evidence)[0]
+def test_a_space_that_the_shell_does_not_split_at_is_listed(line, space, build_image):
+    image = build_image(f"{START}RUN {line.format(space)}")
+    assert image.facts.verdict == "unknown"
+    assert f"U+{ord(space):04X} does not separate" in unread(image)[0]
 
 
-def test_such_a_space_in_a_message_does_no_harm(assess):
-    evidence = assess(f"{START}RUN echo 'no\u00a0GPU here'")
-    assert (evidence.verdict, unread(evidence)) == ("cpu", [])
+def test_such_a_space_in_a_message_does_no_harm(build_image):
+    image = build_image(f"{START}RUN echo 'no\u00a0GPU here'")
+    assert (image.facts.verdict, unread(image)) == ("cpu", [])

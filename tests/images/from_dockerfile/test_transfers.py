@@ -2,8 +2,8 @@
 
 import pytest
 
+from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile.files.filesystem import FileSystem
-from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.limits import Budget
 from labelcheck.source import Span
 from labelcheck.unknowns import unknown

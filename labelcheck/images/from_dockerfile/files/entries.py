@@ -12,8 +12,8 @@ from typing import NamedTuple, TypeAlias
 
 from labelcheck.findings import Note
 from labelcheck.formats.dependencies.listing import RequirementList
+from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile.files.context import BuildContext
-from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.source import Span
 
 

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from labelcheck import limits
 from labelcheck.formats.dependencies.listing import RequirementList
+from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile.files.entries import (
     Content,
     Entry,
@@ -26,7 +27,6 @@ from labelcheck.images.from_dockerfile.files.entries import (
     rewritten,
     size_of,
 )
-from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.limits import Budget, LimitReached
 from labelcheck.source import Span
 from labelcheck.unknowns import as_pattern, is_known, unknown

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 from labelcheck.errors import InputError
 from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
+from labelcheck.findings import Note
 from labelcheck.images.from_dockerfile.files.entries import ProjectFile, WrittenFile
 from labelcheck.images.from_dockerfile.files.filesystem import FileSystem
 from labelcheck.source import Source, Span
@@ -29,7 +30,7 @@ class _Excerpt(Source):
 class FileReader:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self.faults: list[InputError] = []  # of the project's files that could not be parsed
+        self.faults: list[Note] = []  # of the project's files, until the assessor takes them
         self._parsed: Memo[tuple[object, object], Any] = Memo(tree.recorder)
 
     def source(self, files: FileSystem, path: str) -> Source | None:
@@ -47,12 +48,11 @@ class FileReader:
         """Return what `parser` makes of a file of at most `limit` bytes. Raises InputError."""
         if isinstance(file, WrittenFile):
             return cast(T, self._parsed.get((file, parser), lambda: parser(_Excerpt(file))))
-
-        def parse_project_file() -> T:
-            try:
-                return parser(self.tree.read(file.path, limit))
-            except InputError as error:
-                self.faults.append(error)
-                raise
-
-        return cast(T, self._parsed.get((file.path, parser), parse_project_file))
+        try:
+            parsed = self._parsed.get(
+                (file.path, parser), lambda: parser(self.tree.read(file.path, limit))
+            )
+        except InputError as error:
+            self.faults.append(error.note)
+            raise
+        return cast(T, parsed)

@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 
 from labelcheck.data import load_data
+from labelcheck.images.facts import Compilation, InstalledPackage
 from labelcheck.images.from_dockerfile.environments import Site
 from labelcheck.images.from_dockerfile.files.entries import as_folder
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
 from labelcheck.images.from_dockerfile.installers.programs import follows
-from labelcheck.images.from_dockerfile.model import Compilation, InstalledPackage
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge.gpu_words import backend_switch
 from labelcheck.knowledge.releases import listed_name, resolve

@@ -8,9 +8,9 @@ from packaging.version import Version
 from labelcheck.formats.dependencies import versions
 from labelcheck.formats.dependencies.conda import Environment
 from labelcheck.formats.dependencies.listing import Requirement
+from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile.environments import Site
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
-from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.builds import conda_builds
 from labelcheck.knowledge.catalogue import Package

@@ -5,10 +5,10 @@ from fnmatch import fnmatchcase
 from typing import cast
 
 from labelcheck.analysis.shell.commands import Command
+from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
 from labelcheck.images.from_dockerfile.installers.programs import follows
-from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.gpu_words import Kind
 from labelcheck.knowledge.libraries import supplied_by

@@ -5,13 +5,13 @@ from typing import cast
 
 from labelcheck.findings import Note
 from labelcheck.formats.dependencies import versions
+from labelcheck.images.facts import InstalledPackage, Intent
 from labelcheck.images.from_dockerfile.installers.python.indexes import Choice
 from labelcheck.images.from_dockerfile.installers.python.resolution import (
     Install,
     Wanted,
     release_of,
 )
-from labelcheck.images.from_dockerfile.model import InstalledPackage, Intent
 from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.catalogue import Package
 from labelcheck.knowledge.cuda import cuda_in

@@ -14,6 +14,7 @@ from labelcheck.formats.dependencies.listing import (
     parse_requirement,
 )
 from labelcheck.formats.dependencies.requirements import INDEX_OPTIONS, editable_path, read_pip_conf
+from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.environments import Site, site_packages
 from labelcheck.images.from_dockerfile.files.entries import Folder, ProjectWheel, as_folder
@@ -26,7 +27,6 @@ from labelcheck.images.from_dockerfile.installers.python.gathering import Gather
 from labelcheck.images.from_dockerfile.installers.python.indexes import Sources
 from labelcheck.images.from_dockerfile.installers.python.resolution import Install
 from labelcheck.images.from_dockerfile.installers.python.uv_settings import uv_settings
-from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.knowledge.catalogue import find, normalise
 from labelcheck.knowledge.gpu_words import mentions_gpus
 from labelcheck.knowledge.releases import is_listed

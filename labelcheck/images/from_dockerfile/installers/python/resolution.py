@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from labelcheck.formats.dependencies import versions
 from labelcheck.formats.dependencies.listing import Requirement
+from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile.environments import Site
 from labelcheck.images.from_dockerfile.installers.python.indexes import Sources
-from labelcheck.images.from_dockerfile.model import InstalledPackage
 from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.catalogue import Package
 from labelcheck.knowledge.releases import Release

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from labelcheck.findings import Note
 from labelcheck.formats.dependencies import versions
 from labelcheck.formats.dependencies.listing import Requirement
+from labelcheck.images.facts import InstalledPackage, Intent
 from labelcheck.images.from_dockerfile.environments import Site
 from labelcheck.images.from_dockerfile.installers.compilers import compiler_cuda
 from labelcheck.images.from_dockerfile.installers.python.distributions import (
@@ -18,7 +19,6 @@ from labelcheck.images.from_dockerfile.installers.python.resolution import (
     release_of,
     version_of,
 )
-from labelcheck.images.from_dockerfile.model import InstalledPackage, Intent
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.catalogue import Package

@@ -1,0 +1,176 @@
+"""What an image holds, as plain data. The rules about images see nothing else of its contents."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from labelcheck.data import load_data
+from labelcheck.findings import BlindSpot, Note
+from labelcheck.knowledge.bases import BaseImage, Verdict
+from labelcheck.knowledge.gpu_words import Kind
+from labelcheck.knowledge.libraries import Supply
+from labelcheck.knowledge.releases import Release
+from labelcheck.reasons import Reason, Why
+from labelcheck.source import Span
+
+
+class Intent(NamedTuple):
+    """A line that shows which platform the author wanted a framework for."""
+
+    platform: str  # such as CPU or ROCm
+    note: Note
+
+
+class InstalledPackage(NamedTuple):
+    """A package, library or compiled program in an image."""
+
+    name: str
+    kind: Kind
+    span: Span  # the line that asks for it, in whichever file
+    meaning: str  # a sentence about it
+    framework: str = ""
+    version: str = ""  # empty unless it is pinned
+    cuda: tuple[int, int] | None = None
+    needs: frozenset[str] = frozenset()  # of "cuda" and "cudnn"
+    supplies: frozenset[str] = frozenset()
+    certain: bool = True  # False if the build may turn out otherwise
+    chosen: bool = False  # a CPU build that was asked for as one
+    indirect: bool = False  # it came with another package
+    follows: bool = False  # it runs on whichever framework is there
+    takes_plugins: bool = False  # another package can give it GPU support
+    manager: str = "pip"  # or uv, poetry, pdm, pipenv, conda, system, compiler or base
+    command: Span | None = None  # the install, where `span` is in a file that it reads
+    specifier: str = ""  # as it was asked for
+    is_wheel: bool = False  # fetched or built, and not installed
+    release: Release | None = None  # the one that the installer picks, if the table knows it
+    platform: str = ""  # what a GPU build is for, such as CUDA or ROCm, where that is known
+    supply: Supply | None = None  # NVIDIA's libraries that it holds
+    required_by: tuple[str, ...] = ()  # the packages that brought it, the nearest first
+    overridden_request: Intent | None = None  # what the build tried for, and got this in its place
+    is_preinstalled: bool = False  # a framework that the outside base is known to hold
+
+    @property
+    def is_evidence(self) -> bool:
+        """Whether it counts for the verdict. A library that came with another package does not."""
+        return bool(self.framework) or not self.indirect
+
+    @property
+    def is_nvidia_wheel(self) -> bool:
+        return bool(self.supply and self.supply.folder)
+
+    @property
+    def doubt(self) -> Reason | None:
+        """Why a finding about this package may be wrong."""
+        return None if self.certain else Reason(Why.INSTALL_UNCERTAIN, self.name, self.span)
+
+    @property
+    def title(self) -> str:
+        """Its name and release, and whether that is only what an unpinned install gives today."""
+        name, release = self.name.partition("[")[0], self.release
+        if release is None:
+            return self.framework or name
+        version = release.number if release.is_pinned else f"(unpinned, so {release.number})"
+        return f"{name} {version}"
+
+    @property
+    def note(self) -> Note:
+        return Note(self.span, self.meaning)
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """The line that asks for the package, and the install command if that is another line."""
+        if self.command is None or str(self.command) == str(self.span):
+            return (self.note,)
+        return self.note, Note(self.command, "installed here")
+
+
+class Compilation(NamedTuple):
+    """A command that compiles CUDA code, or may."""
+
+    span: Span
+    subject: str
+    nvcc: tuple[int, ...] | None  # the compiler's CUDA, where that is known
+    torch: InstalledPackage | None  # the one that it is compiled against
+    architectures: tuple[str, str] | None  # the variable or flag that lists them, and its value
+
+
+class Shortfall(NamedTuple):
+    """A framework that will not get the libraries which it loads."""
+
+    fault: Literal["missing", "mismatch", "path"]
+    package: InstalledPackage
+    lacks: tuple[str, ...]  # as people name them, such as `cuDNN 9`
+    found: tuple[Note, ...] = ()  # what the image has in their place, or where they lie
+    folders: tuple[str, ...] = ()  # those that the loader would have to search
+
+    @property
+    def lacks_cudnn(self) -> bool:
+        return any(name.startswith("cuDNN") for name in self.lacks)
+
+
+class ImageVariable(NamedTuple):
+    """An environment variable's value, and the place that sets it."""
+
+    value: str
+    span: Span
+
+
+class EntryPoint(NamedTuple):
+    """The command that a container runs by default."""
+
+    words: tuple[str, ...]  # ENTRYPOINT, then CMD; the shell form is `/bin/sh -c TEXT`
+    workdir: str
+    span: Span
+
+
+class CodeFacts(NamedTuple):
+    """What the project's own code in an image does with devices. The defaults say nothing."""
+
+    gpu_demand: tuple[Span, ...] = ()  # the first unguarded one, then the call that reaches it
+    uncalled_tests: tuple[Span, ...] = ()  # `is_available` without its parentheses
+    cpu_only_choice: Span | None = None  # where it names the CPU, if it can pick nothing else
+    unused: tuple[InstalledPackage, ...] = ()  # frameworks that it has no use for on a GPU
+    # The rest is looked for only where it could explain a CPU build or a shortfall.
+    optional: frozenset[str] = frozenset()  # frameworks that it runs without
+    cpu_helpers: frozenset[str] = frozenset()  # light frameworks that it never asks for a GPU
+    without_cudnn: frozenset[str] = frozenset()  # frameworks whose cuDNN parts it does not use
+    may_load_libraries: bool = False  # it may show the loader where NVIDIA's libraries are
+    blind_spots: tuple[BlindSpot, ...] = ()
+
+
+class ImageFacts(NamedTuple):
+    """What an image holds, and whether it can use a GPU."""
+
+    verdict: Verdict
+    reasons: tuple[Note, ...] = ()  # the lines that decide the verdict, the strongest first
+    doubt: Reason | None = None  # why the verdict is unknown
+    cuda: tuple[int, int] | None = None  # of the image's own framework build, or else of its base
+    cuda_reason: Note | None = None
+    packages: tuple[InstalledPackage, ...] = ()
+    frameworks: tuple[InstalledPackage, ...] = ()  # the build of each that is in force
+    cpu_builds: tuple[InstalledPackage, ...] = ()  # those of them that cannot use a GPU
+    shortfalls: tuple[Shortfall, ...] = ()
+    compilations: tuple[Compilation, ...] = ()
+    base_image: BaseImage | None = None
+    base: Note | None = None
+    variables: Mapping[str, ImageVariable] = {}
+    entry_point: EntryPoint | None = None  # None where the outside base decides it
+    code: CodeFacts = CodeFacts()
+    has_unread: bool = False  # it installs something that could not be followed
+    unread_files: tuple[Note, ...] = ()  # the dependency files that could not be parsed, and why
+
+    def value_of(self, variable: str, default: str = "") -> str:
+        return self.variables[variable].value if variable in self.variables else default
+
+    @property
+    def searches_wheels(self) -> bool:
+        """Whether the loader is pointed at the NVIDIA libraries that pip installs."""
+        return "-packages/nvidia/" in self.value_of("LD_LIBRARY_PATH")
+
+    @property
+    def is_gpu_by_accident(self) -> bool:
+        """Whether the `gpu` verdict rests only on a stray GPU wheel, which runs on CPUs too."""
+        if self.verdict != "gpu" or (self.base_image and self.base_image.verdict == "gpu"):
+            return False
+        builds = {each.framework for each in self.frameworks if each.kind == "gpu"}
+        is_stray = bool(builds) and builds <= set(load_data("code")["helpers"])
+        return is_stray or any(each.kind == "cpu" and each.chosen for each in self.frameworks)

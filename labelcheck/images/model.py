@@ -1,0 +1,80 @@
+"""The plain results of analysing a Dockerfile, and one build of it."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from labelcheck.findings import Edit, Note
+from labelcheck.formats.build import Build
+from labelcheck.formats.ignores import Ignore
+from labelcheck.images.facts import ImageFacts
+from labelcheck.source import Span
+
+Sign = Literal["gpu", "cpu", "either", "note", "unread"]
+
+
+class ImageLabel(NamedTuple):
+    """A label's value, and the place of its key."""
+
+    value: str
+    span: Span
+
+
+class DockerfileFacts(NamedTuple):
+    """What a Dockerfile's text says, however it is built."""
+
+    is_file: bool  # False if the path is a folder, or nothing is there
+    sets_label: bool  # some stage sets the routing label; if the file is broken, it seems to
+    labels: tuple[tuple[str, ImageLabel], ...] = ()  # of every stage, by key, unexpanded
+    ignores: tuple[Ignore, ...] = ()
+    meaning: tuple[str, ...] = ()  # each instruction, without comments and layout
+
+
+class ShippedStage(NamedTuple):
+    """The stage that a build ships."""
+
+    span: Span
+    name: str
+    base_span: Span  # the FROM that names the outside base
+    dockerfiles: frozenset[str]  # those that hold this stage and its ancestors
+    grant_edit: Edit | None  # adds the label that grants a GPU; None if there is no place for it
+
+
+class Remark(NamedTuple):
+    sign: Sign
+    note: Note
+
+
+class StageLog(NamedTuple):
+    """What happened in one stage. It is cut short at a limit, and only `explain` reads it."""
+
+    heading: Note
+    remarks: list[Remark]
+
+
+class Image(NamedTuple):
+    """What one build ships."""
+
+    build: Build
+    base: str  # the outside image at the root of its ancestry
+    context: str  # the build's own, or else the likeliest
+    stage: ShippedStage
+    labels: Mapping[str, ImageLabel]
+    written_labels: tuple[tuple[str, ImageLabel], ...]  # as in `DockerfileFacts.labels`
+    facts: ImageFacts
+    logs: tuple[StageLog, ...]  # each stage after those that it builds on or copies from
+    missing_argument: Note | None  # why it would not build without another build argument
+
+    @property
+    def provenance(self) -> tuple[Note, ...]:
+        """Where the build is described, if that changes what the Dockerfile gives."""
+        build = self.build
+        is_special = build.target or build.args
+        return (Note(build.origin, "as built here"),) if build.origin and is_special else ()
+
+
+class BuildResult(NamedTuple):
+    """The image of one build, and the project's other Dockerfiles whose images it uses."""
+
+    image: Image | Note  # a note is the fault that stops the build
+    bases: frozenset[str]  # those that a FROM names
+    sources: frozenset[str]  # the bases, and those that it copies or mounts from
