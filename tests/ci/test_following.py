@@ -275,3 +275,9 @@ def test_the_rows_with_a_question_mark_are_those_that_the_summary_counts(project
     marked = [line.split()[1] for line in project.run("jobs").out.splitlines() if "?" in line]
     assert marked == ["a", "b"]
     assert "2 could not be judged" in project.run("check").out
+
+
+def test_each_task_counts_against_the_limit(job, monkeypatch):
+    monkeypatch.setattr("labelcheck.limits.SHELL_STEPS", 1000)
+    job.script("ci/gpu_task_queue.py --install git " + "a:1 " * 300)
+    assert job.listed["allocation"] == "unknown"

@@ -1,0 +1,86 @@
+"""Each workflow is a unit: plain data that depends only on the files that it read."""
+
+import pytest
+
+from labelcheck.engine import serialisation
+from labelcheck.project import Project
+from labelcheck.reasons import Why
+
+FIRST, SECOND = ".github/workflows/a.yml", ".github/workflows/b.yml"
+
+
+def workflow(step, runner="gpu"):
+    return f"on: push\njobs:\n  test:\n    runs-on: {runner}\n    steps: [{step}]\n"
+
+
+def units(project):
+    loaded = Project.load(project.root)
+    assert loaded.workflows.paths
+    return {unit.key[0]: unit for unit in loaded.units.finished() if unit.kind == "workflow"}
+
+
+@pytest.mark.parametrize(
+    ("step", "runner", "read"),
+    [
+        ("run: bash outer.sh", "gpu", "inner.sh"),
+        ("run: bash outer.sh", "ubuntu-latest", "inner.sh"),
+        ("run: python main.py", "gpu", "helper.py"),
+        ("uses: ./act", "gpu", "act/action.yml"),
+    ],
+)
+def test_each_workflow_lists_the_files_that_both_use(project, step, runner, read):
+    project.write(
+        {
+            FIRST: workflow(step, runner),
+            SECOND: workflow(step, runner),
+            "outer.sh": "bash inner.sh",
+            "inner.sh": "pytest",
+            "main.py": "import helper",
+            "helper.py": "import torch",
+            "act/action.yml": "runs: {steps: [run: pytest]}",
+        }
+    )
+    found = units(project)
+    assert read in found[SECOND].reads.paths
+    assert FIRST not in found[SECOND].reads.paths
+
+
+def test_a_limit_is_reached_whatever_was_analysed_before(project, monkeypatch):
+    monkeypatch.setattr("labelcheck.limits.WORKFLOW_SCRIPT_STEPS", 1000)
+    steps = "{run: bash one.sh}, {run: bash two.sh}"
+    project.write({"one.sh": "ls\n" * 200, "two.sh": "ls\n" * 200, SECOND: workflow(steps)})
+    alone = units(project)[SECOND].result
+    found = units(project.write({FIRST: workflow("run: bash one.sh")}))
+    assert found[FIRST].result.legs[FIRST, "test"][0].trace.gaps == []
+    assert alone.legs[SECOND, "test"][0].trace.gaps[0].reason.why is Why.LIMIT_REACHED
+    assert found[SECOND].result == alone
+
+
+@pytest.mark.parametrize("step", ["uses: ./act", "run: bash large.sh"])
+def test_each_workflow_has_the_fault_of_a_file_that_both_use(project, step):
+    project.write({"act/action.yml": "name: x", "large.sh": b"#" * 2_200_000})
+    found = units(project.write({FIRST: workflow(step), SECOND: workflow(step)}))
+    assert found[FIRST].result.faults == found[SECOND].result.faults != []
+
+
+def test_calls_groups_builds_and_edits_are_plain_data(job):
+    job.write(
+        {
+            FIRST: """
+            on: pull_request
+            jobs:
+              call: {uses: ./.github/workflows/b.yml, concurrency: "${{ github.ref }}"}
+              take:
+                runs-on: linux-8gpu
+                steps:
+                  - uses: docker/build-push-action@v6
+                  - run: ci/acquire_gpus.sh 2
+                  - run: docker run --gpus all image pytest ${{ github.head_ref }}
+            """,
+            SECOND: workflow("run: bash $SCRIPT").replace("push", "workflow_call"),
+        }
+    )
+    loaded = Project.load(job.project.root)
+    assert (len(loaded.workflow_edits.groups), len(loaded.workflow_edits.moves)) == (1, 1)
+    finished = loaded.units.finished()
+    assert serialisation.loads(serialisation.dumps(finished)) == finished
