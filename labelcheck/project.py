@@ -20,6 +20,7 @@ from labelcheck.findings import BlindSpot, Note
 from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.images.index import Dockerfiles, ImageIndex, find_dockerfiles
+from labelcheck.knowledge.file_names import may_hold_workloads
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
@@ -29,7 +30,6 @@ from labelcheck.workers.model import Purpose
 from labelcheck.workers.shipping.discovery import Shipment, find_shipment
 from labelcheck.workers.shipping.purposes import purpose_of
 from labelcheck.workers.sight import why_unseen
-from labelcheck.workloads.discovery import find_workloads
 from labelcheck.workloads.model import Workloads
 
 if TYPE_CHECKING:
@@ -212,13 +212,15 @@ class Project:
 
     @cached_property
     def workloads(self) -> Workloads:
-        return find_workloads(
-            self.images,
-            self.tree,
-            {w.path for w in self.fleet.workers},
-            self.rendered,
-            self.compose,
-        )
+        if not (self.rendered or any(map(may_hold_workloads, self.tree.files))):
+            return Workloads([], [], [], frozenset(), frozenset())
+        # A project without such files never loads the readers of workloads.
+        from labelcheck.workloads.discovery import join_workloads, read_workload_files
+        from labelcheck.workloads.files import WorkloadFiles
+
+        files = WorkloadFiles(self.compose, self.rendered)
+        results = read_workload_files(files, partial(self.units.run, "workload file"))
+        return join_workloads(results, self.images, {w.path for w in self.fleet.workers})
 
     @cached_property
     def gpu_requests(self) -> Mapping["Build", Note]:

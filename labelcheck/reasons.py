@@ -49,7 +49,28 @@ class Why(StrEnum):
     PERHAPS_OUT_OF_SIGHT = auto()
     PERHAPS_RENAMED = auto()
 
-    # Workloads.
+    # Workloads: why a request may be unnecessary, or may be useful with a CPU image.
+    BUILDS_WORKER_OR_BASE = auto()
+    ONLY_BUILT = auto()
+    NOT_STARTED = auto()
+    SET_UP_WITHOUT_GPU = auto()
+    DOES_NOT_COMPUTE = auto()
+    IMAGE_NAMED_FOR_CPUS = auto()
+    RUNS_ON_ARM = auto()
+    REACHES_DEVICES = auto()
+    REQUEST_IN_VARIABLE = auto()
+    REQUEST_IN_COMMENT = auto()
+    ADJUSTS_BASE_FILE = auto()
+    INCLUDED_OR_EXTENDED = auto()
+    GPU_FROM_OVERLAY = auto()
+    GPU_FROM_OPERATOR = auto()
+    GPU_IN_ANOTHER_ROLE = auto()
+    GPU_IN_ANOTHER_CONTAINER = auto()
+    CPU_TWIN = auto()
+    UNFOLLOWED_PATCH = auto()
+    NODE_TOOL_OR_TEMPLATE = auto()
+    GPU_NOT_FOR_COMPUTING = auto()
+    RUNS_MORE_THAN_IMAGE = auto()
 
     # Jobs.
     UNSETTLED_RUNNER = auto()

@@ -35,6 +35,7 @@ class Node:
         "keys",
         "kind",
         "length",
+        "size",
         "source",
         "start",
         "style",
@@ -47,6 +48,7 @@ class Node:
         self.source = source
         self.start = start
         self.length = end - start  # unlike an offset, mostly a small int, which takes no memory
+        self.size = 1  # in nodes, with aliases expanded; a long text counts as several
         self.text = ""
         self.style = ""  # of a scalar: empty if plain, else one of ' " | >
         self.tag = ""  # only one that is written, such as !reset
@@ -180,7 +182,6 @@ def parse_embedded_yaml(scalar: Node) -> list[Node]:
 
 class _Anchored(NamedTuple):
     node: Node
-    size: int  # in nodes, with aliases expanded
     height: int
 
 
@@ -234,16 +235,17 @@ class _Composer:
     def _scalar(self, event: Any) -> None:
         node = self._node("scalar", event)
         node.text, node.style = sys.intern(event.value), event.style or ""
-        self._grow(event, size=1)
+        node.size += len(node.text) // limits.YAML_NODE_CHARS
+        self._grow(event, node.size)
         if event.anchor:
-            self.anchors[event.anchor] = _Anchored(node, size=1, height=0)
+            self.anchors[event.anchor] = _Anchored(node, height=0)
         self.children.append(node)
 
     def _alias(self, event: Any) -> None:
         anchored = self.anchors.get(event.anchor)
         if anchored is None:
             raise self._fault(event, f"the alias *{event.anchor} follows no whole anchor")
-        self._grow(event, anchored.size, anchored.height)
+        self._grow(event, anchored.node.size, anchored.height)
         self.children.append(anchored.node)
 
     def _start(self, kind: str, event: Any) -> None:
@@ -259,14 +261,13 @@ class _Composer:
         node, flow_end = opened.node, self.start + event.end_mark.index
         is_flow = event.end_mark.index > event.start_mark.index
         end = flow_end if is_flow or not children else max(node.end, children[-1].end)
-        node.length = end - node.start
+        node.length, node.size = end - node.start, self.total - opened.total
         if node.kind == "sequence":
             node.items = tuple(children)
         else:
             node.keys, node.fields = _pair(children)
         if opened.anchor:
-            size, height = self.total - opened.total, self.deepest - len(self.open)
-            self.anchors[opened.anchor] = _Anchored(node, size, height)
+            self.anchors[opened.anchor] = _Anchored(node, height=self.deepest - len(self.open))
         opened.siblings.append(node)
         self.children, self.deepest = opened.siblings, max(self.deepest, opened.deepest)
 

@@ -62,6 +62,10 @@ def is_compose_file(path: str) -> bool:
     return name.endswith((".yml", ".yaml")) and "compose" in re.split(r"[._-]", name)
 
 
+def may_hold_workloads(path: str) -> bool:
+    return path.lower().endswith((".yml", ".yaml")) and not path.startswith(".github/workflows/")
+
+
 def is_bake_file(path: str) -> bool:
     name = path.rpartition("/")[2].lower()
     return name.endswith((".hcl", ".json")) and "bake" in re.split(r"[._-]", name)

@@ -8,7 +8,7 @@ from labelcheck.workloads.model import Workload
 
 def fields(workload: Workload) -> dict[str, Any]:
     return {
-        "kind": workload.kind,
+        "kind": workload.kind.name,
         "path": workload.span.path,
         "line": workload.span.line,
         "name": workload.name,
@@ -42,10 +42,10 @@ def _cells(workload: Workload) -> tuple[str, ...]:
     count = "yes" if workload.gpus is None else str(workload.gpus)
     return (
         str(workload.span),
-        workload.kind,
+        workload.kind.name,
         workload.name,
         _image(workload) or "",
-        workload.software.hardware if workload.kind != "bps" else "",
+        workload.software.hardware if workload.kind.asks_for_gpus else "",
         count if workload.request else "",
         _accelerator(workload) or "",
         ", ".join(f"{each:.0f}" for each in workload.attempts_mb or ()),

@@ -1,15 +1,16 @@
-"""One place where work asks for hardware, in whichever system."""
+"""A place where work asks for hardware, on any platform."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from labelcheck.data import load_data
 from labelcheck.findings import BlindSpot, Note, Problem
 from labelcheck.formats.build import Build, Written
+from labelcheck.formats.gpu_request import GpuRequest
 from labelcheck.formats.ignores import Ignore
 from labelcheck.images.facts import ImageFacts
 from labelcheck.knowledge.routing import Queue
+from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
 from labelcheck.workers.manifest.memory import MemoryPlan, Policy, attempts
 
@@ -17,8 +18,23 @@ if TYPE_CHECKING:
     from labelcheck.knowledge.bases import Verdict
     from labelcheck.knowledge.services import Hardware
 
-Kind = Literal["compose", "kubernetes", "air", "bps", "manifest"]
-_NOUNS = {"compose": "service", "kubernetes": "container", "air": "run", "bps": "task"}
+
+class WorkloadKind(NamedTuple):
+    """What the rules and the reports need to know about a platform."""
+
+    name: str
+    noun: str  # what messages call one of its workloads
+    # A request to paste, by the image's GPU stack. "CUDA" is the default.
+    example_requests: Mapping[str, str] = MappingProxyType({})
+    terms: Mapping[str, str] = MappingProxyType({})  # its own names for the manifest's columns
+    is_container: bool = True  # its image decides whether its request is right
+    asks_for_gpus: bool = True  # False if its GPUs and its software are not read
+    runs_on_docker: bool = False  # the host's default runtime may give it a GPU
+
+    def request_to_paste(self, platform: str = "") -> str:
+        """Return an example request, indented for the end of a cure."""
+        request = self.example_requests.get(platform) or self.example_requests.get("CUDA", "")
+        return "".join(f"\n  {line}" for line in request.splitlines())
 
 
 class Software(NamedTuple):
@@ -33,49 +49,54 @@ class Software(NamedTuple):
 
 
 class Signs(NamedTuple):
-    """What a container's other settings say of its need for a GPU."""
+    """What a container's other settings say about its need for a GPU."""
 
-    demand: Note | None = None  # its command or environment cannot do without one
+    demand: Note | None = None  # its command or environment requires one
     expectation: Note | None = None  # its file, name or node is for GPUs
-    excuse: str = ""  # why it is no fault that it asks for none
-    has_other_use: bool = False  # its GPU may serve something that the image does not show
-    only_builds: bool = False  # a Compose service with no setting for running it
+    only_builds: bool = False  # it has settings for building an image, and none for running it
     has_command: bool = False
 
 
 class Workload(NamedTuple):
-    kind: Kind
+    kind: WorkloadKind
     name: str
     span: Span
-    group: tuple[str, ...] = ()  # shared by those that are deployed together
+    group: tuple[str, ...] = ()  # shared by workloads that are deployed together
     places: Mapping[str, Span] = MappingProxyType({})  # of the values below, by manifest column
-    dialect: str = ""  # its table of terms, where that is not its kind
+    settings: Mapping[str, list[str]] = MappingProxyType({})  # to compare it with its siblings
 
     image: Written | None = None
-    build: Build | None = None  # a Compose service's own
+    build: Build | None = None  # if it builds its own image
     software: Software = Software()
     signs: Signs = Signs()
 
-    request: Note | None = None  # where it asks for a GPU
-    is_overlaid: bool = False  # a sibling file asks for one for it, and keeps its image
+    request: GpuRequest | None = None
     request_faults: tuple[Problem, ...] = ()
-    gpus: int | None = None  # None: all of them, or not known
-    accelerator: str | None = None  # a type of the catalogue
-    card: Written | None = None  # the model that it selects its node by
+    # Why it may not need a request or, if it has one, why a CPU image may still use the GPU.
+    doubt: Reason | None = None
+    accelerator: str | None = None  # a type in the catalogue
+    card: Written | None = None  # the model by which it selects its node
     env_version: int | None = None
     queue: Queue | None = None
 
     memory: MemoryPlan | None = None
-    policy: Policy | None = None  # None: a manifest row may run under either
+    policy: Policy | None = None  # None for a manifest row, which may run under either
     memory_faults: tuple[Problem, ...] = ()
 
     @property
     def title(self) -> str:
-        return f"{_NOUNS[self.kind]} `{self.name}`" if self.kind in _NOUNS else "this row"
+        return f"{self.kind.noun} `{self.name}`"
+
+    @property
+    def gpus(self) -> int | None:
+        """The number that it asks for. None means all of the host's, or an unknown number."""
+        if self.request:
+            return self.request.gpus
+        return 0 if self.kind.asks_for_gpus else None
 
     @property
     def image_key(self) -> object:
-        """Equal for workloads that run the same image."""
+        """A value that is equal for workloads that run the same image."""
         return self.build.recipe if self.build else self.image and self.image.text
 
     @property
@@ -85,24 +106,30 @@ class Workload(NamedTuple):
 
     @property
     def is_judged(self) -> bool:
-        """False where it turns on an image that nothing settles whether its request is right."""
-        is_open = self.software.hardware == "unknown" and self.kind in ("compose", "kubernetes")
-        return not is_open or (not self.request and bool(self.signs.excuse))
+        """False if an unknown image decides whether its request, or the lack of one, is right."""
+        is_open = self.software.hardware == "unknown" and self.kind.is_container
+        return not is_open or (not self.request and bool(self.doubt))
 
     @property
     def attempts_mb(self) -> list[float] | None:
         return attempts(self.memory, self.policy or "panda") if self.memory else None
 
-    def excused(self, excuse: str) -> "Workload":
-        return self._replace(signs=self.signs._replace(excuse=self.signs.excuse or excuse))
+    @property
+    def paths(self) -> set[str]:
+        """The files that its findings can point at."""
+        parts = filter(None, (self, self.request, *self.request_faults))
+        return {span.path for span in (*(each.span for each in parts), *self.places.values())}
+
+    def excused(self, why: Why | None) -> "Workload":
+        """Return the workload with a reason why it may need no request, unless it has either."""
+        return self if self.request or self.doubt or not why else self._replace(doubt=Reason(why))
 
     def span_of(self, column: str) -> Span:
         return self.places.get(column, self.span)
 
     def term(self, column: str) -> str:
-        """What its own system calls a manifest's column."""
-        terms: dict[str, str] = load_data("workloads")["terms"].get(self.dialect or self.kind, {})
-        return terms.get(column, column)
+        """Return what the workload's platform calls a column of the manifest."""
+        return self.kind.terms.get(column, column)
 
 
 class Workloads(NamedTuple):
@@ -114,10 +141,10 @@ class Workloads(NamedTuple):
 
     @property
     def gpu_requests(self) -> dict[Build, Note]:
-        """Where a GPU is asked for, by the recipe of the build that gets it."""
+        """The place where a GPU is asked for, by the recipe of the build that gets it."""
         return {
-            build.recipe: each.request._replace(message=f"{each.title} asks for a GPU for it")
+            build.recipe: Note(each.request.span, f"{each.title} asks for a GPU for it")
             for each in reversed(self.items)
-            if each.request and each.gpus != 0 and not each.signs.has_other_use
+            if each.request and each.gpus != 0 and not each.doubt
             for build in each.software.builds
         }

@@ -1,70 +1,64 @@
-"""What a container's command, environment and names say of its need for a GPU."""
+"""What a container's command, environment and names say about its need for a GPU."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 
-from labelcheck.data import load_data
-from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
 from labelcheck.formats.build import Written
 from labelcheck.knowledge.hardware_names import hardware_in
+from labelcheck.knowledge.workloads import search
+from labelcheck.reasons import Reason, Why
+from labelcheck.source import Source
 from labelcheck.unknowns import show
-from labelcheck.workloads.model import Signs
+from labelcheck.workloads.model import Signs, Workload
 
 _SHELL = re.compile(r"^(?:\S*/)?(?:ba|z|da)?sh\s+-\w*c\s+[\"']?")
 
 
-def search(table: str, name: str, text: str) -> re.Match[str] | None:
-    """A pattern of `data/workloads.toml`."""
-    return re.search(load_data("workloads")[table][name], text, re.IGNORECASE)
+def with_signs(
+    workload: Workload,
+    command: Sequence[Written],
+    environment: Sequence[Written],
+    names: Sequence[Written],
+) -> Workload:
+    """Return the workload with its signs, and with any doubt that they raise.
 
-
-def signs_of(
-    command: Sequence[Written], environment: Sequence[Written], names: Iterable[Note]
-) -> Signs:
-    """`environment` holds `NAME=value`. `names` are those of the workload and its file."""
+    `environment` holds `NAME=value`. `names` are those of the workload and of its file.
+    """
     line = _SHELL.sub("", " ".join(" ".join(word.text for word in command).split()))
 
-    def variable(name: str) -> Note | None:
-        found = (each for each in environment if search("environment", name, each.text))
+    def variable(pattern: str) -> Note | None:
+        found = (each for each in environment if search("environment", pattern, each.text))
         return next((Note(each.span, f"it sets {show(each.text)}") for each in found), None)
 
-    said = [(hardware_in(name.message), name) for name in names]
-    kind, name = next((each for each in said if each[0]), (None, None))
-    named = name._replace(message=f"`{name.message}` says that it is for a GPU") if name else None
     flag = search("command", "demands", line)
-    is_modest = (
-        search("command", "needs_none", line)
-        or search("command", "idles", line)
-        or any(search("names", "needs_none", name.message) for _, name in said)
+    demand = Note(command[-1].span, f"its command has `{flag[0]}`") if flag else variable("demands")
+    name = next((each for each in names if hardware_in(each.text)), None)
+    expectation = variable("expects")
+    if name and hardware_in(name.text) == "gpu":
+        expectation = Note(name.span, f"`{name.text}` says that it is for a GPU")
+    # Flags alone go to the image's own program.
+    has_command = bool(line) and not line.startswith("-")
+    workload = workload._replace(signs=Signs(demand, expectation, has_command=has_command))
+
+    is_idle = search("command", "idles", line)
+    if workload.request and (workload.request.use != "compute" or variable("not_for_computing")):
+        return workload._replace(doubt=Reason(Why.GPU_NOT_FOR_COMPUTING))
+    if workload.request and (is_idle or search("command", "adds_to_image", line)):
+        return workload._replace(doubt=Reason(Why.RUNS_MORE_THAN_IMAGE))
+    if (name and hardware_in(name.text) == "cpu") or variable("needs_none"):
+        return workload.excused(Why.SET_UP_WITHOUT_GPU)
+    is_chore = search("command", "needs_none", line) or any(
+        search("names", "needs_none", each.text) for each in names
     )
-    return Signs(
-        demand=Note(command[-1].span, f"its command has `{flag[0]}`")
-        if flag
-        else variable("demands"),
-        expectation=named if kind == "gpu" else variable("expects"),
-        excuse="it is set up to do without one"
-        if kind == "cpu" or (is_modest and not flag) or variable("needs_none")
-        else "",
-        has_other_use=bool(
-            search("command", "adds_to_image", line)
-            or search("command", "idles", line)
-            or variable("not_for_computing")
-        ),
-        has_command=bool(line) and not line.startswith("-"),  # flags go to the image's own program
-    )
+    return workload.excused(Why.DOES_NOT_COMPUTE if (is_idle or is_chore) and not flag else None)
 
 
-def is_commented_out(system: str, node: Node, key: Node | None = None) -> bool:
-    """Whether a comment in a block, or right after it, holds a request for whoever wants one."""
-    source, lines = node.source, node.lines(key)
+@lru_cache(maxsize=1)  # The items of a list may share one long line.
+def has_commented_request(kind: str, source: Source, lines: range) -> bool:
+    """Return whether a comment in these lines, or right after them, holds a request."""
     end = lines.stop
     while end <= len(source.line_starts) and source.line(end).strip()[:1] in ("", "#"):
         end += 1
-    return any(search(system, "commented", source.line(at)) for at in range(lines.start, end))
-
-
-def request_to_paste(system: str, platform: str = "") -> str:
-    """Indented, for the end of a cure."""
-    requests: dict[str, str] = load_data("workloads")["requests"][system]
-    return "".join(f"\n  {line}" for line in requests.get(platform, requests["CUDA"]).split("\n"))
+    return any(search(kind, "commented", source.line(at)) for at in range(lines.start, end))

@@ -16,6 +16,7 @@ from labelcheck.knowledge.gpu_words import PLATFORMS
 from labelcheck.knowledge.hardware_names import hardware_in, hardware_in_image_name, vendor_in
 from labelcheck.knowledge.references import Reference
 from labelcheck.knowledge.services import Hardware, service_hardware
+from labelcheck.limits import Budget
 from labelcheck.unknowns import is_known, show
 from labelcheck.workloads.model import Software, Workload
 
@@ -101,13 +102,13 @@ def _public(image: Written, workload: Workload, index: ImageIndex) -> Software:
     )
 
 
-def listed_software(lines: Sequence[Written], tree: Tree) -> Software:
+def listed_software(lines: Sequence[Written], tree: Tree, budget: Budget) -> Software:
     """Packages that are installed over a platform's own GPU environment. Raises InputError."""
     if not lines:
         return Software()
     from labelcheck.images.from_dockerfile.listed import assess_listed
 
-    evidence = assess_listed(lines, tree)
+    evidence = assess_listed(lines, tree, budget)
     capable = [each for each in evidence.frameworks if each.kind != "cpu"]
     deciding = capable or evidence.cpu_builds
     return Software(

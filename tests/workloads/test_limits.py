@@ -29,14 +29,18 @@ def chain(name, text, count):
 
 
 STEPS = "limit of 5,000 steps"
+WORKLOADS = "limit of 100 workloads"
 JOBS = "resources:\n  jobs:\n"
 PAST = {
-    "containers": ({"a.yaml": POD + "  - &c {image: a}\n" + "  - *c\n" * 200}, STEPS),
-    "aliased text": ({"a.yaml": POD + f"x: [&s {'x' * 5000}{', *s' * 100}]"}, STEPS),
+    "containers": ({"a.yaml": POD + "  - &c {image: a}\n" + "  - *c\n" * 200}, WORKLOADS),
+    "aliased text": ({"a.yaml": POD + f"x: [&s {'x' * 5000}{', *s' * 200}]"}, STEPS),
     "missing patches": (kustomized(f"patches: [{'x, ' * 300}]"), STEPS),
     "images": (kustomized(f"images: [{'{name: b}, ' * 500}]"), STEPS),
-    "prefix": (kustomized("namePrefix: " + "x" * 20_000), STEPS),
-    "target": (kustomized(f"patches: [{{patch: 'a: 1', target: {{name: {'x|' * 500}}}}}]"), STEPS),
+    "prefix": (kustomized("namePrefix: " + "x" * 40_000), STEPS),
+    "target": (
+        kustomized(f"patches: [{{patch: 'a: 1', target: {{name: {'x|' * 20_000}}}}}]"),
+        STEPS,
+    ),
     "operations": (
         kustomized("patches: [p]", p=numbered("- {op: add, path: /a@, value: 1}\n", 100)),
         STEPS,
@@ -45,22 +49,31 @@ PAST = {
         {"a.yaml": POD, **chain("k@/kustomization.yaml", "resources: [../k~]", 34)},
         "bases go deeper than the limit of 32",
     ),
-    "variables": (
-        {
-            "a.yaml": f"{RUN}variables: {{a: {{default: {'x' * 5000}}}}}\n"
-            f"environment: {{version: '{'${var.a}' * 100}'}}"
-        },
-        STEPS,
-    ),
-    "dependencies": ({"a.yaml": JOBS + job(numbered("p@, ", 200))}, STEPS),
+    "dependencies": ({"a.yaml": JOBS + job(numbered("p@, ", 300))}, STEPS),
     "requirements of each job": (
-        {"a.yaml": JOBS + numbered(job("-r r.txt"), 10), "r.txt": "# a\n" * 200},
+        {"a.yaml": JOBS + numbered(job("-r r.txt"), 10), "r.txt": "# a\n" * 2000},
         STEPS,
     ),
     "a run in flow style": ({"a.yaml": RUN + "x: " + "[" * 101}, "limit of 100 levels"),
-    "tasks": ({"a.yaml": SUBMIT + "pipetask:\n" + numbered("  t@: {a: 1}\n", 200)}, STEPS),
+    "tasks": (
+        {"a.yaml": SUBMIT + "pipetask:\n" + numbered("  t@: {requestMemory: 1}\n", 200)},
+        WORKLOADS,
+    ),
     "retries": (
-        {"a.yaml": SUBMIT + "pipetask:\n" + numbered("  t@: {numberOfRetries: 1000}\n", 6)},
+        {"a.yaml": SUBMIT + "pipetask:\n" + numbered("  t@: {numberOfRetries: 1000}\n", 101)},
+        WORKLOADS,
+    ),
+    "includes that multiply": (
+        chain("i@.yaml", SUBMIT + "includeConfigs: [i~.yaml, i~.yaml]", 20),
+        STEPS,
+    ),
+    "bases that multiply": (
+        {"a.yaml": POD, **chain("k@/kustomization.yaml", "resources: [../k~, ../k~]", 20)},
+        STEPS,
+    ),
+    "services that multiply": (
+        chain("c@/compose.yaml", "include: [../c~/compose.yaml, ../c~/compose.yaml]", 14)
+        | {"c14/compose.yaml": "services: {a: {image: a}}"},
         STEPS,
     ),
     "includes": (
@@ -76,8 +89,8 @@ PAST = {
 
 @pytest.fixture(autouse=True)
 def low_limits(project, monkeypatch):
-    for name in ("KUSTOMIZE_STEPS", "POD_STEPS", "AIR_STEPS", "BPS_STEPS"):
-        monkeypatch.setattr(limits, name, 5000)
+    monkeypatch.setattr(limits, "YAML_NODES", 5000)
+    monkeypatch.setattr(limits, "WORKLOADS", 100)
     project.write({"Dockerfile": "FROM debian\n"})
 
 
@@ -94,7 +107,7 @@ def test_tasks_that_share_an_environment_read_it_once(project):
     assert (result["summary"]["workloads"], result["blind_spots"]) == (40, [])
 
 
-@pytest.mark.parametrize("limit", ["WORKLOAD_LINES", "WORKLOAD_NODES"])
+@pytest.mark.parametrize("limit", ["WORKLOAD_LINES", "YAML_NODES"])
 def test_a_long_file_past_a_limit(project, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 1000)
     (spot,) = project.write({"a.yaml": numbered(POD + "---\n", 700)}).json("check")["blind_spots"]
@@ -104,3 +117,16 @@ def test_a_long_file_past_a_limit(project, monkeypatch, limit):
 def test_a_long_file_of_runs_is_read(project):
     project.write({"a.yaml": f"{RUN}---\n{RUN}" + "# a\n" * limits.WHOLE_YAML_CHARS})
     assert project.json("check")["summary"]["workloads"] == 2
+
+
+@pytest.mark.parametrize(("excess", "is_known"), [(0, True), (1, False)])
+def test_a_long_default_of_a_variable_is_unknown(project, excess, is_known):
+    default = "x" * (limits.BUNDLE_VARIABLE_CHARS + excess)
+    text = RUN.replace("GPU_1xA10", "'${var.a}'") + f"variables: {{a: {{default: {default}}}}}"
+    [run] = project.write({"a.yaml": text}).json("workloads")["workloads"]
+    assert (run["accelerator"] == default) is is_known
+
+
+def test_a_file_past_a_limit_leaves_the_others_checked(project):
+    project.write({**PAST["containers"][0], "b.yaml": POD})
+    assert [each["path"] for each in project.json("workloads")["workloads"]] == ["b.yaml"]

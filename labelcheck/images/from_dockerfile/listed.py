@@ -21,13 +21,12 @@ from labelcheck.knowledge.file_names import folder_of
 from labelcheck.limits import Budget
 
 
-def assess_listed(lines: Sequence[Written], tree: Tree) -> ImageFacts:
+def assess_listed(lines: Sequence[Written], tree: Tree, budget: Budget) -> ImageFacts:
     """Return what these requirements install. Raises InputError where pip would refuse them."""
     listings = list(
-        _with_includes(read_lines((each.text, each.span) for each in lines), tree, set())
+        _with_includes(read_lines((each.text, each.span) for each in lines), tree, set(), budget)
     )
     note = Note(lines[0].span, "the platform supplies CUDA")
-    budget = Budget(limits.IMAGE_STEPS, "one list of packages")
     state = StageState(BaseImage("gpu", note.message), note, StageLog(note, []), budget)
     sources = Sources(options=[option for each in listings for option in each.options])
     run = Install(Site(site_packages(state.python)), note.span, "pip", sources, constraints={})
@@ -44,7 +43,7 @@ def assess_listed(lines: Sequence[Written], tree: Tree) -> ImageFacts:
 
 
 def _with_includes(
-    listing: RequirementList, tree: Tree, seen: set[str]
+    listing: RequirementList, tree: Tree, seen: set[str], budget: Budget
 ) -> Iterator[RequirementList]:
     yield listing
     for include in listing.includes:
@@ -52,4 +51,6 @@ def _with_includes(
         is_new = path not in seen and len(seen) < limits.CALL_DEPTH
         if include.kind == "requirements" and path and is_new and tree.is_file(path):
             seen.add(path)
-            yield from _with_includes(read_requirements(tree.read(path)), tree, seen)
+            source = tree.read(path)
+            budget.spend(len(source.text) // 10, path)  # Many lists may include the same file.
+            yield from _with_includes(read_requirements(source), tree, seen, budget)

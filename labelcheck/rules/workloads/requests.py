@@ -16,7 +16,7 @@ def _workloads(project: "Project") -> list[Workload]:
 
 
 def _need(workload: Workload) -> tuple[str, tuple[Note, ...]] | None:
-    """Why it should have a GPU, and the lines that show it."""
+    """Return why a workload should have a GPU, and the lines that show it."""
     software, signs = workload.software, workload.signs
     if software.hardware == "cpu":
         return None
@@ -30,19 +30,20 @@ def _need(workload: Workload) -> tuple[str, tuple[Note, ...]] | None:
 
 
 def _without_requests(project: "Project") -> Iterator[list[Workload]]:
-    """Services of one Compose file go together where only their shared image speaks of a GPU."""
+    """Yield the workloads that need a GPU and ask for none, grouped by the finding they share.
+
+    Docker services of one file share a finding if only their common image is for a GPU.
+    """
     groups: dict[object, list[Workload]] = {}
     ignores = [each for each in project.workloads.ignores if "gpu-not-requested" in each.rules]
     for at, each in enumerate(_workloads(project)):
-        if not (each.request or each.request_faults or each.signs.excuse):
-            is_role = each.kind == "compose" and not each.signs.demand
-            # An ignore speaks for its own service alone.
-            is_role = is_role and not any(ignore.covers(each.span) for ignore in ignores)
-            key = (each.group, each.span.path, each.image_key) if is_role else at
+        if _need(each) and not (each.request or each.request_faults):
+            is_ignored = any(ignore.covers(each.span) for ignore in ignores)
+            is_alone = is_ignored or each.signs.demand or not each.kind.runs_on_docker
+            key = at if is_alone else (each.group, each.span.path, each.image_key, each.doubt)
             groups.setdefault(key, []).append(each)
     for group in groups.values():
-        if needy := list(filter(_need, group)):
-            yield sorted(needy, key=lambda each: not each.signs.expectation)
+        yield sorted(group, key=lambda each: not each.signs.expectation)
 
 
 @rule("warning", over=_without_requests)
@@ -73,21 +74,19 @@ def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
     """
     workload, *others = roles
     if need := _need(workload):
-        from labelcheck.workloads.signs import request_to_paste
-
+        phrase, notes = need
+        notes += tuple(Note(e.span, f"{e.title} runs it too, and asks for none") for e in others)
         platform = workload.software.platform
-        has_default = workload.kind == "compose" and platform in ("", "CUDA")
+        cure = "add to each service that computes:" if others else "add:"
+        if workload.kind.runs_on_docker and platform in ("", "CUDA"):
+            cure = f"unless nvidia is the host's default runtime, {cure}"
         yield Problem(
             workload.span,
-            f"{workload.title} {need[0]}, but asks for none",
-            (
-                *need[1],
-                *(Note(e.span, f"{e.title} runs it too, and asks for none") for e in others),
-            ),
+            f"{workload.title} {phrase}, but asks for none",
+            notes,
             "it will compute on the CPU, or fail to start",
-            "unless nvidia is the host's default runtime, " * has_default
-            + ("add to each service that computes:" if others else "add:")
-            + request_to_paste(workload.kind, platform),
+            cure + workload.kind.request_to_paste(platform),
+            doubt=workload.doubt,
         )
 
 
@@ -116,24 +115,21 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
     ```
     """
     request, software = workload.request, workload.software
-    if not request or workload.gpus == 0 or workload.signs.has_other_use:
-        return
-    if software.hardware == "cpu":
+    if request and request.gpus != 0 and software.hardware == "cpu":
         from labelcheck.knowledge.cures import build_for
 
         packages = (each for evidence in software.evidence for each in evidence.cpu_builds)
         found = (build_for(each.framework, "CUDA", None, each.manager) for each in packages)
         commands = "".join(dict.fromkeys(f"\n  {each}" for each in found if each))
-        is_listed = workload.kind == "air" and not workload.image
+        subject = "image" if workload.image or workload.build else "dependencies"
         yield Problem(
             request.span,
-            f"{workload.title} holds a GPU, but its "
-            + ("dependencies cannot" if is_listed else "image cannot")
-            + " use one",
+            f"{workload.title} holds a GPU, but its {subject} cannot use one",
             software.reasons,
             "the GPU will stand idle, and no host without one can run it",
             "remove the request, or "
             + (f"install the GPU build:{commands}" if commands else "run an image for GPUs"),
+            doubt=workload.doubt,
         )
 
 

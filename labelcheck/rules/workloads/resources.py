@@ -22,7 +22,7 @@ _ABOVE_CAP = {
 }
 
 
-class Request(NamedTuple):
+class _AcceleratorRequest(NamedTuple):
     workload: Workload
     types: dict[str, Accelerator]
 
@@ -35,14 +35,14 @@ def _workloads(project: "Project") -> list[Workload]:
     return [*map(workload_of, manifest_rows(project)), *project.workloads.items]
 
 
-def _requests(project: "Project") -> list[Request]:
+def _requests(project: "Project") -> list[_AcceleratorRequest]:
     asking = [w for w in _workloads(project) if w.accelerator or "gpus" in w.places]
     types = catalogue(project.config) if asking or project.config.accelerators else {}
-    return [Request(workload, types) for workload in asking]
+    return [_AcceleratorRequest(workload, types) for workload in asking]
 
 
 @rule("error", over=_requests)
-def unknown_accelerator(request: Request) -> Iterator[Problem]:
+def unknown_accelerator(request: _AcceleratorRequest) -> Iterator[Problem]:
     """The accelerator type is not in the catalogue.
 
     Types are case-sensitive. Which ones exist varies by account, so `[accelerators]` in the
@@ -79,7 +79,7 @@ def unknown_accelerator(request: Request) -> Iterator[Problem]:
 
 
 @rule("error", over=_requests)
-def invalid_gpu_count(request: Request) -> Iterator[Problem]:
+def invalid_gpu_count(request: _AcceleratorRequest) -> Iterator[Problem]:
     """The GPU count does not fill whole nodes, or a row on the cpu queue asks for GPUs.
 
     `gpus` is a total, and must be a positive multiple of the type's GPUs per node.
@@ -133,12 +133,12 @@ def invalid_gpu_count(request: Request) -> Iterator[Problem]:
 
 
 def _setting(workload: Workload, column: str, value: object) -> str:
-    """A line to paste; a manifest's cell needs none."""
-    return "" if workload.kind == "manifest" else f"write:\n  {workload.term(column)}: {value}"
+    """Return a cure with a line to paste, or "" for a manifest's cell, which needs none."""
+    return f"write:\n  {workload.term(column)}: {value}" if workload.kind.terms else ""
 
 
 @rule("error", over=_requests)
-def environment_too_old(request: Request) -> Iterator[Problem]:
+def environment_too_old(request: _AcceleratorRequest) -> Iterator[Problem]:
     """`env_version` is below the least that the accelerator type supports.
 
     A version is written `6` or `databricks_ai_v6`, in any case.
@@ -207,8 +207,8 @@ def invalid_memory_plan(workload: Workload) -> Iterator[Problem]:
     cap = plan.cap_mb or max(memory.DEFAULT_CAP_MB.values())
     policies = [workload.policy] if workload.policy else memory.POLICIES
     if plan.request_mb and plan.request_mb > cap:
-        limit = workload.places.get("memory_max_mb") if workload.kind == "bps" else None
-        raised = "the cap" if workload.kind == "bps" else "`memory_max_mb`"
+        limit = workload.places.get("memory_max_mb") if workload.policy else None
+        raised = "the cap" if workload.policy else "`memory_max_mb`"
         yield Problem(
             workload.span_of("memory_mb"),
             f"the request of {plan.request_mb} MB is above its cap of {cap} MB",

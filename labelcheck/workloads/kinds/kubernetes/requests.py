@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 
 from labelcheck.files.yamlfile import Node
-from labelcheck.findings import Note, Problem
-from labelcheck.workloads.signs import search
+from labelcheck.findings import Problem
+from labelcheck.formats.gpu_request import GpuRequest
+from labelcheck.knowledge.workloads import search
 
 _REFUSED = "the API server will refuse the pod"
 _IGNORED = "the file will be refused, or the key dropped and the pod run with no GPU"
@@ -27,22 +28,22 @@ def _gpus(table: Node | None) -> dict[str, Node]:
 
 
 def _quantity(node: Node) -> float | None:
-    """None if it is a placeholder."""
+    """Parse a quantity; return None for a placeholder."""
     match = _QUANTITY.fullmatch(node.text)
     return float(match[1]) / (1000 if match[2] else 1) if match else None
 
 
-def request_of(container: Node) -> tuple[Note | None, int | None]:
-    """Where it asks, and for how many."""
+def request_of(container: Node) -> GpuRequest | None:
     asked = _gpus(container.get("resources", "requests"))
     asked |= _gpus(container.get("resources", "limits"))
     if not asked:
         claims = container.get("resources", "claims")
-        return (Note(claims.span, "it claims a device"), None) if claims else (None, 0)
+        return GpuRequest(claims.span) if claims else None
     name, value = max(asked.items(), key=lambda each: _quantity(each[1]) != 0)
     count = _quantity(value) if search("kubernetes", "counted", name) else None
-    is_whole = count is not None and count.is_integer()
-    return Note(value.span, f"it asks for {name}"), int(count or 0) if is_whole else None
+    gpus = int(count) if count is not None and count.is_integer() else None
+    is_other = search("kubernetes", "other_accelerators", name)
+    return GpuRequest(value.span, gpus, "other" if is_other else "compute")
 
 
 def faults_of(container: Node) -> Iterator[Problem]:

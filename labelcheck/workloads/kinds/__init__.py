@@ -1,0 +1,1 @@
+"""The kinds of workload. Each `WorkloadSource` in this package is found automatically."""

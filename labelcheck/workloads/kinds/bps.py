@@ -1,0 +1,204 @@
+"""LSST BPS: the memory of each task of a submit file, looked up as BPS does."""
+
+import re
+from collections.abc import Iterator, Sequence
+from copy import copy
+
+from labelcheck import limits
+from labelcheck.config import Config
+from labelcheck.data import load_data
+from labelcheck.files.tree import join
+from labelcheck.files.yamlfile import Node
+from labelcheck.findings import Problem
+from labelcheck.knowledge.file_names import folders_above
+from labelcheck.limits import LimitReached
+from labelcheck.workers.manifest import memory
+from labelcheck.workloads.model import Workload, WorkloadKind
+from labelcheck.workloads.source import WorkloadFile, WorkloadSource
+
+_TERMS: dict[str, str] = load_data("workloads")["terms"]["bps"]
+_SUBMIT_KEYS = {"pipelineYaml", "qgraphFile", "wmsServiceClass"}
+_SEARCH_ORDER = ("payload", "cluster", "pipetask", "site", "cloud")
+_LIMIT = "memoryLimit"
+_PACKAGE_FOLDER = re.compile(r"(?:\$\{\w+\}|\$\w+|<ENV:\w+>)/(.+)")
+
+
+class BpsTasks(WorkloadSource):
+    kind = WorkloadKind("bps", "task", terms=_TERMS, is_container=False, asks_for_gpus=False)
+    words = (b"pipetask", b"pipelineYaml", b"qgraphFile", b"wmsServiceClass", b"includeConfigs")
+    telltale = r"^(?:pipetasks?|pipelineYaml|qgraphFile|wmsServiceClass)\s*:"
+
+    def workloads(self) -> Iterator[Workload]:
+        for document in self.documents(self.path)[:1]:
+            outside: list[Node] = []
+            root = self._expanded(document, (self.path,), outside, depth=0)
+            has_tasks = root.fields_at("pipetask") or root.fields_at("pipetasks")
+            if has_tasks or root.fields.keys() & _SUBMIT_KEYS:
+                yield from _Submission(root, outside, self).tasks()
+
+    @staticmethod
+    def join(files: Sequence[WorkloadFile], config: Config) -> list[Workload]:
+        """Return each task once, although several submit files may include it."""
+        tasks = (task for file in files for task in _with_idle_multipliers(file.workloads))
+        return list({(each.span, each.memory, each.policy): each for each in tasks}.values())
+
+    def _expanded(
+        self, node: Node, callers: tuple[str, ...], outside: list[Node], depth: int
+    ) -> Node:
+        """Return a copy of a mapping with its includes merged in, at every level.
+
+        The includes that are not in the project are added to `outside`.
+        """
+        if node.kind != "mapping":
+            return node
+        if depth > limits.YAML_DEPTH:
+            cause = f"nested deeper than the limit of {limits.YAML_DEPTH} levels, once included"
+            raise LimitReached(node.span, cause)
+        own = copy(node)
+        own.keys = dict(node.keys)
+        own.fields = {
+            k: self._expanded(v, callers, outside, depth + 1) for k, v in node.fields.items()
+        }
+        listed = own.fields.pop("includeConfigs", None)
+        if listed is None:
+            return own
+        for entry in reversed(listed.items or [listed]):  # A later include overrides an earlier.
+            path = self._locate(entry)
+            if path is None:
+                outside.append(entry)
+            elif path not in callers:
+                if len(callers) > limits.CALL_DEPTH:
+                    cause = f"includes go deeper than the limit of {limits.CALL_DEPTH}"
+                    raise LimitReached(entry.span, cause)
+                self.result.included.add(path)
+                for document in self.documents(path, is_expected=True)[:1]:
+                    _add_defaults(own, self._expanded(document, (*callers, path), outside, depth))
+        return own
+
+    def _locate(self, entry: Node) -> str | None:
+        """Return the path of an included file, beside the including file or in a folder above.
+
+        A variable may stand for the top of this package, as `${DRP_PIPE_DIR}` does.
+        """
+        in_package = _PACKAGE_FOLDER.fullmatch(entry.text)
+        name = in_package[1] if in_package else entry.text
+        folders = folders_above(entry.source.path)
+        paths = (join(folder, name) for folder in (folders if join("", name) else folders[:1]))
+        return next(filter(self.files.tree.is_file, filter(None, paths)), None)
+
+
+def _add_defaults(own: Node, included: Node) -> None:
+    """Add the included settings that `own` lacks. Both must be copies made by `_expanded`."""
+    if not (isinstance(own.fields, dict) and isinstance(own.keys, dict)):
+        return  # A scalar or a list overrides whatever is included.
+    for name, value in included.fields.items():
+        if name in own.fields:
+            _add_defaults(own.fields[name], value)
+        else:
+            own.keys[name], own.fields[name] = included.key(name), value
+
+
+def _with_idle_multipliers(tasks: Sequence[Workload]) -> Iterator[Workload]:
+    """Yield the tasks, keeping the place of a shared multiplier only if it acts for no task."""
+    column = "memory_multiplier"
+    acting = {task.places.get(column) for task in tasks if len(set(task.attempts_mb or ())) > 1}
+    for task in tasks:
+        places = {k: v for k, v in task.places.items() if k != column or v not in acting}
+        yield task._replace(places=places)
+
+
+class _Submission:
+    def __init__(self, root: Node, outside: Sequence[Node], source: WorkloadSource) -> None:
+        self.root = root
+        self.outside = outside  # the includes that are not in the project
+        self.source = source
+        plugin = root.text_at("wmsServiceClass") or " ".join(each.text for each in outside)
+        self.policy: memory.Policy = "panda" if "panda" in plugin.lower() else "htcondor"
+        # Other plugins, such as Parsl's, never retry a task with more memory.
+        self.retries_with_more = not root.get("wmsServiceClass") or self.policy in plugin.lower()
+
+    def tasks(self) -> Iterator[Workload]:
+        for entry in self.outside:
+            if not re.search(r"[$<:]|^[/~]", entry.text):
+                self.source.note(entry.span, f"{entry.text} does not exist")
+        root, has_sections = self.root, False
+        clusters = {
+            label.strip(): name
+            for name, cluster in root.fields_at("cluster").items()
+            for label in cluster.text_at("pipetasks").split(",")
+        }
+        for section in ("pipetask", "cluster"):
+            for name, settings in root.fields_at(section).items():
+                is_own = section == "pipetask" or settings.fields.keys() & set(_TERMS.values())
+                if settings.fields and is_own:
+                    has_sections = True
+                    current = {"cluster": clusters.get(name, name), section: name}
+                    task = self._task(name, root.fields[section].key(name), current)
+                    if task.places:
+                        yield task
+        if (final := root.get("finalJob")) and final.get(_TERMS["memory_mb"]):
+            yield self._task("finalJob", root.key("finalJob"), {}, final)
+        rest = self._task("*", root, {})
+        rest = rest._replace(span=rest.span_of("memory_mb"), memory_faults=tuple(self._faults()))
+        if rest.memory_faults or "memory_mb" in rest.places or (rest.places and not has_sections):
+            yield rest
+
+    def _faults(self) -> Iterator[Problem]:
+        if self.root.fields_at("pipetasks"):
+            yield Problem(
+                self.root.key("pipetasks").span,
+                "nothing reads a top-level `pipetasks` section",
+                consequence="its tasks will run with the default memory",
+                cure="call it `pipetask`",
+            )
+
+    def _look_up(self, key: str, current: dict[str, str], first: Node | None) -> Node | None:
+        current = {
+            "site": self.root.text_at("computeSite"),
+            "cloud": self.root.text_at("computeCloud"),
+            **current,
+        }
+        sections = (
+            self.root.get(name, current.get(name, "")) or self.root.get(name)
+            for name in _SEARCH_ORDER
+        )
+        scopes = filter(None, (first, *sections, self.root))
+        return next((scope.fields[key] for scope in scopes if key in scope.fields), None)
+
+    def _task(
+        self, name: str, place: Node, current: dict[str, str], first: Node | None = None
+    ) -> Workload:
+        keys = {**_TERMS, _LIMIT: _LIMIT}
+        nodes = {c: node for c, key in keys.items() if (node := self._look_up(key, current, first))}
+        numbers = {column: self._number(keys[column], node) for column, node in nodes.items()}
+        caps = {c: cap for c in ("memory_max_mb", _LIMIT) if (cap := numbers.get(c))}
+        places = {column: node.span for column, node in nodes.items()}
+        if caps:
+            places["memory_max_mb"] = places[min(caps, key=caps.__getitem__)]
+        task = Workload(BpsTasks.kind, name, place.span, places=places, policy=self.policy)
+        if any(numbers[column] is None and not node.is_null for column, node in nodes.items()):
+            return task
+        request, retries = numbers.get("memory_mb"), numbers.get("retries")
+        limit = numbers.get(_LIMIT) or memory.DEFAULT_CAP_MB[self.policy]
+        if self.outside and _LIMIT not in caps:  # A site's own file may raise the limit.
+            limit = max(limit, request or 0, *caps.values())
+        multiplier = numbers.get("memory_multiplier", memory.BPS_MULTIPLIER)
+        plan = memory.MemoryPlan(
+            request_mb=request or memory.BPS_REQUEST_MB,
+            multiplier=multiplier if self.retries_with_more else None,
+            cap_mb=min([limit, *caps.values()]),
+            retries=memory.BPS_RETRIES if retries is None else int(retries),
+        )
+        return task._replace(memory=plan)
+
+    def _number(self, key: str, node: Node) -> float | None:
+        most = limits.RETRIES if key == _TERMS["retries"] else 10**12
+        if re.fullmatch(r"[0-9][0-9_]{0,15}(?:\.[0-9]{0,15})?", node.text):
+            number = float(node.text.replace("_", ""))
+            if number <= most:
+                return int(number) if number.is_integer() else number
+        if not node.is_null and not re.search(r"[{$<]", node.text):
+            self.source.note(
+                node.span, f"`{key}` is not checked: it is no number from 0 to {most:,}"
+            )
+        return None

@@ -1,0 +1,1 @@
+"""Compose services as workloads."""

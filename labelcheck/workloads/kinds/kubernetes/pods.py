@@ -1,0 +1,161 @@
+"""The containers of any resource that has a pod template."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+from labelcheck.config import Config
+from labelcheck.data import load_data
+from labelcheck.files.yamlfile import Node
+from labelcheck.findings import Note
+from labelcheck.formats.build import Written
+from labelcheck.knowledge.hardware_names import hardware_in
+from labelcheck.knowledge.workloads import search
+from labelcheck.reasons import Why
+from labelcheck.source import Span
+from labelcheck.unknowns import unknown
+from labelcheck.workloads.kinds.kubernetes import requests
+from labelcheck.workloads.kinds.kubernetes.kustomize import KUSTOMIZATIONS, Kustomizer, Resource
+from labelcheck.workloads.model import Workload, WorkloadKind
+from labelcheck.workloads.signs import has_commented_request, with_signs
+from labelcheck.workloads.source import WorkloadFile, WorkloadSource
+
+_TABLE = load_data("workloads")["kubernetes"]
+_PLACEHOLDER = re.compile(
+    r"\$\{[^}]{0,200}+\}|\$\([^)]{0,200}+\)|\$\w++|\{\{[^}]{0,200}+\}\}|<[^<>]*+>"
+)
+_SCHEDULING = ("tolerations", "nodeSelector", "affinity")
+
+
+class KubernetesContainers(WorkloadSource):
+    kind = WorkloadKind("kubernetes", "container", _TABLE["example_requests"])
+    words = (b"container",)
+    patterns = (
+        rb"""apiVersion["']?[ \t]*+:""",
+        # A custom resource's schema has `containers` too, but not as a list.
+        rb"""container(?:s["']?[ \t]*+:(?>\s++|#[^\r\n]{0,500}+|&\S{1,200}+){0,200}+[-\[*]"""
+        rb"|:[ \t]*+[\r\n]++[ \t]*+(?!desc|type|prop))",
+    )
+    telltale = "^apiVersion:"
+
+    @classmethod
+    def is_named(cls, path: str) -> bool:
+        return posixpath.basename(path) in KUSTOMIZATIONS
+
+    def workloads(self) -> Iterator[Workload]:
+        kustomizer, path = Kustomizer(self), self.path
+        found = kustomizer.build((path,), []) if self.is_named(path) else kustomizer.resources(path)
+        for resource in dict.fromkeys(found):
+            yield from _workloads(resource)
+
+    @staticmethod
+    def join(files: Sequence[WorkloadFile], config: Config) -> list[Workload]:
+        """Return each container once, although several overlays may deploy it."""
+        found = [each for file in files for each in file.workloads]
+        # An overlay may give the GPU. So may a patch that is applied by hand, which has no image
+        # and shares the kind and the name of its resource.
+        served = {each.span for each in found if each.request}
+        patched = {each.group for each in found if each.request and not each.image}
+        distinct = {
+            (each.span, each.image, each.request, each.request_faults): each.excused(
+                Why.GPU_FROM_OVERLAY if each.span in served or each.group in patched else None
+            )
+            for each in found
+            if each.image
+        }
+        return list(distinct.values())
+
+
+def _workloads(resource: Resource) -> Iterator[Workload]:
+    pods = [node for node in resource.node.descendants() if _containers(node)]
+    why = _why_no_request(resource) if pods else None
+    for pod in pods:
+        containers, placement = _containers(pod), _placement(pod)
+        for at, container in enumerate((*containers, *pod.items_at("initContainers"))):
+            workload = _workload(container, pod, resource, is_first=at == 0)
+            if placement:
+                workload = workload._replace(signs=workload.signs._replace(expectation=placement))
+            if at < len(containers):
+                yield workload.excused(why)
+            elif workload.request or workload.request_faults:
+                yield workload
+
+
+def _containers(pod: Node) -> list[Node]:
+    """Return a pod's containers. An Argo template has one, under `container`."""
+    listed = [each for each in pod.items_at("containers") if each.fields]
+    return listed or [each for each in [pod.get("container")] if each and each.text_at("image")]
+
+
+def _workload(container: Node, pod: Node, resource: Resource, is_first: bool) -> Workload:
+    image, name = container.get("image"), container.text_at("name") or pod.text_at("name")
+    written = resource.image_name(image.text) if image and image.text else ""
+    written = _PLACEHOLDER.sub(lambda match: unknown(match[0].strip("${}()<> .")), written)
+    request, owner = requests.request_of(container), resource.names[0]
+    faults = requests.pod_faults(pod) if is_first else ()
+    workload = Workload(
+        kind=KubernetesContainers.kind,
+        name=owner if name in ("", owner) else f"{owner}/{name}",
+        span=(container.get("name") or container).span,
+        group=(resource.kind, owner),
+        image=Written(written, image.span) if image and written else None,
+        request=request,
+        request_faults=(*requests.faults_of(container), *faults),
+        card=_card(pod) if request else None,
+    )
+    return _with_signs(workload, container, resource)
+
+
+def _with_signs(workload: Workload, container: Node, resource: Resource) -> Workload:
+    words = (*container.items_at("command"), *container.items_at("args"))
+    environment = [
+        Written(f"{each.text_at('name')}={each.text_at('value')}", each.span)
+        for each in container.items_at("env")
+        if each.get("value")
+    ]
+    path = resource.node.source.path
+    names = [
+        Written(resource.names[0], resource.node.span),
+        Written(posixpath.basename(path), Span(path)),
+    ]
+    if any(each.text.startswith("NVIDIA_VISIBLE_DEVICES=") for each in environment):
+        workload = workload.excused(Why.REACHES_DEVICES)
+    return with_signs(workload, [Written(w.text, w.span) for w in words], environment, names)
+
+
+def _placement(pod: Node) -> Note | None:
+    parts = (node for key in _SCHEDULING if (top := pod.get(key)) for node in top.descendants())
+    for node in parts:
+        if hardware_in(" ".join((node.text, *node.fields))) == "gpu":
+            return Note(node.span, "it is placed on a GPU node")
+    return None
+
+
+def _why_no_request(resource: Resource) -> Why | None:
+    """Return why a resource's containers may need no request.
+
+    The whole resource counts, because a launcher shares its workers' image and needs no GPU.
+    """
+    if not resource.is_settled:
+        return Why.UNFOLLOWED_PATCH
+    if search("kubernetes", "passive_kinds", resource.kind):
+        return Why.NODE_TOOL_OR_TEMPLATE
+    for node in resource.node.descendants():
+        tables = (*node.fields_at("limits"), *node.fields_at("requests"))
+        if any(map(requests.is_gpu_resource, tables)):
+            return Why.GPU_IN_ANOTHER_CONTAINER
+        if "nvidia" in node.text_at("runtimeClassName") or node.text_at("privileged") == "true":
+            return Why.REACHES_DEVICES
+        if search("kubernetes", "devices", node.text_at("hostPath", "path")):
+            return Why.REACHES_DEVICES
+    for node in resource.node.descendants(skipped=(*_SCHEDULING, "labels", "resources")):
+        if any(search("kubernetes", "other_keys", key) for key in node.fields):
+            return Why.GPU_FROM_OPERATOR
+    if has_commented_request("kubernetes", resource.node.source, resource.node.lines()):
+        return Why.REQUEST_IN_COMMENT
+    return None
+
+
+def _card(pod: Node) -> Written | None:
+    found = filter(None, (pod.get("nodeSelector", label) for label in _TABLE["card_labels"]))
+    return next((Written(each.text, each.span) for each in found), None)

@@ -1,0 +1,131 @@
+"""The interface of a kind of workload."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import ClassVar, NamedTuple
+
+from labelcheck import limits
+from labelcheck.config import Config
+from labelcheck.errors import InputError
+from labelcheck.files.yamlfile import Node
+from labelcheck.findings import BlindSpot, Note
+from labelcheck.formats.ignores import Ignore, find_ignores
+from labelcheck.limits import Budget, LimitReached
+from labelcheck.source import Source, Span
+from labelcheck.workloads.files import WorkloadFiles
+from labelcheck.workloads.model import Workload, WorkloadKind
+
+_COMMENT_OR_QUOTED = re.compile(r"""(?<!\S)(?:#[^\r\n]*+|"[^"\r\n]*+"|'[^'\r\n]*+')""")
+_TEMPLATE = re.compile(
+    r"\{\{|\{%|<%|^[ \t-]*+(?:\$[{(\w]|[@%<][\w@(])[^:\n]*+$|: \{\w+\}\S", re.MULTILINE
+)
+
+
+class WorkloadFile(NamedTuple):
+    """What one source finds in one file and in all that the file includes, as plain data."""
+
+    kind: str
+    path: str
+    workloads: list[Workload]
+    faults: list[Note]
+    blind_spots: list[BlindSpot]
+    ignores: list[Ignore]
+    included: set[str]  # the files that were read as parts of this one
+    borrowed: set[tuple[str, str]]  # the path and name of each workload that one here builds on
+    passed_over: set[str]  # templates and other YAML that do not parse
+
+
+class WorkloadSource(ABC):
+    """Reads the workloads of one kind from one file."""
+
+    kind: ClassVar[WorkloadKind]
+    # A file is parsed only if it contains one of the words, and matches all of the patterns.
+    words: ClassVar[tuple[bytes, ...]]
+    patterns: ClassVar[tuple[bytes, ...]] = ()
+    telltale: ClassVar[str] = ""  # A file that does not parse is a blind spot if it matches this.
+    reads_rendered: ClassVar[bool] = True  # whether `--workloads` may give it a file
+
+    def __init__(self, files: WorkloadFiles, path: str) -> None:
+        self.files = files
+        self.path = path
+        self.result = WorkloadFile(self.kind.name, path, [], [], [], [], set(), set(), set())
+        self.budget = Budget(limits.YAML_NODES, "one workload file, with what it includes")
+
+    @classmethod
+    def has_marks(cls, data: bytes) -> bool:
+        has_word = any(word in data for word in cls.words)
+        return has_word and all(re.search(pattern, data) for pattern in cls.patterns)
+
+    @classmethod
+    def is_named(cls, path: str) -> bool:
+        """Return whether a file's name alone says that it is of this kind."""
+        return False
+
+    @abstractmethod
+    def workloads(self) -> Iterable[Workload]:
+        """Yield the workloads of the file at `self.path`. May raise InputError."""
+
+    @staticmethod
+    def join(files: Sequence[WorkloadFile], config: Config) -> Iterable[Workload]:
+        """Return the workloads of all files of this kind, as they affect each other. No I/O."""
+        return [each for file in files for each in file.workloads]
+
+    def read(self) -> WorkloadFile:
+        """Return the file's workloads and their inline ignores, or else its fault."""
+        whole = Span(self.path)
+        try:
+            found = list(islice(self.workloads(), limits.WORKLOADS + 1))
+            if len(found) > limits.WORKLOADS:
+                cause = f"more than the limit of {limits.WORKLOADS:,} workloads"
+                raise LimitReached(whole, cause)
+        except InputError as error:
+            self.result.faults.append(error.note if error.span.path else Note(whole, error.cause))
+            return self.result
+        for path in sorted({path for each in found for path in each.paths}):
+            with suppress(InputError):  # A file that cannot be read has no ignores.
+                extents = partial(self._extents, path)
+                self.result.ignores.extend(find_ignores(self.files.source(path), extents))
+        return self.result._replace(workloads=found)
+
+    def note(self, span: Span, message: str) -> None:
+        self.result.blind_spots.append(BlindSpot(span, message))
+
+    def documents(self, path: str, is_expected: bool = False) -> list[Node]:
+        """Return a file's documents, or [] if it does not parse. Raises LimitReached.
+
+        A file that `is_expected` to parse, such as an included one, needs no `telltale`.
+        """
+        source = None
+        try:
+            source = self.files.source(path)
+            documents = self.files.documents(path, self.has_marks)
+        except InputError as error:
+            telltale = "" if is_expected else self.telltale
+            if path in self.files.rendered or not source or _is_faulty(source, error, telltale):
+                self.result.faults.append(error.note)
+            else:
+                self.result.passed_over.add(path)
+            return []
+        self.budget.spend(sum(each.size for each in documents), self.path)
+        return documents
+
+    def _extents(self, path: str) -> Iterator[range]:
+        """Yield the lines that an ignore can cover: a document, or a key or item with its value."""
+        for document in self.files.documents(path, self.has_marks):
+            yield document.lines()
+            for node in document.descendants():
+                yield from (item.lines() for item in node.items)
+                yield from (value.lines(node.key(name)) for name, value in node.fields.items())
+
+
+def _is_faulty(source: Source, error: InputError, telltale: str) -> bool:
+    """Return whether a file that does not parse is a workload file, and not a template."""
+    if isinstance(error, LimitReached):
+        return True
+    # Braces in a comment or a quoted value are valid YAML, so they explain no fault elsewhere.
+    texts = (source.line(error.span.line), _COMMENT_OR_QUOTED.sub("''", source.text))
+    return not any(map(_TEMPLATE.search, texts)) and bool(re.search(telltale, source.text, re.M))
