@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
@@ -59,18 +59,15 @@ def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def merged(intervals: Iterable[tuple[Time, Time]]) -> Iterator[tuple[Time, Time]]:
-    """Yield the intervals in order, with those that touch or overlap joined."""
-    current: tuple[Time, Time] | None = None
+def merged(intervals: Iterable[tuple[Time, Time]]) -> list[tuple[Time, Time]]:
+    """Return the intervals in order, with those that touch or overlap joined."""
+    joined: list[tuple[Time, Time]] = []
     for start, end in sorted(intervals):
-        if current and start <= current[1]:
-            current = current[0], max(current[1], end)
-            continue
-        if current:
-            yield current
-        current = start, end
-    if current:
-        yield current
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(joined[-1][1], end)
+        else:
+            joined.append((start, end))
+    return joined
 
 
 def covered(intervals: Iterable[tuple[Time, Time]]) -> Time:

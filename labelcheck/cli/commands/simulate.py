@@ -57,7 +57,7 @@ WriteScenario = Annotated[
         help="Save the scenario made from the project, or fitted to the records.",
     ),
 ]
-Set = Annotated[
+SetOption = Annotated[
     list[str] | None,
     typer.Option(
         "--set",
@@ -65,11 +65,11 @@ Set = Annotated[
         help="Change runners, slots, gpus or a queue setting. Several values make a sweep.",
     ),
 ]
-Pool = Annotated[
+PoolOption = Annotated[
     list[str] | None,
     typer.Option(metavar="LABEL", help="The pools that --set and --target are about."),
 ]
-WaitTarget = Annotated[
+TargetOption = Annotated[
     str | None,
     typer.Option(
         metavar="wait_p90=SECONDS",
@@ -116,9 +116,9 @@ def queue(
             help="Run N hours of pushes and schedules, not one push.",
         ),
     ] = None,
-    settings: Set = None,
-    pool: Pool = None,
-    target: WaitTarget = None,
+    settings: SetOption = None,
+    pool: PoolOption = None,
+    target: TargetOption = None,
     seed: Seed = 0,
     runs: Runs = 1,
     html: Html = None,
@@ -166,9 +166,9 @@ def dispatch(
             help="Compare the scenarios; or one, with the labels fixed and with one GPU queue.",
         ),
     ] = False,
-    settings: Set = None,
-    pool: Pool = None,
-    target: WaitTarget = None,
+    settings: SetOption = None,
+    pool: PoolOption = None,
+    target: TargetOption = None,
     seed: Seed = 0,
     runs: Runs = 1,
     html: Html = None,

@@ -47,7 +47,7 @@ class _Dispatcher:
         if not self.load.is_routed:
             return FALLBACK_QUEUE
         label = self._cached_labels.get(request.worker) or self._labels[request.worker]
-        if request.type != "interface":  # which is routed without a look at the image
+        if request.type != "interface":  # an interface request is routed without the label
             if recognise(label):
                 self._cached_labels[request.worker] = label
             else:

@@ -79,7 +79,7 @@ def doubts(fleet: Fleet) -> Iterator[str]:
 
 
 def _deploy(worker: Worker, image: WorkerImage | None, grants_by_label: bool) -> Deployed:
-    if image is None:  # it cannot be built, and to the dispatcher that is a Docker error
+    if image is None:  # the dispatcher finds no label on a worker that cannot be built
         memory = worker.rows[0].memory if worker.rows else MemoryPlan()
         return Deployed(label=None, evidence="unknown", is_granted_gpu=True, memory=memory)
     evidence = image.facts

@@ -76,9 +76,8 @@ def _gpu_jobs(workflows: Workflows) -> Iterator[PlannedJob]:
             if leg.is_run_of(job) and leg.gpu and not is_remote:
                 caller = f"{job.name}/" if job.calls else ""
                 name = clip(show(f"{_workflow(job)}/{caller}{leg.name}"))
-                yield PlannedJob(
-                    numbered(name, namesakes), leg, job, workflows.by_path[job.path], {}
-                )
+                workflow = workflows.by_path[job.path]
+                yield PlannedJob(numbered(name, namesakes), leg, job, workflow, entry={})
 
 
 def numbered(name: str, seen: Counter[str]) -> str:
@@ -102,14 +101,10 @@ class _Needs:
         job, leg = run.job, run.leg
         outer = (self._runs.get((job.path, name), []) for name in self._before(job))
         needed = [other.name for runs in outer for other in runs]
-        siblings = self._runs[job.path, job.name]
         if job.calls and (inner := self._jobs.get((leg.path, leg.job))):
             earlier = self._before(inner)
-            needed += [
-                other.name
-                for other in siblings
-                if other.leg.path == leg.path and other.leg.job in earlier
-            ]
+            siblings = self._runs[job.path, job.name]
+            needed += [s.name for s in siblings if s.leg.path == leg.path and s.leg.job in earlier]
         return needed
 
     def _before(self, job: Job) -> dict[str, None]:

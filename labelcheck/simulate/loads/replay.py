@@ -4,7 +4,6 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from labelcheck.errors import LabelcheckError
 from labelcheck.simulate.core.pools import Pool
@@ -17,12 +16,7 @@ from labelcheck.simulate.records.joining import Usage
 from labelcheck.simulate.scenario.pools import read_pool
 from labelcheck.simulate.statistics import Labels, grouped, percentile
 
-
-class _RecordedWork(NamedTuple):
-    """A task's work, as the records show it."""
-
-    usage: Usage
-    seconds: float
+_Done = dict[str, tuple[Usage, float]]  # by a task's `work`: the job that did it, and its seconds
 
 
 def _ticks(seconds: float) -> int:
@@ -63,11 +57,10 @@ class Replay:
         if not (usage.tasks and all(0 < task.gpus <= host.gpus for task in usage.tasks)):
             return job
         last = max(task.waited + (task.ran or 0) for task in usage.tasks)
+        tasks = (SimTask(task.name, task.gpus, _ticks(task.ran or 0)) for task in usage.tasks)
         return job._replace(
             allocator=usage.allocator,
-            tasks=tuple(
-                SimTask(task.name, task.gpus, _ticks(task.ran or 0)) for task in usage.tasks
-            ),
+            tasks=tuple(tasks),
             setup=_ticks(usage.setup),
             cleanup=_ticks(max(0, record.duration - usage.setup - last)),
         )
@@ -78,13 +71,10 @@ class Replay:
         own = {task["work"]: each for each in plan.jobs for task in each.entry["tasks"]}
         hosts, jobs = dict(self.hosts), []
         for usages in grouped(self.usages, lambda each: each.record.run).values():
-            done: dict[str, _RecordedWork] = {}
+            done: _Done = {}
             for usage in usages:
                 if recorded_as := planned.get(id(usage.leg)):
-                    done |= {
-                        work: _RecordedWork(usage, ran)
-                        for work, ran in _work_of(usage, recorded_as)
-                    }
+                    done |= _work_of(usage, recorded_as)
                 else:
                     jobs.append(self.job(usage))
             for each in {id(own[work]): own[work] for work in done if work in own}.values():
@@ -95,12 +85,10 @@ class Replay:
                 jobs.append(self._planned_job(each, done, hosts[labels]))
         return QueueLoad(list(hosts.values()), read_settings({}), sorted(jobs, key=lambda j: j.at))
 
-    def _planned_job(
-        self, planned: PlannedJob, done: dict[str, _RecordedWork], host: Pool
-    ) -> SimJob:
+    def _planned_job(self, planned: PlannedJob, done: _Done, host: Pool) -> SimJob:
         tasks = [task for task in planned.entry["tasks"] if task["work"] in done]
-        usages = [done[task["work"]].usage for task in tasks]
-        timed = [{**task, "seconds": done[task["work"]].seconds} for task in tasks]
+        usages = [done[task["work"]][0] for task in tasks]
+        timed = [{**task, "seconds": done[task["work"]][1]} for task in tasks]
         job, record = read_job({**planned.entry, "tasks": timed}, (), None), usages[0].record
         if not host.gpus:  # the host's GPUs are not known, so jobs compete only for its runners
             whole = SimTask(job.name, 0, sum(task.duration for task in job.tasks))
@@ -130,14 +118,13 @@ class Replay:
             yield f"For {blind:,} jobs, no step or log shows the wait for GPUs; it counts as work."
 
 
-def _work_of(usage: Usage, planned: PlannedJob) -> Iterator[tuple[str, float]]:
-    """Yield how long each of a job's tasks ran. With no log, they share its time equally."""
+def _work_of(usage: Usage, planned: PlannedJob) -> _Done:
+    """Return how long each of a job's tasks ran. With no log, they share its time equally."""
     tasks = planned.entry["tasks"]
     logged = {task.name: task.ran or 0 for task in usage.tasks if usage.allocator == "queue"}
-    working = usage.record.duration - usage.setup - usage.gpu_wait
-    for task in tasks:
-        if not logged or task["name"] in logged:
-            yield task["work"], round(logged.get(task["name"], working / len(tasks)), 3)
+    share = (usage.record.duration - usage.setup - usage.gpu_wait) / len(tasks)
+    ran = (task for task in tasks if not logged or task["name"] in logged)
+    return {task["work"]: (usage, round(logged.get(task["name"], share), 3)) for task in ran}
 
 
 def _host(labels: Labels, usages: Sequence[Usage]) -> Pool:

@@ -83,7 +83,7 @@ class Occupant(ABC):
         """Tell the host what this job waits for, or with None that it no longer waits."""
         if self._waiting:
             self.host.remove_waiter(*self._waiting)
-        self._waiting = demand and (demand, Turn(self.queued % demand.interval, self.seat.rank))
+        self._waiting = demand and (demand, (self.queued % demand.interval, self.seat.rank))
         if self._waiting:
             self.host.add_waiter(self.notice_change, *self._waiting)
 
@@ -110,7 +110,7 @@ class Occupant(ABC):
         was_waiting = self._waiting is not None
         self.act()
         if was_waiting:
-            self.host.announce_change(self.seat.rank)  # to the next in turn
+            self.host.announce_change(self.seat.rank)  # wake the next job with the same demand
         if self._deadline and not self._has_left:
             self.wake_at(self._deadline.time)
 
@@ -132,7 +132,7 @@ class Occupant(ABC):
         outcome = if_unfinished if end > self.clock.now else "failed" if fails else "done"
         self.record("stop", task=task, outcome=outcome)
         if release:
-            if self.job.allocator != "none":  # which never took its GPUs from the host
+            if self.job.allocator != "none":  # such a job never took its GPUs from the host
                 self.host.free = sorted([*self.host.free, *gpus])
             self.record("release", task=task, gpus=gpus)
 

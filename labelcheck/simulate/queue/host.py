@@ -12,22 +12,16 @@ RESERVATION_LIFE = 600 * SECOND
 
 # Tells a job that GPUs were freed or a reservation ended, by an action of the given priority.
 Notify = Callable[[int], None]
+Turn = tuple[int, int]  # a job's place in the cycle of polls: the phase of its polls, and its rank
 
 
 class Demand(NamedTuple):
     """What a job waits for. If one job with a demand can proceed, so could any other."""
 
-    interval: int  # between its polls
+    interval: int  # the time between its polls
     smallest: int  # the sizes of its smallest and largest pending tasks, in GPUs
     largest: int
     is_overdue: bool = False  # it has waited long enough to reserve the host
-
-
-class Turn(NamedTuple):
-    """A job's place in the cycle of polls."""
-
-    phase: int
-    rank: int
 
 
 class Reservation(NamedTuple):
@@ -45,9 +39,9 @@ class HostState:
 
     def __init__(self, machine: MachineId, gpus: int, clock: Clock) -> None:
         self.machine = machine
-        self.free = list(range(gpus))  # in order
+        self.free = list(range(gpus))  # sorted
         self.reservation: Reservation | None = None
-        self._turns: dict[Demand, list[Turn]] = {}  # each in order
+        self._turns: dict[Demand, list[Turn]] = {}  # each list is sorted
         self._waiters: dict[Turn, Notify] = {}
         self._clock = clock
 

@@ -18,13 +18,8 @@ def check_queue(load: QueueLoad, log: Sequence[LogEvent]) -> list[Violation]:
     return [violation for check in checks for violation in check(load, log)]
 
 
-def _task(load: QueueLoad, event: LogEvent) -> str:
-    job = load.jobs[event.job]
-    return _task_name(job, job.tasks[event.task])
-
-
-def _task_name(job: SimJob, task: SimTask) -> str:
-    return f"`{job.name}`" if len(job.tasks) == 1 else f"`{task.name}` of `{job.name}`"
+def _task_name(job: SimJob, position: int) -> str:
+    return f"`{job.tasks[position].name}` of `{job.name}`" if job.tasks[1:] else f"`{job.name}`"
 
 
 def _shared_gpus(load: QueueLoad, log: Sequence[LogEvent]) -> Iterator[Violation]:
@@ -38,12 +33,10 @@ def _shared_gpus(load: QueueLoad, log: Sequence[LogEvent]) -> Iterator[Violation
             wanted, others = set(event.gpus), holders[event.machine]
             clashes = (other for other in others.values() if not wanted.isdisjoint(other.gpus))
             if other := next(clashes, None):
-                yield Violation(
-                    "gpu-shared",
-                    f"{_task(load, event)} took {name_gpus(sorted(wanted & set(other.gpus)))} of "
-                    f"`{event.machine.name}` at {clock_time(event.time)}, "
-                    f"still held by {_task(load, other)}",
-                )
+                taker, holder = (_task_name(load.jobs[e.job], e.task) for e in (event, other))
+                gpus = f"{name_gpus(sorted(wanted & set(other.gpus)))} of `{event.machine.name}`"
+                message = f"{taker} took {gpus} at {clock_time(event.time)}, still held by {holder}"
+                yield Violation("gpu-shared", message)
             others[event.job, event.task] = event
 
 
@@ -51,11 +44,11 @@ def _leaked_gpus(load: QueueLoad, log: Sequence[LogEvent]) -> Iterator[Violation
     released = {(e.job, e.task): e.gpus for e in log if e.kind == "release"}
     for start in (event for event in log if event.kind == "start"):
         gpus = [gpu for gpu in start.gpus if gpu not in released.get((start.job, start.task), ())]
-        if not gpus:
-            continue
-        cause = "" if load.jobs[start.job].release else ": its job has no release step"
-        task, gpu_names = _task(load, start), f"{name_gpus(gpus)} of `{start.machine.name}`"
-        yield Violation("gpu-leaked", f"{task} never gave back {gpu_names}{cause}")
+        if gpus:
+            job, leaked = load.jobs[start.job], f"{name_gpus(gpus)} of `{start.machine.name}`"
+            message = f"{_task_name(job, start.task)} never gave back {leaked}"
+            cause = "" if job.release else ": its job has no release step"
+            yield Violation("gpu-leaked", message + cause)
 
 
 def _timeouts(load: QueueLoad, log: Sequence[LogEvent]) -> Iterator[Violation]:
@@ -75,7 +68,7 @@ def _tasks_not_run(load: QueueLoad, log: Sequence[LogEvent]) -> Iterator[Violati
             if (position, index) not in started:
                 cause = _no_host(load, job, task) or _stuck(last.get(position))
                 if cause:
-                    yield Violation("never-ran", f"{_task_name(job, task)} {cause}")
+                    yield Violation("never-ran", f"{_task_name(job, index)} {cause}")
 
 
 def _no_host(load: QueueLoad, job: SimJob, task: SimTask) -> str | None:

@@ -18,7 +18,7 @@ from labelcheck.source import Source
 DEFAULT_SETTINGS: dict[str, Any] = {"poll": 5, "reserve_after": 300, "clock": "queued"}
 BRANCH = "{branch}"  # in a concurrency group's name
 
-_UNIFORM = Quantity("uniform", 0, 1_000_000)  # wide, since a draw is rounded
+_UNIFORM = Quantity("uniform", 0, 1_000_000)  # the range is wide because draws are rounded
 
 
 class _JobEntry(NamedTuple):
@@ -75,7 +75,7 @@ class QueueScenario:
     def _read_batch(self, arrivals: Arrivals | None, *route: RouteStep) -> _Batch:
         document = self._document
         positions = document.positions_by_name(*route, "jobs")
-        # An unquoted 3.10 also answers to 3.1, unless a job has that name.
+        # An unquoted 3.10 may also be called 3.1, unless a job has that name.
         positions = {normal_form(name): at for name, at in positions.items()} | positions
         entries, namesakes = [], Counter[str]()
         for position, entry in enumerate(document.at(*route, "jobs")):

@@ -24,8 +24,8 @@ class Usage(NamedTuple):
 
     record: JobRecord
     leg: Leg | None = None
-    allocator: Literal["queue", "legacy", "none"] = "none"  # none also where it is not known
-    setup: float = 0  # before it asked for GPUs
+    allocator: Literal["queue", "legacy", "none"] = "none"  # also `none` if it is not known
+    setup: float = 0  # its time in the slot before it asked for GPUs
     tasks: tuple[LoggedTask, ...] = ()  # each with how long it ran; `gpus` is 0 if not known
 
     @property
@@ -35,34 +35,28 @@ class Usage(NamedTuple):
         return max((end for _, end in runs), default=0) - covered(runs)
 
 
-class _Candidate(NamedTuple):
-    workflow: str  # its name
-    leg: Leg
-
-
 class Legs:
     """Finds the leg that GitHub reported under a name, in any of several revisions."""
 
     def __init__(self, revisions: Sequence[Workflows]) -> None:
         legs = [
-            _Candidate(workflows.by_path[job.path].name, leg)
+            (workflows.by_path[job.path].name, leg)
             for workflows in revisions
             for job in workflows.jobs
             for leg in job.legs
             if leg.is_run_of(job) and as_pattern(leg.check).strip("* /")
         ]
-        self._by_check = grouped(legs, lambda each: each.leg.check)
-        self._unsettled = [each for each in legs if not is_known(each.leg.check)]
+        self._by_check = grouped(legs, lambda pair: pair[1].check)
+        self._unsettled = [(name, leg) for name, leg in legs if not is_known(leg.check)]
         self.find = cache(self._find)
 
     def _find(self, workflow: str, name: str) -> Leg | None:
         """Return the leg. The workflow's name only breaks ties, since `run-name` may replace it."""
         found = self._by_check.get(name) or [
-            each for each in self._unsettled if could_be(each.leg.check, name)
+            (other, leg) for other, leg in self._unsettled if could_be(leg.check, name)
         ]
-        own = [each.leg for each in found if each.workflow == workflow]
-        is_unique = len({each.workflow for each in found}) == 1
-        return own[0] if own else found[0].leg if is_unique else None
+        first_legs = dict(reversed(found))  # by the name of their workflow
+        return found[0][1] if len(first_legs) == 1 else first_legs.get(workflow)
 
 
 def join(history: History, revisions: Sequence[Workflows]) -> list[Usage]:

@@ -10,9 +10,10 @@ from labelcheck.errors import InputError
 from labelcheck.simulate.records.model import LoggedTask, QueueLog
 from labelcheck.source import Source, Span
 
-_STARTS = "[GPU-QUEUE] start "
-# A task's start, or a row of a table with a number in its fourth cell.
-_LINE = re.compile(r"^(?:.*?\[GPU-QUEUE\] start |(?:[^|\n]*+\|){4}[ `]*+\d).*+", re.MULTILINE)
+_TAG = "[GPU-QUEUE]"
+_COLOUR = re.compile(r"\x1b\[[\d;]*+m")
+# A line of the queue, or a row of a table with a number in its fourth cell.
+_LINE = re.compile(r"^(?:.*?\[GPU-QUEUE\]|(?:[^|\n]*+\|){4}[ `]*+\d).*+", re.MULTILINE)
 # `gh run view --log` puts the job and the step before the time.
 _PREFIX = re.compile(r"(?:([^\t]*+)\t[^\t]*+\t)?\ufeff?(\d{4}-\d\d-\d\dT[\d:.]++Z)?")
 _START = re.compile(r"\[GPU-QUEUE\] start (.{1,500}?) on GPUs? ([\d,]++) \(waited ([^)]{1,100}+)\)")
@@ -26,12 +27,14 @@ def read_log(source: Source, tasks: int = 0) -> list[QueueLog]:
     logs: list[QueueLog] = []
     current: dict[str, QueueLog] = {}  # by job
     running: dict[str, dict[str, list[int]]] = {}  # by job and name: positions among the tasks
-    for match in _LINE.finditer(source.text) if "[GPU-QUEUE]" in source.text else ():
-        line = match[0]
+    # Among line feeds, a carriage return only redraws a progress bar.
+    text = source.text if "\n" in source.text else source.text.replace("\r", "\n")
+    for match in _LINE.finditer(text if _TAG in text else ""):
+        line = _COLOUR.sub("", match[0]).replace("\xa0", " ")
         prefix = _PREFIX.match(line)
         job, stamp = prefix.groups("") if prefix else ("", "")
         call = current.get(job)
-        if start := _START.match(line, line.find(_STARTS)):
+        if start := _START.match(line, line.find(f"{_TAG} start ")):
             tasks += 1
             if tasks > limits.JOB_RECORDS:
                 cause = f"more than the limit of {limits.JOB_RECORDS:,} tasks of the queue"

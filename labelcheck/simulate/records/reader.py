@@ -36,7 +36,7 @@ def read_history(sources: Iterable[Source]) -> History:
         else:
             cause = f"neither job records nor a log of the queue; `{COLLECT}` gives records"
             raise InputError(Span(source.path), cause)
-        del source  # or its text would be held while the next file is read
+        del source  # free the text before the next file is read
     left_out = reader.left_out
     if not reader.records and not logs:
         causes = ", ".join(f"{number:,} {cause}" for cause, number in left_out.items())

@@ -77,6 +77,17 @@ def test_the_queues_log_shows_the_waits_inside_a_step(project, prefix):
     assert result["pools"][0]["waiting_share"] == (20 + 20) / 400
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("\n", "\r"), ("[GPU-QUEUE]", "\x1b[1;32m[GPU-QUEUE]\x1b[0m"), (" on GPUs", "\xa0on GPUs")],
+)
+def test_a_log_as_a_terminal_or_a_browser_saves_it(project, old, new):
+    project.write({"log.txt": LOG.replace(old, new).encode()})
+    result = history(project, [record(0, 0, 200)], "log.txt")
+    assert [task["gpu_wait"]["mean"] for task in result["tasks"]] == [20, 90]
+    assert result["pools"][0]["waiting_share"] == (20 + 20) / 200
+
+
 def test_before_and_after(project):
     later = [record(7200, 7200, 7300, run_id=2)]
     result = history(project, one_runner() + later, "--split", "2026-03-02T10:00")
