@@ -10,8 +10,5 @@ from labelcheck.simulate.records.reader import read_history
 
 
 def read_records(names: Sequence[str], root: Path | None) -> History:
-    def located(name: str) -> str:
-        is_in_root = root and name != "-" and not Path(name).exists() and (root / name).exists()
-        return str(root / name) if root and is_in_root else name
-
-    return read_history(options.read_input(located(name), limits.RECORDS_BYTES) for name in names)
+    paths = (name if name == "-" else str(options.located(Path(name), root)) for name in names)
+    return read_history(options.read_input(path, limits.RECORDS_BYTES) for path in paths)
