@@ -12,7 +12,7 @@ from labelcheck.config import RunnerEntry
 from labelcheck.data import load_data
 from labelcheck.files.yamlfile import Node
 from labelcheck.formats.actions.expressions.evaluation import Contexts, alternatives
-from labelcheck.formats.actions.expressions.values import as_text
+from labelcheck.formats.actions.expressions.values import flattened
 from labelcheck.reasons import Reason, Why
 from labelcheck.unknowns import as_pattern, is_known
 
@@ -77,21 +77,13 @@ def _possible(node: Node, contexts: Contexts) -> list[Any]:
 
 def _selector(value: Any) -> Selector:
     if isinstance(value, dict):
-        return Selector(
-            _labels(value.get("labels")), as_text(value.get("group"))[: limits.LABEL_CHARS]
-        )
+        return Selector(_labels(value.get("labels")), "".join(_labels(value.get("group"))))
     return Selector(_labels(value))
 
 
 def _labels(value: Any) -> tuple[str, ...]:
-    items = value[: limits.RUNNER_LABELS] if isinstance(value, list) else [value]
-    flat = [each for item in items for each in (item if isinstance(item, list) else [item])]
-    return tuple(
-        filter(
-            None,
-            (as_text(each).strip()[: limits.LABEL_CHARS] for each in flat[: limits.RUNNER_LABELS]),
-        )
-    )
+    texts = islice(flattened(value), limits.RUNNER_LABELS)
+    return tuple(label for text in texts if (label := text.strip()[: limits.LABEL_CHARS]))
 
 
 class Runners:

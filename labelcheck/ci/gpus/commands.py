@@ -41,7 +41,8 @@ class CommandHost(StepHost):
             return outcome
         if outcome := run_container(self, command, shell) or self._launcher(command, shell):
             return outcome
-        if pattern("python", "program").fullmatch(program) or _is_python_variable(command):
+        is_python_variable = not is_known(program) and "python" in program.lower()
+        if is_python_variable or pattern("python", "program").fullmatch(program):
             return run_python(self, command, shell)
         if program in MAKE and self._make(command, shell):
             return Outcome()
@@ -58,7 +59,7 @@ class CommandHost(StepHost):
         return None
 
     def _note_gpu_lists(self, command: Command, shell: Shell) -> None:
-        """Note the lists of GPUs among the variables that are set for this command alone."""
+        """Record the lists of GPUs among the variables that are set for this command alone."""
         previous, self.latest = self.latest, command
         for name, value in command.env.items():
             if self.is_gpu_list(name) and not _inherits(command, previous, name):
@@ -115,18 +116,14 @@ class CommandHost(StepHost):
             note_program(self, command, shell, program)
         file_commands.note_files(self, command)
         reading = file_commands.with_files_read(self, command)
-        outcome = self._outcome(reading, shell)
-        if outcome is None and reading is not command:
-            return Outcome(output=derived(program, reading.stdin or ""))
-        return outcome
-
-    def _outcome(self, command: Command, shell: Shell) -> Outcome | None:
-        run = Run(command.program, command.args, shell.context, command.stdin or "")
-        answer = self.note_run(run, partial(self.chain_to, command))
-        if answer is None:
-            return file_commands.printed_file(self, command)
-        is_tested = answer.tests or is_monitor(command.program)
-        return Outcome(Status.UNKNOWN if is_tested else Status.LIKELY, answer.output, answer.tests)
+        run = Run(program, command.args, shell.context, reading.stdin or "")
+        if answer := self.note_run(run, partial(self.chain_to, command)):
+            status = Status.UNKNOWN if answer.tests or is_monitor(program) else Status.LIKELY
+            return Outcome(status, answer.output, answer.tests)
+        printed = file_commands.printed_file(self, reading)
+        if printed is None and reading is not command:
+            return Outcome(output=derived(program, run.stdin))
+        return printed
 
     def _unknown_program(self, command: Command, shell: Shell) -> Outcome:
         """Follow the words after a prefix such as $SUDO, which may be empty or any wrapper."""
@@ -198,7 +195,3 @@ def _inherits(command: Command, wrapper: Command | None, name: str) -> bool:
         and len(wrapper.words) > len(command.words)
         and wrapper.env.get(name) == command.env[name]
     )
-
-
-def _is_python_variable(command: Command) -> bool:
-    return not is_known(command.program) and "python" in command.program.lower()

@@ -50,11 +50,7 @@ Follow = Callable[[StepHost, Interpreter], object]
 
 
 def summarise_script(
-    host: StepHost,
-    given: Inherited,
-    budget: Budget,
-    script: Script,
-    follow: Follow,
+    host: StepHost, given: Inherited, budget: Budget, script: Script, follow: Follow
 ) -> tuple[Effects, tuple[str, ...]]:
     """Follow a script in the new `host`, and return its effects and the variables that it read.
 

@@ -4,14 +4,13 @@ A name keeps a hole wherever the files do not settle it.
 """
 
 import re
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from glob import escape
 from typing import Any
 
 from labelcheck.files.yamlfile import Node
 from labelcheck.formats.actions.expressions.evaluation import Contexts, resolve_text
-from labelcheck.formats.actions.expressions.values import as_text
+from labelcheck.formats.actions.expressions.values import flattened
 from labelcheck.unknowns import is_known, split_at_holes, unknown
 
 SEPARATOR = " / "  # between a caller's name, and that of a job in the workflow that it calls
@@ -29,7 +28,7 @@ def check_name(key: str, job: Node, contexts: Contexts, matrix_values: Any) -> s
     name = resolve_text(node, contexts).strip() or key
     if node and _VARIES_BY_LEG.search(node.text):
         return name
-    if values := list(_flattened(matrix_values)):
+    if values := list(flattened(matrix_values)):
         name = f"{name} ({', '.join(values)})"
         if len(name) > _MAX_NAME_CHARS and is_known(name):
             return name[: _MAX_NAME_CHARS - 3] + "..."
@@ -53,11 +52,3 @@ def could_be(name: str, reported: str) -> bool:
         parts = [parts[0], ""]  # what follows the first hole may have been cut off
     pattern = "*".join(map(escape, parts))
     return fnmatchcase(reported, pattern)
-
-
-def _flattened(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _flattened(item)
-    elif text := as_text(value):
-        yield text

@@ -8,13 +8,17 @@ from labelcheck import limits
 from labelcheck.errors import InputError, clipped
 from labelcheck.files.yamlfile import Node
 from labelcheck.formats.actions.expressions.evaluation import Contexts, resolve
-from labelcheck.formats.actions.expressions.values import PartlyKnown, as_text, is_settled
-from labelcheck.unknowns import derived, show
+from labelcheck.formats.actions.expressions.values import (
+    PartlyKnown,
+    as_text,
+    flattened,
+    is_settled,
+)
+from labelcheck.unknowns import derived, is_known, show
 
 # Combinations times exclusions. No matrix that comes back under the limit needs more.
 _MAX_COMPARISONS = 500_000
-# How much of a leg's values its name shows.
-_NAME_CHARS, _NAME_DEPTH, _NAME_ITEMS = 200, 4, 20
+_NAME_CHARS = 200  # of the values in a leg's name
 
 
 class Combination(NamedTuple):
@@ -71,15 +75,9 @@ def _too_many(node: Node) -> InputError:
 
 def leg_name(job: str, matrix: Any) -> str:
     """Return a leg's name with its known values, such as `test (8, unit)`."""
-    values = _scalars(matrix.known if isinstance(matrix, PartlyKnown) else matrix)
-    return f"{job} ({clipped(show(', '.join(values)), _NAME_CHARS)})" if values else job
-
-
-def _scalars(value: Any, depth: int = 0) -> list[str]:
-    if depth < _NAME_DEPTH and isinstance(value, dict | list):
-        items = list(value.values() if isinstance(value, dict) else value)[:_NAME_ITEMS]
-        return [text for item in items for text in _scalars(item, depth + 1)]
-    return [clipped(as_text(value), _NAME_CHARS)] if is_settled(value) and as_text(value) else []
+    values = flattened(matrix.known if isinstance(matrix, PartlyKnown) else matrix)
+    shown = clipped(", ".join(filter(is_known, values)), _NAME_CHARS)
+    return f"{job} ({show(shown)})" if shown else job
 
 
 def _entries(value: Any) -> list[dict[str, Any]]:

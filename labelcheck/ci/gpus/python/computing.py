@@ -18,22 +18,22 @@ from labelcheck.source import Source, Span
 from labelcheck.unknowns import unknown
 
 
-class Libraries:
-    """The imported packages that may compute, and which of their calls do."""
+class LibraryWatcher(Host):
+    """A host that supplies the helper modules, and knows which imported packages may compute."""
 
-    def __init__(self) -> None:
-        self._packages: set[str] = set()
+    def __init__(self, helpers: Mapping[str, Source]) -> None:
+        self.helpers = helpers
+        self.libraries: set[str] = set()
 
-    @property
-    def may_compute(self) -> bool:
-        return bool(self._packages)
+    def read(self, path: str) -> Source | None:
+        return self.helpers.get(path)
 
-    def add(self, dotted: str) -> None:
+    def imported(self, dotted: str, python: Python) -> None:
         if not _is_plain(dotted):
-            self._packages.add(dotted.partition(".")[0])
+            self.libraries.add(dotted.partition(".")[0])
 
-    def computes(self, function: str) -> bool:
-        is_foreign = function.partition(".")[0] in self._packages
+    def may_compute(self, function: str) -> bool:
+        is_foreign = function.partition(".")[0] in self.libraries
         is_chore = pattern("python", "chores").match(function.rpartition(".")[2])
         return (is_foreign and not is_chore) or function in names("python", "loaders")
 
@@ -47,28 +47,19 @@ def _is_plain(dotted: str) -> bool:
 @lru_cache(maxsize=256)
 def is_self_contained(text: str) -> bool:
     """Return whether a module imports nothing that may compute, and starts no program."""
-    return all(map(_is_plain, imported_names(text))) and not pattern("python", "starting").search(
-        text
-    )
+    is_plain = all(map(_is_plain, imported_names(text)))
+    return is_plain and not pattern("python", "starting").search(text)
 
 
 class _Computes(Exception):
     pass
 
 
-class _ComputeProbe(Host):
-    def __init__(self, helpers: Mapping[str, Source]) -> None:
-        self.helpers = helpers
-        self.libraries = Libraries()
-
-    def read(self, path: str) -> Source | None:
-        return self.helpers.get(path)
-
-    def imported(self, dotted: str, python: Python) -> None:
-        self.libraries.add(dotted)
+class _ComputeProbe(LibraryWatcher):
+    """Stops the program at the first call that may compute."""
 
     def called(self, run: Run, python: Python) -> None:
-        if self.libraries.computes(run.program):
+        if self.may_compute(run.program):
             raise _Computes
 
     def started(self, words: Sequence[str], env: Mapping[str, str], python: Python) -> Answer:

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from labelcheck.analysis.facts import Answer, Chain, Jump, Lock, Run
-from labelcheck.analysis.python.process import Host, Python
+from labelcheck.analysis.python.process import Python
 from labelcheck.analysis.scripts import Call, Script
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.process import Shell, absolute
-from labelcheck.ci.gpus.python.computing import Libraries
+from labelcheck.ci.gpus.python.computing import LibraryWatcher
 from labelcheck.ci.gpus.python.modules import outline_of
 from labelcheck.ci.gpus.step_host import StepHost
 from labelcheck.ci.gpus.trace import gap_at
@@ -23,7 +23,7 @@ from labelcheck.unknowns import taints, unknown
 WRAPPED = unknown("wrapped")  # stands for the command that a wrapper script is given
 
 
-class PythonHost(Host):
+class PythonHost(LibraryWatcher):
     def __init__(
         self,
         host: StepHost,
@@ -32,29 +32,22 @@ class PythonHost(Host):
         shell: Shell,
         helpers: Mapping[str, Source],
     ) -> None:
+        super().__init__(helpers)
         self.host = host
         self.script = script
         self.command = command
         self.shell = shell
-        self.helpers = helpers
         self._first_fact = len(host.facts)
         self._lists: dict[str, str] = {}  # the visible lists that it has set
-        self._libraries = Libraries()
         self._computes = False
         self._programs_started = 0
-
-    def read(self, path: str) -> Source | None:
-        return self.helpers.get(path)
 
     def variable(self, name: str) -> str | None:
         return self.shell.value(name)
 
-    def imported(self, dotted: str, python: Python) -> None:
-        self._libraries.add(dotted)
-
     def called(self, run: Run, python: Python) -> Answer | None:
         answer = self.host.note_run(run, partial(self._place, python))
-        if not answer and self._libraries.computes(run.program):
+        if not answer and self.may_compute(run.program):
             self._compute(python)
         last = run.program.rpartition(".")[2]
         if last in ("open", "read_text") and run.arguments and not answer:
@@ -121,7 +114,7 @@ class PythonHost(Host):
 
     def may_skip(self, function: ast.AST, source: Source) -> bool:
         """Return whether a function can be skipped. Until the program computes, none can."""
-        if self._libraries.may_compute and not self._computes:
+        if self.libraries and not self._computes:
             return False
         texts = (self.script.text, *(helper.text for helper in self.helpers.values()))
         return outline_of(texts).can_skip(function, source)

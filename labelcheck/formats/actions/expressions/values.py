@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from labelcheck import limits
@@ -61,6 +61,15 @@ def as_text(value: Any) -> str:
     if isinstance(value, list | dict):
         return "Array" if isinstance(value, list) else "Object"
     return "" if value is None else str(value)
+
+
+def flattened(value: Any) -> Iterator[str]:
+    """Yield the text of each scalar in a value, leaving out empty ones."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from flattened(item)
+    elif text := as_text(value):
+        yield text
 
 
 def as_number(value: Any) -> float:
