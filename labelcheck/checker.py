@@ -11,6 +11,7 @@ from labelcheck.files import globs
 from labelcheck.files.tree import Tree
 from labelcheck.findings import BlindSpot, Finding, Problem
 from labelcheck.formats.ignores import Ignore
+from labelcheck.knowledge.reasons import words_for
 from labelcheck.project import Project
 from labelcheck.rules.catalogue import all_rules
 from labelcheck.rules.coverage import IgnoredName, invalid_ignore, unreadable_file, unused_ignore
@@ -139,7 +140,8 @@ def narrow(project: Project, findings: list[Finding], scopes: Sequence[str]) -> 
     skipped = (project.fleet.left_out.keys() - project.dockerfiles) | project.workloads.passed_over
     skipped = (skipped | unread) - (unread & set(scopes))  # as a PATH, it gets a finding
     if not any(is_under(path, scopes) for path in read - skipped):
-        why = project.fleet.left_out.get(scopes[0])
+        reason = project.fleet.left_out.get(scopes[0])
+        why = reason and words_for(reason)
         raise LabelcheckError(
             f"nothing to check in {', '.join(scopes[:5])}: "
             + (f"it is left out ({why})" if why else "no image or workflow reads a file there")

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, TypeVar
 from labelcheck import limits
 from labelcheck.ci.loader import join_workflows
 from labelcheck.ci.model import AnalysedWorkflow, WorkflowEdits, Workflows
-from labelcheck.config import MANIFEST_NAME, Config, find_config, find_root, parse_config
+from labelcheck.config import (
+    CONFIG_NAME,
+    MANIFEST_NAME,
+    Config,
+    find_config,
+    find_root,
+    has_pyproject_section,
+    parse_config,
+)
 from labelcheck.engine import blind_spots
 from labelcheck.engine.units import Units
 from labelcheck.errors import InputError, LabelcheckError
@@ -202,7 +210,10 @@ class Project:
     @cached_property
     def fleet(self) -> "Fleet":
         rows = self.manifest.rows if self.manifest else ()
-        return discover(self.images, rows, partial(why_unseen, tree=self.tree))
+        return discover(self.images, rows, partial(why_unseen, self.tree.listing, self._is_folder))
+
+    def _is_folder(self, path: str) -> bool:
+        return self.units.run("hidden folder", path, lambda: self.tree.is_real_folder(path))
 
     @cached_property
     def shipment(self) -> Shipment:
@@ -300,18 +311,21 @@ class Project:
 
     def blind_spots(self) -> list[BlindSpot]:
         """What the project seems to ask to have checked, and is not. By path and position."""
-        spots = set(self._blind_spots())
+        tree, spots = self.tree, set(self._blind_spots())
         reported = {fault.span.path for fault in self.faults}
         reported.update(spot.span.path for spot in spots if spot.is_unread)
         faults = [fault for each in self.shipment.images for fault in each.facts.unread_files]
-        spots.update(blind_spots.unreadable_files(self.tree, self.config, faults, reported))
+        unread = blind_spots.unreadable_files(tree.listing, self.config, tree.read_faults, faults)
+        spots.update(spot for spot in unread if spot.span.path not in reported)
         return sorted(spots, key=lambda spot: (spot.span.start, spot.message))
 
     def _blind_spots(self) -> Iterator[BlindSpot]:
-        yield from blind_spots.out_of_sight(self.tree, self.config)
-        yield from blind_spots.ignored_settings(self.tree, self.config, self.manifest_path)
-        yield from blind_spots.unread_configurations(self.tree, self.config)
-        yield from blind_spots.idle_worker_patterns(self.images)
+        listing, used = self.tree.listing, self.config.source
+        has_section = bool(used and used.path == CONFIG_NAME and has_pyproject_section(self.tree))
+        yield from blind_spots.out_of_sight(listing, self.config)
+        yield from blind_spots.ignored_settings(listing, self.config, self.manifest_path)
+        yield from blind_spots.unread_configurations(listing, self.config, has_section)
+        yield from blind_spots.unmatched_worker_patterns(self.images)
         yield from blind_spots.misspelt_labels(self.images, self.fleet)
         yield from blind_spots.misspelt_runners(self.config, self.workflows)
         yield from blind_spots.limits_reached(self.workflows)

@@ -44,10 +44,16 @@ class Why(StrEnum):
     TEST_IMAGE = auto()
     BASE_IMAGE = auto()
     OUTSIDE_WORKERS_FOLDER = auto()
-    OUTSIDE_WORKERS_PATTERNS = auto()
+    OUTSIDE_WORKERS_KEY = auto()
     OUT_OF_SIGHT = auto()
     PERHAPS_OUT_OF_SIGHT = auto()
     PERHAPS_RENAMED = auto()
+
+    # Fixes: why a new label needs --unsafe.
+    ROW_CONTRADICTS_IMAGE = auto()
+    ONLY_ROW_SAYS_CPU = auto()
+    ONLY_IMAGE_SAYS_CPU = auto()
+    QUEUE_UNKNOWN = auto()
 
     # Workloads: why a request may be unnecessary, or may be useful with a CPU image.
     BUILDS_WORKER_OR_BASE = auto()

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from labelcheck.changes.model import Change, Sides, describe_gpus
+from labelcheck.images.index import ImageIndex
 from labelcheck.images.model import Image
 from labelcheck.project import Project
 from labelcheck.workers.discovery import with_bases
@@ -87,14 +88,13 @@ def _request(workload: Workload) -> str:
 def image_changes(sides: Sides) -> Iterator[Change]:
     before, after = _by_file(sides.old), _by_file(sides.new)
     names = {worker.path: _name(worker) for worker in sides.new.fleet.workers}
-    rebuilds = _Rebuilds(sides)
     for old_path, old in before.items():
         path = sides.moved(old_path)
         if new := after.get(path):
             was, now = (_either(image.facts.verdict for image in each) for each in (old, new))
             if was != now:
                 yield Change("verdict-changed", path, names.get(path, path), was, now)
-            if cause := rebuilds.cause(old, new):
+            if cause := _rebuild_cause(sides, old, new):
                 yield Change("rebuild", path, names.get(path, path), after=cause)
 
 
@@ -105,46 +105,34 @@ def _by_file(project: Project) -> dict[str, list[Image]]:
     return found
 
 
-class _Rebuilds:
-    def __init__(self, sides: Sides) -> None:
-        self.sides = sides
+def _rebuild_cause(sides: Sides, old: list[Image], new: list[Image]) -> str | None:
+    """Return the first changed file that goes into a Dockerfile's images, ignoring comments."""
+    before, after = sides.old.images, sides.new.images
+    old_path, path = old[0].build.dockerfile, new[0].build.dockerfile
+    folders = (posixpath.dirname(old_path) + "/", posixpath.dirname(path) + "/")
 
-    def cause(self, old: list[Image], new: list[Image]) -> str | None:
-        """The first changed file that goes into a Dockerfile's images. Comments do not count."""
-        sides, old_path, path = self.sides, old[0].build.dockerfile, new[0].build.dockerfile
-        folders = (posixpath.dirname(old_path) + "/", posixpath.dirname(path) + "/")
+    def moved(text: str) -> str:
+        return text.replace(*folders) if folders[0] != "/" else text
 
-        def moved(text: str) -> str:
-            return text.replace(*folders) if folders[0] != "/" else text
-
-        if list(map(moved, _instructions(sides.old, old_path))) != _instructions(sides.new, path):
-            return path
-        recipes = {_recipe(image) for image in old}
-        if fresh := next((image for image in new if _recipe(image) not in recipes), None):
-            return (fresh.build.origin or fresh.stage.span).path
-        bases = {sides.moved(base): base for base in _bases(sides.old, old_path)}
-        for base in sorted(bases.keys() | _bases(sides.new, path)):
-            if self._base_differs(bases.get(base), base, path):
-                return base
-        copied = {sides.renames.get(each) or moved(each): each for each in _inputs(sides.old, old)}
-        now = _inputs(sides.new, new)
-        for each in sorted(copied.keys() | now):
-            is_kept = each in copied and each in now
-            is_same = is_kept and (each == path or sides.files.is_same(copied[each], each))
-            if not (is_same or sides.files.is_unseen(each)):
-                return each
-        return None
-
-    def _base_differs(self, old_base: str | None, base: str, user: str) -> bool:
-        old, new = self.sides.old, self.sides.new
-        if old_base is None or base not in _bases(new, user):
-            return True
-        arguments = [
-            {(build.target, build.args) for build in project.images.builds(path)}
-            for project, path in ((old, old_base), (new, base))
-        ]
-        is_rebuilt = not arguments[0] & arguments[1]
-        return is_rebuilt or _instructions(old, old_base) != _instructions(new, base)
+    if tuple(map(moved, before.dockerfile(old_path).meaning)) != after.dockerfile(path).meaning:
+        return path
+    recipes = {_recipe(image) for image in old}
+    if fresh := next((image for image in new if _recipe(image) not in recipes), None):
+        return (fresh.build.origin or fresh.stage.span).path
+    old_bases = {sides.moved(base): base for base in with_bases(before.sources, [old_path])}
+    bases = with_bases(after.sources, [path])
+    for base in sorted((old_bases.keys() | bases) - {path}):
+        is_kept = base in old_bases and base in bases
+        if not is_kept or _versions(before, old_bases[base]).isdisjoint(_versions(after, base)):
+            return base
+    copied = {sides.renames.get(each) or moved(each): each for each in _inputs(before, old)}
+    now = _inputs(after, new)
+    for each in sorted(copied.keys() | now):
+        is_kept = each in copied and each in now
+        is_same = is_kept and (each == path or sides.files.is_same(copied[each], each))
+        if not (is_same or sides.files.is_unseen(each)):
+            return each
+    return None
 
 
 def _recipe(image: Image) -> object:
@@ -152,13 +140,10 @@ def _recipe(image: Image) -> object:
     return build.target, build.args, build.labels, build.platform, image.base
 
 
-def _instructions(project: Project, path: str) -> list[str]:
-    return list(project.images.dockerfile(path).meaning)
+def _versions(index: ImageIndex, path: str) -> set[object]:
+    """Return what identifies each build of a base: its instructions, target and arguments."""
+    return {(index.dockerfile(path).meaning, each.target, each.args) for each in index.builds(path)}
 
 
-def _bases(project: Project, path: str) -> set[str]:
-    return with_bases(project.images.sources, [path]) - {path}
-
-
-def _inputs(project: Project, images: Iterable[Image]) -> set[str]:
-    return {path for image in images for path in project.images.copied_files(image.build)}
+def _inputs(index: ImageIndex, images: Iterable[Image]) -> set[str]:
+    return {path for image in images for path in index.copied_files(image.build)}

@@ -1,16 +1,16 @@
-"""What a project seems to ask to have checked, and a run cannot see.
+"""Finds what a project seems to ask to have checked, and a run cannot see.
 
-A reader notes its own gaps. These are the ones that only show between two models.
+Each reader notes its own blind spots. These are the ones that show only between two models.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from labelcheck.ci.model import Workflows
-from labelcheck.config import CONFIG_NAME, MANIFEST_NAME, PYPROJECT, Config, has_pyproject_section
-from labelcheck.errors import InputError, nearest
+from labelcheck.config import CONFIG_NAME, MANIFEST_NAME, PYPROJECT, Config
+from labelcheck.errors import nearest
 from labelcheck.files import globs
-from labelcheck.files.tree import Tree, Unseen
+from labelcheck.files.tree import Listing, Unseen
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.formats.actions.required_checks import RequiredCheck
 from labelcheck.images.index import ImageIndex
@@ -30,8 +30,8 @@ _CONFIG_SUFFIXES = (".toml", ".tml", ".yml", ".yaml", ".json", ".ini", ".cfg", "
 _TEXT_SUFFIXES = (".py", ".toml", ".cfg", ".conf", ".env", ".hcl", ".yml", ".yaml", "ignore")
 
 
-def out_of_sight(tree: Tree, config: Config) -> Iterator[BlindSpot]:
-    for part in tree.unseen:
+def out_of_sight(listing: Listing, config: Config) -> Iterator[BlindSpot]:
+    for part in listing.unseen:
         if not globs.matches_any(part.path, config.exclude) and _may_matter(part, config):
             yield BlindSpot(Span(part.path), f"not checked: it is {part.cause}")
 
@@ -49,48 +49,45 @@ def _may_matter(part: Unseen, config: Config) -> bool:
 
 
 def unreadable_files(
-    tree: Tree, config: Config, known: Iterable[Note], reported: Collection[str]
+    listing: Listing, config: Config, unread: Iterable[Note], unparsed: Iterable[Note]
 ) -> Iterator[BlindSpot]:
-    """Yield the files that a reader asked for and did without, unless they are `reported`."""
-    faults = list(known)
-    for path in tree.consulted:
-        is_text = path.endswith(_TEXT_SUFFIXES) or file_names.is_makefile(path.rpartition("/")[2])
-        if is_text and tree.is_file(path) and tree.holds(path):
-            try:
-                tree.read(path)
-            except InputError as error:
-                faults.append(error.note)
-    for fault in faults:
-        path = fault.span.path
-        is_left_out = tree.why_hidden(path) or globs.matches_any(path, config.exclude)
-        if path not in reported and not is_left_out:
-            yield BlindSpot(fault.span, f"not read: {fault.message}", is_unread=True)
+    """Yield the files that a reader asked for and did without."""
+    for span, cause in (*unparsed, *(each for each in unread if _is_text(each.span.path))):
+        if not (listing.why_hidden(span.path) or globs.matches_any(span.path, config.exclude)):
+            yield BlindSpot(span, f"not read: {cause}", is_unread=True)
 
 
-def ignored_settings(tree: Tree, config: Config, manifest: str | None) -> Iterator[BlindSpot]:
+def _is_text(path: str) -> bool:
+    return path.endswith(_TEXT_SUFFIXES) or file_names.is_makefile(path.rpartition("/")[2])
+
+
+def ignored_settings(listing: Listing, config: Config, manifest: str | None) -> Iterator[BlindSpot]:
     """Yield the configuration and the manifest, where they are unread because git ignores them."""
     for name, used, option in (
         (CONFIG_NAME, config.source, "--config"),
         (MANIFEST_NAME, manifest, "--manifest"),
     ):
-        if not used and name in tree.listing.ignored:
+        if not used and name in listing.ignored:
             message = f"not read: git ignores it; commit it, or name it with {option}"
             yield BlindSpot(Span(name), message)
 
 
-def unread_configurations(tree: Tree, config: Config) -> Iterator[BlindSpot]:
+def unread_configurations(
+    listing: Listing, config: Config, has_section: bool
+) -> Iterator[BlindSpot]:
+    """Yield the unread configurations. `has_section` says that pyproject.toml has one."""
     used = config.source.path if config.source else None
-    if used == CONFIG_NAME and has_pyproject_section(tree):
+    if has_section:
         yield BlindSpot(Span(PYPROJECT), f"[tool.labelcheck] is not read, since {used} comes first")
     if used not in (None, CONFIG_NAME, PYPROJECT):
         return  # it was named on the command line
-    for path in tree.files:
+    for path in listing.files:
         if "/" not in path and path != CONFIG_NAME and _is_like_configuration(path, used):
             yield BlindSpot(Span(path), f"not read: the configuration is called {CONFIG_NAME}")
 
 
 def _is_like_configuration(name: str, used: str | None) -> bool:
-    """Beside a real one, other suffixes are more likely to be reports or baselines."""
+    """Return whether a name is nearly the configuration's. Beside a real one, only TOML counts."""
     name = name.lower().lstrip(".")
     if not name.endswith(".toml" if used else _CONFIG_SUFFIXES) or name == "labelcheck.json":
         return False
@@ -99,7 +96,7 @@ def _is_like_configuration(name: str, used: str | None) -> bool:
     )
 
 
-def idle_worker_patterns(index: ImageIndex) -> Iterator[BlindSpot]:
+def unmatched_worker_patterns(index: ImageIndex) -> Iterator[BlindSpot]:
     for pattern in index.config.workers or ():
         if not any(globs.matches(path, pattern) for path in index.paths):
             place = index.config.locate("workers", pattern)
@@ -107,10 +104,10 @@ def idle_worker_patterns(index: ImageIndex) -> Iterator[BlindSpot]:
 
 
 def misspelt_labels(index: ImageIndex, fleet: Fleet) -> Iterator[BlindSpot]:
-    """A misspelt key keeps a file from being a worker. In a worker, `missing-label` says so."""
+    """Yield the misspelt label keys that keep Dockerfiles from being workers."""
     wanted = index.config.label
-    for path in fleet.left_out:
-        if globs.matches_any(path, index.config.exclude) or file_names.is_test_image(path):
+    for path, reason in fleet.left_out.items():
+        if reason.why in (Why.EXCLUDED, Why.TEST_IMAGE):
             continue
         for key, (_, span) in index.dockerfile(path).labels:
             if is_misspelling(key, wanted):
@@ -118,7 +115,7 @@ def misspelt_labels(index: ImageIndex, fleet: Fleet) -> Iterator[BlindSpot]:
 
 
 def misspelt_runners(config: Config, workflows: Workflows) -> Iterator[BlindSpot]:
-    """An entry that no job uses is harmless, unless a job's unlisted label is nearly the same."""
+    """Yield each unused `[runners]` entry that is nearly the same as a job's unlisted label."""
     legs = [leg for job in workflows.jobs for leg in job.readings] if config.runners else []
     used = {label.lower() for leg in legs for label in leg.runner.labels}
     unlisted = sorted({label for leg in legs for label in leg.runner.unlisted})
@@ -134,9 +131,8 @@ def limits_reached(workflows: Workflows) -> Iterator[BlindSpot]:
     for leg in (leg for job in workflows.jobs for leg in job.readings):
         for gap in leg.trace.gaps:
             if gap.reason.why is Why.LIMIT_REACHED and leg.runner.has_gpu is not False:
-                yield BlindSpot(
-                    gap.chain[-1].span, f"not followed to its end: {gap.reason.subject}"
-                )
+                message = f"not followed to its end: {gap.reason.subject}"
+                yield BlindSpot(gap.chain[-1].span, message)
 
 
 def bases_under_other_tags(index: ImageIndex, images: Iterable[Image]) -> Iterator[BlindSpot]:
@@ -160,7 +156,7 @@ def unseen_checks(
 ) -> Iterator[BlindSpot]:
     if not required:
         yield BlindSpot(config.locate("required_checks"), "this names no check of GitHub Actions")
-    for check in required if workflows.unread else ():
-        if not workflows.may_report(check.name):
+    for check in required:
+        if workflows.unread and not workflows.may_report(check.name):
             message = f"only {workflows.unread[0]}, which is not read, could report `{check.name}`"
             yield BlindSpot(check.span, message)

@@ -13,6 +13,7 @@ from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files.paths import from_system, to_system
 from labelcheck.files.reads import Recorder
+from labelcheck.findings import Note
 from labelcheck.source import Source, Span
 
 Kind = Literal["file", "folder", "other"]
@@ -159,6 +160,14 @@ class Tree(ABC):
         self.recorder.current.paths.add(path)
         return self.kind(path) == "folder"
 
+    def is_real_folder(self, path: str) -> bool:
+        """Return whether a folder lies at a path, even if git ignores it."""
+        self.recorder.current.paths.add(path)
+        return self.real_kind(path) == "folder"
+
+    def real_kind(self, path: str) -> Kind | None:
+        return self.kind(path)
+
     def exists(self, path: str) -> bool:
         self.recorder.current.paths.add(path)
         return self.kind(path) is not None
@@ -201,6 +210,12 @@ class Tree(ABC):
         """The files that have been asked for so far."""
         return sorted(self._asked)
 
+    @property
+    def read_faults(self) -> list[Note]:
+        """Why each file that exists, and has been asked for, could not be read."""
+        failed = {p: each for p, each in self._sources.items() if isinstance(each, InputError)}
+        return [error.note for path, error in failed.items() if self.is_file(path)]
+
     @cached_property
     def place_in_repository(self) -> str:
         """The root's path within its git repository; empty at the top, or in none."""
@@ -241,6 +256,9 @@ class OverlayTree(Tree):
 
     def kind(self, path: str) -> Kind | None:
         return "file" if path in self.edited else self.base.kind(path)
+
+    def real_kind(self, path: str) -> Kind | None:
+        return "file" if path in self.edited else self.base.real_kind(path)
 
     def resolve(self, path: str) -> str:
         return self.base.resolve(path)

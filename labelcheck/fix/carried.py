@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from labelcheck import checker, limits
 from labelcheck.findings import Edit, Finding, Fix
-from labelcheck.fix.model import Correction, EditGroup, FixPlan
+from labelcheck.fix.model import DECIDE, Correction, EditGroup, FixPlan
 
 _WORKFLOWS = ".github/"
 # Whoever asks for `--workflows` expects these, so where a finding carries none, say why.
@@ -34,7 +34,7 @@ def with_carried_fixes(
                 and checker.is_under(path, scopes)
                 and (workflows or not _touches_workflow(finding, fix))
             ):
-                doubt = f"{fix.doubt}; decide, or use --unsafe" if fix.doubt and not unsafe else ""
+                doubt = f"{fix.doubt}; {DECIDE}" if fix.doubt and not unsafe else ""
                 reason = fix.withheld or doubt or refuted.get((path, finding.rule))
                 correction = Correction(finding.span, old=None, new=fix.summary, rule=finding.rule)
                 yield EditGroup(path, [correction], fix.edits), reason

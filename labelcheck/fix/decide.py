@@ -7,30 +7,27 @@ from typing import NamedTuple
 
 from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.routing import FALLBACK_QUEUE, Queue
+from labelcheck.reasons import Reason, Why
 
 
 class Decision(NamedTuple):
     queue: Queue
-    doubt: str = ""  # why it needs --unsafe; empty if it is safe
+    doubt: Reason | None = None  # why it needs --unsafe
     moves_row: bool = False
 
 
 def decide(listed: Queue | None, verdict: Verdict, labelled: Queue | None) -> Decision | None:
     """Return the queue that the label should name, or None if the label is to stay."""
     if listed == "cpu" and verdict == "gpu":
-        doubt = "the manifest says cpu, but the image is built for a GPU"
-        return Decision("gpu", doubt, moves_row=True)
+        return Decision("gpu", Reason(Why.ROW_CONTRADICTS_IMAGE), moves_row=True)
     if listed == "cpu" and verdict == "unknown" and labelled == "gpu":
-        return Decision("cpu", "only the manifest says that it needs no GPU")
+        return Decision("cpu", Reason(Why.ONLY_ROW_SAYS_CPU))
     if listed == "gpu" and verdict == labelled == "cpu":
         return None  # Someone is moving the worker, and has yet to change its row.
     if listed:
         return None if labelled == listed else Decision(listed)
     if verdict == "unknown":
-        doubt = "neither a manifest row nor the image says where it belongs"
-        return None if labelled else Decision(FALLBACK_QUEUE, doubt)
+        return None if labelled else Decision(FALLBACK_QUEUE, Reason(Why.QUEUE_UNKNOWN))
     if labelled == verdict:
         return None
-    return Decision(
-        verdict, "only the image says that it needs no GPU" if labelled == "gpu" else ""
-    )
+    return Decision(verdict, Reason(Why.ONLY_IMAGE_SAYS_CPU) if labelled == "gpu" else None)

@@ -1,22 +1,20 @@
-"""The smallest edits that set a label, and the proof that they did nothing else."""
+"""Makes the smallest edit that sets a label, and verifies that it does nothing else."""
 
 import re
-from collections.abc import Mapping
 
 from labelcheck.errors import InputError
 from labelcheck.findings import Edit
 from labelcheck.fix.model import Withheld
-from labelcheck.formats.build import Build
 from labelcheck.formats.dockerfile.editing import added_label
 from labelcheck.formats.dockerfile.instruction import Instruction
 from labelcheck.formats.dockerfile.parser import Dockerfile, parse_dockerfile
-from labelcheck.formats.dockerfile.stages import BuildStages, Stage
+from labelcheck.formats.dockerfile.stages import Stage
 from labelcheck.source import Source
 from labelcheck.workers.model import WorkerImage
 
 
 def label_edit(image: WorkerImage, stage: Stage, value: str) -> Edit:
-    """Rewrite the shipped stage's own label, or else add one to it."""
+    """Return an edit that rewrites the shipped stage's own label, or else adds one to it."""
     label = stage.labels.get(image.key)
     if image.key in dict(image.image.build.labels):
         raise Withheld(f"the build sets the label, at {image.image.labels[image.key].span}")
@@ -38,26 +36,13 @@ def label_edit(image: WorkerImage, stage: Stage, value: str) -> Edit:
     return Edit(image.path, start, end, quote + value + quote)
 
 
-def verify(
-    edited: Source, stages: Mapping[Build, Stage], key: str, wanted: Mapping[Build, str]
-) -> None:
-    """Evaluate the result again: each build must get its label, and keep all else."""
+def verify(edited: Source, original: Dockerfile, key: str) -> None:
+    """Raise Withheld unless the edited file differs from the original only in the label `key`."""
     try:
-        dockerfile = parse_dockerfile(edited)
-        for build, stage in stages.items():
-            owner = stage.owner
-            after = BuildStages(dockerfile, owner.build, owner.local_images).shipped()
-            expected = _values(stage) | ({key: wanted[build]} if build in wanted else {})
-            if _values(after) != expected:
-                raise Withheld("no one edit suits every build of this file")
-            if _all_but(key, dockerfile) != _all_but(key, owner.dockerfile):
-                raise Withheld("the edit would change more than the label")
+        if _all_but(key, parse_dockerfile(edited)) != _all_but(key, original):
+            raise Withheld("the edit would change more than the label")
     except InputError as error:
         raise Withheld(f"the edit would break the file: {error.cause}") from None
-
-
-def _values(stage: Stage) -> dict[str, str]:
-    return {key: label.value for key, label in stage.labels.items()}
 
 
 def _all_but(key: str, dockerfile: Dockerfile) -> list[object]:

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from labelcheck import checker
+from labelcheck.checker import is_under, narrow
 from labelcheck.errors import clipped, nearest
 from labelcheck.findings import Edit, apply_edits
 from labelcheck.fix.decide import decide
 from labelcheck.fix.label_edits import label_edit, verify
-from labelcheck.fix.model import Correction, EditGroup, FixPlan, Withheld
+from labelcheck.fix.model import DECIDE, Correction, EditGroup, FixPlan, Withheld
 from labelcheck.formats.build import Build
-from labelcheck.knowledge.reasons import placed_words_for
+from labelcheck.knowledge.reasons import placed_words_for, words_for
 from labelcheck.knowledge.routing import STANDARD, STANDARD_KEY
 from labelcheck.project import Project
 from labelcheck.rules.workers import labels, listing
@@ -25,13 +25,12 @@ _ROUTING_RULES = (
 
 
 def with_labels(plan: FixPlan, scopes: Sequence[str], unsafe: bool) -> FixPlan:
+    """Add the label fixes to a plan, keeping those that a new analysis of the result confirms."""
     planner = _Planner(plan, scopes, unsafe)
     changes = list(filter(None, map(planner.change, plan.project.fleet.workers)))
     while changes:
         trial = plan.then(changes)
-        labelled = {change.path for change in changes}
-        moving = {build for build in planner.relabelled if build.dockerfile in labelled}
-        reasons = dict(_side_effects(trial, moving))
+        reasons = dict((*_wrong_labels(trial, planner.wanted), *_conflicting_links(trial)))
         if not reasons:
             return trial
         for change in changes:
@@ -42,7 +41,7 @@ def with_labels(plan: FixPlan, scopes: Sequence[str], unsafe: bool) -> FixPlan:
 
 
 def _undeclared_word(project: Project) -> str | None:
-    """A value which shows that the team's own label has words that it has not declared."""
+    """Return a label value which suggests that the team uses words that it has not declared."""
     if project.config.label == STANDARD_KEY or project.config.label_values:
         return None
     values = (
@@ -52,7 +51,7 @@ def _undeclared_word(project: Project) -> str | None:
 
 
 class _Planner:
-    """Adds what it withholds to the plan's list."""
+    """Plans each worker's edits, and adds the fixes that it withholds to the plan's list."""
 
     def __init__(self, plan: FixPlan, scopes: Sequence[str], unsafe: bool) -> None:
         self.project = plan.project
@@ -60,13 +59,15 @@ class _Planner:
         self.scopes = scopes
         self.unsafe = unsafe
         self.reported = {(finding.rule, finding.span) for finding in plan.findings}
-        asked = checker.narrow(self.project, plan.findings, scopes) if scopes else plan.findings
+        asked = narrow(self.project, plan.findings, scopes) if scopes else plan.findings
         self.asked = {finding.span.path for finding in asked}
         self.undeclared_word = _undeclared_word(self.project)
-        self.relabelled: set[Build] = set()
+        self.wanted: dict[Build, str] = {}  # each new label
 
     def change(self, worker: Worker) -> EditGroup | None:
-        if worker.path not in self.asked or not self._is_named(worker):
+        # A PATH must name the worker or its manifest. Naming its base is not enough.
+        paths = (worker.path, *(row.span.path for row in worker.rows))
+        if worker.path not in self.asked or not any(is_under(p, self.scopes) for p in paths):
             return None
         fixes: list[Correction] = []
         wanted: dict[Build, str] = {}
@@ -84,17 +85,11 @@ class _Planner:
         except Withheld as reason:
             self.withheld += [fix._replace(withheld=str(reason)) for fix in fixes]
             return None
-        self.relabelled.update(wanted)
+        self.wanted |= wanted
         return EditGroup(worker.path, fixes, edits) if edits else None
 
-    def _is_named(self, worker: Worker) -> bool:
-        """Whether a PATH names it or its manifest. Naming its base is not enough."""
-        return checker.is_under(worker.path, self.scopes) or any(
-            checker.is_under(row.span.path, self.scopes) for row in worker.rows
-        )
-
     def _wanted_value(self, worker: Worker, image: WorkerImage) -> tuple[str | None, bool]:
-        """The value that a build should have, and whether its row moves with it."""
+        """Return the value that a build's label should get, and whether its row changes too."""
         if not image.is_settled:
             return None, False
         broken = {rule.name for rule in _ROUTING_RULES if any(rule.check(image))}
@@ -103,14 +98,10 @@ class _Planner:
         off = {name for name in broken if self.project.config.rules.get(name) == "off"}
         listed = None if listing.manifest_mismatch.name in off else image.listed
         decision = decide(listed, image.verdict, image.labelled)
-        if decision and decision.queue == "cpu" and not (listed or decision.doubt):
-            doubt = self.project.cpu_doubt(image)
-            decision = decision._replace(
-                doubt=f"no GPU stack is seen, but {placed_words_for(doubt)}" if doubt else ""
-            )
         are_reported = [(name, image.span) in self.reported for name in broken - off]
         if decision and any(are_reported):
             value = image.vocabulary.word_for(decision.queue)
+            rests_on_image = decision.queue == "cpu" and not listed
             if self.undeclared_word:
                 reason = (
                     f'"{clipped(self.undeclared_word)}" suggests that this label has words of '
@@ -121,7 +112,9 @@ class _Planner:
             elif any(row.queue != image.listed or not row.queue for row in _rows_of(worker, image)):
                 reason = "its manifest row has a fault"
             elif decision.doubt and not self.unsafe:
-                reason = f"{decision.doubt}; decide, or use --unsafe"
+                reason = f"{words_for(decision.doubt)}; {DECIDE}"
+            elif rests_on_image and not self.unsafe and (doubt := self.project.cpu_doubt(image)):
+                reason = f"no GPU stack is seen, but {placed_words_for(doubt)}; {DECIDE}"
             else:
                 return value, decision.moves_row
             if value == image.value and image.row:
@@ -157,31 +150,37 @@ class _Planner:
         if len(worker.images) < len(project.images.builds(worker.path)):
             raise Withheld("one of its builds cannot be read")
         images = {each.image.build: each for each in worker.images}
-        stages = {build: project.image_analyser.stages.shipped(build) for build in images}
-        edits = [label_edit(images[build], stages[build], wanted[build]) for build in wanted]
+        stages = project.image_analyser.stages
+        edits = [label_edit(images[b], stages.shipped(b), value) for b, value in wanted.items()]
         if len({edit.start for edit in edits}) < len(set(edits)):
             raise Withheld("its builds need different labels")
         edited = apply_edits(project.tree.read(worker.path), edits)
-        verify(edited, stages, project.config.label, wanted)
+        verify(edited, stages.dockerfile(worker.path), project.config.label)
         return edits
 
 
 def _rows_of(worker: Worker, image: WorkerImage) -> list[Row]:
-    """The build's own row, and the duplicate or ambiguous ones that bind no build."""
+    """Return the build's own row, and the duplicate or ambiguous rows that belong to no build."""
     others = [each.row for each in worker.images if each.row is not image.row]
     return [row for row in worker.rows if row not in others]
 
 
-def _side_effects(plan: FixPlan, wanted: set[Build]) -> Iterator[tuple[str, str]]:
-    """The changes that would also move another worker, which inherits or shares the file."""
+def _wrong_labels(plan: FixPlan, wanted: Mapping[Build, str]) -> Iterator[tuple[str, str]]:
+    """Yield each edited Dockerfile that gives some build an unintended label, with the reason."""
+    after = {image.image.build: image for image in plan.project.fleet.images()}
+    for old in plan.original.fleet.images():
+        new, is_edited = after.get(old.image.build), old.path in plan.sources
+        value = wanted.get(old.image.build) if is_edited else None
+        if new and new.label and new.label.span.path != old.path and value is None:
+            if new.queue != old.queue and new.label.span.path in plan.sources:
+                yield new.label.span.path, f"{old.path} inherits it, and would change queue"
+        elif is_edited and (new is None or new.value != (value or old.value)):
+            yield old.path, "no one edit suits every build of this file"
+
+
+def _conflicting_links(plan: FixPlan) -> Iterator[tuple[str, str]]:
+    """Yield each edited Dockerfile that is one file with another worker, which needs other text."""
     before, sources = plan.original, plan.sources
-    queues = {image.image.build: image.queue for image in before.fleet.images()}
-    if any(sources.keys() & before.images.bases(path) for path in before.fleet.dockerfiles):
-        for image in plan.project.fleet.images():
-            build = image.image.build
-            moved = build not in wanted and image.queue != queues.get(build, image.queue)
-            if moved and image.label and image.label.span.path in sources:
-                yield image.label.span.path, f"{image.path} inherits it, and would change queue"
     sharing: dict[str, list[str]] = defaultdict(list)
     for worker in before.fleet.workers:
         if worker.images:

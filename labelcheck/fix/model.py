@@ -10,6 +10,8 @@ from labelcheck.findings import Edit, Finding, apply_edits
 from labelcheck.project import Project
 from labelcheck.source import Source, Span
 
+DECIDE = "decide, or use --unsafe"
+
 
 class Withheld(Exception):
     """A fix that is left to a person. The message says why."""

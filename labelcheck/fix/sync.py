@@ -13,7 +13,7 @@ from labelcheck.files.text import decode
 from labelcheck.fix.model import Withheld
 from labelcheck.fix.questions import HOW_TO_ADD_WORKERS
 from labelcheck.fix.renames import RowMove, find_moves, possible_moves
-from labelcheck.knowledge.reasons import placed_words_for
+from labelcheck.knowledge.reasons import placed_words_for, words_for
 from labelcheck.knowledge.routing import Queue
 from labelcheck.project import Project
 from labelcheck.reasons import Reason
@@ -72,7 +72,8 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
     stale = [row for row in stale if row.span not in placed]
     unclaimed = [w.path for w in project.fleet.workers if not w.rows and w.path not in claimed]
     possible = possible_moves(project.tree, stale, unclaimed)
-    doubts = [(r, possible.get(r.span) or why_perhaps_unseen(r, project.tree)) for r in stale]
+    listing = project.tree.listing
+    doubts = [(row, possible.get(row.span) or why_perhaps_unseen(listing, row)) for row in stale]
     kept = [*project.fleet.unseen_rows, *((row, why) for row, why in doubts if why)]
     stale = [row for row, why in doubts if not why]
     removed = stale if prune else []
@@ -109,7 +110,8 @@ def _asked_for(
     workers = project.fleet.workers
     for scope in scopes or ([] if may_be_none else [""]):
         if not any(is_under(worker.path, [scope]) for worker in workers):
-            why = project.fleet.left_out.get(scope) if scope else HOW_TO_ADD_WORKERS
+            reason = project.fleet.left_out.get(scope)
+            why = (reason and words_for(reason)) if scope else HOW_TO_ADD_WORKERS
             where = scope or project.tree.root
             raise LabelcheckError(f"there is no worker in {where}" + (f": {why}" if why else ""))
     return [

@@ -1,4 +1,4 @@
-"""The `workers` inventory."""
+"""Renders the inventory of `labelcheck workers`."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -22,7 +22,7 @@ def build_fields(image: Image) -> dict[str, Any]:
 
 
 def worker_fields(worker: Worker) -> dict[str, Any]:
-    """Where builds differ, the first speaks for label and queue, and the verdict is unknown."""
+    """Return a worker's JSON fields. If its builds differ, the first gives the label and queue."""
     first = worker.images[0] if worker.images else None
     verdicts = {image.verdict for image in worker.images}
     return {
@@ -50,17 +50,17 @@ def _image_fields(image: WorkerImage) -> dict[str, Any]:
 def render(workers: list[Worker], left_out: dict[str, str], style: Style) -> str:
     header = ("WORKER", "LABEL", "MANIFEST", "EVIDENCE", "QUEUE", "DOCKERFILE", "RESOURCES")
     rows = [_cells(worker) for worker in workers]
-    shown = len(header) - (not any(row[-1] for row in rows))
+    shown = len(header) if any(row[-1] for row in rows) else len(header) - 1
     text = style.table(header[:shown], (row[:shown] for row in rows)) if rows else ""
     if left_out:
-        text += "\n" * bool(text) + style.table(("LEFT OUT", "WHY"), left_out.items())
+        text += ("\n" if text else "") + style.table(("LEFT OUT", "WHY"), left_out.items())
     return text
 
 
 def _cells(worker: Worker) -> list[str]:
     images = worker.images
     return [
-        worker.name + " (template)" * (worker.kind == "template"),
+        f"{worker.name} (template)" if worker.kind == "template" else worker.name,
         _each("-" if image.value is None else clipped(image.value, 20) or '""' for image in images),
         _each(row.queue or "?" for row in worker.rows) or "-",
         _each(image.verdict for image in images) or "unreadable",

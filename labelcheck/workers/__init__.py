@@ -1,1 +1,1 @@
-"""Which Dockerfiles are workers, and which manifest row speaks for each."""
+"""Decides which Dockerfiles are workers, and which manifest row belongs to each."""

@@ -1,35 +1,94 @@
 """Decides which Dockerfiles are workers."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from labelcheck.config import Config
 from labelcheck.errors import InputError
 from labelcheck.files import globs
 from labelcheck.findings import Note
+from labelcheck.formats.build import Build
+from labelcheck.images.index import ImageIndex
+from labelcheck.images.model import Image
 from labelcheck.knowledge import file_names
-from labelcheck.reasons import Reason
-from labelcheck.workers.listing import Entry, Listing, worker_name
-from labelcheck.workers.model import Fleet, Kind, Worker, WorkerImage
-
-if TYPE_CHECKING:
-    from labelcheck.formats.build import Build
-    from labelcheck.images.index import ImageIndex
-    from labelcheck.images.model import Image
-    from labelcheck.workers.manifest.rows import Row
+from labelcheck.reasons import Reason, Why
+from labelcheck.workers.listing import RowMatcher, worker_name
+from labelcheck.workers.manifest.rows import Row
+from labelcheck.workers.model import Fleet, Worker, WorkerImage, WorkerKind
 
 
 def discover(
-    index: "ImageIndex",
-    rows: Sequence["Row"] = (),
-    why_unseen: Callable[["Row"], Reason | None] = lambda row: None,
+    index: ImageIndex,
+    rows: Sequence[Row] = (),
+    why_unseen: Callable[[Row], Reason | None] = lambda row: None,
 ) -> Fleet:
     """Return the workers. `why_unseen` says where a row's worker lies, if it is out of sight."""
-    return _Discovery(index).fleet(rows, why_unseen)
+    config = index.config
+    shipped = [path for path in index.paths if not _why_not_shipped(path, config)]
+    left_out = _left_out(index, bases={})
+    # Bases show only once every build is analysed, which a project with no workers is spared.
+    if rows or len(left_out) < len(index.paths):
+        left_out = _left_out(index, bases_of(index, shipped))
+    matcher = RowMatcher(index, candidates=set(index.paths) - left_out.keys())
+    for row in rows:
+        matcher.add(row)
+    listed = {path for path in matcher.rows if not globs.matches_any(path, config.exclude)}
+    paths = matcher.candidates | listed
+    files = with_bases(index.bases, paths)
+    checked = sorted(files & {*shipped, *paths})
+    faults = [InputError(*e) for p in checked for e in _results(index, p) if isinstance(e, Note)]
+    unmatched = [(row, note, why_unseen(row)) for row, note in matcher.unmatched]
+    return Fleet(
+        workers=[_worker(index, path, matcher) for path in sorted(paths)],
+        left_out={path: why for path, why in left_out.items() if path not in paths},
+        dockerfiles=sorted(files),
+        faults=[*faults, *index.faults] if paths else [],
+        stale_rows=[(row, note) for row, note, why in unmatched if not why],
+        faulty_rows=matcher.faulty,
+        unseen_rows=[(row, why) for row, _, why in unmatched if why],
+    )
+
+
+def _left_out(index: ImageIndex, bases: Mapping[str, str]) -> dict[str, Reason]:
+    """Return why each Dockerfile is not a worker, unless a manifest row makes it one."""
+    config, reasons = index.config, {}
+    for path in index.paths:
+        reason = _why_not_shipped(path, config)
+        if not reason and path in bases:
+            reason = Reason(Why.BASE_IMAGE, bases[path])
+        if not reason and not lies_among_workers(path, config):
+            why = Why.OUTSIDE_WORKERS_FOLDER if config.workers is None else Why.OUTSIDE_WORKERS_KEY
+            reason = Reason(why)
+        if reason and (reason.why is Why.EXCLUDED or not _sets_label(index, path)):
+            reasons[path] = reason
+    return reasons
+
+
+def _why_not_shipped(path: str, config: Config) -> Reason | None:
+    if globs.matches_any(path, config.exclude):
+        return Reason(Why.EXCLUDED)
+    return Reason(Why.TEST_IMAGE) if file_names.is_test_image(path) else None
+
+
+def _sets_label(index: ImageIndex, path: str) -> bool:
+    by_build = any(index.config.label in dict(build.labels) for build in index.builds(path))
+    return by_build or index.dockerfile(path).sets_label
+
+
+def _results(index: ImageIndex, path: str) -> list[Image | Note]:
+    return [index.result(build).image for build in index.builds(path)]
+
+
+def _worker(index: ImageIndex, path: str, matcher: RowMatcher) -> Worker:
+    kind: WorkerKind = "variant" if index.is_variant(path) else "worker"
+    if globs.matches_any(path, index.config.templates):
+        kind = "template"
+    built = (each for each in _results(index, path) if isinstance(each, Image))
+    images = [_worker_image(index, each, matcher.row_of.get(each.build)) for each in built]
+    return Worker(path, worker_name(path, index), kind, images, matcher.rows.get(path, []))
 
 
 def describe(
-    index: "ImageIndex", builds: Sequence["Build"], workers: Sequence[Worker]
+    index: ImageIndex, builds: Sequence[Build], workers: Sequence[Worker]
 ) -> list[WorkerImage]:
     """Return builds of one Dockerfile, worker or not, with their rows. Raises InputError."""
     images = [index.image(build) for build in builds]
@@ -40,7 +99,7 @@ def describe(
     return [_worker_image(index, each, by_build.get(each.build, fallback)) for each in images]
 
 
-def _worker_image(index: "ImageIndex", image: "Image", row: "Row | None") -> WorkerImage:
+def _worker_image(index: ImageIndex, image: Image, row: Row | None) -> WorkerImage:
     joined = WorkerImage(image, index.config.label, row, index.config.vocabulary)
     if joined.verdict == "cpu" and "cpu" not in (joined.labelled, joined.listed):
         return joined._replace(gpu_sign=index.gpu_sign(image.build))
@@ -53,7 +112,7 @@ def lies_among_workers(path: str, config: Config) -> bool:
     return globs.matches_any(path, config.workers)
 
 
-def bases_of(index: "ImageIndex", users: Sequence[str]) -> dict[str, str]:
+def bases_of(index: ImageIndex, users: Sequence[str]) -> dict[str, str]:
     """Return the Dockerfiles that `users` build on, each with its first user."""
     return {
         base: user
@@ -63,7 +122,7 @@ def bases_of(index: "ImageIndex", users: Sequence[str]) -> dict[str, str]:
     }
 
 
-def with_bases(bases: Callable[[str], set[str]], paths: Sequence[str]) -> set[str]:
+def with_bases(bases: Callable[[str], set[str]], paths: Collection[str]) -> set[str]:
     """Return these Dockerfiles, and all that they build on, however indirectly."""
     pending, reached = list(paths), set(paths)
     while pending:
@@ -74,98 +133,6 @@ def with_bases(bases: Callable[[str], set[str]], paths: Sequence[str]) -> set[st
 
 
 def _is_for_development(user: str, base: str) -> bool:
-    """A dev container, or a worker's own `Dockerfile.dev`, does not make the worker a base."""
-    is_own = (
-        file_names.folder_of(base) == file_names.folder_of(user) and file_names.affix(base) == ""
-    )
-    return is_own or ".devcontainer" in user.split("/")
-
-
-class _Discovery:
-    def __init__(self, index: "ImageIndex") -> None:
-        self.index = index
-        self.config = index.config
-
-    def fleet(self, rows: Sequence["Row"], why_unseen: Callable[["Row"], Reason | None]) -> Fleet:
-        index = self.index
-        in_scope = [path for path in index.paths if not self._is_excluded(path)]
-        if not rows and not any(map(self._may_be_worker, in_scope)):
-            reasons = {path: self._why_not_by_place(path, {}) for path in index.paths}
-            return Fleet(
-                workers=[],
-                left_out=reasons,
-                dockerfiles=[],
-                faults=[],
-                stale_rows=[],
-                faulty_rows=[],
-            )
-        users = [path for path in in_scope if not file_names.is_test_image(path)]
-        bases = bases_of(index, users)
-        reasons = {path: self._why_not(path, bases) for path in index.paths}
-        candidates = {path for path, reason in reasons.items() if not reason}
-        listing = Listing(rows, index, candidates, why_unseen)
-        paths = sorted(
-            candidates | {path for path in listing.entries if not self._is_excluded(path)}
-        )
-        workers = [self._worker(path, listing.entries.get(path, [])) for path in paths]
-        for path in paths:
-            reasons.pop(path, None)
-        checked = {*users, *paths}
-        files = sorted(with_bases(index.bases, paths))
-        results = (each for path in files if path in checked for each in self._results(path))
-        faults = [InputError(*each) for each in results if isinstance(each, Note)]
-        faults += index.faults if workers else []
-        return Fleet(
-            workers=workers,
-            left_out=reasons,
-            dockerfiles=files,
-            faults=faults,
-            stale_rows=listing.stale,
-            faulty_rows=listing.faulty,
-            unseen_rows=listing.unseen,
-        )
-
-    def _is_excluded(self, path: str) -> bool:
-        return globs.matches_any(path, self.config.exclude)
-
-    def _results(self, path: str) -> list["Image | Note"]:
-        return [self.index.result(build).image for build in self.index.builds(path)]
-
-    def _why_not(self, path: str, bases: dict[str, str]) -> str:
-        """Why a Dockerfile is not a worker, the manifest aside; empty if it is one."""
-        reason = self._why_not_by_place(path, bases)
-        return "" if reason and not self._is_excluded(path) and self._sets_label(path) else reason
-
-    def _may_be_worker(self, path: str) -> bool:
-        """A quick look, so that a project with no workers has none of its builds worked out."""
-        return not self._why_not_by_place(path, {}) or self._sets_label(path)
-
-    def _why_not_by_place(self, path: str, bases: dict[str, str]) -> str:
-        if self._is_excluded(path):
-            return "matches `exclude`"
-        if file_names.is_test_image(path):
-            return "a test image"
-        if path in bases:
-            return f"a base image, of {bases[path]}"
-        if lies_among_workers(path, self.config):
-            return ""
-        by_folder = self.config.workers is None
-        return "not under a workers/ folder" if by_folder else "does not match `workers`"
-
-    def _sets_label(self, path: str) -> bool:
-        key = self.config.label
-        by_build = any(key in dict(build.labels) for build in self.index.builds(path))
-        return by_build or self.index.dockerfile(path).sets_label
-
-    def _worker(self, path: str, entries: list[Entry]) -> Worker:
-        kind: Kind = "variant" if self.index.is_variant(path) else "worker"
-        if globs.matches_any(path, self.config.templates):
-            kind = "template"
-        rows = {build: entry.row for entry in entries for build in entry.builds}
-        images = [
-            _worker_image(self.index, image, rows.get(image.build))
-            for image in self._results(path)
-            if not isinstance(image, Note)
-        ]
-        listed = [entry.row for entry in entries]
-        return Worker(path, worker_name(path, self.index), kind, images, listed)
+    """Return whether `user` is a dev container, or a variant of `base` such as `Dockerfile.dev`."""
+    is_beside = file_names.folder_of(base) == file_names.folder_of(user)
+    return (is_beside and file_names.affix(base) == "") or ".devcontainer" in user.split("/")

@@ -1,4 +1,4 @@
-"""Finds what stands in the way of calling a worker a CPU worker on evidence alone."""
+"""Finds the labels that cast doubt on a worker's `cpu` verdict."""
 
 from collections.abc import Iterator
 
@@ -21,5 +21,5 @@ def label_doubts(image: WorkerImage) -> Iterator[Reason]:
 def _says_cpu(value: str, image: WorkerImage) -> bool:
     if queue := image.vocabulary.recognise(value):
         return queue == "cpu"
-    is_slip = nearest(value, [image.vocabulary.word_for("cpu")], 0.75) is not None
-    return is_slip or value.strip().lower() in load_data("signs")["off"]
+    is_misspelt = nearest(value, [image.vocabulary.word_for("cpu")], 0.75) is not None
+    return is_misspelt or value.strip().lower() in load_data("signs")["off"]

@@ -1,22 +1,20 @@
 """Workers, with their label, manifest row and evidence side by side."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
+from labelcheck.errors import InputError
 from labelcheck.findings import Note
 from labelcheck.images.facts import ImageFacts
 from labelcheck.images.model import Image, ImageLabel
 from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE, STANDARD, Queue, Vocabulary
 from labelcheck.reasons import Reason
+from labelcheck.source import Span
 from labelcheck.unknowns import is_known
+from labelcheck.workers.manifest.rows import Row
 
-if TYPE_CHECKING:
-    from labelcheck.errors import InputError
-    from labelcheck.source import Span
-    from labelcheck.workers.manifest.rows import Row
-
-Kind = Literal["worker", "variant", "template"]
+WorkerKind = Literal["worker", "variant", "template"]
 PurposeSource = Literal[
     "label", "manifest", "configuration", "name", "workload", "base", "install", "sibling"
 ]
@@ -34,8 +32,8 @@ class WorkerImage(NamedTuple):
     """One build of a worker or another shipped image, joined with what the project says of it."""
 
     image: Image
-    key: str  # the routing label's
-    row: "Row | None" = None
+    key: str  # of the routing label
+    row: Row | None = None
     vocabulary: Vocabulary = STANDARD
     gpu_sign: Reason | None = None  # why a `cpu` verdict alone must not send it to the cpu queue
     is_worker: bool = True
@@ -62,7 +60,7 @@ class WorkerImage(NamedTuple):
 
     @property
     def is_settled(self) -> bool:
-        """False if the label depends on a build argument that the project does not give."""
+        """Whether the label is known, and does not depend on a missing build argument."""
         return is_known(self.value or "")
 
     @property
@@ -72,7 +70,7 @@ class WorkerImage(NamedTuple):
 
     @property
     def queue(self) -> Queue:
-        """Where its compute jobs go."""
+        """The queue that the worker's compute jobs go to."""
         return self.vocabulary.route(self.value)
 
     @property
@@ -86,7 +84,7 @@ class WorkerImage(NamedTuple):
         return label if label and label.value == GRANT_VALUE else None
 
     def label_for(self, queue: Queue) -> str:
-        """The label as it should be written for a queue."""
+        """Return the label as it should be written for a queue."""
         return f'{self.key}="{self.vocabulary.word_for(queue)}"'
 
     @property
@@ -98,8 +96,8 @@ class WorkerImage(NamedTuple):
         return self.image.facts.verdict
 
     @property
-    def span(self) -> "Span":
-        """Where a finding about this image points."""
+    def span(self) -> Span:
+        """The place that a finding about this image points to."""
         label = self.label if self.is_worker else None
         return label.span if label and label.span.path == self.path else self.image.stage.span
 
@@ -116,9 +114,9 @@ class WorkerImage(NamedTuple):
 class Worker(NamedTuple):
     path: str
     name: str
-    kind: Kind
+    kind: WorkerKind
     images: list[WorkerImage]  # empty if no build of it can be read
-    rows: list["Row"]
+    rows: list[Row]
 
     @property
     def is_judged(self) -> bool:
@@ -128,12 +126,12 @@ class Worker(NamedTuple):
 
 class Fleet(NamedTuple):
     workers: list[Worker]
-    left_out: dict[str, str]  # the other Dockerfiles, and why
+    left_out: dict[str, Reason]  # the other Dockerfiles, and why
     dockerfiles: list[str]  # those of the workers, and of their bases
-    faults: list["InputError"]
-    stale_rows: list[tuple["Row", Note]]
+    faults: list[InputError]
+    stale_rows: list[tuple[Row, Note]]
     faulty_rows: list[tuple[Note, tuple[Note, ...]]]  # duplicates and ambiguous names
-    unseen_rows: Sequence[tuple["Row", Reason]] = ()  # with why their workers are out of sight
+    unseen_rows: list[tuple[Row, Reason]]  # those whose workers are out of sight
 
     def images(self) -> Iterator[WorkerImage]:
         return (image for worker in self.workers for image in worker.images)

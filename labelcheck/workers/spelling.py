@@ -1,4 +1,4 @@
-"""Tells a slip for the routing label from a label in its own right."""
+"""Tells a misspelling of the routing label from a different label."""
 
 from labelcheck.errors import nearest
 

@@ -231,13 +231,16 @@ def test_the_images_name_shows_a_rename_without_git(project):
 
 
 @pytest.mark.parametrize("row", ["name\tqueue\nb\tcpu\n", "path\tqueue\nworkers/b\tcpu\n"])
-@pytest.mark.parametrize("how", ["sparse", "submodule", "ignored"])
+@pytest.mark.parametrize("how", ["sparse", "submodule", "ignored", "in an ignored folder"])
 def test_prune_keeps_what_is_only_out_of_sight(project, how, row):
     project.write({"workers/a/Dockerfile": CPU, "workers.tsv": row})
     commit = project.commit()
     if how == "submodule":
         Path("workers/b").mkdir()
         project.git("update-index", "--add", "--cacheinfo", f"160000,{commit},workers/b")
+    elif how == "in an ignored folder":
+        project.write({"workers/b/Dockerfile": CPU, ".gitignore": "/workers/\n"})
+        project.git("mv", "workers/a", "a")
     else:
         ignored = "workers/b\n" * (how == "ignored")
         project.write({"workers/b/Dockerfile": CPU, ".gitignore": ignored}).commit()

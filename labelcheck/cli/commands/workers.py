@@ -6,6 +6,7 @@ import typer
 
 from labelcheck.cli import console, options
 from labelcheck.fix.questions import HOW_TO_ADD_WORKERS
+from labelcheck.knowledge.reasons import words_for
 from labelcheck.report import documents, unjudged
 from labelcheck.report.workers import render, worker_fields
 
@@ -21,7 +22,7 @@ def workers(
 ) -> int:
     """List the workers: label, manifest, evidence and queue."""
     fleet = options.open_project(root, config, manifest).fleet
-    left_out = fleet.left_out if show_all else {}
+    left_out = {path: words_for(why) for path, why in fleet.left_out.items()} if show_all else {}
     if format == "json":
         listed = [worker_fields(worker) for worker in fleet.workers]
         others = [{"path": path, "reason": reason} for path, reason in left_out.items()]

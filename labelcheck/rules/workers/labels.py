@@ -25,7 +25,7 @@ def _setting(project: Project, image: WorkerImage, place: str = "") -> str:
     return f"{setting}; no GPU stack is seen, but {placed_words_for(doubt)}" if doubt else setting
 
 
-def _near_misses(image: WorkerImage) -> Iterator[tuple[str, Note]]:
+def _likely_causes(image: WorkerImage) -> Iterator[tuple[str, Note]]:
     for key, label in image.image.labels.items():
         if is_misspelling(key, image.key):
             yield f"; `{key}` is misspelt", Note(label.span, "keys are exact, and case-sensitive")
@@ -62,7 +62,7 @@ def missing_label(project: Project) -> Iterator[Problem]:
     for image in worker_images(project):
         if image.label:
             continue
-        misses = list(_near_misses(image))[:1]
+        misses = list(_likely_causes(image))[:1]
         yield Problem(
             image.span,
             f"the shipped image has no {image.key} label" + "".join(why for why, _ in misses),
