@@ -141,7 +141,7 @@ class Jump(Fact):
 
 
 @dataclass(eq=False)
-class Setting(Fact):
+class WatchedValue(Fact):
     """A value given to a variable or a flag that the caller watches, such as a device list."""
 
     name: str

@@ -7,17 +7,17 @@ from functools import cached_property
 
 from labelcheck import limits
 from labelcheck.analysis.make import running as make
-from labelcheck.analysis.shell.commands import Command, Outcome, Script
+from labelcheck.analysis.scripts import Script
+from labelcheck.analysis.shell.commands import Command, Outcome
 from labelcheck.analysis.shell.options import Options, read_options
 from labelcheck.analysis.shell.process import Shell
-from labelcheck.analysis.shell.workspace import WorkspaceHost, in_project
+from labelcheck.analysis.shell.workspace import WorkspaceHost
 from labelcheck.builds.bake import baked
 from labelcheck.builds.docker_cli import VALUED, build_args, described_build
 from labelcheck.builds.source import BuildSource
 from labelcheck.formats.build import Build, Written, exports_files
 from labelcheck.knowledge.file_names import PLAIN_NAMES
 from labelcheck.knowledge.references import Reference
-from labelcheck.source import Source
 from labelcheck.unknowns import is_known
 
 _ENGINES = ("docker", "podman", "buildah", "nerdctl", "docker-compose", "podman-compose")
@@ -39,14 +39,6 @@ class BuildFinder(WorkspaceHost):
         self.of_missing_files: list[Build] = []
         self.may_have_written = False  # whether something has run that may have made files
         self.depends_on_folder = False  # whether a run from another folder may find other builds
-
-    def name_of(self, path: str) -> str | None:
-        """An absolute path as the project names it, if it is one of the project's."""
-        return in_project(path)
-
-    def read(self, path: str) -> Source | None:
-        name = self.name_of(path)
-        return self.tree.try_read(name) if name else None
 
     def wrote(self, path: str, text: str, appends: bool, shell: Shell) -> None:
         self.may_have_written |= not path.startswith("/dev/")

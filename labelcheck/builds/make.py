@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from labelcheck import limits
 from labelcheck.analysis.make.model import Makefile
 from labelcheck.analysis.make.running import DEFAULT_NAMES, read_makefile
-from labelcheck.analysis.shell.interpreter import Interpreter
+from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.workspace import WORKSPACE, in_project
 from labelcheck.builds.files import BuildFiles
 from labelcheck.builds.host import BuildFinder
@@ -56,4 +56,6 @@ def _make_each_target(makefile: Makefile, host: BuildFinder) -> None:
                 key = (run.script.text, *environment.items())
                 if key not in followed:
                     followed.add(key)
-                    Interpreter(host, environment, run.variables.folder, budget).run(run.script)
+                    ShellInterpreter(host, environment, run.variables.folder, budget).run(
+                        run.script
+                    )

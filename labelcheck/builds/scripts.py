@@ -3,9 +3,9 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 
+from labelcheck.analysis.scripts import Script
 from labelcheck.analysis.shell.builtins import is_shell_script
-from labelcheck.analysis.shell.commands import Script
-from labelcheck.analysis.shell.interpreter import Interpreter
+from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.workspace import WORKSPACE
 from labelcheck.builds.files import BuildFiles
 from labelcheck.builds.host import BuildFinder
@@ -45,7 +45,9 @@ class ScriptSource(BuildSource):
         """Whether it was followed to its end."""
         script = Script.of_file(source, f"{WORKSPACE}/{source.path}")
         try:
-            Interpreter(host, {}, posixpath.join(WORKSPACE, folder)).run(script, arguments=None)
+            ShellInterpreter(host, {}, posixpath.join(WORKSPACE, folder)).run(
+                script, arguments=None
+            )
         except LimitReached as error:
             self.note(Span(source.path), f"only some of its builds are read: {error.cause}")
             return False

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from labelcheck.analysis.shell.interpreter import Interpreter
+from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.workspace import WORKSPACE
 from labelcheck.builds.bake import baked
 from labelcheck.builds.docker_cli import key_values
@@ -65,7 +65,7 @@ class WorkflowSource(BuildSource):
                     with suppress(InputError):  # the workflow's own reader reports it
                         if key not in followed:
                             script = step.script.located_in(self.tree.read(step.script.path))
-                            Interpreter(host, step.env, step.cwd).run(script)
+                            ShellInterpreter(host, step.env, step.cwd).run(script)
                     followed.add(key)
                 else:
                     host.may_have_written = True

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.make.functions import stem_of
-from labelcheck.analysis.make.variables import Assignment, Variables
-from labelcheck.analysis.shell.commands import Script
+from labelcheck.analysis.make.variables import Definition, Variables
+from labelcheck.analysis.scripts import Script
 
 _COMMAND = re.compile(r"(?>\\\n|[^\n])++")
 
@@ -22,7 +22,7 @@ class RecipeLine(NamedTuple):
     is_certain: bool  # False under a conditional that cannot be decided
 
 
-class Rule(NamedTuple):
+class TargetRule(NamedTuple):
     prerequisites: tuple[str, ...]
     recipe: Sequence[RecipeLine]
     stem: str | None = None  # what `%` stands for, once a pattern has matched
@@ -42,8 +42,8 @@ class Makefile:
         self.variables = variables
         self.paths: list[str] = []  # absolute: its own, and those that it includes
         self.unread: list[str] = []  # what it includes, and the host does not have
-        self.rules: dict[str, list[Rule]] = {}  # by target, or by pattern
-        self.target_variables: dict[str, list[Assignment]] = {}  # likewise
+        self.rules: dict[str, list[TargetRule]] = {}  # by target, or by pattern
+        self.target_variables: dict[str, list[Definition]] = {}  # likewise
         self.exports_all = False
 
     @property
@@ -97,7 +97,7 @@ class Makefile:
         for rule in rules:
             yield from self._shells(target, rule.recipe, variables)
 
-    def _rules_for(self, target: str) -> list[Rule]:
+    def _rules_for(self, target: str) -> list[TargetRule]:
         rules = list(self.rules.get(target, ()))
         if any(rule.recipe for rule in rules):
             return rules
@@ -134,4 +134,4 @@ def _assign_in_recipe(text: str, variables: Variables) -> None:
     name, equals, value = text.partition("=")
     if equals:
         operator = name[len(name.rstrip(":?+")) :] + equals
-        variables.assign(Assignment(name.strip(" :?+"), operator, value.strip()))
+        variables.assign(Definition(name.strip(" :?+"), operator, value.strip()))

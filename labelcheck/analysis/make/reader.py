@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.make.functions import stem_of
-from labelcheck.analysis.make.model import Makefile, RecipeLine, Rule
+from labelcheck.analysis.make.model import Makefile, RecipeLine, TargetRule
 from labelcheck.analysis.make.variables import (
-    Assignment,
+    Definition,
     Variable,
     Variables,
     is_filled,
     outside_references,
     split_arguments,
 )
-from labelcheck.analysis.shell.commands import Script
+from labelcheck.analysis.scripts import Script
 from labelcheck.unknowns import is_known
 
 _LINE = re.compile(r"(?>(?:\\\r?\n|[^\n])+)")
@@ -71,7 +71,7 @@ class Reader:
             return False
         if path not in self.makefile.paths:
             self.makefile.paths.append(path)
-            self.variables.assign(Assignment("MAKEFILE_LIST", "+=", name))
+            self.variables.assign(Definition("MAKEFILE_LIST", "+=", name))
             self._read(Script.of_file(source, "make"))
         return True
 
@@ -85,7 +85,7 @@ class Reader:
             if line.written[0] == "\t" and self._recipe is not None:
                 self._add_to_recipe(line.written[1:], script, line)
             elif define := line.define:
-                self._assign(Assignment(define[1], define[2] or "=", "\n".join(_body(lines))))
+                self._assign(Definition(define[1], define[2] or "=", "\n".join(_body(lines))))
             elif line.text:
                 self._statement(script, line)
         self._depth -= 1
@@ -123,7 +123,7 @@ class Reader:
     def _matching(self, word: str) -> list[str]:
         return self.variables.expand(f"$(wildcard {word})").split() if "*" in word else [word]
 
-    def _assign(self, assignment: Assignment) -> None:
+    def _assign(self, assignment: Definition) -> None:
         if self._is_live is False:
             return
         name = self.variables.expand(assignment.name)
@@ -176,7 +176,7 @@ class Reader:
         self._recipe = []
         for target in targets:
             stem = stem_of(pattern.strip(), target) if pattern else None
-            rule = Rule(prerequisites, self._recipe, stem)
+            rule = TargetRule(prerequisites, self._recipe, stem)
             self.makefile.rules.setdefault(target, []).append(rule)
             if "%" not in target and (not target.startswith(".") or "/" in target):
                 self.variables.values.setdefault(".DEFAULT_GOAL", Variable(target))
@@ -206,11 +206,11 @@ def _keyword(text: str) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=16384)
-def _assignment(text: str) -> Assignment | None:
+def _assignment(text: str) -> Definition | None:
     match = _ASSIGNMENT.fullmatch(text)
     if match is None:
         return None
-    return Assignment(
+    return Definition(
         match["name"],
         match["operator"],
         match["text"],

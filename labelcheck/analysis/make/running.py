@@ -11,7 +11,7 @@ from labelcheck.analysis.make.reader import Reader
 from labelcheck.analysis.make.variables import Variable, Variables
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.options import read_options
-from labelcheck.analysis.shell.process import Host, Shell
+from labelcheck.analysis.shell.process import Shell, ShellHost
 from labelcheck.limits import Budget
 from labelcheck.unknowns import is_known
 
@@ -26,7 +26,7 @@ _HANDED_DOWN = "MAKEOVERRIDES"
 
 
 def read_makefile(
-    host: Host,
+    host: ShellHost,
     folder: str,
     files: Sequence[str] = (),
     environment: Mapping[str, str] | None = None,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.make.functions import FUNCTIONS, KEEP_HOLES
-from labelcheck.analysis.shell.process import Host
+from labelcheck.analysis.shell.process import ShellHost
 from labelcheck.limits import Budget
 from labelcheck.unknowns import as_pattern, derived, is_known, unknown
 
@@ -24,7 +24,7 @@ class Variable(NamedTuple):
     is_pinned: bool = False  # set on the command line, which outranks the Makefile
 
 
-class Assignment(NamedTuple):
+class Definition(NamedTuple):
     name: str
     operator: str  # one of = := ::= ?= += !=
     text: str
@@ -57,7 +57,7 @@ def is_filled(text: str) -> bool | None:
 
 
 class Variables:
-    def __init__(self, host: Host, folder: str, budget: Budget) -> None:
+    def __init__(self, host: ShellHost, folder: str, budget: Budget) -> None:
         self.host = host
         self.folder = folder
         self.budget = budget
@@ -73,7 +73,7 @@ class Variables:
         inner.values = self.values | {name: Variable(text) for name, text in values.items()}
         return inner
 
-    def assign(self, assignment: Assignment) -> None:
+    def assign(self, assignment: Definition) -> None:
         name, operator, text = assignment.name, assignment.operator, assignment.text
         old = self.values.get(name)
         if assignment.is_exported:

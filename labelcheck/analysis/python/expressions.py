@@ -41,7 +41,7 @@ _OBJECTS = (ENVIRON, "sys.stdout", "sys.stderr")  # unlike modules, their functi
 _COLLECTORS = ("append", "add", "insert", "put", "appendleft", "extend", "update")
 
 
-class Evaluator(Python):
+class ExpressionEvaluator(Python):
     library: Library
 
     def evaluate(self, node: ast.expr | None) -> Value:  # noqa: C901 (one case for each node)

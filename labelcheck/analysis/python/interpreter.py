@@ -12,10 +12,10 @@ from functools import lru_cache, partial
 from labelcheck import limits
 from labelcheck.analysis.facts import Answer, Context, Jump, Loop, negated
 from labelcheck.analysis.python.command_line import CommandLine
-from labelcheck.analysis.python.expressions import RESULT, Evaluator
+from labelcheck.analysis.python.expressions import RESULT, ExpressionEvaluator
 from labelcheck.analysis.python.library import Library
 from labelcheck.analysis.python.modules import find_module, parse
-from labelcheck.analysis.python.process import OUTPUT, Arguments, Host, merge
+from labelcheck.analysis.python.process import OUTPUT, Arguments, PythonHost, merge
 from labelcheck.analysis.python.values import (
     NONE,
     Function,
@@ -35,15 +35,16 @@ from labelcheck.unknowns import derived, taints, unknown
 
 # Decorators that leave it to the program to call a function. Any other may register it.
 _TRANSPARENT = frozenset({"contextmanager", "cache", "lru_cache", "wraps", "retry", "overload"})
+_CHARS_PER_STEP = 500  # of a module that is parsed
 _ROUTES = frozenset({"get", "post", "put", "route", "websocket", "task", "on_event", "command"})
 
 
-class Interpreter(Evaluator):
+class PythonInterpreter(ExpressionEvaluator):
     """`roots` are where imports are sought, and `argv` is `sys.argv`."""
 
     def __init__(
         self,
-        host: Host,
+        host: PythonHost,
         roots: Sequence[str],
         argv: Sequence[str],
         within: Budget | None = None,
@@ -63,6 +64,7 @@ class Interpreter(Evaluator):
         self.scope = _module_scope(script, "__main__")
         try:
             with self._landing("exit", "raise"):
+                self.budget.spend(len(script.text) // _CHARS_PER_STEP)
                 self.block(parse(script).body)
             for function, arguments, subcommand in self.deferred:
                 is_wanted = self.library.command_line.is_called(subcommand) is not False
@@ -374,7 +376,7 @@ class Interpreter(Evaluator):
         if path not in self._modules:
             scope = _module_scope(Script.of_file(source, path), dotted)
             self._modules[path] = Value(unknown(dotted), target=scope)
-            self.budget.spend(len(source.text) // 500)  # for parsing it
+            self.budget.spend(len(source.text) // _CHARS_PER_STEP)
             try:
                 body = parse(scope.script).body
             except InputError as error:

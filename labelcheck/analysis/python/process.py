@@ -19,7 +19,7 @@ from labelcheck.unknowns import unknown
 OUTPUT = (None, "<output>")  # kept as a variable, so that branches join it too
 
 
-class Host:
+class PythonHost:
     """The world around a Python process. Subclasses override what they know or want to hear of."""
 
     def read(self, path: str) -> Source | None:
@@ -75,19 +75,19 @@ class Arguments(NamedTuple):
         return [*self.positional, *self.keywords.values()]
 
 
-class State(Path):
+class PythonState(Path):
     def __init__(
         self, variables: dict[tuple[Scope | None, str], Value], guards: tuple[Guard, ...]
     ) -> None:
         self.variables = variables
         self.guards = guards
 
-    def copy(self) -> "State":
+    def copy(self) -> "PythonState":
         """The same path, going on."""
-        return State(dict(self.variables), self.guards)
+        return PythonState(dict(self.variables), self.guards)
 
 
-def merge(states: Sequence[State]) -> State:
+def merge(states: Sequence[PythonState]) -> PythonState:
     """What holds after any one of `states`."""
     if len(states) == 1:
         return states[0].copy()
@@ -102,16 +102,16 @@ def merge(states: Sequence[State]) -> State:
             differing.add(key)
     for key in differing:
         variables[key] = variables[key].with_taint(meeting.taint)
-    return State(variables, meeting.guards)
+    return PythonState(variables, meeting.guards)
 
 
 class Python(ABC):
     """One Python process. Paths are absolute, in the host's terms."""
 
-    def __init__(self, host: Host, budget: Budget, context: Context) -> None:
+    def __init__(self, host: PythonHost, budget: Budget, context: Context) -> None:
         self.host = host
         self.budget = budget
-        self.state = State({OUTPUT: string("")}, context.guards)
+        self.state = PythonState({OUTPUT: string("")}, context.guards)
         self.scope: Scope
         self.line = 1
         self.calls: tuple[Call, ...] = ()
@@ -121,7 +121,7 @@ class Python(ABC):
         self.status: Tests = NO_TESTS  # what the success of the process shows
         # Calls that a library will make, each with the subcommand that it serves, if any.
         self.deferred: list[tuple[Value, Arguments, str]] = []
-        self._jumped: list[State] = []
+        self._jumped: list[PythonState] = []
         self._landings = dict.fromkeys(("exit", "raise"), len(self.loops))
 
     @abstractmethod
@@ -167,11 +167,11 @@ class Python(ABC):
         drop_guard_of_check(ends, len(start.guards))
         self._go_on(ends)
 
-    def _go_on(self, ends: Sequence[State]) -> None:
+    def _go_on(self, ends: Sequence[PythonState]) -> None:
         alive = [end for end in ends if not end.jump]
         self.state = merge(alive) if alive else min(ends, key=lambda end: end.fails)
 
-    def _arrivals(self, since: int, *kinds: str) -> list[State]:
+    def _arrivals(self, since: int, *kinds: str) -> list[PythonState]:
         recent = self._jumped[since:]
         self._jumped[since:] = [each for each in recent if each.jump not in kinds]
         return [each for each in recent if each.jump in kinds]

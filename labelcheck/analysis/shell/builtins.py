@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from labelcheck import limits
 from labelcheck.analysis.facts import presence
-from labelcheck.analysis.shell.commands import Command, Outcome, Script, Status
+from labelcheck.analysis.scripts import Script
+from labelcheck.analysis.shell.commands import Command, Outcome, Status
 from labelcheck.analysis.shell.conditions import decide, tests_of
 from labelcheck.analysis.shell.filters import FILTERS, filtered
 from labelcheck.analysis.shell.options import read_options

@@ -9,8 +9,6 @@ from labelcheck.analysis.facts import NO_TESTS, Tests
 from labelcheck.analysis.scripts import Call, Script
 from labelcheck.source import Span
 
-__all__ = ["Call", "Command", "Outcome", "Script", "Status"]
-
 
 class Command(NamedTuple):
     """A command as it would run, expanded. Its words may hold `unknowns` markers."""

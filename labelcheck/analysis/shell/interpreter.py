@@ -23,10 +23,11 @@ from labelcheck.analysis.facts import (
     presence,
 )
 from labelcheck.analysis.repetition import Repetition
+from labelcheck.analysis.scripts import Call, Script
 from labelcheck.analysis.shell import syntax as sh
 from labelcheck.analysis.shell.arithmetic import substitute
 from labelcheck.analysis.shell.builtins import run_default, run_wrapped
-from labelcheck.analysis.shell.commands import Call, Command, Outcome, Script, Status
+from labelcheck.analysis.shell.commands import Command, Outcome, Status
 from labelcheck.analysis.shell.conditions import any_of, arithmetic_words, decide, matches, tests_of
 from labelcheck.analysis.shell.expansion import Expander, readings
 from labelcheck.analysis.shell.parser import parse
@@ -55,7 +56,7 @@ _METHODS = {kind: f"_{kind.__name__.lower()}" for kind in sh.Statement.__subclas
 _OPPOSITE = {Status.TRUE: Status.FALSE, Status.FALSE: Status.TRUE}
 
 
-class Interpreter(Shell):
+class ShellInterpreter(Shell):
     def run(self, script: Script, arguments: Sequence[str] | None = ()) -> None:
         """Follow a script; `arguments` is None if they are unknown. Past a limit, InputError."""
         given = (unknown("ARGUMENTS"),) if arguments is None else tuple(arguments)
@@ -72,8 +73,7 @@ class Interpreter(Shell):
             raise InputError(script.locate(0, 0), "the shell is nested too deeply") from None
 
     def run_command(self, command: Command) -> Outcome:
-        if len(command.words) > 32:
-            self.spend(len(command.words) // 16)
+        self.spend(self.host.command_steps + len(command.words) // 16)
         self.last_program = command.program
         if wrapper := unwrap(command.words):
             outcome = self.host.wrapped(command, wrapper, self)
@@ -103,7 +103,7 @@ class Interpreter(Shell):
         self._close_all_but(descriptors)
         return status, inner.variables[OUTPUT]
 
-    def _condition(self, statement: sh.Statement) -> Status:
+    def _tested(self, statement: sh.Statement) -> Status:
         with self._setting(in_condition=True):
             return self._execute(statement)
 
@@ -131,16 +131,16 @@ class Interpreter(Shell):
         self.host.lost(span, "shell that does not parse", self)
         return Status.UNKNOWN
 
-    def _block(self, block: sh.Block) -> Status:
-        if block.subshell:
+    def _group(self, group: sh.Group) -> Status:
+        if group.subshell:
             with self._apart(self.state.copy()):
-                return self._block(sh.Block(block.statements))
+                return self._group(sh.Group(group.statements))
         status = Status.TRUE
-        for statement in block.statements:
+        for statement in group.statements:
             status = self._execute(statement)
         return status
 
-    def _function(self, function: sh.Function) -> Status:
+    def _functiondefinition(self, function: sh.FunctionDefinition) -> Status:
         self._functions[function.name] = (function.body, self.script)
         return Status.TRUE
 
@@ -154,7 +154,7 @@ class Interpreter(Shell):
             self.state.has_failed = True
             return self._execute(statement)
 
-        status = self._condition(chain.first)
+        status = self._tested(chain.first)
         for operator, statement in chain.rest:
             goes_on = Status.TRUE if operator == "&&" else Status.FALSE
             run = partial(self._execute if operator == "&&" else after_failure, statement)
@@ -179,7 +179,7 @@ class Interpreter(Shell):
         if self._is_idle(statement):
             self.state.status = NO_TESTS
             return Status.LIKELY
-        status = self._condition(statement.condition)
+        status = self._tested(statement.condition)
         then, otherwise = (partial(self._execute, s) for s in (statement.then, statement.otherwise))
         if status in _OPPOSITE:
             return then() if status is Status.TRUE else otherwise()
@@ -189,7 +189,7 @@ class Interpreter(Shell):
         def follow(subject: str) -> Status:
             bodies: list[sh.Statement] = []
             tests: list[Tests] = []
-            for written, body in (*case.arms, (("*",), sh.Block(()))):
+            for written, body in (*case.arms, (("*",), sh.Group(()))):
                 patterns = [_case_pattern(pattern) for pattern in written]
                 fits = any_of(matches(subject, pattern) for pattern in patterns)
                 if fits is not False:
@@ -237,7 +237,7 @@ class Interpreter(Shell):
         with self._landing("break"), self._setting(loops=(*self.loops, Loop())):
             for _ in range(limits.LOOP_ROUNDS):
                 before = dict(self.state.variables)
-                status = self._condition(loop.condition)
+                status = self._tested(loop.condition)
                 if status is Status.FALSE:
                     break
                 tests, once = self.state.status, partial(self._round, loop.body)
@@ -263,7 +263,7 @@ class Interpreter(Shell):
         with self._setting(_stdin=stdin), self._apart(self.state.copy()):
             return self._execute(pipeline.stages[-1])
 
-    def _test(self, test: sh.Test) -> Status:
+    def _condition(self, test: sh.Condition) -> Status:
         def read(expander: Expander) -> tuple[bool | None, Tests]:
             words = [expander.text(word.parts) for word in test.words]
             cwd = expander.scalar(CWD)
@@ -571,7 +571,7 @@ def _redirections(
     return tuple((each.operator, expander.text(each.target.parts)) for each in redirections)
 
 
-def _bashism_in(test: sh.Test) -> str:
+def _bashism_in(test: sh.Condition) -> str:
     """dash has no `[[`, and its `[` has no `==`."""
     if test.bracket == "[" and len(test.words) == 3 and test.words[1].literal == "==":
         return "[ … == … ]"

@@ -45,7 +45,7 @@ def _tree(data: bytes) -> "Node | None":
 
 
 @lru_cache(maxsize=4096)
-def parse(text: str) -> sh.Block:
+def parse(text: str) -> sh.Group:
     """A top-level statement that does not parse becomes `Unparsed`; the others are kept."""
     text = masks.before_parsing(text)
     data = text.encode("utf-8", "replace")
@@ -54,19 +54,19 @@ def parse(text: str) -> sh.Block:
         data = masked.encode("utf-8", "replace")
         root = _tree(data)
     if root is None:
-        return sh.Block((sh.Unparsed(0),))
+        return sh.Group((sh.Unparsed(0),))
     reader = _Reader(data)
     statements: list[sh.Statement] = []
     for node in root.children:
         if root.is_error and not node.is_named and node.type != ";":
             # From the first stray keyword on, what look like statements may be a body's.
-            return sh.Block((*statements, reader.unparsed(node)))
+            return sh.Group((*statements, reader.unparsed(node)))
         try:
             if node.is_named and node.type != "comment":
                 statements.append(reader.unparsed(node) if node.has_error else reader.read(node))
         except RecursionError:
             statements.append(reader.unparsed(node))
-    return sh.Block((*statements, *([sh.Unparsed(0)] if root.is_error else [])))
+    return sh.Group((*statements, *([sh.Unparsed(0)] if root.is_error else [])))
 
 
 class _Reader(WordReader):
@@ -75,12 +75,12 @@ class _Reader(WordReader):
 
     def read(self, node: "Node") -> sh.Statement:
         reader = getattr(self, f"_read_{node.type}", None)
-        statement: sh.Statement = reader(node) if reader else sh.Block(())
+        statement: sh.Statement = reader(node) if reader else sh.Group(())
         return statement
 
     def block(self, nodes: Iterable["Node"]) -> sh.Statement:
         statements = [self.read(n) for n in nodes if n.is_named and n.type != "comment"]
-        return statements[0] if len(statements) == 1 else sh.Block(tuple(statements))
+        return statements[0] if len(statements) == 1 else sh.Group(tuple(statements))
 
     def field(self, node: "Node", name: str) -> sh.Statement:
         return self.block(node.children_by_field_name(name))
@@ -141,7 +141,7 @@ class _Reader(WordReader):
         return sh.Negated(self.block(node.named_children))
 
     def _read_subshell(self, node: "Node") -> sh.Statement:
-        return sh.Block((self.block(node.named_children),), subshell=True)
+        return sh.Group((self.block(node.named_children),), subshell=True)
 
     def _read_compound_statement(self, node: "Node") -> sh.Statement:
         if node.children[0].type == "((":
@@ -153,13 +153,15 @@ class _Reader(WordReader):
     def _read_test_command(self, node: "Node") -> sh.Statement:
         bracket, *inside, _ = node.children
         if bracket.type != "((":
-            return sh.Test(self.words(leaf for n in inside for leaf in _leaves(n)), bracket.type)
+            return sh.Condition(
+                self.words(leaf for n in inside for leaf in _leaves(n)), bracket.type
+            )
         part = self.arithmetic(node, node.start_byte + 2, node.end_byte - 2, quoted=False)
-        return sh.Test((self.word([part], node.start_byte, node.end_byte),), "((")
+        return sh.Condition((self.word([part], node.start_byte, node.end_byte),), "((")
 
     def _read_if_statement(self, node: "Node") -> sh.Statement:
         clauses = [n for n in node.children if n.type in ("elif_clause", "else_clause")]
-        statement: sh.Statement = sh.Block(())
+        statement: sh.Statement = sh.Group(())
         for clause in reversed([node, *clauses]):
             if clause.type == "else_clause":
                 statement = self.read(clause)
@@ -194,7 +196,9 @@ class _Reader(WordReader):
         return sh.While(sh.Negated(condition) if until else condition, self.field(node, "body"))
 
     def _read_function_definition(self, node: "Node") -> sh.Statement:
-        return sh.Function(self.text(node.child_by_field_name("name")), self.field(node, "body"))
+        return sh.FunctionDefinition(
+            self.text(node.child_by_field_name("name")), self.field(node, "body")
+        )
 
     def redirect(self, body: sh.Statement, nodes: list["Node"]) -> sh.Statement:
         for node in nodes:

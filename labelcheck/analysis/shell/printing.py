@@ -27,14 +27,14 @@ def only_prints(statement: sh.Statement, body_of: Callable[[str], sh.Statement |
 @lru_cache(maxsize=16384)
 def _calls(statement: sh.Statement, is_function: bool) -> frozenset[str]:
     names = set()
-    for name in _Walk(is_function).statement(statement):
+    for name in _CallFinder(is_function).statement(statement):
         if name == _EFFECT:
             return frozenset({_EFFECT})
         names.add(name)
     return frozenset(names)
 
 
-class _Walk:
+class _CallFinder:
     """Yields the name of each command, and `_EFFECT` for whatever else may outlast a statement."""
 
     def __init__(self, is_function: bool) -> None:
@@ -45,7 +45,7 @@ class _Walk:
         match node:
             case sh.Simple():
                 yield from self._simple(node)
-            case sh.Block(statements=inner) | sh.Pipeline(stages=inner):
+            case sh.Group(statements=inner) | sh.Pipeline(stages=inner):
                 for each in inner:
                     yield from self.statement(each)
             case sh.If(condition, then, otherwise):
@@ -54,7 +54,7 @@ class _Walk:
                 yield from self.statement(otherwise)
             case sh.Case(subject, arms):
                 yield from self._words([subject])
-                yield from self.statement(sh.Block(tuple(body for _, body in arms)))
+                yield from self.statement(sh.Group(tuple(body for _, body in arms)))
             case sh.Declaration("local", assignments, words):
                 self.locals.update(each.name for each in assignments)
                 self.locals.update(word.literal or "" for word in words)
@@ -64,7 +64,7 @@ class _Walk:
 
     def _condition(self, node: sh.Statement) -> Iterator[str]:
         """Elsewhere, a test gives the status that a caller may go by. Hosts hear of file tests."""
-        if isinstance(node, sh.Test) and _FILE_TESTS.isdisjoint(w.literal for w in node.words):
+        if isinstance(node, sh.Condition) and _FILE_TESTS.isdisjoint(w.literal for w in node.words):
             return self._words(node.words)
         return self.statement(node)
 

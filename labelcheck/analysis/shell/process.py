@@ -8,16 +8,17 @@ from typing import Any
 from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Guard, Jump, Loop, Tests
 from labelcheck.analysis.paths import drop_guard_of_check
+from labelcheck.analysis.scripts import Call, Script
 from labelcheck.analysis.shell import syntax as sh
 from labelcheck.analysis.shell.arithmetic import assigned_in, substitute
-from labelcheck.analysis.shell.commands import Call, Command, Outcome, Script, Status
+from labelcheck.analysis.shell.commands import Command, Outcome, Status
 from labelcheck.analysis.shell.state import (
     ARGUMENTS,
     CWD,
     OUTPUT,
     UNSET,
     Possible,
-    State,
+    ShellState,
     blurred,
     either,
     merge,
@@ -31,11 +32,13 @@ EVERY_VARIABLE = "<all>"  # among a shell's `reads`
 JUMPS = ("exit", "return", "break", "continue")
 
 
-class Host:
+class ShellHost:
     """The world around a shell. Subclasses override what they know or want to hear of."""
 
     # Whether a variable that nothing has set may still come from the environment.
     inherits_environment = True
+    # The steps that the interpreter charges for each command that the host is handed.
+    command_steps = 0
 
     def run(self, command: Command, shell: "Shell") -> Outcome | None:
         """Handle a command that is neither a function nor a wrapper.
@@ -113,7 +116,7 @@ class Shell(ABC):
     """One shell process, with those that it starts. Paths are absolute, in the host's terms."""
 
     def __init__(
-        self, host: Host, env: Mapping[str, str], cwd: str, within: Budget | None = None
+        self, host: ShellHost, env: Mapping[str, str], cwd: str, within: Budget | None = None
     ) -> None:
         self.host = host
         self.state = _fresh_state(env, cwd)
@@ -132,7 +135,7 @@ class Shell(ABC):
         self._stdin: str | None = None
         self._functions: dict[str, tuple[sh.Statement, Script]] = {}
         self._locals: dict[str, Possible | None] = {}  # what the current function has shadowed
-        self._jumped: list[State] = []
+        self._jumped: list[ShellState] = []
         self._landings: dict[str, int] = {}  # for each kind of jump, the loops that it stays in
 
     @property
@@ -273,7 +276,7 @@ class Shell(ABC):
             self.state = merge(arrived if self.state.jump else [self.state, *arrived]).copy()
 
     @contextmanager
-    def _apart(self, state: State) -> Iterator[None]:
+    def _apart(self, state: ShellState) -> Iterator[None]:
         """Work on `state` in another process, and keep only its output and its status."""
         outer, self.state, descriptors = self.state, state, dict(self.descriptors)
         state.guards = outer.guards
@@ -322,10 +325,10 @@ def absolute(cwd: str, name: str) -> str:
     return name if name.startswith(("/", "~")) or not is_known(name[:1]) else f"{cwd}/{name}"
 
 
-def _fails(state: State) -> bool:
+def _fails(state: ShellState) -> bool:
     return state.fails
 
 
-def _fresh_state(env: Mapping[str, str], cwd: str) -> State:
+def _fresh_state(env: Mapping[str, str], cwd: str) -> ShellState:
     variables: dict[str, Possible] = {name: ((text,),) for name, text in env.items()}
-    return State({**variables, CWD: ((cwd,),), ARGUMENTS: (UNSET,)}, frozenset(env))
+    return ShellState({**variables, CWD: ((cwd,),), ARGUMENTS: (UNSET,)}, frozenset(env))

@@ -46,7 +46,7 @@ class Tie(NamedTuple):
     cases: Sequence[Mapping[str, Possible]]
 
 
-class State(Path):
+class ShellState(Path):
     status: Tests = NO_TESTS  # what the success of the last command shows
     has_failed = False  # the last command is known to have failed, as after `||`
 
@@ -57,9 +57,9 @@ class State(Path):
         self.variables = variables
         self.exported = exported
 
-    def copy(self) -> "State":
+    def copy(self) -> "ShellState":
         """The same path, going on."""
-        copy = State(dict(self.variables), self.exported, self.ties)
+        copy = ShellState(dict(self.variables), self.exported, self.ties)
         copy.guards, copy.status = self.guards, self.status
         return copy
 
@@ -104,7 +104,7 @@ class State(Path):
         return possible or whole
 
 
-def merge(states: Sequence[State]) -> State:
+def merge(states: Sequence[ShellState]) -> ShellState:
     """What holds after any one of `states`."""
     first = states[0]
     if len(states) == 1:
@@ -120,7 +120,7 @@ def merge(states: Sequence[State]) -> State:
             if ours != theirs:
                 variables[name] = either(name, ours + theirs)
                 differing.add(name)
-    merged = State(variables, first.exported.union(*(s.exported for s in states)), first.ties)
+    merged = ShellState(variables, first.exported.union(*(s.exported for s in states)), first.ties)
     join = Join(states)
     merged.guards = join.guards
     merged.status = join.tests.union(*(state.status for state in states))
@@ -133,7 +133,7 @@ def merge(states: Sequence[State]) -> State:
     return merged
 
 
-def _cases(state: State, names: set[str]) -> list[Mapping[str, Possible]]:
+def _cases(state: ShellState, names: set[str]) -> list[Mapping[str, Possible]]:
     """What a branch leaves in `names`, split by its own last tie, as after an `elif`."""
     whole = {name: state.variables.get(name, (UNSET,)) for name in names}
     for merged, cases in state.ties[-1:]:

@@ -101,7 +101,7 @@ class Declaration(Statement):
 
 
 @dataclass(eq=False, repr=False)
-class Test(Statement):
+class Condition(Statement):
     """`[ … ]`, `[[ … ]]` or `(( … ))`, as a flat list of words."""
 
     words: tuple[Word, ...]
@@ -109,7 +109,7 @@ class Test(Statement):
 
 
 @dataclass(eq=False, repr=False)
-class Block(Statement):
+class Group(Statement):
     """`a; b`, `{ a; b; }` or `( a; b )`."""
 
     statements: tuple[Statement, ...]
@@ -181,7 +181,7 @@ class While(Statement):
 
 
 @dataclass(eq=False, repr=False)
-class Function(Statement):
+class FunctionDefinition(Statement):
     """A definition. A call is a `Simple`."""
 
     name: str

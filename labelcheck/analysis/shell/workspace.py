@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from labelcheck.analysis.shell.commands import Command, Outcome, Status
-from labelcheck.analysis.shell.process import Host, Shell
+from labelcheck.analysis.shell.process import Shell, ShellHost
 from labelcheck.files.tree import Tree, join
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known
@@ -24,7 +24,7 @@ def in_project(path: str) -> str | None:
     return None
 
 
-class WorkspaceHost(Host):
+class WorkspaceHost(ShellHost):
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
 
@@ -33,8 +33,12 @@ class WorkspaceHost(Host):
             return Outcome(Status.TRUE, WORKSPACE)
         return None
 
+    def name_of(self, path: str) -> str | None:
+        """Return the project's name for an absolute path; None if the path lies outside."""
+        return in_project(path)
+
     def read(self, path: str) -> Source | None:
-        name = in_project(path)
+        name = self.name_of(path)
         return self.tree.try_read(name) if name else None
 
     def exists(self, path: str) -> bool | None:

@@ -25,16 +25,16 @@ from labelcheck.reasons import Why
 from labelcheck.unknowns import as_pattern, derived, is_known
 
 _UNREMARKABLE = frozenset({"echo", "printf", "set", "cd", "exit", "shift", "true", "return"})
-_COMMAND_COST = 2  # in the interpreter's steps, for classifying a command and finding its place
 
 
 class CommandHost(StepHost):
+    command_steps = 2  # for classifying a command and finding its place
+
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         self._note_gpu_lists(command, shell)
         program = command.program
         if program in _UNREMARKABLE:
             return None
-        shell.spend(_COMMAND_COST)
         if program in SHELLS or program in ("source", "."):
             return self._shell_script(command, shell)
         if outcome := run_known_script(self, command, shell):

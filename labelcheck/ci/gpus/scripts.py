@@ -12,7 +12,7 @@ from labelcheck import limits
 from labelcheck.analysis.facts import Chain
 from labelcheck.analysis.scripts import Script
 from labelcheck.analysis.shell.commands import Command
-from labelcheck.analysis.shell.interpreter import Interpreter
+from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.process import EVERY_VARIABLE, Shell
 from labelcheck.analysis.shell.state import OUTPUT, Possible
 from labelcheck.ci.gpus.state import Effects, JobState, Started
@@ -46,7 +46,7 @@ class Inherited(NamedTuple):
         )
 
 
-Follow = Callable[[StepHost, Interpreter], object]
+Follow = Callable[[StepHost, ShellInterpreter], object]
 
 
 def summarise_script(
@@ -66,7 +66,7 @@ def summarise_script(
     if _can_skip(host, given, script):
         host.needs_host = True
         return host.effects(), (EVERY_VARIABLE,)
-    shell = Interpreter(host, {}, given.cwd, budget)
+    shell = ShellInterpreter(host, {}, given.cwd, budget)
     if state.is_hosted:
         shell.budget.limit = limits.HOSTED_STEPS
     shell.inherit(given.variables, given.is_captured)

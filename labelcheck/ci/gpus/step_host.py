@@ -18,11 +18,12 @@ from labelcheck.analysis.facts import (
     Kill,
     Lock,
     Run,
-    Setting,
     Sleep,
     Tests,
+    WatchedValue,
 )
-from labelcheck.analysis.shell.commands import Call, Command
+from labelcheck.analysis.scripts import Call
+from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.state import NOCLOBBER
 from labelcheck.analysis.shell.workspace import WorkspaceHost
@@ -40,7 +41,7 @@ from labelcheck.findings import Note
 from labelcheck.formats.actions.expressions.values import FALLS_BACK
 from labelcheck.knowledge.tools import may_allocate, pattern, visible_variables
 from labelcheck.reasons import Reason, Why
-from labelcheck.source import Source, Span
+from labelcheck.source import Span
 from labelcheck.unknowns import as_pattern, derived, is_known, show, taints, unknown
 
 WITHDRAWN = "<withdrawn>"  # a variable that names a list which held a grant, and was unset
@@ -105,7 +106,7 @@ class StepHost(WorkspaceHost):
         is_confined = self.state.grant or self.hides_other_gpus
         for fact in found.facts:
             self.needs_host |= not isinstance(fact, Sleep)
-            if isinstance(fact, Setting):
+            if isinstance(fact, WatchedValue):
                 self.note_gpu_list(fact.name, fact.value, fact.place, fact.context)
             elif not (is_confined and isinstance(fact, Sleep | Lock)):
                 self.add_fact(fact)
@@ -128,7 +129,7 @@ class StepHost(WorkspaceHost):
         if UNREAD in value and not self.state.grant:
             self.trace.gaps.append(gap_at(chain, Reason(Why.UNREAD_CHOICE, span=chain[-1].span)))
         if not self.hides_other_gpus and self.inherited_lists.get(name) != value:
-            self.facts.append(Setting(chain, context, name, value))
+            self.facts.append(WatchedValue(chain, context, name, value))
 
     def write_file(
         self, path: str, text: str, appends: bool, context: Context, place: Place
@@ -184,11 +185,7 @@ class StepHost(WorkspaceHost):
     def name_of(self, path: str) -> str | None:
         return self.state.checkout.name_of(path, self.state.container)
 
-    # The remaining methods implement the shell's `Host`.
-
-    def read(self, path: str) -> Source | None:
-        name = self.name_of(path)
-        return self.tree.try_read(name) if name else None
+    # The remaining methods implement the `ShellHost`.
 
     def exists(self, path: str) -> bool | None:
         name = self.name_of(path)

@@ -6,7 +6,7 @@ from functools import partial
 from labelcheck.analysis.facts import Chain, Context
 from labelcheck.analysis.shell.builtins import SHELLS
 from labelcheck.analysis.shell.commands import Command
-from labelcheck.analysis.shell.interpreter import Interpreter
+from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.ci.gpus.allocation.classifier import classify
 from labelcheck.ci.gpus.commands import CommandHost
 from labelcheck.ci.gpus.container_runs import note_selections
@@ -35,7 +35,7 @@ def follow_run_step(
     size = len(script.text) + sum(map(len, env.values()))
     context.charge(size // 2000 + len(env) // 16 + node.text.count("${{"), node)
 
-    def follow(host: StepHost, shell: Interpreter) -> None:
+    def follow(host: StepHost, shell: ShellInterpreter) -> None:
         context.charge(len(script.text) // 100, node)  # for parsing it
         words = [posixpath.basename(word) for word in shell_setting.split()]
         try:

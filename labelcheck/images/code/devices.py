@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from labelcheck.analysis.facts import Run
-from labelcheck.analysis.python.interpreter import Interpreter
+from labelcheck.analysis.python.interpreter import PythonInterpreter
 from labelcheck.analysis.python.modules import line_extent, parse
 from labelcheck.analysis.python.outline import Outline
-from labelcheck.analysis.python.process import Host, Python
+from labelcheck.analysis.python.process import Python, PythonHost
 from labelcheck.analysis.scripts import Script
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
@@ -36,7 +36,7 @@ def _speaks_of_devices(text: str) -> bool:
     return "cuda" in text or "device" in text
 
 
-class _DemandHost(Host):
+class _DemandHost(PythonHost):
     def __init__(self, code: ShippedCode) -> None:
         self.code = code
         self._outline = _outline(tuple(source.text for source in code.modules.values()))
@@ -82,7 +82,7 @@ def gpu_demand(code: ShippedCode) -> tuple[Span, ...]:
         return ()
     host = _DemandHost(code)
     for program in code.entry.programs.values():
-        interpreter = Interpreter(host, program.roots, program.arguments)
+        interpreter = PythonInterpreter(host, program.roots, program.arguments)
         interpreter.runs_handlers = True
         try:
             interpreter.run(Script.of_file(program.source, program.path))

@@ -8,9 +8,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from labelcheck.analysis.python.modules import find_module
-from labelcheck.analysis.shell.commands import Command, Outcome, Script
-from labelcheck.analysis.shell.interpreter import Interpreter
-from labelcheck.analysis.shell.process import Host, Shell
+from labelcheck.analysis.scripts import Script
+from labelcheck.analysis.shell.commands import Command, Outcome
+from labelcheck.analysis.shell.interpreter import ShellInterpreter
+from labelcheck.analysis.shell.process import Shell, ShellHost
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
@@ -32,7 +33,7 @@ class Program(NamedTuple):
     roots: tuple[str, ...]  # where its imports are sought
 
 
-class EntryHost(Host):
+class EntryHost(ShellHost):
     def __init__(self, tree: Tree, contents: ImageContents) -> None:
         self.tree = tree
         self.image = contents
@@ -98,5 +99,5 @@ def follow_entry(tree: Tree, contents: ImageContents) -> EntryHost:
     if entry:
         script = Script(shlex.join(entry.words), lambda start, end: entry.span)
         with suppress(InputError):
-            Interpreter(host, contents.env, entry.workdir or "/").run(script)
+            ShellInterpreter(host, contents.env, entry.workdir or "/").run(script)
     return host

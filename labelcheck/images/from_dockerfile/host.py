@@ -10,7 +10,7 @@ from labelcheck.analysis.shell.builtins import SHELLS, is_shell_script
 from labelcheck.analysis.shell.commands import Command, Outcome, Status
 from labelcheck.analysis.shell.filters import FILTERS, filtered
 from labelcheck.analysis.shell.options import read_options
-from labelcheck.analysis.shell.process import Host, Shell
+from labelcheck.analysis.shell.process import Shell, ShellHost
 from labelcheck.analysis.shell.wrappers import Wrapper
 from labelcheck.data import load_data
 from labelcheck.findings import Note
@@ -36,7 +36,7 @@ _INERT = frozenset(load_data("signs")["inert_programs"].split())
 _COMMAND_STEPS = 20  # besides one for each word and variable, and for each 20 characters
 
 
-class RunHost(Host):
+class RunHost(ShellHost):
     """Hands each command to the function that is registered for its program."""
 
     inherits_environment = False

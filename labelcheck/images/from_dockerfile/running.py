@@ -4,9 +4,9 @@ import re
 import shlex
 from functools import partial
 
+from labelcheck.analysis.scripts import Script
 from labelcheck.analysis.shell.builtins import is_shell_script
-from labelcheck.analysis.shell.commands import Script
-from labelcheck.analysis.shell.interpreter import Interpreter
+from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.wrappers import unwrap
 from labelcheck.formats.dockerfile.instruction import Instruction
 from labelcheck.formats.dockerfile.stages import BuildStep
@@ -34,7 +34,7 @@ def run(step: BuildStep, state: StageState, reader: FileReader) -> None:
     state.steers_loader |= bool(_STEERS_LOADER.search(script.text))
     host = RunHost(state, reader)
     host.charge((script.text, *variables.values()))
-    shell = Interpreter(host, variables, step.workdir, state.files.budget)
+    shell = ShellInterpreter(host, variables, step.workdir, state.files.budget)
     shell.is_dash = _runs_under_dash(step, state, script)
     try:
         shell.run(script)

@@ -6,8 +6,9 @@ import subprocess
 import pytest
 
 from labelcheck.analysis.make.running import follow_make
-from labelcheck.analysis.shell.commands import Outcome, Script
-from labelcheck.analysis.shell.interpreter import Interpreter
+from labelcheck.analysis.scripts import Script
+from labelcheck.analysis.shell.commands import Outcome
+from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.workspace import WORKSPACE, WorkspaceHost
 from labelcheck.files.disk import DiskTree
 from labelcheck.limits import LimitReached
@@ -36,7 +37,7 @@ class Echoes(WorkspaceHost):
 def follow(project, makefile, line="make", **others):
     project.write({"Makefile": makefile.encode(), **others})
     host = Echoes(DiskTree(project.root))
-    Interpreter(host, {}, WORKSPACE).run(Script.of_file(Source("s", line), "s"))
+    ShellInterpreter(host, {}, WORKSPACE).run(Script.of_file(Source("s", line), "s"))
     return host
 
 

@@ -3,15 +3,16 @@ import subprocess
 
 import pytest
 
-from labelcheck.analysis.shell.commands import Outcome, Script
-from labelcheck.analysis.shell.interpreter import Interpreter
-from labelcheck.analysis.shell.process import Host
+from labelcheck.analysis.scripts import Script
+from labelcheck.analysis.shell.commands import Outcome
+from labelcheck.analysis.shell.interpreter import ShellInterpreter
+from labelcheck.analysis.shell.process import ShellHost
 from labelcheck.errors import InputError
 from labelcheck.source import Source
 from labelcheck.unknowns import show
 
 
-class Recorder(Host):
+class Recorder(ShellHost):
     """Notes each call of the made-up program `see`."""
 
     def __init__(self, files):
@@ -38,7 +39,7 @@ class Recorder(Host):
 
 def follow(text, files=None):
     host = Recorder(files or {})
-    Interpreter(host, {}, "/w").run(Script.of_file(Source("main.sh", text), "/w/main.sh"))
+    ShellInterpreter(host, {}, "/w").run(Script.of_file(Source("main.sh", text), "/w/main.sh"))
     return host
 
 
@@ -221,7 +222,7 @@ LOG = 'log() { local text="$*"; if [ -n "$text" ]; then echo "$(date) $text" >&2
 
 
 def steps_taken(text):
-    shell = Interpreter(Recorder({}), {}, "/w")
+    shell = ShellInterpreter(Recorder({}), {}, "/w")
     shell.run(Script.of_file(Source("main.sh", text), "/w/main.sh"))
     return shell.budget.spent
 

@@ -13,9 +13,9 @@ from labelcheck.analysis.facts import (
     Lock,
     Loop,
     Query,
-    Setting,
     Sleep,
     Test,
+    WatchedValue,
     Work,
 )
 from labelcheck.ci.gpus.allocation.load import (
@@ -63,7 +63,7 @@ def _locks(facts: Sequence[Fact]) -> Iterator[Claim]:
                     yield Claim("lock", fact.place, doubt=doubt)
             if fact.action == "probe" and fact.context.loops:
                 probed.add(fact.path)
-        elif isinstance(fact, Setting) and _is_chosen_by(fact, _is_about_lock):
+        elif isinstance(fact, WatchedValue) and _is_chosen_by(fact, _is_about_lock):
             yield Claim("lock", (latest or fact).place)
         elif held and (isinstance(fact, Work) or _chooses(fact)):
             yield Claim("lock", next(reversed(held.values())).place)
@@ -85,7 +85,7 @@ def _is_about_lock(test: Test) -> bool:
 
 
 def _chooses(fact: Fact) -> bool:
-    return isinstance(fact, Setting) and is_choice(fact.value)
+    return isinstance(fact, WatchedValue) and is_choice(fact.value)
 
 
 def _polls(facts: Sequence[Fact]) -> Iterator[Claim]:
@@ -150,7 +150,7 @@ def _picks(facts: Sequence[Fact]) -> Iterator[Claim]:
     for fact in facts:
         if isinstance(fact, Query):
             query = fact.place
-        elif isinstance(fact, Setting) and _is_chosen_by(fact, _is_about_load):
+        elif isinstance(fact, WatchedValue) and _is_chosen_by(fact, _is_about_load):
             *lead, last = fact.place
             result = Note(last.span, f"sets {fact.name} from the answer")
             asked = query if query[:1] == fact.place[:1] else query[-1:]
@@ -166,7 +166,7 @@ def _is_about_load(test: Test) -> bool:
     return has_load(test.data) and (not test.against or bool(load_shown_by(test)))
 
 
-def _is_chosen_by(setting: Setting, is_about: Callable[[Test], bool]) -> bool:
+def _is_chosen_by(setting: WatchedValue, is_about: Callable[[Test], bool]) -> bool:
     if is_about(Test(setting.value)):
         return True
     is_fixed = bool(fixed_indices(setting.value))
@@ -178,7 +178,7 @@ def _is_chosen_by(setting: Setting, is_about: Callable[[Test], bool]) -> bool:
 
 def _pins(facts: Sequence[Fact]) -> Iterator[Claim]:
     """Yield fixed indices, unless they are only the default for a list that is given."""
-    settings = [fact for fact in facts if isinstance(fact, Setting)]
+    settings = [fact for fact in facts if isinstance(fact, WatchedValue)]
     open_places = {each.place for each in settings if not is_known(each.value)}
     for setting in settings:
         tests = (test for guard in setting.context.guards for test in guard.tests)

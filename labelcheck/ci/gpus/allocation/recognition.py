@@ -17,8 +17,8 @@ from labelcheck.analysis.facts import (
     Lock,
     Query,
     Run,
-    Setting,
     Sleep,
+    WatchedValue,
     presence,
 )
 from labelcheck.analysis.shell.workspace import WORKSPACE
@@ -176,7 +176,7 @@ def _setter(run: Run, place: Place) -> Recognised | None:
     """Recognise a call such as `os.putenv(NAME, value)` that sets a list of GPUs."""
     for name, value in zip(run.arguments, run.arguments[1:], strict=False):
         if name in visible_variables():
-            return Recognised((Setting(place("fixes the GPUs"), run.context, name, value),))
+            return Recognised((WatchedValue(place("fixes the GPUs"), run.context, name, value),))
     return None
 
 
@@ -185,7 +185,9 @@ def _device_call(run: Run, place: Place) -> Recognised | None:
     value = "".join(run.arguments[-1:])
     is_index = "set_device" in run.program.lower().replace("setdevice", "set_device")
     if has_load(value) and (is_index or "cuda:*" in as_pattern(value)):
-        return Recognised((Setting(place("fixes the GPUs"), run.context, "its device", value),))
+        return Recognised(
+            (WatchedValue(place("fixes the GPUs"), run.context, "its device", value),)
+        )
     return None
 
 

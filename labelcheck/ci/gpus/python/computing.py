@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from labelcheck import limits
 from labelcheck.analysis.facts import Answer, Run
-from labelcheck.analysis.python.interpreter import Interpreter
+from labelcheck.analysis.python.interpreter import PythonInterpreter
 from labelcheck.analysis.python.modules import imported_names
-from labelcheck.analysis.python.process import Host, Python
+from labelcheck.analysis.python.process import Python, PythonHost
 from labelcheck.analysis.scripts import Script
 from labelcheck.ci.gpus.programs import is_inert
 from labelcheck.errors import InputError
@@ -18,7 +18,7 @@ from labelcheck.source import Source, Span
 from labelcheck.unknowns import unknown
 
 
-class LibraryWatcher(Host):
+class LibraryWatcher(PythonHost):
     """A host that supplies the helper modules, and knows which imported packages may compute."""
 
     def __init__(self, helpers: Mapping[str, Source]) -> None:
@@ -77,7 +77,7 @@ def computes(text: str, roots: tuple[str, ...], helpers: tuple[tuple[str, Source
     if is_self_contained(text):
         return False
     budget = Budget(limits.GLANCE_STEPS, "a glance")
-    interpreter = Interpreter(
+    interpreter = PythonInterpreter(
         _ComputeProbe(dict(helpers)), roots, [unknown("ARGUMENTS")] * 2, budget
     )
     try:

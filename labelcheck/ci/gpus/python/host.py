@@ -23,7 +23,7 @@ from labelcheck.unknowns import taints, unknown
 WRAPPED = unknown("wrapped")  # stands for the command that a wrapper script is given
 
 
-class PythonHost(LibraryWatcher):
+class JobPythonHost(LibraryWatcher):
     def __init__(
         self,
         host: StepHost,

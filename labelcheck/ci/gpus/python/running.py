@@ -3,8 +3,8 @@
 import posixpath
 from collections.abc import Mapping
 
-from labelcheck.analysis.facts import Setting
-from labelcheck.analysis.python.interpreter import Interpreter as PythonInterpreter
+from labelcheck.analysis.facts import WatchedValue
+from labelcheck.analysis.python.interpreter import PythonInterpreter
 from labelcheck.analysis.scripts import Script
 from labelcheck.analysis.shell.commands import Command, Outcome
 from labelcheck.analysis.shell.process import Shell
@@ -12,7 +12,7 @@ from labelcheck.analysis.shell.workspace import WORKSPACE
 from labelcheck.ci.gpus import file_commands, programs
 from labelcheck.ci.gpus.device_lists import UNREAD
 from labelcheck.ci.gpus.python.computing import computes, is_self_contained
-from labelcheck.ci.gpus.python.host import WRAPPED, PythonHost
+from labelcheck.ci.gpus.python.host import WRAPPED, JobPythonHost
 from labelcheck.ci.gpus.python.modules import find_helpers, may_affect_gpus
 from labelcheck.ci.gpus.queue.running import run_known_script
 from labelcheck.ci.gpus.scripts import call_script
@@ -80,10 +80,12 @@ def _helpers_to_follow(
 def _interpret(
     host: StepHost, script: Script, helpers: Mapping[str, Source], command: Command, shell: Shell
 ) -> Outcome:
-    shell.spend(4 + len(script.text) // 200)  # for parsing it
     host.needs_host = True
     with shell.process(command):
-        python, roots = PythonHost(host, script, command, shell, helpers), _roots(script, command)
+        python, roots = (
+            JobPythonHost(host, script, command, shell, helpers),
+            _roots(script, command),
+        )
         interpreter = PythonInterpreter(python, roots, command.words, shell.budget, shell.context)
         try:
             answer = interpreter.run(script)
@@ -156,7 +158,7 @@ def run_python_file(host: StepHost, command: Command, shell: Shell) -> Outcome:
     facts, handovers = len(host.facts), len(host.trace.all("handover"))
     call_script(host, script, command._replace(words=words), shell, follow)
     if len(host.trace.all("handover")) > handovers:
-        settings = (fact for fact in host.facts[facts:] if isinstance(fact, Setting))
+        settings = (fact for fact in host.facts[facts:] if isinstance(fact, WatchedValue))
         lists = {each.name: derived(each.name, without_taints(each.value)) for each in settings}
         wrapped = command.after(at)._replace(env={**command.env, **lists})
         if len(wrapped.words) == 1:
