@@ -11,7 +11,7 @@ from labelcheck.config import CONFIG_NAME
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import globs
 from labelcheck.findings import Finding
-from labelcheck.formats.baseline import Entry, entry_for, parse_baseline
+from labelcheck.formats.baseline import BaselineEntry, entry_for, parse_baseline
 from labelcheck.formats.ignores import Ignore
 from labelcheck.project import Project
 from labelcheck.rules.catalogue import all_rules
@@ -114,7 +114,7 @@ def _baselines(sides: Sides, findings: Sequence[Finding], named: str | None) -> 
             yield Change("gate-loosened", path, what, None, str(added.total()), hidden)
 
 
-def _entries(project: Project, path: str) -> Counter[Entry]:
+def _entries(project: Project, path: str) -> Counter[BaselineEntry]:
     with suppress(InputError):
         return parse_baseline(project.tree.read(path, limits.TABLE_BYTES))
     return Counter()

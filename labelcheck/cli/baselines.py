@@ -8,18 +8,18 @@ from labelcheck.cli import console, outputs
 from labelcheck.errors import LabelcheckError
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.text import decode
-from labelcheck.formats.baseline import Entry, dump_baseline, entry_for, parse_baseline
+from labelcheck.formats.baseline import BaselineEntry, dump_baseline, entry_for, parse_baseline
 from labelcheck.project import Project
 from labelcheck.report.result import unneeded_among
 
 
-def read_baseline(file: Path, tree: DiskTree) -> Counter[Entry]:
+def read_baseline(file: Path, tree: DiskTree) -> Counter[BaselineEntry]:
     if not file.exists():
         raise LabelcheckError(f"the baseline {file} does not exist; --update-baseline writes it")
     return parse_baseline(decode(str(file), tree.bytes_at(tree.name_of(file), limits.TABLE_BYTES)))
 
 
-def updated_baseline(project: Project, file: Path) -> Counter[Entry]:
+def updated_baseline(project: Project, file: Path) -> Counter[BaselineEntry]:
     root = project.tree.root
     output = outputs.claim_baseline(file, root)
     old = read_baseline(file, DiskTree(root)) if output.old else Counter()

@@ -1,7 +1,6 @@
 """Finds the workers of stale manifest rows that have only been renamed."""
 
 import posixpath
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -27,11 +26,11 @@ class RowMove(NamedTuple):
     cells: dict[str, str]  # the new text of the cells that change
 
 
-def find_moves(project: Project, stale: Sequence[Row]) -> list[RowMove]:
-    """Return a move for each stale row that was renamed to exactly one worker with no row."""
+def find_moves(project: Project, stale: list[Row]) -> tuple[list[RowMove], dict[Span, Reason]]:
+    """Return the rows renamed to exactly one worker with no row, and those that only may be."""
     rowless = {worker.path: worker for worker in project.fleet.workers if not worker.rows}
     renames = _renames(project.tree, list(rowless)) if stale and rowless else {}
-    moves = []
+    moves, unexplained = [], []
     for row in stale:
         builds = project.images.builds_named(row.image) if row.image else []
         renamed = {new for old, new in renames.items() if _describes(row, old)}
@@ -40,10 +39,13 @@ def find_moves(project: Project, stale: Sequence[Row]) -> list[RowMove]:
         if len(plain) == 1:
             worker = rowless[plain.pop()]
             moves.append(RowMove(row, worker, _new_cells(row, worker)))
-    return moves
+        else:
+            unexplained.append(row)
+    unclaimed = rowless.keys() - {move.worker.path for move in moves}
+    return moves, _unstaged_doubts(project.tree, unexplained, unclaimed)
 
 
-def possible_moves(tree: Tree, stale: Sequence[Row], rowless: Sequence[str]) -> dict[Span, Reason]:
+def _unstaged_doubts(tree: Tree, stale: list[Row], rowless: set[str]) -> dict[Span, Reason]:
     """Return the rows whose deleted Dockerfile may be a new worker's, renamed and rewritten.
 
     Until the change is staged, nothing shows whether the two are one worker.
@@ -51,11 +53,12 @@ def possible_moves(tree: Tree, stale: Sequence[Row], rowless: Sequence[str]) -> 
     if not (stale and rowless and _has_history(tree)):
         return {}
     deleted = git.records(tree.root, "ls-files", "--deleted", *_DOCKERFILES)
-    added = set(rowless).difference(git.records(tree.root, "ls-tree", "-r", "--name-only", "HEAD"))
+    added = rowless.difference(git.records(tree.root, "ls-tree", "-r", "--name-only", "HEAD"))
     return {
         row.span: Reason(Why.PERHAPS_RENAMED, min(added))
         for row in stale
-        if added and any(_describes(row, path) for path in deleted)
+        # A row with no path may have named any of them, for example by its image.
+        if added and any(not row.dockerfile or _describes(row, path) for path in deleted)
     }
 
 
@@ -74,9 +77,7 @@ def _new_cells(row: Row, worker: Worker) -> dict[str, str]:
     if not row.dockerfile:
         return {"name": worker.name}
     is_folder = file_names.affix(row.dockerfile) is None
-    old_name = (
-        posixpath.basename(row.dockerfile.rstrip("/")) if is_folder else _name_of(row.dockerfile)
-    )
+    old_name = posixpath.basename(row.path or "") if is_folder else _name_of(row.dockerfile)
     cells = {"dockerfile": file_names.folder_of(worker.path) if is_folder else worker.path}
     return cells | ({"name": worker.name} if row.name == old_name else {})
 

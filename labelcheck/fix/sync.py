@@ -12,7 +12,7 @@ from labelcheck.files import globs
 from labelcheck.files.text import decode
 from labelcheck.fix.model import Withheld
 from labelcheck.fix.questions import HOW_TO_ADD_WORKERS
-from labelcheck.fix.renames import RowMove, find_moves, possible_moves
+from labelcheck.fix.renames import RowMove, find_moves
 from labelcheck.knowledge.reasons import placed_words_for, words_for
 from labelcheck.knowledge.routing import Queue
 from labelcheck.project import Project
@@ -45,6 +45,7 @@ class Sync(NamedTuple):
 
 
 def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: bool) -> Sync:
+    """Plan the new manifest. Raises LabelcheckError if it cannot be changed safely."""
     file = project.manifest_file or project.tree.root / MANIFEST_NAME
     name = project.tree.name_of(file)
     exists = project.tree.exists(name)
@@ -58,7 +59,7 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
     source = project.tree.read(manifest.path, named=True)
     asked = _asked_for(project, scopes, add_all, may_be_none=exists)
     stale = _stale(project, manifest)
-    moved = find_moves(project, stale)
+    moved, possible = find_moves(project, stale)
     claimed, placed = {move.worker.path for move in moved}, {move.row.span for move in moved}
     rowless = [worker for worker in asked if not worker.rows and worker.path not in claimed]
     wanted = rowless if scopes or add_all or not exists else []
@@ -70,8 +71,6 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
         except Withheld as reason:
             skipped[worker.path] = str(reason)
     stale = [row for row in stale if row.span not in placed]
-    unclaimed = [w.path for w in project.fleet.workers if not w.rows and w.path not in claimed]
-    possible = possible_moves(project.tree, stale, unclaimed)
     listing = project.tree.listing
     doubts = [(row, possible.get(row.span) or why_perhaps_unseen(listing, row)) for row in stale]
     kept = [*project.fleet.unseen_rows, *((row, why) for row, why in doubts if why)]

@@ -17,7 +17,7 @@ VERSION = 1
 _LINE_CHARS, _TEXT_CHARS = 2000, 200
 
 
-class Entry(NamedTuple):
+class BaselineEntry(NamedTuple):
     """An accepted finding, identified by its line's text so that it survives a move."""
 
     rule: str
@@ -27,10 +27,10 @@ class Entry(NamedTuple):
 
 def entry_for(
     finding: Finding, source: Callable[[str], Source | None], masked: bool = True
-) -> Entry:
+) -> BaselineEntry:
     """Return the entry that accepts a finding."""
     file, span = source(finding.span.path), finding.span
-    return Entry(finding.rule, span.path, text_of(file, span.line, masked) if file else "")
+    return BaselineEntry(finding.rule, span.path, text_of(file, span.line, masked) if file else "")
 
 
 def text_of(source: Source, number: int, masked: bool = True) -> str:
@@ -39,7 +39,7 @@ def text_of(source: Source, number: int, masked: bool = True) -> str:
     return " ".join((mask_line(line) if masked else line).split())[:_TEXT_CHARS]
 
 
-def parse_baseline(source: Source) -> Counter[Entry]:
+def parse_baseline(source: Source) -> Counter[BaselineEntry]:
     """Return the entries with their counts. Raises InputError if the file is no baseline."""
     document = parse_json(source)
     version = document.get("version") if isinstance(document, dict) else None
@@ -50,13 +50,15 @@ def parse_baseline(source: Source) -> Counter[Entry]:
     for route, message in violations("baseline", document):
         where = f"entry {route[1] + 1}: " if len(route) > 1 and isinstance(route[1], int) else ""
         raise InputError(Span(source.path), f"not a baseline: {where}{message}")
-    entries: Counter[Entry] = Counter()
+    entries: Counter[BaselineEntry] = Counter()
     for item in document["entries"]:
-        entries[Entry(item["rule"], item["path"], item["text"])] += int(item.get("count", 1))
+        entries[BaselineEntry(item["rule"], item["path"], item["text"])] += int(
+            item.get("count", 1)
+        )
     return entries
 
 
-def dump_baseline(entries: Counter[Entry]) -> bytes:
+def dump_baseline(entries: Counter[BaselineEntry]) -> bytes:
     """Return the file's bytes. Entries are sorted, one to a line, to ease review and merging."""
     ordered = sorted(entries.items(), key=lambda item: (item[0].path, item[0]))
     lines = ",".join(f"\n    {json.dumps(e._asdict() | {'count': n})}" for e, n in ordered)
@@ -64,8 +66,10 @@ def dump_baseline(entries: Counter[Entry]) -> bytes:
 
 
 def subtract(
-    findings: Iterable[Finding], accepted: Counter[Entry], source: Callable[[str], Source | None]
-) -> tuple[list[Finding], Counter[Entry]]:
+    findings: Iterable[Finding],
+    accepted: Counter[BaselineEntry],
+    source: Callable[[str], Source | None],
+) -> tuple[list[Finding], Counter[BaselineEntry]]:
     """Return the findings that the baseline lacks, and the entries that nothing matched."""
     left, new = accepted.copy(), []
     for finding in findings:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from labelcheck import checker
 from labelcheck.findings import BlindSpot, Finding
-from labelcheck.formats.baseline import Entry, subtract, text_of
+from labelcheck.formats.baseline import BaselineEntry, subtract, text_of
 from labelcheck.project import Project
 from labelcheck.report.terminal import count, listed, printable
 
@@ -18,7 +18,7 @@ class Result(NamedTuple):
     summary: checker.Summary
     elsewhere: int  # findings that the PATHs leave out
     accepted: int  # findings that the baseline holds
-    unneeded: list[Entry]  # the baseline's entries that no finding matches
+    unneeded: list[BaselineEntry]  # the baseline's entries that no finding matches
     silenced: int  # findings that an ignore hides
     blind_spots: list[BlindSpot]
 
@@ -86,12 +86,12 @@ class Result(NamedTuple):
 def result_of(
     project: Project,
     scopes: Sequence[str] = (),
-    accepted: Counter[Entry] | None = None,
+    accepted: Counter[BaselineEntry] | None = None,
     outcome: checker.Outcome | None = None,
 ) -> Result:
     outcome = outcome or checker.run_rules(project)
     new = everything = outcome.findings
-    unmatched: Counter[Entry] = Counter()
+    unmatched: Counter[BaselineEntry] = Counter()
     if accepted:
         new, unmatched = subtract(everything, accepted, project.source)
     findings = checker.narrow(project, new, scopes) if scopes else new
@@ -110,7 +110,7 @@ def result_of(
     )
 
 
-def unneeded_among(entries: Iterable[Entry], project: Project) -> list[Entry]:
+def unneeded_among(entries: Iterable[BaselineEntry], project: Project) -> list[BaselineEntry]:
     """Return the entries for which this run saw enough to say that no finding means no fault."""
     tried = [each for each in entries if checker.was_tried(project, each.rule, each.path)]
     if not tried:

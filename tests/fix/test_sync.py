@@ -204,6 +204,16 @@ def test_prune_keeps_the_row_of_a_rewritten_worker_until_it_is_staged(project, f
     assert len(project.json("manifest", "sync", "--prune")["removed"]) == 1
 
 
+@pytest.mark.parametrize("column", ["name", "image"])
+@pytest.mark.parametrize("path", ["workers/old.dockerfile", "workers/old/docker/Dockerfile"])
+def test_prune_keeps_a_row_that_named_a_renamed_worker_in_another_way(project, column, path):
+    rows = f"{column},queue\nold,cpu\n"
+    project.write({path: CPU, "workers.tsv": rows}).commit()
+    Path(path).unlink()
+    project.write({path.replace("old", "new"): CPU}).run("manifest", "sync", "--prune")
+    assert project.read("workers.tsv") == rows
+
+
 def test_prune_removes_the_row_of_a_worker_that_was_only_deleted(project):
     files = {"workers/old/Dockerfile": CPU, "workers/unlisted/Dockerfile": CPU}
     project.write({**files, "workers.tsv": "name,queue\nold,cpu\n"}).commit()

@@ -3,7 +3,7 @@
 from collections import Counter
 from hashlib import sha256
 
-from labelcheck.formats.baseline import Entry, entry_for
+from labelcheck.formats.baseline import BaselineEntry, entry_for
 from labelcheck.report import documents
 from labelcheck.report.result import Result
 from labelcheck.report.terminal import printable
@@ -12,7 +12,7 @@ _SEVERITIES = {"error": "major", "warning": "minor"}
 
 
 def render(result: Result) -> str:
-    seen: Counter[Entry] = Counter()
+    seen: Counter[BaselineEntry] = Counter()
     issues = []
     for finding in result.findings:
         # A moved line keeps its fingerprint. Equal ones would collapse, so they are numbered.

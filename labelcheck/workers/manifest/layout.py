@@ -72,9 +72,11 @@ class Layout(NamedTuple):
 
     def misspelt_headings(self) -> Iterator[tuple[Cell, str]]:
         """Yield each heading that is nearly the name of an absent column, with that column."""
+        if self.header is None:
+            return
         meanings = {column: column for column in COLUMNS} | _ALIASES
         absent = [name for name, column in meanings.items() if column not in self.columns]
-        for cell in self.header.cells if self.header else ():
+        for cell in self.header.cells:
             name = _column_name(cell.text)
             if name not in COLUMNS and (meant := nearest(name, absent, 0.8)):
                 yield cell, meanings[meant]
