@@ -69,6 +69,7 @@ class Project:
         self.tree = tree
         self.config = config
         self.units = Units(tree)
+        self._builds: Memo[None, DeclaredBuilds] = Memo(tree.recorder)
         self._workflows = Memo[None, Workflows](tree.recorder)
         self.compose = ComposeReader(ProjectFiles(tree, config))
         self.named_manifest = manifest_file
@@ -173,8 +174,12 @@ class Project:
         key = (path, tuple(self.images.paths))
         return self.units.run("manifest", key, lambda: read_manifest(self.tree, self.config, *key))
 
-    @cached_property
+    @property
     def builds(self) -> "DeclaredBuilds":
+        """The builds that the project describes. A unit that uses them inherits what they read."""
+        return self._builds.get(None, self._read_builds)
+
+    def _read_builds(self) -> "DeclaredBuilds":
         # A project without Dockerfiles never loads the readers of builds.
         from labelcheck.builds.discovery import DeclaredBuilds, read_build_files
         from labelcheck.builds.files import BuildFiles
@@ -196,6 +201,7 @@ class Project:
             declared_builds=lambda: self.builds,
             dockerfile=unit("dockerfile", lambda path: self.image_analyser.dockerfile(path)),
             result=unit("build", lambda build: self.image_analyser.build(build)),
+            code_on_cpu=unit("code on cpu", lambda build: self.image_analyser.code_on_cpu(build)),
             gpu_sign=unit("gpu sign", lambda build: self.image_analyser.gpu_sign(build)),
             copied_files=unit("copied", lambda build: self.image_analyser.copied_files(build)),
         )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from labelcheck import limits
 from labelcheck.builds.bake import BakeSource
@@ -16,6 +16,7 @@ from labelcheck.builds.workflows import WorkflowSource
 from labelcheck.errors import InputError
 from labelcheck.findings import BlindSpot
 from labelcheck.formats.build import Build
+from labelcheck.knowledge.references import Reference
 from labelcheck.source import Span
 
 # The configuration comes first, because it overrides the others.
@@ -52,6 +53,15 @@ class DeclaredBuilds:
 
     def __iter__(self) -> Iterator[Build]:
         return (build for builds in self._builds.values() for build in builds.values())
+
+    @cached_property
+    def by_name(self) -> dict[str, list[tuple[Reference, Build]]]:
+        """Each name that a build is given, by its last part."""
+        found = defaultdict(list)
+        for build in self:
+            for reference in map(Reference.parse, build.images):
+                found[reference.short_name].append((reference, build))
+        return found
 
     def of(self, dockerfile: str) -> list[Build]:
         return list(self._builds.get(dockerfile, {}).values())

@@ -142,7 +142,7 @@ def bases_under_other_tags(index: ImageIndex, images: Iterable[Image]) -> Iterat
         wanted = Reference.parse(image.base)
         others = [
             f"{given.name}:{given.tag or 'latest'}"
-            for given, build in index.named_builds.get(wanted.short_name, ())
+            for given, build in index.declared.by_name.get(wanted.short_name, ())
             if given.name == wanted.name and build.dockerfile not in image.stage.dockerfiles
         ]
         if others:

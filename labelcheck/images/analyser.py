@@ -13,10 +13,11 @@ from labelcheck.formats.build import Build
 from labelcheck.formats.dockerfile.editing import added_label
 from labelcheck.formats.dockerfile.parser import Dockerfile
 from labelcheck.formats.dockerfile.stages import Stage
+from labelcheck.images.code.devices import with_gpu_demand
 from labelcheck.images.code.gpu_signs import gpu_signs
 from labelcheck.images.code.shipped import ShippedCode
 from labelcheck.images.code.usage import with_code
-from labelcheck.images.facts import ImageFacts
+from labelcheck.images.facts import CodeFacts, ImageFacts
 from labelcheck.images.from_dockerfile.assessor import Assessor
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.images.from_dockerfile.resolver import StageResolver
@@ -69,6 +70,14 @@ class ImageAnalyser:
             image = self._image(build, stage)
         recipe = build.recipe
         return BuildResult(image, self.stages.bases[recipe], self.stages.sources[recipe])
+
+    def code_on_cpu(self, build: Build) -> CodeFacts:
+        """Return the facts about an image's code, with any demand for a GPU.
+
+        Finding that interprets the code, so it is a unit of its own that only CPU images need.
+        """
+        facts, _, code = self._assess(self.stages.shipped(build))
+        return with_gpu_demand(facts.code, code) if code else facts.code
 
     def gpu_sign(self, build: Build) -> Reason | None:
         """Return the first thing in an image that was not read, or that speaks for a GPU.

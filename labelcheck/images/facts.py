@@ -125,7 +125,8 @@ class EntryPoint(NamedTuple):
 class CodeFacts(NamedTuple):
     """What the project's own code in an image does with devices. The defaults say nothing."""
 
-    gpu_demand: tuple[Span, ...] = ()  # the first unguarded one, then the call that reaches it
+    # The first unguarded demand, then the call that reaches it. Sought only in images for CPUs.
+    gpu_demand: tuple[Span, ...] = ()
     uncalled_tests: tuple[Span, ...] = ()  # `is_available` without its parentheses
     cpu_only_choice: Span | None = None  # where it names the CPU, if it can pick nothing else
     unused: tuple[InstalledPackage, ...] = ()  # frameworks that it has no use for on a GPU

@@ -14,6 +14,7 @@ from labelcheck.files.paths import from_system
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.build import Build
+from labelcheck.images.facts import CodeFacts
 from labelcheck.images.model import BuildResult, DockerfileFacts, Image
 from labelcheck.knowledge import file_names
 from labelcheck.knowledge.references import Reference
@@ -52,6 +53,7 @@ class ImageIndex:
     declared_builds: Callable[[], "DeclaredBuilds"]
     dockerfile: Callable[[str], DockerfileFacts]
     result: Callable[[Build], BuildResult]
+    code_on_cpu: Callable[[Build], CodeFacts]
     gpu_sign: Callable[[Build], Reason | None]  # why an image that seems to be for CPUs may not be
     copied_files: Callable[[Build], frozenset[str]]
 
@@ -88,15 +90,6 @@ class ImageIndex:
             if not (file_names.is_test_image(path) or globs.matches_any(path, self.config.exclude))
         ]
 
-    @cached_property
-    def named_builds(self) -> dict[str, list[tuple[Reference, Build]]]:
-        """Each name that a build is given, by its last part."""
-        index = defaultdict(list)
-        for build in self.declared:
-            for reference in map(Reference.parse, build.images):
-                index[reference.short_name].append((reference, build))
-        return index
-
     def is_variant(self, path: str) -> bool:
         """Return whether a file such as `Dockerfile.gpu` has a plain Dockerfile beside it."""
         return bool(file_names.affix(path)) and file_names.folder_of(path) in self.plain_dockerfiles
@@ -107,7 +100,7 @@ class ImageIndex:
 
     def builds_named(self, name: str) -> list[Build]:
         wanted = Reference.parse(name)
-        candidates = self.named_builds.get(wanted.short_name, ())
+        candidates = self.declared.by_name.get(wanted.short_name, ())
         return list(
             dict.fromkeys(build for given, build in candidates if given.is_same_image(wanted))
         )

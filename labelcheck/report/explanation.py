@@ -57,10 +57,9 @@ def render(subject: WorkerImage, purpose: Purpose, is_worker: bool, style: Style
     lines = [style(printable(subject.path), "bold")]
     for title, entries in sections.items():
         # The bar keeps users' text from starting a line, where a CI runner might obey it.
-        lines += [
-            f"  {style(f'{title * (at == 0):<9} |', 'note')} {entry}"
-            for at, entry in enumerate(entries)
-        ]
+        for at, entry in enumerate(entries):
+            margin = f"{'' if at else title:<9} |"
+            lines.append(f"  {style(margin, 'note')} {entry}")
     return "\n".join(lines) + "\n"
 
 

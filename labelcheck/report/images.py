@@ -35,7 +35,7 @@ def render(images: list[WorkerImage], style: Style) -> str:
 def _cells(shipped: WorkerImage) -> tuple[str, ...]:
     build, purpose = shipped.image.build, shipped.purpose
     return (
-        shipped.path + " (base)" * shipped.is_base,
+        f"{shipped.path} (base)" if shipped.is_base else shipped.path,
         next(filter(is_known, build.images), None) or (*build.images, build.target or "-")[0],
         shipped.verdict,
         purpose.hardware,
@@ -44,7 +44,7 @@ def _cells(shipped: WorkerImage) -> tuple[str, ...]:
 
 
 def why(purpose: Purpose) -> str:
-    """A sibling's note makes sense only under the sibling's line, so it is reworded here."""
+    """Return the reason for a purpose. A sibling's note is reworded, to stand without its line."""
     if purpose.why and purpose.source == "sibling":
         return f"{purpose.why.span.path}, beside it, is the one for GPUs"
     return purpose.why.message if purpose.why else ""

@@ -88,13 +88,13 @@ class RowMatcher:
         in_folders = [build for path in paths for build in self.index.builds(path)]
         if self.candidates.intersection(paths):
             return in_folders
-        by_short_name = [build for _, build in self.index.named_builds.get(name, ())]
+        by_short_name = [build for _, build in self.index.declared.by_name.get(name, ())]
         return self._by_image(name) or by_short_name or in_folders
 
     def _by_image(self, image: str) -> list[Build]:
         """Return the builds with this name and tag, or else those with this name and any tag."""
         wanted = Reference.parse(image)
-        alike = self.index.named_builds.get(wanted.short_name, ())
+        alike = self.index.declared.by_name.get(wanted.short_name, ())
         return self.index.builds_named(image) or [
             build for given, build in alike if given.repository == wanted.repository
         ]

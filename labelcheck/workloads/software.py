@@ -45,7 +45,7 @@ def software_of(workload: Workload, index: ImageIndex) -> Software:
 def _builds_of(name: str, index: ImageIndex) -> list[Build]:
     """A deployment names a release, where the project's own scripts may build `latest`."""
     wanted = Reference.parse(name)
-    named = index.named_builds.get(wanted.short_name, [])
+    named = index.declared.by_name.get(wanted.short_name, [])
     if service_hardware(name, index.config.bases) != "unknown":
         # `$REGISTRY/redis` would fit `redis`, but a guess must not outrank a fact.
         named = [(given, build) for given, build in named if given.name == wanted.name]

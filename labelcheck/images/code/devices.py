@@ -13,7 +13,9 @@ from labelcheck.analysis.python.process import Python, PythonHost
 from labelcheck.analysis.scripts import Script
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
-from labelcheck.images.code.shipped import ShippedCode, has_match
+from labelcheck.findings import Note
+from labelcheck.images.code.shipped import ShippedCode, blind_spot, has_match
+from labelcheck.images.facts import CodeFacts
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import show
 
@@ -29,11 +31,7 @@ def _words(key: str) -> list[str]:
 
 @lru_cache(maxsize=16)
 def _outline(texts: tuple[str, ...]) -> Outline:
-    return Outline(texts, _speaks_of_devices)
-
-
-def _speaks_of_devices(text: str) -> bool:
-    return "cuda" in text or "device" in text
+    return Outline(texts, lambda text: "cuda" in text or "device" in text)
 
 
 class _DemandHost(PythonHost):
@@ -41,6 +39,7 @@ class _DemandHost(PythonHost):
         self.code = code
         self._outline = _outline(tuple(source.text for source in code.modules.values()))
         self.demands: list[tuple[Span, ...]] = []
+        self.faults: list[Note] = []
 
     def read(self, path: str) -> Source | None:
         return self.code.modules.get(path)
@@ -60,7 +59,7 @@ class _DemandHost(PythonHost):
         return len(self.demands)
 
     def lost(self, error: InputError, python: Python) -> None:
-        self.code.note_unread(error)
+        self.faults.append(error.note)
 
 
 def _demands_cuda(run: Run) -> bool:
@@ -76,10 +75,10 @@ def _demands_cuda(run: Run) -> bool:
     )
 
 
-def gpu_demand(code: ShippedCode) -> tuple[Span, ...]:
-    """Return the first GPU demand that no test or handler guards, and the call that reaches it."""
+def with_gpu_demand(facts: CodeFacts, code: ShippedCode) -> CodeFacts:
+    """Add the first GPU demand that the programs reach with no test or handler to guard it."""
     if not code.mentions(_MAY_DEMAND):
-        return ()
+        return facts
     host = _DemandHost(code)
     for program in code.entry.programs.values():
         interpreter = PythonInterpreter(host, program.roots, program.arguments)
@@ -87,17 +86,22 @@ def gpu_demand(code: ShippedCode) -> tuple[Span, ...]:
         try:
             interpreter.run(Script.of_file(program.source, program.path))
         except InputError as error:
-            code.note_unread(error)
-    return host.demands[0] if host.demands else ()
+            host.faults.append(error.note)
+    return facts._replace(
+        gpu_demand=next(iter(host.demands), ()),
+        blind_spots=(*facts.blind_spots, *map(blind_spot, host.faults)),
+    )
 
 
-def _trees(code: ShippedCode, pattern: str) -> Iterator[tuple[Source, ast.Module]]:
+def _nodes(code: ShippedCode, pattern: str) -> Iterator[tuple[Source, ast.AST]]:
+    """Yield every node of the modules whose text matches a pattern."""
     for path, source in code.modules.items():
         if has_match(source.text, pattern):
             try:
-                yield source, parse(Script.of_file(source, path))
+                for node in ast.walk(parse(Script.of_file(source, path))):
+                    yield source, node
             except InputError as error:
-                code.note_unread(error)
+                code.faults.append(error.note)
 
 
 def _line(source: Source, node: ast.expr) -> Span:
@@ -105,7 +109,7 @@ def _line(source: Source, node: ast.expr) -> Span:
 
 
 def _text(node: ast.expr) -> str:
-    """Empty for an expression that is nested too deeply to be a device."""
+    """Return an expression's text, or "" if it is nested too deeply to be a device."""
     try:
         return ast.unparse(node)
     except RecursionError:
@@ -113,45 +117,45 @@ def _text(node: ast.expr) -> str:
 
 
 def uncalled_tests(code: ShippedCode) -> Iterator[Span]:
-    """Where `is_available` itself, and not its answer, is used as a truth value."""
-    for source, tree in _trees(code, _UNCALLED):
-        for node in ast.walk(tree):
-            tested = (
-                [node.test] if isinstance(node, ast.If | ast.IfExp | ast.While | ast.Assert) else []
-            )
-            tested += node.values if isinstance(node, ast.BoolOp) else []
-            tested += [node.operand] if isinstance(node, ast.UnaryOp) else []
-            for each in tested:
-                if isinstance(each, ast.Attribute) and _text(each).endswith("cuda.is_available"):
-                    yield _line(source, each)
+    """Yield the lines that test `is_available` itself, where they should call it."""
+    for source, node in _nodes(code, _UNCALLED):
+        for each in _truth_values(node):
+            if isinstance(each, ast.Attribute) and _text(each).endswith("cuda.is_available"):
+                yield _line(source, each)
+
+
+def _truth_values(node: ast.AST) -> list[ast.expr]:
+    if isinstance(node, ast.If | ast.IfExp | ast.While | ast.Assert):
+        return [node.test]
+    if isinstance(node, ast.UnaryOp):
+        return [node.operand]
+    return node.values if isinstance(node, ast.BoolOp) else []
 
 
 def cpu_only_choice(code: ShippedCode) -> Span | None:
-    """Where the code names the CPU, if that is the only device that it can ever pick."""
+    """Return where the code names the CPU, if that is the only device that it can pick."""
     if not code.mentions("(?i)cpu"):
         return None
     choices: list[tuple[Source, ast.expr]] = []
-    blind = len(code.blind_spots)
+    known_faults = len(code.faults)
     gpu_words = re.compile(load_data("code")["gpu_words"])
-    for source, tree in _trees(code, f"{gpu_words.pattern}|device|\\.to\\(|Provider"):
-        for node in ast.walk(tree):
-            if gpu_words.search(_name_or_text(node)):
-                return None
-            choices += ((source, each) for each in _devices(node))
+    for source, node in _nodes(code, f"{gpu_words.pattern}|device|\\.to\\(|Provider"):
+        if gpu_words.search(_name_or_text(node)):
+            return None
+        choices += ((source, each) for each in _devices(node))
     named = {
         target.id: getattr(node.value, "value", None) or _text(node.value)
-        for _, tree in _trees(code, "cpu")
-        for node in ast.walk(tree)
+        for _, node in _nodes(code, "cpu")
         if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name)
     }
-    if not choices or len(code.blind_spots) > blind:
+    if not choices or len(code.faults) > known_faults:
         return None
     is_cpu = all(_names_cpu(text, named, code) for text in {_text(node) for _, node in choices})
     return _line(*choices[0]) if is_cpu else None
 
 
 def _name_or_text(node: ast.AST) -> str:
-    """A sentence, such as a docstring or a message, chooses nothing."""
+    """Return a node's name or one-word string. A docstring or a message chooses no device."""
     text = getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "arg", None)
     if isinstance(node, ast.Constant) and isinstance(node.value, str) and " " not in node.value:
         return node.value
@@ -159,7 +163,7 @@ def _name_or_text(node: ast.AST) -> str:
 
 
 def _devices(node: ast.AST) -> Iterator[ast.expr]:
-    """The expressions that say where work runs. `.to("cpu")` and `map_location` only move data."""
+    """Yield a call's arguments that say where work runs. `.to("cpu")` only moves data."""
     if isinstance(node, ast.Call):
         name = getattr(node.func, "attr", "")
         yield from (each.value for each in node.keywords if each.arg in ("device", "providers"))

@@ -26,7 +26,7 @@ _PYTHON = re.compile(r"python[\d.]*")
 _APPLICATION = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_].*")  # as in `uvicorn app.main:app`
 
 
-class Program(NamedTuple):
+class StartedProgram(NamedTuple):
     path: str  # in the image
     source: Source
     arguments: tuple[str, ...]
@@ -34,10 +34,12 @@ class Program(NamedTuple):
 
 
 class EntryHost(ShellHost):
+    """Collects the scripts, Python programs and GPU installs that an entry point runs."""
+
     def __init__(self, tree: Tree, contents: ImageContents) -> None:
         self.tree = tree
         self.image = contents
-        self.programs: dict[str, Program] = {}
+        self.programs: dict[str, StartedProgram] = {}
         self.scripts: list[Source] = []
         self.gpu_installs: list[Note] = []
         self.faults: list[InputError] = []  # of modules that ship, and cannot be read
@@ -47,7 +49,8 @@ class EntryHost(ShellHost):
         try:
             return self.tree.read(name) if name else None
         except InputError as error:
-            self.faults += [error] * path.endswith(".py")  # anything else may be a binary
+            if path.endswith(".py"):  # Anything else may be a binary.
+                self.faults.append(error)
             return None
 
     def follow(self, script: Script, command: Command, shell: Shell) -> bool:
@@ -55,8 +58,7 @@ class EntryHost(ShellHost):
         return False
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
-        text = " ".join(command.words)
-        if installs_packages(command) and mentions_gpus(text):
+        if installs_packages(command) and mentions_gpus(" ".join(command.words)):
             self.gpu_installs.append(Note(command.span, "GPU packages are installed as it starts"))
             return Outcome()
         folders = (shell.value("PYTHONPATH") or "").split(":")
@@ -69,7 +71,7 @@ class EntryHost(ShellHost):
             if path.endswith(".py") and (source := self.read(path)):
                 arguments = (*command.words[at:], unknown("ARGUMENTS"))
                 own = (posixpath.dirname(path), *roots)
-                self.programs.setdefault(path, Program(path, source, arguments, own))
+                self.programs.setdefault(path, StartedProgram(path, source, arguments, own))
                 return Outcome()
         if "/" not in command.words[0]:
             for folder in (*(shell.value("PATH") or "").split(":"), "/usr/local/bin", "/usr/bin"):
@@ -78,7 +80,7 @@ class EntryHost(ShellHost):
         return None
 
     def _candidates(self, command: Command, roots: tuple[str, ...]) -> Iterator[tuple[int, str]]:
-        """The files that a command may start, each with the index of its word."""
+        """Yield the files that a command may start, each with the index of its word."""
         program = command.program
         is_starter = program in load_data("code")["starters"].split() or not is_known(program)
         if not (is_starter or _PYTHON.fullmatch(program) or program.endswith((".py", ".sh"))):
@@ -94,7 +96,7 @@ class EntryHost(ShellHost):
 
 
 def follow_entry(tree: Tree, contents: ImageContents) -> EntryHost:
-    """A script that cannot be followed to its end still gives the programs so far."""
+    """Return what the entry point starts, as far as its scripts can be followed."""
     host, entry = EntryHost(tree, contents), contents.entry_point
     if entry:
         script = Script(shlex.join(entry.words), lambda start, end: entry.span)

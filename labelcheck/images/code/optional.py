@@ -12,7 +12,7 @@ _IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError"}
 
 
 def is_only_optional(sources: Iterable[Source], matches: Callable[[str], bool]) -> bool:
-    """Whether some top-level name that `matches` is imported, and none is needed."""
+    """Return whether the sources import a name that `matches`, and can do without every one."""
     importing = [
         source
         for source in sources
@@ -20,7 +20,8 @@ def is_only_optional(sources: Iterable[Source], matches: Callable[[str], bool]) 
     ]
     try:
         trees = (parse(Script.of_file(source, source.path)) for source in importing)
-        return bool(importing) and not any(matches(n) for tree in trees for n in _needed(tree))
+        required = (name for tree in trees for name in _required_imports(tree))
+        return bool(importing) and not any(map(matches, required))
     except InputError:
         return False
 
@@ -29,14 +30,14 @@ def top_level_imports(source: Source) -> list[str]:
     return [name for name in imported_names(source.text) if "." not in name]
 
 
-def _needed(tree: ast.Module) -> Iterator[str]:
+def _required_imports(tree: ast.Module) -> Iterator[str]:
     waiting: list[ast.AST] = [tree]
     for node in waiting:
         if isinstance(node, ast.Import):
             yield from (each.name.partition(".")[0] for each in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             yield node.module.partition(".")[0]
-        elif isinstance(node, ast.Try) and any(map(_forgives_absence, node.handlers)):
+        elif isinstance(node, ast.Try) and any(map(_survives_import_error, node.handlers)):
             waiting += [*node.handlers, *node.finalbody]
         elif isinstance(node, ast.If) and "TYPE_CHECKING" in _names_in(node.test):
             waiting += node.body if isinstance(node.test, ast.UnaryOp) else node.orelse
@@ -44,8 +45,8 @@ def _needed(tree: ast.Module) -> Iterator[str]:
             waiting += ast.iter_child_nodes(node)
 
 
-def _forgives_absence(handler: ast.ExceptHandler) -> bool:
-    """One that raises or exits only rewords the error."""
+def _survives_import_error(handler: ast.ExceptHandler) -> bool:
+    """Return whether a handler survives a failed import. One that raises or exits does not."""
     if handler.type is None or not _names_in(handler.type) & _IMPORT_ERRORS:
         return False
     raises = any(isinstance(node, ast.Raise) for node in ast.walk(handler))

@@ -5,10 +5,11 @@ import re
 from functools import cache, cached_property, lru_cache
 
 from labelcheck import limits
-from labelcheck.analysis.python.modules import find_module, imported_names
+from labelcheck.analysis.python.modules import find_module, imported_names, parse
+from labelcheck.analysis.scripts import Script
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
-from labelcheck.findings import BlindSpot
+from labelcheck.findings import BlindSpot, Note
 from labelcheck.images.code.entry import follow_entry
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.limits import LimitReached
@@ -22,14 +23,16 @@ class ShippedCode:
 
     def __init__(self, tree: Tree, contents: ImageContents) -> None:
         self.entry = follow_entry(tree, contents)
-        self.blind_spots: list[BlindSpot] = []
+        self.faults: list[Note] = []
         self.modules: dict[str, Source] = {}  # by their paths in the image
         self.imports: set[str] = set()  # the top-level names from outside the project
         self._contents = contents
         try:
             self.modules, self.imports = self._follow_imports()
+            for program in self.entry.programs.values():  # Other modules are parsed on demand.
+                parse(Script.of_file(program.source, program.path))
         except InputError as error:
-            self.note_unread(error)
+            self.faults.append(error.note)
 
     def _follow_imports(self) -> tuple[dict[str, Source], set[str]]:
         has_folder = cache(self._contents.has_path)
@@ -83,9 +86,10 @@ class ShippedCode:
         """Return whether any of the `possible_sources` matches. That can only excuse a fault."""
         return any(has_match(source.text, pattern) for source in self.possible_sources)
 
-    def note_unread(self, error: InputError) -> None:
-        message = f"shipped code is not read: {error.cause}"
-        self.blind_spots.append(BlindSpot(error.span, message, error.span.path.endswith(".py")))
+
+def blind_spot(fault: Note) -> BlindSpot:
+    message = f"shipped code is not read: {fault.message}"
+    return BlindSpot(fault.span, message, is_unread=fault.span.path.endswith(".py"))
 
 
 def _check_limits(latest: Source, modules: int, size: int) -> None:

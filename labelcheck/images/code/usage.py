@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from functools import cache
 
 from labelcheck.data import load_data
-from labelcheck.images.code.devices import cpu_only_choice, gpu_demand, uncalled_tests
+from labelcheck.images.code.devices import cpu_only_choice, uncalled_tests
 from labelcheck.images.code.optional import is_only_optional, top_level_imports
-from labelcheck.images.code.shipped import ShippedCode
+from labelcheck.images.code.shipped import ShippedCode, blind_spot
 from labelcheck.images.facts import CodeFacts, ImageFacts, InstalledPackage
 from labelcheck.knowledge import catalogue, releases
 from labelcheck.reasons import Reason, Why
@@ -32,7 +32,6 @@ def _code_facts(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
     lacking = {each.package.framework for each in facts.shortfalls}
     can_only_be_told = _frameworks_of(code.imports) in [{name} for name in table["must_be_told"]]
     return CodeFacts(
-        gpu_demand=gpu_demand(code),
         uncalled_tests=tuple(uncalled_tests(code)),
         cpu_only_choice=cpu_only_choice(code) if can_only_be_told else None,
         unused=tuple(each for each in facts.frameworks if _is_unused(each, facts, code)),
@@ -50,7 +49,7 @@ def _code_facts(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
         ),
         may_load_libraries=any(each.fault == "path" for each in facts.shortfalls)
         and code.may_mention(table["loading"]),
-        blind_spots=tuple(dict.fromkeys(code.blind_spots)),
+        blind_spots=tuple(map(blind_spot, dict.fromkeys(code.faults))),
     )
 
 

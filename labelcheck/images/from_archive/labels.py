@@ -1,8 +1,11 @@
-"""Images that have been built: `docker image inspect` output, or an archive, never unpacked."""
+"""Reads built images' names and labels from `docker image inspect` output or from an archive."""
 
 import json
+import lzma
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from hashlib import sha256
 from io import BufferedReader
 from typing import Any, NamedTuple
 
@@ -27,7 +30,7 @@ class _Damaged(Exception):
 
 
 def read_built_images(stream: BufferedReader, name: str) -> list[BuiltImage]:
-    """Raises LabelcheckError, with the cause, for anything damaged."""
+    """Return the images that a stream describes. Raises LabelcheckError if it is damaged."""
     try:
         head = stream.read(512)
         if head.startswith(_ZSTD):
@@ -52,7 +55,7 @@ def read_built_images(stream: BufferedReader, name: str) -> list[BuiltImage]:
 
 
 def _json_values(name: str, data: bytes) -> Iterator[Any]:
-    """The items of one array, or of several values in a row, as `--format '{{json .}}'` gives."""
+    """Yield the items of one array, or several values in a row as `--format '{{json .}}'` gives."""
     source = decode(name, data)
     text, at = source.text.rstrip(), 0
     if not text:
@@ -95,10 +98,8 @@ class _Rejoined:
 
 
 def _metadata(stream: _Rejoined) -> dict[str, bytes]:
-    """The archive's members by name, with the content of the small JSON ones only."""
-    import lzma
-    import tarfile
-    import zlib
+    """Return the archive's members by name, with the content of only the small JSON ones."""
+    import tarfile  # It is slow to load, and few runs are given an archive.
 
     opening: dict[str, Any] = {"fileobj": stream, "mode": "r|*"}
     if stream.rest.seekable():  # then layers need not even be read
@@ -129,8 +130,6 @@ def _require(members: Mapping[str, bytes], names: Iterable[str]) -> None:
 
 
 def _member(members: Mapping[str, bytes], name: str) -> Any:
-    from hashlib import sha256
-
     _require(members, [name])
     digest = re.fullmatch(r"(?:blobs/sha256/)?([0-9a-f]{64})(?:\.json)?", name)
     if digest and sha256(members[name]).hexdigest() != digest[1]:

@@ -1,4 +1,4 @@
-"""Holds the NVIDIA libraries that each framework loads against those that the image supplies."""
+"""Compares the NVIDIA libraries that each framework loads with those that the image supplies."""
 
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -7,14 +7,13 @@ from typing import NamedTuple
 from labelcheck.findings import Note
 from labelcheck.images.facts import InstalledPackage, Shortfall
 from labelcheck.images.from_dockerfile.contents import ImageContents
-from labelcheck.knowledge.bases import BaseImage
 from labelcheck.knowledge.cuda import CudaNeed, CudaVersion
 from labelcheck.knowledge.libraries import library_names
 from labelcheck.unknowns import is_known
 
 
-class Provision(NamedTuple):
-    """Libraries in the image."""
+class _Provision(NamedTuple):
+    """Some of NVIDIA's libraries that the image has, from one source."""
 
     libraries: frozenset[str]
     cuda: CudaVersion | None  # None where it is not known
@@ -26,12 +25,15 @@ class Provision(NamedTuple):
 
     def __str__(self) -> str:
         has_toolkit = self.cuda and self.libraries - {"cudnn"}
-        parts = [cuda_name(self.cuda)] if has_toolkit else []
-        parts += [f"cuDNN {self.cudnn or ''}".strip()] * ("cudnn" in self.libraries)
+        parts = [_cuda_name(self.cuda)] if has_toolkit else []
+        if "cudnn" in self.libraries:
+            parts.append(_cudnn_name(self.cudnn))
         return " and ".join(parts) or "some of CUDA"
 
 
-class Need(NamedTuple):
+class _LibraryNeed(NamedTuple):
+    """The libraries that a framework loads from the image around it."""
+
     libraries: frozenset[str]
     cuda: CudaNeed | None = None
     cudnn: int | None = None
@@ -39,51 +41,56 @@ class Need(NamedTuple):
 
     def name(self, library: str) -> str:
         if library == "cudnn":
-            return f"cuDNN {self.cudnn or ''}".strip()
+            return _cudnn_name(self.cudnn)
         if self.cuda is None:
             return "CUDA"
-        return cuda_name(self.cuda.version if self.cuda.is_strict else self.cuda.version[:1])
+        return _cuda_name(self.cuda.version if self.cuda.is_strict else self.cuda.version[:1])
 
-    def is_met_by(self, library: str, provision: Provision) -> bool:
+    def is_met_by(self, library: str, provision: _Provision) -> bool:
         if library == "cudnn":
             return None in (self.cudnn, provision.cudnn) or self.cudnn == provision.cudnn
         return not (self.cuda and provision.cuda) or self.cuda.is_met_by(provision.cuda)
 
 
-def cuda_name(version: CudaVersion | None) -> str:
+def _cuda_name(version: CudaVersion | None) -> str:
     return "CUDA " + ".".join(map(str, version)) if version else "CUDA"
 
 
-def need_of(package: InstalledPackage, names: set[str]) -> Need | None:
-    """What a build takes from the image around it. `names` are the image's other packages."""
+def _cudnn_name(major: int | None) -> str:
+    return f"cuDNN {major}" if major else "cuDNN"
+
+
+def _need_of(package: InstalledPackage, names: set[str]) -> _LibraryNeed | None:
+    """Return what a package loads from the image. `names` are the image's other packages."""
     release = package.release
     if package.kind == "cpu" or package.platform not in ("", "CUDA") or package.manager == "conda":
         return None
     if not (release and release.cuda):
         coarse = frozenset({"cuda": "cublas"}.get(each, each) for each in package.needs)
-        return Need(coarse, package.cuda and CudaNeed(package.cuda)) if coarse else None
+        return _LibraryNeed(coarse, package.cuda and CudaNeed(package.cuda)) if coarse else None
     if release.ships:
         return None
-    is_idle = "cudnn" not in release.libraries or (
+    skips_cudnn = "cudnn" not in release.libraries or (
         release.cudnn_for and not release.cudnn_for & names
     )
     may_load = "cudnn" in release.libraries or not release.is_pinned
-    optional = frozenset({"cudnn"} if is_idle and release.cudnn and may_load else ())
-    is_served = not package.indirect or bool(release.cudnn_for & names)
-    libraries = release.libraries - optional | (optional if is_served else frozenset())
-    return Need(libraries, release.cuda, release.cudnn, optional)
+    optional = frozenset({"cudnn"} if skips_cudnn and release.cudnn and may_load else ())
+    is_wanted = not package.indirect or bool(release.cudnn_for & names)
+    libraries = release.libraries - optional | (optional if is_wanted else frozenset())
+    return _LibraryNeed(libraries, release.cuda, release.cudnn, optional)
 
 
-def provisions(base: BaseImage, base_note: Note, contents: ImageContents) -> Iterator[Provision]:
+def _provisions(contents: ImageContents) -> Iterator[_Provision]:
+    base, base_note = contents.state.base, contents.state.base_note
     if any(package.manager == "base" for _, package in contents.packages):
         libraries = base.libraries
-        known = _coarse(frozenset(base.supplies)) if libraries is None else libraries
-        yield Provision(known, base.cuda, base.cudnn, base_note)
+        known = _libraries_of(frozenset(base.supplies)) if libraries is None else libraries
+        yield _Provision(known, base.cuda, base.cudnn, base_note)
     for path, package in contents.packages:
         if supply := package.supply:
             folder = supply.folder and posixpath.join(posixpath.dirname(path), supply.folder)
             owner = package.required_by[0] if package.required_by and not package.supplies else ""
-            yield Provision(
+            yield _Provision(
                 libraries=supply.libraries,
                 cuda=supply.cuda,
                 cudnn=supply.cudnn,
@@ -92,48 +99,49 @@ def provisions(base: BaseImage, base_note: Note, contents: ImageContents) -> Ite
                 owner=owner,
                 is_stray=bool(owner and package.required_by[1:]),
             )
-        elif _lends_its_bundle(package, contents) and (release := package.release):
+        elif _is_bundle_on_path(package, contents) and (release := package.release):
             cuda = release.cuda.version if release.cuda else None
-            yield Provision(release.libraries, cuda, release.cudnn, package.note)
+            yield _Provision(release.libraries, cuda, release.cudnn, package.note)
         elif package.manager == "system" and package.kind == "either":
-            yield Provision(_coarse(frozenset({"cuda", "cudnn"})), None, None, package.note)
+            yield _Provision(_libraries_of(frozenset({"cuda", "cudnn"})), None, None, package.note)
         elif package.supplies and _is_shared(package):
-            yield Provision(_coarse(package.supplies), package.cuda, None, package.note)
+            yield _Provision(_libraries_of(package.supplies), package.cuda, None, package.note)
 
 
-def _lends_its_bundle(package: InstalledPackage, contents: ImageContents) -> bool:
-    """Whether the libraries inside a wheel are put on the loader's path, for other packages."""
+def _is_bundle_on_path(package: InstalledPackage, contents: ImageContents) -> bool:
+    """Return whether the libraries inside a wheel are on the loader's path, for other packages."""
     is_bundle = package.release is not None and package.release.ships == "bundled"
     return is_bundle and f"/{package.name}/lib" in contents.env.get("LD_LIBRARY_PATH", "")
 
 
 def _is_shared(package: InstalledPackage) -> bool:
-    """Whether its libraries may serve other packages, though the table does not say how."""
+    """Return whether a package's libraries may serve others, though the table does not say how."""
     if package.manager == "conda":
         return package.framework != "PyTorch"
     return package.manager != "base" and package.release is None and "[" not in package.name
 
 
-def _coarse(supplies: frozenset[str]) -> frozenset[str]:
+def _libraries_of(supplies: frozenset[str]) -> frozenset[str]:
     return library_names(" ".join({"cuda": "toolkit"}.get(each, each) for each in supplies))
 
 
 def shortfalls(
     contents: ImageContents, frameworks: Sequence[InstalledPackage]
 ) -> Iterator[Shortfall]:
+    """Yield the most serious shortfall of each framework that has one."""
     state = contents.state
     if state.base.verdict == "unknown":
         return
     names = {package.name for _, package in contents.packages}
-    supplied = list(provisions(state.base, state.base_note, contents))
+    supplied = list(_provisions(contents))
     search = contents.env.get("LD_LIBRARY_PATH", "")
     for package in frameworks:
-        need = need_of(package, names) if package.certain else None
+        need = _need_of(package, names) if package.certain else None
         if need and not (package.release is None and package.supplies >= package.needs):
             found = list(_faults(package, need, supplied, search))
-            for fault in ("mismatch", "missing", "path"):
-                alike = [each for each in found if each.fault == fault]
-                if alike and (fault == "missing" or not state.steers_loader):
+            # A command that steers the loader may have cured any fault but a missing library.
+            for fault in ("missing",) if state.steers_loader else ("mismatch", "missing", "path"):
+                if alike := [each for each in found if each.fault == fault]:
                     yield alike[0]._replace(
                         lacks=tuple(dict.fromkeys(name for each in alike for name in each.lacks)),
                         found=tuple(dict.fromkeys(note for each in alike for note in each.found)),
@@ -143,7 +151,7 @@ def shortfalls(
 
 
 def _faults(
-    package: InstalledPackage, need: Need, supplied: Sequence[Provision], search: str
+    package: InstalledPackage, need: _LibraryNeed, supplied: Sequence[_Provision], search: str
 ) -> Iterator[Shortfall]:
     for library in sorted(need.libraries, key=lambda name: (name == "cudnn", name)):
         holders = [each for each in supplied if library in each.libraries]
@@ -162,7 +170,8 @@ def _faults(
                 yield Shortfall("path", package, lacks, (fitting[0].note,), (fitting[0].folder,))
 
 
-def _is_found(package: InstalledPackage, library: str, provision: Provision, search: str) -> bool:
+def _is_found(package: InstalledPackage, library: str, provision: _Provision, search: str) -> bool:
+    """Return whether the loader, given the path `search`, finds a library for a package."""
     release = package.release
     if not provision.folder or release is None or release.finds_wheels or not is_known(search):
         return True

@@ -55,7 +55,15 @@ def find_shipment(index: ImageIndex, fleet: Fleet, requests: Mapping[Build, Note
         for fault in faults
         if fault.span not in reported
     ]
-    return Shipment(sorted(with_sibling_purposes(images), key=lambda image: image.path), spots)
+    images = [_with_gpu_demand(each, index) for each in with_sibling_purposes(images)]
+    return Shipment(sorted(images, key=lambda image: image.path), spots)
+
+
+def _with_gpu_demand(subject: WorkerImage, index: ImageIndex) -> WorkerImage:
+    if subject.purpose.hardware != "cpu" or subject.is_base:
+        return subject
+    facts = subject.facts._replace(code=index.code_on_cpu(subject.image.build))
+    return subject._replace(image=subject.image._replace(facts=facts))
 
 
 def _is_for_other_machine(build: Build, index: ImageIndex) -> bool:

@@ -1,0 +1,142 @@
+"""Each check inside a rule about images, beyond the one that the rule's own example shows."""
+
+import pytest
+
+from labelcheck.checker import run_rules
+from labelcheck.project import Project
+from labelcheck.reasons import Why
+
+CUDA = "FROM nvidia/cuda:12.4.1-cudnn-runtime-ubuntu22.04\n"
+OLD_NVCC = "FROM nvidia/cuda:11.8.0-cudnn8-devel-ubuntu22.04\n"
+WHEELS = (
+    "FROM python:3.11-slim\n"
+    "RUN pip install faster-whisper==1.0.3 ctranslate2==4.5.0 nvidia-cublas-cu12 "
+    "nvidia-cudnn-cu12==9.1.0.70\n"
+)
+STARTS_RUN_PY = 'COPY run.py /\nCMD ["python", "/run.py"]\n'
+PUSHES_TWO = """
+    on: push
+    jobs:
+      images:
+        runs-on: ubuntu-latest
+        steps:
+          - run: docker build --push -f Dockerfile.gpu -t acme/app:latest .
+          - run: docker build --push -f Dockerfile.cpu -t acme/app:TAG .
+"""
+
+
+def on_card(card):
+    return f'[[builds]]\ndockerfile = "Dockerfile"\ngpu = ["{card}"]\n'
+
+
+def outcome(project, files):
+    return run_rules(Project.load(project.write(files).root))
+
+
+# The files, the rule and a part of its message, and the replacement that cures the fault.
+CHECKS = {
+    "nvcc against torch": (
+        {"Dockerfile": OLD_NVCC + "RUN pip install torch==2.4.0\nRUN pip install flash-attn\n"},
+        ("cuda-version-mismatch", "compiled by nvcc 11 against torch 2.4.0"),
+        ("torch==2.4.0", "torch==2.4.0 --index-url https://download.pytorch.org/whl/cu118"),
+    ),
+    "wheels off the loader's path": (
+        {"Dockerfile": WHEELS + "ENV LD_LIBRARY_PATH=/opt/lib\n"},
+        ("cuda-library-path", "ctranslate2 4.5.0 will not find CUDA 12 and cuDNN 9"),
+        ("/opt/lib", "/x/site-packages/nvidia/cublas/lib:/x/site-packages/nvidia/cudnn/lib"),
+    ),
+    "stubs before the driver": (
+        {"Dockerfile": CUDA + "ENV LD_LIBRARY_PATH=/usr/local/cuda/lib64/stubs\n"},
+        ("cuda-library-path", "stubs comes before the host's driver"),
+        ("=/usr", "=/usr/local/nvidia/lib64:/usr"),
+    ),
+    "one tag for both kinds": (
+        {
+            "Dockerfile.gpu": CUDA,
+            "Dockerfile.cpu": "FROM debian:12\n",
+            ".github/workflows/images.yml": PUSHES_TWO.replace("TAG ", "latest  "),
+        },
+        ("tag-contradicts-image", "acme/app:latest is pushed for both"),
+        ("latest  ", "small "),
+    ),
+    "hardware against the image": (
+        {
+            "Dockerfile": CUDA,
+            "labelcheck.toml": '[[builds]]\ndockerfile = "Dockerfile"\nhardware = "cpu"\n',
+        },
+        ("tag-contradicts-image", "`hardware` says cpu"),
+        ('"cpu"', '"gpu"'),
+    ),
+    "a test that is never called": (
+        {
+            "Dockerfile": CUDA + STARTS_RUN_PY,
+            "run.py": "import torch\nif torch.cuda.is_available:\n    pass\n",
+        },
+        ("code-ignores-gpu", "`is_available` is never called"),
+        ("is_available", "is_available()"),
+    ),
+    "a wheel with no code for the card": (
+        {
+            "Dockerfile": CUDA + "RUN pip install torch==2.4.0\n",
+            "labelcheck.toml": on_card("B200"),
+        },
+        ("cuda-unfit-for-accelerator", "torch 2.4.0 for CUDA 12.1 has no code for the B200"),
+        ("B200", "A100"),
+    ),
+    "kernels compiled for other cards": (
+        {
+            "Dockerfile": "FROM nvidia/cuda:12.4.1-devel-ubuntu22.04\n"
+            "RUN pip install torch==2.4.0\nRUN TORCH_CUDA_ARCH_LIST=8.0 pip install flash-attn\n",
+            "labelcheck.toml": on_card("H100"),
+        },
+        ("cuda-unfit-for-accelerator", "TORCH_CUDA_ARCH_LIST leaves out the H100"),
+        ("=8.0", "='8.0;9.0'"),
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "expected", "cure"), CHECKS.values(), ids=CHECKS)
+def test_the_fault_is_found_and_its_cure_is_accepted(project, files, expected, cure):
+    rule, words = expected
+    [finding] = outcome(project, files).findings
+    assert finding.rule == rule
+    assert words in finding.message
+    assert outcome(project, {k: text.replace(*cure) for k, text in files.items()}).findings == []
+
+
+DOUBTS = {
+    Why.OTHER_MACHINE: {
+        "Dockerfile": CUDA + "RUN pip install jax\n",
+        "build.sh": "docker build --platform linux/arm64 .\n",
+    },
+    Why.INSTALL_UNCERTAIN: {
+        "Dockerfile.cpu": "FROM python:3.12\nRUN if probe; then pip install torch; fi\n"
+    },
+    Why.BASE_MAY_HOLD_PACKAGE: {
+        "Dockerfile": "FROM rocm/dev-ubuntu-22.04:6.2\nRUN pip install sentence-transformers\n"
+    },
+    Why.CODE_MAY_LOAD_LIBRARIES: {
+        "Dockerfile": WHEELS + STARTS_RUN_PY,
+        "run.py": "import ctypes, faster_whisper\nctypes.CDLL('libcudnn.so.9')\n",
+    },
+    Why.BUILD_ARGUMENTS_UNKNOWN: {
+        "Dockerfile": "FROM debian:12\n",
+        "build.sh": 'docker build --build-arg "$(setting)" -t acme/app:gpu .\n',
+    },
+}
+
+
+@pytest.mark.parametrize(("why", "files"), DOUBTS.items(), ids=DOUBTS)
+def test_a_finding_in_doubt_is_held_back_with_its_reason(project, why, files):
+    result = outcome(project, files)
+    assert (result.findings, [each.doubt.why for each in result.doubted]) == ([], [why])
+
+
+def test_builds_share_a_finding_only_if_they_share_the_fault(project):
+    packages = ("jax==0.4.35", "jax==0.4.34", "onnxruntime==1.20.1")
+    files = {
+        "Dockerfile": CUDA + "ARG PACKAGE\nRUN pip install $PACKAGE\n",
+        "build.sh": "".join(f"docker build --build-arg PACKAGE={each} .\n" for each in packages),
+    }
+    found = outcome(project, files).findings
+    assert [each.about for each in found] == [("JAX",), ("ONNX Runtime",)]
