@@ -94,7 +94,7 @@ def _split(text: str, option: str, keys: Sequence[str]) -> tuple[str, str]:
     if (key := key.strip().removeprefix("queue.").replace("-", "_")) not in keys or not value:
         hint = "" if key in keys else did_you_mean(key, keys)
         choices = ", ".join(keys)
-        raise LabelcheckError(f"{option} takes KEY=VALUE, where KEY is one of {choices}{hint}")
+        raise LabelcheckError(f"{option} takes NAME=VALUE, where NAME is one of {choices}{hint}")
     return key, value
 
 

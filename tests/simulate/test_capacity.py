@@ -67,6 +67,7 @@ def test_the_least_that_meets_a_target(recorded, values, least):
     ("arguments", "message"),
     [
         ("--set runner=2", "did you mean `runners`"),
+        ("--set runners", "takes NAME=VALUE, where NAME is one of runners"),
         ("--set runners=0", "from 1 to"),
         ("--set slots=1.5", "whole numbers"),
         ("--set runners=2 --pool windows", "no pool has windows"),
