@@ -48,6 +48,8 @@ _CREDENTIALS = [
     re.compile(r""" (?:-u|--user)[ =]["']?[^\s"':]++:(?!\d++\s)([^\s"']++)"""),
     re.compile(r""" login [^\n;&|]{0,200}?(?<= )-p[ =]["']?([^\s"']++)"""),
 ]
+# Few messages have any of these, and the patterns above match in no others.
+_MAY_HOLD_SECRET = re.compile(r"[=@]|[-: ]-|/t/|uthorization|[eE][nN][vV]")
 _REFERENCE = rf"{_EXPRESSION}|\$\{{\w*+\}}?|\$\w++|\$\(.*|\$?\{{\{{.*|\ue000\w*+\ue001"
 _HOLDS_NO_SECRET = re.compile(
     rf"(?>{_REFERENCE}|[\s*:\\])*+|true|false|yes|no|none|null|0|1|gpu|cpu|read|write", re.I
@@ -98,7 +100,9 @@ def forget_secrets() -> None:
 
 def mask(text: str) -> str:
     """Return a message or a value with each secret replaced by `***`."""
-    return _replaced(text, [*_places(text, is_file=False), *_copies(text)], keeps_width=False)
+    places = _places(text, is_file=False) if _MAY_HOLD_SECRET.search(text) else []
+    places += _copies(text)
+    return _replaced(text, places, keeps_width=False) if places else text
 
 
 def mask_data(data: Any) -> Any:
