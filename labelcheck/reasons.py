@@ -55,6 +55,13 @@ class Why(StrEnum):
     ONLY_IMAGE_SAYS_CPU = auto()
     QUEUE_UNKNOWN = auto()
 
+    # Workloads: why one is not judged.
+    CONTENTS_UNKNOWN = auto()
+    BUILDS_DIFFER = auto()
+    INSTALLS_PARTLY_UNREAD = auto()
+    OUTSIDE_IMAGE = auto()
+    NO_IMAGE = auto()
+
     # Workloads: why a request may be unnecessary, or may be useful with a CPU image.
     BUILDS_WORKER_OR_BASE = auto()
     ONLY_BUILT = auto()

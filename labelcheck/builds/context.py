@@ -17,9 +17,9 @@ _PROJECT_FILES = ("pyproject.toml", "setup.py")
 
 
 def likely_context(dockerfile: Dockerfile, tree: Tree) -> str:
-    """The nearest folder, from the Dockerfile's own upward, that holds the most of what it copies.
+    """Return the nearest folder above a Dockerfile that holds the most of the files it copies.
 
-    After `COPY . …` that says little, so the files that its commands name break a tie.
+    `COPY . …` fits any folder, so the files that the commands name then break the tie.
     """
     instructions = list(dockerfile.instructions())
     copied = {word.strip('"').lstrip("/") for each in instructions for word in _copied(each)}
@@ -30,11 +30,9 @@ def likely_context(dockerfile: Dockerfile, tree: Tree) -> str:
         path = join(folder, word)
         if path is None:
             return False
-        return (
-            bool(WorkspaceHost(tree).glob(f"{WORKSPACE}/{path}"))
-            if "*" in word
-            else tree.exists(path)
-        )
+        if "*" in word:
+            return bool(WorkspaceHost(tree).glob(f"{WORKSPACE}/{path}"))
+        return tree.exists(path)
 
     def score(folder: str) -> tuple[int, int]:
         return sum(holds(folder, w) for w in copied), sum(holds(folder, w) for w in named)
@@ -44,7 +42,7 @@ def likely_context(dockerfile: Dockerfile, tree: Tree) -> str:
 
 
 def _copied(instruction: Instruction) -> Iterator[str]:
-    """The paths that an instruction takes from the context."""
+    """Yield the paths that an instruction takes from the context."""
     if instruction.keyword in ("COPY", "ADD") and not instruction.flag_values("from"):
         yield from (instruction.json_words() or instruction.text.split())[:-1]
     for mount in instruction.flag_values("mount"):

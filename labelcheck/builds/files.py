@@ -16,7 +16,7 @@ _BEFORE_VERB = re.compile(
     r"(?:(?:docker|podman|buildah|buildx|nerdctl|engine).{0,60}\s|compose\b[^\n]{0,200}\s(?:--)?)$",
     re.DOTALL,
 )
-# Comments and messages often speak of builds and of `make`.
+# Comments and messages often mention builds and `make`.
 _PROSE = re.compile(
     r"""^[ \t]*+(?:#.*+|@?(?:echo|printf) (?>(?:[^\n;&|`(]|(?<=>)&)*)$)""", re.MULTILINE
 )

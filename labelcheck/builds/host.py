@@ -1,8 +1,8 @@
-"""Hears of each command of a script, and keeps the builds among them."""
+"""The shell host that collects the builds among a script's commands."""
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from labelcheck import limits
@@ -13,9 +13,9 @@ from labelcheck.analysis.shell.options import Options, read_options
 from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.workspace import WorkspaceHost
 from labelcheck.builds.bake import baked
-from labelcheck.builds.docker_cli import VALUED, build_args, described_build
+from labelcheck.builds.docker_cli import VALUED, build_args, tags_of, with_flags
 from labelcheck.builds.source import BuildSource
-from labelcheck.formats.build import Build, Written, exports_files
+from labelcheck.formats.build import Build, Written
 from labelcheck.knowledge.file_names import PLAIN_NAMES
 from labelcheck.knowledge.references import Reference
 from labelcheck.unknowns import is_known
@@ -34,7 +34,7 @@ class BuildFinder(WorkspaceHost):
     def __init__(self, source: BuildSource) -> None:
         super().__init__(source.tree)
         self.files = source.files
-        self._bake_budget = source.bake_budget
+        self._budget = source.bake_budget
         self.builds: list[Build] = []
         self.of_missing_files: list[Build] = []
         self.may_have_written = False  # whether something has run that may have made files
@@ -44,7 +44,7 @@ class BuildFinder(WorkspaceHost):
         self.may_have_written |= not path.startswith("/dev/")
 
     def missing(self, command: Command, path: str) -> None:
-        """The project's script of that name may be what builds, or a wrapper around a build."""
+        """Note a missing program that, from another folder, may be one of the project's scripts."""
         self.depends_on_folder |= command.program in self._script_names
 
     @cached_property
@@ -67,7 +67,7 @@ class BuildFinder(WorkspaceHost):
         return super().run(command, shell)
 
     def follow(self, script: Script, command: Command, shell: Shell) -> bool:
-        """A child that builds nothing matters only for what it prints."""
+        """Return True to skip a script that builds nothing, unless its output is captured."""
         is_passed_over = not (shell.is_captured or self.is_about_images(script.text))
         self.may_have_written |= is_passed_over
         return is_passed_over
@@ -76,7 +76,7 @@ class BuildFinder(WorkspaceHost):
         return self.files.may_build(text) or bool(_NAMES_IMAGES.search(text))
 
     def add(self, builds: Iterable[Build]) -> None:
-        """Keep those that have their target: undecided branches give pairs that no run would."""
+        """Keep the builds whose target exists, since undecided branches give impossible pairs."""
         for build in builds:
             if not self.tree.is_file(build.dockerfile):
                 if not self.may_have_written:
@@ -84,8 +84,18 @@ class BuildFinder(WorkspaceHost):
             elif not build.target or self.files.has_stage(build.dockerfile, build.target):
                 self.builds.append(build)
 
+    def bake(
+        self, options: Options, targets: Sequence[str], cwd: str, environment: Mapping[str, str]
+    ) -> None:
+        """Add what `docker buildx bake` builds when it is run in the absolute folder `cwd`."""
+        files = (self.name_of(posixpath.join(cwd, each)) for each in options.all("-f", "--file"))
+        if (folder := self.name_of(cwd)) is not None:
+            paths, overrides = list(filter(None, files)), options.all("--set")
+            found = baked(self.tree, paths, folder, targets, overrides, environment, self._budget)
+            self.add(b._replace(is_pushed=b.is_pushed or options.has("--push")) for b in found)
+
     def _engine(self, command: Command, shell: Shell) -> bool:
-        """Whether the command was about images."""
+        """Follow a container engine's command, and return whether it was about images."""
         options = read_options(command.words, VALUED)
         words = [word for word in options.positional if word not in _GROUPS] or [""]
         if command.program.endswith("-compose"):
@@ -93,23 +103,12 @@ class BuildFinder(WorkspaceHost):
         match words:
             case ["build" | "bud", *operands]:
                 self.add(self._build(command, options, operands, shell))
-            case ["compose", "build" | "up", *services] if "build" in words or options.has(
-                "--build"
-            ):
+            case ["compose", "build", *services]:
                 self.add(self._compose(command, options, services, shell))
-            case ["bake", *targets] if (folder := self.name_of(command.cwd)) is not None:
-                files = (self.name_of(command.path(each)) for each in options.all("-f", "--file"))
-                paths, environment = list(filter(None, files)), shell.environment(command)
-                found = baked(
-                    self.tree,
-                    paths,
-                    folder,
-                    targets,
-                    options.all("--set"),
-                    environment,
-                    self._bake_budget,
-                )
-                self.add(b._replace(is_pushed=b.is_pushed or options.has("--push")) for b in found)
+            case ["compose", "up", *services] if options.has("--build"):
+                self.add(self._compose(command, options, services, shell))
+            case ["bake", *targets]:
+                self.bake(options, targets, command.cwd, shell.environment(command))
             case ["tag", old, new]:
                 tag = Written(new, command.span_of(options.operands[-1]))
                 self.builds += [
@@ -124,7 +123,7 @@ class BuildFinder(WorkspaceHost):
         return True
 
     def _named(self, name: str) -> list[int]:
-        """The indices of the recent builds that have this name."""
+        """Return the indices of the recent builds that have this name."""
         wanted = Reference.parse(name)
         recent = range(len(self.builds))[-limits.RECENT_BUILDS :]
         exact = [at for at in recent if name in self.builds[at].images]
@@ -146,20 +145,22 @@ class BuildFinder(WorkspaceHost):
         paths = [path for each in written if (path := self.name_of(command.path(each)))]
         if not paths or re.search(r"://|^git@|^github\.com/", context or ""):
             return
-        dockerfile = next(filter(self.tree.is_file, paths), paths[0])
-        build = described_build(
-            command, options, dockerfile, shell.value, self.name_of(command.cwd)
+        build = Build(
+            dockerfile=next(filter(self.tree.is_file, paths), paths[0]),
+            context=self.name_of(command.path(context)) if context else None,
+            tags=tuple(tags_of(command, options)),
+            origin=command.span,
         )
-        # A stage that is exported as files, or built under no name, is not a shipped image.
-        is_nameless = build.target and not (build.tags or build.is_pushed)
-        if not is_nameless and not exports_files(options.all("-o", "--output")):
-            yield build._replace(context=self.name_of(command.path(context)) if context else None)
+        for each in with_flags(build, options, shell.value, self.name_of(command.cwd)):
+            # A stage that is built under no name is not a shipped image.
+            if not each.target or each.tags or each.is_pushed:
+                yield each
 
     def _compose(
         self, command: Command, options: Options, services: list[str], shell: Shell
     ) -> Iterator[Build]:
         environment = shell.environment(command)
-        args = build_args(options.all("--build-arg"), environment.get)
+        args = build_args(options, environment.get)
         for service in self.files.compose.selected(
             options, services, environment, lambda word: self.name_of(command.path(word))
         ):

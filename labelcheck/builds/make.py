@@ -39,14 +39,14 @@ class MakeSource(BuildSource):
             self.included.update(filter(None, map(in_project, makefile.paths[1:])))
             try:
                 _make_each_target(makefile, host)
-            finally:  # past a limit, the builds so far are still builds
+            finally:  # The builds that were found before a limit was reached still count.
                 yield from host.builds
             if host.builds or not (host.depends_on_folder or makefile.unread):
                 return
 
 
 def _make_each_target(makefile: Makefile, host: BuildFinder) -> None:
-    """Each is a goal of its own, since it hands its variables down to its prerequisites."""
+    """Make each target separately, because a target passes its variables to its prerequisites."""
     budget = Budget(limits.MAKE_STEPS, "one Makefile's recipes")
     followed = set()
     for target in makefile.targets:

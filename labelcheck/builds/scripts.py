@@ -42,7 +42,7 @@ class ScriptSource(BuildSource):
         yield from _missing_from_all(hosts)
 
     def _follow(self, source: Source, folder: str, host: BuildFinder) -> bool:
-        """Whether it was followed to its end."""
+        """Follow a script from a folder, and return whether it was followed to its end."""
         script = Script.of_file(source, f"{WORKSPACE}/{source.path}")
         try:
             ShellInterpreter(host, {}, posixpath.join(WORKSPACE, folder)).run(
@@ -55,7 +55,7 @@ class ScriptSource(BuildSource):
 
 
 def _missing_from_all(hosts: Sequence[BuildFinder]) -> Iterator[Build]:
-    """The builds of files that no folder has. `docker build .` may be meant for any folder."""
+    """Yield the builds whose Dockerfile no folder has, except for a plain `docker build .`."""
     found = {build.origin for host in hosts for build in host.builds}
     for build in hosts[-1].of_missing_files:
         if build.origin not in found and build.dockerfile not in PLAIN_NAMES:

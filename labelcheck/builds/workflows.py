@@ -4,37 +4,36 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from labelcheck.analysis.shell.interpreter import ShellInterpreter
+from labelcheck.analysis.shell.options import Options
 from labelcheck.analysis.shell.workspace import WORKSPACE
-from labelcheck.builds.bake import baked
-from labelcheck.builds.docker_cli import key_values
+from labelcheck.builds.docker_cli import with_flags
 from labelcheck.builds.files import BuildFiles
 from labelcheck.builds.host import BuildFinder
 from labelcheck.builds.source import BuildSource
+from labelcheck.ci.gpus.checkout import Checkout
 from labelcheck.ci.model import ActionInput
 from labelcheck.errors import InputError
-from labelcheck.formats.build import (
-    Build,
-    NamedContext,
-    Written,
-    exports_files,
-    in_order,
-    platform_of,
-    pushes,
-)
+from labelcheck.formats.build import Build, Written
 from labelcheck.knowledge import file_names
-from labelcheck.unknowns import is_known
-
-if TYPE_CHECKING:
-    from labelcheck.ci.gpus.checkout import Checkout
+from labelcheck.unknowns import is_known, unknown
 
 _ACTIONS = re.compile(r"/(?:build-push|bake)-action@")
+_FLAGS = {
+    "build-args": "--build-arg",
+    "build-contexts": "--build-context",
+    "files": "--file",
+    "labels": "--label",
+    "outputs": "--output",
+    "platforms": "--platform",
+    "set": "--set",
+    "target": "--target",
+}
 
 
-class _StepHost(BuildFinder):
-    checkout: "Checkout"
+class _StepFinder(BuildFinder):
+    checkout: Checkout
 
     def name_of(self, path: str) -> str | None:
         return self.checkout.name_of(path, None)
@@ -55,14 +54,14 @@ class WorkflowSource(BuildSource):
         followed: set[object] = set()
         jobs = (job for job in self.files.workflows().jobs if job.path == path and not job.calls)
         for leg in (leg for job in jobs for leg in job.legs if job.readings):
-            host = _StepHost(self)
+            host = _StepFinder(self)
             for step in leg.inputs:
                 host.checkout = step.checkout
                 if isinstance(step, ActionInput):
-                    host.add(self._by_action(step, host))
+                    self._follow_action(step, host)
                 elif host.is_about_images(step.script.text):
                     key = (step.script.text, step.cwd, *step.env.items(), len(host.builds))
-                    with suppress(InputError):  # the workflow's own reader reports it
+                    with suppress(InputError):  # The workflow's own analysis reports it.
                         if key not in followed:
                             script = step.script.located_in(self.tree.read(step.script.path))
                             ShellInterpreter(host, step.env, step.cwd).run(script)
@@ -71,60 +70,35 @@ class WorkflowSource(BuildSource):
                     host.may_have_written = True
             yield from (*host.builds, *host.of_missing_files)
 
-    def _by_action(self, step: ActionInput, host: _StepHost) -> Iterator[Build]:
-        def path(text: str) -> str | None:
-            text = re.sub(r"^\{\{ *defaultContext *\}\}:?", "", text.strip())
-            return None if "://" in text else host.name_of(posixpath.join(WORKSPACE, text))
-
-        def listed(key: str, separators: str = "\n") -> list[str]:
-            parts = re.split(f"[{separators}]", step.inputs.get(key, ""))
-            return [each.strip().strip('"') for each in parts if each.strip()[:1] not in ("", "#")]
-
-        is_pushed = step.inputs.get("push", "false") != "false" or pushes(listed("outputs"))
+    def _follow_action(self, step: ActionInput, host: _StepFinder) -> None:
+        """Read an action's inputs as the flags of the `docker buildx` command that it runs."""
+        flags = [(flag, value) for key, flag in _FLAGS.items() for value in _listed(step, key)]
+        if step.inputs.get("push", "false") != "false":
+            flags.append(("--push", ""))
+        options = Options(flags, [], [])
         if step.action.endswith("/bake-action"):
-            folder = path(step.inputs.get("workdir", "")) or ""
-            written = (each.removeprefix("cwd://") for each in listed("files", "\n,"))
-            files = list(filter(None, (path(posixpath.join(folder, each)) for each in written)))
-            found = baked(
-                self.tree,
-                files,
-                folder,
-                listed("targets", "\n,"),
-                listed("set"),
-                step.env,
-                self.bake_budget,
-            )
-            yield from (build._replace(is_pushed=is_pushed) for build in found)
-            return
-        # The action's first version calls them `path` and `dockerfile`.
-        context = path(step.inputs.get("context") or step.inputs.get("path", ""))
-        target = step.inputs.get("target") or None
-        file = (
-            step.inputs.get("file")
-            or step.inputs.get("dockerfile")
-            or (context is not None and posixpath.join(context, "Dockerfile"))
-        )
-        is_image = step.action.endswith("/build-push-action") and not exports_files(
-            listed("outputs")
-        )
-        if not (is_image and file and (dockerfile := path(file)) and is_known(target or "")):
-            return
-        contexts = key_values(listed("build-contexts"))
-        yield Build(
-            dockerfile=dockerfile,
-            context=context,
-            target=target,
-            labels=in_order({k: v for k, v in key_values(listed("labels")).items() if is_known(k)}),
-            platform=platform_of(listed("platforms")),
-            named_contexts=in_order(
-                {k: NamedContext.parse(v or "", "") for k, v in contexts.items()}
-            ),
-            tags=tuple(Written(tag, step.tags) for tag in listed("tags", "\n,")),
-            origin=step.uses,
-            is_pushed=is_pushed,
-        ).with_args(
-            {
-                k: step.env.get(k) if v is None else v
-                for k, v in key_values(listed("build-args")).items()
-            }
-        )
+            host.bake(options, _listed(step, "targets"), _absolute(step, "workdir"), step.env)
+        elif step.action.endswith("/build-push-action"):
+            # The action's first version has `path` and `dockerfile` for `context` and `file`.
+            context = _absolute(step, "context", "path")
+            has_file = step.inputs.get("file") or step.inputs.get("dockerfile")
+            file = _absolute(step, "file", "dockerfile") if has_file else f"{context}/Dockerfile"
+            dockerfile = host.name_of(file)
+            if dockerfile and is_known(options.last("--target") or ""):
+                tags = tuple(Written(tag, step.tags) for tag in _listed(step, "tags"))
+                build = Build(dockerfile, host.name_of(context), tags=tags, origin=step.uses)
+                host.add(with_flags(build, options, step.env.get, ""))
+
+
+def _listed(step: ActionInput, key: str) -> list[str]:
+    """Return the items of an input that holds one on each line, or between commas."""
+    separator = "[\n,]" if key in ("files", "tags", "targets") else "\n"
+    items = (each.strip() for each in re.split(separator, step.inputs.get(key, "")))
+    return [each.strip('"').removeprefix("cwd://") for each in items if each[:1] not in ("", "#")]
+
+
+def _absolute(step: ActionInput, *keys: str) -> str:
+    """Return the path in the first of these inputs that is set. A URL is an unknown path."""
+    text = next(filter(None, map(step.inputs.get, keys)), "").strip()
+    text = re.sub(r"^\{\{ *defaultContext *\}\}:?", "", text)
+    return posixpath.join(WORKSPACE, unknown("URL") if "://" in text else text)

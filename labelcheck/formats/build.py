@@ -29,14 +29,14 @@ class NamedContext(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, folder: str | None) -> "NamedContext":
-        """An image, or a path from `folder`."""
+        """Parse a context that names an image, or a path relative to `folder`."""
         if text.startswith("docker-image://"):
             return cls(image=text.removeprefix("docker-image://"))
         return cls(folder=local_path(folder, text))
 
 
 class Build(NamedTuple):
-    """Values that the project's files leave to the environment hold `unknowns` markers."""
+    """A build's inputs. Values that are left to the environment hold `unknowns` markers."""
 
     dockerfile: str
     context: str | None = None  # "" is the root; None if nothing names it
@@ -61,7 +61,7 @@ class Build(NamedTuple):
 
     @property
     def recipe(self) -> "Build":
-        """Only what decides the image."""
+        """The build with only those fields that decide what the image holds."""
         return self._replace(
             tags=(), origin=None, source=None, is_pushed=False, hardware=None, cards=()
         )
@@ -73,7 +73,7 @@ class Build(NamedTuple):
         return not is_open and all(is_known(value) for _, value in self.args)
 
     def with_args(self, given: Mapping[str, str | None]) -> "Build":
-        """With these arguments over its own. One with no value is left to the environment."""
+        """Return the build with more arguments. One with no value is left to the environment."""
         named = {name: value for name, value in given.items() if is_known(name)}
         args = {**dict.fromkeys(self.passed), **dict(self.args), **named}
         return self._replace(
@@ -83,7 +83,7 @@ class Build(NamedTuple):
         )
 
     def named_context(self, name: str) -> NamedContext | None:
-        """As in BuildKit, `alpine` also names `docker.io/library/alpine:latest`."""
+        """Return the context of this name. As in BuildKit, `alpine` matches `alpine:latest`."""
         for key, context in self.named_contexts:
             if is_known(key + name) and Reference.parse(key).is_same_image(Reference.parse(name)):
                 return context
@@ -91,25 +91,25 @@ class Build(NamedTuple):
 
 
 def in_order(values: Mapping[str, T | None]) -> tuple[tuple[str, T], ...]:
-    """The entries that have a value, as a Build holds them."""
+    """Return the entries that have a value, sorted by key, as a Build holds them."""
     return tuple((key, value) for key in sorted(values) if (value := values[key]) is not None)
 
 
 def local_path(folder: str | None, text: str) -> str | None:
-    """A path as the project names it; None if it is unknown, remote or outside the root."""
+    """Return the project's name for a path; None if it is unknown, remote or outside the root."""
     is_remote = "://" in text or text.startswith(("git@", "github.com/", "~"))
     return None if folder is None or is_remote or not is_known(text) else join(folder, text)
 
 
 def platform_of(platforms: Iterable[str]) -> str:
-    """The one of a build's platforms that is checked: linux/amd64, if that is among them."""
+    """Return the platform to check: "" for linux/amd64 if that is listed, or else the first."""
     listed = (each.strip() for text in platforms for each in text.split(","))
     named = [each for each in listed if "/" in each and is_known(each)]
     return "" if not named or any("/amd64" in each for each in named) else named[0]
 
 
 def exports_files(outputs: Iterable[str]) -> bool:
-    """Whether `--output` asks for a stage's files, or for nothing, in place of an image."""
+    """Return whether `--output` asks for a stage's files, or for nothing, in place of an image."""
     kinds = {_output_fields(each).get("type", "local") for each in outputs if is_known(each[:1])}
     return bool(kinds) and kinds <= {"local", "tar", "cacheonly"}
 

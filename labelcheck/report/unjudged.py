@@ -40,23 +40,9 @@ def _why_unknown(facts: ImageFacts) -> str:
 
 
 def workloads(items: Iterable[Workload]) -> Iterator[Row]:
-    return ((str(each.span), _about_workload(each)) for each in items if not each.is_judged)
-
-
-def _about_workload(workload: Workload) -> str:
-    software = workload.software
-    if not software.evidence:
-        if workload.build:
-            return f"{workload.build.dockerfile} cannot be read"
-        if workload.image:
-            return f"nothing says whether {workload.image.text} can use a GPU"
-        return "it names no image"
-    unknown = [each for each in software.evidence if each.verdict == "unknown"]
-    if unknown:
-        return _why_unknown(unknown[0])
-    if len({each.verdict for each in software.evidence}) > 1:
-        return "the builds of its image differ"
-    return f"a part of what {software.builds[0].dockerfile} installs cannot be read"
+    for each in items:
+        if not each.is_judged:
+            yield str(each.span), words_for(each.why_unjudged)
 
 
 def jobs(listed: Iterable[Job]) -> Iterator[Row]:

@@ -25,7 +25,8 @@ def all_sources() -> list[type[WorkloadSource]]:
         value
         for module in walk_packages(kinds.__path__, f"{kinds.__name__}.")
         for value in vars(import_module(module.name)).values()
-        if value in WorkloadSource.__subclasses__()
+        if isinstance(value, type) and issubclass(value, WorkloadSource)
+        if value.__module__ == module.name
     ]
 
 

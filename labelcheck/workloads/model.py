@@ -2,21 +2,19 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from labelcheck.findings import BlindSpot, Note, Problem
 from labelcheck.formats.build import Build, Written
 from labelcheck.formats.gpu_request import GpuRequest
 from labelcheck.formats.ignores import Ignore
 from labelcheck.images.facts import ImageFacts
+from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.routing import Queue
+from labelcheck.knowledge.services import Hardware
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
 from labelcheck.workers.manifest.memory import MemoryPlan, Policy, attempts
-
-if TYPE_CHECKING:
-    from labelcheck.knowledge.bases import Verdict
-    from labelcheck.knowledge.services import Hardware
 
 
 class WorkloadKind(NamedTuple):
@@ -40,7 +38,7 @@ class WorkloadKind(NamedTuple):
 class Software(NamedTuple):
     """What a workload runs, as far as the project or the tables know it."""
 
-    hardware: "Hardware" = "unknown"
+    hardware: Hardware = "unknown"
     reasons: tuple[Note, ...] = ()
     platform: str = ""  # such as CUDA or ROCm, where that is known
     builds: tuple[Build, ...] = ()  # the project's own
@@ -100,7 +98,7 @@ class Workload(NamedTuple):
         return self.build.recipe if self.build else self.image and self.image.text
 
     @property
-    def verdict(self) -> "Verdict":
+    def verdict(self) -> Verdict:
         hardware = self.software.hardware
         return "unknown" if hardware == "either" else hardware
 
@@ -109,6 +107,20 @@ class Workload(NamedTuple):
         """False if an unknown image decides whether its request, or the lack of one, is right."""
         is_open = self.software.hardware == "unknown" and self.kind.is_container
         return not is_open or (not self.request and bool(self.doubt))
+
+    @property
+    def why_unjudged(self) -> Reason:
+        """The reason why its image is unknown, if it is not judged."""
+        images = self.software.evidence
+        if unknown := [each for each in images if each.verdict == "unknown"]:
+            return unknown[0].doubt or Reason(Why.CONTENTS_UNKNOWN)
+        if len({each.verdict for each in images}) > 1:
+            return Reason(Why.BUILDS_DIFFER)
+        if images:
+            return Reason(Why.INSTALLS_PARTLY_UNREAD, self.software.builds[0].dockerfile)
+        if self.build:
+            return Reason(Why.UNREADABLE, self.build.dockerfile)
+        return Reason(Why.OUTSIDE_IMAGE, self.image.text) if self.image else Reason(Why.NO_IMAGE)
 
     @property
     def attempts_mb(self) -> list[float] | None:

@@ -2,10 +2,8 @@
 
 import posixpath
 from collections.abc import Sequence
-from contextlib import suppress
 
 from labelcheck.errors import InputError
-from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.build import Build, Written
 from labelcheck.images.index import ImageIndex
@@ -16,7 +14,6 @@ from labelcheck.knowledge.gpu_words import PLATFORMS
 from labelcheck.knowledge.hardware_names import hardware_in, hardware_in_image_name, vendor_in
 from labelcheck.knowledge.references import Reference
 from labelcheck.knowledge.services import Hardware, service_hardware
-from labelcheck.limits import Budget
 from labelcheck.unknowns import is_known, show
 from labelcheck.workloads.model import Software, Workload
 
@@ -33,21 +30,20 @@ def software_of(workload: Workload, index: ImageIndex) -> Software:
         builds = index.declared.like(build) or [build]
     else:
         builds = _builds_of(image.text, index) if image and index.may_have_images else []
-    images = []
-    for each in builds:
-        with suppress(InputError):  # which is reported where the Dockerfile is read for itself
-            images.append(index.image(each))
     if builds:
-        return _built(images) if len(images) == len(builds) else Software()
+        try:
+            return _built([index.image(each) for each in builds])
+        except InputError:  # The fault is reported for the Dockerfile.
+            return Software()
     return _public(image, workload, index) if image else workload.software
 
 
 def _builds_of(name: str, index: ImageIndex) -> list[Build]:
-    """A deployment names a release, where the project's own scripts may build `latest`."""
+    """Return the builds of an image. Another tag will do, since scripts may build `latest`."""
     wanted = Reference.parse(name)
     named = index.declared.by_name.get(wanted.short_name, [])
     if service_hardware(name, index.config.bases) != "unknown":
-        # `$REGISTRY/redis` would fit `redis`, but a guess must not outrank a fact.
+        # `$REGISTRY/redis` would fit `redis`, but a guess must not override a fact.
         named = [(given, build) for given, build in named if given.name == wanted.name]
     # A tag that the files leave open fits `:gpu` only if it says so too.
     named = [each for each in named if hardware_in(each[0].tag) == hardware_in(wanted.tag)]
@@ -75,45 +71,28 @@ def _built(images: Sequence[Image]) -> Software:
 
 
 def _hardware(image: Image) -> Hardware:
-    evidence = image.facts
-    is_plainly_cpu = evidence.cpu_builds or any(each.chosen for each in evidence.frameworks)
-    if evidence.verdict == "cpu" and evidence.has_unread and not is_plainly_cpu:
-        return "unknown"  # a request is a sign that what could not be read installs a GPU stack
-    if evidence.is_gpu_by_accident:
+    facts = image.facts
+    is_plainly_cpu = facts.cpu_builds or any(each.chosen for each in facts.frameworks)
+    if facts.verdict == "cpu" and facts.has_unread and not is_plainly_cpu:
+        return "unknown"  # The part that could not be read may install a GPU stack.
+    if facts.is_gpu_by_accident:
         return "either"
     is_capable = service_hardware(image.base, {}) == "either" or any(
-        each.kind != "cpu" and each.certain for each in evidence.frameworks
+        each.kind != "cpu" and each.certain for each in facts.frameworks
     )
-    return "either" if evidence.verdict == "unknown" and is_capable else evidence.verdict
+    return "either" if facts.verdict == "unknown" and is_capable else facts.verdict
 
 
 def _public(image: Written, workload: Workload, index: ImageIndex) -> Software:
     name = image.text
     hardware, base = service_hardware(name, index.config.bases), classify(name, index.config.bases)
     if hardware == "cpu" and workload.signs.has_command and base.recognised:
-        hardware = "unknown"  # it may run whatever is mounted
+        hardware = "unknown"  # The command may run whatever is mounted.
     named_for = hardware_in_image_name(name) if is_known(posixpath.basename(name)[:1]) else None
-    what = _PUBLIC.get(hardware, "is named for a GPU" * (named_for == "gpu"))
+    what = _PUBLIC.get(hardware, "is named for a GPU" if named_for == "gpu" else "")
     return Software(
         hardware=hardware,
         reasons=(Note(image.span, f"{show(name)} {what}"),) if what else (),
         platform=PLATFORMS.get(vendor_in(Reference.parse(name).tag) or base.vendor, ""),
         named_for=named_for,
-    )
-
-
-def listed_software(lines: Sequence[Written], tree: Tree, budget: Budget) -> Software:
-    """Packages that are installed over a platform's own GPU environment. Raises InputError."""
-    if not lines:
-        return Software()
-    from labelcheck.images.from_dockerfile.listed import assess_listed
-
-    evidence = assess_listed(lines, tree, budget)
-    capable = [each for each in evidence.frameworks if each.kind != "cpu"]
-    deciding = capable or evidence.cpu_builds
-    return Software(
-        hardware="gpu" if capable else "cpu" if deciding else "unknown",
-        reasons=tuple(each.note for each in deciding),
-        platform="CUDA",
-        evidence=(evidence,),
     )

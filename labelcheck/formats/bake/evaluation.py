@@ -18,12 +18,12 @@ Locals = Mapping[str, Any]
 _ESCAPES = {"\\n": "\n", "\\r": "\r", "\\t": "\t", "$${": "${", "%%{": "%{"}
 _ESCAPE = re.compile(r'\\[nrt"\\]|\\u[0-9a-fA-F]{4}(?<![dD][89a-fA-F]..)|\$\$\{|%%\{')
 _STEP_CHARS = 50
-_ITEM_CHARS = 10  # what an item of a list or a table counts for, besides its text
+_ITEM_CHARS = 10  # the size of an item of a list or a table, apart from its text
 _KEEP_HOLES = ("format", "formatlist", "join", "concat", "flatten", "compact", "merge", "lower")
 
 
-class Evaluator:
-    """Raises LimitReached."""
+class BakeEvaluator:
+    """Evaluates the expressions of one set of bake files. Raises LimitReached."""
 
     def __init__(
         self,
@@ -39,6 +39,7 @@ class Evaluator:
         self._functions = {block.label: block for block in blocks if block.kind == "function"}
         self._values: dict[str, Any] = {}
         self._depth = 0
+        self.spend(len(blocks))
 
     def spend(self, steps: int) -> None:
         self._budget.spend(steps, self._path)
@@ -47,7 +48,7 @@ class Evaluator:
         return self._term(node.children, scope)
 
     def _term(self, nodes: Sequence[Node], scope: Locals) -> Any:
-        """An operand, with the attributes and indices that follow it."""
+        """Evaluate an operand, with the attributes and indices that follow it."""
         first, *suffixes = [node for node in nodes if node.is_named and node.type != "comment"]
         value = self._operand(first, scope)
         for suffix in suffixes:
@@ -110,7 +111,7 @@ class Evaluator:
         return self._values[name]
 
     def _template(self, node: Node, scope: Locals) -> Any:
-        """The grammar drops spaces, so the text is taken from between the interpolations."""
+        """Evaluate a string. Its text is cut from the source, because the grammar drops spaces."""
         data, start = node.text or b"", node.start_byte
         opening = node.children[node.type == "heredoc_template"]
         pieces: list[Any] = []
@@ -127,14 +128,14 @@ class Evaluator:
         return "".join(map(as_text, pieces))
 
     def _conditional(self, parts: Sequence[Node], scope: Locals) -> Any:
-        """The grammar groups `a ? b : c ? d : e` from the left, and HCL from the right."""
+        """Evaluate `a ? b : c ? d : e`, which HCL groups from the right, unlike the grammar."""
         while (first := parts[0].children[0]).type == "conditional":
             parts = [*parts_of(first), *parts[1:]]
             self.spend(len(parts) // 10)
         return self._choice(parts, scope)
 
     def _choice(self, parts: Sequence[Node], scope: Locals) -> Any:
-        """Conditions and their results by turns, and then the result if none holds."""
+        """Evaluate pairs of a condition and its result, which are followed by a default."""
         condition = self.value(parts[0], scope)
         if len(parts) == 1:
             return condition
@@ -228,8 +229,8 @@ def _literal(text: str) -> Any:
 
 
 def _unescaped(data: bytes) -> str:
-    def meant(escape: re.Match[str]) -> str:
+    def unescape(escape: re.Match[str]) -> str:
         text = escape[0]
         return chr(int(text[2:], 16)) if text[1] == "u" else _ESCAPES.get(text, text[1])
 
-    return _ESCAPE.sub(meant, data.decode())
+    return _ESCAPE.sub(unescape, data.decode())

@@ -1,4 +1,4 @@
-"""HCL's operators, and the functions of bake's that builds are commonly described with."""
+"""HCL's operators, and the functions that bake files commonly use."""
 
 import operator
 import re
@@ -9,7 +9,9 @@ from typing import Any
 def as_text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return "" if value is None else str(value).removesuffix(".0" * isinstance(value, float))
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return "" if value is None else str(value)
 
 
 def as_truth(value: Any) -> bool:

@@ -35,13 +35,13 @@ def text_of(node: Node) -> str:
 
 
 def parts_of(node: Node) -> list[Node]:
-    """Its named children, less the comments, which may stand anywhere."""
+    """Return a node's named children, without the comments."""
     return [each for each in node.named_children if each.type != "comment"]
 
 
 @lru_cache(maxsize=4)  # each command that bakes reads the same few files
 def read_blocks(source: Source) -> list[Block]:
-    """An attribute at the top is given as a variable. Raises InputError."""
+    """Parse a file into blocks; a top-level attribute becomes a variable. Raises InputError."""
     if len(source.text) > limits.BAKE_CHARS:
         cause = f"longer than the limit of {limits.BAKE_CHARS:,} characters"
         raise InputError(Span(source.path), cause)
@@ -66,8 +66,8 @@ def read_blocks(source: Source) -> list[Block]:
 
 
 def _json_blocks(source: Source) -> list[Block]:
-    """JSON's values are HCL's too, with the same templates in their strings."""
-    parse_json(source)  # the YAML parser gives positions, but would also expand aliases
+    """Parse a JSON bake file by reading each value as HCL, which has the same templates."""
+    parse_json(source)  # The YAML parser gives the positions, but would accept more than JSON.
 
     def attribute(key: yamlfile.Node, value: yamlfile.Node) -> Attribute:
         text = "value = " + json.dumps(value.plain(), ensure_ascii=False)

@@ -1,14 +1,12 @@
 """The builds of a set of bake files: their targets, through `inherits`, matrices and groups."""
 
-import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import product
 from typing import Any, NamedTuple
 
 from labelcheck import limits
-from labelcheck.files.tree import Tree
-from labelcheck.formats.bake.evaluation import Evaluator
+from labelcheck.formats.bake.evaluation import BakeEvaluator
 from labelcheck.formats.bake.functions import as_text
 from labelcheck.formats.bake.hcl import Block, read_blocks
 from labelcheck.formats.build import (
@@ -22,57 +20,30 @@ from labelcheck.formats.build import (
     pushes,
 )
 from labelcheck.limits import Budget, LimitReached
-from labelcheck.source import Span
+from labelcheck.source import Source, Span
 from labelcheck.unknowns import is_known
 
-_TABLES = ("args", "labels", "contexts")  # these merge by key, and any other field is replaced
-_FIELDS = (
-    *_TABLES,
-    "context",
-    "dockerfile",
-    "dockerfile-inline",
-    "target",
-    "tags",
-    "platforms",
-    "output",
-    "inherits",
-)
-_TARGET_STEPS = 20  # to define one
-_BUILD_STEPS = 10
+_TABLES = ("args", "labels", "contexts")  # These merge by key; other fields are replaced.
+_LISTS = ("tags", "platforms", "output", "inherits")
+_FIELDS = (*_TABLES, *_LISTS, "context", "dockerfile", "dockerfile-inline", "target")
+_MERGE_STEPS = 10
 
 
 class Target(NamedTuple):
     values: Mapping[str, Any]
     spans: Mapping[str, Span]  # of each field, and of the block under ""
 
-    @property
-    def size(self) -> int:
-        """The entries of its lists and tables."""
-        return sum(len(each) for each in self.values.values() if isinstance(each, list | dict))
-
-    def over(self, base: "Target") -> "Target":
-        tables = {
-            key: _table(base.values.get(key)) | _table(self.values.get(key)) for key in _TABLES
-        }
-        return Target({**base.values, **self.values, **tables}, {**base.spans, **self.spans})
-
 
 class Bake:
-    """Raises InputError. Paths in the files start from `folder`."""
+    """A set of bake files. Raises InputError."""
 
     def __init__(
-        self,
-        tree: Tree,
-        paths: Sequence[str],
-        folder: str,
-        environment: Mapping[str, str],
-        within: Budget | None = None,
+        self, sources: Sequence[Source], environment: Mapping[str, str], within: Budget | None
     ) -> None:
-        self.folder = folder
-        self.overrides: Sequence[str] = ()  # as given to `--set`
-        blocks = [block for path in paths for block in read_blocks(tree.read(path))]
-        self._evaluator = Evaluator(blocks, environment, paths[0], within)
-        self._evaluator.spend(len(blocks))
+        blocks = [block for source in sources for block in read_blocks(source)]
+        self._evaluator = BakeEvaluator(blocks, environment, sources[0].path, within)
+        self._folder = ""
+        self._overrides: Sequence[str] = ()
         self._targets: dict[str, Target] = {}
         self._groups: dict[str, list[str]] = {}
         for block in blocks:
@@ -90,22 +61,28 @@ class Bake:
             k: v if isinstance(v, list) else [v] for k, v in _table(value("matrix", {})).items()
         }
         for row in product(*axes.values()):
-            self._evaluator.spend(_TARGET_STEPS + len(axes) // 10)
             scope = dict(zip(axes, row, strict=True))
             name = as_text(value("name", scope)) or block.label
             given = {key: value(key, scope) for key in _FIELDS}
             values = {key: each for key, each in given.items() if each is not None}
             spans = {"": block.span, **{key: block.attributes[key].span for key in values}}
-            self._targets[name] = Target(values, spans).over(
-                self._targets.get(name, Target({}, {}))
-            )
-            self._evaluator.spend(self._targets[name].size // 20)
+            earlier = self._targets.get(name, Target({}, {}))
+            self._targets[name] = self._merged(earlier, Target(values, spans))
             if name != block.label:
                 self._groups.setdefault(block.label, []).append(name)
 
+    def _merged(self, base: Target, over: Target) -> Target:
+        """Return `over` merged into `base`. The work on targets is counted here."""
+        values = {**base.values, **over.values}
+        for key in _TABLES:
+            values[key] = _table(base.values.get(key)) | _table(over.values.get(key))
+        size = sum(len(each) for each in values.values() if isinstance(each, list | dict))
+        self._evaluator.spend(_MERGE_STEPS + (size + len(self._overrides)) // 10)
+        return Target(values, {**base.spans, **over.spans})
+
     @property
     def concrete_targets(self) -> list[str]:
-        """All but those that only hold what others inherit."""
+        """The names of all targets, except for those that exist only to be inherited."""
         parents = {
             n for each in self._targets.values() for n in _texts(each.values.get("inherits"))
         }
@@ -116,14 +93,18 @@ class Bake:
             if name in listed or name not in parents or target.values.get("tags")
         ]
 
-    def builds(self, names: Sequence[str]) -> Iterator[Build]:
-        """Of these targets and groups."""
+    def builds(
+        self, names: Sequence[str], folder: str, overrides: Sequence[str] = ()
+    ) -> list[Build]:
+        """Return the builds of these targets and groups, as run in `folder` with `--set`."""
+        self._folder, self._overrides = folder, overrides
         wanted, seen = list(names), set(names)
         for name in wanted:
             members = dict.fromkeys(self._groups.get(name, ()))
             wanted += [member for member in members if member not in seen]
             seen.update(members)
-        return filter(None, (self._build(name, ()) for name in wanted if name in self._targets))
+        builds = (self._build(name, ()) for name in wanted if name in self._targets)
+        return list(filter(None, builds))
 
     def _resolved(self, name: str, heirs: tuple[str, ...]) -> Target:
         own, merged = self._targets[name], Target({}, {})
@@ -132,23 +113,20 @@ class Bake:
             raise LimitReached(own.spans[""], cause)
         for parent in _texts(own.values.get("inherits")):
             if parent in self._targets and parent not in (*heirs, name):
-                merged = self._resolved(parent, (*heirs, name)).over(merged)
-                self._evaluator.spend(merged.size // 20)
-        merged = own.over(merged)
-        self._evaluator.spend(1 + merged.size // 20 + len(self.overrides) // 10)
-        for override in self.overrides:
+                merged = self._merged(merged, self._resolved(parent, (*heirs, name)))
+        merged = self._merged(merged, own)
+        for override in self._overrides:
             key, _, text = override.partition("=")
             pattern, field, entry = [*key.split(".", 2), "", ""][:3]
             if fnmatchcase(name, pattern):
                 field = {"platform": "platforms"}.get(field, field)
-                merged = Target({field: {entry: text} if entry else text}, {}).over(merged)
+                merged = self._merged(merged, Target({field: {entry: text} if entry else text}, {}))
         return merged
 
     def _build(self, name: str, users: tuple[str, ...]) -> Build | None:
         target = self._resolved(name, ())
-        self._evaluator.spend(_BUILD_STEPS + target.size // 4)
         values, origin = target.values, target.spans[""]
-        context = local_path(self.folder, as_text(values.get("context", ".")))
+        context = local_path(self._folder, as_text(values.get("context", ".")))
         dockerfile = local_path(context, as_text(values.get("dockerfile", "Dockerfile")))
         stage, outputs = as_text(values.get("target")), _texts(values.get("output"))
         if not dockerfile or not is_known(stage) or "dockerfile-inline" in values:
@@ -159,7 +137,7 @@ class Bake:
         def named_context(text: str) -> NamedContext:
             other = text.removeprefix("target:")
             if other == text:
-                return NamedContext.parse(text, self.folder)
+                return NamedContext.parse(text, self._folder)
             is_open = other not in self._targets or other in users or len(users) > limits.CALL_DEPTH
             return NamedContext(build=None if is_open else self._build(other, (*users, name)))
 
@@ -177,17 +155,6 @@ class Bake:
             origin=origin,
             is_pushed=pushes(outputs),
         ).with_args(_settings(values["args"]))
-
-
-def default_files(tree: Tree, folder: str) -> list[str]:
-    """The bake files that are read in a folder when none is named."""
-    names = (
-        "docker-bake.json",
-        "docker-bake.hcl",
-        "docker-bake.override.json",
-        "docker-bake.override.hcl",
-    )
-    return list(filter(tree.is_file, (posixpath.join(folder, name) for name in names)))
 
 
 def _table(value: Any) -> dict[str, Any]:

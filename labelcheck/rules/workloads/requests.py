@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from labelcheck.findings import Note, Problem
+from labelcheck.knowledge.cures import build_for
 from labelcheck.rules.rule import rule
 from labelcheck.workloads.model import Workload
 
@@ -116,8 +117,6 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
     """
     request, software = workload.request, workload.software
     if request and request.gpus != 0 and software.hardware == "cpu":
-        from labelcheck.knowledge.cures import build_for
-
         packages = (each for evidence in software.evidence for each in evidence.cpu_builds)
         found = (build_for(each.framework, "CUDA", None, each.manager) for each in packages)
         commands = "".join(dict.fromkeys(f"\n  {each}" for each in found if each))

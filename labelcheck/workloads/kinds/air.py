@@ -14,7 +14,6 @@ from labelcheck.formats.gpu_request import GpuRequest
 from labelcheck.unknowns import is_known, unknown
 from labelcheck.workers.manifest.accelerators import environment_version
 from labelcheck.workloads.model import Software, Workload, WorkloadKind
-from labelcheck.workloads.software import listed_software
 from labelcheck.workloads.source import WorkloadSource
 
 _TERMS = load_data("workloads")["terms"]
@@ -89,16 +88,30 @@ class _AirDocument:
         return run._replace(request=request, places=places)
 
     def _read_software(self, environment: Node) -> Software:
+        """Judge the packages that are installed over the platform's own GPU environment."""
         lines = list(filter(None, map(self._written, environment.items_at("dependencies"))))
-        self._source.budget.spend(_DEPENDENCY_NODES * len(lines), self._source.path)
+        if not lines:
+            return Software()
+        # The installers are slow to load, and most projects with YAML files have no AIR runs.
+        from labelcheck.images.from_dockerfile.listed import assess_listed
+
+        budget = self._source.budget
+        budget.spend(_DEPENDENCY_NODES * len(lines), self._source.path)
         try:
-            return listed_software(lines, self._source.files.tree, self._source.budget)
+            facts = assess_listed(lines, self._source.files.tree, budget)
         except InputError as error:
-            if self._source.budget.is_spent:
+            if budget.is_spent:
                 raise
             place = error.span if error.span.path else environment.span
             self._source.note(place, f"its dependencies are not read: {error.cause}")
             return Software()
+        capable = [each for each in facts.frameworks if each.kind != "cpu"]
+        return Software(
+            hardware="gpu" if capable else "cpu" if facts.cpu_builds else "unknown",
+            reasons=tuple(each.note for each in capable or facts.cpu_builds),
+            platform="CUDA",
+            evidence=(facts,),
+        )
 
     def _with_variables(self, node: Node | None) -> Written | None:
         """Return a scalar's text, with the defaults that the same file gives its variables."""
