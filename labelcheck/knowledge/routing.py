@@ -35,4 +35,3 @@ class Vocabulary(NamedTuple):
 
 
 STANDARD = Vocabulary()
-recognise, route = STANDARD.recognise, STANDARD.route

@@ -1,6 +1,5 @@
 """Reads pip's requirements files and its configuration file."""
 
-import configparser
 import re
 from collections.abc import Iterable, Iterator
 
@@ -13,6 +12,7 @@ from labelcheck.formats.dependencies.listing import (
     listing_of,
     parse_requirement,
 )
+from labelcheck.formats.dependencies.tables import ini_values
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import unknown
 
@@ -64,18 +64,13 @@ def editable_path(value: str) -> str:
     return value if "/" in value or value.startswith(".") else f"./{value}"
 
 
-def read_pip_conf(text: str) -> Iterator[tuple[str, str]]:
-    """Yield the index options in a `pip.conf`, or an unknown index if the file does not parse."""
-    parser = configparser.RawConfigParser(strict=False)
-    try:
-        parser.read_string(f"[global]\n{text}")  # the text may be appended to a file of the base
-    except configparser.Error:
-        yield "--index-url", unknown("index")
-        return
-    for section in parser.values():
-        for key, urls in section.items():
-            if (flag := "--" + key.replace("_", "-")) in _URL_OPTIONS:
-                yield from ((flag, url) for url in _COMMENT.sub("", urls).split())
+def read_pip_conf(source: Source) -> Iterator[tuple[str, str]]:
+    """Yield the index options in a `pip.conf`, and an unknown index for a line that is invalid."""
+    for _, key, urls, _ in ini_values(source):
+        if not key:
+            yield "--index-url", unknown("index")
+        elif (flag := "--" + key.lower().replace("_", "-")) in _URL_OPTIONS:
+            yield from ((flag, url) for url in urls.split())
 
 
 def _logical_lines(source: Source) -> Iterator[tuple[str, Span]]:

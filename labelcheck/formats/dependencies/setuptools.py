@@ -8,6 +8,7 @@ from labelcheck.analysis.python.syntax import parse_python
 from labelcheck.errors import InputError
 from labelcheck.formats.dependencies.listing import Include, Requirement, parse_requirement
 from labelcheck.formats.dependencies.pyproject import MAIN, Item, PythonProject, Section
+from labelcheck.formats.dependencies.tables import ini_values
 from labelcheck.knowledge.catalogue import find, normalise
 from labelcheck.limits import Budget
 from labelcheck.source import Source, Span
@@ -96,17 +97,9 @@ class _SetupScript:
 
 def read_setup_cfg(source: Source) -> PythonProject:
     sections: dict[Section, list[Item]] = {}
-    heading = key = ""
-    for number, line in enumerate(source.lines(), 1):
-        text = line.partition("#")[0]
-        if text.startswith("["):
-            heading, key = text.strip("[] \t"), ""
-            continue
-        if text[:1].strip():
-            key, _, text = (part.strip() for part in text.partition("="))
+    for heading, key, text, span in ini_values(source):
         is_main = (heading, key) == ("options", "install_requires")
-        if text.strip() and (is_main or heading == "options.extras_require"):
-            span, text = Span(source.path, number), text.strip()
+        if is_main or (key and heading == "options.extras_require"):
             file = text.removeprefix("file:").strip()
             item = Include("requirements", file, span) if file != text else None
             items = sections.setdefault(MAIN if is_main else ("extra", normalise(key)), [])

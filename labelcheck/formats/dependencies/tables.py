@@ -1,7 +1,8 @@
-"""Reads values from TOML and JSON whose shape cannot be trusted."""
+"""Reads values from TOML, JSON and INI files whose shape cannot be trusted."""
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from typing import Any
 
 from labelcheck.source import Source, Span
@@ -27,6 +28,26 @@ def strings(value: Any) -> list[str]:
 def string(mapping: dict[str, Any], *keys: str) -> str:
     """Return the first value among `keys` that is a non-empty string, or else ""."""
     return next((value for value in strings([mapping.get(key) for key in keys]) if value), "")
+
+
+def ini_values(source: Source) -> Iterator[tuple[str, str, str, Span]]:
+    """Yield the section, key, text and place of each line of each value in an INI file.
+
+    A line that sets nothing has the key "". configparser keeps no lines, and takes quadratic time.
+    """
+    section, key, key_indent = "", "", 0
+    for number, line in enumerate(source.lines(), 1):
+        text, indent = line.partition("#")[0].strip(), len(line) - len(line.lstrip())
+        if text[:1] in ("", ";"):
+            continue
+        if not key or indent <= key_indent:
+            if text.startswith("["):
+                section, key = text.strip("[] \t"), ""
+                continue
+            name, *value = map(str.strip, re.split("[=:]", text, maxsplit=1))
+            key, text, key_indent = name if value else "", "".join(value), indent
+        if text or not key:
+            yield section, key, text, Span(source.path, number)
 
 
 class Finder:

@@ -167,7 +167,8 @@ class BuildStages:
             stage.variables = {**arguments, **parent.env}
             stage.shell, stage.entrypoint, stage.cmd = parent.shell, parent.entrypoint, parent.cmd
             stage.user = parent.user
-        for instruction in (*(parent.triggers if parent else ()), *syntax.body):
+        triggers = parent.triggers if parent else []
+        for instruction in triggers + syntax.body:
             self._apply(instruction, stage)
         return stage
 

@@ -3,7 +3,7 @@
 from functools import cache, partial
 from itertools import count
 
-from labelcheck.knowledge.routing import FALLBACK_QUEUE, Queue, recognise, route
+from labelcheck.knowledge.routing import FALLBACK_QUEUE, STANDARD, Queue
 from labelcheck.simulate.core.clock import SURROUNDINGS, Clock, Progress
 from labelcheck.simulate.core.cluster import Cluster, Machine, Ticket
 from labelcheck.simulate.core.events import NOWHERE, LogEvent, Outcome
@@ -48,11 +48,11 @@ class _Dispatcher:
             return FALLBACK_QUEUE
         label = self._cached_labels.get(request.worker) or self._labels[request.worker]
         if request.type != "interface":  # an interface request is routed without the label
-            if recognise(label):
+            if STANDARD.recognise(label):
                 self._cached_labels[request.worker] = label
             else:
                 self.clock.record("fall-back", NOWHERE, position)
-        return route(label, request.type)
+        return STANDARD.route(label, request.type)
 
     def _enqueue(self, position: int, attempt: int) -> None:
         """Put an attempt in its queue. If no pool can take the attempt, it waits for ever."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import PurePosixPath
 from typing import TypeVar
 
 from labelcheck import limits
@@ -69,6 +70,11 @@ class Invocation:
         if word.partition("/")[0] == "~":
             word = self.home + word[1:]
         return absolute(self.command.cwd if is_known(word[:1]) else "/", word)
+
+    def paths_upward(self, *names: str, start: str = ".") -> list[str]:
+        """Return the path of each name in the folder `start`, and then in each folder above it."""
+        folder = PurePosixPath(self.path(start))
+        return [str(each / name) for each in (folder, *folder.parents) for name in names]
 
     def is_on(self, variable: str) -> bool:
         return self.env.get(variable, "").lower() in ("1", "true", "yes", "on")
@@ -136,9 +142,9 @@ class Invocation:
         self.state.unread(self.span, what, self.mentions_gpus or file_mentions_gpus(text))
 
     def text(self, path: str) -> str:
-        """Return the text of a file in the image with LF line ends, or "" if it is not known."""
+        """Return the text of a file in the image, or "" if it is not known."""
         source = self.reader.source(self.files, path)
-        return re.sub(r"\r\n?", "\n", source.text) if source else ""
+        return source.text if source else ""
 
     def is_edited(self, path: str) -> bool:
         """Return whether a command has changed a file of the project since it was copied."""

@@ -285,8 +285,8 @@ def _configured(call: Invocation, manager: str) -> Iterator[tuple[str, str]]:
             )
             if is_missing or call.is_unreadable(path):
                 yield "--index-url", unknown("index")
-            if text := call.text(path):
-                yield from read_pip_conf(text)
+            if source := call.reader.source(call.files, path):
+                yield from read_pip_conf(source)
         for key, urls in call.state.settings.items():
             if key.removeprefix("pip ") in INDEX_OPTIONS:
                 yield from ((key.removeprefix("pip "), url) for url in urls.split())

@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 from labelcheck import limits
 from labelcheck.analysis.shell.options import Options, read_options
@@ -78,12 +77,8 @@ def _uv_pip_prefix(call: Invocation, options: Options) -> str:
 
 def _root(call: Invocation, options: Options) -> str:
     """Return the nearest folder with a `pyproject.toml`, searching upward."""
-    start = folder = call.path(options.last("--project") or ".")
-    while not call.files.file(absolute(folder, "pyproject.toml")):
-        if folder == "/":
-            return start
-        folder = posixpath.dirname(folder)
-    return folder
+    paths = call.paths_upward("pyproject.toml", start=options.last("--project") or ".")
+    return posixpath.dirname(next(filter(call.files.file, paths), paths[0]))
 
 
 def _open(gathering: Gathering, root: str) -> PythonProject | None:
@@ -288,9 +283,9 @@ def _add_locked(
 def pdm(call: Invocation) -> None:
     options = call.options("-G", "--group", "--with", "-o", "--output", "-f", "-p")
     verb, root = "".join(options.positional[:1]), call.command.cwd
-    gathering = Gathering(call, "pdm")
     if verb not in ("install", "sync", "export"):
         return
+    gathering = Gathering(call, "pdm")
     if project := _open(gathering, root):
         names = _names(options, "-G", "--group", "--with")
         wanted = [s for s in project.sections if s == MAIN or s[1] in names or ":all" in names]
@@ -372,15 +367,14 @@ def micropipenv(call: Invocation) -> None:
         return
     method = options.last("--method") or call.env.get("MICROPIPENV_METHOD", "")
     names = [_METHODS[method]] if method in _METHODS else list(_METHODS.values())
-    start = PurePosixPath(call.command.cwd)
-    paths = [str(folder / name) for folder in (start, *start.parents) for name in names]
+    paths = call.paths_upward(*names)
     path = next(filter(call.files.file, paths), paths[0])
     gathering, (root, name) = Gathering(call, "pipenv"), posixpath.split(path)
     if name == "Pipfile.lock":
         _add_pipfile_lock(gathering, options, root)
     elif name == "requirements.txt":
-        gathering = Gathering(call, "pip")
-        gathering.add(listing_of([Include("requirements", path, call.span)]), root)
+        listing = listing_of([Include("requirements", path, call.span)])
+        gathering = Gathering(call, "pip").add(listing, root)
     elif project := (gathering := Gathering(call, "poetry")).open_project(root, call.span, False):
         _add_locked(gathering, project, path, _pipenv_sections(options))
     for_pip = read_options(options.positional, valued_flags("pip"))

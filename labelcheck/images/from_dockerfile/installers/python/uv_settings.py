@@ -1,6 +1,5 @@
 """Reads uv's settings from its flags, its variables and its configuration files."""
 
-import posixpath
 from typing import Any
 
 from labelcheck.analysis.shell.options import Options
@@ -34,14 +33,10 @@ def uv_settings(call: Invocation, options: Options) -> tuple[dict[str, str], lis
 
 def _nearest_file(call: Invocation) -> dict[str, Any]:
     """Return the nearest `uv.toml` or `[tool.uv]` table, from the current folder upward."""
-    folder = call.command.cwd
-    while True:
-        for name, route in (("uv.toml", ()), ("pyproject.toml", ("tool", "uv"))):
-            path = posixpath.join(folder, name)
-            if not route and call.is_unreadable(path):
-                return {"index-url": unknown("index")}
-            if call.files.file(path) and (not route or "tool.uv" in call.text(path)):
-                return table(call.read(path, parse_toml) or {}, *route)
-        if folder == "/":
-            return {}
-        folder = posixpath.dirname(folder)
+    for path in call.paths_upward("uv.toml", "pyproject.toml"):
+        route = () if path.endswith("/uv.toml") else ("tool", "uv")
+        if not route and call.is_unreadable(path):
+            return {"index-url": unknown("index")}
+        if call.files.file(path) and (not route or "tool.uv" in call.text(path)):
+            return table(call.read(path, parse_toml), *route)
+    return {}
