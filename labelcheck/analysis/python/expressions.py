@@ -4,11 +4,12 @@ import ast
 import operator
 import posixpath
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from labelcheck.analysis.facts import NO_TESTS, Test, comparison, negated, presence
 from labelcheck.analysis.python.command_line import NAMESPACE
-from labelcheck.analysis.python.library import ENVIRON, Library, fill, path_of
+from labelcheck.analysis.python.library import ENVIRON, Library, copy_of, fill, path_of
 from labelcheck.analysis.python.modules import with_markers
 from labelcheck.analysis.python.process import Arguments, Python
 from labelcheck.analysis.python.values import (
@@ -77,7 +78,8 @@ class ExpressionEvaluator(Python):
             case ast.BoolOp(op, values):
                 return self._short_circuit(isinstance(op, ast.Or), values)
             case ast.IfExp(test, body, other):
-                return self._choose(self.evaluate(test), self._later(body), self._later(other))
+                sides = partial(self.evaluate, body), partial(self.evaluate, other)
+                return self._choose(self.evaluate(test), *sides)
             case ast.NamedExpr(target, inner):
                 self.assign(target, result := self.evaluate(inner))
                 return result
@@ -167,9 +169,9 @@ class ExpressionEvaluator(Python):
                     self.set(holder, name, value)
             case ast.Subscript(value=whole, slice=key):
                 entry = {self.evaluate(key).text: value}
-                self._replace(whole, self.library.stored(self.evaluate(whole), entry))
+                self._put_back(whole, self.library.stored(self.evaluate(whole), entry))
 
-    def _replace(self, place: ast.expr, value: Value) -> None:
+    def _put_back(self, place: ast.expr, value: Value) -> None:
         """Put a changed list or dictionary where the old one was."""
         if value.name == ENVIRON:
             self.set(None, ENVIRON, value)
@@ -224,18 +226,13 @@ class ExpressionEvaluator(Python):
             return boolean(left.as_condition if right.truth else negated(left.as_condition))
         return boolean(comparison(left.text, sign, right.text))
 
-    def _later(self, node: ast.expr) -> Callable[[], Value]:
-        return lambda: self.evaluate(node)
-
     def _choose(self, test: Value, then: Callable[[], Value], other: Callable[[], Value]) -> Value:
         if test.truth is not None:
             return then() if test.truth else other()
-        tests = test.as_condition
-        self.branches(
-            [
-                (tests, lambda: self.set(None, RESULT, then())),
-                (negated(tests), lambda: self.set(None, RESULT, other())),
-            ]
+        self.either(
+            test.as_condition,
+            lambda: self.set(None, RESULT, then()),
+            lambda: self.set(None, RESULT, other()),
         )
         return self.state.variables.pop((None, RESULT), NONE)
 
@@ -270,10 +267,8 @@ class ExpressionEvaluator(Python):
             if key:
                 entries[self.evaluate(key).text] = value
             else:
-                name = f"{ENVIRON}.copy" * value.name.startswith(ENVIRON)
-                base = mapping(
-                    {**(base.fields or {}), **(value.fields or {})}, value._replace(name=name)
-                )
+                fields = {**(base.fields or {}), **(value.fields or {})}
+                base = mapping(fields, copy_of(value))
         return self.library.stored(base, entries)
 
     def _subscript(self, whole: Value, node: ast.expr) -> Value:
@@ -319,7 +314,7 @@ class ExpressionEvaluator(Python):
         self.line, arguments = node.lineno, Arguments(positional, keywords)
         function, whole = node.func, callee.receiver if callee.target is None else None
         if whole and isinstance(function, ast.Attribute) and function.attr in _COLLECTORS:
-            self._replace(function.value, self._collected(whole, function.attr, arguments))
+            self._put_back(function.value, self._collected(whole, function.attr, arguments))
             return NONE
         return self.call(callee, arguments)
 

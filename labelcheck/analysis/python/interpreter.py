@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 from labelcheck import limits
-from labelcheck.analysis.facts import Answer, Context, Jump, Loop, negated
+from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Jump, Loop
 from labelcheck.analysis.python.command_line import CommandLine
 from labelcheck.analysis.python.expressions import RESULT, ExpressionEvaluator
 from labelcheck.analysis.python.library import Library
@@ -26,7 +26,6 @@ from labelcheck.analysis.python.values import (
     opaque,
     sequence,
 )
-from labelcheck.analysis.repetition import Repetition
 from labelcheck.analysis.scripts import Script
 from labelcheck.errors import InputError
 from labelcheck.limits import Budget, LimitReached
@@ -136,7 +135,7 @@ class PythonInterpreter(ExpressionEvaluator):
 
     def _if(self, test: Value, then: Callable[[], object], other: Callable[[], object]) -> None:
         if test.truth is None:
-            self.branches([(test.as_condition, then), (negated(test.as_condition), other)])
+            self.either(test.as_condition, then, other)
         else:
             (then if test.truth else other)()
 
@@ -176,19 +175,14 @@ class PythonInterpreter(ExpressionEvaluator):
         with self._landing("break"):
             with self._setting(loops=(*self.loops, loop)):
                 if whole and whole.items and len(whole.items) <= limits.POSSIBLE_VALUES:
-                    rounds = Repetition(self.budget, self.host.noted)
-                    for at, item in enumerate(whole.items):
-                        is_last = rounds.is_idle
-                        with rounds.once():
-                            follow(sequence(whole.items[at:]).element if is_last else item)
-                        if is_last:
-                            break
+                    for item in self._rounds(whole.items, lambda rest: sequence(rest).element):
+                        follow(item)
                 else:
                     self._forget_constants(node)
                     for _ in range(limits.LOOP_ROUNDS):
                         before = self._taints()
                         if whole:
-                            self.library.perhaps(partial(follow, whole.element))
+                            self.either(NO_TESTS, partial(follow, whole.element), lambda: None)
                         elif isinstance(node, ast.While):
                             self._if(self.evaluate(node.test), follow, leave)
                         if self._taints() <= before:
@@ -215,7 +209,7 @@ class PythonInterpreter(ExpressionEvaluator):
             self.block(node.body)
         else:
             landings = self._landings | {"raise": len(self.loops)}
-            with self._setting(is_tested=True, retries=bool(self.loops), _landings=landings):
+            with self._setting(in_condition=True, retries=bool(self.loops), _landings=landings):
                 self.block(node.body)
             raised = merge([start, *self._arrivals(since, "raise")])  # any call may raise
             self.block(node.orelse)
@@ -351,7 +345,7 @@ class PythonInterpreter(ExpressionEvaluator):
             module = self._module(package, roots)
             scope = module.target if isinstance(module.target, Scope) else None
             if alias.name == "*":
-                for name, value in scope.kept.items() if scope else ():
+                for name, value in (scope.kept if scope else {}).items():
                     if not name.startswith("_"):
                         self.set(self.scope, name, value)
                 continue

@@ -3,10 +3,10 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
-from labelcheck.analysis.facts import Answer, Run, Tests, comparison, negated, presence
+from labelcheck.analysis.facts import NO_TESTS, Run, Tests, comparison, negated, presence
 from labelcheck.analysis.python.command_line import NAMESPACE, CommandLine
 from labelcheck.analysis.python.process import OUTPUT, Arguments, Python
 from labelcheck.analysis.python.values import (
@@ -54,6 +54,12 @@ def path_of(*parts: Value) -> Value:
     return Value(posixpath.join("", *(part.text for part in parts)), name="pathlib.Path")
 
 
+def copy_of(dictionary: Value) -> Value:
+    """Copy a dictionary, remembering only whether it came from the environment."""
+    is_environment = dictionary.name.startswith(ENVIRON)
+    return dictionary._replace(name=f"{ENVIRON}.copy" if is_environment else "")
+
+
 def exit_code(tests: Tests) -> Value:
     return boolean(negated(tests))
 
@@ -78,12 +84,10 @@ class Library:
         if container.name.startswith(ENVIRON):
             # A name that an option may change is taken at its default.
             entries = {as_pattern(key).strip("*"): value for key, value in entries.items()}
-            for name, value in entries.items():
+        for name, value in entries.items():
+            # In any dictionary, a tainted value under a variable's name is meant for that variable.
+            if container.name.startswith(ENVIRON) or taints(value.text):
                 self.host.assigned(name, value.text, self.python)
-        else:  # wherever a computed value is put under a variable's name, it is meant for that
-            for name, value in entries.items():
-                if taints(value.text):
-                    self.host.assigned(name, value.text, self.python)
         return mapping({**(container.fields or {}), **entries}, container)
 
     def call(self, callee: Value, arguments: Arguments) -> Value:
@@ -103,9 +107,8 @@ class Library:
             results = self._call_back(last, own)
             make = calculated if results or last in ("any", "all") else opaque
             text = make(last, callee, *own.values, *results).text
-            result = Value(
-                text, name=name, subject=own.first.subject or own.first.text * (not receiver)
-            )
+            subject = own.first.subject or ("" if receiver else own.first.text)
+            result = Value(text, name=name, subject=subject)
             if last in ("int", "float", "len", "sum"):
                 result = result._replace(subject="", tests=comparison(text, "!=", "0"))
         if answer is None:
@@ -127,11 +130,10 @@ class Library:
                 return self.variable(first, second.text, [*rest, NONE, NONE][1])
             case "get" if first.fields and second.text in first.fields:
                 return first.fields[second.text]
-            case "copy" | "dict" if first.name.startswith(ENVIRON) or (
-                not receiver and last == "dict"
-            ):
-                base = first._replace(name=f"{ENVIRON}.copy" * first.name.startswith(ENVIRON))
-                return self.stored(base, dict(own.keywords))
+            case "copy" | "dict" if first.name.startswith(ENVIRON):
+                return self.stored(copy_of(first), dict(own.keywords))
+            case "dict" if not receiver:
+                return self.stored(copy_of(first), dict(own.keywords))
             case "print":
                 text = " ".join(each.text for each in own.positional)
                 self._write(
@@ -194,22 +196,23 @@ class Library:
         """Follow the project's functions that a library is handed, as keys, threads or handlers."""
         functions = [each for each in own.values if isinstance(each.target, Function)]
         if last in _LATER:
-            given = Arguments([NAMESPACE] * (last == "set_defaults"))
+            given = Arguments([NAMESPACE] if last == "set_defaults" else [])
             self.python.deferred += [(function, given, own.first.subject) for function in functions]
             return []
         others = [each for each in own.positional if each.target is None]
         passed = own.keywords.get("args", NONE).items or [opaque("element", *others)]
         results: list[Value] = []
+
+        def call(function: Value) -> None:
+            results.append(self.python.call(function, Arguments(passed)))
+
         for function in functions:
-            self.perhaps(lambda f=function: results.append(self.python.call(f, Arguments(passed))))  # type: ignore[misc]
+            self.python.either(NO_TESTS, partial(call, function), lambda: None)
         return results
 
-    def perhaps(self, action: Callable[[], object], tests: Tests = frozenset()) -> None:
-        self.python.branches([(tests, action), (negated(tests), lambda: None)])
-
     def _may_raise(self, tests: Tests) -> None:
-        if tests and self.python.is_tested:
-            self.perhaps(lambda: self.python.jump("raise"), negated(tests))
+        if tests and self.python.in_condition:
+            self.python.either(negated(tests), lambda: self.python.jump("raise"), lambda: None)
 
     def _start(self, name: str, arguments: Arguments) -> Value:
         last, given = name.rpartition(".")[2], arguments.positional
@@ -227,10 +230,9 @@ class Library:
             self._may_raise(answer.tests)
         if last in ("call", "system", "check_call"):
             return exit_code(answer.tests)
-        return _finished(answer, "" if "output" in last else "subprocess.Popen")
-
-
-def _finished(answer: Answer, name: str) -> Value:
-    """A process, or its output. Its `returncode` is a field."""
-    output = Value(derived("output", answer.output or ""), name=name)
-    return output._replace(fields={"returncode": exit_code(answer.tests)}) if name else output
+        output = derived("output", answer.output or "")
+        if "output" in last:
+            return Value(output)
+        return Value(
+            output, name="subprocess.Popen", fields={"returncode": exit_code(answer.tests)}
+        )

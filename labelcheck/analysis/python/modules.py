@@ -62,7 +62,7 @@ def imported_names(text: str) -> list[str]:
     for package, members, modules in _IMPORT.findall(text):
         written = _COMMENT.sub("", members or modules).strip("()").split(",")
         listed = [each.split()[0] for each in written if each.strip()]
-        prefix = package + "." * (not package.endswith(".")) if package else ""
+        prefix = f"{package}." if package and not package.endswith(".") else package
         for name in (package, *(prefix + each for each in listed if each != "*")):
             if len(name) <= limits.MODULE_NAME_CHARS:
                 names += [name[: end.start()] for end in _END_OF_PART.finditer(name)]

@@ -19,15 +19,15 @@ class Outline:
     """Names are matched across modules and classes, so it errs towards following."""
 
     def __init__(self, texts: Sequence[str], is_evidence: Callable[[str], bool]) -> None:
-        self._is_telling = is_evidence
+        self._is_evidence = is_evidence
         users: dict[str, list[str]] = defaultdict(list)
-        telling = [name for text in texts for name in _telling_names(text, is_evidence)]
+        relevant = [name for text in texts for name in _relevant_names(text, is_evidence)]
         for name, _, uses in (each for text in texts for each in _definitions(text)):
             for used in uses:
                 users[used].append(name)
-        for name in telling:
-            telling += users.pop(name, ())
-        self._telling = set(telling)
+        for name in relevant:
+            relevant += users.pop(name, ())
+        self._relevant = set(relevant)
         self._verdicts: dict[ast.AST, bool] = {}
 
     def can_skip(self, function: ast.AST, source: Source) -> bool:
@@ -36,13 +36,13 @@ class Outline:
             first, last = getattr(function, "lineno", 0), getattr(function, "end_lineno", 0)
             is_long = last - first >= limits.SHORT_FUNCTION_LINES
             body = "\n".join(map(source.line, range(first, last + 1))) if is_long else ""
-            is_named = not self._telling.isdisjoint(_NAME.findall(body))
-            self._verdicts[function] = is_long and not (is_named or self._is_telling(body))
+            is_named = not self._relevant.isdisjoint(_NAME.findall(body))
+            self._verdicts[function] = is_long and not (is_named or self._is_evidence(body))
         return self._verdicts[function]
 
 
 @lru_cache(maxsize=limits.SHIPPED_MODULES)
-def _telling_names(text: str, is_evidence: Callable[[str], bool]) -> list[str]:
+def _relevant_names(text: str, is_evidence: Callable[[str], bool]) -> list[str]:
     return [name for name, body, _ in _definitions(text) if is_evidence(body)]
 
 

@@ -1,13 +1,13 @@
 """A Python process and its host: what each may ask of the other, and how the state branches."""
 
 import ast
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Guard, Jump, Loop, Run, Tests
-from labelcheck.analysis.paths import Join, Path, drop_guard_of_check
+from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Guard, Run, Tests, negated
+from labelcheck.analysis.flow import Host, Join, Path, Process
 from labelcheck.analysis.python.modules import line_extent
 from labelcheck.analysis.python.values import NONE, Scope, Value, join, string
 from labelcheck.analysis.scripts import Call
@@ -19,12 +19,8 @@ from labelcheck.unknowns import unknown
 OUTPUT = (None, "<output>")  # kept as a variable, so that branches join it too
 
 
-class PythonHost:
+class PythonHost(Host):
     """The world around a Python process. Subclasses override what they know or want to hear of."""
-
-    def read(self, path: str) -> Source | None:
-        """The module at an absolute path, if it is to be followed."""
-        return None
 
     def variable(self, name: str) -> str | None:
         """A variable of the environment, if it is known to be set."""
@@ -50,13 +46,6 @@ class PythonHost:
     def may_skip(self, function: ast.AST, source: Source) -> bool:
         """Whether nothing that it looks for can happen in a function, or in those that it calls."""
         return False
-
-    def noted(self) -> int | None:
-        """How much it has noted so far. None if every call matters to it."""
-        return None
-
-    def jumped(self, jump: Jump) -> None:
-        """Sees each way out of a loop."""
 
     def lost(self, error: InputError, python: "Python") -> None:
         """Sees an imported module that cannot be followed; the rest still is."""
@@ -105,23 +94,20 @@ def merge(states: Sequence[PythonState]) -> PythonState:
     return PythonState(variables, meeting.guards)
 
 
-class Python(ABC):
+class Python(Process[PythonState]):
     """One Python process. Paths are absolute, in the host's terms."""
 
+    host: PythonHost
+
     def __init__(self, host: PythonHost, budget: Budget, context: Context) -> None:
+        super().__init__(PythonState({OUTPUT: string("")}, context.guards), budget, context)
         self.host = host
-        self.budget = budget
-        self.state = PythonState({OUTPUT: string("")}, context.guards)
         self.scope: Scope
         self.line = 1
-        self.calls: tuple[Call, ...] = ()
-        self.loops: tuple[Loop, ...] = context.loops
-        self.is_tested = context.is_tested
         self.retries = False  # inside a `try` in a loop, where an exception is no failure
         self.status: Tests = NO_TESTS  # what the success of the process shows
         # Calls that a library will make, each with the subcommand that it serves, if any.
         self.deferred: list[tuple[Value, Arguments, str]] = []
-        self._jumped: list[PythonState] = []
         self._landings = dict.fromkeys(("exit", "raise"), len(self.loops))
 
     @abstractmethod
@@ -129,10 +115,6 @@ class Python(ABC):
 
     @abstractmethod
     def block(self, statements: Sequence[ast.stmt]) -> None: ...
-
-    @property
-    def context(self) -> Context:
-        return Context(self.loops, self.state.guards, self.is_tested)
 
     def here(self, callee: str = "") -> Call:
         """The line that is being followed."""
@@ -144,56 +126,23 @@ class Python(ABC):
     def set(self, scope: Scope | None, name: str, value: Value) -> None:
         self.state.variables[scope, name] = value
 
-    def jump(self, kind: str, fails: bool = False, gives_up: bool = False) -> None:
-        """Leave by `break`, `continue`, `return`, `raise` or `exit`."""
-        waiting = self.state.copy()
-        waiting.jump = self.state.jump = kind
-        waiting.fails = self.state.fails = fails
-        self._jumped.append(waiting)
-        if left := self.loops[self._landings.get(kind, 0) :]:
-            self.host.jumped(Jump((), self.context, left, fails or gives_up))
+    def either(
+        self, tests: Tests, then: Callable[[], object], otherwise: Callable[[], object]
+    ) -> None:
+        """Follow both sides of an undecided branch. `tests` hold on the first side."""
+        if not self.state.jump:
+            self.budget.spend(2 + len(self.state.variables) // 25)
+            self._fork([then, otherwise], [tests, negated(tests)])
 
-    def branches(self, branches: Sequence[tuple[Tests, Callable[[], object]]]) -> None:
-        """Follow alternatives, exactly one of which happens, each with what holds in it."""
-        start, ends = self.state, []
-        if start.jump:
-            return
-        for tests, branch in branches:
-            self.budget.spend(1 + len(start.variables) // 50)
-            self.state = start.copy()
-            self.state.guards += (Guard(tests, self.loops),)
-            branch()
-            ends.append(self.state)
-        drop_guard_of_check(ends, len(start.guards))
-        self._go_on(ends)
+    def _merge(self, states: Sequence[PythonState]) -> PythonState:
+        return merge(states)
 
-    def _go_on(self, ends: Sequence[PythonState]) -> None:
-        alive = [end for end in ends if not end.jump]
-        self.state = merge(alive) if alive else min(ends, key=lambda end: end.fails)
-
-    def _arrivals(self, since: int, *kinds: str) -> list[PythonState]:
-        recent = self._jumped[since:]
-        self._jumped[since:] = [each for each in recent if each.jump not in kinds]
-        return [each for each in recent if each.jump in kinds]
-
-    @contextmanager
-    def _setting(self, **attributes: Any) -> Iterator[None]:
-        before = {name: getattr(self, name) for name in attributes}
-        vars(self).update(attributes)
-        yield
-        vars(self).update(before)
-
-    @contextmanager
-    def _landing(self, *kinds: str) -> Iterator[None]:
-        """Where jumps of these kinds arrive."""
-        since = len(self._jumped)
-        with self._setting(_landings=self._landings | dict.fromkeys(kinds, len(self.loops))):
-            yield
-        if arrived := self._arrivals(since, *kinds):
-            arrived += [] if self.state.jump else [self.state]
-            if "exit" in kinds:
-                self.status |= Join(arrived).tests
-            self.state = merge(arrived)
+    def _land(self, arrived: list[PythonState], kinds: tuple[str, ...]) -> None:
+        if not self.state.jump:
+            arrived.append(self.state)
+        if "exit" in kinds:
+            self.status |= Join(arrived).tests
+        self.state = merge(arrived)
 
     @contextmanager
     def _inside(self, scope: Scope) -> Iterator[None]:

@@ -10,6 +10,7 @@ def parse_python(text: str) -> ast.Module:
         try:
             return ast.parse(text)
         except SyntaxError:
+            # Imported here to keep tree-sitter's Python grammar out of start-up.
             from labelcheck.analysis.python.newer_syntax import parse_newer
 
             return parse_newer(text)

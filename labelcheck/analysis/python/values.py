@@ -121,7 +121,9 @@ def join(one: Value, other: Value) -> Value:
     if text != other.text:
         shared = known_prefix(_common_start(text, other.text))
         shared = "" if shared.isdecimal() else shared
-        text = shared + derived("value", text, other.text) + "\n" * other.text.endswith("\n")
+        text = shared + derived("value", text, other.text)
+        if other.text.endswith("\n"):
+            text += "\n"
     if one.items is not None and other.items is not None:
         items = _join_items(one.items, other.items)
     if one.fields is not None or other.fields is not None:

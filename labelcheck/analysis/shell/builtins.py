@@ -176,7 +176,7 @@ def _set(command: Command, shell: Shell) -> Outcome:
     for before, word in pairwise(command.words):
         if word == "noclobber" or re.fullmatch(r"[-+][a-z]*C[a-z]*", word):
             is_on = (before if word == "noclobber" else word).startswith("-")
-            shell.state.set(NOCLOBBER, "on" * is_on)
+            shell.state.set(NOCLOBBER, "on" if is_on else "")
     return _DONE
 
 

@@ -21,7 +21,6 @@ class Command(NamedTuple):
     stdin: str | None = None
     redirections: tuple[tuple[str, str], ...] = ()  # such as (">>", "out.txt")
     certain: bool = True  # False if an undecided branch leads here
-    in_loop: bool = False
     calls: tuple[Call, ...] = ()  # outermost first
     varying: frozenset[str] = frozenset()  # the words that only some readings of it have
     branched: frozenset[str] = frozenset()  # those of them that are not just a variable's default

@@ -154,7 +154,7 @@ class Expander:
                 yield derived("glob", field)
             for path in found or ():
                 name = path if field.startswith("/") else posixpath.relpath(path, cwd)
-                yield name + "/" * field.endswith("/")
+                yield f"{name}/" if field.endswith("/") else name
 
     def _pieces(self, parts: Iterable[sh.Part]) -> Iterator[str | None]:
         """Text, with None wherever one field ends and the next begins."""
@@ -162,7 +162,8 @@ class Expander:
             if isinstance(part, sh.Parameter) and part.operator[-1:] == "+" and not part.quoted:
                 # Quotes in the operand count, as in `${a[@]+"${a[@]}"}`.
                 is_set = self._parameter(part._replace(operand=(sh.Text("set"),))) == ("set",)
-                yield from self._pieces(part.operand if is_set else ())
+                if is_set:
+                    yield from self._pieces(part.operand)
                 continue
             for index, element in enumerate(self._part(part)):
                 if index:
@@ -189,7 +190,7 @@ class Expander:
 
     def _parameter(self, part: sh.Parameter) -> Value:
         if not part.operator and part.subscript is None and part.name not in ("@", "*"):
-            return (self._paid_for(self.scalar(part.name)),)
+            return (self._charged(self.scalar(part.name)),)
         operator = part.operator.removeprefix(":") or part.operator
         whole = self.variable(part.name, has_default=operator in ("-", "=", "+"))
         is_list = "@" in (part.name, part.subscript) or "*" in (part.name, part.subscript)
@@ -197,7 +198,7 @@ class Expander:
         if "*" in (part.name, part.subscript) and operator != "length":
             ifs = self.shell.value("IFS")
             value = ((ifs[:1] if ifs is not None and is_known(ifs) else " ").join(value),)
-        text = self._paid_for(" ".join(value))
+        text = self._charged(" ".join(value))
         is_set = bool(text if part.operator.startswith(":") else value)
         if operator in ("-", "=") and not is_set:
             return (self.text(part.operand),)
@@ -214,10 +215,10 @@ class Expander:
         if operator == ":" and part.name == "@" and operand.isdecimal() and len(operand) < 9:
             return value[max(0, int(operand) - 1) :]
         if not is_known(text + operand):
-            return (derived(part.name, text, computed(text) * (operator == "length")),)
+            return (derived(part.name, text, computed(text) if operator == "length" else ""),)
         return (_edited(text, part, operand, self.text(part.replacement)),)
 
-    def _paid_for(self, text: str) -> str:
+    def _charged(self, text: str) -> str:
         if len(text) > 1000:
             self.shell.spend(len(text) // 1000)
         return text

@@ -22,7 +22,6 @@ from labelcheck.analysis.facts import (
     negated,
     presence,
 )
-from labelcheck.analysis.repetition import Repetition
 from labelcheck.analysis.scripts import Call, Script
 from labelcheck.analysis.shell import syntax as sh
 from labelcheck.analysis.shell.arithmetic import substitute
@@ -116,8 +115,7 @@ class ShellInterpreter(Shell):
         if len(options) == 1:
             return act(options[0])
         self.spend(len(options))
-        distinct = [option for at, option in enumerate(options) if option not in options[:at]]
-        return self._branches([partial(act, option) for option in distinct])
+        return self._branches([partial(act, option) for option in _distinct(options)])
 
     def _execute(self, statement: sh.Statement) -> Status:
         if self.state.jump:
@@ -203,20 +201,18 @@ class ShellInterpreter(Shell):
         return self._for_each(lambda expander: expander.text(case.subject.parts), follow)
 
     def _for(self, loop: sh.For) -> Status:
+        def any_item(items: Sequence[str]) -> str:
+            return derived(loop.name, *items)
+
         def follow(items: list[str]) -> Status:
             if len(items) > limits.LOOP_ROUNDS:
-                items[limits.LOOP_ROUNDS :] = [derived(loop.name, *items[limits.LOOP_ROUNDS :])]
+                items[limits.LOOP_ROUNDS :] = [any_item(items[limits.LOOP_ROUNDS :])]
             with self._landing("break"), self._setting(loops=(*self.loops, Loop("".join(items)))):
-                rounds = Repetition(self.budget, self.host.noted)
-                for at in range(len(items)):
-                    if rounds.is_idle and at < len(items) - 1:
-                        items[at:] = [derived(loop.name, *items[at:])]
-                    for item in items[at : at + 1]:
-                        self.state.set(loop.name, item)
-                        with rounds.once():
-                            self._round(loop.body)
-                if items and not is_known(items[-1]):  # it stands for many, so the last is another
-                    self.state.set(loop.name, derived(loop.name, items[-1]))
+                for item in self._rounds(items, any_item):
+                    self.state.set(loop.name, item)
+                    self._round(loop.body)
+                if items and not is_known(item):  # the last item stands for several
+                    self.state.set(loop.name, any_item([item]))
             return Status.LIKELY
 
         return self._for_each(
@@ -264,13 +260,12 @@ class ShellInterpreter(Shell):
             return self._execute(pipeline.stages[-1])
 
     def _condition(self, test: sh.Condition) -> Status:
+        part = test.words[0].parts[0] if test.bracket == "((" else None
+
         def read(expander: Expander) -> tuple[bool | None, Tests]:
             words = [expander.text(word.parts) for word in test.words]
             cwd = expander.scalar(CWD)
-            if (
-                isinstance(part := test.words[0].parts[0] if words else None, sh.Arithmetic)
-                and test.bracket == "(("
-            ):
+            if isinstance(part, sh.Arithmetic):
                 truth = words[0] != "0" if is_known(words[0]) else None
                 operands = arithmetic_words(part.expression)
                 words = [_operand(word, partial(expander.operand, part)) for word in operands]
@@ -284,8 +279,8 @@ class ShellInterpreter(Shell):
 
         self.extent = (test.words[0].start, test.words[-1].end) if test.words else self.extent
         found = readings(self, read)
-        for part in test.words[0].parts if test.bracket == "((" else ():
-            self.count(part.expression if isinstance(part, sh.Arithmetic) else "")
+        if isinstance(part, sh.Arithmetic):
+            self.count(part.expression)
         truths = {truth for truth, _ in found}
         if self.is_dash and (construct := _bashism_in(test)):
             if truths != {False}:
@@ -318,10 +313,10 @@ class ShellInterpreter(Shell):
         if declaration.keyword == "export" or "-x" in fields:
             self.state.exported |= frozenset(declared)
         for name, equals, text in (field.partition("=") for field in fields):
+            start, end = declaration.words[0].start, declaration.words[-1].end
             if equals:  # as in export "NAME=value"
-                self._store(name, ((text,),), declaration.words[0].start, declaration.words[-1].end)
+                self._store(name, ((text,),), start, end)
             elif declaration.keyword == "export" and name in self.state.variables:
-                start, end = declaration.words[0].start, declaration.words[-1].end
                 self._store(name, self.state.variables[name], start, end)
         for assignment in declaration.assignments:
             self._assign(assignment)
@@ -337,7 +332,8 @@ class ShellInterpreter(Shell):
         key, variables = Expander(self).key(name, subscript), self.state.variables
         element = keyed(name, key if is_known(key) else UNKNOWN_KEY)
         old = self.value(element) if is_known(key) else None
-        text = (old or "") * appends + text
+        if appends and old:
+            text = old + text
         self.state.set(element, text)
         self.reads.add(name)
         lists = variables.get(name, (UNSET,))
@@ -345,8 +341,8 @@ class ShellInterpreter(Shell):
 
     def _assign(self, assignment: sh.Assignment) -> None:
         name = assignment.name
+        parts = [part for word in assignment.values for part in word.parts]
         if assignment.subscript is not None:
-            parts = [part for word in assignment.values for part in word.parts]
             texts = either(name, readings(self, lambda expander: (expander.text(parts),)))
             self._assign_element(name, assignment.subscript, _one_text(texts), assignment.appends)
             return
@@ -363,7 +359,6 @@ class ShellInterpreter(Shell):
         def read(expander: Expander) -> Value:
             old = expander.variable(assignment.name) if assignment.appends else UNSET
             if not assignment.is_array:
-                parts = [part for word in assignment.values for part in word.parts]
                 return (expander.text([sh.Text("".join(old[:1])), *parts]),)
             value = (*old, *(f for word in assignment.values for f in expander.fields(word)))
             if sum(map(len, value)) + len(value) > limits.VALUE_CHARS:
@@ -386,13 +381,12 @@ class ShellInterpreter(Shell):
             self.host.assigned(name, text, place, self)
 
     def _simple(self, simple: sh.Simple) -> Status:
-        if simple.words:
-            self.extent = (simple.words[0].start, simple.words[-1].end)
         if not simple.words:
             self.state.status = NO_TESTS
             for assignment in simple.assignments:
                 self._assign(assignment)
             return self._likely()
+        self.extent = (simple.words[0].start, simple.words[-1].end)
         if simple.is_complaint or (simple.is_remark and not self.is_captured):
             for part in simple.substitutions:
                 self.capture(part.body)
@@ -425,7 +419,6 @@ class ShellInterpreter(Shell):
                 stdin=self._input(redirections),
                 redirections=redirections,
                 certain=self.certain,
-                in_loop=bool(self.loops),
                 calls=self.calls,
             )
 
@@ -433,7 +426,7 @@ class ShellInterpreter(Shell):
         if len(commands) == 1:
             return self._command(commands[0])
         self.spend(len(commands) - 1)
-        distinct = [each for at, each in enumerate(commands) if each not in commands[:at]]
+        distinct = _distinct(commands)
         words = [frozenset(each.words) for each in distinct]
         varying = frozenset.union(*words) - frozenset.intersection(*words)
         branched = varying - varying.intersection(*at_defaults)
@@ -566,9 +559,12 @@ class ShellInterpreter(Shell):
 def _redirections(
     redirections: tuple[sh.Redirection, ...], expander: Expander
 ) -> tuple[tuple[str, str], ...]:
-    if not redirections:
-        return ()
-    return tuple((each.operator, expander.text(each.target.parts)) for each in redirections)
+    return tuple([(each.operator, expander.text(each.target.parts)) for each in redirections])
+
+
+def _distinct(readings: list[T]) -> list[T]:
+    """Remove repeats from readings, which may not be hashable."""
+    return [each for at, each in enumerate(readings) if each not in readings[:at]]
 
 
 def _bashism_in(test: sh.Condition) -> str:

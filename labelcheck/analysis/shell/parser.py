@@ -20,6 +20,7 @@ _ALL_ARGUMENTS = sh.Word((sh.Parameter("@", quoted=True),), 0, 0)
 
 @cache
 def _parser() -> "Parser":
+    # Imported here because the grammar takes 20 ms to load, and many runs read no shell.
     import tree_sitter_bash
     from tree_sitter import Language, Parser
 

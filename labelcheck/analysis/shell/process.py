@@ -1,13 +1,12 @@
 """A shell process and its host: what each may ask of the other, and how the state branches."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
 
 from labelcheck import limits
-from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Guard, Jump, Loop, Tests
-from labelcheck.analysis.paths import drop_guard_of_check
+from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Tests
+from labelcheck.analysis.flow import Host, Process
 from labelcheck.analysis.scripts import Call, Script
 from labelcheck.analysis.shell import syntax as sh
 from labelcheck.analysis.shell.arithmetic import assigned_in, substitute
@@ -25,14 +24,14 @@ from labelcheck.analysis.shell.state import (
 )
 from labelcheck.analysis.shell.wrappers import Wrapper
 from labelcheck.limits import Budget
-from labelcheck.source import Source, Span
+from labelcheck.source import Span
 from labelcheck.unknowns import computed, derived, is_known
 
 EVERY_VARIABLE = "<all>"  # among a shell's `reads`
 JUMPS = ("exit", "return", "break", "continue")
 
 
-class ShellHost:
+class ShellHost(Host):
     """The world around a shell. Subclasses override what they know or want to hear of."""
 
     # Whether a variable that nothing has set may still come from the environment.
@@ -53,10 +52,6 @@ class ShellHost:
 
         Returning None leaves the command to the shell, which takes the wrapper off and goes on.
         """
-        return None
-
-    def read(self, path: str) -> Source | None:
-        """The text file at an absolute path, if it is one of the project's."""
         return None
 
     def exists(self, path: str) -> bool | None:
@@ -88,13 +83,6 @@ class ShellHost:
     def closed(self, path: str, shell: "Shell") -> None:
         """Sees the end of a descriptor that was opened as in `9>path`."""
 
-    def noted(self) -> int | None:
-        """How much it has noted so far. None if every command matters to it."""
-        return None
-
-    def jumped(self, jump: Jump) -> None:
-        """Sees each way out of a loop."""
-
     def defaulted(self, name: str, value: str, default: str) -> str:
         """What `${name:-default}` gives where the variable has an unknown `value`."""
         return value
@@ -112,35 +100,28 @@ class ShellHost:
         """Sees shell that does not parse, or that calls itself; the rest is still followed."""
 
 
-class Shell(ABC):
+class Shell(Process[ShellState]):
     """One shell process, with those that it starts. Paths are absolute, in the host's terms."""
+
+    host: ShellHost
 
     def __init__(
         self, host: ShellHost, env: Mapping[str, str], cwd: str, within: Budget | None = None
     ) -> None:
+        budget = Budget(limits.SHELL_STEPS, "one script", within)
+        super().__init__(_fresh_state(env, cwd), budget, Context())
         self.host = host
-        self.state = _fresh_state(env, cwd)
         self.script: Script
-        self.calls: tuple[Call, ...] = ()
         self.extent = (0, 0)  # of the command or the test that is being followed
         self.is_dash = False  # known to be; it is not taken to hold for a child
         self.certain = True
         self.guarded = False  # under an undecided `if`, `case`, `&&` or `||`
-        self.in_condition = False  # whether a command's status decides what runs next
-        self.loops: tuple[Loop, ...] = ()
         self.last_program = ""  # whose process `$!` may be
         self.reads: set[str] = set()  # the variables that have been looked up
         self.descriptors: dict[str, str] = {}  # the files opened as in `9>file`, by number
-        self.budget = Budget(limits.SHELL_STEPS, "one script", within)
         self._stdin: str | None = None
         self._functions: dict[str, tuple[sh.Statement, Script]] = {}
         self._locals: dict[str, Possible | None] = {}  # what the current function has shadowed
-        self._jumped: list[ShellState] = []
-        self._landings: dict[str, int] = {}  # for each kind of jump, the loops that it stays in
-
-    @property
-    def context(self) -> Context:
-        return Context(self.loops, self.state.guards, self.in_condition)
 
     @property
     def is_captured(self) -> bool:
@@ -230,10 +211,11 @@ class Shell(ABC):
         """A child of `caller`. It inherits what is exported, unless `env` replaces that."""
         outer = self.state
         child = _fresh_state(caller.env if env is None else env, caller.cwd)
-        for name in (OUTPUT, *(outer.exported if env is None else ())):
+        inherited = outer.exported if env is None else frozenset()
+        for name in (OUTPUT, *inherited):
             if name in outer.variables:
                 child.variables.setdefault(name, outer.variables[name])
-        child.exported |= outer.exported if env is None else frozenset()
+        child.exported |= inherited
         return self._apart(child)
 
     @contextmanager
@@ -248,32 +230,11 @@ class Shell(ABC):
             yield
         self.state.guards = outer
 
-    def jump(self, kind: str, fails: bool = False, levels: int = 1) -> None:
-        """Leave by `exit`, `return`, `break` or `continue`."""
-        waiting = self.state.copy()
-        waiting.jump = self.state.jump = kind
-        waiting.fails = self.state.fails = fails
-        self._jumped.append(waiting)
-        if left := self.loops[max(0, self._landings.get(kind, 0) - levels + 1) :]:
-            self.host.jumped(Jump((), self.context, left, fails))
+    def _merge(self, states: Sequence[ShellState]) -> ShellState:
+        return merge(states)
 
-    @contextmanager
-    def _setting(self, **attributes: Any) -> Iterator[None]:
-        before = {name: getattr(self, name) for name in attributes}
-        vars(self).update(attributes)
-        yield
-        vars(self).update(before)
-
-    @contextmanager
-    def _landing(self, *kinds: str) -> Iterator[None]:
-        """Where jumps of these kinds arrive."""
-        before, outer = len(self._jumped), self._landings
-        self._landings = outer | dict.fromkeys(kinds, len(self.loops))
-        yield
-        self._landings, recent = outer, self._jumped[before:]
-        self._jumped[before:] = [each for each in recent if each.jump not in kinds]
-        if arrived := [each for each in recent if each.jump in kinds]:
-            self.state = merge(arrived if self.state.jump else [self.state, *arrived]).copy()
+    def _land(self, arrived: list[ShellState], kinds: tuple[str, ...]) -> None:
+        self.state = merge(arrived if self.state.jump else [self.state, *arrived]).copy()
 
     @contextmanager
     def _apart(self, state: ShellState) -> Iterator[None]:
@@ -299,17 +260,8 @@ class Shell(ABC):
         """Follow alternatives, exactly one of which happens. `tests` are what holds in each."""
         if len(branches) == 1:
             return branches[0]()
-        start, ends, statuses = self.state, [], set()
         with self._setting(certain=False):
-            for at, branch in enumerate(branches):
-                self.state = start.copy()
-                if any(tests):
-                    self.state.guards += (Guard(tests[at], self.loops),)
-                statuses.add(branch())
-                ends.append(self.state)
-        if any(tests):
-            drop_guard_of_check(ends, len(start.guards))
-        self.state = merge([end for end in ends if not end.jump] or [min(ends, key=_fails)])
+            statuses = set(self._fork(branches, tests if any(tests) else ()))
         if statuses == {Status.TRUE, Status.LIKELY}:
             return Status.LIKELY
         return statuses.pop() if len(statuses) == 1 else Status.UNKNOWN
@@ -323,10 +275,6 @@ class Shell(ABC):
 def absolute(cwd: str, name: str) -> str:
     """A name that begins with a hole or `~` may be absolute already."""
     return name if name.startswith(("/", "~")) or not is_known(name[:1]) else f"{cwd}/{name}"
-
-
-def _fails(state: ShellState) -> bool:
-    return state.fails
 
 
 def _fresh_state(env: Mapping[str, str], cwd: str) -> ShellState:

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Tests
-from labelcheck.analysis.paths import Join, Path
+from labelcheck.analysis.flow import Join, Path
 from labelcheck.unknowns import derived, tainted
 
 Value: TypeAlias = tuple[str, ...]  # an array's elements; one for a string; none if unset
@@ -94,7 +94,9 @@ class ShellState(Path):
     def possible(self, name: str, given: Mapping[str, Value]) -> Possible:
         """A variable's values, less those that the `given` values of others rule out."""
         possible = whole = self.variables[name]
-        for merged, cases in self.ties if len(whole) > 1 and given else ():
+        if len(whole) == 1 or not given:
+            return whole
+        for merged, cases in self.ties:
             if merged.get(name) is whole:
                 known = [n for n in given if n in merged and merged[n] is self.variables.get(n)]
                 fitting = [c for c in cases if all(n not in c or given[n] in c[n] for n in known)]
