@@ -1,6 +1,6 @@
-"""Strings with holes in them.
+"""Strings that are only partly known.
 
-What cannot be known without running something stays in the string as a marker that names its
+What cannot be known without running something is a hole in the string: a marker that names its
 origin. A marker is an ordinary word to the shell, so it survives `bash -c "... $X ..."`.
 """
 
@@ -13,43 +13,44 @@ _OPEN, _CLOSE = "\ue000", "\ue001"
 _MARKER = re.compile(f"{_OPEN}(\\w*){_CLOSE}")
 _TAG = re.compile(f"{_OPEN}__\\w*{_CLOSE}")
 _TAINT = re.compile(f"{_OPEN}__taint_\\w*{_CLOSE}")
-# Beside a marker, says that the hole holds some text. Nothing derived from it inherits that.
+# Next to a marker, this says that the hole is not empty. Derived values do not inherit it.
 NOT_EMPTY = f"{_OPEN}__{_CLOSE}"
 
 
-# The same few texts recur: these three caches take a fifth off following Python.
+# The same few texts recur, so these three caches make following Python a fifth faster.
 @lru_cache(maxsize=4096)
 def unknown(origin: str) -> str:
-    """A marker. `origin` is a variable's or a program's name; punctuation becomes `_`."""
+    """Return a marker for a variable's or a program's name. Punctuation becomes `_`."""
     return _OPEN + re.sub(r"\W", "_", origin[:80]) + _CLOSE
 
 
 def tag(name: str) -> str:
-    """A marker that is never shown, and that everything derived from it keeps."""
+    """Return a marker that is never shown, and that every value derived from it keeps."""
     return unknown(f"__{name}")
 
 
 def taint(name: str) -> str:
-    """A tag that also passes from a condition to the values that it chooses between."""
+    """Return a tag that also passes from a condition to the values that the condition selects."""
     return tag(f"taint_{name}")
 
 
-# Beside other taints, says that the value is no longer the source's own figure or text.
+# Next to other taints, this says that the value was computed from their source and not copied.
 COMPUTED = taint("computed")
 
 
 @lru_cache(maxsize=4096)
 def taints(text: str) -> str:
+    """Return the distinct taints in `text`, sorted."""
     return "".join(sorted(set(_TAINT.findall(text))))
 
 
 def computed(text: str) -> str:
-    """The taints of a value that is calculated from `text`, or chosen by it."""
+    """Return the taints of a value that is calculated from `text`, or selected by it."""
     return taints(text + COMPUTED) if _OPEN in text and _TAINT.search(text) else ""
 
 
 def tainted(text: str, marks: str) -> str:
-    """`text` with the taints of `marks`, before the end of its last line."""
+    """Add the taints of `marks` to `text`, before any trailing newlines."""
     body = text.rstrip("\n")
     added = "".join(mark for mark in _TAINT.findall(taints(marks)) if mark not in text)
     return body + added + text[len(body) :]
@@ -68,12 +69,12 @@ def known_prefix(text: str) -> str:
 
 
 def origins(text: str) -> list[str]:
-    """The origins of the holes in `text`, each once."""
+    """Return the distinct origins of the holes in `text`."""
     return list(dict.fromkeys(_MARKER.findall(text)))
 
 
 def derived(origin: str, *inputs: str) -> str:
-    """An unknown value that also carries the origins of what it was computed from."""
+    """Return an unknown value that also carries the origins of its inputs."""
     return _derived(origin, "".join(inputs))
 
 
@@ -87,15 +88,15 @@ def _derived(origin: str, text: str) -> str:
 
 
 def show(text: str) -> str:
-    """`text` for people, with each hole as `${ORIGIN}`."""
+    """Format `text` for people, with each hole as `${ORIGIN}`."""
     return _MARKER.sub(r"${\1}", _TAG.sub("", text)) if _OPEN in text else text
 
 
 def as_pattern(text: str) -> str:
-    """`text` with each hole as `*`."""
+    """Replace each hole in `text` with `*`."""
     return _MARKER.sub("*", text) if _OPEN in text else text
 
 
 def split_at_holes(text: str) -> list[str]:
-    """The known parts of `text`: before its first hole, between its holes, and after its last."""
+    """Return the known parts of `text`: before, between and after its holes."""
     return _MARKER.split(text)[::2]

@@ -1,1 +1,1 @@
-"""Scripts followed without running them."""
+"""Interpreters that follow shell, Python and Makefiles without running them."""

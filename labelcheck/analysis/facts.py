@@ -1,8 +1,8 @@
 """What a script is seen to do, in terms that shell and Python share.
 
 The data in a fact are strings with holes (`unknowns`), which carry their origins and taints. The
-interpreters supply the control flow: loops, guards and jumps. Both report each program or library
-function as a `Run`, and their caller says which of those are queries, locks, sleeps and kills.
+interpreters supply the control flow: loops, guards and jumps. A host describes each program or
+library call as a `Run`, and decides which of those are queries, locks, sleeps and kills.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _OPPOSITE: dict[Sense, Sense] = {
 
 
 class Test(NamedTuple):
-    """Unknown data that a condition looks at, and what of it makes the condition true."""
+    """Unknown data that a condition examines, and the property that makes the condition true."""
 
     data: str
     sense: Sense = "present"
@@ -40,11 +40,12 @@ def negated(tests: Tests) -> Tests:
 
 
 def presence(data: str) -> Tests:
+    """Return the test that `data` is not empty; no test if `data` is known."""
     return NO_TESTS if is_known(data) else frozenset({Test(data)})
 
 
 def comparison(left: str, operator: str, right: str) -> Tests:
-    """`operator` is `<`, `<=`, `>`, `>=`, `!=`, or any other for a match."""
+    """Return a comparison's tests. Any operator but `<`, `<=`, `>`, `>=` or `!=` is a match."""
     if operator == "!=":
         return negated(comparison(left, "==", right))
     if operator in ("<", "<="):
@@ -62,19 +63,19 @@ def comparison(left: str, operator: str, right: str) -> Tests:
 class Loop:
     """One execution of a loop, or of a function that calls itself."""
 
-    items: str | None = None  # what a `for` goes through
+    items: str | None = None  # what a `for` iterates over
 
 
 @dataclass(eq=False)
 class Guard:
-    """One side of a branch that the text does not decide."""
+    """One side of a branch whose condition could not be decided."""
 
     tests: Tests  # as they hold on this side
     loops: tuple[Loop, ...]  # those around the branch
 
 
 class Context(NamedTuple):
-    """The control flow that leads to something, outermost first."""
+    """The loops and guards that lead to a statement, outermost first."""
 
     loops: tuple[Loop, ...] = ()
     guards: tuple[Guard, ...] = ()
@@ -82,16 +83,16 @@ class Context(NamedTuple):
 
 
 class Run(NamedTuple):
-    """A program, or a library's function by its dotted name. A keyword is spelt `name=value`."""
+    """A call of a program, or of a library function by its dotted name."""
 
     program: str
-    arguments: tuple[str, ...]
+    arguments: tuple[str, ...]  # a keyword argument is spelt `name=value`
     context: Context
     stdin: str = ""
 
 
 class Answer(NamedTuple):
-    """What a `Run` gives back."""
+    """The result of a `Run`."""
 
     output: str | None  # None leaves it to the interpreter
     tests: Tests = NO_TESTS  # what its success shows
@@ -105,7 +106,7 @@ class Fact:
 
 @dataclass(eq=False)
 class Query(Fact):
-    """A question whose answer is a source of taint."""
+    """A request for information, whose answer is tainted."""
 
     program: str
 
@@ -115,7 +116,7 @@ class Sleep(Fact):
 
 
 class Work(Fact):
-    """A program of the kind that the caller watches for."""
+    """A run of a program that the host watches for."""
 
 
 @dataclass(eq=False)
@@ -126,7 +127,7 @@ class Kill(Fact):
 
 @dataclass(eq=False)
 class Lock(Fact):
-    """Something done to a file that may serve as a lock."""
+    """An operation on a file that may serve as a lock."""
 
     action: str  # hold, create, probe, write or release
     path: str
@@ -134,7 +135,7 @@ class Lock(Fact):
 
 @dataclass(eq=False)
 class Jump(Fact):
-    """How a branch ends: by `break`, `return`, an exit, or a loop's own condition."""
+    """A way out of a loop: `break`, `return`, an exit, or the loop's own condition."""
 
     leaves: tuple[Loop, ...]
     fails: bool = False
@@ -142,7 +143,7 @@ class Jump(Fact):
 
 @dataclass(eq=False)
 class WatchedValue(Fact):
-    """A value given to a variable or a flag that the caller watches, such as a device list."""
+    """A value given to a variable or a flag that the host watches, such as a device list."""
 
     name: str
     value: str

@@ -1,4 +1,4 @@
-"""Program text in any language, and places in it."""
+"""Program text in any language, and positions in it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from labelcheck.source import Source, Span
 
 
 class Script(NamedTuple):
-    """Text, and the way from offsets in it back to a file."""
+    """Program text, with a function that maps its offsets back to a file."""
 
     text: str
     locate: Callable[[int, int], Span]
@@ -19,10 +19,10 @@ class Script(NamedTuple):
         return cls(text, source.span, name)
 
     def nested(self, text: str, start: int, end: int) -> "Script":
-        """`text`, which came from the word between two offsets, as with `bash -c "text"`."""
+        """Return a script for `text`, which came from between two offsets, as in `bash -c text`."""
 
         def locate(inner_start: int, inner_end: int) -> Span:
-            # Expansion has moved everything, so the same words are sought in the outer text.
+            # Expansion has moved everything, so search the outer text for the same words.
             line = text[inner_start:inner_end].partition("\n")[0]
             for needle in (line, line.partition(" ")[0]):
                 found = self.text.find(needle, start, end) if needle else -1

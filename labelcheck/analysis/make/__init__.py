@@ -1,1 +1,1 @@
-"""GNU make, as far as a Makefile's text decides. `running.follow_make` is the way in for a host."""
+"""Follows GNU Makefiles. A host starts with `running.follow_make`."""

@@ -1,4 +1,4 @@
-"""Make's functions of text, and its `%` patterns."""
+"""Make's text functions and `%` patterns."""
 
 import posixpath
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from labelcheck.unknowns import derived
 
 
 def stem_of(pattern: str, word: str) -> str | None:
-    """What `%` stands for; None if the word does not fit."""
+    """Return the part of `word` that `%` matches; None if the word does not match."""
     prefix, percent, suffix = pattern.partition("%")
     if not percent:
         return "" if word == pattern else None

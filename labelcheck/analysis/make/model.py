@@ -1,4 +1,4 @@
-"""A Makefile once it is read, and the commands that making a goal would run."""
+"""A parsed Makefile, and the commands that making a goal would run."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ _COMMAND = re.compile(r"(?>\\\n|[^\n])++")
 
 
 class RecipeLine(NamedTuple):
-    """As it is written, between two offsets of `file`."""
+    """An unexpanded line of a recipe, between two offsets of `file`."""
 
     text: str
     file: Script
@@ -40,15 +40,15 @@ class ShellRun(NamedTuple):
 class Makefile:
     def __init__(self, variables: Variables) -> None:
         self.variables = variables
-        self.paths: list[str] = []  # absolute: its own, and those that it includes
-        self.unread: list[str] = []  # what it includes, and the host does not have
+        self.paths: list[str] = []  # the absolute paths of this file and of its includes
+        self.unread: list[str] = []  # the includes that the host does not have
         self.rules: dict[str, list[TargetRule]] = {}  # by target, or by pattern
-        self.target_variables: dict[str, list[Definition]] = {}  # likewise
+        self.target_variables: dict[str, list[Definition]] = {}  # by target or pattern
         self.exports_all = False
 
     @property
     def targets(self) -> list[str]:
-        """Those that can be named as a goal."""
+        """The targets that can be named as a goal."""
         names = {**self.rules, **self.target_variables}
         return [name for name in names if "%" not in name and not re.fullmatch(r"\.[A-Z_]+", name)]
 
@@ -56,13 +56,13 @@ class Makefile:
         return bool(self._rules_for(target))
 
     def runs(self, goals: Sequence[str]) -> Iterator[ShellRun]:
-        """In order, prerequisites first. With no goals, the default one. Raises LimitReached."""
+        """Yield the shells for `goals`, or for the default goal, in order. Raises LimitReached."""
         made: set[str] = set()
         for goal in goals or self.variables.value(".DEFAULT_GOAL").split():
             yield from self._make(goal, self.variables, made, depth=0)
 
     def environment(self, run: ShellRun) -> Mapping[str, str]:
-        """The variables that make exports to a shell."""
+        """Return the variables that make exports to a shell."""
         variables = run.variables
         exports_all = self.exports_all or ".EXPORT_ALL_VARIABLES" in self.rules
         names = variables.values if exports_all else variables.exported & variables.values.keys()
@@ -98,6 +98,7 @@ class Makefile:
             yield from self._shells(target, rule.recipe, variables)
 
     def _rules_for(self, target: str) -> list[TargetRule]:
+        """Return a target's rules, adding the best pattern rule if none of them has a recipe."""
         rules = list(self.rules.get(target, ()))
         if any(rule.recipe for rule in rules):
             return rules
@@ -130,7 +131,7 @@ class Makefile:
 
 
 def _assign_in_recipe(text: str, variables: Variables) -> None:
-    """`$(eval NAME := value)` is how a recipe sets a variable for its later lines."""
+    """Apply `$(eval NAME := value)`, with which a recipe sets a variable for its later lines."""
     name, equals, value = text.partition("=")
     if equals:
         operator = name[len(name.rstrip(":?+")) :] + equals

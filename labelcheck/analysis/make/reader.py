@@ -36,7 +36,7 @@ _INCLUDES = ("include", "-include", "sinclude")
 
 
 class _Line(NamedTuple):
-    """With its continuations. Only the rules before it can say whether it is a recipe's."""
+    """A line with its continuations. Whether it belongs to a recipe depends on earlier lines."""
 
     written: str
     start: int
@@ -46,25 +46,25 @@ class _Line(NamedTuple):
 
 
 class _Branch(NamedTuple):
-    """One side of a conditional. None stands for what cannot be decided."""
+    """One side of a conditional. None means undecided."""
 
     is_taken: bool | None
-    earlier_taken: bool | None  # whether a side before it was
+    earlier_taken: bool | None  # whether an earlier side was taken
     condition: str
 
 
 class Reader:
-    """Raises LimitReached. A line that make would refuse is passed over."""
+    """Reads lines into a `Makefile`, skipping any that make would refuse. Raises LimitReached."""
 
     def __init__(self, variables: Variables) -> None:
         self.variables = variables
         self.makefile = Makefile(variables)
         self._branches: list[_Branch] = []
-        self._recipe: list[RecipeLine] | None = None  # that of the last rule, while it is open
+        self._recipe: list[RecipeLine] | None = None  # the last rule's, while it is open
         self._depth = 0
 
     def include(self, name: str) -> bool:
-        """Whether there was such a file to read."""
+        """Read a Makefile unless it has been read already; return whether the file exists."""
         path = posixpath.normpath(posixpath.join(self.variables.folder, name))
         source = self.variables.host.read(path) if is_known(path) else None
         if source is None:
@@ -92,6 +92,7 @@ class Reader:
 
     @property
     def _is_live(self) -> bool | None:
+        """Whether the enclosing conditionals select this line; None if that is undecided."""
         taken = {branch.is_taken for branch in self._branches}
         return False if False in taken else None if None in taken else True
 
@@ -127,7 +128,7 @@ class Reader:
         if self._is_live is False:
             return
         name = self.variables.expand(assignment.name)
-        # `ifndef NAME` around its first value is `?=` spelt out.
+        # A variable's first assignment under `ifndef NAME` is equivalent to `?=`.
         undecided = [b.condition for b in self._branches if b.is_taken is None]
         is_default = name not in self.variables.values and all(
             name in re.findall(r"\w+", condition) for condition in undecided
@@ -149,6 +150,7 @@ class Reader:
                 self._branches.append(_Branch(is_taken, earlier, rest or last.condition))
 
     def _holds(self, keyword: str, text: str) -> bool | None:
+        """Evaluate a conditional; return None if it cannot be decided."""
         expand = self.variables.expand
         if self._is_live is False:
             return False
@@ -220,7 +222,7 @@ def _assignment(text: str) -> Definition | None:
 
 
 def _body(lines: Iterator[_Line]) -> Iterator[str]:
-    """The lines of a `define`, up to its own `endef`."""
+    """Yield the lines of a `define`, up to its matching `endef`."""
     depth = 1
     for line in lines:
         depth += bool(line.define) - (_keyword(line.text)[0] == "endef")

@@ -32,7 +32,7 @@ def read_makefile(
     environment: Mapping[str, str] | None = None,
     overrides: Mapping[str, str] | None = None,
 ) -> Makefile | None:
-    """What make reads in an absolute folder; None if the host lacks it. Raises LimitReached."""
+    """Read an absolute folder's Makefile; return None if there is none. Raises LimitReached."""
     variables = Variables(host, folder, Budget(limits.MAKE_STEPS, "one Makefile"))
     given = {name: Variable(text) for name, text in (environment or {}).items()}
     pinned = {name: Variable(text, is_pinned=True) for name, text in (overrides or {}).items()}
@@ -46,9 +46,9 @@ def read_makefile(
 def follow_make(
     command: Command, shell: Shell, is_wanted: Callable[[str], bool] = lambda text: True
 ) -> bool:
-    """Follow the recipe lines whose text `is_wanted`. Raises LimitReached.
+    """Follow the recipe lines that `is_wanted` accepts. Raises LimitReached.
 
-    False if more may run than was followed: a Makefile, an include or a goal is out of sight.
+    Return False if more may run, because a Makefile, an include or a goal was not found.
     """
     options = read_options(command.words, _VALUED)
     if options.has(*_RUNS_NOTHING):

@@ -1,4 +1,4 @@
-"""A Makefile's variables, and the expansion of `$(…)`. What only a run could tell is unknown."""
+"""A Makefile's variables, and the expansion of `$(…)`. Values that need a run are unknown."""
 
 import copy
 import posixpath
@@ -34,7 +34,7 @@ class Definition(NamedTuple):
 
 
 def outside_references(text: str, wanted: str) -> Iterator[int]:
-    """The offsets of the `wanted` punctuation that no brackets enclose."""
+    """Yield the offsets of the `wanted` punctuation that is not inside brackets."""
     depth = 0
     for mark in _PUNCTUATION.finditer(text):
         if depth == 0 and mark[0] in wanted:
@@ -44,13 +44,13 @@ def outside_references(text: str, wanted: str) -> Iterator[int]:
 
 @lru_cache(maxsize=4096)
 def split_arguments(text: str, count: int | None = None) -> tuple[str, ...]:
-    """The last of `count` arguments keeps its commas."""
+    """Split a function's arguments at commas. The last of `count` arguments keeps its commas."""
     commas = list(outside_references(text, ","))[: None if count is None else count - 1]
     return tuple(text[a + 1 : b] for a, b in zip([-1, *commas], [*commas, len(text)], strict=True))
 
 
 def is_filled(text: str) -> bool | None:
-    """Make's truth; None if the text is nothing but holes."""
+    """Return whether make treats `text` as true; None if it consists only of holes."""
     if is_known(text):
         return bool(text.strip())
     return bool(as_pattern(text).strip("* ")) or None
@@ -63,11 +63,11 @@ class Variables:
         self.budget = budget
         self.values = {"CURDIR": Variable(folder), "PWD": Variable(folder)}
         self.exported: frozenset[str] = frozenset()
-        self.on_eval: Callable[[str], None] = lambda text: None  # hears of `$(eval TEXT)`
+        self.on_eval: Callable[[str], None] = lambda text: None  # handles `$(eval TEXT)`
         self._depth = 0
 
     def scope(self, values: Mapping[str, str]) -> "Variables":
-        """A copy with more variables, for one target, call or round of a loop."""
+        """Return a copy with extra variables, for one target, call or round of a loop."""
         self.budget.spend(len(self.values) // 200)
         inner = copy.copy(self)
         inner.values = self.values | {name: Variable(text) for name, text in values.items()}
@@ -103,7 +103,7 @@ class Variables:
         return variable.text if variable.is_expanded else self.expand(variable.text)
 
     def expand(self, text: str) -> str:
-        """Raises LimitReached."""
+        """Expand every reference in `text`. Raises LimitReached."""
         if "$" not in text:
             return text
         if self._depth >= limits.CALL_DEPTH:  # as where a variable refers to itself
@@ -154,7 +154,7 @@ class Variables:
         return self.expand(sides[0] if holds else sides[1])
 
     def _or(self, text: str) -> str:
-        """Like `?=`, `$(or $(NAME),default)` takes its default where nothing sets the name."""
+        """Expand `$(or …)`. As with `?=`, a variable that nothing sets gives way to the default."""
         for argument in split_arguments(text):
             value = self.expand(argument).strip()
             if value and value != unknown(argument.strip()[2:-1]):
@@ -214,7 +214,7 @@ _SPECIAL_FORMS: dict[str, Callable[[Variables, str], str]] = {
 
 @lru_cache(maxsize=4096)
 def _reference_end(text: str, start: int) -> int:
-    """Where the reference whose `$` is at `start` ends."""
+    """Return the end of the reference whose `$` is at `start`."""
     opening = text[start + 1]
     closing = {"(": ")", "{": "}"}.get(opening)
     if closing is None:

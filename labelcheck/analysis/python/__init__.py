@@ -1,1 +1,1 @@
-"""Python followed without running it, from an entry point through the imports that it makes."""
+"""Follows Python without running it, from an entry point through its imports."""

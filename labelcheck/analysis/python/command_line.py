@@ -1,4 +1,4 @@
-"""What argparse makes of a script's arguments."""
+"""Models how argparse reads a script's arguments."""
 
 from collections.abc import Sequence
 
@@ -16,12 +16,12 @@ class CommandLine:
         self.subcommands: set[str] = set()
 
     def is_called(self, subcommand: str) -> bool | None:
-        """None unless both it and the first argument are among the script's subcommands."""
+        """Return whether this subcommand is the one given; None if either is not a subcommand."""
         first = "".join(self.argv[1:2])
         return first == subcommand if {first, subcommand} <= self.subcommands else None
 
     def declare(self, arguments: Arguments) -> None:
-        """As `add_argument` does. No value is certain, since an action or a type may change it."""
+        """Model `add_argument`. No value is certain, since an action or a type may change it."""
         flags = [each.text for each in arguments.positional]
         naming = next((flag for flag in flags if flag.startswith("--")), "".join(flags[:1]))
         implied = naming.lstrip("-").replace("-", "_")
@@ -39,6 +39,7 @@ class CommandLine:
             self.options[name] = Value(derived(name, *self.argv))
 
     def _given(self, flags: Sequence[str]) -> str | None:
+        """Return the value that the command line gives to one of these flags."""
         for word, following in zip(self.argv, (*self.argv[1:], None), strict=True):
             if word == "--":  # the rest are operands, such as a wrapped command
                 break

@@ -108,7 +108,7 @@ class ExpressionEvaluator(Python):
         return self.external(name) if is_known(text) else Value(text)
 
     def external(self, dotted: str) -> Value:
-        """Something of a library's."""
+        """Return the value of a dotted name that belongs to a library."""
         match dotted:
             case "sys.argv":
                 return sequence(map(string, self.library.command_line.argv))
@@ -133,11 +133,13 @@ class ExpressionEvaluator(Python):
         return opaque(name, owner)._replace(name=f"{owner.name}.{name}", receiver=owner)
 
     def member(self, scope: Scope, name: str) -> Value | None:
+        """Look a name up in a scope, and then in its base classes."""
         self.budget.spend(len(scope.bases))
         inherited = (self.member(base, name) for base in scope.bases)
         return self.get(scope, name) or next(filter(None, inherited), None)
 
     def _bound(self, value: Value, owner: Value) -> Value:
+        """Return an attribute as its owner sees it: a method is bound, and a property is called."""
         kind = owner.target.kind if isinstance(owner.target, Scope) else ""
         if not isinstance(value.target, Function):
             # Another thread, or code that is not followed, may have changed an attribute.
@@ -172,7 +174,7 @@ class ExpressionEvaluator(Python):
                 self._put_back(whole, self.library.stored(self.evaluate(whole), entry))
 
     def _put_back(self, place: ast.expr, value: Value) -> None:
-        """Put a changed list or dictionary where the old one was."""
+        """Store a changed list or dictionary where the old one was."""
         if value.name == ENVIRON:
             self.set(None, ENVIRON, value)
         elif isinstance(place, ast.Name):
@@ -319,6 +321,7 @@ class ExpressionEvaluator(Python):
         return self.call(callee, arguments)
 
     def _collected(self, whole: Value, method: str, arguments: Arguments) -> Value:
+        """Return a list or dictionary after a method such as `append` or `update`."""
         if method == "update":
             entries = {**(arguments.first.fields or {}), **arguments.keywords}
             merged = whole._replace(text=opaque("dict", whole, *arguments.values).text)

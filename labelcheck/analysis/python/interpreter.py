@@ -1,7 +1,7 @@
-"""Follows a Python program as far as its text decides, and tells a `Host` what it does.
+"""Follows a Python program without running it, and reports what it does to a `PythonHost`.
 
-Nothing is run. A function is followed at each call, with its arguments, so code that nothing
-reaches is never seen. Where a condition cannot be decided, both sides are followed under a guard.
+A function is followed at each call, with its arguments, so unreachable code is never seen. Where a
+condition cannot be decided, both sides are followed under a guard.
 """
 
 import ast
@@ -32,14 +32,16 @@ from labelcheck.limits import Budget, LimitReached
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import derived, taints, unknown
 
-# Decorators that leave it to the program to call a function. Any other may register it.
-_TRANSPARENT = frozenset({"contextmanager", "cache", "lru_cache", "wraps", "retry", "overload"})
+# These decorators only wrap a function. Any other may register it to be called later.
+_WRAPPING_DECORATORS = frozenset(
+    {"contextmanager", "cache", "lru_cache", "wraps", "retry", "overload"}
+)
 _CHARS_PER_STEP = 500  # of a module that is parsed
 _ROUTES = frozenset({"get", "post", "put", "route", "websocket", "task", "on_event", "command"})
 
 
 class PythonInterpreter(ExpressionEvaluator):
-    """`roots` are where imports are sought, and `argv` is `sys.argv`."""
+    """Follows one program. Imports are looked up under `roots`, and `argv` is `sys.argv`."""
 
     def __init__(
         self,
@@ -56,10 +58,10 @@ class PythonInterpreter(ExpressionEvaluator):
         self._modules: dict[str, Value] = {}
         self._active: tuple[Function, ...] = ()
         self._called: set[Function] = set()
-        self.runs_handlers = False  # also those that imported modules register, as a server does
+        self.runs_handlers = False  # whether imported modules' handlers run, as in a server
 
     def run(self, script: Script) -> Answer:
-        """Returns what it prints. `script.name` is its path. Raises InputError if it gives up."""
+        """Follow a script whose name is its path, and return its output. Raises InputError."""
         self.scope = _module_scope(script, "__main__")
         try:
             with self._landing("exit", "raise"):
@@ -190,14 +192,14 @@ class PythonInterpreter(ExpressionEvaluator):
             self.block(node.orelse)
 
     def _forget_constants(self, loop: ast.stmt) -> None:
-        """One round stands for many, so what the loop changes may have any value in it."""
+        """Make the variables that a loop assigns unknown, since one round stands for many."""
         for name in _names_stored_in(loop):
             value = self.get(self.scope, name)
             if value and value.constant:
                 self.set(self.scope, name, Value(derived(name)))
 
     def _taints(self) -> set[tuple[str, str]]:
-        """By name alone, since each round makes its objects anew."""
+        """Return the taints of each variable, by name alone since each round makes new objects."""
         marks = (
             (key[1], taints(v.text)) for key, v in self.state.variables.items() if key != OUTPUT
         )
@@ -222,7 +224,7 @@ class PythonInterpreter(ExpressionEvaluator):
         self._finally(partial(self.block, node.finalbody))
 
     def _finally(self, action: Callable[[], object]) -> None:
-        """Also after a jump, but for a `yield`: the `with` that it serves has yet to run."""
+        """Run a cleanup, even after a jump. After `yield` it is skipped, as the `with` goes on."""
         state = self.state
         if state.jump != "yield":
             self.state = state.copy()
@@ -250,7 +252,7 @@ class PythonInterpreter(ExpressionEvaluator):
         self.set(self.scope, node.name, function)
         is_main = self.scope.kept.get("__name__") == constant("__main__")
         is_served = self.runs_handlers and self.scope.kind == "module" and decorators & _ROUTES
-        if (decorators - _TRANSPARENT and is_main) or is_served:
+        if (decorators - _WRAPPING_DECORATORS and is_main) or is_served:
             self.deferred.append((function, Arguments(), ""))
 
     def call(self, callee: Value, arguments: Arguments) -> Value:
@@ -282,7 +284,7 @@ class PythonInterpreter(ExpressionEvaluator):
         return self.library.call(callee, arguments)
 
     def _follow(self, function: Function, arguments: Arguments) -> Value:
-        """A function that calls itself is followed once more, as a loop."""
+        """Follow a call. A recursive function is followed once more, as a loop."""
         node, depth = function.node, self._active.count(function)
         if depth > 1:
             return opaque("result", *arguments.values)
@@ -325,7 +327,7 @@ class PythonInterpreter(ExpressionEvaluator):
 
     @property
     def _roots(self) -> list[str]:
-        """Scripts often put a helper's folder on the path in ways that cannot be followed."""
+        """The import roots, and the module's own folder, which scripts often add to the path."""
         return [*self.roots, posixpath.dirname(self.scope.script.name)]
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
@@ -354,7 +356,7 @@ class PythonInterpreter(ExpressionEvaluator):
             self.set(self.scope, alias.asname or alias.name, member)
 
     def _nested(self, names: Sequence[str], module: Value) -> Value:
-        """The package that `import a.b` binds, with `module` as its member."""
+        """Return the package that `import a.b` binds, with `module` as its member."""
         for name in reversed(names):
             package = self.scope.inner("module")
             package.kept[name] = module
@@ -362,6 +364,7 @@ class PythonInterpreter(ExpressionEvaluator):
         return module
 
     def _module(self, dotted: str, roots: Sequence[str]) -> Value:
+        """Return a module, following its body on the first import."""
         found = find_module(dotted, roots, self.host.read)
         if found is None:
             self.host.imported(dotted, self)

@@ -1,4 +1,4 @@
-"""The standard library, as far as it carries strings, environments and commands."""
+"""Models the parts of the standard library that handle strings, environments and commands."""
 
 import posixpath
 import re
@@ -28,17 +28,17 @@ _STARTER = re.compile(
     r"|os\.(system|popen|exec[lv]p?e?)|asyncio\.(subprocess\.)?create_subprocess_(exec|shell)"
 )
 _SLOT = re.compile(r"\{(\w*)(?:[:!][^{}]*)?\}|%[-.0-9]*[sdrif]")
-# These give back their first argument, or something that stands for it.
-_SAME = re.compile(
+# These return their first argument, or an equivalent of it.
+_IDENTITY = re.compile(
     "str|list|tuple|set|copy|deepcopy|fspath|abspath|realpath|resolve|absolute|expanduser|as_posix"
     "|quote|fileno|fdopen|decode|encode|open"
 )
 _PATHS = ("os.path.join", "pathlib.Path", "Path", "pathlib.Path.joinpath")
-_LATER = ("register", "signal", "add_signal_handler", "set_defaults")
+_REGISTERING = ("register", "signal", "add_signal_handler", "set_defaults")
 
 
 def fill(template: Value, arguments: Arguments) -> Value:
-    """`template % values` and `template.format(values)`."""
+    """Evaluate `template % values` or `template.format(values)`."""
     numbered = {str(at): value for at, value in enumerate(arguments.positional)}
     named, following = {**numbered, **arguments.keywords}, iter(arguments.positional)
     anything = opaque("value", *arguments.values)
@@ -80,7 +80,7 @@ class Library:
         return Value(("" if default == NONE else default.text) + (given or unknown(name)))
 
     def stored(self, container: Value, entries: dict[str, Value]) -> Value:
-        """A dictionary, once these entries are put in it."""
+        """Return a dictionary with these entries added, and report environment variables."""
         if container.name.startswith(ENVIRON):
             # A name that an option may change is taken at its default.
             entries = {as_pattern(key).strip("*"): value for key, value in entries.items()}
@@ -91,7 +91,7 @@ class Library:
         return mapping({**(container.fields or {}), **entries}, container)
 
     def call(self, callee: Value, arguments: Arguments) -> Value:
-        """A function that the project does not define. A method's object is its first argument."""
+        """Model a function that the project does not define."""
         name, receiver = callee.name, callee.receiver
         if _STARTER.fullmatch(name) and arguments.values:
             return self._start(name, arguments)
@@ -121,6 +121,7 @@ class Library:
     def _known(  # noqa: C901 (one case for each function)
         self, name: str, last: str, own: Arguments, receiver: Value | None
     ) -> Value | None:
+        """Return the result of a function that is modelled here; None for any other."""
         first, rest = own.first, own.positional[1:]
         second = rest[0] if rest else NONE
         match last:
@@ -175,7 +176,7 @@ class Library:
                 return boolean(first.as_condition)
         if name in _PATHS:
             return path_of(*own.positional)
-        if _SAME.fullmatch(last) and own.positional:
+        if _IDENTITY.fullmatch(last) and own.positional:
             return first._replace(constant=None, name=last if last == "open" else first.name)
         return None
 
@@ -193,9 +194,9 @@ class Library:
             self.host.wrote(file.text, text, self.python)
 
     def _call_back(self, last: str, own: Arguments) -> list[Value]:
-        """Follow the project's functions that a library is handed, as keys, threads or handlers."""
+        """Follow the project's functions that are passed to a library, such as handlers."""
         functions = [each for each in own.values if isinstance(each.target, Function)]
-        if last in _LATER:
+        if last in _REGISTERING:
             given = Arguments([NAMESPACE] if last == "set_defaults" else [])
             self.python.deferred += [(function, given, own.first.subject) for function in functions]
             return []
@@ -215,6 +216,7 @@ class Library:
             self.python.either(negated(tests), lambda: self.python.jump("raise"), lambda: None)
 
     def _start(self, name: str, arguments: Arguments) -> Value:
+        """Model a function that starts a process, such as `subprocess.run`."""
         last, given = name.rpartition(".")[2], arguments.positional
         command = arguments.keywords.get("args") or arguments.first
         if "exec" in last:

@@ -26,7 +26,7 @@ _AS_MARKERS = str.maketrans("\u02ad\u02ac", "\ue000\ue001")
 
 
 def parse(script: Script) -> ast.Module:
-    """Raises InputError."""
+    """Return a script's syntax tree. Raises InputError."""
     if len(script.text) > limits.PYTHON_CHARS:
         cause = f"Python past the limit of {limits.PYTHON_CHARS:,} characters"
         raise LimitReached(script.locate(0, 0), cause)
@@ -43,12 +43,12 @@ def _parse(text: str) -> ast.Module:
 
 
 def with_markers(text: str) -> str:
-    """A name or a string of the syntax tree, with the holes that its script had."""
+    """Restore the markers in a name or a string of the syntax tree."""
     return text if text.isascii() else text.translate(_AS_MARKERS)
 
 
 def line_extent(source: Source, number: int) -> tuple[int, int]:
-    """The offsets of a line, without its indentation."""
+    """Return the start and end offsets of a line, without its indentation."""
     line = source.line(number)
     start = source.line_starts[min(number, len(source.line_starts)) - 1]
     return start + len(line) - len(line.lstrip()), start + len(line)
@@ -56,7 +56,7 @@ def line_extent(source: Source, number: int) -> tuple[int, int]:
 
 @lru_cache(maxsize=4096)
 def imported_names(text: str) -> list[str]:
-    """Each dotted name that a module may import, with its parents. This needs no parsing."""
+    """Return each dotted name that a module may import, with its parents, without parsing it."""
     names = []
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\\\n", " ")
     for package, members, modules in _IMPORT.findall(text):
@@ -78,7 +78,7 @@ def _module_paths(dotted: str, root: str) -> tuple[str, str]:
 def find_module(
     dotted: str, roots: Sequence[str], read: Callable[[str], Source | None]
 ) -> tuple[str, Source] | None:
-    """The path and the text of a module or a package, under the first root that has it."""
+    """Return the path and the text of a module or package, under the first root that has it."""
     for root in roots:
         for path in _module_paths(dotted, root):
             if source := read(path):

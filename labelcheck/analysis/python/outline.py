@@ -1,4 +1,4 @@
-"""Which of a program's functions can lead to something, judged by their text alone."""
+"""Finds, from text alone, the functions of a program that may lead to relevant code."""
 
 import ast
 import re
@@ -16,7 +16,7 @@ _IMPORT = re.compile(r"^[ \t]*+(?:from [\w.]++ )?import (?:\([^)]*+\)|.*+)", re.
 
 
 class Outline:
-    """Names are matched across modules and classes, so it errs towards following."""
+    """The relevant names of a program. Matching by name alone errs towards following."""
 
     def __init__(self, texts: Sequence[str], is_evidence: Callable[[str], bool]) -> None:
         self._is_evidence = is_evidence
@@ -31,7 +31,7 @@ class Outline:
         self._verdicts: dict[ast.AST, bool] = {}
 
     def can_skip(self, function: ast.AST, source: Source) -> bool:
-        """A short one is followed anyway, for the strings that it builds."""
+        """Return whether a function is irrelevant. A short one never is: it may build a string."""
         if function not in self._verdicts:
             first, last = getattr(function, "lineno", 0), getattr(function, "end_lineno", 0)
             is_long = last - first >= limits.SHORT_FUNCTION_LINES
@@ -48,7 +48,7 @@ def _relevant_names(text: str, is_evidence: Callable[[str], bool]) -> list[str]:
 
 @lru_cache(maxsize=limits.SHIPPED_MODULES)
 def _definitions(text: str) -> list[tuple[str, str, set[str]]]:
-    """Each function, class, alias and constant of a module, with its text and the names in that."""
+    """Return each function, class, alias and constant, with its text and the names that it uses."""
     starts = list(_DEFINITION.finditer(text))
     found = []
     for at, match in enumerate(starts):

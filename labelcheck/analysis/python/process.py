@@ -1,4 +1,4 @@
-"""A Python process and its host: what each may ask of the other, and how the state branches."""
+"""The state of a Python process, and its interface to the host."""
 
 import ast
 from abc import abstractmethod
@@ -20,35 +20,35 @@ OUTPUT = (None, "<output>")  # kept as a variable, so that branches join it too
 
 
 class PythonHost(Host):
-    """The world around a Python process. Subclasses override what they know or want to hear of."""
+    """The surroundings of a Python process. Subclasses override the hooks that they need."""
 
     def variable(self, name: str) -> str | None:
-        """A variable of the environment, if it is known to be set."""
+        """Return an environment variable, if it is known to be set."""
         return None
 
     def imported(self, dotted: str, python: "Python") -> None:
-        """Sees each import of a module that `read` does not give."""
+        """Observe the import of a module that `read` does not provide."""
 
     def called(self, run: Run, python: "Python") -> Answer | None:
-        """Sees each call of a library. A method's first argument is its object."""
+        """Observe, and optionally answer, a library call. A method's object comes first."""
         return None
 
     def started(self, words: Sequence[str], env: Mapping[str, str], python: "Python") -> Answer:
-        """Sees each program that is started, with the variables that are set for it."""
+        """Answer for a program that is started, given the variables that are set for it."""
         return Answer(unknown("output"))
 
     def assigned(self, name: str, value: str, python: "Python") -> None:
-        """Sees each variable that is set in the environment, or in a copy of it."""
+        """Observe a variable being set in the environment, or in a copy of it."""
 
     def wrote(self, path: str, text: str, python: "Python") -> None:
-        """Sees text that is written to a file."""
+        """Observe text being written to a file."""
 
     def may_skip(self, function: ast.AST, source: Source) -> bool:
-        """Whether nothing that it looks for can happen in a function, or in those that it calls."""
+        """Return whether a function, with all that it calls, is irrelevant to this host."""
         return False
 
     def lost(self, error: InputError, python: "Python") -> None:
-        """Sees an imported module that cannot be followed; the rest still is."""
+        """Observe an imported module that cannot be followed. The rest is still followed."""
 
 
 class Arguments(NamedTuple):
@@ -72,12 +72,11 @@ class PythonState(Path):
         self.guards = guards
 
     def copy(self) -> "PythonState":
-        """The same path, going on."""
         return PythonState(dict(self.variables), self.guards)
 
 
 def merge(states: Sequence[PythonState]) -> PythonState:
-    """What holds after any one of `states`."""
+    """Return the state that holds after any one of `states`."""
     if len(states) == 1:
         return states[0].copy()
     meeting, variables, differing = Join(states), dict(states[0].variables), set()
@@ -117,7 +116,7 @@ class Python(Process[PythonState]):
     def block(self, statements: Sequence[ast.stmt]) -> None: ...
 
     def here(self, callee: str = "") -> Call:
-        """The line that is being followed."""
+        """Return the position of the line that is being followed."""
         return Call(self.scope.script, *line_extent(self.scope.source, self.line), callee)
 
     def get(self, scope: Scope | None, name: str) -> Value | None:
@@ -146,7 +145,7 @@ class Python(Process[PythonState]):
 
     @contextmanager
     def _inside(self, scope: Scope) -> Iterator[None]:
-        """Follow a body. Its names then leave the state, which each branch has to copy."""
+        """Follow a body in `scope`, then move its names out of the state, which branches copy."""
         with self._setting(scope=scope, line=self.line):
             yield
         for key in [key for key in self.state.variables if key[0] is scope]:

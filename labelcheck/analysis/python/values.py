@@ -1,4 +1,4 @@
-"""Abstract values: what is known of a Python object, and the join of two of them."""
+"""Abstract values, which hold what is known of a Python object."""
 
 import ast
 from collections.abc import Iterable, Mapping
@@ -19,8 +19,8 @@ class Scope:
 
     script: Script
     source: Source  # the script's lines
-    parent: "Scope | None" = None  # the one around it in the text
-    bases: "tuple[Scope, ...]" = ()  # where attributes are sought next
+    parent: "Scope | None" = None  # the lexically enclosing scope
+    bases: "tuple[Scope, ...]" = ()  # where attributes are looked up next
     kind: str = "call"  # or module, class or instance
     kept: "dict[str, Value]" = field(default_factory=dict)  # its names, once its body has ended
     outer_names: set[str] = field(default_factory=set)  # declared `global` or `nonlocal`
@@ -43,7 +43,7 @@ class Value(NamedTuple):
     fields: "Mapping[str, Value] | None" = None  # of a dictionary
     name: str = ""  # the dotted name of a library's object, or of the call that made it
     subject: str = ""  # that call's first argument
-    target: Function | Scope | None = None  # what the project defines
+    target: Function | Scope | None = None  # the project's own function, class or module
     receiver: "Value | None" = None  # of a bound method
     tests: Tests | None = None  # what its truth shows, if that is more than its presence
 
@@ -57,7 +57,7 @@ class Value(NamedTuple):
 
     @property
     def element(self) -> "Value":
-        """Any one of the things that iterating over it gives."""
+        """A value that stands for any item of this one."""
         if not self.items:
             return opaque("element", self)
         first, *others = self.items
@@ -87,11 +87,12 @@ def string(text: str) -> Value:
 
 
 def opaque(origin: str, *inputs: Value) -> Value:
+    """Return an unknown value that is derived from `inputs`."""
     return Value(derived(origin, *(each.text for each in inputs)))
 
 
 def calculated(origin: str, *inputs: Value) -> Value:
-    """Like `opaque`, where the result is no longer an input's own figure."""
+    """Return an unknown value that is marked as computed from `inputs`, and not copied."""
     text = "".join(each.text for each in inputs)
     return Value(derived(origin, text, computed(text)))
 
@@ -108,14 +109,15 @@ def sequence(items: Iterable[Value]) -> Value:
 
 
 def mapping(fields: Mapping[str, Value], like: Value = NONE) -> Value:
-    """A dictionary, which also holds whatever unknown entries `like` does."""
+    """Return a dictionary with these fields, and with the unknown entries of `like`."""
     return Value(opaque("dict", like, *fields.values()).text, fields=fields, name=like.name)
 
 
 def join(one: Value, other: Value) -> Value:
+    """Return a value that stands for either of two."""
     if one is other:
         return one
-    if NONE in (one, other):  # whatever uses it has first made sure that it is something
+    if NONE in (one, other):  # assume that the program tests for None before using the value
         return (other if one == NONE else one)._replace(constant=None) if one != other else NONE
     text, items, fields = one.text, None, None
     if text != other.text:

@@ -1,1 +1,1 @@
-"""Shell read without running it, for RUN lines, workflow steps and scripts alike."""
+"""Follows shell without running it, for RUN lines, workflow steps and scripts alike."""

@@ -1,4 +1,4 @@
-"""`$(( … ))`, where every operand is a known integer."""
+"""Evaluates `$(( … ))` where every operand is a known integer."""
 
 import ast
 import operator
@@ -28,6 +28,8 @@ _OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
 
 
 def substitute(expression: str, lookup: Callable[[str], str]) -> str:
+    """Replace each variable in an expression with its value."""
+
     def operand(match: re.Match[str]) -> str:
         value = lookup(match[1] or match[2]) or "0"
         return value if len(value) <= limits.EXPRESSION_CHARS else derived("arithmetic", value)
@@ -36,12 +38,12 @@ def substitute(expression: str, lookup: Callable[[str], str]) -> str:
 
 
 def assigned_in(expression: str) -> list[str]:
-    """The variables that `n++`, `n += 1` or `n = 1` change."""
+    """Return the variables that `n++`, `n += 1` or `n = 1` change."""
     return [before or after for before, after in _ASSIGNED.findall(expression)]
 
 
 def calculate(expression: str, lookup: Callable[[str], str]) -> str:
-    """The result as digits, or an unknown marker."""
+    """Return an expression's value as digits, or else an unknown value."""
     text = substitute(expression, lookup)
     if len(text) <= limits.EXPRESSION_CHARS and _PLAIN.fullmatch(text):
         try:

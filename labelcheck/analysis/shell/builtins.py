@@ -1,4 +1,4 @@
-"""What the shell does with a command that its host leaves to it."""
+"""The default handling of commands: builtins, wrappers, nested shells and scripts."""
 
 import posixpath
 import re
@@ -19,7 +19,7 @@ from labelcheck.analysis.shell.wrappers import Wrapper
 from labelcheck.unknowns import computed, derived, is_known, unknown
 
 SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "ksh"})
-# Programs that are run for their status, so that `&&` cannot assume it.
+# Programs that are run for their status, so `&&` cannot assume that they succeed.
 _PROBES = frozenset({"grep", "egrep", "which", "type", "hash", "pgrep", "cmp", "diff", "id"})
 _SHELL_SHEBANG = re.compile(r"#!.{0,80}\b(?:ba|da|a|z|k)?sh\b")
 _DONE = Outcome(Status.TRUE, "")
@@ -27,6 +27,7 @@ _LIKELY = Outcome(Status.LIKELY, "")
 
 
 def run_default(command: Command, shell: Shell) -> Outcome:
+    """Follow a command that the host has left to the shell."""
     program = command.program
     if program in _BUILTINS:
         return _BUILTINS[program](command, shell)

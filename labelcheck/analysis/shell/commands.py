@@ -1,4 +1,4 @@
-"""What the interpreter hands to its host: scripts, commands and their outcomes."""
+"""The commands that the interpreter hands to its host, and their outcomes."""
 
 import posixpath
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from labelcheck.source import Span
 
 
 class Command(NamedTuple):
-    """A command as it would run, expanded. Its words may hold `unknowns` markers."""
+    """A command after expansion. Its words may contain the markers of `unknowns`."""
 
     words: tuple[str, ...]
     extents: tuple[tuple[int, int], ...]  # of each word, in the script
@@ -22,8 +22,8 @@ class Command(NamedTuple):
     redirections: tuple[tuple[str, str], ...] = ()  # such as (">>", "out.txt")
     certain: bool = True  # False if an undecided branch leads here
     calls: tuple[Call, ...] = ()  # outermost first
-    varying: frozenset[str] = frozenset()  # the words that only some readings of it have
-    branched: frozenset[str] = frozenset()  # those of them that are not just a variable's default
+    varying: frozenset[str] = frozenset()  # the words that only some of its readings have
+    branched: frozenset[str] = frozenset()  # the varying words that are not just a default
 
     @property
     def program(self) -> str:
@@ -41,11 +41,11 @@ class Command(NamedTuple):
         return self.script.locate(*self.extents[index])
 
     def after(self, count: int) -> "Command":
-        """The command that is left when a wrapper's `count` words are taken off."""
+        """Return the command without its first `count` words."""
         return self._replace(words=self.words[count:], extents=self.extents[count:])
 
     def script_at(self, index: int) -> "Command":
-        """Like `after`, for the script that an interpreter is given. Its place includes that."""
+        """Return the command from its script's word on. The span still includes the interpreter."""
         first = (self.extents[0][0], self.extents[index][1])
         return self._replace(words=self.words[index:], extents=(first, *self.extents[index + 1 :]))
 
@@ -65,7 +65,7 @@ class Command(NamedTuple):
         return Call(self.script, self.extents[0][0], self.extents[-1][1], callee)
 
     def path(self, word: str) -> str:
-        """A word as an absolute path."""
+        """Resolve a word to an absolute path."""
         return "/" + posixpath.normpath(posixpath.join(self.cwd, word)).lstrip("/")
 
 

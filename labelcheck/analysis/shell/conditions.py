@@ -1,4 +1,4 @@
-"""`test`, `[` and `[[`, in three-valued logic: None is undecided."""
+"""Evaluates `test`, `[` and `[[` in three-valued logic, where None means undecided."""
 
 import operator
 import re
@@ -28,7 +28,7 @@ def any_of(truths: Iterable[bool | None]) -> bool | None:
 
 
 def matches(text: str, pattern: str) -> bool | None:
-    """Whether `text` fits a `case` or `[[ == ]]` pattern."""
+    """Return whether `text` matches a pattern of `case` or `[[ == ]]`."""
     if pattern == "*":
         return True
     if not pattern:
@@ -41,6 +41,7 @@ def matches(text: str, pattern: str) -> bool | None:
 
 
 def decide(words: Sequence[str], exists: Exists, with_patterns: bool = False) -> bool | None:
+    """Return the truth of a test's words."""
     for joiners, is_or in ((("||", "-o"), True), (("&&", "-a"), False)):
         groups = _split(words, joiners)
         if len(groups) > 1:
@@ -68,7 +69,7 @@ def decide(words: Sequence[str], exists: Exists, with_patterns: bool = False) ->
 
 
 def tests_of(words: Sequence[str], probe: Callable[[str], Tests]) -> Tests:
-    """What an undecided condition looks at. `probe` answers for a file's existence."""
+    """Return what an undecided condition examines. `probe` handles tests of files."""
     for joiners in (("||", "-o"), ("&&", "-a")):
         if len(groups := _split(words, joiners)) > 1:
             return NO_TESTS.union(*(tests_of(group, probe) for group in groups))
@@ -87,7 +88,7 @@ def tests_of(words: Sequence[str], probe: Callable[[str], Tests]) -> Tests:
 
 
 def arithmetic_words(expression: str) -> list[str]:
-    """The inside of `(( … ))` as the words of a test, where a bare number is compared with 0."""
+    """Split the inside of `(( … ))` into a test's words. A bare number is compared with 0."""
     words = [word.strip() for word in _COMPARISON.split(expression)]
     return words if len(words) > 1 else [*words, "!=", "0"]
 
@@ -103,14 +104,14 @@ def _compare(left: str, sign: str, right: str) -> bool | None:
         return bool(_NUMERIC[sign](int(left), int(right)))
     if sign == "=~" and right in _DIGITS_REGEXES:
         return bool(re.fullmatch(_DIGITS_REGEXES[right], left))
-    # Only expressions without repetition are tried: a stranger's could take for ever.
+    # Only expressions without repetition are tried: others could backtrack without end.
     if sign == "=~" and _PLAIN_REGEX.fullmatch(right) and right.count("(") == right.count(")"):
         return bool(re.search(right, left))
     return None
 
 
 def _split(words: Sequence[str], joiners: tuple[str, str]) -> list[list[str]]:
-    """Empty if the words have neither joiner."""
+    """Split words at the joiners outside parentheses; return [] if neither joiner occurs."""
     if joiners[0] not in words and joiners[1] not in words:
         return []
     groups: list[list[str]] = [[]]

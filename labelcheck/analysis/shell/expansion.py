@@ -1,4 +1,4 @@
-"""Words into fields: parameters, substitutions, splitting and globs."""
+"""Expands words into fields: parameters, substitutions, splitting and globs."""
 
 import posixpath
 import re
@@ -33,7 +33,7 @@ _RANGE = re.compile(r"([^{}]*)\{([0-9]{1,9})\.\.([0-9]{1,9})\}([^{}]*)")
 
 
 def readings(shell: Shell, read: Callable[["Expander"], T]) -> list[T]:
-    """What `read` gives for each combination of the possible values that it meets."""
+    """Return the result of `read` for each combination of the possible values that it uses."""
     expander = Expander(shell)
     results = [read(expander)]
     while len(results) < limits.ALTERNATIVES and expander.advance():
@@ -42,7 +42,7 @@ def readings(shell: Shell, read: Callable[["Expander"], T]) -> list[T]:
 
 
 class Expander:
-    """Expands words, holding each variable to one of its possible values throughout."""
+    """Expands words, using one of each variable's possible values throughout a reading."""
 
     def __init__(self, shell: Shell) -> None:
         self.shell = shell
@@ -51,7 +51,7 @@ class Expander:
         self._outputs: dict[int, Possible] = {}
 
     def advance(self) -> bool:
-        """Move to the next combination, like an odometer."""
+        """Move to the next combination of values; return False if there is none."""
         self.held = {}
         while self._choices:
             key, choice = self._choices.popitem()
@@ -113,7 +113,7 @@ class Expander:
         return self._choose(Defaulted, (UNSET, given)) if has_default else given
 
     def text(self, parts: Iterable[sh.Part]) -> str:
-        """Parts as one string, as in an assignment."""
+        """Expand parts to one string, as in an assignment."""
         text = ""
         for part in parts:
             text += part.text if isinstance(part, sh.Text) else " ".join(self._part(part))
@@ -140,7 +140,7 @@ class Expander:
         return fields
 
     def globbed(self, word: sh.Word) -> Iterator[str]:
-        """The fields of a word in a `for` list, with patterns matched against the host's files."""
+        """Yield the fields of a word in a `for` list, expanding patterns to the host's files."""
         is_pattern = any(
             isinstance(p, sh.Text) and not p.quoted and "*" in p.text for p in word.parts
         )
@@ -157,7 +157,7 @@ class Expander:
                 yield f"{name}/" if field.endswith("/") else name
 
     def _pieces(self, parts: Iterable[sh.Part]) -> Iterator[str | None]:
-        """Text, with None wherever one field ends and the next begins."""
+        """Yield the expanded text, with None between one field and the next."""
         for part in parts:
             if isinstance(part, sh.Parameter) and part.operator[-1:] == "+" and not part.quoted:
                 # Quotes in the operand count, as in `${a[@]+"${a[@]}"}`.
@@ -219,6 +219,7 @@ class Expander:
         return (_edited(text, part, operand, self.text(part.replacement)),)
 
     def _charged(self, text: str) -> str:
+        """Charge the budget for a long value, and return the value."""
         if len(text) > 1000:
             self.shell.spend(len(text) // 1000)
         return text
@@ -232,7 +233,7 @@ class Expander:
         return self.text([part]) if part else self.scalar(name)
 
     def key(self, name: str, subscript: str) -> str:
-        """A subscript's value: text in an associative array, and arithmetic in any other."""
+        """Evaluate a subscript: as text for an associative array, and as arithmetic otherwise."""
         if keyed(name) not in self.shell.state.variables:
             return calculate(subscript, self.scalar)
         text = _VARIABLE.sub(lambda match: self.scalar(match[1]), re.sub("[\"']", "", subscript))
@@ -255,7 +256,7 @@ class Expander:
 
 
 def _braces(text: str) -> list[str]:
-    """`a{b,c}` and `{1..4}`."""
+    """Expand `a{b,c}` and `{1..4}`."""
     if len(text) > limits.EXPRESSION_CHARS:
         return [text]
     if match := _BRACES.fullmatch(text):
@@ -270,6 +271,7 @@ def _braces(text: str) -> list[str]:
 
 
 def _edited(text: str, part: sh.Parameter, operand: str, replacement: str) -> str:
+    """Apply an operator such as `#`, `%`, `/` or `^^` to a known value."""
     operator = part.operator
     if operator[0] in "#%":
         return patterns.trim(text, operand, suffix=operator[0] == "%", longest=len(operator) == 2)

@@ -1,4 +1,4 @@
-"""`tr`, `sed` and `cut` in their plain forms, on known text. Any other form gives None."""
+"""Evaluates the simple forms of `tr`, `sed` and `cut` on known text."""
 
 import re
 import string
@@ -20,13 +20,13 @@ _SETS = {
     "\\t": "\t",
 }
 _SET_PART = re.compile("|".join(map(re.escape, _SETS)) + r"|(.-.|[\\\[])|.", re.DOTALL)
-# Only expressions without repetition are tried: a stranger's could take for ever.
+# Only expressions without repetition are tried: others could backtrack without end.
 _PLAIN_PATTERN = re.compile(r"\^?(?:[\w /:,=@.-]|\\\.)+\$?")
 _LINE = re.compile(r"[^\n]+")
 
 
 def filtered(command: Command) -> str | None:
-    """What the command prints."""
+    """Return a filter's output; None if its form is not supported or its input is unknown."""
     text, arguments = command.stdin, "".join(command.args)
     if text is None or len(text) + len(arguments) > limits.EXPRESSION_CHARS:
         return None

@@ -1,7 +1,7 @@
-"""Follows a script as far as its text decides, and tells a `Host` of each command.
+"""Follows a shell script without running it, and reports each command to a `ShellHost`.
 
-Nothing is run. Where a condition cannot be decided, both branches are followed, and a variable
-keeps each value that it may have. A command that uses it is then seen once for each.
+Where a condition cannot be decided, both branches are followed, and a variable keeps each value
+that it may have. A command that uses the variable is then reported once for each value.
 """
 
 import re
@@ -57,7 +57,7 @@ _OPPOSITE = {Status.TRUE: Status.FALSE, Status.FALSE: Status.TRUE}
 
 class ShellInterpreter(Shell):
     def run(self, script: Script, arguments: Sequence[str] | None = ()) -> None:
-        """Follow a script; `arguments` is None if they are unknown. Past a limit, InputError."""
+        """Follow a script; `arguments` is None if they are unknown. Raises InputError."""
         given = (unknown("ARGUMENTS"),) if arguments is None else tuple(arguments)
         self.state.variables[ARGUMENTS] = (given,)
         self.script = script
@@ -103,6 +103,7 @@ class ShellInterpreter(Shell):
         return status, inner.variables[OUTPUT]
 
     def _tested(self, statement: sh.Statement) -> Status:
+        """Follow a statement whose status decides what runs next."""
         with self._setting(in_condition=True):
             return self._execute(statement)
 
@@ -111,6 +112,7 @@ class ShellInterpreter(Shell):
         return self._choice([then, otherwise], [self.state.status, negated(self.state.status)])
 
     def _for_each(self, read: Callable[[Expander], T], act: Callable[[T], Status]) -> Status:
+        """Call `act` in a branch of its own for each distinct reading."""
         options = readings(self, read)
         if len(options) == 1:
             return act(options[0])
@@ -167,7 +169,7 @@ class ShellInterpreter(Shell):
         return status
 
     def _is_idle(self, statement: sh.Statement) -> bool:
-        """Whether it only prints what nothing reads."""
+        """Return whether a statement only prints output that nothing reads."""
         return not self.is_captured and only_prints(statement, self._body_of)
 
     def _body_of(self, function: str) -> sh.Statement | None:
@@ -224,7 +226,7 @@ class ShellInterpreter(Shell):
             return self._execute(body)
 
     def _while(self, loop: sh.While) -> Status:
-        """A loop that eats its arguments is followed to the end; any other, while taint spreads."""
+        """Follow a loop until its arguments are consumed, or else until no taint spreads."""
 
         def leave() -> Status:
             self.host.jumped(Jump((), self.context, self.loops[-1:]))
@@ -328,7 +330,7 @@ class ShellInterpreter(Shell):
                 del self.state.variables[element]
 
     def _assign_element(self, name: str, subscript: str, text: str, appends: bool = False) -> None:
-        """Each element has a variable of its own, beside the list of them all."""
+        """Set an array's element, both in its own variable and in the list of all elements."""
         key, variables = Expander(self).key(name, subscript), self.state.variables
         element = keyed(name, key if is_known(key) else UNKNOWN_KEY)
         old = self.value(element) if is_known(key) else None
@@ -387,7 +389,7 @@ class ShellInterpreter(Shell):
                 self._assign(assignment)
             return self._likely()
         self.extent = (simple.words[0].start, simple.words[-1].end)
-        if simple.is_complaint or (simple.is_remark and not self.is_captured):
+        if simple.is_error_print or (simple.is_plain_print and not self.is_captured):
             for part in simple.substitutions:
                 self.capture(part.body)
             self.state.status = NO_TESTS
@@ -431,7 +433,7 @@ class ShellInterpreter(Shell):
         varying = frozenset.union(*words) - frozenset.intersection(*words)
         branched = varying - varying.intersection(*at_defaults)
         distinct = [each._replace(varying=varying, branched=branched) for each in distinct]
-        # An earlier branch that chose the program itself still guards it.
+        # If an earlier branch chose the program itself, that branch still guards the command.
         is_chosen = (
             len({each.words[0] for each in distinct if each.words and is_known(each.words[0])}) > 1
         )
@@ -463,7 +465,7 @@ class ShellInterpreter(Shell):
         return self._likely() if outcome.status is Status.LIKELY else outcome.status
 
     def _likely(self) -> Status:
-        """A command is taken to succeed, unless that depends on tainted data."""
+        """Return the status of an ordinary command: likely true, unless tainted data decides it."""
         is_open = any(taints(test.data) for test in self.state.status)
         return Status.UNKNOWN if is_open else Status.LIKELY
 
@@ -482,6 +484,7 @@ class ShellInterpreter(Shell):
     def _redirecting(
         self, redirections: tuple[tuple[str, str], ...], stays_open: bool = False
     ) -> Iterator[None]:
+        """Apply redirections for the duration of the block, tracking numbered descriptors."""
         before = dict(self.descriptors)
         for operator, name in redirections:
             number = operator.rstrip("<>&-")
@@ -498,7 +501,7 @@ class ShellInterpreter(Shell):
 
     @contextmanager
     def _writing(self, redirections: tuple[tuple[str, str], ...]) -> Iterator[None]:
-        """Hand the output to the host, if it goes to a file."""
+        """Collect the block's output and hand it to the host, if it is redirected to a file."""
         to_files = [each for each in redirections if each[0].lstrip("1&") in (">", ">>", ">&")]
         if not to_files:
             yield
@@ -535,6 +538,7 @@ class ShellInterpreter(Shell):
         callee: str,
         arguments: Sequence[str] | None,
     ) -> None:
+        """Follow a function's body or an included script, unless the call is already under way."""
         call = caller.call(callee)
         for other in caller.calls:
             if other._replace(script=call.script) == call and other.script.text == call.script.text:
@@ -568,7 +572,7 @@ def _distinct(readings: list[T]) -> list[T]:
 
 
 def _bashism_in(test: sh.Condition) -> str:
-    """dash has no `[[`, and its `[` has no `==`."""
+    """Return the construct in a test that dash lacks (`[[`, or `==` in `[`), if there is one."""
     if test.bracket == "[" and len(test.words) == 3 and test.words[1].literal == "==":
         return "[ … == … ]"
     return "[[ … ]]" if test.bracket == "[[" else ""
@@ -583,7 +587,7 @@ def _case_pattern(written: str) -> str:
 
 
 def _operand(word: str, lookup: Callable[[str], str]) -> str:
-    """One side of an arithmetic comparison. Only a bare variable keeps its own figure."""
+    """Expand one side of an arithmetic comparison. All but a bare variable counts as computed."""
     text = substitute(word, lookup)
     return text if re.fullmatch(r"[${}\w]*", word) else text + computed(text)
 
@@ -593,5 +597,5 @@ def _taints(possible: Possible) -> str:
 
 
 def _counts(before: Possible | None, after: Possible) -> bool:
-    """Whether a loop changed a number, which further rounds would go on changing."""
+    """Return whether a loop changed a number, which further rounds would keep changing."""
     return before not in (None, after) and all("".join(value).isdecimal() for value in after)

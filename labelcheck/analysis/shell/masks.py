@@ -11,7 +11,7 @@ _CLOSERS = re.compile(
 )
 _MISREAD: tuple[tuple[re.Pattern[str], Callable[[re.Match[str]], str]], ...] = (
     (_CLOSERS, lambda match: re.sub(r"(?<=[\w})\]])[ \t]", ";", match[0])),
-    # A computed subscript or offset: what is left is some unknown part of the variable.
+    # A computed subscript or offset becomes an unknown part of the variable.
     (
         re.compile(r"\$\{(\w{1,80})(\[(?![@*]\]|\$?\w{1,80}\])|(\[[@*]\])?:\$)[^{}\n]{0,200}\}"),
         lambda match: f"${{{match[1]}:".ljust(len(match[0]) - 1, "_") + "}",
@@ -28,7 +28,7 @@ _MISREAD: tuple[tuple[re.Pattern[str], Callable[[re.Match[str]], str]], ...] = (
 
 
 def before_parsing(text: str) -> str:
-    """What the grammar would misread without an error."""
+    """Rewrite the constructs that the grammar would misread without reporting an error."""
     # A continuation keeps its newline next to its backslash.
     text = text.replace("\\\r\n", " \\\n").replace("\r\n", " \n")
     if (written := text.rstrip()).endswith(" \\"):  # bash lets a last line be continued
@@ -37,7 +37,7 @@ def before_parsing(text: str) -> str:
 
 
 def after_an_error(text: str) -> str:
-    """These lose a little meaning, so they are only a second try."""
+    """Rewrite the constructs that the grammar rejects. This loses some of their meaning."""
     for pattern, replacement in _MISREAD:
         text = pattern.sub(replacement, text)
     return text

@@ -1,4 +1,4 @@
-"""A command's options and operands."""
+"""Splits a command's words into options and operands."""
 
 from collections.abc import Container, Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Options(NamedTuple):
 
 
 class AllBut:
-    """As `valued`, for a program whose flags all take a value, apart from these."""
+    """The `valued` flags of a program whose flags all take a value, except those given."""
 
     def __init__(self, bare: Container[str]) -> None:
         self.bare = bare

@@ -28,7 +28,7 @@ def _parser() -> "Parser":
 
 
 def _tree(data: bytes) -> "Node | None":
-    """None for text that is too intricate. No real script comes near these limits."""
+    """Return tree-sitter's tree; None past a limit, which no real script comes near."""
     if len(data) <= _CHUNK * 4:
         return _parser().parse(data).root_node
     if data.count(b"|") > limits.SHELL_PIPES:  # each one in a pipeline costs the grammar 3 kB
@@ -47,7 +47,7 @@ def _tree(data: bytes) -> "Node | None":
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> sh.Group:
-    """A top-level statement that does not parse becomes `Unparsed`; the others are kept."""
+    """Parse a script. A top-level statement that does not parse becomes `Unparsed`."""
     text = masks.before_parsing(text)
     data = text.encode("utf-8", "replace")
     root = _tree(data)
@@ -123,7 +123,7 @@ class _Reader(WordReader):
         return self.redirect(self.read(body) if body else sh.Simple((), ()), redirects)
 
     def _read_file_redirect(self, node: "Node") -> sh.Statement:
-        """`$(<file)`, which is short for `$(cat <file)`."""
+        """Read `$(<file)`, which is short for `$(cat <file)`."""
         cat = self.word([sh.Text("cat")], node.start_byte, node.start_byte + 1)
         return self.redirect(sh.Simple((), (cat,)), [node])
 
@@ -214,12 +214,12 @@ class _Reader(WordReader):
                     n for n in node.children if not n.is_named or n.type == "file_descriptor"
                 )
                 operator = "".join(map(self.text, written)).replace("<<<", "<<")
-                # The grammar files the words that follow a redirection under it.
+                # The grammar puts the words that follow a redirection inside its node.
                 body = _attach(body, sh.Redirection(operator, targets[0]), targets[1:])
         return body
 
     def heredoc(self, body: sh.Statement, node: "Node") -> sh.Statement:
-        """The grammar also files the rest of the line, such as `| sh` or `&& next`, under it."""
+        """Attach a heredoc, and the rest of its line (such as `| sh`), which is in its node."""
         children = {child.type: child for child in node.children}
         content = children.get("heredoc_body", node)
         start, end = content.start_byte, content.end_byte if content != node else content.start_byte
@@ -254,7 +254,7 @@ class _Reader(WordReader):
 
 
 def _defaults_of(command: sh.Simple) -> sh.Simple | None:
-    """`: "${NAME:=default}"` as the assignment that it is."""
+    """Convert `: "${NAME:=default}"` to an assignment; return None for any other `:`."""
     assignments = [
         sh.Assignment(
             part.name,
@@ -272,7 +272,7 @@ def _defaults_of(command: sh.Simple) -> sh.Simple | None:
 
 
 def _leaves(node: "Node") -> Iterator["Node"]:
-    """A test's words. The grammar's precedence is not the shell's, so its nesting is dropped."""
+    """Yield a test's words flat, since the grammar's precedence is not the shell's."""
     if node.type.endswith("_expression") and node.type != "brace_expression":
         for child in node.children:
             yield from _leaves(child)
@@ -283,7 +283,7 @@ def _leaves(node: "Node") -> Iterator["Node"]:
 def _attach(
     body: sh.Statement, redirection: sh.Redirection, words: tuple[sh.Word, ...]
 ) -> sh.Statement:
-    """Give a redirection to the last command of `body`; the grammar gives it to a whole list."""
+    """Attach a redirection to the last command of `body`, where the grammar has the whole list."""
     if isinstance(body, sh.Simple):
         return sh.Simple(body.assignments, body.words + words, (*body.redirections, redirection))
     if isinstance(body, sh.AndOr):

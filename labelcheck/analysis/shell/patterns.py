@@ -10,6 +10,7 @@ _TOKEN = re.compile(r"\\.|.", re.DOTALL)
 
 
 def trim(value: str, pattern: str, *, suffix: bool, longest: bool) -> str:
+    """Remove the shortest or the longest prefix or suffix that matches `pattern`."""
     step = -1 if suffix else 1
     text = value[::step]
     end = _match_end(text, 0, _runs(pattern, step), longest)
@@ -17,7 +18,7 @@ def trim(value: str, pattern: str, *, suffix: bool, longest: bool) -> str:
 
 
 def replace(value: str, pattern: str, replacement: str, *, every: bool, limit: int) -> str:
-    """Stops early, with a result longer than `limit`, if the whole one would be."""
+    """Replace one match or every match, stopping early once the result is longer than `limit`."""
     pieces: list[str] = []
     done = size = 0
     for start, end in _occurrences(value, _runs(pattern, 1)):
@@ -30,7 +31,7 @@ def replace(value: str, pattern: str, replacement: str, *, every: bool, limit: i
 
 
 def _runs(pattern: str, step: int) -> list[str]:
-    """The regular expression of each run between stars."""
+    """Return a regular expression for each run of characters between stars."""
     runs: list[list[str]] = [[]]
     for token in _TOKEN.findall(pattern)[::step]:
         if token == "*":

@@ -1,11 +1,11 @@
-"""Finds shell that only prints, such as a logging function. It matters only if it is captured."""
+"""Finds shell that only prints, such as a logging function, so that it can be skipped."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 from labelcheck.analysis.shell import syntax as sh
 
-# These leave nothing behind but their output.
+# These have no effect but their output.
 _PRINTERS = frozenset({"echo", "printf", "date", "hostname", "basename", "dirname", "tr", "true"})
 _DISCARDS = ((">&", "2"), ("1>&", "2"), ("2>&", "1"), (">", "/dev/null"), ("2>", "/dev/null"))
 _FILE_TESTS = frozenset({"-e", "-f", "-d", "-L", "-s"})
@@ -13,7 +13,10 @@ _EFFECT = ""  # among the names that a statement calls, stands for any other eff
 
 
 def only_prints(statement: sh.Statement, body_of: Callable[[str], sh.Statement | None]) -> bool:
-    """`body_of` gives the shell's functions. A function may also set its own locals, and return."""
+    """Return whether a statement only prints. `body_of` looks up the shell's functions.
+
+    A function that it calls may also set its own local variables, and return.
+    """
     waiting, seen = list(_calls(statement, False)), set()
     for name in waiting:
         if name not in seen and (body := body_of(name)):
@@ -63,7 +66,7 @@ class _CallFinder:
                 yield _EFFECT
 
     def _condition(self, node: sh.Statement) -> Iterator[str]:
-        """Elsewhere, a test gives the status that a caller may go by. Hosts hear of file tests."""
+        """Walk an `if` condition, where a test has no effect unless the host is told of a file."""
         if isinstance(node, sh.Condition) and _FILE_TESTS.isdisjoint(w.literal for w in node.words):
             return self._words(node.words)
         return self.statement(node)

@@ -1,4 +1,4 @@
-"""A shell process and its host: what each may ask of the other, and how the state branches."""
+"""The state of a shell process, and its interface to the host."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -27,12 +27,12 @@ from labelcheck.limits import Budget
 from labelcheck.source import Span
 from labelcheck.unknowns import computed, derived, is_known
 
-EVERY_VARIABLE = "<all>"  # among a shell's `reads`
+EVERY_VARIABLE = "<all>"  # in `Shell.reads`, once the whole environment has been read
 JUMPS = ("exit", "return", "break", "continue")
 
 
 class ShellHost(Host):
-    """The world around a shell. Subclasses override what they know or want to hear of."""
+    """The surroundings of a shell. Subclasses override the hooks that they need."""
 
     # Whether a variable that nothing has set may still come from the environment.
     inherits_environment = True
@@ -55,53 +55,54 @@ class ShellHost(Host):
         return None
 
     def exists(self, path: str) -> bool | None:
+        """Return whether a path exists; None if that cannot be known."""
         return None
 
     def glob(self, pattern: str) -> list[str] | None:
-        """The absolute paths that match, or None if that cannot be known."""
+        """Return the absolute paths that match; None if they cannot be known."""
         return None
 
     def assigned(self, name: str, value: str, place: Call, shell: "Shell") -> None:
-        """Sees each assignment that outlasts its command, and again when it is exported."""
+        """Observe an assignment that outlasts its command, and again when it is exported."""
 
     def unset(self, name: str, shell: "Shell") -> dict[str, str]:
-        """Sees a variable being removed. Returns variables to export in its place."""
+        """Observe a variable being removed, and return any variables to export in its place."""
         return {}
 
     def follow(self, script: Script, command: Command, shell: "Shell") -> bool:
-        """Sees a script file that is to run as a child. False leaves it to the shell."""
+        """Handle a script file that runs as a child. Returning False leaves it to the shell."""
         return False
 
     def probed(self, path: str, shell: "Shell") -> Tests:
-        """Sees a test for a file that `exists` does not settle. Returns what its success shows."""
+        """Return what the success of a file test shows, where `exists` does not decide it."""
         return NO_TESTS
 
     def contents(self, path: str) -> str:
-        """What `<path` gives a command."""
+        """Return the input that `<path` gives a command."""
         return derived("stdin", path)
 
     def closed(self, path: str, shell: "Shell") -> None:
-        """Sees the end of a descriptor that was opened as in `9>path`."""
+        """Observe the closing of a descriptor that was opened as in `9>path`."""
 
     def defaulted(self, name: str, value: str, default: str) -> str:
-        """What `${name:-default}` gives where the variable has an unknown `value`."""
+        """Return the value of `${name:-default}` where the variable's `value` is unknown."""
         return value
 
     def wrote(self, path: str, text: str, appends: bool, shell: "Shell") -> None:
-        """Sees standard output that is redirected to a file."""
+        """Observe standard output that is redirected to a file."""
 
     def missing(self, command: Command, path: str) -> None:
-        """Sees a script that was called by path, but that `read` did not give."""
+        """Observe a script that is called by its path, but that `read` does not provide."""
 
     def refused(self, construct: str) -> None:
-        """Sees a test that fails under dash, though bash might have found it true."""
+        """Observe a test that fails under dash, though it might be true under bash."""
 
     def lost(self, span: Span, cause: str, shell: "Shell") -> None:
-        """Sees shell that does not parse, or that calls itself; the rest is still followed."""
+        """Observe shell that does not parse or that calls itself. The rest is still followed."""
 
 
 class Shell(Process[ShellState]):
-    """One shell process, with those that it starts. Paths are absolute, in the host's terms."""
+    """One shell process and its children. Paths are absolute, in the host's terms."""
 
     host: ShellHost
 
@@ -113,10 +114,10 @@ class Shell(Process[ShellState]):
         self.host = host
         self.script: Script
         self.extent = (0, 0)  # of the command or the test that is being followed
-        self.is_dash = False  # known to be; it is not taken to hold for a child
-        self.certain = True
+        self.is_dash = False  # whether the shell is known to be dash; a child does not inherit this
+        self.certain = True  # False once an undecided branch leads here
         self.guarded = False  # under an undecided `if`, `case`, `&&` or `||`
-        self.last_program = ""  # whose process `$!` may be
+        self.last_program = ""  # the program that `$!` may refer to
         self.reads: set[str] = set()  # the variables that have been looked up
         self.descriptors: dict[str, str] = {}  # the files opened as in `9>file`, by number
         self._stdin: str | None = None
@@ -125,7 +126,7 @@ class Shell(Process[ShellState]):
 
     @property
     def is_captured(self) -> bool:
-        """Whether what is printed now becomes a value."""
+        """Whether the current output is captured as a value."""
         return OUTPUT in self.state.variables
 
     @abstractmethod
@@ -142,7 +143,7 @@ class Shell(Process[ShellState]):
 
     @abstractmethod
     def capture(self, body: sh.Statement) -> tuple[Status, Possible]:
-        """The status and the possible outputs of a subshell."""
+        """Follow a subshell, and return its status and its possible outputs."""
 
     def spawn(self, script: Script, caller: Command, arguments: Sequence[str] = ()) -> None:
         """Follow `script` as a child process of `caller`."""
@@ -150,11 +151,11 @@ class Shell(Process[ShellState]):
             self.include(script, caller, arguments)
 
     def spend(self, steps: int) -> None:
-        """Count work against the limit, for the shell or for its host."""
+        """Charge steps to the script's budget."""
         self.budget.spend(steps)
 
     def value(self, name: str) -> str | None:
-        """A variable's value: None if nothing here has set it, unknown if it may have several."""
+        """Return a variable's value: None if it is not set, and unknown if it may have several."""
         self.reads.add(name)
         possible = self.state.variables.get(name, (UNSET,))
         if possible == (UNSET,):
@@ -165,25 +166,25 @@ class Shell(Process[ShellState]):
         return self.host.probed(absolute(cwd, name), self)
 
     def count(self, expression: str) -> None:
-        """Follow the assignments in arithmetic, as far as to say that they change a value."""
+        """Mark the variables that an arithmetic expression assigns as unknown."""
         inputs = substitute(expression, lambda name: self.value(name) or "")
         for name in assigned_in(expression):
             self.state.set(name, derived(name, computed(inputs), self.value(name) or ""))
 
     def environment(self, command: Command) -> dict[str, str]:
-        """The variables that `command` is known to receive."""
+        """Return the variables that `command` is known to receive."""
         self.reads.add(EVERY_VARIABLE)
         exported = {name: self.value(name) for name in sorted(self.state.exported)}
         return {name: text for name, text in exported.items() if text is not None} | {**command.env}
 
     def exported_value(self, name: str, command: Command) -> str | None:
-        """One of those variables."""
+        """Return one of the variables that `command` is known to receive."""
         self.reads.add(name)
         own = self.value(name) if name in self.state.exported else None
         return command.env.get(name, own)
 
     def exports(self, command: Command) -> dict[str, Possible]:
-        """Likewise, with every value that each may have. None of them counts as read."""
+        """Return the possible values of what `command` receives, without marking them as read."""
         variables = self.state.variables
         inherited = {
             name: variables[name] for name in sorted(self.state.exported) if name in variables
@@ -191,12 +192,14 @@ class Shell(Process[ShellState]):
         return inherited | {name: ((text,),) for name, text in command.env.items()}
 
     def inherit(self, exports: Mapping[str, Possible], is_captured: bool) -> None:
+        """Start with the variables that a parent process exports."""
         self.state.variables.update(exports)
         self.state.exported |= exports.keys()
         if is_captured:
             self.state.set(OUTPUT, "")
 
     def print_one_of(self, texts: Possible) -> None:
+        """Append one of several possible texts to the captured output."""
         if self.is_captured:
             before = self.state.variables[OUTPUT]
             outputs = either(
@@ -208,7 +211,7 @@ class Shell(Process[ShellState]):
     def process(
         self, caller: Command, env: Mapping[str, str] | None = None
     ) -> AbstractContextManager[None]:
-        """A child of `caller`. It inherits what is exported, unless `env` replaces that."""
+        """Enter a child process of `caller`. It inherits the exports, or else gets `env`."""
         outer = self.state
         child = _fresh_state(caller.env if env is None else env, caller.cwd)
         inherited = outer.exported if env is None else frozenset()
@@ -220,7 +223,7 @@ class Shell(Process[ShellState]):
 
     @contextmanager
     def perhaps(self, context: Context | None = None) -> Iterator[None]:
-        """For commands that the host finds in another language, with the flow that leads there."""
+        """Enter commands that may not run, optionally under another language's control flow."""
         is_guarded = context is None or self.guarded or context.guards != self.state.guards
         context = context or self.context
         outer, self.state.guards = self.state.guards, context.guards
@@ -238,7 +241,7 @@ class Shell(Process[ShellState]):
 
     @contextmanager
     def _apart(self, state: ShellState) -> Iterator[None]:
-        """Work on `state` in another process, and keep only its output and its status."""
+        """Use `state` for a child process, and keep only its output and its status afterwards."""
         outer, self.state, descriptors = self.state, state, dict(self.descriptors)
         state.guards = outer.guards
         with self._landing(*JUMPS):
@@ -257,7 +260,7 @@ class Shell(Process[ShellState]):
     def _branches(
         self, branches: Sequence[Callable[[], Status]], tests: Sequence[Tests] = ()
     ) -> Status:
-        """Follow alternatives, exactly one of which happens. `tests` are what holds in each."""
+        """Follow alternatives, exactly one of which happens. `tests` hold in each of them."""
         if len(branches) == 1:
             return branches[0]()
         with self._setting(certain=False):
@@ -267,13 +270,13 @@ class Shell(Process[ShellState]):
         return statuses.pop() if len(statuses) == 1 else Status.UNKNOWN
 
     def _choice(self, branches: Sequence[Callable[[], Status]], tests: Sequence[Tests]) -> Status:
-        """Alternatives that the script itself chooses between."""
+        """Follow alternatives that the script itself chooses between."""
         with self._setting(guarded=self.guarded or len(branches) > 1):
             return self._branches(branches, tests)
 
 
 def absolute(cwd: str, name: str) -> str:
-    """A name that begins with a hole or `~` may be absolute already."""
+    """Join `name` to `cwd`, unless it begins with `/`, `~` or a hole and so may be absolute."""
     return name if name.startswith(("/", "~")) or not is_known(name[:1]) else f"{cwd}/{name}"
 
 

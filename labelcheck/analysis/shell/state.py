@@ -1,4 +1,4 @@
-"""A shell's variables, where a branch that cannot be decided leaves several possible values."""
+"""A shell's variables. After an undecided branch, a variable may have several values."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
@@ -18,24 +18,25 @@ UNSET: Value = ()
 
 
 def keyed(name: str, key: str | None = None) -> str:
-    """The variable that holds one element of an array; with no key, that marks it associative."""
+    """Name the variable for an array's element; with no key, the one that marks it associative."""
     return f"{name}[" if key is None else f"{name}[{key}]"
 
 
 def either(name: str, values: Iterable[Value]) -> Possible:
-    """The distinct values; if they are too many, one unknown value."""
+    """Return the distinct values, or one unknown value if there are too many."""
     distinct = tuple(dict.fromkeys(values))
     return distinct if len(distinct) <= limits.POSSIBLE_VALUES else blurred(name, distinct)
 
 
 def blurred(name: str, possible: Possible) -> Possible:
+    """Return one unknown value that is derived from all the possible ones."""
     return ((derived(name, *(text for value in possible for text in value)),),)
 
 
 class Defaulted(tuple[Value, ...]):
-    """Two values: with every `${NAME:-default}` at its default, and with none of them.
+    """Two values: one with every `${NAME:-default}` at its default, and one with none.
 
-    Mixing the two teaches nothing, and doubles the readings of a command with each variable.
+    Mixing the two shows nothing new, and would double a command's readings with each variable.
     """
 
 
@@ -58,7 +59,6 @@ class ShellState(Path):
         self.exported = exported
 
     def copy(self) -> "ShellState":
-        """The same path, going on."""
         copy = ShellState(dict(self.variables), self.exported, self.ties)
         copy.guards, copy.status = self.guards, self.status
         return copy
@@ -67,7 +67,7 @@ class ShellState(Path):
         self.variables[name] = ((text,),)
 
     def tie(self, cases: Sequence[Mapping[str, Possible]]) -> None:
-        """Note that the variables' present values arose in these combinations only."""
+        """Record that the variables' present values occur in these combinations only."""
         merged = {
             name: possible
             for name in {name for case in cases for name in case}
@@ -77,7 +77,7 @@ class ShellState(Path):
             self.ties = (*self.ties, Tie(merged, cases))[-limits.TIES :]
 
     def tie_to_inputs(self, name: str, found: Sequence[tuple[Value, Mapping[str, Value]]]) -> None:
-        """Tie each value of `name` to those that it was computed from, and to their own ties."""
+        """Tie each value of `name` to the values that it was computed from, and to their ties."""
         inputs = found[0][1].keys()
         if not inputs or len(found) > limits.POSSIBLE_VALUES:
             return
@@ -92,7 +92,7 @@ class ShellState(Path):
         )
 
     def possible(self, name: str, given: Mapping[str, Value]) -> Possible:
-        """A variable's values, less those that the `given` values of others rule out."""
+        """Return a variable's values, except those that the `given` values of others rule out."""
         possible = whole = self.variables[name]
         if len(whole) == 1 or not given:
             return whole
@@ -107,7 +107,7 @@ class ShellState(Path):
 
 
 def merge(states: Sequence[ShellState]) -> ShellState:
-    """What holds after any one of `states`."""
+    """Return the state that holds after any one of `states`."""
     first = states[0]
     if len(states) == 1:
         return first
@@ -136,7 +136,7 @@ def merge(states: Sequence[ShellState]) -> ShellState:
 
 
 def _cases(state: ShellState, names: set[str]) -> list[Mapping[str, Possible]]:
-    """What a branch leaves in `names`, split by its own last tie, as after an `elif`."""
+    """Return a branch's values for `names`, split by its last tie, as after an `elif`."""
     whole = {name: state.variables.get(name, (UNSET,)) for name in names}
     for merged, cases in state.ties[-1:]:
         if tied := [name for name in names if merged.get(name) is whole[name]]:

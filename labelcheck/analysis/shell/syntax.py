@@ -1,4 +1,4 @@
-"""The shell's syntax tree, cut down to what decides which commands run, and with what."""
+"""The shell's syntax tree, reduced to what decides which commands run and with which words."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 
 class Statement:
-    """Not a union of NamedTuples: mypy takes exponential time to narrow a recursive one."""
+    """The base class of statements. mypy takes exponential time over a recursive union."""
 
 
 class Text(NamedTuple):
@@ -70,12 +70,12 @@ class Simple(Statement):
     redirections: tuple[Redirection, ...] = ()
 
     @property
-    def is_remark(self) -> bool:
-        """Whether it only prints, and so need not be expanded unless its output is used."""
+    def is_plain_print(self) -> bool:
+        """Whether it only prints, and so needs no expansion unless its output is captured."""
         return self._only_prints and not self.redirections
 
     @cached_property
-    def is_complaint(self) -> bool:
+    def is_error_print(self) -> bool:
         """Whether it only prints to standard error, which nothing reads back."""
         targets = [(each.operator, each.target.literal) for each in self.redirections]
         return self._only_prints and targets in ([(">&", "2")], [("1>&", "2")])
@@ -93,7 +93,7 @@ class Simple(Statement):
 
 @dataclass(eq=False, repr=False)
 class Declaration(Statement):
-    """`export NAME=value` and its like."""
+    """`export NAME=value`, `local NAME` and similar commands."""
 
     keyword: str  # export, local, declare, readonly, typeset or unset
     assignments: tuple[Assignment, ...]
@@ -148,7 +148,7 @@ class Negated(Statement):
 
 @dataclass(eq=False, repr=False)
 class If(Statement):
-    """An `elif` is an `If` under `otherwise`."""
+    """`if … then … else … fi`. An `elif` is an `If` under `otherwise`."""
 
     condition: Statement
     then: Statement
@@ -174,7 +174,7 @@ class For(Statement):
 
 @dataclass(eq=False, repr=False)
 class While(Statement):
-    """An `until` has its condition negated."""
+    """`while … do … done`. An `until` has its condition negated."""
 
     condition: Statement
     body: Statement
@@ -182,7 +182,7 @@ class While(Statement):
 
 @dataclass(eq=False, repr=False)
 class FunctionDefinition(Statement):
-    """A definition. A call is a `Simple`."""
+    """`name() { … }`. A call is a `Simple`."""
 
     name: str
     body: Statement

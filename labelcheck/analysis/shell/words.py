@@ -37,10 +37,10 @@ class WordReader(ABC):
 
     @abstractmethod
     def block(self, nodes: Iterable["Node"]) -> sh.Statement:
-        """The statements of a substitution."""
+        """Read the statements of a substitution."""
 
     def words(self, nodes: Iterable["Node"]) -> tuple[sh.Word, ...]:
-        """Nodes that touch, or that only a continuation parts, are one word."""
+        """Read words. Nodes that touch, or that only a continuation separates, form one word."""
         groups: list[tuple[list[sh.Part], int, int]] = []
         for node in nodes:
             start, end = node.byte_range
@@ -102,7 +102,7 @@ class WordReader(ABC):
         return sh.Arithmetic(expression + self.between(start, end), quoted, tuple(operands))
 
     def spread(self, node: "Node", start: int, end: int, quoted: bool) -> list[sh.Part]:
-        """The parts of a node between two bytes: its children, and the text around them."""
+        """Return the parts of a node between two bytes: its children, and the text around them."""
         parts: list[sh.Part] = []
         for child in node.named_children:
             is_text = child.type in ("string_content", "heredoc_content", "word", "regex")

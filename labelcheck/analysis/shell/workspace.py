@@ -11,13 +11,13 @@ from labelcheck.files.tree import Tree, join
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known
 
-# Where scripts believe that the root is. Nothing of the real machine reaches them.
+# The project's root as scripts see it, so that no path of the real machine reaches them.
 WORKSPACE = "/workspace/checkout"
 
 
 @lru_cache(maxsize=4096)
 def in_project(path: str) -> str | None:
-    """An absolute path as the project names it, if it is known and inside."""
+    """Return the project's name for an absolute path, if the path is known and lies inside."""
     path = posixpath.normpath(path) + "/"
     if is_known(path) and path.startswith(WORKSPACE + "/"):
         return join("", path[len(WORKSPACE) + 1 :])
@@ -42,7 +42,7 @@ class WorkspaceHost(ShellHost):
         return self.tree.try_read(name) if name else None
 
     def exists(self, path: str) -> bool | None:
-        # What is absent now, an earlier command may have made.
+        # An earlier command may have created a file that the project lacks.
         name = in_project(path)
         return True if name is not None and self.tree.exists(name) else None
 

@@ -4,10 +4,11 @@ They are described in `data/wrappers.toml`.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+from labelcheck import limits
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.options import AllBut, Options, read_options
 from labelcheck.data import load_data
@@ -74,8 +75,12 @@ def unwrap(words: Sequence[str]) -> Wrapper | None:
     if "subcommand" in entry:
         if options.positional[:1] != [entry["subcommand"]]:
             return None
-        later = read_options(words, valued, options.operands[0] + 1, stop_at_operand=True)
-        options = later._replace(flags=options.flags + later.flags)
+        options = _read_on(options, valued)
+    paired = entry.get("paired", "").split()
+    for _ in range(limits.LOOP_ROUNDS):
+        if not (options.operands and words[options.operands[0] - 2] in paired):
+            break
+        options = _read_on(options, valued)
     own = options.operands[: entry.get("operands", 0)]
     first = start = len(words) - len(options.operands) + len(own)
     while start < len(words) and _ASSIGNMENT.match(words[start]):
@@ -83,6 +88,12 @@ def unwrap(words: Sequence[str]) -> Wrapper | None:
     settings = (*options.all(*entry.get("export", "").split()), *words[first:start])
     variables = dict(each.split("=", 1) for each in settings if "=" in each)
     return Wrapper(program, options._replace(operands=own), start, variables, entry)
+
+
+def _read_on(options: Options, valued: Container[str]) -> Options:
+    """Skip the first operand, and read the flags that follow it."""
+    later = read_options(options.words, valued, options.operands[0] + 1, stop_at_operand=True)
+    return later._replace(flags=options.flags + later.flags)
 
 
 def _started_by(words: tuple[str, ...], command: Command) -> Command:

@@ -50,6 +50,8 @@ SAY = "\na:\n\t@/bin/echo $(V)\n"
         ("V = $(W)\nW = late" + SAY, "make", ["late"]),
         ("W = early\nV := ${W}\nW = late" + SAY, "make a", ["early"]),
         ("V ?= x # why\nV += \\\n  y" + SAY, "make -j 4", ["x y"]),
+        ("V = $(word 2,a b c) $(wordlist 2,3,a b c)" + SAY, "make", ["b b c"]),
+        ("V != pwd\nV := $(if $V,set)" + SAY, "make", ["set"]),
         ("V ?= x" + SAY, "V=outer make", ["outer"]),
         ("V = x" + SAY, "V=outer make", ["x"]),
         ("V = x" + SAY, "make V=given a", ["given"]),

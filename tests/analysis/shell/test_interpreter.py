@@ -266,3 +266,21 @@ def test_a_function_that_prints_to_a_file_is_followed():
 def test_other_forms_of_a_filter_give_unknown_text(stage):
     [[word]] = seen(f'see "$(echo a.b | {stage})"')
     assert word.startswith("${")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('declare -A m=([a]=1 [b]=2); k=b; see "${m[$k]}" "${m[c]:-none}"', ["2", "none"]),
+        ('declare -A m; m[a]=1; m[a]+=2; see "${m[a]}" "${m[@]}"', ["12", "12"]),
+        ('a=(x); a[1]=y; see "${a[@]}"; a=(z)', ["x", "y"]),
+        ('set -- a b c; see "${@:2}"', ["b", "c"]),
+        ('v=a-b-c; see "${v/-*-/+}"', ["a+c"]),
+        ("export \"v=1\"; sh -c 'see $v'", ["1"]),
+        ("n=1; let n++; see $n", ["${n}"]),
+        ("see $(( -1 + 3 ))", ["2"]),
+        ("if [[ ( a = b ) || ( c = c ) ]]; then see x; else see y; fi", ["x"]),
+    ],
+)
+def test_arrays_and_rarer_forms(text, words):
+    assert seen(text) == [words]

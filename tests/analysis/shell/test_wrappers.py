@@ -64,6 +64,7 @@ def test_every_host_sees_through_every_wrapper(project, program):
         ("/usr/bin/tini -s -- ls", "ls", {}, "/w"),
         ("uv --directory sub run --extra gpu -m app", "python -m app", {}, "/w/sub"),
         ("mpirun -np 2 -x A=1 -x B ls", "ls", {"A": "1"}, "/w"),
+        ("mpirun --mca a b -mca c d -np 2 ls", "ls", {}, "/w"),
         ("flock -w 5 lock --command ls", "sh -c ls", {}, "/w"),
         ("srun --pty -p gpu ls", "ls", {}, "/w"),
     ],
