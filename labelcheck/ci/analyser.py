@@ -3,7 +3,7 @@
 from typing import Any
 
 from labelcheck.ci.gpus.hosted import HostedScreen
-from labelcheck.ci.gpus.state import WorkflowContext
+from labelcheck.ci.gpus.state import Summaries, WorkflowContext
 from labelcheck.ci.jobs.legs import LegExpander, RunContext, called_path, positive_number
 from labelcheck.ci.model import AnalysedWorkflow, Job, Workflow, WorkflowEdits, Workflows
 from labelcheck.ci.rewriting.concurrency import add_concurrency
@@ -47,6 +47,7 @@ class WorkflowAnalyser:
         self._documents = Documents(tree)
         self._screen = HostedScreen(tree, config.gpu_queue)
         self._helpers = Memo[object, dict[str, Source]](tree.recorder)
+        self._summaries: Summaries = {}
 
     def analyse(self, path: str, wanted: tuple[str, ...] | None) -> AnalysedWorkflow:
         """Follow the `wanted` jobs: by default all, or none if only other workflows start them."""
@@ -64,9 +65,8 @@ class WorkflowAnalyser:
         )
         if wanted is None:
             wanted = () if workflow.is_only_called else tuple(root.fields_at("jobs"))
-        context = WorkflowContext(
-            self._tree, self._queue, self._compose, self._documents, self._screen, self._helpers
-        )
+        caches = self._compose, self._documents, self._screen, self._helpers, self._summaries
+        context = WorkflowContext(self._tree, self._queue, *caches)
         expander = LegExpander(context, self._runners)
         run = _follow(expander, root, workflow, set(wanted))
         jobs = [_job(root, name, run, workflow) for name in root.fields_at("jobs")]

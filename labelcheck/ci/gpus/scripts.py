@@ -1,7 +1,7 @@
 """Follows each step and script once for each distinct input that it really reads.
 
 A script is followed separately from its caller, in a host of its own. Its effects name no place
-outside the script, so any other job or leg of the workflow with the same input can reuse them.
+outside the script, so any other leg or workflow with the same input can reuse them.
 """
 
 from collections.abc import Callable, Hashable, Mapping
@@ -15,7 +15,7 @@ from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.process import EVERY_VARIABLE, Shell
 from labelcheck.analysis.shell.state import OUTPUT, Possible
-from labelcheck.ci.gpus.state import Effects, JobState, Started
+from labelcheck.ci.gpus.state import Effects, JobState, ScriptSummary, Started, WorkflowContext
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost, is_one_of_several
 from labelcheck.ci.gpus.trace import Grant, gap_at, joined
 from labelcheck.errors import InputError
@@ -50,25 +50,64 @@ Follow = Callable[[StepHost, ShellInterpreter], object]
 
 
 def summarise_script(
-    host: StepHost, given: Inherited, budget: Budget, script: Script, follow: Follow
-) -> tuple[Effects, tuple[str, ...]]:
-    """Follow a script in the new `host`, and return its effects and the variables that it read.
-
-    An earlier result is reused if those variables are unchanged. Past a limit, the trace has a gap.
-    """
-    workflow, started = host.workflow, host.state.started
+    host: StepHost, given: Inherited, within: Budget, script: Script, follow: Follow
+) -> ScriptSummary:
+    """Follow a script in the new `host`, unless the variables that it reads were seen before."""
+    workflow, recorder, started = host.workflow, host.tree.recorder, host.state.started
     state = host.state = _without_places(host.state)
-    key = (given.key, given.arguments, given.cwd, state._replace(started=()), given.is_captured)
-    summaries = workflow.summaries.setdefault(key, {})
-    for read, by_values in summaries.items():
-        if found := by_values.get(given.values_of(read, started)):
-            return found, read
-    if _can_skip(host, given, script):
-        host.needs_host = True
-        return host.effects(), (EVERY_VARIABLE,)
-    shell = ShellInterpreter(host, {}, given.cwd, budget)
-    if state.is_hosted:
-        shell.budget.limit = limits.HOSTED_STEPS
+    call = (given.key, given.arguments, given.cwd, given.is_captured)
+    key = (call, host.active, state._replace(started=()))
+    budget = Budget(
+        limits.HOSTED_STEPS if state.is_hosted else limits.SHELL_STEPS, "one script", within
+    )
+    for store in (workflow.failed_summaries, workflow.summaries):
+        for names, by_values in store.get(key, {}).items():
+            found = by_values.get(given.values_of(names, started))
+            if found and _pay_for(found, workflow, budget):
+                recorder.current.parts.add(found.record)
+                return found
+    with recorder.record() as record:
+        if _can_skip(host, given, script):
+            host.needs_host = True
+            return ScriptSummary(host.effects(), (EVERY_VARIABLE,), record)
+        shell = ShellInterpreter(host, {}, given.cwd)
+        shell.budget = budget
+        effects = _follow(host, shell, given, script, follow)
+    lists = (*filter(host.is_gpu_list, given.variables), *visible_variables(), WITHDRAWN)
+    names = tuple(sorted({*shell.reads, *lists}))
+    summary = ScriptSummary(
+        effects, names, record, budget.spent - host.steps_of_called, host.called
+    )
+    workflow.paid.add(summary)
+    has_failed = any(gap.reason.why in (Why.FAULT, Why.LIMIT_REACHED) for gap in host.trace.gaps)
+    store = workflow.failed_summaries if has_failed else workflow.summaries
+    store.setdefault(key, {}).setdefault(names, {})[given.values_of(names, started)] = summary
+    return summary
+
+
+def _pay_for(summary: ScriptSummary, workflow: WorkflowContext, budget: Budget) -> bool:
+    """Charge the steps that following the script would take; return False if too few are left.
+
+    A workflow then reaches its limits at the same place, whichever were analysed before it.
+    """
+    unpaid, waiting = set(), [summary]
+    for each in waiting:
+        if each not in workflow.paid and each not in unpaid:
+            unpaid.add(each)
+            waiting += each.called
+    if steps := sum(each.steps for each in unpaid):
+        if steps > budget.left:
+            return False
+        budget.spend(steps)
+    workflow.paid |= unpaid
+    return True
+
+
+def _follow(
+    host: StepHost, shell: ShellInterpreter, given: Inherited, script: Script, follow: Follow
+) -> Effects:
+    """Return a script's effects. After a fault or past a limit, its trace ends in a gap."""
+    state = host.state
     shell.inherit(given.variables, given.is_captured)
     host.inherited_lists = {
         name: shell.value(name) or "" for name in given.variables if host.is_gpu_list(name)
@@ -78,19 +117,15 @@ def summarise_script(
     except InputError as error:
         reason = Reason(Why.LIMIT_REACHED, error.cause, script.locate(0, 0))
         if not isinstance(error, LimitReached):
-            workflow.faults.append(error.note)
+            host.workflow.faults.append(error.note)
             reason = reason._replace(why=Why.FAULT)
         host.trace.gaps.append(gap_at((), reason, is_broken=True))
         host.update(grant=state.grant, container=state.container)
-    effects = host.effects()._replace(
-        state=host.state._replace(started=host.state.started[len(started) :]),
+    return host.effects()._replace(
+        state=host.state._replace(started=host.state.started[len(state.started) :]),
         output=shell.state.variables.get(OUTPUT, ()),
         tests=shell.state.status,
     )
-    lists = (*filter(host.is_gpu_list, given.variables), *visible_variables(), WITHDRAWN)
-    read = tuple(sorted({*shell.reads, *lists}))
-    summaries.setdefault(read, {})[given.values_of(read, started)] = effects
-    return effects, read
 
 
 def _can_skip(host: StepHost, given: Inherited, script: Script) -> bool:
@@ -148,8 +183,12 @@ def call_script(
     key, variables = (script.name, command.stdin), shell.exports(command)
     given = Inherited(key, variables, command.cwd, command.args, shell.is_captured)
     child = type(host)(host.workflow, state, (*host.active, script.name))
-    effects, read = summarise_script(child, given, shell.budget, script, follow)
-    shell.reads.update(read)
+    spent = shell.budget.spent
+    summary = summarise_script(child, given, shell.budget, script, follow)
+    host.called.append(summary)
+    host.steps_of_called += shell.budget.spent - spent
+    shell.reads.update(summary.variables)
+    effects = summary.effects
     shell.spend(1 + (len(effects.facts) + len(effects.trace.events)) // 4)
 
     lead = host.chain_to(command, f"calls {show(command.program)}")

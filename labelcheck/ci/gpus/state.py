@@ -1,6 +1,6 @@
 """What a script inherits from its job, and what it leaves to it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from labelcheck.ci.gpus.hosted import HostedScreen
 from labelcheck.ci.gpus.trace import Grant, Trace
 from labelcheck.config import GpuQueue
 from labelcheck.errors import InputError
-from labelcheck.files.reads import Memo
+from labelcheck.files.reads import Memo, Record
 from labelcheck.files.tree import Tree
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
@@ -52,13 +52,24 @@ class Effects(NamedTuple):
     tests: Tests = NO_TESTS  # what its success shows
 
 
+@dataclass(eq=False)
+class ScriptSummary:
+    """A script's effects, with what it took to find them."""
+
+    effects: Effects
+    variables: tuple[str, ...]  # the names of those that it read
+    record: Record  # of the files that it read
+    steps: int = 0  # without those of the scripts that it calls
+    called: Sequence["ScriptSummary"] = ()
+
+
+# By script, then by the names of the variables that it read, then by their values.
+Summaries = dict[Hashable, dict[tuple[str, ...], dict[Hashable, ScriptSummary]]]
+
+
 @dataclass
 class WorkflowContext:
-    """What all the steps of one workflow share.
-
-    The summaries of scripts are kept for one workflow only. A summary saves steps, so sharing it
-    would make a workflow's limits depend on the workflows that were analysed before it.
-    """
+    """What all the steps of one workflow share. Its fields are shared with other workflows too."""
 
     tree: Tree
     queue: GpuQueue
@@ -66,11 +77,12 @@ class WorkflowContext:
     documents: Documents
     screen: HostedScreen
     helpers: Memo[object, dict[str, Source]]  # the modules that each Python program leads to
+    summaries: Summaries
 
     def __post_init__(self) -> None:
         self.faults: list[Note] = []
-        # By script, then by the names of the variables that it read, then by their values.
-        self.summaries: dict[Hashable, dict[tuple[str, ...], dict[Hashable, Effects]]] = {}
+        self.failed_summaries: Summaries = {}  # those with a fault, or past a limit
+        self.paid: set[ScriptSummary] = set()  # those whose steps this workflow has been charged
         self.budget = Budget(limits.WORKFLOW_STEPS, "one workflow")
         self.script_budget = Budget(limits.WORKFLOW_SCRIPT_STEPS, "one workflow's scripts")
 

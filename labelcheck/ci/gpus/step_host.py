@@ -33,7 +33,14 @@ from labelcheck.ci.gpus.containers.flags import Container
 from labelcheck.ci.gpus.device_lists import DEFAULTS_TO_ALL, GRANTED, UNREAD, mentions_grant
 from labelcheck.ci.gpus.kills import host_wide_kill
 from labelcheck.ci.gpus.programs import is_scratch
-from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, Effects, JobState, WorkflowContext
+from labelcheck.ci.gpus.state import (
+    ENV_FILE,
+    OUTPUT_FILE,
+    Effects,
+    JobState,
+    ScriptSummary,
+    WorkflowContext,
+)
 from labelcheck.ci.gpus.trace import Event, EventKind, Trace, gap_at, joined
 from labelcheck.errors import InputError
 from labelcheck.files.text import NotText
@@ -57,6 +64,8 @@ class StepHost(WorkspaceHost):
         self.needs_host = False
         self.facts: list[Fact] = []
         self.written: dict[str, dict[str, str]] = {ENV_FILE: {}, OUTPUT_FILE: {}}
+        self.called: list[ScriptSummary] = []
+        self.steps_of_called = 0
         self.inherited_lists: dict[str, str] = {}
         self.entered: set[object] = set()  # container commands that have been followed
         self.latest: Command | None = None

@@ -36,7 +36,7 @@ def follow_run_step(
     context.charge(size // 2000 + len(env) // 16 + node.text.count("${{"), node)
 
     def follow(host: StepHost, shell: ShellInterpreter) -> None:
-        context.charge(len(script.text) // 100, node)  # for parsing it
+        shell.spend(len(script.text) // 100)  # for parsing it
         words = [posixpath.basename(word) for word in shell_setting.split()]
         try:
             if not SHELLS.isdisjoint(words) or not is_known(shell_setting):
@@ -60,8 +60,8 @@ def follow_run_step(
     variables = {name: ((value,),) for name, value in env.items()}
     given = Inherited((node, script.text, shell_setting), variables, step.cwd)
     host = CommandHost(context, state, ())
-    effects, _ = summarise_script(host, given, context.script_budget, script, follow)
-    return as_called_from(effects, lead, state)
+    summary = summarise_script(host, given, context.script_budget, script, follow)
+    return as_called_from(summary.effects, lead, state)
 
 
 def follow_variable(
