@@ -109,7 +109,7 @@ class BuildFinder(WorkspaceHost):
                 self.add(self._compose(command, options, services, shell))
             case ["bake", *targets]:
                 self.bake(options, targets, command.cwd, shell.environment(command))
-            case ["tag", old, new]:
+            case ["tag", old, new] if new:
                 tag = Written(new, command.span_of(options.operands[-1]))
                 self.builds += [
                     self.builds[at]._replace(tags=(tag,)) for at in self._named(old)[-1:]

@@ -34,11 +34,17 @@ def read_workload_files(
     files: WorkloadFiles,
     run_unit: Callable[[Hashable, Callable[[], list[WorkloadFile]]], list[WorkloadFile]],
 ) -> list[WorkloadFile]:
-    """Read each file as a unit. Raises InputError if a rendered file has a fault."""
-    results = []
+    """Read each file as a unit, unless an earlier file includes it.
+
+    Raises InputError if a rendered file has a fault, or no workload.
+    """
+    results, included = [], set[str]()
     for path in dict.fromkeys((*files.paths, *files.rendered)):
-        key = (path, files.rendered[path].text if path in files.rendered else None)
-        results += run_unit(key, partial(_read, files, path))
+        rendered = files.rendered.get(path)
+        if rendered or path not in included:
+            for file in run_unit((path, rendered and rendered.text), partial(_read, files, path)):
+                results.append(file)
+                included |= file.included
     for file in results:
         if file.path in files.rendered and file.faults:
             raise InputError(*file.faults[0])

@@ -16,7 +16,6 @@ from labelcheck.limits import Budget, LimitReached
 from labelcheck.source import Source, Span
 
 _DOCUMENT_START = re.compile(r"[\r\n](?=---(?!\S))")
-_PARSER_NODES = 300  # what starting a parser costs
 
 
 class WorkloadFiles(ProjectFiles):
@@ -54,7 +53,7 @@ class WorkloadFiles(ProjectFiles):
         budget = Budget(limits.YAML_NODES, "one workload file")
         for part in _parts(source, is_wanted):
             parsed = parse_yaml_documents(source, part=part)
-            budget.spend(max(_PARSER_NODES, sum(each.size for each in parsed)), path)
+            budget.spend(limits.YAML_FILE_NODES + sum(each.size for each in parsed), path)
             documents += parsed
         return documents
 

@@ -110,7 +110,7 @@ class WorkloadSource(ABC):
             else:
                 self.result.passed_over.add(path)
             return []
-        self.budget.spend(sum(each.size for each in documents), self.path)
+        self.budget.spend(limits.YAML_FILE_NODES + sum(each.size for each in documents), self.path)
         return documents
 
     def _extents(self, path: str) -> Iterator[range]:

@@ -3,6 +3,7 @@
 import pytest
 
 from labelcheck import limits
+from labelcheck.project import Project
 
 POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: a@}\nspec:\n  containers:\n  - {image: a}\n"
 RUN = "experiment_name: a\ncompute: {accelerator_type: GPU_1xA10, num_accelerators: 1}\n"
@@ -77,7 +78,7 @@ PAST = {
         STEPS,
     ),
     "includes": (
-        chain("i@.yaml", SUBMIT + "includeConfigs: i~.yaml", 34),
+        chain("i@.yaml", SUBMIT + "includeConfigs: i~.yaml", 33) | {"i33.yaml": SUBMIT},
         "includes go deeper than the limit of 32",
     ),
     "nesting by includes": (
@@ -129,4 +130,15 @@ def test_a_long_default_of_a_variable_is_unknown(project, excess, is_known):
 
 def test_a_file_past_a_limit_leaves_the_others_checked(project):
     project.write({**PAST["containers"][0], "b.yaml": POD})
-    assert [each["path"] for each in project.json("workloads")["workloads"]] == ["b.yaml"]
+    assert [each.span.path for each in Project.load(project.root).workloads.items] == ["b.yaml"]
+
+
+def test_contexts_that_multiply_are_cut_short(project):
+    link = "  s@: {build: {context: ., additional_contexts: [a=service:s~, b=service:s~]}}\n"
+    project.write({"compose.yaml": "services:\n" + numbered(link, 30) + "  s30: {build: .}\n"})
+
+    def count(build):
+        return 1 + sum(count(each.build) for _, each in build.named_contexts if each.build)
+
+    services = Project.load(project.root).compose.project("compose.yaml").services
+    assert count(services["s0"].build) == 1 + limits.CALL_DEPTH

@@ -60,6 +60,7 @@ class ComposeLoader:
     def _services(self, paths: Sequence[str], scope: Interpolation) -> dict[str, Service]:
         services: dict[str, Service] = {}
         for path in paths:
+            self._budget.spend(limits.YAML_FILE_NODES, path)
             for document in self._documents(path):
                 for service in self._declared(path, document, scope):
                     if earlier := services.get(service.name):

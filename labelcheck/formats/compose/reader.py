@@ -158,7 +158,7 @@ class ComposeReader:
         return service.build is None or self.files.tree.exists(service.build.dockerfile)
 
     def _possible_bases(self, path: str) -> Iterator[str]:
-        """Yield, for `compose.dev.gpu.yml`, first `compose.dev.yml` and then the main files."""
+        """Yield the files that this one may adjust: those with shorter names, then main files."""
         shorter = path
         while (name := _LAST_PART.sub(r"\1", shorter)) != shorter:
             shorter = name

@@ -43,7 +43,7 @@ class Resource(NamedTuple):
 
 
 class Kustomizer:
-    """Raises LimitReached."""
+    """Reads the resources of one unit. Its methods raise LimitReached."""
 
     def __init__(self, source: WorkloadSource) -> None:
         self._source = source
