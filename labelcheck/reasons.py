@@ -12,6 +12,7 @@ from labelcheck.source import Span
 class Why(StrEnum):
     # Images.
     UNREADABLE = auto()
+    LABEL_UNSETTLED = auto()
     # Why an image's verdict is unknown. The subject is the sentence of the line that decides that.
     BASE_UNKNOWN = auto()
     BASE_LIBRARIES_DELETED = auto()

@@ -80,7 +80,7 @@ class ImageAnalyser:
         return with_gpu_demand(facts.code, code) if code else facts.code
 
     def gpu_sign(self, build: Build) -> Reason | None:
-        """Return the first thing in an image that was not read, or that speaks for a GPU.
+        """Return the first thing in an image that was not read, or that suggests a GPU.
 
         This may read every copied file, so it is a unit of its own that few images need.
         """

@@ -1,59 +1,73 @@
-"""One Dockerfile's labels, verdict and route, for `explain`."""
+"""Shows one build's labels, purpose, verdict and route, for `explain`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from labelcheck.errors import clipped
-from labelcheck.report.images import purpose_fields, why
-from labelcheck.report.reasoning import (
-    reason_lines,
-    reasoning_fields,
-    stage_lines,
-    version_fields,
-    version_lines,
-)
+from labelcheck.findings import Note
+from labelcheck.images.facts import ImageFacts
+from labelcheck.images.model import Image
+from labelcheck.knowledge.releases import as_of
+from labelcheck.report import documents
+from labelcheck.report.images import purpose_fields, purpose_words
 from labelcheck.report.resources import resource_fields, resource_phrases
 from labelcheck.report.terminal import Style, printable
 from labelcheck.report.workers import build_fields
-from labelcheck.workers.model import Purpose, WorkerImage
+from labelcheck.workers.model import WorkerImage
+
+_LIBRARIES = {"cuda": "CUDA", "cudnn": "cuDNN"}
+_STYLES = {"gpu": "good", "cpu": "bold", "either": "warning", "unread": "warning", "note": "dim"}
 
 
-def fields(subject: WorkerImage, purpose: Purpose) -> dict[str, Any]:
-    image = subject.image
+def fields(subject: WorkerImage) -> dict[str, Any]:
+    image, facts = subject.image, subject.facts
     return {
         "path": subject.path,
         "build": build_fields(image),
         "labels": {key: label.value for key, label in image.labels.items()},
         "base": image.base,
-        **purpose_fields(purpose),
-        **reasoning_fields(image),
-        **version_fields(image),
+        **purpose_fields(subject.purpose),
+        "verdict": facts.verdict,
+        "evidence": [documents.note(note) for note in facts.reasons],
+        "cuda": "{}.{}".format(*facts.cuda) if facts.cuda else None,
+        "stages": [
+            {
+                **documents.note(log.heading),
+                "signs": [{"sign": sign, **documents.note(note)} for sign, note in log.remarks],
+            }
+            for log in image.logs
+        ],
+        "needs": _needs(facts),
+        "supplies": _supplies(facts),
         "manifest": subject.listed,
         "resources": resource_fields(subject.row),
         "queue": subject.settled_queue,
     }
 
 
-def render(subject: WorkerImage, purpose: Purpose, is_worker: bool, style: Style) -> str:
-    image = subject.image
+def render(subject: WorkerImage, style: Style) -> str:
+    image, facts, purpose, row = subject.image, subject.facts, subject.purpose, subject.row
     labels = [
-        printable(f'{key}="{clipped(label.value, 200)}"  ')
-        + style(printable(str(label.span)), "dim")
-        for key, label in image.labels.items()
+        Note(span, f'{k}="{clipped(value, 200)}"') for k, (value, span) in image.labels.items()
     ]
-    row = subject.row
-    reason = f": {why(purpose)}  {purpose.why.span}" if purpose.why else ""
+    reason = f": {purpose_words(purpose)}  {purpose.why.span}" if purpose.why else ""
     sections = {
-        "build": [printable(_command(subject))],
+        "build": [printable(_command(image))],
         "base": [printable(image.base)],
-        "labels": labels or ["none"],
+        "labels": [_placed(label, style) for label in labels] or ["none"],
         "meant for": [style(purpose.hardware, "bold") + printable(reason)],
-        "verdict": [style(subject.verdict, "bold"), *reason_lines(image, style)],
-        **version_lines(image),
-        "stages": stage_lines(image, style),
-        "manifest": [printable(f"{row.queue or '?'}  {row.span}")] if row else [],
-        "resources": [printable(phrase) for phrase in resource_phrases(row)],
-        "route": [printable(_route(subject))] if is_worker or subject.label else [],
+        "verdict": [style(facts.verdict, "bold"), *(_placed(e, style) for e in facts.reasons)],
     }
+    if needs := _needs(facts):
+        sections["needs"] = [*map(_versions, needs), f"(by the releases known on {as_of()})"]
+        sections["supplies"] = [*map(_versions, _supplies(facts))] or ["no CUDA"]
+    if sum(len(log.remarks) for log in image.logs) > 1:  # Otherwise the base says it all.
+        sections["stages"] = list(_stage_lines(image, style))
+    if row:
+        sections["manifest"] = [printable(f"{row.queue or '?'}  {row.span}")]
+        sections["resources"] = [printable(phrase) for phrase in resource_phrases(row)]
+    if subject.is_worker or subject.label:
+        sections["route"] = [printable(_route(subject))]
     lines = [style(printable(subject.path), "bold")]
     for title, entries in sections.items():
         # The bar keeps users' text from starting a line, where a CI runner might obey it.
@@ -63,13 +77,26 @@ def render(subject: WorkerImage, purpose: Purpose, is_worker: bool, style: Style
     return "\n".join(lines) + "\n"
 
 
-def _command(subject: WorkerImage) -> str:
-    build = subject.image.build
-    words = [f"context {subject.image.context or '.'}"]
+def _placed(note: Note, style: Style) -> str:
+    return f"{printable(note.message)}  {style(printable(str(note.span)), 'dim')}"
+
+
+def _command(image: Image) -> str:
+    build = image.build
+    words = [f"context {image.context or '.'}"]
     words += [f"target {build.target}"] if build.target else []
     words += [f"{key}={value}" for key, value in build.args]
     words += [f"as {name}" for name in build.images]
     return ", ".join(words) + (f"  ({build.origin})" if build.origin else "")
+
+
+def _stage_lines(image: Image, style: Style) -> Iterator[str]:
+    for log in image.logs:
+        yield _placed(log.heading, style)
+        for number, (sign, note) in enumerate(log.remarks, 1):
+            branch = "`-" if number == len(log.remarks) else "|-"
+            word = style(f"{'' if sign == 'note' else sign:<6}", _STYLES[sign])
+            yield f"{branch} {word} {_placed(note, style)}"
 
 
 def _route(subject: WorkerImage) -> str:
@@ -77,3 +104,36 @@ def _route(subject: WorkerImage) -> str:
         return f"unknown: {subject.key} depends on a build argument that is not given"
     how = "as labelled" if subject.labelled else "the fallback for want of a recognised label"
     return f"compute and preview go to {subject.queue}, {how}; interface goes to cpu"
+
+
+def _needs(facts: ImageFacts) -> list[dict[str, Any]]:
+    return [
+        {
+            **_entry(each.title, release.cuda.version, release.cudnn),
+            "brings_them": bool(release.ships),
+            "source": release.source,
+        }
+        for each in facts.frameworks
+        if (release := each.release) and release.cuda and each.kind != "cpu"
+    ]
+
+
+def _supplies(facts: ImageFacts) -> list[dict[str, Any]]:
+    base, entries = facts.base_image, []
+    if base and (base.cuda or base.cudnn):
+        entries.append(_entry("the base", base.cuda, base.cudnn))
+    for package in facts.packages:
+        if (supply := package.supply) and (supply.cuda or supply.cudnn):
+            name = "NVIDIA's wheels" if supply.folder else package.name
+            entries.append(_entry(name, supply.cuda and supply.cuda[:1], supply.cudnn))
+    return list({str(entry): entry for entry in entries}.values())
+
+
+def _entry(name: str, cuda: tuple[int, ...] | None, cudnn: int | None) -> dict[str, Any]:
+    return {"name": name, "cuda": ".".join(map(str, cuda)) if cuda else None, "cudnn": cudnn}
+
+
+def _versions(entry: dict[str, Any]) -> str:
+    known = [f"{name} {entry[key]}" for key, name in _LIBRARIES.items() if entry[key]]
+    remark = "; it brings them" if entry.get("brings_them") else ""
+    return printable(f"{entry['name']}: {', '.join(known)}{remark}")

@@ -1,4 +1,4 @@
-"""The `images` inventory."""
+"""Lists every image with its verdict and purpose, for `images`."""
 
 from typing import Any
 
@@ -39,11 +39,11 @@ def _cells(shipped: WorkerImage) -> tuple[str, ...]:
         next(filter(is_known, build.images), None) or (*build.images, build.target or "-")[0],
         shipped.verdict,
         purpose.hardware,
-        why(purpose),
+        purpose_words(purpose),
     )
 
 
-def why(purpose: Purpose) -> str:
+def purpose_words(purpose: Purpose) -> str:
     """Return the reason for a purpose. A sibling's note is reworded, to stand without its line."""
     if purpose.why and purpose.source == "sibling":
         return f"{purpose.why.span.path}, beside it, is the one for GPUs"

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from labelcheck.ci.model import Job
-from labelcheck.images.facts import ImageFacts
 from labelcheck.knowledge.reasons import words_for
+from labelcheck.reasons import Reason, Why
 from labelcheck.report.terminal import Style
 from labelcheck.workers.model import Worker, WorkerImage
 from labelcheck.workloads.model import Workload
@@ -21,22 +21,12 @@ def render(rows: Iterable[Row], style: Style) -> str:
 def workers(fleet: Iterable[Worker]) -> Iterator[Row]:
     for worker in fleet:
         if not worker.images:
-            yield worker.path, "it cannot be read"
-        for each in worker.images:
-            if not each.is_settled:
-                yield worker.path, f"{each.key} depends on a build argument that is not given"
-            elif each.verdict == "unknown":
-                yield worker.path, _why_unknown(each.facts)
+            yield worker.path, words_for(Reason(Why.UNREADABLE, "it"))
+        yield from images(worker.images)
 
 
 def images(shipped: Iterable[WorkerImage]) -> Iterator[Row]:
-    for each in shipped:
-        if each.verdict == "unknown":
-            yield each.path, _why_unknown(each.facts)
-
-
-def _why_unknown(facts: ImageFacts) -> str:
-    return words_for(facts.doubt) if facts.doubt else "nothing says what it holds"
+    return ((each.path, words_for(each.doubt)) for each in shipped if each.doubt)
 
 
 def workloads(items: Iterable[Workload]) -> Iterator[Row]:

@@ -9,7 +9,7 @@ from labelcheck.images.facts import ImageFacts
 from labelcheck.images.model import Image, ImageLabel
 from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE, STANDARD, Queue, Vocabulary
-from labelcheck.reasons import Reason
+from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
 from labelcheck.workers.manifest.rows import Row
@@ -96,6 +96,13 @@ class WorkerImage(NamedTuple):
         return self.image.facts.verdict
 
     @property
+    def doubt(self) -> Reason | None:
+        """Why the image was not judged, if it was not."""
+        if self.is_worker and not self.is_settled:
+            return Reason(Why.LABEL_UNSETTLED, self.key, self.span)
+        return self.facts.doubt
+
+    @property
     def span(self) -> Span:
         """The place that a finding about this image points to."""
         label = self.label if self.is_worker else None
@@ -120,8 +127,7 @@ class Worker(NamedTuple):
 
     @property
     def is_judged(self) -> bool:
-        judged = (image.is_settled and image.verdict != "unknown" for image in self.images)
-        return bool(self.images) and all(judged)
+        return bool(self.images) and not any(image.doubt for image in self.images)
 
 
 class Fleet(NamedTuple):

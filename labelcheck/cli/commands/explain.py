@@ -13,7 +13,7 @@ from labelcheck.masking import remember_secrets
 from labelcheck.project import Project
 from labelcheck.report import documents, explanation
 from labelcheck.workers.discovery import describe
-from labelcheck.workers.model import Purpose, WorkerImage
+from labelcheck.workers.model import WorkerImage
 
 
 def explain(
@@ -51,22 +51,23 @@ def explain(
     for subject in subjects:
         if fault := subject.image.missing_argument:
             raise InputError(fault.span, f"{fault.message}; give it with --build-arg")
-    explained = [(each, _purpose(project, each)) for each in subjects]
+    explained = [_with_purpose(project, each) for each in subjects]
     if format == "json":
-        first, *others = (explanation.fields(*each) for each in explained)
+        first, *others = map(explanation.fields, explained)
         console.emit(documents.dump(**first, other_builds=others))
     else:
-        is_worker = any(worker.path == path for worker in project.fleet.workers)
-        texts = (explanation.render(*each, is_worker, console.style()) for each in explained)
-        console.emit("\n".join(texts))
+        console.emit("\n".join(explanation.render(each, console.style()) for each in explained))
     return 0
 
 
-def _purpose(project: Project, subject: WorkerImage) -> Purpose:
-    """As in `check`: where nothing of its own says, the Dockerfiles beside it may."""
-    own = project.purpose_of(subject)
-    shipped = project.shipment.images if own.source in (None, "install") else ()
-    return next((each.purpose for each in shipped if each.image.build == subject.image.build), own)
+def _with_purpose(project: Project, subject: WorkerImage) -> WorkerImage:
+    """Add an image's purpose. As in `check`, a sibling Dockerfile may outrank its installs."""
+    purpose = project.purpose_of(subject)
+    if purpose.source in (None, "install"):
+        same = (e.purpose for e in project.shipment.images if e.image.build == subject.image.build)
+        purpose = next(same, purpose)
+    is_worker = any(worker.path == subject.path for worker in project.fleet.workers)
+    return subject._replace(purpose=purpose, is_worker=is_worker)
 
 
 def _named_by_path(project: Project, file: Path) -> str:
@@ -82,7 +83,7 @@ def _named_by_path(project: Project, file: Path) -> str:
 
 
 def _worker_called(project: Project, argument: Path) -> str:
-    """By its own name, or else by its manifest row's."""
+    """Return the Dockerfile of the worker with this name, or else with a row of this name."""
     name, workers = argument.as_posix(), project.fleet.workers
     paths = [worker.path for worker in workers if worker.name == name] or [
         worker.path for worker in workers if any(row.name == name for row in worker.rows)
@@ -99,7 +100,7 @@ def _worker_called(project: Project, argument: Path) -> str:
 
 
 def _build_args(pairs: list[str]) -> dict[str, str]:
-    """As with Docker, a bare name takes its value from the environment, if that has one."""
+    """Parse `--build-arg` options. As in Docker, a bare name takes the environment's value."""
     split = [pair.partition("=") for pair in pairs]
     arguments = {
         key: value if equals else os.environ[key]

@@ -1,4 +1,4 @@
-"""Searches an image's instructions and files for anything that speaks for a GPU.
+"""Searches an image's instructions and files for any sign that it uses a GPU.
 
 A match is too weak for a verdict. It only keeps labelcheck from sending the image to the CPU.
 """
@@ -6,6 +6,7 @@ A match is too weak for a verdict. It only keeps labelcheck from sending the ima
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 
 from labelcheck import limits
 from labelcheck.data import load_data
@@ -35,11 +36,11 @@ def _search(pattern: str, text: str) -> re.Match[str] | None:
 
 
 def gpu_signs(tree: Tree, contents: ImageContents, code: ShippedCode) -> Iterator[Reason]:
-    """Yield what speaks for a GPU in an image, and the parts of it that cannot be searched."""
+    """Yield the signs of a GPU in an image, and the parts of it that cannot be searched."""
     yield from contents.state.gaps.values()
     for _, package in contents.packages:
-        is_open = package.kind != "cpu" and not package.follows
-        if is_open or (package.framework and not package.certain):
+        may_use_gpu = package.kind != "cpu" and not package.follows
+        if may_use_gpu or (package.framework and not package.certain):
             yield Reason(Why.PACKAGE_MAY_USE_GPU, package.name, package.span)
     for span, text in _settings(contents):
         if word := gpu_word(text):
@@ -56,7 +57,7 @@ def _settings(contents: ImageContents) -> Iterator[tuple[Span, str]]:
     for name, (value, span) in contents.variables.items():
         if value.lower() not in load_data("signs")["off"]:
             yield span, f"{name}={value}"
-    for step in (step for stage in contents.state.stages for step in stage.steps):
+    for step in chain.from_iterable(stage.steps for stage in contents.state.stages):
         instruction = step.instruction
         text = "\n".join((instruction.text, *(each.body for each in instruction.heredocs)))
         values = (step.variables.get(name, "") for name in dict.fromkeys(_VARIABLE.findall(text)))

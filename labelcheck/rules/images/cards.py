@@ -124,10 +124,8 @@ def _kernels_missing(placement: Placement) -> Iterator[Problem]:
         name, listed = compiled.architectures or ("", "")
         if support(listed, gpu) == "none":
             number = gpu.capability if name.startswith("TORCH") else gpu.capability.replace(".", "")
-            message, notes = (
-                f"{name} leaves out {_card(gpu)}",
-                (Note(compiled.span, "compiled here"),),
-            )
+            message = f"{name} leaves out {_card(gpu)}"
+            notes = (Note(compiled.span, "compiled here"),)
             yield _problem(placement, message, notes, f"add {number} to it", doubt=None)
 
 
