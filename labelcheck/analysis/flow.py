@@ -63,7 +63,7 @@ P = TypeVar("P", bound=Path)
 T = TypeVar("T")
 
 
-class Process(ABC, Generic[P]):
+class Execution(ABC, Generic[P]):
     """A program that is being followed along all its paths. `state` is the current path."""
 
     host: Host

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Guard, Run, Tests, negated
-from labelcheck.analysis.flow import Host, Join, Path, Process
+from labelcheck.analysis.flow import Host, Join, Path, Execution
 from labelcheck.analysis.python.modules import line_extent
 from labelcheck.analysis.python.values import NONE, Scope, Value, join, string
 from labelcheck.analysis.scripts import Call
@@ -93,7 +93,7 @@ def merge(states: Sequence[PythonState]) -> PythonState:
     return PythonState(variables, meeting.guards)
 
 
-class Python(Process[PythonState]):
+class Python(Execution[PythonState]):
     """One Python process. Paths are absolute, in the host's terms."""
 
     host: PythonHost

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Tests
-from labelcheck.analysis.flow import Host, Process
+from labelcheck.analysis.flow import Host, Execution
 from labelcheck.analysis.scripts import Call, Script
 from labelcheck.analysis.shell import syntax as sh
 from labelcheck.analysis.shell.arithmetic import assigned_in, substitute
@@ -101,7 +101,7 @@ class ShellHost(Host):
         """Observe shell that does not parse or that calls itself. The rest is still followed."""
 
 
-class Shell(Process[ShellState]):
+class Shell(Execution[ShellState]):
     """One shell process and its children. Paths are absolute, in the host's terms."""
 
     host: ShellHost

@@ -48,7 +48,8 @@ def read_arguments(
 def _command_start(words: Sequence[str], first: int) -> int:
     """Return the index of a well-known program, or else of the first plain operand."""
     places = range(first, len(words))
-    known = (at for at in places if words[at] in names("programs", "starters"))
+    starters = names("programs", "starters")
+    known = (at for at in places if words[at] in starters or unwrap(words[at : at + 2]))
     plain = (
         at
         for at in places
