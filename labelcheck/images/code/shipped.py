@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
 
 from labelcheck import limits
@@ -35,14 +36,16 @@ class ShippedCode:
             self.faults.append(error.note)
 
     def _follow_imports(self) -> tuple[dict[str, Source], set[str]]:
-        has_folder = cache(self._contents.has_path)
+        @cache
+        def holding(package: str, roots: tuple[str, ...]) -> Sequence[str]:
+            """Return the roots that have a package's folder. For most imported names, none has."""
+            above = holding(package.rpartition(".")[0], roots) if package else roots
+            folder = package.replace(".", "/")
+            return [root for root in above if self._contents.has_path(f"{root}/{folder}")]
 
         @cache
         def find(dotted: str, roots: tuple[str, ...]) -> tuple[str, Source] | None:
-            # Most imported names are a library's or a module's members, and have no folder here.
-            folder = dotted.rpartition(".")[0].replace(".", "/")
-            holding = [root for root in roots if has_folder(f"{root}/{folder}")]
-            return find_module(dotted, holding, self.entry.read)
+            return find_module(dotted, holding(dotted.rpartition(".")[0], roots), self.entry.read)
 
         programs = self.entry.programs.values()
         found = {program.path: program.source for program in programs}
