@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Guard, Run, Tests, negated
-from labelcheck.analysis.flow import Host, Join, Path, Execution
+from labelcheck.analysis.flow import Execution, Host, Join, Path
 from labelcheck.analysis.python.modules import line_extent
 from labelcheck.analysis.python.values import NONE, Scope, Value, join, string
 from labelcheck.analysis.scripts import Call

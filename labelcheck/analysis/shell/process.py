@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Tests
-from labelcheck.analysis.flow import Host, Execution
+from labelcheck.analysis.flow import Execution, Host
 from labelcheck.analysis.scripts import Call, Script
 from labelcheck.analysis.shell import syntax as sh
 from labelcheck.analysis.shell.arithmetic import assigned_in, substitute
