@@ -9,10 +9,14 @@ from labelcheck.images.facts import ImageFacts
 from labelcheck.images.model import Image
 from labelcheck.knowledge.releases import as_of
 from labelcheck.report import documents
-from labelcheck.report.images import purpose_fields, purpose_words
-from labelcheck.report.resources import resource_fields, resource_phrases
+from labelcheck.report.images import (
+    build_fields,
+    purpose_fields,
+    purpose_words,
+    resource_fields,
+    resource_phrases,
+)
 from labelcheck.report.terminal import Style, printable
-from labelcheck.report.workers import build_fields
 from labelcheck.workers.model import WorkerImage
 
 _LIBRARIES = {"cuda": "CUDA", "cudnn": "cuDNN"}

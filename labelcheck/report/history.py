@@ -37,7 +37,7 @@ def render(whole: Measured, show_all: bool, style: Style) -> str:
         shown = ordered if show_all else ordered[:_MOST_ROWS]
         keys = [key for key in _COLUMNS if any(own.get(key) is not None for _, own in shown)]
         rows = ([name or "-", *(cell(key, own.get(key)) for key in keys)] for name, own in shown)
-        text = style.table([title, *(_COLUMNS[key] for key in keys)], rows) if shown else ""
+        text = style.table([title, *(_COLUMNS[key] for key in keys)], rows)
         rest = len(ordered) - len(shown)
         return f"{text}and {rest:,} more; --all shows them\n" if rest else text
 

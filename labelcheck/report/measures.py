@@ -118,7 +118,7 @@ def table(names: Sequence[str], rows: Sequence[FigureRow], show_all: bool, style
             lines.append([f"{part}:", *[""] * len(names)])
         lines += ([f"  {row.label}" if part else row.label, *row.with_changes()] for row in own)
     header = ["MEASURE", *names] if len(names) > 1 else ["MEASURE", "VALUE"]
-    text = style.table(header, lines) if lines else ""
+    text = style.table(header, lines)
     same = len(rows) - len(shown)
     return f"{text}{same} more are the same; --all shows them.\n" if same else text
 

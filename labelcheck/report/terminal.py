@@ -49,8 +49,10 @@ class Style:
         return f"\x1b[{_CODES[look]}m{text}\x1b[0m" if self.colour and text else text
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-        """Return a table whose columns are lined up with spaces. Cells are made printable."""
+        """Return printable cells in columns that are lined up, or nothing if there is no row."""
         table = [[printable(cell).replace("\t", " ") for cell in row] for row in (header, *rows)]
+        if len(table) == 1:
+            return ""
         widths = [min(60, max(map(width, column))) for column in zip(*table, strict=True)]
         lines = [
             "  ".join(c + " " * (w - width(c)) for c, w in zip(row, widths, strict=True)).rstrip()

@@ -1,9 +1,15 @@
 """`labelcheck images`."""
 
+from typing import Any
+
 from labelcheck.cli import console, options
+from labelcheck.cli.listing import show_listing
 from labelcheck.fix.questions import unknown_bases
-from labelcheck.report import documents, unjudged
-from labelcheck.report import images as inventory
+from labelcheck.report.images import build_fields, purpose_fields, purpose_words, unjudged_images
+from labelcheck.unknowns import is_known
+from labelcheck.workers.model import WorkerImage
+
+_HEADER = ("DOCKERFILE", "BUILD", "EVIDENCE", "MEANT FOR", "WHY")
 
 
 def images(
@@ -15,14 +21,10 @@ def images(
     """List every image: what it holds, what it is meant for, and why."""
     project = options.open_project(root, config, manifest)
     shipment = project.shipment
-    if format == "json":
-        console.emit(documents.dump(images=list(map(inventory.fields, shipment.images))))
-    else:
-        style = console.style()
-        gaps = unjudged.render(unjudged.images(shipment.others), style)
-        console.emit(inventory.render(shipment.images, style) + gaps)
-    for fault in (*project.fleet.faults, *shipment.blind_spots):
-        console.tell(f"warning: {fault}")
+    document = {"images": list(map(_fields, shipment.images))}
+    table = _HEADER, dict.fromkeys(map(_cells, shipment.images))
+    faults = (*project.fleet.faults, *shipment.blind_spots)
+    show_listing(format, document, [table], unjudged_images(shipment.others), faults)
     if not shipment.images:
         console.tell("No images.")
     elif any(not image.purpose.source and image.verdict != "cpu" for image in shipment.others):
@@ -30,3 +32,24 @@ def images(
     if unknown_bases((each.image for each in shipment.images), project.config):
         console.tell("To say what a base holds, list it under [bases].")
     return 0
+
+
+def _fields(shipped: WorkerImage) -> dict[str, Any]:
+    return {
+        "path": shipped.path,
+        "kind": "worker" if shipped.is_worker else "base" if shipped.is_base else "image",
+        "build": build_fields(shipped.image),
+        **purpose_fields(shipped.purpose),
+        "verdict": shipped.verdict,
+    }
+
+
+def _cells(shipped: WorkerImage) -> tuple[str, ...]:
+    build, purpose = shipped.image.build, shipped.purpose
+    return (
+        f"{shipped.path} (base)" if shipped.is_base else shipped.path,
+        next(filter(is_known, build.images), None) or (*build.images, build.target or "-")[0],
+        shipped.verdict,
+        purpose.hardware,
+        purpose_words(purpose),
+    )

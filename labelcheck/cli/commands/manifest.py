@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,8 +15,7 @@ from labelcheck.knowledge.reasons import words_for
 from labelcheck.project import Project
 from labelcheck.report import documents
 from labelcheck.report.patch import patch
-from labelcheck.report.sync import sync_fields, sync_text
-from labelcheck.report.terminal import count
+from labelcheck.report.terminal import Style, count, printable
 
 app = typer.Typer(no_args_is_help=True, help="Keep the manifest true.")
 
@@ -42,9 +41,9 @@ def sync(
         if plan.changes and not diff:
             _write(project, plan)
     if format == "json":
-        console.emit(documents.dump(**sync_fields(plan, written=not diff)))
+        console.emit(documents.dump(**_fields(plan, written=not diff)))
     elif not diff:
-        console.emit(sync_text(plan, console.style()))
+        console.emit(_text(plan, console.style()))
     elif plan.changes:
         console.emit(patch(plan.old, plan.new))
     _advise(plan)
@@ -73,3 +72,29 @@ def _advise(plan: Sync) -> None:
         if plan.unlisted or plan.added:
             advice = "correct the row of a worker that was renamed, and delete the others"
         console.tell(f"No Dockerfile for {count(plan.stale, 'row')}: {advice}.")
+
+
+def _fields(plan: Sync, written: bool) -> dict[str, Any]:
+    return {
+        "manifest": plan.new.path,
+        "created": plan.old is None,
+        "written": written and plan.changes,
+        "added": plan.added,
+        "removed": [{"line": row.span.line, "name": row.title} for row in plan.removed],
+        "moved": [{"name": move.row.title, "path": move.worker.path} for move in plan.moved],
+        "kept": [{"name": row.title, "reason": words_for(why)} for row, why in plan.kept],
+        "skipped": [{"path": path, "reason": reason} for path, reason in plan.skipped.items()],
+    }
+
+
+def _text(plan: Sync, style: Style) -> str:
+    added = (printable(f"{cells['dockerfile']}: {cells['queue']}") for cells in plan.added)
+    lines = [f"{style('added', 'good')} {text}" for text in added]
+    lines += [f"{style('removed', 'warning')} {printable(row.title)}" for row in plan.removed]
+    moves = (printable(f"{move.row.title} to {move.worker.path}") for move in plan.moved)
+    lines += [f"{style('moved', 'good')} {text}" for text in moves]
+    verb = "Created" if plan.old is None else "Updated" if plan.changes else "Nothing to change in"
+    totals = f"{count(len(plan.added), 'row')} added, {len(plan.removed):,} removed"
+    totals += f", {len(plan.moved):,} moved" if plan.moved else ""
+    lines.append(f"{verb} {printable(plan.new.path)}: {totals}, {len(plan.skipped):,} skipped.")
+    return "\n".join(lines) + "\n"

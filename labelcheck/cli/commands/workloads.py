@@ -1,8 +1,13 @@
 """`labelcheck workloads`."""
 
+from typing import Any
+
 from labelcheck.cli import console, options
-from labelcheck.report import documents, unjudged
-from labelcheck.report.workloads import fields, render
+from labelcheck.cli.listing import show_listing
+from labelcheck.knowledge.reasons import words_for
+from labelcheck.workloads.model import Workload
+
+_HEADER = ("PLACE", "KIND", "NAME", "IMAGE", "EVIDENCE", "GPUS", "ACCELERATOR", "ATTEMPTS (MB)")
 
 
 def workloads(
@@ -16,17 +21,52 @@ def workloads(
     project = options.open_project(root, config, manifest)
     options.add_rendered(project, rendered)
     found = project.workloads
-    if format == "json":
-        console.emit(documents.dump(workloads=list(map(fields, found.items))))
-    else:
-        style = console.style()
-        gaps = unjudged.render(unjudged.workloads(found.items), style)
-        console.emit(render(found.items, style) + gaps)
-    faults = project.images.faults if project.images.paths else ()
-    for fault in (*faults, *found.blind_spots):
-        console.tell(f"warning: {fault}")
+    rows = list(map(_cells, found.items))
+    filled = [at for at in range(len(_HEADER)) if any(row[at] for row in rows)]
+    unjudged = ((str(w.span), words_for(w.why_unjudged)) for w in found.items if not w.is_judged)
+    table = [_HEADER[at] for at in filled], [[row[at] or "-" for at in filled] for row in rows]
+    faults = [*(project.images.faults if project.images.paths else ()), *found.blind_spots]
+    show_listing(format, {"workloads": list(map(_fields, found.items))}, [table], unjudged, faults)
     if not found.items:
         console.tell("No workloads. For a Helm chart, pipe `helm template` to `--workloads -`.")
     elif any(not (each.is_judged or each.software.builds) and each.image for each in found.items):
         console.tell("To say what an outside image holds, list it under [bases].")
     return 0
+
+
+def _fields(workload: Workload) -> dict[str, Any]:
+    return {
+        "kind": workload.kind.name,
+        "path": workload.span.path,
+        "line": workload.span.line,
+        "name": workload.name,
+        "image": _image(workload),
+        "verdict": workload.verdict,
+        "gpus": workload.gpus,
+        "requests_gpu": workload.request is not None and workload.gpus != 0,
+        "accelerator": _accelerator(workload),
+        "attempts_mb": workload.attempts_mb,
+    }
+
+
+def _image(workload: Workload) -> str | None:
+    image, build = workload.image, workload.build
+    return image.text if image else build.dockerfile if build else None
+
+
+def _accelerator(workload: Workload) -> str | None:
+    return workload.card.text if workload.card else workload.accelerator
+
+
+def _cells(workload: Workload) -> tuple[str, ...]:
+    count = "yes" if workload.gpus is None else str(workload.gpus)
+    return (
+        str(workload.span),
+        workload.kind.name,
+        workload.name,
+        _image(workload) or "",
+        workload.software.hardware if workload.kind.asks_for_gpus else "",
+        count if workload.request else "",
+        _accelerator(workload) or "",
+        ", ".join(f"{each:.0f}" for each in workload.attempts_mb or ()),
+    )

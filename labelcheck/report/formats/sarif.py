@@ -9,6 +9,7 @@ from urllib.parse import quote
 from labelcheck import __version__
 from labelcheck.findings import Finding
 from labelcheck.report import documents
+from labelcheck.report.formats.github import details
 from labelcheck.report.result import Result
 from labelcheck.report.terminal import printable
 from labelcheck.rules.catalogue import all_rules
@@ -44,11 +45,7 @@ def _rule(rule: Rule) -> dict[str, Any]:
 
 
 def _result(finding: Finding, result: Result) -> dict[str, Any]:
-    sentences = (finding.message, finding.consequence and f"Effect: {finding.consequence}")
-    lines = [
-        *filter(None, sentences),
-        *(f"Help: {finding.cure}".split("\n") if finding.cure else ()),
-    ]
+    lines = details(finding._replace(related=()))
     source = result.project.source(finding.span.path) or Source(finding.span.path, "")
     hashes = line_hashes(source)
     return {

@@ -19,7 +19,7 @@ def render(experiment: Experiment, show_all: bool, style: Style) -> str:
     rows = summary.rows(experiment) if show_all or not pools or len(names) == 2 else []
     parts = [
         "".join(printable(line) + "\n" for line in summary.answers(experiment)),
-        style.table(header, pools) if pools else "",
+        style.table(header, pools),
         _schedule(experiment, style),
         measures.table(names, rows, show_all, style),
         _assumptions(experiment, style),
