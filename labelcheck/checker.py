@@ -4,18 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from labelcheck.analysis.scripts import Script
 from labelcheck.config import Config
 from labelcheck.errors import InputError, LabelcheckError, did_you_mean
 from labelcheck.files import globs
-from labelcheck.files.tree import Tree
-from labelcheck.findings import BlindSpot, Finding, Problem
+from labelcheck.findings import Finding, Problem
 from labelcheck.formats.ignores import Ignore
-from labelcheck.knowledge.reasons import words_for
 from labelcheck.project import Project
 from labelcheck.rules.catalogue import all_rules
 from labelcheck.rules.coverage import IgnoredName, invalid_ignore, unreadable_file, unused_ignore
 from labelcheck.rules.rule import Rule
+from labelcheck.rules.scope import unread_paths, was_tried
 from labelcheck.source import Span
 
 
@@ -33,19 +31,19 @@ class Summary(NamedTuple):
     unjudged_workloads: int = 0
 
 
-class Outcome(NamedTuple):
+class CheckOutcome(NamedTuple):
     findings: list[Finding]  # by path and position
     silenced: list[Finding]  # by an inline ignore, or by `[ignore]`
     doubted: list[Finding]  # those that have a `doubt`, and so are not reported
 
 
 def check(project: Project) -> list[Finding]:
-    """Every finding, by path and position. Raises LabelcheckError if there is nothing to check."""
+    """Return every finding, by path and position. Raises LabelcheckError with nothing to check."""
     return run_rules(project).findings
 
 
-def run_rules(project: Project) -> Outcome:
-    """As `check`, with what was silenced."""
+def run_rules(project: Project) -> CheckOutcome:
+    """Return the findings as `check` does, and also those that were silenced or held back."""
     validate_rule_names(project.config)
     if not has_subjects(project):
         raise LabelcheckError(_nothing_to_check(project))
@@ -53,7 +51,10 @@ def run_rules(project: Project) -> Outcome:
 
 
 def has_subjects(project: Project) -> bool:
-    """Other images and workloads do not count if the project says that it has workers."""
+    """Return whether there is anything to check.
+
+    In a project that says that it has workers, other images and workloads do not count.
+    """
     if project.fleet.workers or project.workflows.paths:
         return True
     return not _expects_workers(project) and bool(
@@ -66,6 +67,7 @@ def _expects_workers(project: Project) -> bool:
 
 
 def summarise(project: Project) -> Summary:
+    """Count the project's subjects, and those that were not judged."""
     workers, jobs = project.fleet.workers, project.workflows.jobs
     others = project.shipment.others
     was_given_images = project.built_images is not None
@@ -84,110 +86,10 @@ def summarise(project: Project) -> Summary:
     )
 
 
-def was_tried(project: Project, name: str, path: str) -> bool:
-    """Whether this run had the rule's input and read the file, so that silence counts."""
-    if any(fault.span.path == path for fault in project.faults):
-        return name == unreadable_file.name
-    if path in project.workloads.unread or _is_out_of_sight(project, path):
-        return False
-    return name not in all_rules() or all_rules()[name].has_input(project)
-
-
-def _is_out_of_sight(project: Project, path: str) -> bool:
-    """Return whether a file may still exist, although this run did not read it."""
-    if path in project.rendered:
-        return False
-    if path == project.manifest_path:
-        return project.manifest is None
-    if project.config.source and path == project.config.source.path:
-        return False
-    is_given_by_option = path == "<stdin>" or path.startswith("../")
-    return is_given_by_option or bool(project.tree.why_hidden(path))
-
-
-def lines_in_doubt(project: Project, paths: Iterable[str]) -> Iterator[Span]:
-    """Yield the lines of `paths` whose findings may rest on another file that was not read."""
-    tree, summary = project.tree, summarise(project)
-    unread = _unread(project)
-    read = set(tree.consulted) - unread.keys()
-    is_partial = summary.manifest_absent or project.faults or unread or tree.unseen
-    if not (is_partial or any(map(tree.why_hidden, read))):
-        return
-    yield from (row.span for row, _ in project.fleet.unseen_rows)
-    unjudged = [worker for worker in project.fleet.workers if not worker.is_judged]
-    yield from (row.span for worker in unjudged for row in worker.rows)
-    files = {worker.path for worker in unjudged}
-    files.update(image.path for image in project.shipment.others if image.verdict == "unknown")
-    files.update(each.span.path for each in project.workloads.items if not each.is_judged)
-    files.update(job.span.path for job in project.workflows.jobs if not job.is_judged)
-    for path in paths:
-        if (path in files or path not in read) and (source := project.source(path)):
-            yield from (Span(path, line + 1) for line in range(len(source.line_starts)))
-
-
-def is_under(path: str, scopes: Sequence[str]) -> bool:
-    """Whether a path is one of `scopes` or lies in one. No scopes means everything."""
-    return not scopes or any(not scope or f"{path}/".startswith(f"{scope}/") for scope in scopes)
-
-
-def narrow(project: Project, findings: list[Finding], scopes: Sequence[str]) -> list[Finding]:
-    """The findings that touch `scopes`. Raises LabelcheckError if nothing there was checked."""
-    read = {*project.tree.consulted, *project.rendered}
-    for scope in scopes:
-        if f"{scope}/".startswith("../") and not any(is_under(path, [scope]) for path in read):
-            raise LabelcheckError(f"{scope} lies outside the root {project.tree.root}")
-    unread = _unread(project).keys()
-    skipped = (project.fleet.left_out.keys() - project.dockerfiles) | project.workloads.passed_over
-    skipped = (skipped | unread) - (unread & set(scopes))  # as a PATH, it gets a finding
-    if not any(is_under(path, scopes) for path in read - skipped):
-        reason = project.fleet.left_out.get(scopes[0])
-        why = reason and words_for(reason)
-        raise LabelcheckError(
-            f"nothing to check in {', '.join(scopes[:5])}: "
-            + (f"it is left out ({why})" if why else "no image or workflow reads a file there")
-        )
-    return [
-        finding
-        for finding in findings
-        if any(is_under(place.path, scopes) for place in finding.places)
-    ]
-
-
-def with_unread_paths(
-    project: Project, findings: list[Finding], scopes: Sequence[str]
-) -> list[Finding]:
-    """Add `unreadable-file` for each PATH that does not parse, which is otherwise a blind spot."""
-    if not scopes:
-        return findings
-    unread = _unread(project)
-    faults = [
-        InputError(unread[path].span, unread[path].message) for path in scopes if path in unread
-    ]
-    reported = {*unread, *(fault.span.path for fault in project.faults)}
-    faults += _script_faults(
-        project.tree, set(project.tree.consulted).intersection(scopes) - reported
-    )
-    if not faults:
-        return findings
-    return _each_once([*findings, *_Checker(project).apply(unreadable_file, faults)])
-
-
-def _unread(project: Project) -> dict[str, BlindSpot]:
-    return {spot.span.path: spot for spot in project.blind_spots() if spot.is_unread}
-
-
-def _script_faults(tree: Tree, paths: Iterable[str]) -> Iterator[InputError]:
-    """Yield why each script cannot be read. Otherwise that only leaves a job unjudged."""
-    from labelcheck.analysis.python.modules import parse
-
-    for path in paths:
-        if path.endswith((".py", ".sh", ".bash")) and tree.is_file(path):
-            try:
-                source = tree.read(path)
-                if path.endswith(".py"):
-                    parse(Script.of_file(source, path))
-            except InputError as error:
-                yield error
+def unread_path_findings(project: Project, scopes: Sequence[str]) -> list[Finding]:
+    """Return `unreadable-file` for each PATH that does not parse, and is only a blind spot."""
+    faults = unread_paths(project, scopes)
+    return list(_Checker(project).apply(unreadable_file, faults)) if faults else []
 
 
 def validate_rule_names(config: Config) -> None:
@@ -234,15 +136,16 @@ class _Checker:
         self.used: set[tuple[Span, str]] = set()
         self.silenced: list[Finding] = []
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> CheckOutcome:
         found = [
             finding
-            for rule in filter(self._is_on, all_rules().values())
+            for rule in all_rules().values()
+            if self._is_on(rule)
             for finding in self.apply(rule, rule.subjects(self.project))
         ]
         found += self.apply(invalid_ignore, self._unknown_names())
         found += self.apply(unused_ignore, list(self._unused_names()))
-        return Outcome(
+        return CheckOutcome(
             findings=_each_once([each for each in found if not each.doubt]),
             silenced=_each_once([each for each in self.silenced if not each.doubt]),
             doubted=_each_once([each for each in found if each.doubt]),
@@ -252,21 +155,13 @@ class _Checker:
         return self.config.rules.get(rule.name, rule.severity) != "off"
 
     def apply(self, rule: Rule, subjects: Iterable[object]) -> Iterator[Finding]:
-        for subject in subjects if self._is_on(rule) else ():
+        """Yield a rule's findings that are not silenced, unless the rule is off."""
+        if not self._is_on(rule):
+            return
+        for subject in subjects:
             for problem in rule.check(subject):
-                finding = Finding(
-                    rule=rule.name,
-                    severity=self.config.rules.get(rule.name) or problem.severity or rule.severity,
-                    span=problem.span,
-                    message=problem.message,
-                    related=problem.related,
-                    consequence=problem.consequence,
-                    cure=problem.cure,
-                    fix=problem.fix,
-                    cause=problem.cause,
-                    doubt=problem.doubt,
-                    about=problem.about,
-                )
+                severity = self.config.rules.get(rule.name) or problem.severity or rule.severity
+                finding = Finding(rule.name, **problem._replace(severity=severity)._asdict())
                 if self._is_silenced(rule.name, problem):
                     self.silenced.append(finding)
                 else:
@@ -288,6 +183,6 @@ class _Checker:
     def _unused_names(self) -> Iterator[IgnoredName]:
         for ignore in self.ignores:
             for rule in filter(None, map(all_rules().get, ignore.rules)):
-                is_idle = self._is_on(rule) and (ignore.span, rule.name) not in self.used
-                if is_idle and was_tried(self.project, rule.name, ignore.span.path):
+                is_unused = self._is_on(rule) and (ignore.span, rule.name) not in self.used
+                if is_unused and was_tried(self.project, rule.name, ignore.span.path):
                     yield IgnoredName(ignore.span, rule.name)

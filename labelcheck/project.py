@@ -85,7 +85,7 @@ class Project:
     def load(
         cls, root: Path, config_file: Path | None = None, manifest_file: Path | None = None
     ) -> "Project":
-        """The working tree. Raises LabelcheckError if it or its configuration cannot be used."""
+        """Open the working tree. Raises LabelcheckError if the root or configuration is bad."""
         if not root.is_dir():
             raise LabelcheckError(f"the root {root} is not a folder")
         return cls.of_tree(DiskTree(root), config_file, manifest_file)
@@ -94,7 +94,7 @@ class Project:
     def of_tree(
         cls, tree: Tree, config_file: Path | None = None, manifest_file: Path | None = None
     ) -> "Project":
-        """Raises LabelcheckError if the configuration cannot be used."""
+        """Open any tree. Raises LabelcheckError if its configuration cannot be used."""
         if config_file:
             tree.admit(tree.name_of(config_file))
         path = tree.name_of(config_file) if config_file else find_config(tree)
@@ -102,7 +102,7 @@ class Project:
         return cls(tree, config, manifest_file, config_file)
 
     def at(self, revision: str) -> "Project":
-        """The project as it was at a git revision, with the configuration that it had then."""
+        """Return the project as it was at a git revision, with its configuration of the time."""
         from labelcheck.files.revision import RevisionTree
 
         tree = RevisionTree(self.tree, revision)
@@ -115,12 +115,12 @@ class Project:
         return Project.of_tree(tree, self.named_config, existing(self.named_manifest))
 
     def edited(self, sources: Mapping[str, "Source"]) -> "Project":
-        """The project as it would be with these files. Nothing is written."""
+        """Return the project as it would be with these files. Nothing is written."""
         tree = OverlayTree(self.tree, sources)
         return Project(tree, self.config, self.named_manifest, self.named_config)
 
     def with_manifest(self, file: Path, source: "Source") -> "Project":
-        """The project as it would be with this manifest. Its images are not worked out again."""
+        """Return the project as it would be with this manifest, reusing its images."""
         tree = OverlayTree(self.tree, {source.path: source})
         project = Project(tree, self.config._replace(manifest_optional=False), file)
         project.images = self.images
@@ -167,7 +167,7 @@ class Project:
 
     @cached_property
     def manifest(self) -> Manifest | None:
-        """Raises LabelcheckError if there is one, or should be, that cannot be used."""
+        """The parsed manifest. Raises LabelcheckError if it is named but absent, or unusable."""
         path = self.manifest_path
         if path is None or self.lacks_optional_manifest:
             return None
@@ -257,7 +257,7 @@ class Project:
 
     @property
     def dockerfiles(self) -> list[str]:
-        """Those that are checked."""
+        """The paths of the Dockerfiles that are checked."""
         return sorted({*self.fleet.dockerfiles, *(image.path for image in self.shipment.images)})
 
     @cached_property
@@ -295,7 +295,7 @@ class Project:
 
     @cached_property
     def required_checks(self) -> "list[RequiredCheck]":
-        """Raises LabelcheckError if the file that the configuration names cannot be used."""
+        """The checks that a merge requires. Raises LabelcheckError if their file is unusable."""
         if self.config.required_checks is None:
             return []
         from labelcheck.formats.actions.required_checks import read_required_checks
@@ -309,14 +309,14 @@ class Project:
 
     @property
     def workers_without_image(self) -> list["Worker"]:
-        """Empty unless built images were given."""
+        """The workers that match none of the built images, where any were given."""
         if self.built_images is None:
             return []
         compared = {worker.path for each in self.comparisons for worker, _ in each.sources}
         return [worker for worker in self.fleet.workers if worker.path not in compared]
 
     def blind_spots(self) -> list[BlindSpot]:
-        """What the project seems to ask to have checked, and is not. By path and position."""
+        """Return what the run should have checked and could not see, by path and position."""
         tree, spots = self.tree, set(self._blind_spots())
         reported = {fault.span.path for fault in self.faults}
         reported.update(spot.span.path for spot in spots if spot.is_unread)
@@ -365,7 +365,7 @@ class Project:
         yield from self.workloads.ignores
 
     def source(self, path: str) -> "Source | None":
-        """The text of a file that a finding points at."""
+        """Return the text of a file that a finding points at."""
         if self.manifest and self.manifest.path == path:
             return self.tree.read(path, limits.TABLE_BYTES, named=True)
         if self.config.source and self.config.source.path == path:

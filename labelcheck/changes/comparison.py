@@ -14,11 +14,12 @@ from labelcheck.files.revision import MissingObjects, RevisionTree
 from labelcheck.findings import Finding
 from labelcheck.formats.baseline import entry_for
 from labelcheck.project import Project
+from labelcheck.rules.scope import was_tried
 
 
 class Comparison(NamedTuple):
     base: str  # the commit
-    outcome: checker.Outcome  # of the head
+    outcome: checker.CheckOutcome  # of the head
     new: list[Finding]
     resolved: Sequence[Finding] = ()  # with their places in the base
     changes: Sequence[Change] = ()  # the most important first
@@ -57,7 +58,7 @@ def compare(head: Project, base: str, baseline: str | None = None) -> Comparison
         each
         for each in vanished
         if not files.is_unseen(each.span.path)
-        and checker.was_tried(head, each.rule, sides.moved(each.span.path))
+        and was_tried(head, each.rule, sides.moved(each.span.path))
     ]
     return Comparison(base, outcome, new, resolved, changes, sides)
 

@@ -24,7 +24,9 @@ _DESCRIPTIVE_KEYS = (
 )
 
 
-def loosenings(sides: Sides, outcome: checker.Outcome, baseline: str | None) -> Iterator[Change]:
+def loosenings(
+    sides: Sides, outcome: checker.CheckOutcome, baseline: str | None
+) -> Iterator[Change]:
     """Yield each change that loosens the gate, given the outcome of checking the head."""
     yield from _settings(sides, outcome)
     yield from _inline_ignores(sides, outcome.silenced)
@@ -33,7 +35,7 @@ def loosenings(sides: Sides, outcome: checker.Outcome, baseline: str | None) -> 
         yield Change("gate-loosened", sides.old.manifest.path, "the manifest is no longer checked")
 
 
-def _settings(sides: Sides, outcome: checker.Outcome) -> Iterator[Change]:
+def _settings(sides: Sides, outcome: checker.CheckOutcome) -> Iterator[Change]:
     old, new = sides.old.config, sides.new.config
     source = new.source or old.source
     change = partial(Change, "gate-loosened", source.path if source else CONFIG_NAME)

@@ -7,16 +7,16 @@ from labelcheck import checker, limits
 from labelcheck.cli import console, outputs
 from labelcheck.errors import LabelcheckError
 from labelcheck.files.disk import DiskTree
-from labelcheck.files.text import decode
 from labelcheck.formats.baseline import BaselineEntry, dump_baseline, entry_for, parse_baseline
 from labelcheck.project import Project
-from labelcheck.report.result import unneeded_among
+from labelcheck.rules.scope import unneeded_among
 
 
 def read_baseline(file: Path, tree: DiskTree) -> Counter[BaselineEntry]:
     if not file.exists():
         raise LabelcheckError(f"the baseline {file} does not exist; --update-baseline writes it")
-    return parse_baseline(decode(str(file), tree.bytes_at(tree.name_of(file), limits.TABLE_BYTES)))
+    tree.admit(path := tree.name_of(file))
+    return parse_baseline(tree.read(path, limits.TABLE_BYTES, named=True))
 
 
 def updated_baseline(project: Project, file: Path) -> Counter[BaselineEntry]:

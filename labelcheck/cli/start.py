@@ -1,4 +1,4 @@
-"""The process's entry point, which tunes garbage collection and skips the interpreter's clean-up.
+"""The process's entry point, which skips work that a short run does not need.
 
 Each figure below is a share of a whole `check`'s CPU time, on projects of 1 to 1,000 workers.
 """
@@ -6,13 +6,18 @@ Each figure below is a share of a whole `check`'s CPU time, on projects of 1 to 
 import gc
 import os
 import sys
+import warnings
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
 
 def run() -> NoReturn:
     # Almost all that a run allocates lives to its end, yet looking for garbage takes 3 to 6%.
     gc.set_threshold(2_000_000, 20, 100)
+    # Beautiful Soup only decodes text for us. Loading its optional libraries takes 5 to 20%.
+    unused: dict[str, Any] = dict.fromkeys(("soupsieve", "charset_normalizer", "chardet", "lxml"))
+    sys.modules.update(unused)
+    warnings.filterwarnings("ignore", module="bs4")
     try:
         from labelcheck.cli.app import main  # here, so that Ctrl-C while it loads is caught
 

@@ -31,12 +31,7 @@ _NAMES_ARE_EXACT = sys.platform == "linux"  # elsewhere a file may answer to ano
 _SUBMODULE_MODE = "160000"
 
 
-def read_source(file: Path | str, name: str, limit: int = limits.SOURCE_BYTES) -> Source:
-    """Read a file that is no part of a project, such as a scenario. Messages call it `name`."""
-    return decode(name, read_bytes(file, name, limit))
-
-
-def read_bytes(file: Path | str, name: str, limit: int) -> bytes:
+def _read_bytes(file: str, name: str, limit: int) -> bytes:
     """Return a regular file's bytes. Raises InputError if it is unreadable or too large."""
     try:
         status = os.stat(file)
@@ -50,7 +45,7 @@ def read_bytes(file: Path | str, name: str, limit: int) -> bytes:
         raise InputError(Span(name), f"cannot be read: {error.strerror}") from None
 
 
-def kind_on_disk(file: str) -> Kind | None:
+def _kind_on_disk(file: str) -> Kind | None:
     if not os.path.lexists(file):
         return None
     return "file" if os.path.isfile(file) else "folder" if os.path.isdir(file) else "other"
@@ -95,7 +90,7 @@ class DiskTree(Tree):
             is_shallow = folder and folder.count("/") < limits.IMAGE_PATH_DEPTH
             if is_shallow and not self.real_kind(folder):
                 return None
-        return kind_on_disk(f"{self.root}/{to_system(path)}")
+        return _kind_on_disk(f"{self.root}/{to_system(path)}")
 
     def resolve(self, path: str) -> str:
         if path not in self.resolved:
@@ -134,7 +129,7 @@ class DiskTree(Tree):
     def bytes_at(self, path: str, limit: int) -> bytes:
         """Return a file's bytes, and remember their digest. Raises InputError."""
         try:
-            data = read_bytes(f"{self.root}/{to_system(path)}", path, limit)
+            data = _read_bytes(f"{self.root}/{to_system(path)}", path, limit)
         except InputError as error:
             self._note(path, limit, error.cause)
             raise

@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from labelcheck import checker, limits
+from labelcheck import limits
 from labelcheck.findings import Edit, Finding, Fix
 from labelcheck.fix.model import DECIDE, Correction, EditGroup, FixPlan
+from labelcheck.rules.scope import is_under
 
 _WORKFLOWS = ".github/"
 # Whoever asks for `--workflows` expects these, so where a finding carries none, say why.
@@ -31,7 +32,7 @@ def with_carried_fixes(
             path, fix = finding.span.path, finding.fix or _EXPECTED.get(finding.rule)
             if (
                 fix
-                and checker.is_under(path, scopes)
+                and is_under(path, scopes)
                 and (workflows or not _touches_workflow(finding, fix))
             ):
                 doubt = f"{fix.doubt}; {DECIDE}" if fix.doubt and not unsafe else ""

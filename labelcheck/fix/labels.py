@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from labelcheck.checker import is_under, narrow
 from labelcheck.errors import clipped, nearest
 from labelcheck.findings import Edit, apply_edits
 from labelcheck.fix.decide import decide
@@ -13,6 +12,7 @@ from labelcheck.formats.build import Build
 from labelcheck.knowledge.reasons import placed_words_for, words_for
 from labelcheck.knowledge.routing import STANDARD, STANDARD_KEY
 from labelcheck.project import Project
+from labelcheck.rules.scope import is_under, narrow
 from labelcheck.rules.workers import labels, listing
 from labelcheck.workers.manifest.rows import Row
 from labelcheck.workers.model import Worker, WorkerImage

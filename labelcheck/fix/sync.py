@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from labelcheck.checker import is_under
 from labelcheck.config import MANIFEST_NAME
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import globs
@@ -17,6 +16,7 @@ from labelcheck.knowledge.reasons import placed_words_for, words_for
 from labelcheck.knowledge.routing import Queue
 from labelcheck.project import Project
 from labelcheck.reasons import Reason
+from labelcheck.rules.scope import is_under
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known
 from labelcheck.workers.manifest.edit import NEW_MANIFEST, edited

@@ -30,13 +30,9 @@ def entry_for(
 ) -> BaselineEntry:
     """Return the entry that accepts a finding."""
     file, span = source(finding.span.path), finding.span
-    return BaselineEntry(finding.rule, span.path, text_of(file, span.line, masked) if file else "")
-
-
-def text_of(source: Source, number: int, masked: bool = True) -> str:
-    """Return a line as an entry records it."""
-    line = source.line(number)[:_LINE_CHARS].rstrip(" \t\\")
-    return " ".join((mask_line(line) if masked else line).split())[:_TEXT_CHARS]
+    line = file.line(span.line)[:_LINE_CHARS].rstrip(" \t\\") if file else ""
+    text = " ".join((mask_line(line) if masked else line).split())
+    return BaselineEntry(finding.rule, span.path, text[:_TEXT_CHARS])
 
 
 def parse_baseline(source: Source) -> Counter[BaselineEntry]:

@@ -2,14 +2,15 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from labelcheck import checker
 from labelcheck.findings import BlindSpot, Finding
-from labelcheck.formats.baseline import BaselineEntry, subtract, text_of
+from labelcheck.formats.baseline import BaselineEntry, subtract
 from labelcheck.project import Project
 from labelcheck.report.terminal import count, listed, printable
+from labelcheck.rules.scope import is_under, narrow, unneeded_among
 
 
 class Result(NamedTuple):
@@ -87,17 +88,18 @@ def result_of(
     project: Project,
     scopes: Sequence[str] = (),
     accepted: Counter[BaselineEntry] | None = None,
-    outcome: checker.Outcome | None = None,
+    outcome: checker.CheckOutcome | None = None,
 ) -> Result:
     outcome = outcome or checker.run_rules(project)
     new = everything = outcome.findings
     unmatched: Counter[BaselineEntry] = Counter()
     if accepted:
         new, unmatched = subtract(everything, accepted, project.source)
-    findings = checker.narrow(project, new, scopes) if scopes else new
+    findings = narrow(project, new, scopes) if scopes else new
     elsewhere = len(new) - len(findings)
     summary = checker.summarise(project)
-    findings = checker.with_unread_paths(project, findings, scopes)
+    findings = [*findings, *checker.unread_path_findings(project, scopes)]
+    findings.sort(key=lambda finding: finding.span.start)
     return Result(
         project=project,
         findings=findings,
@@ -105,19 +107,6 @@ def result_of(
         elsewhere=elsewhere,
         accepted=len(everything) - len(new),
         unneeded=unneeded_among(unmatched, project),
-        silenced=sum(checker.is_under(each.span.path, scopes) for each in outcome.silenced),
+        silenced=sum(is_under(each.span.path, scopes) for each in outcome.silenced),
         blind_spots=project.blind_spots(),
     )
-
-
-def unneeded_among(entries: Iterable[BaselineEntry], project: Project) -> list[BaselineEntry]:
-    """Return the entries for which this run saw enough to say that no finding means no fault."""
-    tried = [each for each in entries if checker.was_tried(project, each.rule, each.path)]
-    if not tried:
-        return []
-    doubtful = {
-        (span.path, text_of(source, span.line))
-        for span in checker.lines_in_doubt(project, {each.path for each in tried})
-        if (source := project.source(span.path))
-    }
-    return [each for each in tried if (each.path, each.text) not in doubtful]

@@ -1,13 +1,16 @@
 """Each unit gives plain data, and lists all that it read."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from labelcheck.checker import check
+from labelcheck.config import CONFIG_NAME
 from labelcheck.data import load_data
 from labelcheck.engine import serialisation
-from labelcheck.errors import InputError
+from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.reads import Memo, Reads
 from labelcheck.findings import Note
@@ -15,7 +18,7 @@ from labelcheck.project import Project
 from labelcheck.reasons import Reason, Why
 from labelcheck.report import documents
 from labelcheck.report.result import result_of
-from labelcheck.source import Span
+from labelcheck.source import Source, Span
 
 FIXTURES = [
     folder
@@ -36,6 +39,37 @@ def test_results_that_went_through_serialisation_give_the_same_report(root):
     for unit in serialisation.loads(serialisation.dumps(first.units.finished())):
         second.units.adopt(unit)
     assert report(second) == expected
+
+
+@pytest.mark.parametrize("root", FIXTURES, ids=lambda root: root.name)
+def test_joins_and_rules_read_no_file(root, monkeypatch):
+    first, second = Project.load(root), Project.load(root)
+    expected = check(first), first.blind_spots()
+    for unit in first.units.finished():
+        second.units.adopt(unit)
+    for method in ("read", "glance", "is_file", "is_folder", "exists"):
+        monkeypatch.setattr(second.tree, method, lambda *path: pytest.fail(f"asked for {path}"))
+    assert (check(second), second.blind_spots()) == expected
+
+
+@pytest.mark.parametrize("root", FIXTURES, ids=lambda root: root.name)
+def test_a_unit_depends_on_no_file_that_it_does_not_list(root):
+    project = Project.load(root)
+    report(project)
+    before = {(unit.kind, unit.key): unit for unit in project.units.finished()}
+    for path in project.tree.consulted:
+        if project.tree.is_file(path) and path not in (project.manifest_path, CONFIG_NAME):
+            emptied = project.edited({path: Source(path, "")})
+            with suppress(LabelcheckError):  # nothing is left to check
+                report(emptied)
+            changed = [
+                (unit.kind, unit.key)
+                for unit in emptied.units.finished()
+                if (old := before.get((unit.kind, unit.key)))
+                and path not in old.reads.paths
+                and unit.result != old.result
+            ]
+            assert changed == [], path
 
 
 def test_plain_data_comes_back_with_its_types():

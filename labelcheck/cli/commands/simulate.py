@@ -15,7 +15,6 @@ from labelcheck.cli import console, options
 from labelcheck.cli.outputs import Output, claim_page, write_scenario
 from labelcheck.cli.records import read_records
 from labelcheck.errors import LabelcheckError
-from labelcheck.files.disk import read_source
 from labelcheck.files.revision import RevisionTree
 from labelcheck.project import Project, find_root
 from labelcheck.report.history import left_out
@@ -243,7 +242,10 @@ def _read_scenarios(
         raise LabelcheckError(f"more than the limit of {limits.SCENARIOS} scenarios")
     if paths and scenario_file:
         raise LabelcheckError("--write-scenario saves the project's scenario; give no SCENARIO")
-    return [read_source(options.located(p, root), p.as_posix(), limits.TABLE_BYTES) for p in paths]
+    return [
+        options.read_input(str(options.located(p, root)), limits.TABLE_BYTES, p.as_posix())
+        for p in paths
+    ]
 
 
 @contextmanager
