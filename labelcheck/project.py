@@ -1,6 +1,6 @@
 """A project: its root, its configuration, and its models, each loaded on demand."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -128,16 +128,15 @@ class Project:
 
     @property
     def manifests_found(self) -> list[str]:
-        def among(paths: Iterable[str]) -> list[str]:
-            return [
-                path
-                for path in paths
-                if path.rpartition("/")[2].lower() == MANIFEST_NAME
-                and not globs.matches_any(path, self.config.exclude)
-            ]
-
-        # With `manifest_optional`, the one in the root counts even if git ignores it.
-        return among(self.tree.files) or among(filter(self.tree.is_file, [MANIFEST_NAME]))
+        files = self.tree.files
+        if self.config.manifest_optional and MANIFEST_NAME in self.tree.listing.ignored:
+            files = [*files, MANIFEST_NAME]
+        return [
+            path
+            for path in files
+            if path.rpartition("/")[2].lower() == MANIFEST_NAME
+            and not globs.matches_any(path, self.config.exclude)
+        ]
 
     @cached_property
     def manifest_path(self) -> str | None:
@@ -321,7 +320,9 @@ class Project:
         reported = {fault.span.path for fault in self.faults}
         reported.update(spot.span.path for spot in spots if spot.is_unread)
         faults = [fault for each in self.shipment.images for fault in each.facts.unread_files]
-        unread = blind_spots.unreadable_files(tree.listing, self.config, tree.read_faults, faults)
+        unread = blind_spots.unreadable_files(
+            tree.listing, self.config, tree.recorder.current.reads().faults, faults
+        )
         spots.update(spot for spot in unread if spot.span.path not in reported)
         return sorted(spots, key=lambda spot: (spot.span.start, spot.message))
 

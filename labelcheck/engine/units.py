@@ -46,4 +46,5 @@ class Units:
         record = Record()
         record.paths.update(unit.reads.paths)
         record.prefixes.update(unit.reads.prefixes)
+        record.faults.update(unit.reads.faults)
         self._done[unit.kind, unit.key] = unit.result, record

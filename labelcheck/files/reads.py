@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Generic, NamedTuple, TypeVar
 
 from labelcheck.errors import InputError
+from labelcheck.findings import Note
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -15,6 +16,7 @@ class Reads(NamedTuple):
 
     paths: tuple[str, ...]  # whose text or existence was asked for
     prefixes: tuple[str, ...]  # under which the files were listed; "" is the whole tree
+    faults: tuple[Note, ...] = ()  # why each of the paths that exists could not be read
 
 
 class Record:
@@ -23,6 +25,7 @@ class Record:
     def __init__(self) -> None:
         self.paths: set[str] = set()
         self.prefixes: set[str] = set()
+        self.faults: set[Note] = set()
         self.parts: set[Record] = set()  # of the computations whose results it used
 
     def reads(self) -> Reads:
@@ -33,7 +36,8 @@ class Record:
             seen |= record.parts
         paths = {path for record in records for path in record.paths}
         prefixes = {prefix for record in records for prefix in record.prefixes}
-        return Reads(tuple(sorted(paths)), tuple(sorted(prefixes)))
+        faults = {fault for record in records for fault in record.faults}
+        return Reads(tuple(sorted(paths)), tuple(sorted(prefixes)), tuple(sorted(faults, key=str)))
 
 
 class Recorder:

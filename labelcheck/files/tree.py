@@ -13,7 +13,6 @@ from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files.paths import from_system, to_system
 from labelcheck.files.reads import Recorder
-from labelcheck.findings import Note
 from labelcheck.source import Source, Span
 
 Kind = Literal["file", "folder", "other"]
@@ -194,6 +193,8 @@ class Tree(ABC):
                 self._sources[path] = error
         known = self._sources[path]
         if isinstance(known, InputError):
+            if self.is_file(path):
+                self.recorder.current.faults.add(known.note)
             raise known.with_traceback(None)
         return known
 
@@ -209,12 +210,6 @@ class Tree(ABC):
     def consulted(self) -> list[str]:
         """The files that have been asked for so far."""
         return sorted(self._asked)
-
-    @property
-    def read_faults(self) -> list[Note]:
-        """Why each file that exists, and has been asked for, could not be read."""
-        failed = {p: each for p, each in self._sources.items() if isinstance(each, InputError)}
-        return [error.note for path, error in failed.items() if self.is_file(path)]
 
     @cached_property
     def place_in_repository(self) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from labelcheck.checker import check
-from labelcheck.config import CONFIG_NAME
+from labelcheck.config import CONFIG_NAME, PYPROJECT
 from labelcheck.data import load_data
 from labelcheck.engine import serialisation
 from labelcheck.errors import InputError, LabelcheckError
@@ -47,9 +47,20 @@ def test_joins_and_rules_read_no_file(root, monkeypatch):
     expected = check(first), first.blind_spots()
     for unit in first.units.finished():
         second.units.adopt(unit)
-    for method in ("read", "glance", "is_file", "is_folder", "exists"):
-        monkeypatch.setattr(second.tree, method, lambda *path: pytest.fail(f"asked for {path}"))
+    asked = set()
+    for method in ("kind", "load", "load_bytes"):
+        monkeypatch.setattr(second.tree, method, lambda path, *limit: asked.add(path))
     assert (check(second), second.blind_spots()) == expected
+    assert asked <= {PYPROJECT}  # which may hold a second configuration
+
+
+def test_a_file_that_a_unit_could_not_read_is_a_part_of_its_data(project):
+    project.write({"Dockerfile": "FROM debian\n", "Makefile": b"all:\0"})
+    first, second = Project.load(project.root), Project.load(project.root)
+    [spot] = first.blind_spots()
+    for unit in serialisation.loads(serialisation.dumps(first.units.finished())):
+        second.units.adopt(unit)
+    assert (spot.span.path, second.blind_spots()) == ("Makefile", [spot])
 
 
 @pytest.mark.parametrize("root", FIXTURES, ids=lambda root: root.name)
