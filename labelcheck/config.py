@@ -89,15 +89,13 @@ class Config(NamedTuple):
         return locate_key(self.source, route) if self.source else Span(CONFIG_NAME)
 
 
-def find_root(paths: Sequence[Path] = ()) -> Path:
-    """Return the nearest folder with a configuration or `.git`, upward from the first path."""
-    here = Path.cwd()
-    start = Path(os.path.abspath(paths[0])) if paths else here
-    start = start if start.is_dir() else start.parent
+def marked_root(paths: Sequence[Path]) -> Path | None:
+    """Return the nearest folder with a configuration or `.git`, at or above the first path."""
+    start = Path(os.path.abspath(paths[0] if paths else "."))
     for folder in (start, *start.parents):
-        if (folder / ".git").exists() or find_config(DiskTree(folder)):
+        if folder.is_dir() and ((folder / ".git").exists() or find_config(DiskTree(folder))):
             return folder
-    return here if start.resolve().is_relative_to(here) else start
+    return None
 
 
 def find_config(tree: Tree) -> str | None:

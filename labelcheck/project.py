@@ -1,5 +1,6 @@
 """A project: its root, its configuration, and its models, each loaded on demand."""
 
+import os
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,8 +14,8 @@ from labelcheck.config import (
     MANIFEST_NAME,
     Config,
     find_config,
-    find_root,
     has_pyproject_section,
+    marked_root,
     parse_config,
 )
 from labelcheck.engine import blind_spots
@@ -52,13 +53,24 @@ if TYPE_CHECKING:
     from labelcheck.workers.comparison import BuiltMatch
     from labelcheck.workers.model import Fleet, Worker, WorkerImage
 
-__all__ = ["Project", "find_root"]
-
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 
+def find_root(paths: Sequence[Path] = ()) -> Path:
+    """Return the nearest folder with a configuration or `.git`, upward from the first path.
+
+    Without one, the root is the current folder or, for a path outside it, that path's folder.
+    """
+    here = Path.cwd()
+    start = Path(os.path.abspath(paths[0])) if paths else here
+    start = start if start.is_dir() else start.parent
+    return marked_root(paths) or (here if start.resolve().is_relative_to(here) else start)
+
+
 class Project:
+    """The files under one root, with what the analysis makes of them. Each part loads on demand."""
+
     def __init__(
         self,
         tree: Tree,

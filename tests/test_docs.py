@@ -11,6 +11,7 @@ import pytest
 
 from labelcheck.config import parse_config
 from labelcheck.files.schema import load_schema
+from labelcheck.project import Project
 from labelcheck.rules.catalogue import all_rules
 from labelcheck.source import Source
 
@@ -97,3 +98,40 @@ def test_the_offered_names_exist():
     for module, names in rows:
         for name in re.findall(r"`([\w.]+)`", names):
             assert attrgetter(name)(import_module(module))
+
+
+def example(heading, language):
+    section = read("docs/architecture.md").partition(f"## {heading}\n")[2]
+    return re.search(rf"^(`{{3,}}){language}\n(.*?)^\1$", section, re.MULTILINE | re.DOTALL)[2]
+
+
+def test_the_paths_in_the_architecture_exist():
+    paths = re.findall(r"`([\w/]+(?:/|\.py|\.toml))`", read("docs/architecture.md"))
+    known = [f"/{path.relative_to(ROOT)}" for path in ROOT.glob("[lt]*/**/*")]
+    missing = [p for p in paths if not any(f"{k}/".endswith(f"/{p.rstrip('/')}/") for k in known)]
+    assert len(paths) > 30
+    assert set(missing) == {"labelcheck/", "tests/"}  # the two roots themselves
+
+
+def test_the_example_of_a_rule(project):
+    names = {}
+    exec(example("Adding a rule", "python"), names)
+    rule = names["untagged_base"]
+    for base, expected in (("debian", 1), ("debian:12", 0)):
+        project.write({"workers/crop/Dockerfile": f"FROM {base}\n"})
+        [subject] = rule.subjects(Project.load(project.root))
+        assert len(list(rule.check(subject))) == expected
+
+
+def test_the_example_of_an_image(project):
+    text = example("What an image holds", "dockerfile")
+    for copied, verdict in (("/bundle", "gpu"), ("/bundle/bin", "cpu")):
+        project.write({"Dockerfile": text.replace("build /bundle", f"build {copied}")})
+        assert project.json("explain", "Dockerfile")["verdict"] == verdict
+
+
+def test_the_example_of_a_poll(project):
+    workflow = "on: push\njobs: {t: {runs-on: [self-hosted, gpu], steps: [run: bash wait.sh]}}"
+    script = example("How a job gets its GPUs", "sh")
+    project.write({".github/workflows/ci.yml": workflow, "wait.sh": script})
+    assert "adhoc (poll)" in project.run("jobs").out

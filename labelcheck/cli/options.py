@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 import typer
 
 from labelcheck import limits
-from labelcheck.config import find_root
+from labelcheck.config import marked_root
 from labelcheck.errors import LabelcheckError
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.text import decode
@@ -123,7 +123,11 @@ def locate_project(
 ) -> Place:
     """Return where the project is. `paths` must exist, and the first shows where to look."""
     paths = [located(path, root) for path in paths]
-    root = root or find_root(paths)
+    root = root or marked_root(paths)
+    if root is None:  # with no repository there is no cache, so the analysis will be loaded anyway
+        from labelcheck.project import find_root
+
+        root = find_root(paths)
     if not root.is_dir():
         raise LabelcheckError(f"the root {root} is not a folder")
     if manifest and not manifest.exists() and (root / manifest).exists():

@@ -91,6 +91,6 @@ def test_completion_offers_rule_names(project, monkeypatch):
 
 def test_a_fault_of_our_own_is_not_a_traceback(project, monkeypatch, capsys):
     monkeypatch.delenv("LABELCHECK_DEBUG")
-    monkeypatch.setattr("labelcheck.cli.options.find_root", lambda paths: 1 / 0)
+    monkeypatch.setattr("labelcheck.cli.options.marked_root", lambda paths: 1 / 0)
     assert main(["check"]) == 2
     assert capsys.readouterr().err.startswith("labelcheck: internal error: ZeroDivisionError")
