@@ -85,6 +85,7 @@ MANIFEST_COLUMNS = 16_384  # a spreadsheet's own limit
 
 GIT_SECONDS = 20  # for one answer
 LOCK_SECONDS = 60  # of waiting for another writer
+GITIGNORE_LINES = 2_000  # among which a pattern for a missing file is sought
 LINK_HOPS = 40  # as on Linux
 BUILDS = 256  # of one Dockerfile; a script's nested loops can describe any number
 BAKE_CHARS = 300_000  # of one file; its syntax tree takes hundreds of times the room

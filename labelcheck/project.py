@@ -193,7 +193,7 @@ class Project:
     def _read_builds(self) -> "DeclaredBuilds":
         # A project without Dockerfiles never loads the readers of builds.
         from labelcheck.builds.discovery import DeclaredBuilds, read_build_files
-        from labelcheck.builds.files import BuildFiles
+        from labelcheck.builds.source import BuildFiles
 
         files = BuildFiles(self.compose, lambda: self.workflows)
         return DeclaredBuilds(read_build_files(files, partial(self.units.run, "build file")))

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from posixpath import basename, join
 from typing import TYPE_CHECKING
 
-from labelcheck.builds.files import BuildFiles
-from labelcheck.builds.source import BuildSource
+from labelcheck.builds.source import BuildFiles, BuildSource
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.formats.build import Build

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from labelcheck.builds.files import BuildFiles
-from labelcheck.builds.source import BuildSource
+from labelcheck.builds.source import BuildFiles, BuildSource
 from labelcheck.errors import InputError
 from labelcheck.formats.build import Build
 

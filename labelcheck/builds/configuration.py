@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from labelcheck.builds.files import BuildFiles
-from labelcheck.builds.source import BuildSource
+from labelcheck.builds.source import BuildFiles, BuildSource
 from labelcheck.config import Config
 from labelcheck.files.tree import Tree, join
 from labelcheck.formats.build import Build, Written, in_order

@@ -8,10 +8,8 @@ from labelcheck import limits
 from labelcheck.builds.bake import BakeSource
 from labelcheck.builds.compose import ComposeSource
 from labelcheck.builds.configuration import ConfigurationSource
-from labelcheck.builds.files import BuildFiles
-from labelcheck.builds.make import MakeSource
-from labelcheck.builds.scripts import ScriptSource
-from labelcheck.builds.source import BuildFile
+from labelcheck.builds.scripts import MakeSource, ScriptSource
+from labelcheck.builds.source import BuildFile, BuildFiles
 from labelcheck.builds.workflows import WorkflowSource
 from labelcheck.errors import InputError
 from labelcheck.findings import BlindSpot

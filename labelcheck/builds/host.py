@@ -1,9 +1,9 @@
-"""The shell host that collects the builds among a script's commands."""
+"""Collects the builds among a script's commands: `docker build`, and its imitations."""
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from labelcheck import limits
 from labelcheck.analysis.make import running as make
@@ -13,12 +13,19 @@ from labelcheck.analysis.shell.options import Options, read_options
 from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.workspace import WorkspaceHost
 from labelcheck.builds.bake import baked
-from labelcheck.builds.docker_cli import VALUED, build_args, tags_of, with_flags
 from labelcheck.builds.source import BuildSource
-from labelcheck.formats.build import Build, Written
+from labelcheck.formats.build import (
+    Build,
+    NamedContext,
+    Written,
+    exports_files,
+    in_order,
+    platform_of,
+    pushes,
+)
 from labelcheck.knowledge.file_names import PLAIN_NAMES
 from labelcheck.knowledge.references import Reference
-from labelcheck.unknowns import is_known
+from labelcheck.unknowns import is_known, origins
 
 _ENGINES = ("docker", "podman", "buildah", "nerdctl", "docker-compose", "podman-compose")
 _GROUPS = ("buildx", "builder", "image")
@@ -28,6 +35,17 @@ _WRITES_NO_FILES = frozenset(
     {"echo", "printf", "set", "cd", "pushd", "popd", "pwd", "dirname", "basename", "realpath"}
     | {"date", "exit", "true", "test", "[", "shift", *_ENGINES}
 )
+# The flags that take a value, of `build`, `bake` and `compose` alike.
+_VALUED = frozenset(
+    {"-f", "--file", "-t", "--tag", "--target", "--build-arg", "--label", "--platform", "-o"}
+    | {"--output", "--cache-from", "--cache-to", "--secret", "--ssh", "--network", "--progress"}
+    | {"--add-host", "--build-context", "--builder", "--iidfile", "--metadata-file", "--shm-size"}
+    | {"--ulimit", "-m", "--memory", "--allow", "--annotation", "--attest", "--format", "-H"}
+    | {"--host", "--config", "--context", "--isolation", "--no-cache-filter", "--storage-driver"}
+    | {"--set", "--var", "--env-file", "--project-directory", "-p", "--project-name", "--profile"}
+    | {"--build-arg-file", "--call", "--manifest", "--arch"}
+)
+_HOLDS_BUILD_ARGS = re.compile(r"build_?args?$", re.IGNORECASE)
 
 
 class BuildFinder(WorkspaceHost):
@@ -38,28 +56,14 @@ class BuildFinder(WorkspaceHost):
         self.builds: list[Build] = []
         self.of_missing_files: list[Build] = []
         self.may_have_written = False  # whether something has run that may have made files
-        self.depends_on_folder = False  # whether a run from another folder may find other builds
 
     def wrote(self, path: str, text: str, appends: bool, shell: Shell) -> None:
         self.may_have_written |= not path.startswith("/dev/")
 
-    def missing(self, command: Command, path: str) -> None:
-        """Note a missing program that, from another folder, may be one of the project's scripts."""
-        self.depends_on_folder |= command.program in self._script_names
-
-    @cached_property
-    def _script_names(self) -> set[str]:
-        return set(map(posixpath.basename, self.files.scripts))
-
-    def glob(self, pattern: str) -> list[str] | None:
-        found = super().glob(pattern)
-        self.depends_on_folder |= not found
-        return found
-
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         if command.program in make.PROGRAMS:
             self.may_have_written = True
-            self.depends_on_folder |= not make.follow_make(command, shell, self.is_about_images)
+            make.follow_make(command, shell, self.is_about_images)
             return Outcome()
         if command.program in _ENGINES or not is_known(command.program):
             return Outcome() if self._engine(command, shell) else None
@@ -78,10 +82,11 @@ class BuildFinder(WorkspaceHost):
     def add(self, builds: Iterable[Build]) -> None:
         """Keep the builds whose target exists, since undecided branches give impossible pairs."""
         for build in builds:
+            text = self.files.text(build.dockerfile) if build.target else ""
             if not self.tree.is_file(build.dockerfile):
                 if not self.may_have_written:
                     self.of_missing_files.append(build)
-            elif not build.target or self.files.has_stage(build.dockerfile, build.target):
+            elif not build.target or build.target.lower() in _stage_names(text):
                 self.builds.append(build)
 
     def bake(
@@ -96,7 +101,7 @@ class BuildFinder(WorkspaceHost):
 
     def _engine(self, command: Command, shell: Shell) -> bool:
         """Follow a container engine's command, and return whether it was about images."""
-        options = read_options(command.words, VALUED)
+        options = read_options(command.words, _VALUED)
         words = [word for word in options.positional if word not in _GROUPS] or [""]
         if command.program.endswith("-compose"):
             words.insert(0, "compose")
@@ -119,7 +124,6 @@ class BuildFinder(WorkspaceHost):
                     self.builds[at] = self.builds[at]._replace(is_pushed=True)
             case _:
                 return False
-        self.depends_on_folder = True
         return True
 
     def _named(self, name: str) -> list[int]:
@@ -148,7 +152,7 @@ class BuildFinder(WorkspaceHost):
         build = Build(
             dockerfile=next(filter(self.tree.is_file, paths), paths[0]),
             context=self.name_of(command.path(context)) if context else None,
-            tags=tuple(tags_of(command, options)),
+            tags=tuple(_tags_of(command, options)),
             origin=command.span,
         )
         for each in with_flags(build, options, shell.value, self.name_of(command.cwd)):
@@ -160,9 +164,59 @@ class BuildFinder(WorkspaceHost):
         self, command: Command, options: Options, services: list[str], shell: Shell
     ) -> Iterator[Build]:
         environment = shell.environment(command)
-        args = build_args(options, environment.get)
+        args = _build_args(options, environment.get)
         for service in self.files.compose.selected(
             options, services, environment, lambda word: self.name_of(command.path(word))
         ):
             if service.build:
                 yield service.build.with_args(args)._replace(is_pushed=options.has("--push"))
+
+
+def with_flags(
+    build: Build, options: Options, variable: Callable[[str], str | None], folder: str | None
+) -> list[Build]:
+    """Return the build with what its flags add, or [] if it exports files and not an image.
+
+    `variable` reads the environment, and `folder` is the current folder.
+    """
+    outputs = options.all("-o", "--output")
+    if exports_files(outputs):
+        return []
+    labels = _key_values(options.all("--label")).items()
+    contexts = _key_values(options.all("--build-context")).items()
+    has_list = any(_HOLDS_BUILD_ARGS.search(o) for w in options.positional for o in origins(w))
+    build = build._replace(
+        target=options.last("--target") or None,
+        labels=in_order({key: value or "" for key, value in labels if is_known(key)}),
+        platform=platform_of(options.all("--platform")),
+        named_contexts=in_order({k: NamedContext.parse(v or "", folder) for k, v in contexts}),
+        is_pushed=options.has("--push") or pushes(outputs),
+        has_unknown_args=has_list or options.has("--build-arg-file"),
+    )
+    return [build.with_args(_build_args(options, variable))]
+
+
+def _build_args(options: Options, variable: Callable[[str], str | None]) -> dict[str, str | None]:
+    """Return the build arguments by name. One with no value takes that of the variable."""
+    pairs = _key_values(options.all("--build-arg")).items()
+    return {key: variable(key) if value is None else value for key, value in pairs}
+
+
+def _tags_of(command: Command, options: Options) -> Iterator[Written]:
+    # Following both sides of undecided branches can pair a tag with the wrong file or argument.
+    flags = ("-f", "--file", "--target", "--build-arg")
+    is_mixed = not command.varying.isdisjoint((*flags, *options.all(*flags)))
+    for tag in options.all("-t", "--tag"):
+        index = next(at for at, word in enumerate(command.words) if word.endswith(tag))
+        yield Written(tag, command.span_of(index), is_mixed and tag in command.varying)
+
+
+def _key_values(words: Iterable[str]) -> dict[str, str | None]:
+    """Parse words like `KEY=value`. A bare `KEY` has the value None."""
+    pairs = (word.partition("=") for word in words)
+    return {key: value if equals else None for key, equals, value in pairs}
+
+
+@lru_cache(maxsize=64)
+def _stage_names(text: str) -> set[str]:
+    return set(re.findall(r"\bas\s+(?=(\S+))", text.lower()))

@@ -8,10 +8,8 @@ from contextlib import suppress
 from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.options import Options
 from labelcheck.analysis.shell.workspace import WORKSPACE
-from labelcheck.builds.docker_cli import with_flags
-from labelcheck.builds.files import BuildFiles
-from labelcheck.builds.host import BuildFinder
-from labelcheck.builds.source import BuildSource
+from labelcheck.builds.host import BuildFinder, with_flags
+from labelcheck.builds.source import BuildFiles, BuildSource
 from labelcheck.ci.gpus.checkout import Checkout
 from labelcheck.ci.model import ActionInput
 from labelcheck.errors import InputError

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from labelcheck import limits
 from labelcheck.errors import InputError, invisible_cause
@@ -19,7 +19,7 @@ _CONSTANTS = {
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]++(\.[0-9]*+)?)([eE][-+]?[0-9]+)?")
 _WHOLE = slice(None)
-_NO_FIELDS: Mapping[str, "Node"] = MappingProxyType({})
+_NO_FIELDS: Mapping[str, Any] = MappingProxyType({})
 _STRING_TAG = "tag:yaml.org,2002:str"
 
 
@@ -52,8 +52,8 @@ class Node:
         self.text = ""
         self.style = ""  # of a scalar: empty if plain, else one of ' " | >
         self.tag = ""  # only one that is written, such as !reset
-        self.items: Sequence[Node] = ()
-        self.fields: Mapping[str, Node] = _NO_FIELDS
+        self.items: Sequence[Self] = ()
+        self.fields: Mapping[str, Self] = _NO_FIELDS
         self.keys: Mapping[str, Node] = _NO_FIELDS
 
     @property
@@ -72,7 +72,7 @@ class Node:
         """Return the node of a field's key."""
         return self.keys[name]
 
-    def get(self, *route: str | int) -> "Node | None":
+    def get(self, *route: str | int) -> Self | None:
         node = self
         for step in route:
             if isinstance(step, str) and step in node.fields:
@@ -88,15 +88,15 @@ class Node:
         node = self.get(*route)
         return node.text if node and not node.is_null else ""
 
-    def items_at(self, *route: str | int) -> Sequence["Node"]:
+    def items_at(self, *route: str | int) -> Sequence[Self]:
         node = self.get(*route)
         return node.items if node else ()
 
-    def fields_at(self, *route: str | int) -> Mapping[str, "Node"]:
+    def fields_at(self, *route: str | int) -> Mapping[str, Self]:
         node = self.get(*route)
         return node.fields if node else {}
 
-    def descendants(self, skipped: Container[str] = ()) -> Iterator["Node"]:
+    def descendants(self, skipped: Container[str] = ()) -> Iterator[Self]:
         """Yield this node and each one below it once, except under the `skipped` keys."""
         pending, seen = [self], set()
         while pending:

@@ -5,13 +5,17 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from labelcheck import limits
 from labelcheck.config import Config
 from labelcheck.files import globs
 from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
 from labelcheck.knowledge import file_names
 
-_MAKES_FILES = re.compile(r"\b(?:clone|cp|mv|ln|mkdir|tar|unzip|rsync|curl|wget|tee)\b|>|\bpath:")
+# A command that writes a file, a checkout's `path:`, or a submodule's `path =`.
+_MAKES_FILES = re.compile(
+    r"\b(?:clone|cp|mv|ln|mkdir|tar|unzip|rsync|curl|wget|tee)\b|>|\bpath(?::| =)"
+)
 
 
 class ProjectFiles:
@@ -37,7 +41,7 @@ class ProjectFiles:
 
     def may_be_made(self, path: str) -> bool:
         """Return whether a missing file may be hidden, generated or fetched before it is used."""
-        if self.tree.why_hidden(path) or self.is_excluded(path):
+        if self.tree.listing.unseen_part(path) or self.is_excluded(path) or self._is_ignored(path):
             return True
         for other in self.tree.files_under(f"{path}."):
             if file_names.affix(other) is None and not self.is_excluded(other):
@@ -46,13 +50,16 @@ class ProjectFiles:
             path = file_names.folder_of(path)
         name = re.escape(posixpath.basename(path))
         mention = re.compile(rf"(?<![\w.-]){name}(?:\.git)?(?![\w.-])")
-        if any(mention.search(self.text(each)) for each in self.named(_lists_absent_files)):
-            return True
         makers = self.named(file_names.may_be_script) + self.named(file_names.is_workflow)
-        texts = filter(mention.search, map(self.text, makers))
+        texts = filter(mention.search, map(self.text, [".gitmodules", *makers]))
         lines = (line for text in texts for line in text.splitlines())
         return any(mention.search(line) and _MAKES_FILES.search(line) for line in lines)
 
-
-def _lists_absent_files(path: str) -> bool:
-    return path.endswith((".gitignore", ".gitmodules"))
+    def _is_ignored(self, path: str) -> bool:
+        """Return whether a `.gitignore` covers a path, whether or not the file is on disk."""
+        for folder in file_names.folders_above(path):
+            patterns = self.text(posixpath.join(folder, ".gitignore")).splitlines()
+            for pattern in reversed(patterns[: limits.GITIGNORE_LINES]):
+                if globs.matches(path.removeprefix(folder).lstrip("/"), pattern.strip("! ")):
+                    return not pattern.startswith("!")
+        return False

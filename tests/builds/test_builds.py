@@ -2,7 +2,7 @@
 
 import pytest
 
-from labelcheck.builds.files import BuildFiles
+from labelcheck.builds.source import BuildFiles
 from labelcheck.project import Project
 
 CUDA = "FROM nvidia/cuda:12.4.1-base-ubuntu22.04\n"

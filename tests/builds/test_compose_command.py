@@ -2,8 +2,8 @@
 
 import pytest
 
-from labelcheck.builds.files import BuildFiles
 from labelcheck.builds.scripts import ScriptSource
+from labelcheck.builds.source import BuildFiles
 from labelcheck.project import Project
 
 FILES = {

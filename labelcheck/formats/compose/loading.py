@@ -9,9 +9,8 @@ from labelcheck.errors import InputError, invisible_cause
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import BlindSpot
 from labelcheck.formats.build import local_path
-from labelcheck.formats.compose.merging import merge, without_resets
 from labelcheck.formats.compose.model import ComposeProject, Service, ServiceBuilder
-from labelcheck.formats.compose.values import Interpolation, Setting
+from labelcheck.formats.compose.values import Interpolation, Setting, merge, remove_resets
 from labelcheck.formats.compose.variables import read_variables
 from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.knowledge.file_names import folder_of
@@ -35,10 +34,12 @@ class ComposeLoader:
     ) -> ComposeProject:
         scope = Interpolation(variables, folder, self._budget)
         services = {
-            name: service._replace(settings=without_resets(service.settings))
+            name: service
             for name, service in self._services(paths, scope).items()
             if service.settings.node.tag != "!reset"
         }
+        for service in services.values():
+            remove_resets(service.settings)
         documents = (document for path in paths for document in self._documents(path))
         names = [scope.text(each.get("name")) for each in documents if each.get("name")]
         implied = re.sub(r"[^a-z0-9_-]", "", posixpath.basename(folder).lower()).lstrip("_-")
@@ -140,7 +141,7 @@ class ComposeLoader:
         if holder is None:
             self._note(extends.span, f"there is no service `{parent}` to extend")
             return own
-        own = own._replace(fields={key: v for key, v in own.fields.items() if key != "extends"})
+        own.fields = {key: value for key, value in own.fields.items() if key != "extends"}
         return merge(self._extended(holder, parent, scope, (*heirs, node)), own)
 
     def _existing(self, written: Setting) -> str | None:

@@ -20,7 +20,7 @@ class Service(NamedTuple):
 
     @property
     def span(self) -> Span:
-        return self.settings.key_span
+        return self.settings.own_key.span
 
     @property
     def profiles(self) -> tuple[str, ...]:
@@ -75,7 +75,7 @@ class ServiceBuilder:
             platform=platform_of(platforms or [service.settings.text_at("platform")]),
             named_contexts=in_order({name: named_context(each) for name, each in contexts.items()}),
             tags=self._tags(service),
-            origin=build.key_span,
+            origin=build.own_key.span,
             source="compose",
         ).with_args({name: None if v.kind == "null" else v.text for name, v in args.items()})
 

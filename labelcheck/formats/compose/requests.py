@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from labelcheck.data import load_data
 from labelcheck.errors import did_you_mean
@@ -65,17 +66,17 @@ def faults_of(service: Setting) -> Iterator[tuple[Span, str]]:
     """Yield the place and the cause of each request that Compose would refuse."""
     for route in _MISPLACED:
         if (value := service.get(*route)) and _mentions(value, _GPU_WORD):
-            yield value.key_span, f"a GPU cannot be asked for under `{'.'.join(route)}`"
+            yield value.own_key.span, f"a GPU cannot be asked for under `{'.'.join(route)}`"
     for name, value in service.fields_at(*_RESERVATIONS).items():
         if _GPU_WORD.search(name) and not name.startswith("x-"):
-            yield value.key_span, f"`{name}` is not something that Compose can reserve"
+            yield value.own_key.span, f"`{name}` is not something that Compose can reserve"
     for device in service.items_at("devices"):
         if "capabilities" in device.fields or "driver" in device.fields:
             yield device.span, "a reservation belongs under `deploy.resources.reservations`"
     if (gpus := service.get("gpus")) and is_known(gpus.text) and gpus.text not in ("", "all"):
         yield gpus.span, f"`gpus` takes `all` or a list of devices, not `{gpus.text}`"
     if (devices := service.get(*_DEVICES)) and devices.fields:
-        yield devices.key_span, "`devices` must be a list"
+        yield devices.own_key.span, "`devices` must be a list"
     for device in filter(_is_gpu, service.items_at(*_DEVICES)):
         if "capabilities" not in device.fields:
             yield device.span, "this reservation has no `capabilities`"
@@ -88,12 +89,12 @@ def _device_faults(device: Setting) -> Iterator[tuple[Span, str]]:
     known = load_data("workloads")["compose"]["device_keys"]
     for name, value in device.fields.items():
         if name not in known and not name.startswith("x-"):
-            yield value.key_span, f"a device has no key `{name}`{did_you_mean(name, known)}"
+            yield value.own_key.span, f"a device has no key `{name}`{did_you_mean(name, known)}"
         elif name in ("capabilities", "device_ids") and not _is_list_of_strings(value):
             yield value.span, f"`{name}` must be a list of strings; a number needs quotes"
     count, ids = device.get("count"), device.get("device_ids")
     if count and ids:
-        yield count.key_span, "`count` and `device_ids` exclude each other"
+        yield count.own_key.span, "`count` and `device_ids` exclude each other"
     elif count and is_known(count.text) and not _COUNT.fullmatch(count.text):
         yield count.span, f"`count` must be `all` or a whole number, not `{count.text}`"
 
@@ -109,6 +110,5 @@ def _is_gpu(device: Setting) -> bool:
 
 
 def _mentions(value: Setting, word: re.Pattern[str]) -> bool:
-    texts = (value.node.text, value.text, *value.fields)
-    children = (*value.items, *value.fields.values())
-    return any(map(word.search, texts)) or any(_mentions(child, word) for child in children)
+    texts = ((each.node.text, each.text, *each.fields) for each in value.descendants())
+    return any(map(word.search, chain.from_iterable(texts)))

@@ -1,27 +1,112 @@
-"""Reads the services of one Compose project as workloads."""
+"""Compose services as workloads, and the other services that may make a request unnecessary."""
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
+from labelcheck.config import Config
 from labelcheck.data import load_data
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Problem
-from labelcheck.formats.build import Written
+from labelcheck.formats.build import Build, Written
 from labelcheck.formats.compose.model import ComposeProject, Service
 from labelcheck.formats.compose.requests import faults_of, is_left_to_a_variable, requests_of
 from labelcheck.formats.gpu_request import GpuRequest
-from labelcheck.knowledge.file_names import is_compose_file
+from labelcheck.knowledge.file_names import affix, folder_of, is_compose_file
+from labelcheck.knowledge.hardware_names import hardware_in
+from labelcheck.knowledge.services import service_hardware
 from labelcheck.reasons import Why
 from labelcheck.source import Span
-from labelcheck.workloads.kinds.compose.siblings import join_siblings
 from labelcheck.workloads.model import Workload, WorkloadKind
 from labelcheck.workloads.signs import has_commented_request, with_signs
-from labelcheck.workloads.source import WorkloadSource
+from labelcheck.workloads.source import WorkloadFile, WorkloadSource
 
+_SHARED_KEYS = 0.75  # the share of their keys that two copies of a service have in common
 _TABLE = load_data("workloads")["compose"]
 _KIND = WorkloadKind("compose", "service", _TABLE["example_requests"], runs_on_docker=True)
 _BUILD_WORD = re.compile(r"(?<![a-z])(?:build|builder|bake)(?![a-z])")
+
+
+def join_siblings(files: Sequence[WorkloadFile], config: Config) -> Iterator[Workload]:
+    """Yield the services of all files, with the doubts that they raise about each other."""
+    services = [each for file in files for each in file.workloads]
+    borrowed = {each for file in files for each in file.borrowed}
+    asking = [each for each in services if each.request]
+    gpu_variants = {
+        (_folder(each), each.build.recipe)
+        for each in asking
+        if each.build and each.signs.expectation
+    }
+    served_images = {(each.group, each.image_key) for each in asking}
+    overlaid = set()
+    for service, overlay in _overlays(services, config.bases):
+        overlaid.add((service.group, service.name))
+        if overlay.image_key in (None, service.image_key):
+            served_images.add((service.group, service.image_key))
+    for each in services:
+        if (each.group, each.name) in overlaid:
+            each = each.excused(Why.GPU_FROM_OVERLAY)
+        elif (_folder(each), _plain_build(each)) in gpu_variants:
+            each = each.excused(Why.CPU_TWIN)
+        elif (each.group[-1], each.name) in borrowed:
+            each = each.excused(Why.INCLUDED_OR_EXTENDED)
+        elif (each.group, each.image_key) in served_images:
+            each = each.excused(Why.GPU_IN_ANOTHER_ROLE)
+        if each.image or each.build or each.request or each.request_faults:
+            yield each
+
+
+def _folder(service: Workload) -> str:
+    return folder_of(service.group[-1])
+
+
+def _overlays(
+    services: Sequence[Workload], bases: Mapping[str, str]
+) -> Iterator[tuple[Workload, Workload]]:
+    """Pair each service with the namesakes that give it a GPU when `-f` adds their file."""
+    asking: dict[tuple[str, str], list[Workload]] = defaultdict(list)
+    for service in services:
+        if service.request:
+            for path in service.group:
+                asking[folder_of(path), service.name].append(service)
+    for service in services:
+        for other in asking[_folder(service), service.name]:
+            if not (_is_in_gpu_file(service) or _is_faulty_copy(service, other, bases)):
+                yield service, other
+
+
+def _plain_build(service: Workload) -> Build | None:
+    """Return a service's build, unless its own settings or the build's names mention GPUs."""
+    build = service.build
+    if build is None or service.signs.expectation or service.signs.demand:
+        return None
+    words = f"{affix(build.dockerfile) or ''} {build.target or ''}"
+    return None if hardware_in(words) == "gpu" else build.recipe
+
+
+def _is_in_gpu_file(service: Workload) -> bool:
+    """Return whether a service's file is named for GPUs, so that no overlay is expected."""
+    expectation = service.signs.expectation
+    return expectation is not None and expectation.span == Span(expectation.span.path)
+
+
+def _is_faulty_copy(service: Workload, other: Workload, bases: Mapping[str, str]) -> bool:
+    """Return whether a service is an alternative to `other` that lacks the request it needs.
+
+    An overlay holds only what differs. A copy has most of the keys, and repeats some values.
+    """
+    if not (service.image and other.image) or _is_in_gpu_file(other):
+        return False
+    is_gpu_only = not service.build and service_hardware(service.image.text, bases) == "gpu"
+    own, theirs = service.settings, other.settings
+    shared = own.keys() & theirs.keys()
+    return (
+        (is_gpu_only or service.signs.demand is not None)
+        and len(service.group) == len(other.group) == 1
+        and len(shared) >= _SHARED_KEYS * len({*own, *theirs})
+        and sum(own[key] == theirs[key] != [""] for key in shared) > 1
+    )
 
 
 class ComposeServices(WorkloadSource):
@@ -111,7 +196,7 @@ def _with_signs(workload: Workload, service: Service) -> Workload:
     signs = workload.signs._replace(only_builds=_only_builds(service))
     # A setting that comes through an anchor is shared with services that do other work, and a
     # service that has Docker's socket may only pass the setting on.
-    is_own = signs.demand and signs.demand.span.line in settings.node.lines(settings.key)
+    is_own = signs.demand and signs.demand.span.line in settings.lines(settings.own_key)
     if not is_own or any("docker.sock" in each.text for each in settings.items_at("volumes")):
         signs = signs._replace(demand=None)
     return workload._replace(signs=signs)
@@ -136,7 +221,7 @@ def _why_no_request(service: Service, project: ComposeProject) -> Why | None:
         return Why.REACHES_DEVICES
     if is_left_to_a_variable(settings):
         return Why.REQUEST_IN_VARIABLE
-    if has_commented_request("compose", settings.node.source, settings.node.lines(settings.key)):
+    if has_commented_request("compose", settings.source, settings.lines(settings.own_key)):
         return Why.REQUEST_IN_COMMENT
     software = settings.get("build") or settings.get("image")
     return Why.ADJUSTS_BASE_FILE if software and software.span.path in project.paths[:-1] else None

@@ -1,1 +1,0 @@
-"""Compose services as workloads."""
