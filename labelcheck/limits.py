@@ -56,7 +56,6 @@ SHELL_NODES = 250_000
 # Past one of these, a value is unknown in part, and the rest is still followed.
 POSSIBLE_VALUES = 8  # of one variable
 LOOP_ROUNDS = 256
-IDLE_STEPS = 150  # of a loop that shows nothing, before its other items count as unknown
 ORIGINS = 16  # that one unknown value remembers, besides its taints
 EXPRESSION_CHARS = 1_000  # shell arithmetic, or a word with braces
 TIES = 3  # groups of shell variables that are known to vary together

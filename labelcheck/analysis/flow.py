@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Generic, Self, TypeVar
 
-from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Context, Guard, Jump, Tests, negated
 from labelcheck.analysis.scripts import Call
 from labelcheck.limits import Budget
@@ -18,10 +17,6 @@ class Host:
 
     def read(self, path: str) -> Source | None:
         """Return the file at an absolute path, if it is one that should be followed."""
-        return None
-
-    def noted(self) -> int | None:
-        """Count what the host has recorded so far. None means that every command matters."""
         return None
 
     def jumped(self, jump: Jump) -> None:
@@ -142,16 +137,3 @@ class Execution(ABC, Generic[P]):
         """Continue with the paths that have not jumped, or else with one that has."""
         alive = [end for end in ends if not end.jump]
         self.state = self._merge(alive) if alive else min(ends, key=lambda end: end.fails)
-
-    def _rounds(self, items: Sequence[T], any_of: Callable[[Sequence[T]], T]) -> Iterator[T]:
-        """Yield a loop's items, cutting it short if it is costly and the host records nothing.
-
-        The remaining items then become one unknown item, which shows whatever any of them could.
-        """
-        spent, noted = self.budget.spent, self.host.noted()
-        for at, item in enumerate(items):
-            is_costly = self.budget.spent - spent > limits.IDLE_STEPS and at < len(items) - 1
-            if is_costly and noted is not None and noted == self.host.noted():
-                yield any_of(items[at:])
-                return
-            yield item

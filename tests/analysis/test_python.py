@@ -63,12 +63,6 @@ def test_what_a_program_is_seen_to_do(text, expected):
     assert seen(text) == expected
 
 
-def test_a_costly_loop_is_cut_short_only_while_it_shows_nothing():
-    costly = " y = 0\n" * 200
-    assert seen(f"for x in 'a', 'b', 'c':\n{costly} see(x)") == ["a", "b", "c"]
-    assert seen(f"for x in 'a', 'b', 'c':\n{costly} if x == 'c': see(x)") == ["${value}"]
-
-
 def test_calls_that_go_too_deep_are_refused():
     functions = "".join(f"def f{n}(): f{n + 1}()\n" for n in range(40))
     with pytest.raises(LimitReached, match="calls go deeper"):

@@ -177,7 +177,7 @@ class PythonInterpreter(ExpressionEvaluator):
         with self._landing("break"):
             with self._setting(loops=(*self.loops, loop)):
                 if whole and whole.items and len(whole.items) <= limits.POSSIBLE_VALUES:
-                    for item in self._rounds(whole.items, lambda rest: sequence(rest).element):
+                    for item in whole.items:
                         follow(item)
                 else:
                     self._forget_constants(node)

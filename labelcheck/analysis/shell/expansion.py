@@ -14,12 +14,10 @@ from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.state import (
     ARGUMENTS,
     CWD,
-    UNKNOWN_KEY,
     UNSET,
     Defaulted,
     Possible,
     Value,
-    keyed,
 )
 from labelcheck.limits import too_long
 from labelcheck.unknowns import computed, derived, is_known, unknown
@@ -27,7 +25,6 @@ from labelcheck.unknowns import computed, derived, is_known, unknown
 T = TypeVar("T")
 _SPECIAL = frozenset({"!", "?", "#", "*", "PWD", "0", "BASH_SOURCE"})
 _SPACES = re.compile(r"[ \t\n]+")
-_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 _BRACES = re.compile(r"([^{}]*)\{([^{},]*,[^{}]*)\}([^{}]*)")
 _RANGE = re.compile(r"([^{}]*)\{([0-9]{1,9})\.\.([0-9]{1,9})\}([^{}]*)")
 
@@ -232,23 +229,13 @@ class Expander:
         part = dict(arithmetic.operands).get(name)
         return self.text([part]) if part else self.scalar(name)
 
-    def key(self, name: str, subscript: str) -> str:
-        """Evaluate a subscript: as text for an associative array, and as arithmetic otherwise."""
-        if keyed(name) not in self.shell.state.variables:
-            return calculate(subscript, self.scalar)
-        text = _VARIABLE.sub(lambda match: self.scalar(match[1]), re.sub("[\"']", "", subscript))
-        return derived("key", text) if "$" in text else text
-
     def _element(self, value: Value, part: sh.Parameter) -> Value:
         if part.subscript is None:
             return value[:1]
-        key, variables = self.key(part.name, part.subscript), self.shell.state.variables
-        is_exact = is_known(key) and keyed(part.name, UNKNOWN_KEY) not in variables
-        if is_exact and keyed(part.name, key) in variables:
-            return self.variable(keyed(part.name, key))
-        if not value or (is_exact and keyed(part.name) in variables):
+        if not value:
             return UNSET
-        if is_exact and key.isdecimal() and (key == "0" or all(map(is_known, value))):
+        key = calculate(part.subscript, self.scalar)
+        if key.isdecimal() and (all(map(is_known, value)) or (key == "0" and not part.operator)):
             return value[int(key) : int(key) + 1]
         element = (derived("element", key, *value),)
         may_be_unset = part.operator.lstrip(":") in ("-", "=", "+")

@@ -30,20 +30,17 @@ from labelcheck.analysis.shell.commands import Command, Outcome, Status
 from labelcheck.analysis.shell.conditions import any_of, arithmetic_words, decide, matches, tests_of
 from labelcheck.analysis.shell.expansion import Expander, readings
 from labelcheck.analysis.shell.parser import parse
-from labelcheck.analysis.shell.printing import only_prints
 from labelcheck.analysis.shell.process import JUMPS, Shell, absolute
 from labelcheck.analysis.shell.state import (
     ARGUMENTS,
     CWD,
     OUTPUT,
-    UNKNOWN_KEY,
     UNSET,
     Defaulted,
     Possible,
     Value,
     blurred,
     either,
-    keyed,
 )
 from labelcheck.analysis.shell.wrappers import unwrap
 from labelcheck.errors import InputError
@@ -168,17 +165,7 @@ class ShellInterpreter(Shell):
                 status = self._either(run, skip) if operator == "&&" else self._either(skip, run)
         return status
 
-    def _is_idle(self, statement: sh.Statement) -> bool:
-        """Return whether a statement only prints output that nothing reads."""
-        return not self.is_captured and only_prints(statement, self._body_of)
-
-    def _body_of(self, function: str) -> sh.Statement | None:
-        return self._functions[function][0] if function in self._functions else None
-
     def _if(self, statement: sh.If) -> Status:
-        if self._is_idle(statement):
-            self.state.status = NO_TESTS
-            return Status.LIKELY
         status = self._tested(statement.condition)
         then, otherwise = (partial(self._execute, s) for s in (statement.then, statement.otherwise))
         if status in _OPPOSITE:
@@ -203,18 +190,15 @@ class ShellInterpreter(Shell):
         return self._for_each(lambda expander: expander.text(case.subject.parts), follow)
 
     def _for(self, loop: sh.For) -> Status:
-        def any_item(items: Sequence[str]) -> str:
-            return derived(loop.name, *items)
-
         def follow(items: list[str]) -> Status:
             if len(items) > limits.LOOP_ROUNDS:
-                items[limits.LOOP_ROUNDS :] = [any_item(items[limits.LOOP_ROUNDS :])]
+                items[limits.LOOP_ROUNDS :] = [derived(loop.name, *items[limits.LOOP_ROUNDS :])]
             with self._landing("break"), self._setting(loops=(*self.loops, Loop("".join(items)))):
-                for item in self._rounds(items, any_item):
+                for item in items:
                     self.state.set(loop.name, item)
                     self._round(loop.body)
                 if items and not is_known(item):  # the last item stands for several
-                    self.state.set(loop.name, any_item([item]))
+                    self.state.set(loop.name, derived(loop.name, item))
             return Status.LIKELY
 
         return self._for_each(
@@ -299,7 +283,6 @@ class ShellInterpreter(Shell):
         self.reads.update(names)
         if declaration.keyword == "unset":
             for name in names:
-                self._forget_elements(name)
                 self.inherit({k: ((v,),) for k, v in self.host.unset(name, self).items()}, False)
             self.state.variables.update(dict.fromkeys(names, (UNSET,)))
             return Status.TRUE
@@ -308,10 +291,6 @@ class ShellInterpreter(Shell):
             for name in declared:
                 self._locals.setdefault(name, self.state.variables.get(name))
             self.state.variables.update(dict.fromkeys(names, (UNSET,)))
-        if any(field.startswith("-") and "A" in field for field in fields):
-            for name in declared:
-                self.state.variables.setdefault(name, (UNSET,))
-                self.state.set(keyed(name), "")
         if declaration.keyword == "export" or "-x" in fields:
             self.state.exported |= frozenset(declared)
         for name, equals, text in (field.partition("=") for field in fields):
@@ -324,42 +303,14 @@ class ShellInterpreter(Shell):
             self._assign(assignment)
         return Status.TRUE
 
-    def _forget_elements(self, name: str) -> None:
-        for element in [each for each in self.state.variables if each.startswith(keyed(name))]:
-            if element != keyed(name):
-                del self.state.variables[element]
-
-    def _assign_element(self, name: str, subscript: str, text: str, appends: bool = False) -> None:
-        """Set an array's element, both in its own variable and in the list of all elements."""
-        key, variables = Expander(self).key(name, subscript), self.state.variables
-        element = keyed(name, key if is_known(key) else UNKNOWN_KEY)
-        old = self.value(element) if is_known(key) else None
-        if appends and old:
-            text = old + text
-        self.state.set(element, text)
-        self.reads.add(name)
-        lists = variables.get(name, (UNSET,))
-        variables[name] = either(name, ((*(e for e in each if e != old), text) for each in lists))
-
     def _assign(self, assignment: sh.Assignment) -> None:
         name = assignment.name
         parts = [part for word in assignment.values for part in word.parts]
-        if assignment.subscript is not None:
-            texts = either(name, readings(self, lambda expander: (expander.text(parts),)))
-            self._assign_element(name, assignment.subscript, _one_text(texts), assignment.appends)
-            return
-        if assignment.is_array and not assignment.appends:
-            self._forget_elements(name)
-        if assignment.is_array and keyed(name) in self.state.variables:
-            if not assignment.appends:
-                self.state.variables[name] = (UNSET,)
-            for word in assignment.values:
-                key, _, text = Expander(self).text(word.parts).partition("]=")
-                self._assign_element(name, key.removeprefix("["), text)
-            return
 
         def read(expander: Expander) -> Value:
-            old = expander.variable(assignment.name) if assignment.appends else UNSET
+            if assignment.is_keyed:  # keys are not tracked, so the whole array becomes unknown
+                return (derived(name, self.value(name) or "", expander.text(parts)),)
+            old = expander.variable(name) if assignment.appends else UNSET
             if not assignment.is_array:
                 return (expander.text([sh.Text("".join(old[:1])), *parts]),)
             value = (*old, *(f for word in assignment.values for f in expander.fields(word)))
@@ -368,12 +319,12 @@ class ShellInterpreter(Shell):
             return value
 
         found = readings(self, lambda each: (read(each), each.held, each.varies_by_defaults_alone))
-        possible = either(assignment.name, [value for value, _, _ in found])
+        possible = either(name, [value for value, _, _ in found])
         if len(possible) == 2 and all(alone for _, _, alone in found):
             possible = Defaulted(possible)
-        self._store(assignment.name, possible, assignment.start, assignment.end)
+        self._store(name, possible, assignment.start, assignment.end)
         if len(possible) > 1:
-            self.state.tie_to_inputs(assignment.name, [each[:2] for each in found])
+            self.state.tie_to_inputs(name, [each[:2] for each in found])
 
     def _store(self, name: str, possible: Possible, start: int, end: int) -> None:
         self.state.variables[name] = possible
@@ -394,9 +345,6 @@ class ShellInterpreter(Shell):
                 self.capture(part.body)
             self.state.status = NO_TESTS
             return Status.TRUE
-        if simple.words[0].literal in self._functions and self._is_idle(simple):
-            self.state.status = NO_TESTS
-            return Status.LIKELY
         at_defaults: list[list[str]] = []
 
         def read(expander: Expander) -> Command:

@@ -238,7 +238,7 @@ class _Reader(WordReader):
         return body
 
     def assignment(self, node: "Node") -> sh.Assignment:
-        name, bracket, key = self.text(node.child_by_field_name("name")).partition("[")
+        name, bracket, _ = self.text(node.child_by_field_name("name")).partition("[")
         value = node.child_by_field_name("value")
         is_array = bool(value and value.type == "array")
         nodes = [] if value is None else value.named_children if is_array else [value]
@@ -246,7 +246,7 @@ class _Reader(WordReader):
             name,
             self.words(n for n in nodes if n.type != "comment"),
             is_array=is_array,
-            subscript=key.removesuffix("]") if bracket else None,
+            is_keyed=bool(bracket) or (is_array and any(self.text(n)[:1] == "[" for n in nodes)),
             appends=node.children[1].type == "+=",
             start=self.offset(node.start_byte),
             end=self.offset(node.end_byte),

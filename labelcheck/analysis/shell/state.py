@@ -12,14 +12,8 @@ Value: TypeAlias = tuple[str, ...]  # an array's elements; one for a string; non
 Possible: TypeAlias = tuple[Value, ...]
 
 # Kept as variables so that branches merge them too. No script can spell these names.
-ARGUMENTS, CWD, OUTPUT = "@", "<cwd>", "<output>"
-NOCLOBBER, UNKNOWN_KEY = "<noclobber>", "<unknown>"
+ARGUMENTS, CWD, OUTPUT, NOCLOBBER = "@", "<cwd>", "<output>", "<noclobber>"
 UNSET: Value = ()
-
-
-def keyed(name: str, key: str | None = None) -> str:
-    """Name the variable for an array's element; with no key, the one that marks it associative."""
-    return f"{name}[" if key is None else f"{name}[{key}]"
 
 
 def either(name: str, values: Iterable[Value]) -> Possible:

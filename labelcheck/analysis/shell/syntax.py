@@ -53,7 +53,7 @@ class Assignment(NamedTuple):
     appends: bool
     start: int
     end: int
-    subscript: str | None = None  # as written
+    is_keyed: bool = False  # as in `name[key]=value` or `name=([key]=value)`
 
 
 class Redirection(NamedTuple):

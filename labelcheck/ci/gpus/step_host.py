@@ -1,7 +1,7 @@
 """The shell's host for a script in a job: it supplies files and state, and records a trace."""
 
 import posixpath
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -236,11 +236,6 @@ class StepHost(WorkspaceHost):
     def lost(self, span: Span, cause: str, shell: Shell) -> None:
         lead = self.chain(shell.calls, span, "")
         self.trace.gaps.append(gap_at(lead, Reason(Why.FAULT, cause, span), is_broken=True))
-
-    def noted(self) -> int:
-        trace, state, facts = self.trace, self.state, self.facts
-        found: list[Sized] = [trace.claims, trace.queue_calls, trace.work, trace.missing, facts]
-        return sum(map(len, [*found, state.started, state.files, *self.written.values()]))
 
     def jumped(self, jump: Jump) -> None:
         if any(taints(test.data) for guard in jump.context.guards for test in guard.tests):

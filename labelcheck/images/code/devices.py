@@ -55,9 +55,6 @@ class _DemandHost(PythonHost):
     def may_skip(self, function: ast.AST, source: Source) -> bool:
         return self._outline.can_skip(function, source)
 
-    def noted(self) -> int:
-        return len(self.demands)
-
     def lost(self, error: InputError, python: Python) -> None:
         self.faults.append(error.note)
 

@@ -218,19 +218,6 @@ def test_separate_branches_combine_freely():
     assert len(seen("a=1; b=x; p && true || a=2; q || b=y; see $a $b")) == 4
 
 
-LOG = 'log() { local text="$*"; if [ -n "$text" ]; then echo "$(date) $text" >&2; fi; }\n'
-
-
-def steps_taken(text):
-    shell = ShellInterpreter(Recorder({}), {}, "/w")
-    shell.run(Script.of_file(Source("main.sh", text), "/w/main.sh"))
-    return shell.budget.spent
-
-
-def test_a_logging_function_costs_one_step():
-    assert steps_taken(LOG + "log a; log b; log c") == steps_taken(LOG + "log a") + 2
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -271,9 +258,6 @@ def test_other_forms_of_a_filter_give_unknown_text(stage):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('declare -A m=([a]=1 [b]=2); k=b; see "${m[$k]}" "${m[c]:-none}"', ["2", "none"]),
-        ('declare -A m; m[a]=1; m[a]+=2; see "${m[a]}" "${m[@]}"', ["12", "12"]),
-        ('a=(x); a[1]=y; see "${a[@]}"; a=(z)', ["x", "y"]),
         ('set -- a b c; see "${@:2}"', ["b", "c"]),
         ('v=a-b-c; see "${v/-*-/+}"', ["a+c"]),
         ("export \"v=1\"; sh -c 'see $v'", ["1"]),
@@ -284,3 +268,16 @@ def test_other_forms_of_a_filter_give_unknown_text(stage):
 )
 def test_arrays_and_rarer_forms(text, words):
     assert seen(text) == [words]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "declare -A m=([a]=$(probe) [b]=2)",
+        "declare -A m; m[a]=$(probe); m[b]=2",
+        "m=(x); m[1]=$(probe)",
+    ],
+)
+def test_an_array_that_is_set_by_key_is_unknown_and_keeps_its_origins(text):
+    [words] = seen(text + '; see "${m[a]}" "${m[1]}" "${m[@]}"')
+    assert ["${probe}" in word for word in words] == [True] * 3

@@ -40,7 +40,6 @@ class JobPythonHost(LibraryWatcher):
         self._first_fact = len(host.facts)
         self._lists: dict[str, str] = {}  # the visible lists that it has set
         self._computes = False
-        self._programs_started = 0
 
     def variable(self, name: str) -> str | None:
         return self.shell.value(name)
@@ -65,7 +64,6 @@ class JobPythonHost(LibraryWatcher):
             )
 
     def started(self, words: Sequence[str], env: Mapping[str, str], python: Python) -> Answer:
-        self._programs_started += 1
         for name, value in env.items():
             if self._lists.get(name) != value:
                 self.assigned(name, value, python)
@@ -118,9 +116,6 @@ class JobPythonHost(LibraryWatcher):
             return False
         texts = (self.script.text, *(helper.text for helper in self.helpers.values()))
         return outline_of(texts).can_skip(function, source)
-
-    def noted(self) -> int:
-        return self.host.noted() + self._programs_started
 
     def jumped(self, jump: Jump) -> None:
         self.host.jumped(jump)
