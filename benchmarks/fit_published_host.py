@@ -11,7 +11,7 @@ from pathlib import Path
 from random import Random
 
 from labelcheck.simulate.experiment import conduct
-from labelcheck.simulate.scenario.draft import ScenarioDraft
+from labelcheck.simulate.scenario.document import ScenarioDraft
 from labelcheck.simulate.studies import scenario_study
 
 FOLDER = Path(__file__).parent.parent / "fixtures" / "scenarios"

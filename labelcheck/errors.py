@@ -56,3 +56,7 @@ def invisible_cause(line: str) -> str:
     if "\u00a0" in line:
         return "; there is a non-breaking space here"
     return "; a line here is indented with a tab" if line.lstrip(" ").startswith("\t") else ""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -34,11 +34,11 @@ from labelcheck.knowledge.reasons import words_for
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
 from labelcheck.workers.discovery import discover
+from labelcheck.workers.listing import why_unseen
 from labelcheck.workers.manifest.rows import Manifest, read_manifest
 from labelcheck.workers.model import Purpose
 from labelcheck.workers.shipping.discovery import Shipment, find_shipment
 from labelcheck.workers.shipping.purposes import purpose_of
-from labelcheck.workers.sight import why_unseen
 from labelcheck.workloads.model import Workloads
 
 if TYPE_CHECKING:

@@ -46,7 +46,3 @@ class Sides(NamedTuple):
 
     def is_excluded(self, path: str) -> bool:
         return globs.matches_any(path, self.new.config.exclude)
-
-
-def describe_gpus(number: int) -> str:
-    return "1 GPU" if number == 1 else f"{number} GPUs"

@@ -5,7 +5,7 @@ from typing import Any
 from labelcheck.cli import console, options
 from labelcheck.cli.cache import Finished
 from labelcheck.cli.results import exit_status, tell_blind_spots
-from labelcheck.errors import LabelcheckError, clipped
+from labelcheck.errors import LabelcheckError, clipped, count
 from labelcheck.fix.model import Correction, FixPlan
 from labelcheck.fix.plan import plan_fixes
 from labelcheck.fix.write import write
@@ -13,7 +13,7 @@ from labelcheck.report import documents
 from labelcheck.report.formats import text
 from labelcheck.report.patch import patch
 from labelcheck.report.result import result_of
-from labelcheck.report.terminal import Style, count, printable
+from labelcheck.report.terminal import Style, printable
 
 
 def run_fix(place: options.Place, chosen: options.FixOptions) -> Finished:

@@ -1,17 +1,19 @@
 """Plans the fixes of routing labels, and of the manifest rows that move with them."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from labelcheck.errors import clipped, nearest
 from labelcheck.findings import Edit, apply_edits
-from labelcheck.fix.decide import decide
 from labelcheck.fix.label_edits import label_edit, verify
 from labelcheck.fix.model import DECIDE, Correction, EditGroup, FixPlan, Withheld
 from labelcheck.formats.build import Build
+from labelcheck.grouping import grouped
+from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.reasons import placed_words_for, words_for
-from labelcheck.knowledge.routing import STANDARD, STANDARD_KEY
+from labelcheck.knowledge.routing import FALLBACK_QUEUE, STANDARD, STANDARD_KEY, Queue
 from labelcheck.project import Project
+from labelcheck.reasons import Reason, Why
 from labelcheck.rules.scope import is_under, narrow
 from labelcheck.rules.workers import labels, listing
 from labelcheck.workers.manifest.rows import Row
@@ -22,6 +24,32 @@ _ROUTING_RULES = (
     labels.cpu_image_on_gpu_queue,
     listing.manifest_mismatch,
 )
+
+
+class _Decision(NamedTuple):
+    queue: Queue
+    doubt: Reason | None = None  # why it needs --unsafe
+    moves_row: bool = False
+
+
+def _decide(listed: Queue | None, verdict: Verdict, labelled: Queue | None) -> _Decision | None:
+    """Return the queue that the label should name, or None if the label is to stay.
+
+    The gpu queue can run anything, so leaving it needs more proof. docs/fix.md gives this table.
+    """
+    if listed == "cpu" and verdict == "gpu":
+        return _Decision("gpu", Reason(Why.ROW_CONTRADICTS_IMAGE), moves_row=True)
+    if listed == "cpu" and verdict == "unknown" and labelled == "gpu":
+        return _Decision("cpu", Reason(Why.ONLY_ROW_SAYS_CPU))
+    if listed == "gpu" and verdict == labelled == "cpu":
+        return None  # Someone is moving the worker, and has yet to change its row.
+    if listed:
+        return None if labelled == listed else _Decision(listed)
+    if verdict == "unknown":
+        return None if labelled else _Decision(FALLBACK_QUEUE, Reason(Why.QUEUE_UNKNOWN))
+    if labelled == verdict:
+        return None
+    return _Decision(verdict, Reason(Why.ONLY_IMAGE_SAYS_CPU) if labelled == "gpu" else None)
 
 
 def with_labels(plan: FixPlan, scopes: Sequence[str], unsafe: bool) -> FixPlan:
@@ -97,7 +125,7 @@ class _Planner:
             broken.add((labels.invalid_label if image.label else labels.missing_label).name)
         off = {name for name in broken if self.project.config.rules.get(name) == "off"}
         listed = None if listing.manifest_mismatch.name in off else image.listed
-        decision = decide(listed, image.verdict, image.labelled)
+        decision = _decide(listed, image.verdict, image.labelled)
         are_reported = [(name, image.span) in self.reported for name in broken - off]
         if decision and any(are_reported):
             value = image.vocabulary.word_for(decision.queue)
@@ -181,11 +209,8 @@ def _wrong_labels(plan: FixPlan, wanted: Mapping[Build, str]) -> Iterator[tuple[
 def _conflicting_links(plan: FixPlan) -> Iterator[tuple[str, str]]:
     """Yield each edited Dockerfile that is one file with another worker, which needs other text."""
     before, sources = plan.original, plan.sources
-    sharing: dict[str, list[str]] = defaultdict(list)
-    for worker in before.fleet.workers:
-        if worker.images:
-            sharing[before.tree.resolve(worker.path)].append(worker.path)
-    for paths in sharing.values():
+    readable = (worker.path for worker in before.fleet.workers if worker.images)
+    for paths in grouped(readable, before.tree.resolve).values():
         if len({sources[path].text if path in sources else None for path in paths}) > 1:
             reason = f"{' and '.join(paths[:3])} are one file, and need different labels"
             yield from ((path, reason) for path in paths if path in sources)

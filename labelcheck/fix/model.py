@@ -1,12 +1,12 @@
 """The fixes of one run, as they are planned in memory."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from labelcheck import checker
 from labelcheck.findings import Edit, Finding, apply_edits
+from labelcheck.grouping import grouped
 from labelcheck.project import Project
 from labelcheck.source import Source, Span
 
@@ -65,9 +65,7 @@ class FixPlan:
         """Return a plan with more changes, whose offsets refer to this plan's edited texts."""
         if not changes:
             return self
-        by_path = defaultdict(list)
-        for edit in (edit for change in changes for edit in change.edits):
-            by_path[edit.path].append(edit)
+        by_path = grouped((edit for each in changes for edit in each.edits), lambda e: e.path)
         sources = dict(self.sources)
         for path, edits in by_path.items():
             source = self.project.source(path)

@@ -7,6 +7,7 @@ from glob import escape
 from importlib import metadata
 from typing import NamedTuple
 
+from labelcheck.errors import count
 from labelcheck.fix.questions import unknown_bases, unknown_runners
 from labelcheck.project import Project
 from labelcheck.workers.discovery import discover
@@ -61,10 +62,6 @@ def _string(text: str) -> str:
     return re.sub("[\x7f-\x9f\u2028-\u202e]", lambda match: f"\\u{ord(match[0]):04x}", quoted)
 
 
-def _count(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
-
-
 def _workers(fleet: Fleet) -> Iterator[str]:
     if fleet.left_out and not fleet.workers:
         tops = dict.fromkeys(escape(path.partition("/")[0]) for path in fleet.left_out)
@@ -114,7 +111,7 @@ def _runners(project: Project) -> Iterator[str]:
         yield "# Runners that only you know. Give each its number of GPUs, and remove the `#`."
         yield "[runners]"
     for label, number in sorted(jobs.items()):
-        yield f"# {_string(escape(label))} = {{ gpus = 0 }}  # runs {_count(number, 'job')}"
+        yield f"# {_string(escape(label))} = {{ gpus = 0 }}  # runs {count(number, 'job')}"
 
 
 def _bases(project: Project, fleet: Fleet) -> Iterator[str]:
@@ -124,7 +121,7 @@ def _bases(project: Project, fleet: Fleet) -> Iterator[str]:
         yield '# Bases that only you can classify. Choose "gpu" or "cpu", and remove the `#`.'
         yield "[bases]"
     for name, number in sorted(users.items()):
-        yield f'# {_string(escape(name))} = "cpu"  # under {_count(number, "image")}'
+        yield f'# {_string(escape(name))} = "cpu"  # under {count(number, "image")}'
 
 
 def _rules(project: Project) -> Iterator[str]:

@@ -19,10 +19,10 @@ from labelcheck.reasons import Reason
 from labelcheck.rules.scope import is_under
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known
+from labelcheck.workers.listing import why_perhaps_unseen
 from labelcheck.workers.manifest.edit import NEW_MANIFEST, edited
 from labelcheck.workers.manifest.rows import Manifest, Row
 from labelcheck.workers.model import Worker, WorkerImage
-from labelcheck.workers.sight import why_perhaps_unseen
 
 Cells = dict[str, str]
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from labelcheck.errors import InputError, LabelcheckError
-from labelcheck.files.tree import LINK_LEAVES_ROOT, Tree
+from labelcheck.files.tree import LINK_LEAVES_ROOT
 from labelcheck.files.writing import Replacement, replace_together
 from labelcheck.fix.model import FixPlan
 from labelcheck.source import Span
@@ -19,7 +19,10 @@ def write(plan: FixPlan) -> dict[str, str]:
             replacements = {}
             for path in sorted(batch):
                 new = plan.sources[path]
-                file, old = _real_file(project.tree, path), project.source(path)
+                # Links are resolved again, in case one has changed.
+                file, old = project.tree.file(path).resolve(), project.source(path)
+                if not file.is_relative_to(project.tree.root):
+                    raise InputError(Span(path), LINK_LEAVES_ROOT)
                 assert old is not None
                 if file not in written:  # several workers may be links to one file
                     replacements[file] = Replacement(file, new.encode(), old.encode())
@@ -28,11 +31,3 @@ def write(plan: FixPlan) -> dict[str, str]:
         except LabelcheckError as error:
             failures |= dict.fromkeys(batch, str(error))
     return failures
-
-
-def _real_file(tree: Tree, path: str) -> Path:
-    """Return the file behind a path. Links are resolved again, in case one has changed."""
-    file = tree.file(path).resolve()
-    if not file.is_relative_to(tree.root):
-        raise InputError(Span(path), LINK_LEAVES_ROOT)
-    return file

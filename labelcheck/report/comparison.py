@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 from labelcheck.changes.comparison import Comparison
 from labelcheck.changes.model import Change
+from labelcheck.errors import count
 from labelcheck.findings import Finding, Note
+from labelcheck.grouping import grouped
 from labelcheck.report import documents
 from labelcheck.report.formats import github, markdown, text
 from labelcheck.report.result import Result
-from labelcheck.report.terminal import Style, count, listed, printable
+from labelcheck.report.terminal import Style, listed, printable
 
 _MOST_NAMED, _MOST_PATHS = 6, 3
 _ALLOCATIONS = {"adhoc": "its own means", "queue": "the queue", "none": "nothing"}
@@ -41,10 +43,7 @@ class Review(NamedTuple):
 
     def remarks(self) -> Iterator[tuple[str, str]]:
         """Yield a heading and a sentence for each group of changes, and for resolved findings."""
-        groups: dict[object, list[Change]] = defaultdict(list)
-        for change in self.comparison.changes:
-            groups[_group_key(change)].append(change)
-        for group in groups.values():
+        for group in grouped(self.comparison.changes, _group_key).values():
             yield group[0].kind, _sentence(group, self.has_required_checks)
         if self.comparison.resolved:
             yield "resolved", _findings(self.comparison.resolved)

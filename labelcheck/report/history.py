@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from labelcheck.errors import count
 from labelcheck.report import documents, measures
 from labelcheck.report.measures import MEASURES, FigureRow, cell, nested, pool_name, pool_title
-from labelcheck.report.terminal import Style, count, printable
+from labelcheck.report.terminal import Style, printable
 from labelcheck.simulate.records.figures import Measured
 from labelcheck.simulate.records.joining import Usage
 from labelcheck.simulate.records.model import History

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from labelcheck.errors import count
 from labelcheck.images.model import Image
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.report.documents import note
-from labelcheck.report.terminal import count
 from labelcheck.workers.manifest import memory
 from labelcheck.workers.manifest.layout import NUMBERS
 from labelcheck.workers.manifest.rows import Row

@@ -3,10 +3,10 @@
 import math
 import re
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from difflib import Match, SequenceMatcher
 
+from labelcheck.grouping import grouped
 from labelcheck.report.terminal import harmless
 from labelcheck.source import Source
 
@@ -28,13 +28,14 @@ def patch(old: Source | None, new: Source) -> bytes:
 class _InOrderMatcher(SequenceMatcher[str]):
     """A matcher for edits that never reorder lines. It takes one pass; difflib's is quadratic."""
 
-    def __init__(self, before: Sequence[str], after: Sequence[str]) -> None:
-        super().__init__(None, before, after)
-        self.before, self.after = before, after
+    a: Sequence[str]
+    b: Sequence[str]
 
     def get_matching_blocks(self) -> list[Match]:
-        before, after, blocks = self.before, self.after, []
-        in_before, in_after, old, new = _positions(before), _positions(after), 0, 0
+        before, after, blocks = self.a, self.b, []
+        in_before = grouped(range(len(before)), lambda at: before[at])
+        in_after = grouped(range(len(after)), lambda at: after[at])
+        old = new = 0
         while old < len(before) and new < len(after):
             size, most = 0, min(len(before) - old, len(after) - new)
             while size < most and before[old + size] == after[new + size]:
@@ -49,20 +50,13 @@ class _InOrderMatcher(SequenceMatcher[str]):
         return [*blocks, Match(len(before), len(after), 0)]
 
 
-def _positions(lines: Sequence[str]) -> dict[str, list[int]]:
-    found = defaultdict(list)
-    for at, line in enumerate(lines):
-        found[line].append(at)
-    return found
-
-
 def _distance(positions: list[int], start: int) -> float:
     at = bisect_left(positions, start)
     return positions[at] - start if at < len(positions) else math.inf
 
 
 def _hunks(before: list[str], after: list[str]) -> Iterator[str]:
-    for group in _InOrderMatcher(before, after).get_grouped_opcodes():
+    for group in _InOrderMatcher(None, before, after).get_grouped_opcodes():
         (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = group[0], group[-1]
         yield f"@@ -{_range(old_start, old_end)} +{_range(new_start, new_end)} @@\n"
         for tag, old_start, old_end, new_start, new_end in group:

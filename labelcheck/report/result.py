@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from labelcheck import checker
+from labelcheck.errors import count
 from labelcheck.findings import BlindSpot, Finding
 from labelcheck.formats.baseline import BaselineEntry, subtract
 from labelcheck.project import Project
-from labelcheck.report.terminal import count, listed, printable
+from labelcheck.report.terminal import listed, printable
 from labelcheck.rules.scope import is_under, narrow, unneeded_among
 
 

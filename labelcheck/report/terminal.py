@@ -31,10 +31,6 @@ def width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in visible)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
 def listed(items: Sequence[str]) -> str:
     *others, last = items
     return f"{', '.join(others)} and {last}" if others else last

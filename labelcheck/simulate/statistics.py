@@ -1,16 +1,13 @@
 """The arithmetic of waits and intervals, for recorded and simulated runs alike."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 Figures = dict[str, float | None]  # None: there was nothing to measure
 Labels = tuple[str, ...]
 Time = TypeVar("Time", int, float)
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 
 
 class Spread(NamedTuple):
@@ -19,13 +16,6 @@ class Spread(NamedTuple):
     median: float
     min: float
     max: float
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups: dict[Key, list[Item]] = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
 
 
 def percentile(values: Iterable[float], share: float) -> float | None:

@@ -11,13 +11,12 @@ from labelcheck.simulate.dispatch.scenario import DispatchScenario, one_gpu_queu
 from labelcheck.simulate.dispatch.workers import list_workers
 from labelcheck.simulate.experiment import Study
 from labelcheck.simulate.loads.assumed import draft_scenario
-from labelcheck.simulate.loads.planned import WorkflowPlan, plan_of
+from labelcheck.simulate.loads.planned import WorkflowPlan, name_the_work, plan_of
 from labelcheck.simulate.loads.replay import Replay
-from labelcheck.simulate.loads.same_work import name_the_work
 from labelcheck.simulate.queue.model import QueueLoad
 from labelcheck.simulate.queue.scenario import QueueScenario, everything_on_the_queue
 from labelcheck.simulate.records.figures import measure_pools
-from labelcheck.simulate.scenario.draft import ScenarioDraft
+from labelcheck.simulate.scenario.document import ScenarioDraft
 from labelcheck.source import Source
 
 _QueueSide = tuple[str, Callable[[int], QueueLoad]]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from labelcheck import limits
 from labelcheck.errors import LabelcheckError, did_you_mean
-from labelcheck.simulate.core.pools import Pool
+from labelcheck.simulate.core.cluster import Pool
 from labelcheck.simulate.core.ticks import to_ticks
 from labelcheck.simulate.dispatch.model import DispatchLoad
 from labelcheck.simulate.queue.model import QueueLoad

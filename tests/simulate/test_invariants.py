@@ -2,7 +2,7 @@
 
 import pytest
 
-from labelcheck.simulate.core.pools import Pool
+from labelcheck.simulate.core.cluster import Pool
 from labelcheck.simulate.dispatch.dispatcher import run_dispatch
 from labelcheck.simulate.dispatch.invariants import check_dispatch
 from labelcheck.simulate.dispatch.model import Deployed, DispatchLoad, SimRequest

@@ -5,7 +5,7 @@ import statistics
 import pytest
 
 from labelcheck.files.yamlfile import parse_yaml
-from labelcheck.simulate.scenario.draft import ScenarioDraft
+from labelcheck.simulate.scenario.document import ScenarioDraft
 from labelcheck.simulate.scenario.draws import Quantity
 from tests.simulate.workloads import run
 

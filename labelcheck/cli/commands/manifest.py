@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from labelcheck.cli import console, options
-from labelcheck.errors import LabelcheckError
+from labelcheck.errors import LabelcheckError, count
 from labelcheck.files.locking import locked
 from labelcheck.files.writing import Replacement, replace_together
 from labelcheck.fix.sync import Sync, plan_sync
@@ -15,7 +15,7 @@ from labelcheck.knowledge.reasons import words_for
 from labelcheck.project import Project
 from labelcheck.report import documents
 from labelcheck.report.patch import patch
-from labelcheck.report.terminal import Style, count, printable
+from labelcheck.report.terminal import Style, printable
 
 app = typer.Typer(no_args_is_help=True, help="Keep the manifest true.")
 

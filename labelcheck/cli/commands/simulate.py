@@ -21,11 +21,10 @@ from labelcheck.report.history import left_out
 from labelcheck.report.simulation import document, page, text
 from labelcheck.simulate import studies
 from labelcheck.simulate.core.clock import Progress
-from labelcheck.simulate.dispatch.assumed import draft_scenario
+from labelcheck.simulate.dispatch.scenario import draft_scenario
 from labelcheck.simulate.dispatch.workers import doubts, list_workers
 from labelcheck.simulate.experiment import Study, conduct
-from labelcheck.simulate.loads.fitting import fitted_scenario
-from labelcheck.simulate.loads.replay import Replay
+from labelcheck.simulate.loads.replay import Replay, fitted_scenario
 from labelcheck.simulate.records.joining import join
 from labelcheck.simulate.sweep import Sweep, parse_sweep
 from labelcheck.source import Source

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from labelcheck.errors import count
 from labelcheck.report import measures
 from labelcheck.report.measures import MEASURES, FigureRow, duration
-from labelcheck.report.terminal import count
 from labelcheck.simulate.experiment import Experiment, Part, SideResult
 from labelcheck.simulate.statistics import Figures, Labels, Spread
 from labelcheck.simulate.sweep import WaitTarget

@@ -1,8 +1,8 @@
-"""Hands out slots on machines in order of arrival, and scales pools up and down."""
+"""Pools of machines, which hand out slots in order of arrival and scale up and down."""
 
 import math
 from bisect import insort
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
@@ -10,7 +10,23 @@ from typing import NamedTuple
 
 from labelcheck.simulate.core.clock import ADMISSION, SCALE_DOWN, SURROUNDINGS, Clock
 from labelcheck.simulate.core.events import MachineId
-from labelcheck.simulate.core.pools import Pool
+
+
+class Pool(NamedTuple):
+    """A group of identical machines. A plain host is a pool of one."""
+
+    name: str
+    gpus: int
+    slots: int
+    serves: frozenset[str]  # runner labels, or queues
+    memory_mb: float = math.inf
+    minimum: int = 1
+    maximum: int = 1
+    boot: int = 0
+    idle: int = 0
+    cost_per_hour: float = 0
+    labels: tuple[str, ...] = ()  # pools with the same labels are reported together
+    pickup: int = 0  # how long a free slot takes to start a job
 
 
 @dataclass(slots=True, eq=False)
@@ -19,14 +35,12 @@ class Machine:
     pool: Pool
     free_slots: list[int]  # a heap
     memory_by_slot: dict[int, float] = field(default_factory=dict)
-    slots_by_memory: Counter[float] = field(default_factory=Counter)  # to sum many slots quickly
     idle_since: int | None = None
 
     def has_memory_for(self, memory_mb: float) -> bool:
         if not memory_mb:
             return True
-        used = math.fsum(size * slots for size, slots in self.slots_by_memory.items())
-        return used + memory_mb <= self.pool.memory_mb
+        return math.fsum(self.memory_by_slot.values()) + memory_mb <= self.pool.memory_mb
 
 
 class Ticket(NamedTuple):
@@ -62,7 +76,7 @@ class Cluster:
             del self._lines[ticket.pools]
 
     def vacate(self, machine: Machine, slot: int) -> None:
-        machine.slots_by_memory[machine.memory_by_slot.pop(slot)] -= 1
+        del machine.memory_by_slot[slot]
         heappush(machine.free_slots, slot)
         if len(machine.free_slots) == 1:
             self._offer(machine)
@@ -102,7 +116,6 @@ class Cluster:
         self.withdraw(ticket)
         slot = heappop(machine.free_slots)
         machine.memory_by_slot[slot] = ticket.memory_mb
-        machine.slots_by_memory[ticket.memory_mb] += 1
         machine.idle_since = None
         if not machine.free_slots:
             self._vacant[machine.id.pool].remove(machine)

@@ -1,6 +1,8 @@
-"""The event log. Invariants, figures and timelines learn about a run only from this log."""
+"""A run's event log, and what it says of each job. Invariants and figures see only this log."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 EventKind = Literal[
     "boot",  # a machine starts to cost money
@@ -17,6 +19,7 @@ EventKind = Literal[
 ]
 Interruption = Literal["killed", "cancelled", "skipped", "timed-out", "gave-up"]
 Outcome = Literal["done", "failed", "unplaced", "no-image", "out-of-memory", Interruption]
+Work = TypeVar("Work")
 
 
 class MachineId(NamedTuple):
@@ -39,3 +42,61 @@ class LogEvent(NamedTuple):
     queue: str = ""  # to which an arriving request was routed
     slot: int = -1
     memory_mb: float = 0
+
+
+@dataclass(slots=True)
+class TaskRun:
+    started: int
+    finished: int
+    gpus: tuple[int, ...]
+    outcome: Outcome | None = None
+    is_released: bool = False
+
+
+@dataclass(slots=True)
+class Stay(Generic[Work]):
+    """The time that a job, or one attempt at a request, spends in the line and then in a slot."""
+
+    work: Work  # the job or the request
+    arrived: int  # for a stage that is never reached, these three are the end of the run
+    entered: int
+    left: int
+    has_arrived: bool = False
+    machine: MachineId = NOWHERE
+    slot: int = -1
+    queue: str = ""
+    memory_mb: float = 0
+    outcome: Outcome | None = None  # None if it never leaves
+    runs: dict[int, TaskRun] = field(default_factory=dict)  # by the task's position
+
+    @property
+    def has_entered(self) -> bool:
+        return self.slot >= 0
+
+    @property
+    def slot_time(self) -> int:
+        return self.left - self.entered if self.has_entered else 0
+
+
+def read_stays(works: Sequence[Work], log: Sequence[LogEvent], end: int) -> list[list[Stay[Work]]]:
+    """Return the stays of each job or request. Only a request that is retried has several."""
+    histories = [[Stay(work, end, end, end)] for work in works]
+    for event in (event for event in log if event.job >= 0):
+        stay = histories[event.job][-1]
+        if event.kind == "arrive":
+            if stay.has_arrived:
+                histories[event.job].append(stay := Stay(stay.work, end, end, end))
+            stay.has_arrived, stay.arrived, stay.queue = True, event.time, event.queue
+        elif event.kind == "enter":
+            stay.entered, stay.machine, stay.slot = event.time, event.machine, event.slot
+        elif event.kind == "leave":
+            stay.left, stay.outcome = event.time, event.outcome
+        elif event.kind == "start":
+            stay.runs[event.task] = TaskRun(event.time, end, event.gpus)
+            stay.memory_mb = event.memory_mb
+        elif event.kind == "stop":
+            run = stay.runs[event.task]
+            run.finished, run.outcome = event.time, event.outcome
+        elif event.kind == "release":
+            stay.runs[event.task].is_released = True
+    return histories

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, Generic, NamedTuple
 
-from labelcheck.simulate.core.events import LogEvent, MachineId
-from labelcheck.simulate.core.pools import Pool
-from labelcheck.simulate.core.stays import Stay, Work, read_stays
+from labelcheck.grouping import grouped
+from labelcheck.simulate.core.cluster import Pool
+from labelcheck.simulate.core.events import LogEvent, MachineId, Stay, Work, read_stays
 from labelcheck.simulate.core.ticks import HOUR, SECOND
 from labelcheck.simulate.core.timeline import Timeline
-from labelcheck.simulate.statistics import Figures, Labels, describe, grouped, ratio
+from labelcheck.simulate.statistics import Figures, Labels, describe, ratio
 
 
 class Violation(NamedTuple):

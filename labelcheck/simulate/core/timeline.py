@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
+from labelcheck.simulate.core.cluster import Pool
 from labelcheck.simulate.core.events import MachineId
-from labelcheck.simulate.core.pools import Pool
 
 Look = Literal["running", "waiting", "reserved", "wasted", "failed"]
 

@@ -6,10 +6,10 @@ These checks share no code with the dispatcher, so that a fault in the dispatche
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from labelcheck.grouping import grouped
 from labelcheck.simulate.core.events import LogEvent
 from labelcheck.simulate.core.simulation import Violation
 from labelcheck.simulate.dispatch.model import DispatchLoad, SimRequest
-from labelcheck.simulate.statistics import grouped
 
 
 def check_dispatch(load: DispatchLoad, log: Sequence[LogEvent]) -> list[Violation]:

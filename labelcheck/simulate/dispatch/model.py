@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from labelcheck.simulate.core.pools import Pool
+from labelcheck.simulate.core.cluster import Pool
 from labelcheck.workers.manifest.memory import MemoryPlan, Policy
 
 

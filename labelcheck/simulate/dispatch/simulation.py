@@ -1,17 +1,20 @@
-"""Runs a dispatch load, checks the run and measures it."""
+"""Runs a dispatch load, and checks, measures and draws the run."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from labelcheck.simulate.core.clock import Progress
+from labelcheck.simulate.core.events import MachineId, Stay
 from labelcheck.simulate.core.simulation import Simulation
-from labelcheck.simulate.core.ticks import HOUR, MINUTE, SECOND, to_seconds
-from labelcheck.simulate.core.timeline import Timeline
-from labelcheck.simulate.dispatch import lanes
+from labelcheck.simulate.core.ticks import HOUR, MINUTE, SECOND, clock_time, to_seconds
+from labelcheck.simulate.core.timeline import Bar, Look, Timeline
 from labelcheck.simulate.dispatch.dispatcher import run_dispatch
 from labelcheck.simulate.dispatch.invariants import check_dispatch
 from labelcheck.simulate.dispatch.model import DispatchLoad, SimRequest
 from labelcheck.simulate.statistics import Figures, describe, ratio
+
+_WAITING_LANES = 6  # any further waits at the same time are drawn over one another
 
 
 class DispatchSimulation(Simulation[SimRequest]):
@@ -71,4 +74,51 @@ class DispatchSimulation(Simulation[SimRequest]):
             }
 
     def timeline(self) -> Timeline:
-        return lanes.draw(Timeline(self.pools, self.start, self.end), self.load, self.histories)
+        """Draw lanes for the requests that wait in each queue, and for each GPU and slot."""
+        timeline = Timeline(self.pools, self.start, self.end)
+        waits: dict[MachineId, list[Bar]] = defaultdict(list)
+        for attempts in sorted(self.histories, key=lambda attempts: attempts[0].arrived):
+            request, queue = attempts[0].work, attempts[0].queue
+            if not timeline.has_room(request.at):
+                break
+            section = MachineId(-1, 0, f"{queue} queue")
+            if not attempts[0].has_entered:
+                detail = f"{request.type}: never ran"
+                bar = Bar(request.at, timeline.end, "failed", request.worker, detail)
+                timeline.add(section, "never ran", bar)
+            for stay in (stay for stay in attempts if stay.has_entered):
+                _add_attempt(timeline, self.load, stay)
+                if stay.entered > stay.arrived:
+                    detail = f"{request.type}, waiting in the {queue} queue"
+                    bar = Bar(stay.arrived, stay.entered, "waiting", request.worker, detail)
+                    waits[section].append(bar)
+        for section, bars in waits.items():
+            _stack(timeline, section, bars)
+        return timeline
+
+
+def _stack(timeline: Timeline, section: MachineId, bars: list[Bar]) -> None:
+    ends = [0] * _WAITING_LANES
+    for bar in sorted(bars):
+        free = (lane for lane, end in enumerate(ends) if end <= bar.start)
+        lane = next(free, ends.index(min(ends)))
+        ends[lane] = bar.end
+        timeline.add(section, f"waiting {lane + 1}", bar)
+
+
+def _add_attempt(timeline: Timeline, load: DispatchLoad, stay: Stay[SimRequest]) -> None:
+    request, pool = stay.work, load.pools[stay.machine.pool]
+    timeline.open_machine(stay.machine)
+    look: Look = "running" if stay.outcome == "done" else "failed"
+    detail = (
+        f"{request.type} with {stay.memory_mb:,.0f} MB: {stay.outcome}\n"
+        f"waited {clock_time(stay.entered - stay.arrived)}"
+    )
+    if pool.gpus and not load.uses_gpu(request):
+        look, detail = "wasted", f"{detail}\nholds a GPU that it does not use"
+    elif not pool.gpus and load.is_gpu_work(request):
+        look, detail = "wasted", f"{detail}\nGPU work, in a pool with no GPU"
+    bar = Bar(stay.entered, stay.left, look, request.worker, detail)
+    timeline.add(stay.machine, f"slot {stay.slot + 1}", bar)
+    for gpu in range(stay.slot % max(pool.gpus, 1), pool.gpus, pool.slots):
+        timeline.add(stay.machine, f"GPU {gpu}", bar)

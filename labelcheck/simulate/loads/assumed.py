@@ -13,7 +13,7 @@ from labelcheck.simulate.loads.planned import (
     WorkflowPlan,
 )
 from labelcheck.simulate.queue.scenario import DEFAULT_SETTINGS
-from labelcheck.simulate.scenario.draft import ScenarioDraft, clip
+from labelcheck.simulate.scenario.document import ScenarioDraft, clip
 
 _PUSHES_PER_HOUR = 1
 _BRANCHES = 4

@@ -1,20 +1,28 @@
-"""Job records as a load: the recorded arrivals and durations, on the recorded runners."""
+"""Job records as a load on the recorded runners, and as a scenario that is fitted to them."""
 
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
 
 from labelcheck.errors import LabelcheckError
-from labelcheck.simulate.core.pools import Pool
-from labelcheck.simulate.core.ticks import SECOND
-from labelcheck.simulate.loads.planned import PlannedJob, WorkflowPlan
+from labelcheck.grouping import grouped
+from labelcheck.simulate.core.cluster import Pool
+from labelcheck.simulate.core.ticks import HOUR, SECOND
+from labelcheck.simulate.loads.planned import PlannedJob, WorkflowPlan, numbered
 from labelcheck.simulate.queue.model import QueueLoad, SimJob, SimTask
-from labelcheck.simulate.queue.scenario import gates_of_run, read_job, read_settings
+from labelcheck.simulate.queue.scenario import (
+    DEFAULT_SETTINGS,
+    gates_of_run,
+    read_job,
+    read_settings,
+)
 from labelcheck.simulate.records.figures import runners_of
 from labelcheck.simulate.records.joining import Usage
+from labelcheck.simulate.scenario.document import ScenarioDraft, clip
 from labelcheck.simulate.scenario.pools import read_pool
-from labelcheck.simulate.statistics import Labels, grouped, percentile
+from labelcheck.simulate.statistics import Labels, percentile
 
 _Done = dict[str, tuple[Usage, float]]  # by a task's `work`: the job that did it, and its seconds
 
@@ -154,3 +162,80 @@ def _pickup(usages: Sequence[Usage], runners: int) -> float:
         if earlier - bisect_right(ends, each.record.created) < runners
     )
     return percentile(unqueued, 0.5) or 0
+
+
+def fitted_scenario(load: QueueLoad) -> ScenarioDraft:
+    hours = round(max(1, load.jobs[-1].at / HOUR), 2)
+    workflows = grouped(load.jobs, lambda job: clip(job.workflow) or "jobs")
+    data = {
+        "version": 1,
+        "hosts": list(map(_host_entry, load.pools)),
+        "queue": DEFAULT_SETTINGS,
+        "load": [_load_entry(name, jobs, hours) for name, jobs in workflows.items()],
+    }
+    assumptions = [
+        f"Fitted to {len(load.jobs):,} job records over {hours:g} hours.",
+        "Runs come evenly round the clock. Real ones bunch, so raise `per_hour` for a busy hour.",
+        "A duration is log-normal, with the recorded median and p90.",
+    ]
+    return ScenarioDraft(data, assumptions)
+
+
+def _host_entry(host: Pool) -> dict[str, Any]:
+    return {
+        "name": host.name,
+        "labels": list(filter(None, host.labels)),
+        "gpus": host.gpus,
+        "slots": host.slots,
+        "count": host.maximum,
+        "pickup": host.pickup / SECOND,
+    }
+
+
+def _load_entry(name: str, jobs: Sequence[SimJob], hours: float) -> dict[str, Any]:
+    starts = {job.run: job.at for job in reversed(jobs)}
+    seen, titles = Counter[tuple[int, str]](), Counter[str]()
+
+    def identity(job: SimJob) -> Hashable:
+        seen[job.run, job.name] += 1  # a run may hold several jobs of one name
+        return job.name, seen[job.run, job.name], job.runs_on, job.allocator
+
+    entries = [
+        {
+            "name": numbered(clip(own[0].name) or "job", titles),
+            "chance": round(len(own) / len(starts), 4),
+            "at": _seconds((job.at - starts[job.run] for job in own), 0.5),
+            **_job_entry(own),
+        }
+        for own in grouped(jobs, identity).values()
+    ]
+    rate = max(0.0001, round(len(starts) / hours, 4))
+    return {"name": name, "per_hour": rate, "hours": hours, "jobs": entries}
+
+
+def _job_entry(jobs: Sequence[SimJob]) -> dict[str, Any]:
+    first = jobs[0]
+    tasks = grouped((task for job in jobs for task in job.tasks), lambda task: task.name)
+    times = {key: _seconds((getattr(j, key) for j in jobs), 0.5) for key in ("setup", "cleanup")}
+    return {
+        "runs_on": min(first.runs_on),
+        "allocator": first.allocator,
+        **{key: seconds for key, seconds in times.items() if seconds},
+        "tasks": [
+            {
+                **({"name": clip(name)} if first.allocator == "queue" else {}),
+                "gpus": max(task.gpus for task in own),
+                "seconds": _distribution([task.duration for task in own]),
+            }
+            for name, own in tasks.items()
+        ],
+    }
+
+
+def _seconds(ticks: Iterable[int], share: float) -> int:
+    return round((percentile(ticks, share) or 0) / SECOND)
+
+
+def _distribution(ticks: Sequence[int]) -> int | dict[str, int]:
+    median, p90 = _seconds(ticks, 0.5), _seconds(ticks, 0.9)
+    return {"median": median, "p90": p90} if 0 < median < p90 else median

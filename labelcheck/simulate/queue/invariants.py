@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
+from labelcheck.errors import count
 from labelcheck.simulate.core.events import Interruption, LogEvent, MachineId
 from labelcheck.simulate.core.simulation import Violation
 from labelcheck.simulate.core.ticks import clock_time
@@ -76,8 +77,7 @@ def _no_host(load: QueueLoad, job: SimJob, task: SimTask) -> str | None:
     if not sizes:
         return f"runs on [{', '.join(sorted(job.runs_on))}], and no host has those labels"
     if task.gpus > max(sizes):
-        noun = "GPUs" if task.gpus > 1 else "GPU"
-        return f"needs {task.gpus} {noun}, and its largest host has {max(sizes)}"
+        return f"needs {count(task.gpus, 'GPU')}, and its largest host has {max(sizes)}"
     return None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from labelcheck.simulate.core.pools import Pool
+from labelcheck.simulate.core.cluster import Pool
 
 Allocator = Literal["queue", "legacy", "none"]
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from labelcheck.errors import LabelcheckError
+from labelcheck.grouping import grouped
 from labelcheck.simulate.records.joining import Usage
 from labelcheck.simulate.records.model import QueueLog
 from labelcheck.simulate.statistics import (
@@ -12,7 +13,6 @@ from labelcheck.simulate.statistics import (
     covered,
     describe,
     describe_runs,
-    grouped,
     most_at_once,
     ratio,
 )

@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 from labelcheck import limits
 from labelcheck.ci.model import Leg, Workflows
 from labelcheck.formats.actions.check_names import could_be
+from labelcheck.grouping import grouped
 from labelcheck.simulate.records.model import History, JobRecord, LoggedTask, QueueLog, StepRecord
-from labelcheck.simulate.statistics import covered, grouped
+from labelcheck.simulate.statistics import covered
 from labelcheck.unknowns import as_pattern, is_known
 
 # For records that are older than the workflows, or come with no project.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from labelcheck import limits
-from labelcheck.simulate.core.pools import Pool
+from labelcheck.simulate.core.cluster import Pool
 from labelcheck.simulate.core.ticks import to_ticks
 from labelcheck.simulate.scenario.document import ScenarioDocument, as_list
 

@@ -4,14 +4,16 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 
 from labelcheck.config import Config
+from labelcheck.data import load_data
 from labelcheck.findings import Note
 from labelcheck.formats.build import Build
+from labelcheck.images.facts import ImageFacts, InstalledPackage
 from labelcheck.images.model import Image
 from labelcheck.knowledge import file_names
 from labelcheck.knowledge.bases import classify
+from labelcheck.knowledge.gpu_words import asks_for_gpus
 from labelcheck.knowledge.hardware_names import hardware_in, hardware_in_image_name
 from labelcheck.workers.model import Purpose, WorkerImage
-from labelcheck.workers.shipping.installs import installed_purposes
 
 
 def purpose_of(subject: WorkerImage, config: Config, requests: Mapping[Build, Note]) -> Purpose:
@@ -40,7 +42,7 @@ def _purposes(
     if base.verdict == "gpu":
         why = Note(image.stage.base_span, f"{image.base} is {base.description}")
         yield Purpose("gpu", "base", why)
-    yield from installed_purposes(image)
+    yield from _installed_purposes(image)
 
 
 def _named_purposes(image: Image) -> Iterator[Purpose]:
@@ -76,3 +78,56 @@ def with_sibling_purposes(images: Sequence[WorkerImage]) -> Iterator[WorkerImage
                 message = "this is the image for GPUs, so the plain one is for CPUs"
                 purpose = Purpose("cpu", "sibling", Note(variant.span, message))
         yield each._replace(purpose=purpose)
+
+
+def _installed_purposes(image: Image) -> Iterator[Purpose]:
+    """Yield what an image's own installs suggest that it is meant for."""
+    facts = image.facts
+    if not (facts.base_image and facts.base_image.verdict == "cpu"):
+        return
+    wheels = [each for each in facts.packages if each.certain and each.is_nvidia_wheel]
+    if facts.verdict == "gpu":
+        yield from (Purpose("gpu", "install", why) for why in _gpu_requests(image, wheels))
+    elif wheels and not _expects_gpus(image):
+        yield from (Purpose("cpu", "install", why) for why in _cpu_requests(facts, wheels))
+
+
+def _gpu_requests(image: Image, wheels: list[InstalledPackage]) -> Iterator[Note]:
+    """Yield the lines which show that the GPU stack was installed on purpose."""
+    facts = image.facts
+    builds = [each for each in facts.frameworks if each.kind != "cpu" and each.certain]
+    if not builds:
+        return
+    for each in builds:
+        if each.overridden_request and each.overridden_request.platform != "CPU":
+            yield each.overridden_request.note
+    rare = load_data("libraries")["only_in_frozen_lists"]
+    frozen = {each.span.path for each in wheels if rare in each.name} - {image.build.dockerfile}
+    for each in wheels:
+        if each.span.path not in frozen and not each.indirect:
+            yield Note(each.span, f"it asks for {each.name}")
+    if wheels and facts.searches_wheels:
+        place = facts.variables["LD_LIBRARY_PATH"].span
+        yield Note(place, "it puts NVIDIA's wheels on the loader's path")
+
+
+def _expects_gpus(image: Image) -> bool:
+    """Return whether a setting shows that NVIDIA's wheels may be there on purpose."""
+    variables = {name: each.value for name, each in image.facts.variables.items()}
+    settings = dict(image.build.args) | variables
+    return (
+        image.facts.searches_wheels
+        or "NVIDIA_VISIBLE_DEVICES" in settings
+        or any(asks_for_gpus(f"{name}={value}") for name, value in settings.items())
+    )
+
+
+def _cpu_requests(facts: ImageFacts, wheels: list[InstalledPackage]) -> Iterator[Note]:
+    """Yield the lines that ask for a CPU build, in an image that got NVIDIA's wheels anyway."""
+    builds = [each for each in facts.frameworks if each.certain]
+    yield from (each.overridden_request.note for each in builds if each.overridden_request)
+    if facts.verdict == "cpu":  # Nothing in the image can use the wheels.
+        yield from (each.overridden_request.note for each in wheels if each.overridden_request)
+        for each in builds:
+            if each.chosen and not each.is_preinstalled:
+                yield Note(each.span, f"it asks for the CPU build of {each.name}")

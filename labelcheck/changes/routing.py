@@ -1,13 +1,16 @@
-"""Finds what a change does to workers, other images and workloads."""
+"""Finds what a change does to workers, other images, workloads, jobs and their checks."""
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from labelcheck.changes.model import Change, Sides, describe_gpus
+from labelcheck.changes.model import Change, ChangeKind, Sides
+from labelcheck.ci.model import Job, Workflows
+from labelcheck.errors import count
+from labelcheck.grouping import grouped
 from labelcheck.images.index import ImageIndex
 from labelcheck.images.model import Image
-from labelcheck.project import Project
+from labelcheck.unknowns import is_known
 from labelcheck.workers.discovery import with_bases
 from labelcheck.workers.model import Worker
 from labelcheck.workloads.model import Workload
@@ -55,12 +58,8 @@ def _compare_worker(old: Worker, new: Worker) -> Iterator[Change]:
 
 
 def workload_changes(sides: Sides) -> Iterator[Change]:
-    before: dict[tuple[str, str], list[Workload]] = defaultdict(list)
-    after: dict[tuple[str, str], list[Workload]] = defaultdict(list)
-    for each in sides.old.workloads.items:
-        before[sides.moved(each.span.path), each.name].append(each)
-    for each in sides.new.workloads.items:
-        after[each.span.path, each.name].append(each)
+    before = grouped(sides.old.workloads.items, lambda w: (sides.moved(w.span.path), w.name))
+    after = grouped(sides.new.workloads.items, lambda w: (w.span.path, w.name))
     unread = {*map(sides.moved, sides.old.workloads.unread), *sides.new.workloads.unread}
     for path, name in before | after:
         old, new = _resources(before[path, name]), _resources(after[path, name])
@@ -76,7 +75,7 @@ def _request(workload: Workload) -> str:
     gpus, plan = workload.gpus, workload.memory
     ladder = workload.attempts_mb if plan and any(each is not None for each in plan) else None
     parts = [
-        describe_gpus(gpus) if gpus else None,
+        count(gpus, "GPU") if gpus else None,
         "GPUs" if workload.request and gpus is None else None,
         workload.card.text if workload.card else workload.accelerator,
         workload.env_version and f"environment {workload.env_version}",
@@ -86,7 +85,12 @@ def _request(workload: Workload) -> str:
 
 
 def image_changes(sides: Sides) -> Iterator[Change]:
-    before, after = _by_file(sides.old), _by_file(sides.new)
+    before = grouped(
+        (each.image for each in sides.old.shipment.images), lambda i: i.build.dockerfile
+    )
+    after = grouped(
+        (each.image for each in sides.new.shipment.images), lambda i: i.build.dockerfile
+    )
     names = {worker.path: _name(worker) for worker in sides.new.fleet.workers}
     for old_path, old in before.items():
         path = sides.moved(old_path)
@@ -96,13 +100,6 @@ def image_changes(sides: Sides) -> Iterator[Change]:
                 yield Change("verdict-changed", path, names.get(path, path), was, now)
             if cause := _rebuild_cause(sides, old, new):
                 yield Change("rebuild", path, names.get(path, path), after=cause)
-
-
-def _by_file(project: Project) -> dict[str, list[Image]]:
-    found = defaultdict(list)
-    for each in project.shipment.images:
-        found[each.path].append(each.image)
-    return found
 
 
 def _rebuild_cause(sides: Sides, old: list[Image], new: list[Image]) -> str | None:
@@ -147,3 +144,63 @@ def _versions(index: ImageIndex, path: str) -> set[object]:
 
 def _inputs(index: ImageIndex, images: Iterable[Image]) -> set[str]:
     return {path for image in images for path in index.copied_files(image.build)}
+
+
+def job_changes(sides: Sides) -> Iterator[Change]:
+    """Yield the changes to jobs. A workflow's renamed or merged jobs are compared as one."""
+    old, new = sides.old.workflows, sides.new.workflows
+    unread = {*map(sides.moved, old.unread), *new.unread}
+    before = {(sides.moved(job.path), job.name): job for job in old.jobs if not job.calls}
+    after = {(job.path, job.name): job for job in new.jobs if not job.calls}
+    groups: dict[tuple[str, str], tuple[list[Job], list[Job]]] = defaultdict(lambda: ([], []))
+    for side, jobs in enumerate((before, after)):
+        for key, job in jobs.items():
+            if key in before and key in after:
+                groups[key][side].append(job)
+            elif job.gpu:
+                groups[key[0], ""][side].append(job)
+    for (path, _), (was, now) in groups.items():
+        if path not in unread:
+            yield from _compare_jobs(path, was, now)
+    yield from _checks(old, new, "check-removed", sides)
+    yield from _checks(new, old, "check-added", sides)
+
+
+def _compare_jobs(path: str, old: Sequence[Job], new: Sequence[Job]) -> Iterator[Change]:
+    if all(job.gpu is False for job in (*old, *new)):
+        return
+    subject = ", ".join(job.name for job in new or old)
+    if _runners(old) != _runners(new):
+        yield Change("runner-changed", path, subject, _runners(old), _runners(new))
+    if not (old and new):
+        return
+    if _allocation(old) != _allocation(new):
+        yield Change("allocation-changed", path, subject, _allocation(old), _allocation(new))
+    if _gpus(old) and _gpus(new) and _gpus(old) != _gpus(new):
+        yield Change("resources-changed", path, subject, _gpus(old), _gpus(new))
+
+
+def _runners(jobs: Sequence[Job]) -> str | None:
+    legs = (leg for job in jobs for leg in job.legs)
+    return ", ".join(sorted({"+".join(sorted(leg.runner.labels)) for leg in legs})) or None
+
+
+def _allocation(jobs: Sequence[Job]) -> str:
+    return ", ".join(sorted({job.allocation for job in jobs}))
+
+
+def _gpus(jobs: Sequence[Job]) -> str | None:
+    most = max((leg.gpus_needed or 0 for job in jobs for leg in job.legs), default=0)
+    return count(most, "GPU") if most else None
+
+
+def _checks(ours: Workflows, theirs: Workflows, kind: ChangeKind, sides: Sides) -> Iterator[Change]:
+    """Yield a change for each check that `ours` reports and `theirs` certainly does not."""
+    unread = {*theirs.unread, *map(sides.moved, theirs.unread)}
+    gating = theirs.gating
+    settled = {name for job in gating.jobs for name in job.checks}
+    names = {name: job.path for job in ours.gating.jobs for name in job.checks if is_known(name)}
+    for name, path in names.items():
+        if sides.moved(path) not in unread and name not in settled and not gating.may_report(name):
+            was, now = (name, None) if kind == "check-removed" else (None, name)
+            yield Change(kind, sides.moved(path), name, was, now)
