@@ -24,6 +24,7 @@ class BaseImage(NamedTuple):
     holds: tuple[str, ...] = ()  # frameworks, by their names on PyPI
     cuda: tuple[int, int] | None = None
     python: str = ""  # such as 3.12, where the tag says
+    has_conda: bool = False  # in /opt/conda
     forge: bool = False  # its conda installs from conda-forge
     env: tuple[tuple[str, str], ...] = ()  # the part of its ENV that RUN lines rely on
     vendor: Literal["", "nvidia", "amd", "intel", "mthreads"] = ""
@@ -114,6 +115,7 @@ def _described(reference: Reference, entry: dict[str, Any]) -> BaseImage:
         holds=tuple(facts.get("holds", ()) if verdict != "unknown" else ()),
         cuda=cuda,
         python=python,
+        has_conda=facts.get("conda", False),
         forge=facts.get("forge", False),
         env=tuple(env.items()),
         vendor=facts.get("vendor", "nvidia") if verdict == "gpu" else "",

@@ -129,7 +129,7 @@ def add_base(state: StageState, span: Span) -> None:
     state.remark("either" if base.verdict == "unknown" else base.verdict, span, message)
     if base.verdict != "cpu":
         state.gap(span, message)
-    if base.forge or "conda" in base.description:
+    if base.forge or base.has_conda:
         state.python = state.conda_root = USUAL_CONDA_ROOT
         create(state, USUAL_CONDA_ROOT, CONDA)
     if base.verdict == "unknown":
@@ -138,7 +138,7 @@ def add_base(state: StageState, span: Span) -> None:
             state.files.graft(folder, Folder(is_new=True))
     elif base.verdict == "gpu":
         toolkit = "cuda-{}-{}".format(*base.cuda) if base.cuda else "cuda"
-        libraries = {"rocm" if "ROCm" in base.description else toolkit: "cuda", "cudnn": "cudnn"}
+        libraries = {"rocm" if base.vendor == "amd" else toolkit: "cuda", "cudnn": "cudnn"}
         library = InstalledPackage("", "gpu", span, message, cuda=base.cuda, manager="base")
         for name, supplied in libraries.items():
             supplies = frozenset({supplied}.intersection(base.supplies))
