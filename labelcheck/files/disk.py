@@ -6,6 +6,7 @@ import stat
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from hashlib import blake2b
 from pathlib import Path
 
@@ -149,16 +150,21 @@ class _GitIndex:
         self.unseen: list[Unseen] = []
         self.closed: set[str] = set()  # the folders that are not entered
         self._asked: set[str] = set()
+        self._is_ignored = cache(self._find_ignored)
 
     def hides(self, path: str) -> bool:
         """Return whether git ignores a path that the user has not named."""
-        if path in self.tree.named or f"{path}/".startswith("../"):
+        return path not in self.tree.named and self._is_ignored(path)
+
+    def _find_ignored(self, path: str) -> bool:
+        if f"{path}/".startswith("../"):
             return False
         folder = ""
         for name in filter(None, path.split("/")):
+            if folder not in self._asked and folder not in self.closed:
+                self.learn(folder)
             if folder in self.closed:
                 return True
-            self.learn(folder)
             if folder + name in self.ignored or f"{folder}{name}/" in self.ignored:
                 return True
             folder += f"{name}/"

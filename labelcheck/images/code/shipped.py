@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
 
@@ -51,12 +52,17 @@ class ShippedCode:
         found = {program.path: program.source for program in programs}
         waiting = [(program.path, program.roots) for program in programs]
         imports, size = set(), 0
+        sought: dict[Sequence[str], set[str]] = defaultdict(set)  # the absolute names, by roots
         for path, roots in waiting:
             size += len(found[path].text)
             _check_limits(found[path], len(found), size)
             for name in imported_names(found[path].text):
+                if name in sought[roots]:
+                    continue
                 level = len(name) - len(name.lstrip("."))
                 searched = (posixpath.normpath(path + "/.." * level),) if level else roots
+                if not level:
+                    sought[roots].add(name)
                 module = find(name.lstrip("."), searched)
                 if module and module[0] not in found:
                     found[module[0]] = module[1]

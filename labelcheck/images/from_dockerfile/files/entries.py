@@ -207,8 +207,8 @@ def doubted(content: Content) -> Content:
 
 def as_folder(entry: "Entry | None") -> Folder:
     """Return an entry as a folder, for a step that uses its path as one."""
+    if isinstance(entry, Folder):
+        return entry
     if isinstance(entry, ProjectFile):  # the file was copied into a folder of the base
         return Folder({posixpath.basename(entry.path): entry})
-    if isinstance(entry, ProjectWheel):
-        return entry.source
-    return entry if isinstance(entry, Folder) else Folder()
+    return entry.source if isinstance(entry, ProjectWheel) else Folder()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from labelcheck import limits
 from labelcheck.formats.dependencies.listing import RequirementList
@@ -44,6 +45,7 @@ _DATA_SUFFIX = re.compile(
 )
 
 
+@lru_cache(maxsize=16384)
 def absolute(folder: str, path: str) -> str:
     return "/" + posixpath.normpath(posixpath.join(folder, path)).lstrip("/")
 
