@@ -244,7 +244,7 @@ class Project:
             return Workloads([], [], [], frozenset(), frozenset())
         # A project without such files never loads the readers of workloads.
         from labelcheck.workloads.discovery import join_workloads, read_workload_files
-        from labelcheck.workloads.files import WorkloadFiles
+        from labelcheck.workloads.source import WorkloadFiles
 
         files = WorkloadFiles(self.compose, self.rendered)
         results = read_workload_files(files, partial(self.units.run, "workload file"))

@@ -13,8 +13,7 @@ from labelcheck.images.model import Image
 from labelcheck.unknowns import is_known
 from labelcheck.workers.discovery import with_bases
 from labelcheck.workers.model import Worker
-from labelcheck.workloads.model import Workload
-from labelcheck.workloads.rows import workload_of
+from labelcheck.workloads.model import Workload, workload_of
 
 
 def _either(values: Iterable[str]) -> str:

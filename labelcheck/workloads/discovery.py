@@ -1,21 +1,34 @@
 """Reads each workload file as a unit, and joins the results with each other and with images."""
 
+import posixpath
 from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cache, partial
 from importlib import import_module
 from pkgutil import walk_packages
 
 from labelcheck.errors import InputError
-from labelcheck.findings import BlindSpot
+from labelcheck.findings import BlindSpot, Note
+from labelcheck.formats.build import Build, Written
 from labelcheck.images.index import ImageIndex
-from labelcheck.knowledge.hardware_names import hardware_in_image_name
+from labelcheck.images.model import Image
+from labelcheck.knowledge import file_names
+from labelcheck.knowledge.bases import classify
+from labelcheck.knowledge.gpu_words import PLATFORMS
+from labelcheck.knowledge.hardware_names import hardware_in, hardware_in_image_name, vendor_in
+from labelcheck.knowledge.references import Reference
+from labelcheck.knowledge.services import Hardware, service_hardware
 from labelcheck.reasons import Why
 from labelcheck.source import Span
+from labelcheck.unknowns import is_known, show
 from labelcheck.workloads import kinds
-from labelcheck.workloads.files import WorkloadFiles
-from labelcheck.workloads.model import Workload, Workloads
-from labelcheck.workloads.software import software_of
-from labelcheck.workloads.source import WorkloadFile, WorkloadSource
+from labelcheck.workloads.model import Software, Workload, Workloads
+from labelcheck.workloads.source import WorkloadFile, WorkloadFiles, WorkloadSource
+
+_PUBLIC = {
+    "gpu": "is built for a GPU",
+    "either": "uses a GPU if it has one",
+    "cpu": "has no GPU stack",
+}
 
 
 @cache
@@ -74,7 +87,7 @@ def join_workloads(
     included = {path for file in files for path in file.included - {file.path}}
     outermost = [file for file in files if file.path not in included]
     found = [
-        each._replace(software=software_of(each, index))
+        each._replace(software=_software_of(each, index))
         for source in all_sources()
         for each in source.join([f for f in outermost if f.kind == source.kind.name], index.config)
     ]
@@ -107,3 +120,78 @@ def _with_image_doubt(workload: Workload, workers_and_bases: Collection[str]) ->
     if image and hardware_in_image_name(image.text) == "cpu":
         return workload.excused(Why.IMAGE_NAMED_FOR_CPUS)
     return workload
+
+
+def _software_of(workload: Workload, index: ImageIndex) -> Software:
+    """Join a workload's image to the project's builds, or judge it by the tables."""
+    build, image = workload.build, workload.image
+    if build:
+        builds = index.declared.like(build) or [build]
+    else:
+        builds = _builds_of(image.text, index) if image and index.may_have_images else []
+    if builds:
+        try:
+            return _built([index.image(each) for each in builds])
+        except InputError:  # The fault is reported for the Dockerfile.
+            return Software()
+    return _public(image, workload, index) if image else workload.software
+
+
+def _builds_of(name: str, index: ImageIndex) -> list[Build]:
+    """Return the builds of an image. Another tag will do, since scripts may build `latest`."""
+    wanted = Reference.parse(name)
+    named = index.declared.by_name.get(wanted.short_name, [])
+    if service_hardware(name, index.config.bases) != "unknown":
+        # `$REGISTRY/redis` would fit `redis`, but a guess must not override a fact.
+        named = [(given, build) for given, build in named if given.name == wanted.name]
+    # A tag that the files leave open fits `:gpu` only if it says so too.
+    named = [each for each in named if hardware_in(each[0].tag) == hardware_in(wanted.tag)]
+    exact = [build for given, build in named if given.is_same_image(wanted)]
+    other_tags = [
+        build
+        for given, build in named
+        if given._replace(tag="").is_same_image(wanted._replace(tag=""))
+    ]
+    return list(dict.fromkeys(exact or other_tags))
+
+
+def _built(images: Sequence[Image]) -> Software:
+    kinds, first = set(map(_hardware, images)), images[0]
+    build, base = first.build, first.facts.base_image
+    words = f"{file_names.affix(build.dockerfile) or ''} {build.target or ''}"
+    return Software(
+        hardware=kinds.pop() if len(kinds) == 1 else "unknown",
+        reasons=first.facts.reasons[:2],
+        platform=PLATFORMS.get((base and base.vendor) or vendor_in(words), ""),
+        builds=tuple(image.build for image in images),
+        evidence=tuple(image.facts for image in images),
+        named_for=hardware_in(words) if len(images) == 1 else None,
+    )
+
+
+def _hardware(image: Image) -> Hardware:
+    facts = image.facts
+    is_plainly_cpu = facts.cpu_builds or any(each.chosen for each in facts.frameworks)
+    if facts.verdict == "cpu" and facts.has_unread and not is_plainly_cpu:
+        return "unknown"  # The part that could not be read may install a GPU stack.
+    if facts.is_gpu_by_accident:
+        return "either"
+    is_capable = service_hardware(image.base, {}) == "either" or any(
+        each.kind != "cpu" and each.certain for each in facts.frameworks
+    )
+    return "either" if facts.verdict == "unknown" and is_capable else facts.verdict
+
+
+def _public(image: Written, workload: Workload, index: ImageIndex) -> Software:
+    name = image.text
+    hardware, base = service_hardware(name, index.config.bases), classify(name, index.config.bases)
+    if hardware == "cpu" and workload.signs.has_command and base.recognised:
+        hardware = "unknown"  # The command may run whatever is mounted.
+    named_for = hardware_in_image_name(name) if is_known(posixpath.basename(name)[:1]) else None
+    what = _PUBLIC.get(hardware, "is named for a GPU" if named_for == "gpu" else "")
+    return Software(
+        hardware=hardware,
+        reasons=(Note(image.span, f"{show(name)} {what}"),) if what else (),
+        platform=PLATFORMS.get(vendor_in(Reference.parse(name).tag) or base.vendor, ""),
+        named_for=named_for,
+    )

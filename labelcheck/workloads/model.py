@@ -14,7 +14,8 @@ from labelcheck.knowledge.routing import Queue
 from labelcheck.knowledge.services import Hardware
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
-from labelcheck.workers.manifest.memory import MemoryPlan, Policy, attempts
+from labelcheck.workers.manifest.memory import POLICIES, MemoryPlan, Policy, attempts
+from labelcheck.workers.manifest.rows import Row
 
 
 class WorkloadKind(NamedTuple):
@@ -127,6 +128,15 @@ class Workload(NamedTuple):
         return attempts(self.memory, self.policy or "panda") if self.memory else None
 
     @property
+    def is_given_more_memory(self) -> bool:
+        """Whether a retry may get more memory than the first attempt. A few attempts show that."""
+        if not (plan := self.memory):
+            return False
+        short = plan._replace(retries=plan.retries and min(plan.retries, 10))
+        policies = [self.policy] if self.policy else POLICIES
+        return any(len(set(attempts(short, policy))) > 1 for policy in policies)
+
+    @property
     def paths(self) -> set[str]:
         """The files that its findings can point at."""
         parts = filter(None, (self, self.request, *self.request_faults))
@@ -160,3 +170,19 @@ class Workloads(NamedTuple):
             if each.request and each.gpus != 0 and not each.doubt
             for build in each.software.builds
         }
+
+
+def workload_of(row: Row) -> Workload:
+    """Return a manifest row as a workload, so that each rule about resources exists once."""
+    return Workload(
+        kind=WorkloadKind("manifest", "row", is_container=False, asks_for_gpus=False),
+        name=row.title,
+        span=row.span,
+        places=row.places,
+        request=None if row.gpus is None else GpuRequest(row.span, row.gpus),
+        accelerator=row.accelerator,
+        env_version=row.env_version,
+        queue=row.queue,
+        # A cell that could not be read would look like an empty one.
+        memory=None if row.faults else row.memory,
+    )

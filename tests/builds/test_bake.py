@@ -35,12 +35,10 @@ def numbered(text, count):
         ('false ? "a" : false ? "b" : 1 == 2 ? "c" : "d"', "d"),
         ('(true ? false : true) ? "a" : "b"', "b"),
         ('true ? false ? "a" : "b" : "c"', "b"),
-        ('MISSING ? "a" : false ? "b" : "a"', "a"),
-        ('join("", [for /* c */ x in ["a"] : x if /* d */ true])', "a"),
         ('["a"][ /* c */ 0]', "a"),
         ("(1 + /* c */ 2)", "3"),
         ('["a", "b"].1', "b"),
-        ('join("-", concat([["a"], ["b"]]...))', "a-b"),
+        ('join("-", concat(["a"], ["b"]))', "a-b"),
         (r'"caf\u00e9\t\"\\n$${a}%%{b}"', 'café\t"\\n${a}%{b}'),
         ('format("%s %d%%", "a", 1)', "a 1%"),
     ],
@@ -49,9 +47,20 @@ def test_expressions(project, expression, value):
     assert argument(project, target(expression)) == value
 
 
-@pytest.mark.parametrize("expression", ['format("%02d", 1)', "concat(MISSING...)"])
+@pytest.mark.parametrize(
+    "expression",
+    ['format("%02d", 1)', "concat(MISSING...)", '[for x in ["a"] : x]', 'MISSING ? "a" : "b"'],
+)
 def test_what_is_not_worked_out_is_unknown(project, expression):
     assert not is_known(argument(project, target(expression)))
+
+
+def test_a_table_of_arguments_that_is_not_worked_out_leaves_the_defaults_open(project):
+    project.write(
+        {**DOCKERFILE, "docker-bake.hcl": 'target "t" { args = {for k, v in T : k => v} }'}
+    )
+    (build,) = baked(DiskTree(project.root), [], "", ["t"], [], {}, Budget(10**9, "bake"))
+    assert build.has_unknown_args
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

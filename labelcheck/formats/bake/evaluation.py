@@ -1,14 +1,14 @@
 """Evaluates HCL's expressions. What cannot be known becomes a string with a hole."""
 
+import operator
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from tree_sitter import Node
 
 from labelcheck import limits
-from labelcheck.formats.bake.functions import FUNCTIONS, GROWTH, OPERATORS, as_text, as_truth
 from labelcheck.formats.bake.hcl import Block, parts_of, text_of
 from labelcheck.limits import Budget
 from labelcheck.unknowns import derived, is_known, unknown
@@ -17,9 +17,87 @@ Locals = Mapping[str, Any]
 
 _ESCAPES = {"\\n": "\n", "\\r": "\r", "\\t": "\t", "$${": "${", "%%{": "%{"}
 _ESCAPE = re.compile(r'\\[nrt"\\]|\\u[0-9a-fA-F]{4}(?<![dD][89a-fA-F]..)|\$\$\{|%%\{')
+_WRAPPERS = ("expression", "literal_value", "template_expr", "collection_value", "operation")
 _STEP_CHARS = 50
 _ITEM_CHARS = 10  # the size of an item of a list or a table, apart from its text
-_KEEP_HOLES = ("format", "formatlist", "join", "concat", "flatten", "compact", "merge", "lower")
+_KEEP_HOLES = ("format", "formatlist", "join", "concat", "compact", "merge", "lower")
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return "" if value is None else str(value)
+
+
+def _as_truth(value: Any) -> bool:
+    return bool(value) and value != "false"
+
+
+def _format(template: str, *values: Any) -> str:
+    following = iter(values)
+
+    def written(verb: re.Match[str]) -> str:
+        if verb[1] not in ("s", "d", "v", "%"):
+            raise ValueError(verb[0])
+        return "%" if verb[1] == "%" else as_text(next(following, ""))
+
+    return re.sub("%(.?)", written, template)
+
+
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "&&": lambda left, right: _as_truth(left) and _as_truth(right),
+    "||": lambda left, right: _as_truth(left) or _as_truth(right),
+    "<": lambda left, right: float(left) < float(right),
+    "<=": lambda left, right: float(left) <= float(right),
+    ">": lambda left, right: float(left) > float(right),
+    ">=": lambda left, right: float(left) >= float(right),
+    "+": lambda left, right: float(left) + float(right),
+    "-": lambda left, right: float(left) - float(right),
+}
+
+# The characters that a call may add, for the functions that can multiply their input.
+_GROWTH: dict[str, Callable[..., int]] = {
+    "replace": lambda text, old, new: as_text(text).count(old) * len(new),
+    "join": lambda separator, items: len(separator) * len(items),
+    "formatlist": lambda template, items: len(template) * len(items),
+}
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "equal": operator.eq,
+    "notequal": operator.ne,
+    "and": _OPERATORS["&&"],
+    "or": _OPERATORS["||"],
+    "not": lambda value: not _as_truth(value),
+    "lower": str.lower,
+    "upper": str.upper,
+    "trimspace": str.strip,
+    "trimprefix": str.removeprefix,
+    "trimsuffix": str.removesuffix,
+    "replace": lambda text, old, new: as_text(text).replace(old, new),
+    "sanitize": lambda text: re.sub(r"[^\w-]", "_", text),
+    "substr": lambda text, start, length: text[int(start) :][
+        : int(length) if length >= 0 else None
+    ],
+    "split": lambda separator, text: text.split(separator),
+    "join": lambda separator, items: separator.join(map(as_text, items)),
+    "format": _format,
+    "formatlist": lambda template, items: [_format(template, item) for item in items],
+    "concat": lambda *lists: [item for each in lists for item in each],
+    "compact": lambda items: [item for item in items if item],
+    "distinct": lambda items: list(dict.fromkeys(items)),
+    "coalesce": lambda *values: next(each for each in values if each not in (None, "")),
+    "contains": operator.contains,
+    "element": lambda items, index: items[int(index) % len(items)],
+    "slice": lambda items, start, end: items[int(start) : int(end)],
+    "length": len,
+    "keys": sorted,
+    "lookup": lambda table, key, default=None: table.get(key, default),
+    "merge": lambda *tables: {key: value for each in tables for key, value in each.items()},
+}
 
 
 class BakeEvaluator:
@@ -60,20 +138,15 @@ class BakeEvaluator:
         return value
 
     def _operand(self, node: Node, scope: Locals) -> Any:
+        if node.type in _WRAPPERS:
+            return self.value(node, scope)
         parts = parts_of(node)
         expressions = [each for each in parts if each.type == "expression"]
         match node.type:
-            case (
-                "expression"
-                | "literal_value"
-                | "template_expr"
-                | "collection_value"
-                | "operation"
-                | "for_expr"
-            ):
-                return self.value(node, scope)
-            case "numeric_lit" | "bool_lit" | "null_lit":
-                return _literal(text_of(node))
+            case "numeric_lit":
+                return _attempt("number", float, text_of(node))
+            case "bool_lit" | "null_lit":
+                return {"true": True, "false": False}.get(text_of(node))
             case "string_lit" | "quoted_template" | "heredoc_template":
                 return self._template(node, scope)
             case "variable_expr":
@@ -89,8 +162,6 @@ class BakeEvaluator:
                 return self._operation(node.children, scope)
             case "function_call":
                 return self._call(parts, scope)
-            case "for_tuple_expr" | "for_object_expr":
-                return self._for(node, expressions, scope)
         return unknown("expression")
 
     def _key(self, node: Node, scope: Locals) -> str:
@@ -107,7 +178,9 @@ class BakeEvaluator:
                 given = self._environment.get(name) if block.kind == "variable" else None
                 own = self.value(default.expression, {}) if default else ""
                 is_flag = isinstance(own, bool) and given is not None and is_known(given)
-                self._values[name] = as_truth(given) if is_flag else own if given is None else given
+                self._values[name] = (
+                    _as_truth(given) if is_flag else own if given is None else given
+                )
         return self._values[name]
 
     def _template(self, node: Node, scope: Locals) -> Any:
@@ -132,38 +205,31 @@ class BakeEvaluator:
         while (first := parts[0].children[0]).type == "conditional":
             parts = [*parts_of(first), *parts[1:]]
             self.spend(len(parts) // 10)
-        return self._choice(parts, scope)
-
-    def _choice(self, parts: Sequence[Node], scope: Locals) -> Any:
-        """Evaluate pairs of a condition and its result, which are followed by a default."""
         condition = self.value(parts[0], scope)
-        if len(parts) == 1:
-            return condition
-        if _is_settled(condition):
-            return self._choice(parts[1:2] if as_truth(condition) else parts[2:], scope)
-        then, otherwise = self.value(parts[1], scope), self._choice(parts[2:], scope)
-        return then if then == otherwise else derived("condition", as_text(condition))
+        if not _is_settled(condition):
+            return derived("condition", condition)
+        if _as_truth(condition):
+            return self.value(parts[1], scope)
+        return self._conditional(parts[2:], scope) if parts[3:] else self.value(parts[2], scope)
 
     def _operation(self, nodes: Sequence[Node], scope: Locals) -> Any:
         at = next(i for i, each in enumerate(nodes) if not each.is_named and each.type not in "()")
         sign, right = nodes[at].type, self._term(nodes[at + 1 :], scope)
         if at == 0:
-            negate = FUNCTIONS["not"] if sign == "!" else lambda number: -number
+            negate = _FUNCTIONS["not"] if sign == "!" else lambda number: -number
             return _attempt("operation", negate, right)
-        return _attempt("operation", OPERATORS.get(sign), self._term(nodes[:at], scope), right)
+        return _attempt("operation", _OPERATORS.get(sign), self._term(nodes[:at], scope), right)
 
     def _call(self, parts: Sequence[Node], scope: Locals) -> Any:
         name, given = text_of(parts[0]), parts[1].named_children if parts[1:] else []
         values = [self.value(each, scope) for each in given if each.type == "expression"]
         if given and given[-1].type == "ellipsis":
-            if not isinstance(last := values.pop(), list):
-                return derived(name, as_text(last))
-            values += last
+            return unknown(name)
         block = self._functions.get(name)
         if block is None or not {"params", "result"} <= block.attributes.keys():
             with suppress(KeyError, TypeError):
-                self.spend(GROWTH[name](*values) // _STEP_CHARS)
-            return _attempt(name, FUNCTIONS.get(name), *values)
+                self.spend(_GROWTH[name](*values) // _STEP_CHARS)
+            return _attempt(name, _FUNCTIONS.get(name), *values)
         if self._depth >= limits.CALL_DEPTH:
             return unknown(name)
         names = re.findall(r"\w+", text_of(block.attributes["params"].expression))
@@ -174,27 +240,6 @@ class BakeEvaluator:
         )
         self._depth -= 1
         return result
-
-    def _for(self, node: Node, results: Sequence[Node], scope: Locals) -> Any:
-        clauses = {each.type: parts_of(each) for each in node.named_children}
-        *names, source = clauses["for_intro"]
-        whole = self.value(source, scope)
-        if not isinstance(whole, list | dict):
-            return derived("list", as_text(whole))
-
-        def rounds() -> Iterator[list[Any]]:
-            for pair in whole.items() if isinstance(whole, dict) else enumerate(whole):
-                self.spend(len(scope) // 100)
-                inner = {
-                    **scope,
-                    **dict(zip(map(text_of, names), pair[-len(names) :], strict=False)),
-                }
-                if all(as_truth(self.value(each, inner)) for each in clauses.get("for_cond", ())):
-                    yield [self.value(each, inner) for each in results]
-
-        if node.type == "for_object_expr":
-            return {as_text(key): value for key, value in rounds()}
-        return [value for (value,) in rounds()]
 
 
 def _attempt(name: str, function: Callable[..., Any] | None, *values: Any) -> Any:
@@ -221,11 +266,6 @@ def _size(value: Any) -> int:
     if isinstance(value, list):
         return _ITEM_CHARS * len(value) + sum(map(_size, value))
     return len(value) if isinstance(value, str) else 0
-
-
-def _literal(text: str) -> Any:
-    words = {"true": True, "false": False, "null": None}
-    return words[text] if text in words else _attempt("number", float, text)
 
 
 def _unescaped(data: bytes) -> str:

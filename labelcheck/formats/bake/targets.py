@@ -6,8 +6,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from labelcheck import limits
-from labelcheck.formats.bake.evaluation import BakeEvaluator
-from labelcheck.formats.bake.functions import as_text
+from labelcheck.formats.bake.evaluation import BakeEvaluator, as_text
 from labelcheck.formats.bake.hcl import Block, read_blocks
 from labelcheck.formats.build import (
     Build,
@@ -146,7 +145,7 @@ class Bake:
             dockerfile=dockerfile,
             context=context,
             target=stage or None,
-            labels=in_order(_settings(values["labels"])),
+            labels=in_order({k: v for k, v in _settings(values["labels"]).items() if is_known(k)}),
             platform=platform_of(_texts(values.get("platforms"))),
             named_contexts=in_order(
                 {key: named_context(text) for key, text in _settings(values["contexts"]).items()}
@@ -158,6 +157,9 @@ class Bake:
 
 
 def _table(value: Any) -> dict[str, Any]:
+    """Return a table. One that could not be evaluated has a single unknown key."""
+    if isinstance(value, str) and not is_known(value):
+        return {value: value}
     return value if isinstance(value, dict) else {}
 
 

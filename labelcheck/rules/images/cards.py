@@ -15,8 +15,7 @@ from labelcheck.rules.rule import rule
 from labelcheck.source import Span
 from labelcheck.workers.manifest.accelerators import catalogue
 from labelcheck.workers.model import WorkerImage
-from labelcheck.workloads.model import Workload
-from labelcheck.workloads.rows import workload_of
+from labelcheck.workloads.model import Workload, workload_of
 
 
 class Placement(NamedTuple):

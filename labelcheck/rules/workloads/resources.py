@@ -8,8 +8,7 @@ from labelcheck.findings import Note, Problem
 from labelcheck.rules.rule import manifest_rows, rule
 from labelcheck.workers.manifest import memory
 from labelcheck.workers.manifest.accelerators import Accelerator, catalogue
-from labelcheck.workloads.model import Workload
-from labelcheck.workloads.rows import workload_of
+from labelcheck.workloads.model import Workload, workload_of
 
 if TYPE_CHECKING:
     from labelcheck.project import Project
@@ -24,11 +23,8 @@ _ABOVE_CAP = {
 
 class _AcceleratorRequest(NamedTuple):
     workload: Workload
+    accelerator: Accelerator | None
     types: dict[str, Accelerator]
-
-    @property
-    def accelerator(self) -> Accelerator | None:
-        return self.types.get(self.workload.accelerator or "")
 
 
 def _workloads(project: "Project") -> list[Workload]:
@@ -38,7 +34,7 @@ def _workloads(project: "Project") -> list[Workload]:
 def _requests(project: "Project") -> list[_AcceleratorRequest]:
     asking = [w for w in _workloads(project) if w.accelerator or "gpus" in w.places]
     types = catalogue(project.config) if asking or project.config.accelerators else {}
-    return [_AcceleratorRequest(workload, types) for workload in asking]
+    return [_AcceleratorRequest(w, types.get(w.accelerator or ""), types) for w in asking]
 
 
 @rule("error", over=_requests)
@@ -219,7 +215,7 @@ def invalid_memory_plan(workload: Workload) -> Iterator[Problem]:
     elif (
         "memory_multiplier" in workload.places
         and plan.multiplier not in (None, 0, 1)
-        and not any(len(set(memory.attempts(plan, policy))) > 1 for policy in policies)
+        and not workload.is_given_more_memory
     ):
         why = "there is no retry" if plan.retries in (0, 1) and plan.request_mb != cap else _AT_CAP
         yield Problem(

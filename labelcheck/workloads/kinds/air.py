@@ -30,19 +30,13 @@ class AirRuns(WorkloadSource):
 
     def workloads(self) -> Iterator[Workload]:
         for root in self.documents(self.path):
-            yield from _AirDocument(root, self).workloads()
+            self._root = root
+            # A job's tasks share its environments, and an alias is the same node as its anchor.
+            self._software = cache(self._read_software)
+            self._written = cache(self._with_variables)
+            yield from self._runs(root)
 
-
-class _AirDocument:
-    def __init__(self, root: Node, source: WorkloadSource) -> None:
-        self._root = root
-        self._source = source
-        # A job's tasks share its environments, and an alias is the same node as its anchor.
-        self._software = cache(self._read_software)
-        self._written = cache(self._with_variables)
-
-    def workloads(self) -> Iterator[Workload]:
-        root = self._root
+    def _runs(self, root: Node) -> Iterator[Workload]:
         is_named = root.get("experiment_name") and root.text_at("compute", "accelerator_type")
         if root.get("compute", "num_accelerators") or (is_named and root.get("command")):
             name = root.get("experiment_name") or root
@@ -95,15 +89,14 @@ class _AirDocument:
         # The installers are slow to load, and most projects with YAML files have no AIR runs.
         from labelcheck.images.from_dockerfile.listed import assess_listed
 
-        budget = self._source.budget
-        budget.spend(_DEPENDENCY_NODES * len(lines), self._source.path)
+        self.budget.spend(_DEPENDENCY_NODES * len(lines), self.path)
         try:
-            facts = assess_listed(lines, self._source.files.tree, budget)
+            facts = assess_listed(lines, self.files.tree, self.budget)
         except InputError as error:
-            if budget.is_spent:
+            if self.budget.is_spent:
                 raise
             place = error.span if error.span.path else environment.span
-            self._source.note(place, f"its dependencies are not read: {error.cause}")
+            self.note(place, f"its dependencies are not read: {error.cause}")
             return Software()
         capable = [each for each in facts.frameworks if each.kind != "cpu"]
         return Software(

@@ -101,7 +101,7 @@ def _add_defaults(own: Node, included: Node) -> None:
 def _with_idle_multipliers(tasks: Sequence[Workload]) -> Iterator[Workload]:
     """Yield the tasks, keeping the place of a shared multiplier only if it acts for no task."""
     column = "memory_multiplier"
-    acting = {task.places.get(column) for task in tasks if len(set(task.attempts_mb or ())) > 1}
+    acting = {task.places.get(column) for task in tasks if task.is_given_more_memory}
     for task in tasks:
         places = {k: v for k, v in task.places.items() if k != column or v not in acting}
         yield task._replace(places=places)
@@ -139,18 +139,17 @@ class _Submission:
         if (final := root.get("finalJob")) and final.get(_TERMS["memory_mb"]):
             yield self._task("finalJob", root.key("finalJob"), {}, final)
         rest = self._task("*", root, {})
-        rest = rest._replace(span=rest.span_of("memory_mb"), memory_faults=tuple(self._faults()))
-        if rest.memory_faults or "memory_mb" in rest.places or (rest.places and not has_sections):
-            yield rest
-
-    def _faults(self) -> Iterator[Problem]:
-        if self.root.fields_at("pipetasks"):
-            yield Problem(
-                self.root.key("pipetasks").span,
+        rest = rest._replace(span=rest.span_of("memory_mb"))
+        if root.fields_at("pipetasks"):
+            fault = Problem(
+                root.key("pipetasks").span,
                 "nothing reads a top-level `pipetasks` section",
                 consequence="its tasks will run with the default memory",
                 cure="call it `pipetask`",
             )
+            rest = rest._replace(memory_faults=(fault,))
+        if rest.memory_faults or "memory_mb" in rest.places or (rest.places and not has_sections):
+            yield rest
 
     def _look_up(self, key: str, current: dict[str, str], first: Node | None) -> Node | None:
         current = {

@@ -2,10 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 from labelcheck import limits
@@ -15,31 +15,21 @@ from labelcheck.formats.build import local_path
 from labelcheck.knowledge.file_names import folder_of
 from labelcheck.knowledge.references import Reference
 from labelcheck.limits import LimitReached
-from labelcheck.workloads.kinds.kubernetes.patches import json_patch, strategic_merge
 from labelcheck.workloads.source import WorkloadSource
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_MERGED_BY_NAME = ("containers", "initContainers", "env", "volumes")
 
 
 class Resource(NamedTuple):
     node: Node
     names: tuple[str, ...]  # the name that it is written with, then each that it is given
-    images: tuple[Node, ...] = ()  # the `images` entries that apply to it, in order
+    images: tuple[Node, ...] = ()  # the `images` lists that apply to it, in order
     is_settled: bool = True  # False if something that is not followed may change it
 
     @property
     def kind(self) -> str:
         return self.node.text_at("kind")
-
-    def image_name(self, written: str) -> str:
-        """Return the name that the `images` entries give an image."""
-        for entry in self.images:
-            reference = Reference.parse(written)
-            if Reference.parse(entry.text_at("name")).name == reference.name:
-                name = entry.text_at("newName") or reference.name
-                tag = entry.text_at("newTag") or reference.tag
-                written = f"{name}:{tag}" if tag else name
-        return written
 
 
 class Kustomizer:
@@ -49,6 +39,7 @@ class Kustomizer:
         self._source = source
         self._tree = source.files.tree
         self._inline = cache(_inline)
+        self._renamed = cache(self._rename)
         self._has_pods = cache(lambda path: source.has_marks(source.files.glance(path)))
 
     def resources(self, path: str) -> Iterator[Resource]:
@@ -67,12 +58,28 @@ class Kustomizer:
                 resources += self._add(entry, callers, [])
             for entry in settings.items_at("components"):
                 resources = self._add(entry, callers, resources)
-            for entry in _patch_entries(settings):
-                resources = self._patched(resources, entry)
+            for key in ("patchesStrategicMerge", "patches", "patchesJson6902"):
+                for entry in settings.items_at(key):
+                    resources = self._patched(resources, entry)
             changes = map(settings.get, ("namePrefix", "nameSuffix", "images"))
             self._charge(resources, *filter(None, changes))
             resources = [_transformed(each, settings) for each in resources]
         return resources
+
+    def image_name(self, resource: Resource, written: str) -> str:
+        """Return the name that a resource's kustomizations give an image."""
+        return reduce(self._renamed, resource.images, written)
+
+    def _rename(self, written: str, entries: Node) -> str:
+        self._source.budget.spend(entries.size, self._source.path)
+        reference = Reference.parse(written)
+        for entry in entries.items:
+            if Reference.parse(entry.text_at("name")).name == reference.name:
+                name = entry.text_at("newName") or reference.name
+                tag = entry.text_at("newTag") or reference.tag
+                written = f"{name}:{tag}" if tag else name
+                reference = Reference.parse(written)
+        return written
 
     def _add(self, entry: Node, callers: tuple[str, ...], outer: list[Resource]) -> list[Resource]:
         """Return `outer` with the resources, and the changes, of the file or folder `entry`."""
@@ -111,14 +118,14 @@ class Kustomizer:
             return self._unsettled(resources)
         for patch in patches:
             self._charge(resources, entry.get("target") or patch.get("metadata", "name") or entry)
-            target = _PatchTarget.of(entry.get("target"), patch)
-            applied = (self._applied(r, patch) if target.matches(r) else r for r in resources)
+            is_target = _selector(entry.get("target"), patch)
+            applied = (self._applied(r, patch) if is_target(r) else r for r in resources)
             resources = [each for each in applied if each.node.text_at("$patch") != "delete"]
         return resources
 
     def _applied(self, resource: Resource, patch: Node) -> Resource:
         self._charge([resource], patch)
-        apply = json_patch if patch.kind == "sequence" else strategic_merge
+        apply = _json_patch if patch.kind == "sequence" else _strategic_merge
         node = copy(apply(resource.node, patch))
         node.size = resource.node.size + patch.size
         return resource._replace(node=node)
@@ -136,16 +143,12 @@ class Kustomizer:
 
 def _transformed(resource: Resource, settings: Node) -> Resource:
     name = settings.text_at("namePrefix") + resource.names[-1] + settings.text_at("nameSuffix")
+    images = settings.get("images")
     return resource._replace(
         names=resource.names if name == resource.names[-1] else (*resource.names, name),
-        images=(*resource.images, *settings.items_at("images")),
+        images=(*resource.images, images) if images else resource.images,
         is_settled=resource.is_settled and not settings.get("transformers"),
     )
-
-
-def _patch_entries(settings: Node) -> Iterator[Node]:
-    for key in ("patchesStrategicMerge", "patches", "patchesJson6902"):
-        yield from settings.items_at(key)
 
 
 def _inline(text: Node) -> list[Node]:
@@ -155,30 +158,82 @@ def _inline(text: Node) -> list[Node]:
         return []
 
 
-class _PatchTarget(NamedTuple):
-    """The resources that a patch is for. An empty field matches any."""
+def _selector(target: Node | None, patch: Node) -> Callable[[Resource], bool]:
+    """Return a test for the resources that a patch is for. An empty field matches any."""
+    kind = (target or patch).text_at("kind")
+    name = target.text_at("name") if target else patch.text_at("metadata", "name")
+    # A target's name is a regular expression. It becomes a glob, which cannot backtrack badly.
+    patterns = [part.strip("^$()") for part in re.sub(r"\.[*+]", "*", name or "*").split("|")]
+    selector = target.text_at("labelSelector")[: limits.SELECTOR_CHARS] if target else ""
+    wanted = re.findall(r"([\w./-]++)==?([\w.-]++)", selector)
 
-    kind: str
-    patterns: list[str]
-    labels: list[tuple[str, str]]
-
-    @classmethod
-    def of(cls, target: Node | None, patch: Node) -> "_PatchTarget":
-        name = target.text_at("name") if target else patch.text_at("metadata", "name")
-        selector = target.text_at("labelSelector") if target else ""
-        # A target's name is a regular expression. It becomes a glob, which cannot backtrack badly.
-        parts = re.sub(r"\.[*+]", "*", name).split("|") if name else []
-        return cls(
-            kind=(target or patch).text_at("kind"),
-            patterns=[part.strip("^$()") for part in parts],
-            labels=re.findall(r"([\w./-]++)==?([\w.-]++)", selector[: limits.SELECTOR_CHARS]),
-        )
-
-    def matches(self, resource: Resource) -> bool:
+    def matches(resource: Resource) -> bool:
         labels = resource.node.fields_at("metadata", "labels")
-        named = (fnmatchcase(name, each) for name in resource.names for each in self.patterns)
         return (
-            self.kind in ("", resource.kind)
-            and (not self.patterns or any(named))
-            and all(key not in labels or labels[key].text == value for key, value in self.labels)
+            kind in ("", resource.kind)
+            and any(fnmatchcase(each, pattern) for each in resource.names for pattern in patterns)
+            and all(key not in labels or labels[key].text == value for key, value in wanted)
         )
+
+    return matches
+
+
+def _strategic_merge(base: Node, patch: Node, key: str = "") -> Node:
+    """Return a patched copy of `base`, whose scalars keep their positions."""
+    if base.kind != patch.kind or base.kind == "scalar" or patch.text_at("$patch") == "replace":
+        return patch
+    merged = copy(base)
+    if base.kind == "sequence":
+        if key not in _MERGED_BY_NAME:
+            return patch
+        items = {item.text_at("name"): item for item in base.items}
+        for item in patch.items:
+            name = item.text_at("name")
+            items[name] = _strategic_merge(items[name], item) if name in items else item
+            if _deletes(item):
+                del items[name]
+        merged.items = list(items.values())
+        return merged
+    merged.fields, merged.keys = dict(base.fields), {**patch.keys, **base.keys}
+    for name, value in patch.fields.items():
+        old = merged.fields.get(name)
+        merged.fields[name] = _strategic_merge(old, value, name) if old else value
+        if _deletes(value):
+            del merged.fields[name]
+    return merged
+
+
+def _deletes(node: Node) -> bool:
+    return node.is_null or node.text_at("$patch") == "delete"
+
+
+def _json_patch(base: Node, patch: Node) -> Node:
+    """Apply the operations `add`, `replace` and `remove` of RFC 6902."""
+    for operation in patch.items:
+        verb, path = operation.text_at("op"), operation.get("path")
+        if path and verb in ("add", "replace", "remove"):
+            steps = [s.replace("~1", "/").replace("~0", "~") for s in path.text.split("/")[1:]]
+            base = _changed(base, steps[: limits.YAML_DEPTH], operation, path)
+    return base
+
+
+def _changed(node: Node, steps: Sequence[str], operation: Node, path: Node) -> Node:
+    value = operation.get("value")
+    if not steps:
+        return value or node
+    (step, *rest), changed = steps, copy(node)
+    verb = operation.text_at("op") if not rest else "replace"
+    if node.kind == "sequence":
+        at = int(step) if step.isdecimal() and len(step) < 9 else len(node.items)
+        old = node.get(at) or (None if rest else value)
+        new = [_changed(old, rest, operation, path)] if old and verb != "remove" else []
+        changed.items = [*node.items[:at], *new, *node.items[at + (verb != "add") :]]
+        return changed
+    changed.kind, changed.fields = "mapping", dict(node.fields)
+    changed.keys = {step: path, **node.keys}
+    if verb == "remove":
+        changed.fields.pop(step, None)
+    else:
+        old = node.get(step) or Node("mapping", path.source, path.start, path.end)
+        changed.fields[step] = _changed(old, rest, operation, path)
+    return changed
