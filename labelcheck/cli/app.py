@@ -2,8 +2,10 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from importlib import import_module
+from inspect import Signature, signature
 from typing import Annotated
 
 import typer
@@ -14,12 +16,12 @@ from labelcheck.errors import LabelcheckError
 from labelcheck.masking import forget_secrets
 
 CANNOT_RUN, INTERRUPTED, OUTPUT_CLOSED = 2, 130, 141
-# Each is a module in `commands/`: a command is the function of its name, and a group is `app`.
+# Each is a module in `commands/`: a command or a subcommand is the function of its name.
 _COMMANDS = (
     *("check", "diff", "fix", "explain", "workers", "images", "workloads", "jobs"),
     *("history", "rules", "init"),
 )
-_GROUPS = ("manifest", "simulate")
+_GROUPS = {"manifest": ["sync"], "simulate": ["queue", "dispatch"]}
 
 
 def _exit_with(status: int, **options: object) -> None:
@@ -59,11 +61,30 @@ def _application(first_argument: str) -> typer.Typer:
     is_chosen = first_argument in (*names, "--version")
     for name in (name for name in names if name == first_argument or not is_chosen):
         module = import_module(f"labelcheck.cli.commands.{name}")
+        parent = app
         if name in _GROUPS:
-            app.add_typer(module.app, name=name)
-        else:
-            app.command()(getattr(module, name))
+            parent = typer.Typer(help=module.HELP, no_args_is_help=True)
+            app.add_typer(parent, name=name)
+        for function in _GROUPS.get(name, [name]):
+            parent.command()(_with_option_tuples(getattr(module, function)))
     return app
+
+
+def _with_option_tuples(command: Callable[..., int]) -> Callable[..., int]:
+    """Let a command take NamedTuples of options, whose fields Typer sees as parameters."""
+    own = signature(command).parameters.values()
+    groups = {each.name: each.annotation for each in own if hasattr(each.annotation, "_fields")}
+
+    @wraps(command)
+    def run(**values: object) -> int:
+        filled = {name: group(*map(values.pop, group._fields)) for name, group in groups.items()}
+        return command(**filled, **values)
+
+    parameters = [each for each in own if each.name not in groups]
+    for group in groups.values():
+        parameters += signature(group).parameters.values()
+    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    return run
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

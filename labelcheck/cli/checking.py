@@ -24,7 +24,8 @@ def run_check(place: options.Place, chosen: options.CheckOptions) -> Finished:
     report_file = outputs.claim_report(chosen.output, place.tree.root) if chosen.output else None
     project = place.open()
     if chosen.images:
-        project.built_images = [each for name in chosen.images for each in _built_images(name)]
+        names = dict.fromkeys(chosen.images)
+        project.built_images = [each for name in names for each in _built_images(name)]
     options.add_rendered(project, chosen.workloads)
     accepted = None
     if chosen.baseline and chosen.update_baseline:

@@ -31,15 +31,6 @@ Root = Annotated[
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The configuration to use.")
 ]
-ManifestFile = Annotated[
-    Path | None,
-    typer.Option(
-        "--manifest",
-        metavar="FILE",
-        envvar="LABELCHECK_MANIFEST",
-        help="The manifest to use. Default: the project's one workers.tsv.",
-    ),
-]
 Format = Annotated[Literal["text", "json"], typer.Option("--format", help="The output's format.")]
 FailOn = Annotated[
     Literal["error", "warning"] | None,
@@ -57,6 +48,9 @@ Rendered = Annotated[
         "Repeatable; - is standard input.",
     ),
 ]
+Baseline = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Report only findings that it lacks.")
+]
 ShowAll = Annotated[bool, typer.Option("--all", help="Show every figure.")]
 NoCache = Annotated[
     bool,
@@ -73,23 +67,43 @@ Diff = Annotated[
 
 
 class CheckOptions(NamedTuple):
-    images: list[str]
-    workloads: list[str]
-    baseline: Path | None
-    update_baseline: bool
-    format: str
-    output: Path | None
-    fail_on: str | None
-    quiet: bool
+    images: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE",
+            help="Built images to compare: the output of `docker image inspect`, or a "
+            "`docker save` or OCI archive. Repeatable; - is standard input.",
+        ),
+    ] = None
+    workloads: Rendered = None
+    baseline: Baseline = None
+    update_baseline: Annotated[
+        bool, typer.Option("--update-baseline", help="Write today's findings to the baseline.")
+    ] = False
+    format: Annotated[
+        Literal["text", "json", "github", "sarif", "gitlab"],
+        typer.Option(help="The output's format."),
+    ] = "text"
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the report here, and not to stdout.")
+    ] = None
+    fail_on: FailOn = None
+    quiet: Quiet = False
+    no_cache: NoCache = False
 
 
 class FixOptions(NamedTuple):
-    diff: bool
-    unsafe: bool
-    workflows: bool
-    format: str
-    fail_on: str | None
-    quiet: bool
+    diff: Diff = False
+    unsafe: Annotated[
+        bool, typer.Option("--unsafe", help="Also make the fixes that rest on one source alone.")
+    ] = False
+    workflows: Annotated[
+        bool, typer.Option("--workflows", help="Also rewrite workflows: move jobs to the queue.")
+    ] = False
+    format: Format = "text"
+    fail_on: FailOn = None
+    quiet: Quiet = False
+    no_cache: NoCache = False
 
 
 class Place(NamedTuple):
@@ -118,28 +132,36 @@ class Place(NamedTuple):
         ]
 
 
-def locate_project(
-    root: Path | None, config: Path | None, manifest: Path | None, paths: Sequence[Path] = ()
-) -> Place:
-    """Return where the project is. `paths` must exist, and the first shows where to look."""
-    paths = [located(path, root) for path in paths]
-    root = root or marked_root(paths)
-    if root is None:  # with no repository there is no cache, so the analysis will be loaded anyway
-        from labelcheck.project import find_root
+class ProjectOptions(NamedTuple):
+    root: Root = None
+    config: ConfigFile = None
+    manifest: Annotated[
+        Path | None,
+        typer.Option(
+            "--manifest",
+            metavar="FILE",
+            envvar="LABELCHECK_MANIFEST",
+            help="The manifest to use. Default: the project's one workers.tsv.",
+        ),
+    ] = None
 
-        root = find_root(paths)
-    if not root.is_dir():
-        raise LabelcheckError(f"the root {root} is not a folder")
-    if manifest and not manifest.exists() and (root / manifest).exists():
-        manifest = root / manifest
-    tree = DiskTree(root)
-    return Place(tree, config, manifest, list(map(tree.name_of, paths)))
+    def locate(self, paths: Sequence[Path] = ()) -> Place:
+        """Return where the project is. `paths` must exist, and the first shows where to look."""
+        paths = [located(path, self.root) for path in paths]
+        root, manifest = self.root or marked_root(paths), self.manifest
+        if root is None:  # with no repository there is no cache, so the analysis is loaded anyway
+            from labelcheck.project import find_root
 
+            root = find_root(paths)
+        if not root.is_dir():
+            raise LabelcheckError(f"the root {root} is not a folder")
+        if manifest and not manifest.exists() and (root / manifest).exists():
+            manifest = root / manifest
+        tree = DiskTree(root)
+        return Place(tree, self.config, manifest, list(map(tree.name_of, paths)))
 
-def open_project(
-    root: Path | None, config: Path | None, manifest: Path | None, paths: Sequence[Path] = ()
-) -> "Project":
-    return locate_project(root, config, manifest, paths).open()
+    def open(self, paths: Sequence[Path] = ()) -> "Project":
+        return self.locate(paths).open()
 
 
 def add_rendered(project: "Project", names: Sequence[str] | None) -> None:

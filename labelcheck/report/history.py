@@ -15,21 +15,7 @@ from labelcheck.simulate.statistics import Figures
 
 _MOST_ROWS = 15
 _SIDES = ("before", "after")
-_COLUMNS = {
-    "jobs": "JOBS",
-    "ran": "RAN",
-    "runners": "RUNNERS",
-    "runner_wait_median_seconds": "WAIT",
-    "runner_wait_p90_seconds": "P90",
-    "gpu_wait_median_seconds": "GPU WAIT",
-    "gpu_wait_p90_seconds": "P90",
-    "slot_minutes": "SLOT MIN",
-    "waiting_share": "WAITING",
-    "utilisation": "BUSY",
-    "gpu_utilisation": "GPUS BUSY",
-    "cancelled_minutes": "CANCELLED MIN",
-    "failed_minutes": "FAILED MIN",
-}
+_COLUMNS = {key: each["heading"] for key, each in MEASURES.items() if "heading" in each}
 
 
 def render(whole: Measured, show_all: bool, style: Style) -> str:

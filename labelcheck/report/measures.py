@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from labelcheck.data import load_data
 from labelcheck.report.terminal import Style
 from labelcheck.simulate.statistics import Figures, Labels
 
@@ -19,50 +20,14 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.5 else f"{value:.1f}".removesuffix(".0")
 
 
-class Measure(NamedTuple):
-    label: str
-    show: Callable[[float], str]
-    phrase: str = ""  # for the answer; empty if neither more nor less is plainly better
-    least_change: float = 0  # the smallest change that the answer mentions
-    more_is_better: bool = False
-
-
-_SHARE, _WHOLE, _CENTS = "{:.0%}".format, "{:,.0f}".format, "{:,.2f}".format
-MEASURES = {
-    "ran": Measure("Ran", _WHOLE, "the number that ran", 1, more_is_better=True),
-    "jobs": Measure("Jobs", _WHOLE),
-    "runners": Measure("Runners", _WHOLE),
-    "wait_median_seconds": Measure("Wait, median", duration, "the median wait", 5),
-    "wait_p90_seconds": Measure("Wait, p90", duration, "the p90 wait", 5),
-    "runner_wait_mean_seconds": Measure(
-        "Wait for a runner, mean", duration, "the mean wait for a runner", 5
-    ),
-    "runner_wait_median_seconds": Measure("Wait for a runner, median", duration),
-    "runner_wait_p90_seconds": Measure(
-        "Wait for a runner, p90", duration, "the p90 wait for a runner", 5
-    ),
-    "gpu_wait_median_seconds": Measure("GPU wait in a slot, median", duration),
-    "gpu_wait_p90_seconds": Measure(
-        "GPU wait in a slot, p90", duration, "the p90 wait for GPUs", 5
-    ),
-    "slot_minutes": Measure("Slot minutes", amount),
-    "run_slot_minutes": Measure(
-        "Slot minutes per run, median", amount, "the number of slot minutes per run", 0.5
-    ),
-    "waiting_share": Measure("Share spent waiting", _SHARE, "the share spent waiting", 0.02),
-    "end_to_end_median_seconds": Measure("End to end, median", duration, "the median run", 5),
-    "end_to_end_p90_seconds": Measure("End to end, p90", duration, "the p90 run", 5),
-    "utilisation": Measure("Runners' utilisation", _SHARE),
-    "gpu_utilisation": Measure(
-        "GPU utilisation", _SHARE, "GPU utilisation", 0.02, more_is_better=True
-    ),
-    "cpu_work_gpu_hours": Measure(
-        "GPU-hours held by CPU work", _CENTS, "the GPU time held by CPU work", 0.05
-    ),
-    "cancelled_minutes": Measure("Minutes lost to cancelled jobs", amount),
-    "failed_minutes": Measure("Minutes lost to failed jobs", amount),
-    "cost": Measure("Cost", _CENTS, "the cost", 0.01),
+_UNITS: dict[str, Callable[[float], str]] = {
+    "duration": duration,
+    "amount": amount,
+    "share": "{:.0%}".format,
+    "whole": "{:,.0f}".format,
+    "cents": "{:,.2f}".format,
 }
+MEASURES = load_data("measures")
 
 
 class FigureRow(NamedTuple):
@@ -75,7 +40,7 @@ class FigureRow(NamedTuple):
 
     @property
     def label(self) -> str:
-        return MEASURES[self.key].label
+        return str(MEASURES[self.key]["label"])
 
     @property
     def differs(self) -> bool:
@@ -83,12 +48,12 @@ class FigureRow(NamedTuple):
 
     def with_changes(self) -> list[str]:
         """Return the cells, each with its change from the first."""
-        first, show = self.values[0], MEASURES[self.key].show
+        key, first = self.key, self.values[0]
 
         def change(value: float | None) -> str:
-            if first is None or value is None or show(value) == show(first):
+            if first is None or value is None or cell(key, value) == cell(key, first):
                 return ""
-            if show is _SHARE:
+            if MEASURES[key]["unit"] == "share":
                 return f" ({(round(value, 2) - round(first, 2)) * 100:+.0f} points)"
             if value > 3 * first > 0:
                 return f" ({amount(value / first)} times)"
@@ -98,7 +63,7 @@ class FigureRow(NamedTuple):
 
 
 def cell(key: str, value: float | None) -> str:
-    return "-" if value is None else MEASURES[key].show(value)
+    return "-" if value is None else _UNITS[MEASURES[key]["unit"]](value)
 
 
 def pool_name(labels: Labels) -> str:
@@ -128,15 +93,16 @@ def answer(names: Sequence[str], rows: Sequence[FigureRow], side: int) -> list[s
     found: dict[str, dict[str, tuple[float, str]]] = {"better": {}, "worse": {}}
     for row in rows:
         measure, before, after = MEASURES[row.key], row.values[0], row.values[side]
-        if not measure.phrase or before is None or after is None:
+        if "phrase" not in measure or before is None or after is None:
             continue
         size = abs(after - before) / (max(before, after) or 1)
-        if size >= _NOTICEABLE and abs(after - before) >= measure.least_change:
+        if size >= _NOTICEABLE and abs(after - before) >= measure["least_change"]:
             whose = f"for {row.part}, " if row.part else ""
             verb = "falls" if after < before else "rises"
-            change = f"from {measure.show(before)} to {measure.show(after)}"
-            said = f"{whose}{measure.phrase} {verb} {change}"
-            parts = found["better" if (after > before) == measure.more_is_better else "worse"]
+            change = f"from {cell(row.key, before)} to {cell(row.key, after)}"
+            said = f"{whose}{measure['phrase']} {verb} {change}"
+            is_better = (after > before) == measure.get("more_is_better", False)
+            parts = found["better" if is_better else "worse"]
             parts[row.part] = max(parts.get(row.part, (0, "")), (size, said))
     heading = f"From {names[0]} to {names[side]}"
     if not any(found.values()):

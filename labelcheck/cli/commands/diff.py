@@ -1,7 +1,6 @@
 """`labelcheck diff`."""
 
 import os
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -20,6 +19,7 @@ _FORMATS = {"json": report.as_json, "markdown": report.as_markdown, "github": re
 
 
 def diff(
+    where: options.ProjectOptions,
     base: Annotated[
         str | None,
         typer.Argument(
@@ -30,19 +30,14 @@ def diff(
     head: Annotated[
         str | None, typer.Argument(metavar="[HEAD]", help="Default: the working tree.")
     ] = None,
-    baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Report only findings that it lacks.")
-    ] = None,
+    baseline: options.Baseline = None,
     format: Annotated[
         Literal["text", "json", "markdown", "github"], typer.Option(help="The output's format.")
     ] = "text",
     fail_on: options.FailOn = None,
-    root: options.Root = None,
-    config: options.ConfigFile = None,
-    manifest: options.ManifestFile = None,
 ) -> int:
     """Say what a change does to routing, and what it breaks."""
-    place = options.locate_project(root, config, manifest)
+    place = where.locate()
     working = DiskTree(place.tree.root, enters_submodules=False)
     base, head = choose_revisions(working, base, head, os.environ)
     tree = RevisionTree(working, head) if head else working

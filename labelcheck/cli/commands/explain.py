@@ -17,6 +17,7 @@ from labelcheck.workers.model import WorkerImage
 
 
 def explain(
+    where: options.ProjectOptions,
     dockerfile: Annotated[
         Path, typer.Argument(metavar="DOCKERFILE", help="Or its folder, or a worker's name.")
     ],
@@ -28,16 +29,13 @@ def explain(
         list[str] | None, typer.Option(metavar="K=V", help="A build argument; repeatable.")
     ] = None,
     format: options.Format = "text",
-    root: options.Root = None,
-    config: options.ConfigFile = None,
-    manifest: options.ManifestFile = None,
 ) -> int:
     """Show a Dockerfile's labels, purpose, evidence and route.
 
     It is built as the project builds it, unless --context, --target or --build-arg is given.
     """
-    is_path = any(os.path.lexists(place / dockerfile) for place in (Path(), root or Path()))
-    project = options.open_project(root, config, manifest, [dockerfile] if is_path else [])
+    is_path = any(os.path.lexists(place / dockerfile) for place in (Path(), where.root or Path()))
+    project = where.open([dockerfile] if is_path else [])
     path = _named_by_path(project, dockerfile) if is_path else _worker_called(project, dockerfile)
     folder = options.scopes(project, [context])[0] if context else None
     for name in (path, folder or ""):

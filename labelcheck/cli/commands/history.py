@@ -37,7 +37,7 @@ def history(
         cause = "--split takes a time such as 2026-03-01 or 2026-03-01T09:00Z"
         raise LabelcheckError(cause) from None
     records = read_records(files, root)
-    usages = join(records, [options.open_project(root, config, None).workflows])
+    usages = join(records, [options.ProjectOptions(root, config).open().workflows])
     whole = measure(usages, records.logs)
     halves = measure_halves(usages, records.logs, moment) if moment is not None else []
     if format == "json":

@@ -12,14 +12,9 @@ from labelcheck.workers.model import WorkerImage
 _HEADER = ("DOCKERFILE", "BUILD", "EVIDENCE", "MEANT FOR", "WHY")
 
 
-def images(
-    format: options.Format = "text",
-    root: options.Root = None,
-    config: options.ConfigFile = None,
-    manifest: options.ManifestFile = None,
-) -> int:
+def images(where: options.ProjectOptions, format: options.Format = "text") -> int:
     """List every image: what it holds, what it is meant for, and why."""
-    project = options.open_project(root, config, manifest)
+    project = where.open()
     shipment = project.shipment
     document = {"images": list(map(_fields, shipment.images))}
     table = _HEADER, dict.fromkeys(map(_cells, shipment.images))

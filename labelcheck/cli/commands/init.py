@@ -13,20 +13,15 @@ from labelcheck.report import documents
 from labelcheck.report.terminal import printable
 
 
-def init(
-    format: options.Format = "text",
-    root: options.Root = None,
-    config: options.ConfigFile = None,
-    manifest: options.ManifestFile = None,
-) -> int:
+def init(where: options.ProjectOptions, format: options.Format = "text") -> int:
     """Write a configuration from what the project holds. It never overwrites one."""
-    root = root or find_root()
+    root, config = where.root or find_root(), where.config
     found = find_config(DiskTree(root))
     existing = config if config and os.path.lexists(config) else found and root / found
     if existing:
         raise LabelcheckError(f"{existing} already exists, and init never overwrites")
     file = config or root / CONFIG_NAME
-    project = options.open_project(root, None, manifest)
+    project = where._replace(root=root, config=None).open()
     output = outputs.claim(file, root, "empty", lambda old: False)
     made = starter(project)
     output.write(made.configuration.encode())

@@ -15,14 +15,9 @@ _HEADER = ("WORKFLOW", "JOB", "RUNNER", "GPUS", "ALLOCATION")
 _MOST_SHOWN = 3
 
 
-def jobs(
-    format: options.Format = "text",
-    root: options.Root = None,
-    config: options.ConfigFile = None,
-    manifest: options.ManifestFile = None,
-) -> int:
+def jobs(where: options.ProjectOptions, format: options.Format = "text") -> int:
     """List the workflow jobs, and how each gets its GPUs."""
-    workflows = options.open_project(root, config, manifest).workflows
+    workflows = where.open().workflows
     found = workflows.jobs
     document, table = {"jobs": list(map(_fields, found))}, (_HEADER, map(_cells, found))
     unjudged = (_why_unjudged(job) for job in found if not job.is_judged)

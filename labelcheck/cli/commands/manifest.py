@@ -17,11 +17,11 @@ from labelcheck.report import documents
 from labelcheck.report.patch import patch
 from labelcheck.report.terminal import Style, printable
 
-app = typer.Typer(no_args_is_help=True, help="Keep the manifest true.")
+HELP = "Keep the manifest true."
 
 
-@app.command()
 def sync(
+    where: options.ProjectOptions,
     paths: Annotated[
         list[Path] | None, typer.Argument(metavar="[PATH]...", help="The workers to add.")
     ] = None,
@@ -29,12 +29,9 @@ def sync(
     prune: Annotated[bool, typer.Option("--prune", help="Remove rows with no Dockerfile.")] = False,
     diff: options.Diff = False,
     format: options.Format = "text",
-    root: options.Root = None,
-    config: options.ConfigFile = None,
-    manifest: options.ManifestFile = None,
 ) -> int:
     """Create the manifest, or add rows for the workers named."""
-    project = options.open_project(root, config, manifest, paths or ())
+    project = where.open(paths or ())
     # With the lock held from before the manifest is read, two runs at once both take effect.
     with nullcontext() if diff else locked(project.tree.root):
         plan = plan_sync(project, options.scopes(project, paths or ()), add_all, prune)

@@ -1,7 +1,7 @@
 """`labelcheck simulate queue` and `labelcheck simulate dispatch`."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from os.path import realpath
 from pathlib import Path
@@ -29,66 +29,65 @@ from labelcheck.simulate.records.joining import join
 from labelcheck.simulate.sweep import Sweep, parse_sweep
 from labelcheck.source import Source
 
-app = typer.Typer(
-    help="Run the GPU queue, or the dispatcher, in virtual time.", no_args_is_help=True
-)
+HELP = "Run the GPU queue, or the dispatcher, in virtual time."
 _FROM_THE_PROJECT = "the project's scenario"
 
-Scenarios = Annotated[
-    list[Path] | None,
-    typer.Argument(
-        metavar="[SCENARIO]...",
-        help="What to run; several with --compare. Default: a scenario made from the project.",
-    ),
-]
-Seed = Annotated[int, typer.Option(metavar="N", help="The seed of every random draw.")]
-Runs = Annotated[
-    int,
-    typer.Option(metavar="N", min=1, max=limits.SEEDS, help="Run N seeds, and give the spread."),
-]
-Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with the timeline.")]
-WriteScenario = Annotated[
-    Path | None,
-    typer.Option(
-        "--write-scenario",
-        metavar="FILE",
-        help="Save the scenario made from the project, or fitted to the records.",
-    ),
-]
-SetOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set",
-        metavar="KEY=V[,V]...",
-        help="Change runners, slots, gpus or a queue setting. Several values make a sweep.",
-    ),
-]
-PoolOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="LABEL", help="The pools that --set and --target are about."),
-]
-TargetOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="wait_p90=SECONDS",
-        help="Name the least set-up that meets it; exit 1 if none does. Or wait_mean, wait_median.",
-    ),
-]
+
+class StudyOptions(NamedTuple):
+    """The options that say what a study runs, and how it is reported."""
+
+    scenarios: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[SCENARIO]...",
+            help="What to run; several with --compare. Default: a scenario made from the project.",
+        ),
+    ] = None
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=V[,V]...",
+            help="Change runners, slots, gpus or a queue setting. Several values make a sweep.",
+        ),
+    ] = None
+    pool: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL", help="The pools that --set and --target are about."),
+    ] = None
+    target: Annotated[
+        str | None,
+        typer.Option(
+            metavar="wait_p90=SECONDS",
+            help="Name the least set-up that meets it; exit 1 if none does. "
+            "Or wait_mean, wait_median.",
+        ),
+    ] = None
+    seed: Annotated[int, typer.Option(metavar="N", help="The seed of every random draw.")] = 0
+    runs: Annotated[
+        int,
+        typer.Option(
+            metavar="N", min=1, max=limits.SEEDS, help="Run N seeds, and give the spread."
+        ),
+    ] = 1
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a page with the timeline.")
+    ] = None
+    scenario_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--write-scenario",
+            metavar="FILE",
+            help="Save the scenario made from the project, or fitted to the records.",
+        ),
+    ] = None
+    show_all: options.ShowAll = False
+    format: options.Format = "text"
 
 
-class _Choices(NamedTuple):
-    """The options that say how a study is run and reported."""
-
-    scenarios: Sequence[Path]
-    seeds: range
-    sweep: Sweep
-    format: str
-    show_all: bool
-
-
-@app.command()
 def queue(
-    scenarios: Scenarios = None,
+    chosen: StudyOptions,
+    where: options.ProjectOptions,
     compare: Annotated[
         bool,
         typer.Option(
@@ -114,49 +113,37 @@ def queue(
             help="Run N hours of pushes and schedules, not one push.",
         ),
     ] = None,
-    settings: SetOption = None,
-    pool: PoolOption = None,
-    target: TargetOption = None,
-    seed: Seed = 0,
-    runs: Runs = 1,
-    html: Html = None,
-    scenario_file: WriteScenario = None,
-    show_all: options.ShowAll = False,
-    format: options.Format = "text",
-    root: options.Root = None,
-    config: options.ConfigFile = None,
-    manifest: options.ManifestFile = None,
 ) -> int:
     """Run CI jobs on shared GPU hosts. Exits 1 on a violation."""
-    sweep = parse_sweep(settings or (), pool or (), target, has_queue=True)
-    chosen = _Choices(scenarios or (), range(seed, seed + runs), sweep, format, show_all)
-    if scenarios and (history or against or hours):
+    sweep = parse_sweep(chosen.settings or (), chosen.pool or (), chosen.target, has_queue=True)
+    if chosen.scenarios and (history or against or hours):
         raise LabelcheckError(
             "a SCENARIO is the whole load; --history, --against and --hours make one"
         )
     if history and hours:
         raise LabelcheckError("--history is the whole load; give no --hours")
-    page_file = _claim_page(html, scenario_file, root)
-    if sources := _read_scenarios(chosen.scenarios, compare, scenario_file, root):
-        return _simulate("GPU queue", studies.scenario_study(sources, compare), chosen, page_file)
-    project = options.open_project(root, config, manifest)
+    page_file = _claim_page(chosen, where.root)
+    if sources := _read_scenarios(chosen, compare, where.root):
+        study = studies.scenario_study(sources, compare)
+        return _simulate("GPU queue", study, chosen, sweep, page_file)
+    project = where.open()
     revisions = _revisions(project, against)
     if history:
-        records = read_records(history, root)
+        records = read_records(history, where.root)
         replay = Replay(join(records, list(revisions.values())))
         notes = [f"Records {each}." for each in left_out(records)]
         study = studies.replay_study(replay, revisions, compare, notes)
     else:
         study, draft = studies.workflow_study(revisions, hours, compare)
-    if scenario_file:
+    if scenario_file := chosen.scenario_file:
         draft = fitted_scenario(replay.load()) if history else draft
         write_scenario(scenario_file, project.tree.root, draft.source(str(scenario_file)).encode())
-    return _simulate("GPU queue", study, chosen, page_file)
+    return _simulate("GPU queue", study, chosen, sweep, page_file)
 
 
-@app.command()
 def dispatch(
-    scenarios: Scenarios = None,
+    chosen: StudyOptions,
+    where: options.ProjectOptions,
     compare: Annotated[
         bool,
         typer.Option(
@@ -164,36 +151,23 @@ def dispatch(
             help="Compare the scenarios; or one, with the labels fixed and with one GPU queue.",
         ),
     ] = False,
-    settings: SetOption = None,
-    pool: PoolOption = None,
-    target: TargetOption = None,
-    seed: Seed = 0,
-    runs: Runs = 1,
-    html: Html = None,
-    scenario_file: WriteScenario = None,
-    show_all: options.ShowAll = False,
-    format: options.Format = "text",
-    root: options.Root = None,
-    config: options.ConfigFile = None,
-    manifest: options.ManifestFile = None,
 ) -> int:
     """Route requests to pools by the workers' labels. Exits 1 on a violation."""
-    project = options.open_project(root, config, manifest)
+    project = where.open()
     for doubt in dict.fromkeys(doubts(project.fleet)):
         console.tell(f"warning: {doubt}")
-    sweep = parse_sweep(settings or (), pool or (), target, has_queue=False)
-    chosen = _Choices(scenarios or (), range(seed, seed + runs), sweep, format, show_all)
-    page_file = _claim_page(html, scenario_file, root)
-    sources = _read_scenarios(chosen.scenarios, compare, scenario_file, root)
+    sweep = parse_sweep(chosen.settings or (), chosen.pool or (), chosen.target, has_queue=False)
+    page_file = _claim_page(chosen, where.root)
+    sources = _read_scenarios(chosen, compare, where.root)
     assumptions: list[str] = []
     if not sources:
         draft = draft_scenario(list_workers(project.fleet, project.workloads.items))
-        sources = [draft.source(str(scenario_file or _FROM_THE_PROJECT))]
+        sources = [draft.source(str(chosen.scenario_file or _FROM_THE_PROJECT))]
         assumptions += draft.assumptions
-        if scenario_file:
-            write_scenario(scenario_file, project.tree.root, sources[0].encode())
+        if chosen.scenario_file:
+            write_scenario(chosen.scenario_file, project.tree.root, sources[0].encode())
     study = studies.dispatch_study(project, sources, compare)._replace(assumptions=assumptions)
-    return _simulate("Dispatcher", study, chosen, page_file)
+    return _simulate("Dispatcher", study, chosen, sweep, page_file)
 
 
 def _revisions(project: Project, against: str | None) -> dict[str, Workflows]:
@@ -208,12 +182,14 @@ def _revisions(project: Project, against: str | None) -> dict[str, Workflows]:
     return revisions
 
 
-def _simulate(title: str, study: Study, chosen: _Choices, page_file: Output | None) -> int:
+def _simulate(
+    title: str, study: Study, chosen: StudyOptions, sweep: Sweep, page_file: Output | None
+) -> int:
     """Run a study, report it, and return the exit status."""
     with _progress_bar() as progress:
-        experiment = conduct(study, chosen.seeds, chosen.sweep, progress)
+        experiment = conduct(study, range(chosen.seed, chosen.seed + chosen.runs), sweep, progress)
     if page_file:
-        subject = ", ".join(path.name for path in chosen.scenarios) or "this project"
+        subject = ", ".join(path.name for path in chosen.scenarios or ()) or "this project"
         subject = "recorded jobs" if study.recorded else subject
         page_file.write(page.render(experiment, f"{title}: {subject}").encode())
     if chosen.format == "json":
@@ -221,25 +197,25 @@ def _simulate(title: str, study: Study, chosen: _Choices, page_file: Output | No
             console.emit(piece)
     else:
         console.emit(text.render(experiment, chosen.show_all, console.style()))
-    target = chosen.sweep.target
+    target = sweep.target
     return int(experiment.cheapest(target) is None if target else experiment.violation_count > 0)
 
 
-def _claim_page(html: Path | None, scenario_file: Path | None, root: Path | None) -> Output | None:
+def _claim_page(chosen: StudyOptions, root: Path | None) -> Output | None:
     """Claim the file of `--html` before the simulation, which may be long."""
+    html, scenario_file = chosen.html, chosen.scenario_file
     if html and scenario_file and realpath(html) == realpath(scenario_file):
         raise LabelcheckError(f"--html and --write-scenario both name {html}")
     return claim_page(html, root or find_root()) if html else None
 
 
-def _read_scenarios(
-    paths: Sequence[Path], compare: bool, scenario_file: Path | None, root: Path | None
-) -> list[Source]:
+def _read_scenarios(chosen: StudyOptions, compare: bool, root: Path | None) -> list[Source]:
+    paths = chosen.scenarios or []
     if len(paths) > 1 and not compare:
         raise LabelcheckError("several scenarios need --compare")
     if len(paths) > limits.SCENARIOS:
         raise LabelcheckError(f"more than the limit of {limits.SCENARIOS} scenarios")
-    if paths and scenario_file:
+    if paths and chosen.scenario_file:
         raise LabelcheckError("--write-scenario saves the project's scenario; give no SCENARIO")
     return [
         options.read_input(str(options.located(p, root)), limits.TABLE_BYTES, p.as_posix())

@@ -23,16 +23,14 @@ _HEADER = ("WORKER", "LABEL", "MANIFEST", "EVIDENCE", "QUEUE", "DOCKERFILE", "RE
 
 
 def workers(
+    where: options.ProjectOptions,
     show_all: Annotated[
         bool, typer.Option("--all", help="Also list the Dockerfiles that were left out, and why.")
     ] = False,
     format: options.Format = "text",
-    root: options.Root = None,
-    config: options.ConfigFile = None,
-    manifest: options.ManifestFile = None,
 ) -> int:
     """List the workers: label, manifest, evidence and queue."""
-    fleet = options.open_project(root, config, manifest).fleet
+    fleet = where.open().fleet
     left_out = {path: words_for(why) for path, why in fleet.left_out.items()} if show_all else {}
     document = {"workers": list(map(_fields, fleet.workers))}
     if show_all:

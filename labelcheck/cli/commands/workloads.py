@@ -11,14 +11,12 @@ _HEADER = ("PLACE", "KIND", "NAME", "IMAGE", "EVIDENCE", "GPUS", "ACCELERATOR", 
 
 
 def workloads(
+    where: options.ProjectOptions,
     rendered: options.Rendered = None,
     format: options.Format = "text",
-    root: options.Root = None,
-    config: options.ConfigFile = None,
-    manifest: options.ManifestFile = None,
 ) -> int:
     """List what Compose, Kubernetes, AIR and BPS files ask for."""
-    project = options.open_project(root, config, manifest)
+    project = where.open()
     options.add_rendered(project, rendered)
     found = project.workloads
     rows = list(map(_cells, found.items))

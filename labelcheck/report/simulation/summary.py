@@ -1,6 +1,6 @@
 """The rows and sentences about a simulation that the text and the page share."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from labelcheck.errors import count
 from labelcheck.report import measures
@@ -9,10 +9,8 @@ from labelcheck.simulate.experiment import Experiment, Part, SideResult
 from labelcheck.simulate.statistics import Figures, Labels, Spread
 from labelcheck.simulate.sweep import WaitTarget
 
-_ONLY_OVERALL = ("ran", "slot_minutes")
-_OF_POOLS = ("runners", "runner_wait_mean_seconds", "runner_wait_p90_seconds", "utilisation")
-_HIDDEN_IF_ZERO = {"cost", "cpu_work_gpu_hours", "waiting_share"}
-_HIDDEN_IF_ZERO |= {"gpu_wait_median_seconds", "gpu_wait_p90_seconds"}
+_OF_POOLS = [key for key, each in MEASURES.items() if each.get("for_pools")]
+_OF_WORKFLOWS = [key for key, each in MEASURES.items() if not each.get("only_overall")]
 _MOST_PARTS = 30
 _MOST_ANSWERS = 2
 
@@ -27,7 +25,7 @@ def rows(experiment: Experiment) -> list[FigureRow]:
         for labels in [each for each in pools if _has_work(results, each)][:_MOST_PARTS]:
             found += _rows(results, _OF_POOLS, labels)
     for name in workflows[:_MOST_PARTS]:
-        for row in _rows(results, (key for key in MEASURES if key not in _ONLY_OVERALL), name):
+        for row in _rows(results, _OF_WORKFLOWS, name):
             # A lone workflow that is the whole run would only repeat the figures above it.
             if len(workflows) > 1 or row.cells != overall.get(row.key):
                 found.append(row)
@@ -43,8 +41,8 @@ def _rows(results: Sequence[SideResult], keys: Iterable[str], part: Part) -> Ite
     title = measures.pool_title(part) if isinstance(part, tuple) else part or ""
     for key in keys:
         spreads = [result.spread(key, part) for result in results]
-        if any(spread and (spread.max or key not in _HIDDEN_IF_ZERO) for spread in spreads):
-            cells = [_cell(spread, MEASURES[key].show) for spread in spreads]
+        if any(each and (each.max or not MEASURES[key].get("hidden_if_zero")) for each in spreads):
+            cells = [_cell(key, spread) for spread in spreads]
             if key == "cost":
                 periods = (result.spread("hours") for result in results)
                 hours = (measures.amount(each.median if each else 0) for each in periods)
@@ -52,10 +50,10 @@ def _rows(results: Sequence[SideResult], keys: Iterable[str], part: Part) -> Ite
             yield FigureRow(title, key, [each.median if each else None for each in spreads], cells)
 
 
-def _cell(spread: Spread | None, show: Callable[[float], str]) -> str:
+def _cell(key: str, spread: Spread | None) -> str:
     if spread is None:
         return "-"
-    median, low, high = show(spread.median), show(spread.min), show(spread.max)
+    median, low, high = (measures.cell(key, value) for value in spread)
     if low == high:
         return median
     if len({each.partition(" ")[2] for each in (median, low, high)}) == 1:  # the same unit

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from labelcheck import limits
+from labelcheck.data import load_data
 from labelcheck.errors import InputError, clipped, nearest
 from labelcheck.knowledge.file_names import affix
 from labelcheck.knowledge.routing import QUEUES, Queue
@@ -16,23 +17,6 @@ IDENTIFIERS = ("name", "dockerfile", "image")
 NUMBERS = ("gpus", "memory_mb", "memory_multiplier", "memory_max_mb", "retries")
 COLUMNS = (*IDENTIFIERS, "queue", "accelerator", "env_version", *NUMBERS)
 _NUMERIC = (*NUMBERS, "env_version")
-_TOTALS = ("total", "totals", "sum")
-_ALIASES = {
-    "worker": "name",
-    "path": "dockerfile",
-    # As AIR and BPS call them.
-    "accelerator_type": "accelerator",
-    "num_accelerators": "gpus",
-    "accelerator_count": "gpus",
-    "environment_version": "env_version",
-    "requestmemory": "memory_mb",
-    "request_memory": "memory_mb",
-    "memorymultiplier": "memory_multiplier",
-    "requestmemorymax": "memory_max_mb",
-    "request_memory_max": "memory_max_mb",
-    "numberofretries": "retries",
-    "number_of_retries": "retries",
-}
 
 
 class Clues(NamedTuple):
@@ -74,7 +58,7 @@ class Layout(NamedTuple):
         """Yield each heading that is nearly the name of an absent column, with that column."""
         if self.header is None:
             return
-        meanings = {column: column for column in COLUMNS} | _ALIASES
+        meanings = {column: column for column in COLUMNS} | load_data("manifest")["aliases"]
         absent = [name for name, column in meanings.items() if column not in self.columns]
         for cell in self.header.cells:
             name = _column_name(cell.text)
@@ -148,11 +132,13 @@ def find_layout(source: Source, clues: Clues) -> Layout:
 
 def _column_name(text: str) -> str:
     name = re.sub(r"[\s_()-]+", "_", text[: limits.MANIFEST_VALUE_CHARS].lower()).strip("_#:")
-    return _ALIASES.get(name, name)
+    return str(load_data("manifest")["aliases"].get(name, name))
 
 
 def _is_caption(text: str) -> bool:
-    return (" " in text and "/" not in text) or text.lower().rstrip(":") in _TOTALS
+    return (" " in text and "/" not in text) or text.lower().rstrip(":") in load_data("manifest")[
+        "totals"
+    ]
 
 
 def _header(table: list[TableRow], in_comment: bool, clues: Clues) -> TableRow | None:
