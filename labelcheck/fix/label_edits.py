@@ -5,10 +5,9 @@ import re
 from labelcheck.errors import InputError
 from labelcheck.findings import Edit
 from labelcheck.fix.model import Withheld
-from labelcheck.formats.dockerfile.editing import added_label
 from labelcheck.formats.dockerfile.instruction import Instruction
 from labelcheck.formats.dockerfile.parser import Dockerfile, parse_dockerfile
-from labelcheck.formats.dockerfile.stages import Stage
+from labelcheck.formats.dockerfile.stages import Stage, added_label
 from labelcheck.source import Source
 from labelcheck.workers.model import WorkerImage
 

@@ -10,9 +10,8 @@ from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.build import Build
-from labelcheck.formats.dockerfile.editing import added_label
 from labelcheck.formats.dockerfile.parser import Dockerfile
-from labelcheck.formats.dockerfile.stages import Stage
+from labelcheck.formats.dockerfile.stages import Stage, added_label
 from labelcheck.images.code.devices import with_gpu_demand
 from labelcheck.images.code.gpu_signs import gpu_signs
 from labelcheck.images.code.shipped import ShippedCode

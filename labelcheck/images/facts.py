@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 from labelcheck.data import load_data
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.knowledge.bases import BaseImage, Verdict
+from labelcheck.knowledge.cuda import Supply
 from labelcheck.knowledge.gpu_words import Kind
-from labelcheck.knowledge.libraries import Supply
 from labelcheck.knowledge.releases import Release
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span

@@ -1,4 +1,4 @@
-"""Looks up what an external base image contains, in `data/bases.toml` and the team's `[bases]`."""
+"""Looks up public images in `data/bases.toml`, `data/services.toml` and the team's `[bases]`."""
 
 import re
 from collections.abc import Mapping
@@ -7,13 +7,13 @@ from functools import cache
 from typing import Any, Literal, NamedTuple, cast
 
 from labelcheck.data import load_data
-from labelcheck.knowledge.cuda import cuda_in, cudnn_in
-from labelcheck.knowledge.libraries import library_names
+from labelcheck.knowledge.cuda import cuda_in, cudnn_in, library_names
 from labelcheck.knowledge.references import Reference
 from labelcheck.unknowns import is_known, unknown
 
 Verdict = Literal["gpu", "cpu", "unknown"]
 _VERSION = re.compile(r"(\d{1,2})\.(\d{1,2})(?:\.\d+)?(?![\d.])")
+Hardware = Literal["gpu", "either", "cpu", "unknown"]
 
 
 class BaseImage(NamedTuple):
@@ -29,31 +29,16 @@ class BaseImage(NamedTuple):
     env: tuple[tuple[str, str], ...] = ()  # the part of its ENV that RUN lines rely on
     vendor: Literal["", "nvidia", "amd", "intel", "mthreads"] = ""
     cudnn: int | None = None  # the major version
-    listed_libraries: str | None = None  # as the table writes them
+    libraries: frozenset[str] | None = None  # NVIDIA's, on the loader's path; None if not known
     nvcc: bool | None = None  # None if it is not known
     default_python: str = ""  # the version that it has, or that its distribution would install
     held_version: str = ""  # of the framework in `holds`
     labels: tuple[tuple[str, str], ...] = ()  # only the labels that affect routing
     has_dash: bool = False  # /bin/sh is dash, and the image sets no SHELL
 
-    @property
-    def libraries(self) -> frozenset[str] | None:
-        """The NVIDIA libraries on the loader's path, or None if they are not known."""
-        if self.listed_libraries is None:
-            return None
-        return library_names(self.listed_libraries + (" cudnn" if "cudnn" in self.supplies else ""))
-
 
 def classify(name: str, configured: Mapping[str, str]) -> BaseImage:
-    return configured_as(name, configured) or _built_in(_parse(name))
-
-
-def _parse(name: str) -> Reference:
-    """Parse an image name. A digest without a tag gets an unknown tag, since it need not be
-    `latest`.
-    """
-    reference = Reference.parse(name)
-    return reference._replace(tag=reference.tag or unknown("TAG")) if "@" in name else reference
+    return configured_as(name, configured) or _built_in(name)
 
 
 def configured_as(name: str, configured: Mapping[str, str]) -> BaseImage | None:
@@ -67,8 +52,8 @@ def configured_as(name: str, configured: Mapping[str, str]) -> BaseImage | None:
             verdict = cast(Verdict, configured[pattern])
             base = BaseImage(verdict, f"listed as {verdict} in [bases]")
             if verdict == "cpu":
-                return base._replace(supplies=(), listed_libraries="", nvcc=False)
-            known = _built_in(_parse(name))
+                return base._replace(supplies=(), libraries=frozenset(), nvcc=False)
+            known = _built_in(name)
             agrees = known.verdict == verdict
             return known._replace(description=base.description) if agrees else base
     return None
@@ -80,7 +65,10 @@ def fits(reference: Reference, entry: Mapping[str, Any]) -> bool:
 
 
 @cache
-def _built_in(reference: Reference) -> BaseImage:
+def _built_in(name: str) -> BaseImage:
+    reference = Reference.parse(name)
+    if "@" in name and not reference.tag:  # a digest need not be that of `latest`
+        reference = reference._replace(tag=unknown("TAG"))
     for entry in load_data("bases")["base"]:
         if fits(reference, entry):
             return _described(reference, entry)
@@ -107,7 +95,7 @@ def _described(reference: Reference, entry: dict[str, Any]) -> BaseImage:
         env["CUDA_VERSION"] = unknown("CUDA_VERSION")
     python = f"{version[1]}.{version[2]}" if version and facts.get("tag_is") == "python" else ""
     release = re.search(facts["release"], tag) if "release" in facts else None
-    cudnn = cudnn_in(tag) or facts.get("cudnn")
+    listed, cudnn = facts.get("libraries"), " cudnn" if "cudnn" in facts["supplies"] else ""
     return BaseImage(
         verdict,
         entry["is"],
@@ -119,8 +107,8 @@ def _described(reference: Reference, entry: dict[str, Any]) -> BaseImage:
         forge=facts.get("forge", False),
         env=tuple(env.items()),
         vendor=facts.get("vendor", "nvidia") if verdict == "gpu" else "",
-        cudnn=cudnn,
-        listed_libraries=facts.get("libraries"),
+        cudnn=cudnn_in(tag) or facts.get("cudnn"),
+        libraries=None if listed is None else library_names(listed + cudnn),
         nvcc=facts.get("nvcc"),
         default_python=python or facts.get("python") or _python_in(reference, tag),
         held_version=release[1] if release else "",
@@ -154,18 +142,9 @@ def _has_name(reference: Reference, name: str) -> bool:
         return bool(is_official) and segments[-1] == name
     wanted = name.split("/")
     return any(
-        all(map(_fits, segments[start : start + len(wanted)], wanted))
+        all(map(fnmatchcase, segments[start : start + len(wanted)], wanted))
         for start in range(len(segments) - len(wanted) + 1)
         if start + len(wanted) == len(segments) or wanted[-1] == "*"
-    )
-
-
-def _fits(segment: str, pattern: str) -> bool:
-    # Most patterns are ruled out without the cost of compiling them.
-    if "*" not in pattern:
-        return segment == pattern
-    return all(part in segment for part in pattern.split("*")) and (
-        pattern == "*" or fnmatchcase(segment, pattern)
     )
 
 
@@ -174,3 +153,15 @@ def _has_tag(reference: Reference, entry: Mapping[str, Any]) -> bool:
         return bool(re.search(entry["tag"], (reference.tag or "latest").lower()[:128]))
     # An unknown tag settles nothing for an image that has both CPU and GPU tags.
     return is_known(reference.tag) or not entry.get("has_gpu_tags", False)
+
+
+def service_hardware(name: str, configured: Mapping[str, str]) -> Hardware:
+    """Return the hardware that an unchanged image is for. `[bases]` overrides the table."""
+    if base := configured_as(name, configured):
+        return base.verdict
+    reference = Reference.parse(name)
+    for entry in load_data("services")["service"]:
+        if fits(reference, entry):
+            hardware: Hardware = entry["hardware"]
+            return hardware if is_known(reference.tag) else "unknown"
+    return classify(name, configured).verdict

@@ -1,11 +1,14 @@
-"""Looks up GPU models and the code that runs on them, in `data/accelerators.toml`."""
+"""Looks up GPU models, and which prebuilt code exists for them."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
 from labelcheck.data import load_data
+from labelcheck.knowledge.cuda import CudaVersion, parse_cuda
 
 _ARCHITECTURE = re.compile(r"(?:sm_|compute_)?(\d{1,2}?)\.?(\d)([af]?)(\+ptx|-real|-virtual)?")
 _PRODUCT_LINE = re.compile(r"^(rtx|gtx|quadro(?!rtx)|rx)")
@@ -71,10 +74,31 @@ def _cards(vendor: str) -> dict[str, tuple[str, dict[str, Any]]]:
         key: (model, family)
         for family in load_data("accelerators")[vendor]["families"]
         for model in family["models"].split(", ")
-        for key in _spellings(model)
+        for key in (_key(model), _PRODUCT_LINE.sub("", _key(model)))  # people also say `4090`
     }
 
 
-def _spellings(model: str) -> Iterator[str]:
-    yield _key(model)
-    yield _PRODUCT_LINE.sub("", _key(model))  # people say `4090` and `A6000`
+def architectures(name: str, version: Version, cuda: CudaVersion) -> str:
+    """Return a wheel's GPU architectures in the form that `support` reads, or ""."""
+    entry = load_data("builds")["architectures"].get(name, {})
+    built_for = ".".join(map(str, cuda))
+    for build in entry.get("builds", ()):
+        releases = SpecifierSet(build.get("versions", ""), prereleases=True)
+        if built_for in SpecifierSet(build["cuda"]) and version in releases:
+            return str(build["holds"])
+    return ""
+
+
+def conda_cudas(
+    channel: str, name: str, version: Version | None = None, driver: CudaVersion = (0,)
+) -> list[CudaVersion] | None:
+    """Return the CUDA builds of a conda release that suit a driver, or None if they are not known.
+
+    The default release is the newest that has any.
+    """
+    entry = load_data("builds")["conda"].get(channel, {}).get(name, {})
+    for release in reversed(entry.get("releases", ())):
+        if Version(release["from"]) <= version if version else release["cuda"]:
+            cudas = map(parse_cuda, release["cuda"].split())
+            return [cuda for cuda in cudas if not entry["needs_driver"] or cuda[0] <= driver[0]]
+    return None

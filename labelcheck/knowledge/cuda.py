@@ -1,7 +1,10 @@
-"""Parses CUDA and cuDNN versions, and says which version can stand in for which."""
+"""Parses CUDA and cuDNN versions, and looks up which of NVIDIA's libraries a package supplies."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from labelcheck.data import load_data
 
 CudaVersion = tuple[int, ...]  # (12,) where only the major version is known, or (12, 4)
 
@@ -10,6 +13,8 @@ _MAJOR_IN_NAME = re.compile(r"(?<![a-z])cu(?:da)?[-_]?(1\d)(?!\d)")
 _CUDNN_IN_NAME = re.compile(r"cudnn[-_]?([5-9])")
 # From this version, a library's file name holds only the major version.
 _FIRST_WITH_MINOR_COMPATIBILITY = 11
+_CUDA_AT_END = re.compile(r"-(\d{1,2})(?:-(\d))?$")
+_LEADING_VERSION = re.compile(r"=*(\d{1,2})(?:\.(\d{1,2}))?")
 
 
 class CudaNeed(NamedTuple):
@@ -49,3 +54,49 @@ def cudnn_in(text: str) -> int | None:
     """Return the major version in text such as `cudnn8` or `libcudnn9-cuda-12`."""
     match = _CUDNN_IN_NAME.search(text)
     return int(match[1]) if match else None
+
+
+class Supply(NamedTuple):
+    libraries: frozenset[str]
+    cuda: CudaVersion | None
+    cudnn: int | None
+    nvcc: bool
+    folder: str  # under site-packages; empty unless it is a wheel
+
+
+def library_names(text: str) -> frozenset[str]:
+    """Return the libraries in a table's list, with `toolkit` expanded."""
+    return frozenset(text.replace("toolkit", load_data("libraries")["toolkit"]).split())
+
+
+def supplied_by(
+    manager: Literal["pip", "conda", "system"], name: str, version: str = ""
+) -> Supply | None:
+    """Return what a package supplies, by normalised name and a version such as `8.9.7+cuda12.2`."""
+    for entry in load_data("libraries")[manager]:
+        if match := re.fullmatch(entry["names"], name):
+            return _supply(entry, name, match.groupdict().get("part") or "", version)
+    return None
+
+
+def _supply(entry: Mapping[str, Any], name: str, part: str, version: str) -> Supply:
+    library = load_data("libraries")["parts"].get(part, part)
+    own = {entry.get("versioned"): _numbers(_LEADING_VERSION.match(version))}
+    cuda = (
+        _numbers(_CUDA_AT_END.search(name))
+        or cuda_or_major_in(f"{name} {version}")
+        or own.get("cuda")
+        or (parse_cuda(entry["cuda"]) if "cuda" in entry else None)
+    )
+    cudnn = own.get("cudnn")
+    return Supply(
+        libraries=library_names(entry.get("libraries", library)),
+        cuda=cuda,
+        cudnn=cudnn_in(name) or (cudnn[0] if cudnn else None),
+        nvcc=entry.get("nvcc", False),
+        folder=entry.get("folder", "").format(part=part.replace("-", "_")),
+    )
+
+
+def _numbers(match: re.Match[str] | None) -> tuple[int, ...] | None:
+    return tuple(int(number) for number in match.groups() if number) if match else None

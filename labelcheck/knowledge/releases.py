@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from datetime import date
 from functools import cache
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
-from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
@@ -15,6 +15,7 @@ from labelcheck.data import load_data
 from labelcheck.knowledge.cuda import CudaNeed, cuda_or_major_in, cudnn_in, parse_cuda
 
 _Range = Mapping[str, Any]
+_parsed = cache(Requirement)
 _FLOORS = ("==", ">=", "~=")  # the operators that allow the version which they state
 
 
@@ -45,17 +46,14 @@ class Release(NamedTuple):
         return Version(self.number)
 
     @property
-    def requires(self) -> tuple[Requirement, ...]:
-        return _parsed(self.requirements)
-
-    @property
-    def extras(self) -> Mapping[str, tuple[Requirement, ...]]:
-        return {extra: _parsed(texts) for extra, texts in self.extra_requirements}
+    def extras(self) -> Mapping[str, tuple[str, ...]]:
+        return dict(self.extra_requirements)
 
     def dependencies(self, extras: Iterable[str] = ()) -> list[Requirement]:
         """Return the requirements, with those of each of `extras` that the release has."""
         added = (self.extras.get(canonicalize_name(extra), ()) for extra in extras)
-        return [*self.requires, *(each for group in added for each in group)]
+        texts = chain(self.requirements, *added)
+        return [_parsed(text.replace("{version}", self.version.public)) for text in texts]
 
 
 def as_of() -> date:
@@ -117,7 +115,7 @@ def resolve(name: str, specifier: str = "", python: str = "", index: str = "") -
         fitting = [*wanted.filter(versions)] or [*wanted.filter(unlisted, prereleases=True)]
         if fitting and _is_offered(entry, "" if is_pinned else python, index):
             fields = entry | _build(entry, suffix or index)
-            return _release(name, max(fitting), fields, python, is_pinned)
+            return _release(name, max(fitting), fields, is_pinned)
         end = versions[0]
     return None
 
@@ -148,7 +146,7 @@ def _is_offered(entry: _Range, python: str, index: str) -> bool:
     if python and patched not in SpecifierSet(entry.get("python", "")):
         return False
     if leader := entry.get("follows"):
-        needed = (Requirement(text) for text in entry["requires"])
+        needed = map(_parsed, entry["requires"])
         specifier = next((str(each.specifier) for each in needed if each.name == leader), "")
         release = resolve(leader, specifier, python, index)
         if release is None:
@@ -171,11 +169,11 @@ def _build(entry: _Range, flavour: str) -> dict[str, Any]:
     return {"cuda": ".".join(map(str, cuda)), "cudnn": cudnn}
 
 
-def _release(name: str, version: Version, entry: _Range, python: str, is_pinned: bool) -> Release:
+def _release(name: str, version: Version, entry: _Range, is_pinned: bool) -> Release:
     def words(field: str) -> tuple[str, ...]:
         return tuple(entry.get(field, "").split())
 
-    cuda = entry.get("cuda")
+    cuda, extras = entry.get("cuda"), entry.get("extras", {})
     return Release(
         name=name,
         number=str(version),
@@ -193,27 +191,6 @@ def _release(name: str, version: Version, entry: _Range, python: str, is_pinned:
         compiles=entry.get("compiles", False),
         ignored_flags=words("ignored_flags"),
         refused_flags=words("refused_flags"),
-        requirements=_requirements(entry.get("requires", ()), version, python),
-        extra_requirements=tuple(
-            (extra, _requirements(texts, version, python))
-            for extra, texts in entry.get("extras", {}).items()
-        ),
+        requirements=tuple(entry.get("requires", ())),
+        extra_requirements=tuple((extra, tuple(texts)) for extra, texts in extras.items()),
     )
-
-
-def _requirements(texts: Iterable[str], version: Version, python: str) -> tuple[str, ...]:
-    """Return the requirements that apply. A marker is kept only if the Python is not known."""
-    kept = []
-    for template in texts:
-        text = template.replace("{version}", version.public)
-        requirement, _, marker = text.partition(";")
-        if not (marker and python):
-            kept.append(text)
-        elif Marker(marker).evaluate({"python_version": python}):
-            kept.append(requirement)
-    return tuple(kept)
-
-
-@cache
-def _parsed(texts: tuple[str, ...]) -> tuple[Requirement, ...]:
-    return tuple(map(Requirement, texts))

@@ -9,9 +9,8 @@ from labelcheck.formats.build import Build, Written
 from labelcheck.formats.gpu_request import GpuRequest
 from labelcheck.formats.ignores import Ignore
 from labelcheck.images.facts import ImageFacts
-from labelcheck.knowledge.bases import Verdict
+from labelcheck.knowledge.bases import Hardware, Verdict
 from labelcheck.knowledge.routing import Queue
-from labelcheck.knowledge.services import Hardware
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
 from labelcheck.workers.manifest.memory import POLICIES, MemoryPlan, Policy, attempts

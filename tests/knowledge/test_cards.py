@@ -1,8 +1,7 @@
 import pytest
 from packaging.version import Version
 
-from labelcheck.knowledge.builds import architectures
-from labelcheck.knowledge.cards import amd_target, find_gpu, support
+from labelcheck.knowledge.cards import amd_target, architectures, find_gpu, support
 
 
 @pytest.mark.parametrize(

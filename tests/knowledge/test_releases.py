@@ -53,8 +53,8 @@ def test_a_release_says_how_it_was_arrived_at():
     assert (later.is_pinned, later.is_assumed) == (True, True)
 
 
-def brought(name, specifier="", python="", extras=()):
-    return [str(each) for each in resolve(name, specifier, python).dependencies(extras)]
+def brought(name, specifier="", extras=()):
+    return [str(each) for each in resolve(name, specifier).dependencies(extras)]
 
 
 def test_extras_come_and_go():
@@ -64,10 +64,9 @@ def test_extras_come_and_go():
     assert brought("cupy-cuda11x", extras=["ctk"]) == []
 
 
-def test_dependencies_depend_on_the_release_and_the_python():
+def test_dependencies_depend_on_the_release():
     assert brought("torchvision", "==0.19.0") == ["torch==2.4.0"]
-    assert "onnxruntime==1.14.*" in brought("faster-whisper", "==0.5.1", "3.10")
-    assert brought("faster-whisper", "==0.5.1", "3.11") == ["ctranslate2<4,>=3.10"]
+    assert "ctranslate2<4,>=3.10" in brought("faster-whisper", "==0.5.1")
 
 
 def test_names():

@@ -1,10 +1,9 @@
 import pytest
 from packaging.version import Version
 
-from labelcheck.knowledge.bases import classify
-from labelcheck.knowledge.builds import conda_builds
-from labelcheck.knowledge.libraries import supplied_by
-from labelcheck.knowledge.services import service_hardware
+from labelcheck.knowledge.bases import classify, service_hardware
+from labelcheck.knowledge.cards import conda_cudas
+from labelcheck.knowledge.cuda import supplied_by
 
 
 @pytest.mark.parametrize(
@@ -73,13 +72,13 @@ def test_a_worker_inherits_its_bases_grant(project):
 
 
 def test_the_override_must_reach_the_builds_major_version():
-    newest = conda_builds("conda-forge", "jaxlib")
-    assert newest.installable(None) == newest.installable((11, 8)) == ()
-    assert newest.installable((12, 6)) == ((12, 9),)
-    assert conda_builds("conda-forge", "jaxlib", Version("0.4.23")).installable((11, 8))
-    assert conda_builds("conda-forge", "openmm").installable(None)
-    assert conda_builds("pytorch", "pytorch").cudas[-1] == (12, 4)
-    assert conda_builds("conda-forge", "numpy") is None
+    assert conda_cudas("conda-forge", "jaxlib") == []
+    assert conda_cudas("conda-forge", "jaxlib", driver=(11, 8)) == []
+    assert conda_cudas("conda-forge", "jaxlib", driver=(12, 6)) == [(12, 9)]
+    assert conda_cudas("conda-forge", "jaxlib", Version("0.4.23"), (11, 8))
+    assert conda_cudas("conda-forge", "openmm")
+    assert conda_cudas("pytorch", "pytorch")[-1] == (12, 4)
+    assert conda_cudas("conda-forge", "numpy") is None
 
 
 @pytest.mark.parametrize(

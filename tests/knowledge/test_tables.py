@@ -8,7 +8,7 @@ from packaging.version import Version
 from labelcheck.data import load_data
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.cards import amd_target, find_gpu
-from labelcheck.knowledge.libraries import library_names, supplied_by
+from labelcheck.knowledge.cuda import library_names, supplied_by
 from labelcheck.knowledge.releases import as_of, is_listed, resolve
 
 TOPICS = load_data("releases/index")["topics"]

@@ -1,18 +1,22 @@
-"""Reads conda's package specifications, from commands, `environment.yml`, lists and locks."""
+"""Reads conda's package specifications, from commands and from the files of conda and pixi."""
 
 import re
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from labelcheck import limits
 from labelcheck.errors import InputError
+from labelcheck.files.tomlfile import parse_toml
 from labelcheck.files.yamlfile import Node, parse_yaml
-from labelcheck.formats.dependencies.listing import (
+from labelcheck.formats.dependencies.requirements import (
     Requirement,
     RequirementList,
     line_of,
     listing_of,
+    read_lines,
 )
-from labelcheck.formats.dependencies.requirements import read_lines
+from labelcheck.formats.dependencies.tables import Finder, string, strings, table
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.gpu_words import flavour_of
 from labelcheck.source import Source, Span
@@ -20,6 +24,7 @@ from labelcheck.source import Source, Span
 _SPECIFICATION = re.compile(r"([\w.-]++)\s*+([=<>!~]*+)\s*+([^\s=\[]*+)[\s=]*+([^\s\[]*+)")
 _BRACKETED_BUILD = re.compile(r"""build\s*+=\s*+["']?([^\]"',]*+)""")
 _OTHER_SYSTEM = re.compile(r"#\s*+\[(?:osx|win|not linux|not unix|arm64|aarch64)\w*+\]")
+_PIXI_LOCK_LINE = re.compile(r" +- (conda|pypi): (\S+://\S+)")
 
 
 class Environment(NamedTuple):
@@ -100,3 +105,64 @@ def _read_lock(packages: Node) -> Environment:
 def _text(node: Node, key: str) -> str:
     field = node.get(key)
     return field.text if field else ""
+
+
+def read_pixi_lock(source: Source) -> dict[str, Environment]:
+    """Return each environment's packages for linux-64, without parsing the large rest of a lock."""
+    name = platform = ""
+    urls: dict[str, dict[str, list[tuple[str, Span]]]] = defaultdict(lambda: defaultdict(list))
+    for number, line in enumerate(map(str.rstrip, source.lines()), 1):
+        if line == "packages:":
+            break
+        if heading := re.fullmatch(r"(  |      )([\w-]+):", line):
+            name = heading[2] if heading[1] == "  " else name
+            platform = heading[2]
+        elif platform == "linux-64" and (match := _PIXI_LOCK_LINE.match(line)):
+            urls[name][match[1]].append((match[2], line_of(source, number)))
+    return {name: _locked(each["conda"], each["pypi"]) for name, each in urls.items()}
+
+
+def _locked(conda: list[tuple[str, Span]], wheels: list[tuple[str, Span]]) -> Environment:
+    packages = tuple(filter(None, (parse_specification(url, span) for url, span in conda)))
+    return Environment(packages, pip=read_lines(wheels)._replace(resolved=True), resolved=True)
+
+
+class PixiManifest:
+    def __init__(self, source: Source) -> None:
+        document = parse_toml(source)
+        self._finder = Finder(source)
+        self._root = table(document, "tool", "pixi") or document
+        self.environments = table(self._root, "environments")
+
+    def environment(self, name: str) -> Environment:
+        """Return what the features of an environment ask for on linux-64."""
+        root, span, chosen = self._root, self._finder.span, self.environments.get(name, [])
+        features = strings(chosen.get("features") if isinstance(chosen, dict) else chosen)
+        default = {} if table(chosen).get("no-default-feature") else root
+        parts = [default, *(table(root, "feature", feature) for feature in features)]
+        parts += [table(part, "target", "linux-64") for part in parts]
+        conda = (
+            parse_specification(f"{key} {version or '*'} {string(more, 'build')}", span(key))
+            for key, version, more in _dependencies(parts, "dependencies")
+        )
+        wheels = tuple(
+            each._replace(extras=tuple(strings(more.get("extras"))), registry=string(more, "index"))
+            for key, version, more in _dependencies(parts, "pypi-dependencies")
+            for each in read_lines([(key + version.strip("*"), span(key))]).requirements
+        )
+        heads = [table(root, "workspace"), table(root, "project"), *parts[1:]]
+        drivers = (table(part, "system-requirements").get("cuda") for part in parts)
+        return Environment(
+            packages=tuple(filter(None, conda)),
+            channels=tuple(channel for head in heads for channel in strings(head.get("channels"))),
+            pip=RequirementList(wheels),
+            driver=str(next(filter(None, drivers), "")),
+        )
+
+
+def _dependencies(parts: list[dict[str, Any]], key: str) -> Iterator[tuple[str, str, Any]]:
+    """Yield the name, version and table of each dependency. The last feature wins."""
+    merged = {name: value for part in parts for name, value in table(part, key).items()}
+    for name, value in merged.items():
+        more = table(value) or {"version": value}
+        yield name, string(more, "version"), more

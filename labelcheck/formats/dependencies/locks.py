@@ -8,13 +8,8 @@ from typing import Any, NamedTuple
 from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files.tomlfile import parse_toml
-from labelcheck.formats.dependencies.listing import (
-    Requirement,
-    RequirementList,
-    bears_on_gpus,
-    parse_requirement,
-)
 from labelcheck.formats.dependencies.pyproject import MAIN, Section
+from labelcheck.formats.dependencies.requirements import Requirement, parse_requirement
 from labelcheck.formats.dependencies.tables import string, strings, table, tables
 from labelcheck.formats.dependencies.versions import applies
 from labelcheck.knowledge.catalogue import normalise
@@ -37,23 +32,13 @@ class LockFile:
     def __init__(self, packages: list[LockedPackage]) -> None:
         self.packages = packages
         self.by_name: dict[str, list[LockedPackage]] = defaultdict(list)
-        users = defaultdict(set)
         for package in packages:
             self.by_name[package.requirement.name].append(package)
-            for edges in package.edges.values():
-                for edge in edges:
-                    users[edge.name].add(package.requirement.name)
-        # Markers are slow, so only the packages that lead to a GPU package are followed.
-        pending = [each.requirement.name for each in packages if bears_on_gpus(each.requirement)]
-        self.relevant = set(pending)
-        for name in pending:
-            pending += users[name] - self.relevant
-            self.relevant |= users[name]
 
     def reach(
         self, roots: Iterable[Requirement], python: str, extras: Collection[str], budget: Budget
-    ) -> RequirementList:
-        """Return the packages that `roots` lead to and that bear on GPUs.
+    ) -> list[Requirement]:
+        """Return the packages that `roots` lead to.
 
         A dependency's specifier and registry only choose among several locked packages of one name.
         """
@@ -68,7 +53,7 @@ class LockFile:
         seen: set[tuple[Span, Section]] = set()
         for edge, indirect in pending:
             budget.spend(1 + len(edge.marker) // 20 + len(self.by_name[edge.name]))
-            if edge.name not in self.relevant or applies(edge.marker, python, extras) is False:
+            if applies(edge.marker, python, extras) is False:
                 continue
             pick = edge if edge.specifier else picks.get(edge.name, edge)
             for package in self._candidates(pick, python, extras):
@@ -81,7 +66,7 @@ class LockFile:
                         seen.add((plain.span, section))
                         below = indirect or not package.folder
                         pending += [(each, below) for each in package.edges.get(section, [])]
-        return RequirementList(tuple(filter(bears_on_gpus, found.values())), resolved=True)
+        return list(found.values())
 
     def _candidates(
         self, edge: Requirement, python: str, extras: Collection[str]

@@ -1,18 +1,34 @@
-"""Reads a Python project's dependencies from `pyproject.toml`, `Pipfile` and `Pipfile.lock`."""
+"""Reads a Python project's dependencies from `pyproject.toml`, setuptools' files or Pipenv's."""
 
-from collections.abc import Collection, Iterator
+import ast
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from labelcheck import limits
+from labelcheck.analysis.python.syntax import parse_python
+from labelcheck.errors import InputError
 from labelcheck.files.jsonfile import parse_json
 from labelcheck.files.tomlfile import parse_toml
-from labelcheck.formats.dependencies.listing import Include, Requirement, parse_requirement
-from labelcheck.formats.dependencies.tables import Finder, string, strings, table, tables
+from labelcheck.formats.dependencies.requirements import (
+    Include,
+    Item,
+    Requirement,
+    parse_requirement,
+)
+from labelcheck.formats.dependencies.tables import (
+    Finder,
+    ini_values,
+    string,
+    strings,
+    table,
+    tables,
+)
 from labelcheck.knowledge.catalogue import normalise
+from labelcheck.limits import Budget
 from labelcheck.source import Source, Span
 
 MAIN, DEV = ("main", ""), ("group", "dev")
 Section = tuple[str, str]  # MAIN, ("extra", NAME) or ("group", NAME)
-Item = Requirement | Include
 PackageSources = dict[str, list[dict[str, Any]]]  # by package, shaped like `[tool.uv.sources]`
 
 
@@ -125,29 +141,26 @@ def _declarations(
 
 
 def read_pipfile(source: Source) -> PythonProject:
-    document, finder = parse_toml(source), Finder(source)
-    urls = _index_urls(document.get("source"))
-    sections = {
-        section: [
-            item
-            for name, value in table(document, key).items()
-            for item, _ in _declarations(name, value, urls, finder.span(key, name))
-        ]
-        for section, key in ((MAIN, "packages"), (DEV, "dev-packages"))
-    }
-    return PythonProject("", sections, {}, {})
+    document = parse_toml(source)
+    return _pipenv_project(document, _index_urls(document.get("source")), Finder(source))
 
 
 def read_pipfile_lock(source: Source) -> PythonProject:
-    """Read `Pipfile.lock`, in which only the Pipfile's own packages name an index."""
-    document, finder = table(parse_json(source)), Finder(source)
+    document = table(parse_json(source))
     urls = _index_urls(table(document, "_meta").get("sources"))
+    return _pipenv_project(document, urls, Finder(source), is_lock=True)
+
+
+def _pipenv_project(
+    document: dict[str, Any], urls: dict[str, str], finder: Finder, is_lock: bool = False
+) -> PythonProject:
     sections: dict[Section, list[Item]] = {}
-    for category in (key for key in document if key != "_meta"):
+    for category in (k for k in document if k not in ("_meta", "requires", "scripts", "pipenv")):
         items = sections.setdefault(pipenv_section(category), [])
         for name, entry in table(document, category).items():
             for item, _ in _declarations(name, entry, urls, finder.span(category, name)):
-                if isinstance(item, Requirement) and not (item.url or item.registry):
+                # In a lock, only the Pipfile's own packages name an index.
+                if is_lock and isinstance(item, Requirement) and not (item.url or item.registry):
                     item = item._replace(registry=next(iter(urls.values()), ""), indirect=True)
                 items.append(item)
     return PythonProject("", sections, {}, {})
@@ -194,3 +207,75 @@ def index_options(project: PythonProject, manager: str) -> tuple[tuple[str, str]
     sources = tables(table(project.tool, manager).get("source"))
     first = (s for s in sources if s.get("priority", "primary") in ("primary", "default"))
     return tuple(("--extra-index-url", string(s, "url")) for s in first if not s.get("secondary"))
+
+
+def read_setup_py(source: Source) -> PythonProject:
+    """Read the dependencies that a `setup.py` spells out, without running anything."""
+    if len(source.text) > limits.SETUP_PY_CHARS:
+        cause = f"past the limit of {limits.SETUP_PY_CHARS:,} characters"
+        raise InputError(Span(source.path), cause)
+    try:
+        module = parse_python(source.text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise InputError(Span(source.path), "not valid Python") from None
+    path, nodes = source.path, list(ast.walk(module))
+    given = {node.arg: node.value for node in nodes if isinstance(node, ast.keyword)}
+    assigned = (node for node in module.body if isinstance(node, ast.Assign))
+    values = {
+        t.id: node.value for node in assigned for t in node.targets if isinstance(t, ast.Name)
+    }
+    budget = Budget(limits.SETUP_PY_STEPS, "one setup.py")
+    main, is_complete = _listed(given.get("install_requires", ast.List([])), values, path, budget)
+    for node in (each for each in nodes if isinstance(each, ast.Constant)):
+        # A script that computes its list most often reads the usual file.
+        if (
+            not is_complete
+            and isinstance(node.value, str)
+            and node.value.endswith("requirements.txt")
+        ):
+            main.append(Include("requirements", node.value.lstrip("/"), Span(path, node.lineno)))
+            is_complete = True
+    sections = {MAIN: main}
+    extras = given.get("extras_require")
+    extras = values.get(extras.id) if isinstance(extras, ast.Name) else extras
+    if isinstance(extras, ast.Dict):
+        for key, value in zip(extras.keys, extras.values, strict=True):
+            if isinstance(key, ast.Constant):
+                sections["extra", normalise(str(key.value))] = _listed(value, values, path, budget)[
+                    0
+                ]
+    return PythonProject("", sections, {}, {}, is_complete)
+
+
+def _listed(
+    start: ast.expr, values: Mapping[str, ast.expr], path: str, budget: Budget
+) -> tuple[list[Item], bool]:
+    """Return the requirements that an expression spells out, and whether those are all of them."""
+    found: list[Item] = []
+    pending, is_complete = [start], True
+    for node in pending:
+        budget.spend(1 + len(getattr(node, "elts", ())), path)
+        match node:
+            case ast.Name(id=name) if name in values:
+                pending.append(values[name])
+            case ast.List(elts=elements) | ast.Tuple(elts=elements):
+                pending += elements
+            case ast.BinOp(left=left, op=ast.Add(), right=right):
+                pending += (left, right)
+            case ast.Constant(value=str(text)):
+                found += filter(None, [parse_requirement(text, Span(path, node.lineno))])
+            case _:
+                is_complete = False
+    return found, is_complete
+
+
+def read_setup_cfg(source: Source) -> PythonProject:
+    sections: dict[Section, list[Item]] = {}
+    for heading, key, text, span in ini_values(source):
+        is_main = (heading, key) == ("options", "install_requires")
+        if is_main or (key and heading == "options.extras_require"):
+            file = text.removeprefix("file:").strip()
+            item = Include("requirements", file, span) if file != text else None
+            items = sections.setdefault(MAIN if is_main else ("extra", normalise(key)), [])
+            items += filter(None, [item or parse_requirement(text, span)])
+    return PythonProject("", sections, {}, {}, MAIN in sections)

@@ -1,16 +1,22 @@
 """Parses a Dockerfile into stages of instructions."""
 
+import io
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
+from labelcheck import limits
 from labelcheck.errors import InputError
-from labelcheck.formats.dockerfile.instruction import Instruction, Token
-from labelcheck.formats.dockerfile.splitting import Splitter
+from labelcheck.formats.dockerfile.instruction import Heredoc, Instruction, Piece, Token
 from labelcheck.formats.ignores import Ignore, find_ignores
 from labelcheck.source import Source, Span
 
 _STAGE_NAME = re.compile(r"[a-z][a-z0-9_.-]*")
+_DIRECTIVE = re.compile(r"#\s*+(syntax|escape|check)\s*+=\s*+(.+)", re.IGNORECASE)
+_SHELL_WORD = re.compile(r"""(?><<[ \t]*+|\\.|"(?>\\.|[^"\\])*+"|'[^']*+'|[^\s"'])++|["'].*""")
+_HEREDOC = re.compile(r"\d*+<<(-?)\s*+([^<]+)")
+_PAD = "\0"  # no text file contains this character, and the library reads it as a word
 
 
 class StageSyntax(NamedTuple):
@@ -68,7 +74,7 @@ def parse_dockerfile(source: Source) -> Dockerfile:
         cause = "its lines end in CR alone, so Docker reads them as one; save it with LF or CRLF"
         raise InputError(Span(source.path), cause)
     dockerfile = Dockerfile(source, [], [])
-    for instruction in Splitter(source).instructions():
+    for instruction in _Splitter(source).instructions():
         inner = instruction.trigger() if instruction.keyword == "ONBUILD" else instruction
         if inner.keyword in ("ARG", "ENV", "LABEL"):
             inner.pairs()  # a fault here stops the build, even in a stage that is not used
@@ -93,3 +99,123 @@ def _stage(start: Instruction) -> StageSyntax:
     if name and not _STAGE_NAME.fullmatch(name):
         raise InputError(start.span, f"`{words[2]}` is not a valid stage name")
     return StageSyntax(name, Token(words[0], 0), start, [])
+
+
+class _MaskedLine(NamedTuple):
+    number: int  # from 0
+    content: str  # its part of an instruction; empty for a comment or a blank line
+    masked: str  # what the library is given
+
+
+class _Splitter:
+    """Splits a Dockerfile's text into instructions, with dockerfile-parse.
+
+    The library is given the file's own lines, one for one, with a mask over what it reads unlike
+    BuildKit: directives, blank lines in a continuation, and some uses of the escape character.
+    It knows nothing of heredocs, so it is stopped where one may open, and goes on after the body.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.lines = source.text.split("\n")
+        self.starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
+        self.escape = self._escape_character()
+
+    def instructions(self) -> Iterator[Instruction]:
+        from dockerfile_parse import DockerfileParser  # slow to import, and only needed here
+
+        done = 0
+        while done < len(self.lines):
+            lines = list(self._masked_from(done))
+            done = lines[-1].number + 1
+            text = "".join(f"{line.masked}\n" for line in lines)
+            for found in DockerfileParser(fileobj=io.BytesIO(text.encode())).structure:
+                if not found["content"].startswith("#"):
+                    instruction = self._with_heredocs(self._located(found, lines))
+                    done = max(done, instruction.last_line)
+                    yield instruction
+
+    def _escape_character(self) -> str:
+        directives: dict[str, str] = {}
+        for number, line in enumerate(self.lines, 1):
+            match = _DIRECTIVE.match(line.strip())
+            if match is None:
+                break
+            name, place = match[1].lower(), Span(self.source.path, number)
+            if name in directives:
+                raise InputError(place, f"a second `{name}` directive")
+            if name == "escape" and match[2] not in ("\\", "`"):
+                raise InputError(place, "the escape character must be \\ or `")
+            directives[name] = match[2]
+        return directives.get("escape", "\\")
+
+    def _masked_from(self, start: int) -> Iterator[_MaskedLine]:
+        """Yield the lines up to the end of the next instruction that may open a heredoc."""
+        continued, may_open_heredoc = 0, False
+        for number in range(start, len(self.lines)):
+            line = self.lines[number].rstrip("\r").rstrip(" \t")
+            may_open_heredoc = may_open_heredoc or "<" in line
+            if line.lstrip()[:1] in ("", "#"):
+                yield _MaskedLine(number, "", "#" if continued else "")
+            elif line.endswith(self.escape) and not line.endswith(self.escape * 2):
+                content = line[:-1]
+                # The library would take the escape character for a part of the keyword.
+                pad = f"{_PAD} " if not continued and len(line.split(None, 1)) == 1 else ""
+                yield _MaskedLine(number, content, f"{pad}{content}\\")
+                continued += 1
+                if continued >= limits.INSTRUCTION_LINES:
+                    cause = f"past the limit of {limits.INSTRUCTION_LINES:,} lines"
+                    raise InputError(Span(self.source.path, number + 1), f"an instruction {cause}")
+            else:
+                content = line.rstrip()
+                yield _MaskedLine(
+                    number, content, content + (_PAD if content.endswith("\\") else "")
+                )
+                if may_open_heredoc:
+                    return
+                continued = 0
+        if continued:  # the library would drop an instruction that the file's end cuts short
+            yield _MaskedLine(len(self.lines), "", _PAD)
+
+    def _located(self, found: dict[str, Any], lines: list[_MaskedLine]) -> Instruction:
+        """Return an instruction that the library found, with its place in the file."""
+        own = lines[found["startline"] : found["endline"] + 1]
+        value = found["value"].removesuffix(_PAD)
+        position = len(value) - sum(len(line.content) for line in own)  # the value is their tail
+        pieces: list[Piece] = []
+        for line in own:
+            if line.content or not pieces:
+                indent = 0 if pieces else len(line.content) - len(line.content.lstrip())
+                pieces.append(Piece(position + indent, self.starts[line.number] + indent))
+                position += len(line.content)
+        instruction = Instruction(
+            keyword=found["instruction"].removesuffix(_PAD),
+            text=value.rstrip(),
+            source=self.source,
+            first_line=own[0].number + 1,
+            last_line=own[-1].number + 1,
+            pieces=tuple(pieces),
+            escape=self.escape,
+            dangles=own[-1].number == len(self.lines),
+        )
+        return instruction.with_flags() if instruction.keyword else instruction.inner()
+
+    def _with_heredocs(self, instruction: Instruction) -> Instruction:
+        if "<<" not in instruction.text:
+            return instruction
+        opener = instruction.trigger() if instruction.keyword == "ONBUILD" else instruction
+        if opener.keyword not in ("RUN", "COPY", "ADD") or opener.json_words() is not None:
+            return instruction
+        heredocs, first = [], instruction.last_line
+        for opening in filter(None, map(_HEREDOC.fullmatch, _SHELL_WORD.findall(opener.text))):
+            name, tabs = re.sub(r"""["'\\]""", "", opening[2]), "\t" if opening[1] else ""
+            for end in range(first, len(self.lines)):
+                if self.lines[end].rstrip("\r").lstrip(tabs) == name:
+                    break
+            else:
+                raise InputError(instruction.span, f"the heredoc has no closing line `{name}`")
+            body = self.source.text[self.starts[first] : self.starts[end]]
+            is_quoted = "'" in opening[2] or '"' in opening[2]
+            heredocs.append(Heredoc(name, body, start=self.starts[first], expands=not is_quoted))
+            first = end + 1
+        return instruction._replace(heredocs=tuple(heredocs), last_line=first)

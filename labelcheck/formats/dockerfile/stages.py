@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.errors import InputError, clipped, did_you_mean
+from labelcheck.errors import InputError, did_you_mean
+from labelcheck.findings import Edit
 from labelcheck.formats.build import Build
 from labelcheck.formats.dockerfile.instruction import Instruction, Token
 from labelcheck.formats.dockerfile.parser import Dockerfile, StageSyntax
-from labelcheck.formats.dockerfile.substitution import SubstitutionError, substitute
+from labelcheck.formats.dockerfile.substitution import substitute
 from labelcheck.source import Span
 from labelcheck.unknowns import unknown
 
@@ -37,7 +38,7 @@ class BuildStep(NamedTuple):
 
     def expand(self, word: str) -> str:
         """Substitute the variables in a word. Raises InputError where BuildKit would refuse it."""
-        return _substitute(self.instruction, Token(word, 0), self.variables)
+        return substitute(self.instruction, Token(word, 0), self.variables)
 
 
 class Stage:
@@ -80,10 +81,7 @@ class BuildStages:
     """
 
     def __init__(
-        self,
-        dockerfile: Dockerfile,
-        build: Build,
-        local_images: Callable[[str, str], Sequence[Stage]],
+        self, dockerfile: Dockerfile, build: Build, local_images: Callable[[str], Sequence[Stage]]
     ) -> None:
         self.dockerfile = dockerfile
         self.build = build
@@ -124,7 +122,7 @@ class BuildStages:
         """Return the stage or project image that `COPY --from=name` reads, or else None."""
         index = int(name) if name.isdecimal() and len(name) < 9 else self._by_name.get(name.lower())
         if index is None or index >= len(self._bases):
-            return next(iter(self.local_images(name, self.dockerfile.path)), None)
+            return next(iter(self.local_images(name)), None)
         return self._stage(index)
 
     def _base_of(self, stage: StageSyntax) -> str:
@@ -150,15 +148,11 @@ class BuildStages:
 
     def _evaluate(self, index: int, syntax: StageSyntax) -> Stage:
         stage = Stage(syntax, self._bases[index], self)
-        earlier = self._by_name.get(stage.base, index)
-        if earlier >= index and stage.base in self._by_name:  # the name is used more than once
-            before = self.dockerfile.stages[:index]
-            earlier = max(
-                (at for at, s in enumerate(before) if s.name == stage.base), default=index
-            )
-        if earlier < index:
-            stage.parent = self._stage(earlier)
-        elif built := self.local_images(stage.base, self.dockerfile.path):
+        before = self.dockerfile.stages[:index]
+        earlier = [at for at, each in enumerate(before) if each.name == stage.base]
+        if earlier and stage.base in self._by_name:  # a named context may stand in for the stage
+            stage.parent = self._stage(earlier[-1])
+        elif built := self.local_images(stage.base):
             stage.parent, *stage.rivals = built
         if parent := stage.parent:
             stage.labels, stage.env, stage.workdir = dict(parent.labels), parent.env, parent.workdir
@@ -243,7 +237,7 @@ class BuildStages:
             edited = _EDITED.findall(word.text)
             self._charge(8 * sum(len(variables.get(name, "")) for name in edited), instruction)
         try:
-            value = _substitute(instruction, word, variables)
+            value = substitute(instruction, word, variables)
         except InputError as error:
             # `${NAME:?}` asks for an argument, which a build that is not described here may give.
             name = next((n for n in _REQUIRED.findall(word.text) if n in self._unset_args), None)
@@ -268,16 +262,26 @@ class BuildStages:
                 raise InputError(instruction.span, f"past the limit of {limits.VARIABLES:,} {what}")
 
 
-def _substitute(instruction: Instruction, word: Token, variables: Mapping[str, str]) -> str:
-    try:
-        return substitute(word.text, variables, instruction.escape)
-    except SubstitutionError as error:
-        place = instruction.locate(word.start, word.end)
-        raise InputError(place, f"cannot expand `{clipped(word.text)}`: {error}") from None
-
-
 def _platform_args(side: str, platform: str) -> dict[str, str]:
     platform = platform or "linux/amd64"
     parts = dict(zip(("OS", "ARCH", "VARIANT"), [*platform.split("/"), ""], strict=False))
     parts |= {"PLATFORM": platform, "OSVERSION": ""}
     return {side + name: value for name, value in parts.items()}
+
+
+def added_label(stage: Stage, key: str, value: str) -> Edit | None:
+    """Return an edit that adds a LABEL after the stage's last one, or else at the stage's end.
+
+    Neither place invalidates a cached layer. The result is None if the file ends inside the FROM.
+    """
+    whole = [each for each in (stage.syntax.start, *stage.syntax.body) if not each.dangles]
+    if not whole:
+        return None
+    anchor = next((each for each in reversed(whole) if each.keyword == "LABEL"), whole[-1])
+    text = anchor.source.text
+    newline = "\r\n" if "\r\n" in text else "\n"
+    written_key = key if re.fullmatch(r"[\w./-]+", key) else f'"{key}"'
+    line = f'LABEL {written_key}="{value}"{newline}'
+    # Only LF ends a line for Docker.
+    end = len(text) - len("".join(text.split("\n", anchor.last_line)[anchor.last_line :]))
+    return Edit(anchor.source.path, end, end, line if text[end - 1] == "\n" else newline + line)

@@ -5,27 +5,25 @@ from collections.abc import Mapping
 
 from labelcheck import limits
 from labelcheck.analysis.shell import patterns
+from labelcheck.errors import InputError, clipped
+from labelcheck.formats.dockerfile.instruction import Instruction, Token
 from labelcheck.unknowns import derived, is_known
 
 _NAME = re.compile(r"\d+|[@*#?$!-]|\w*")
 _SPECIAL = re.compile(r"""[$'"\\`]""")
 _PLAIN_RUN = re.compile(r"""[^$'"\\`}/]+""")
-_SIMPLY_QUOTED = re.compile(r'"([^$"\\`]*)"')
 
 
-class SubstitutionError(Exception):
-    pass
-
-
-def substitute(word: str, variables: Mapping[str, str], escape: str = "\\") -> str:
-    if not _SPECIAL.search(word):
-        return word
-    if match := _SIMPLY_QUOTED.fullmatch(word):
-        return match[1]
+def substitute(instruction: Instruction, word: Token, variables: Mapping[str, str]) -> str:
+    """Expand a word of an instruction. Raises InputError where BuildKit would refuse the word."""
+    if not _SPECIAL.search(word.text):
+        return word.text
     try:
-        return _Lexer(word, variables, escape).until("")
-    except RecursionError:
-        raise SubstitutionError("substitutions are nested too deeply") from None
+        return _Lexer(word.text, variables, instruction.escape).until("")
+    except (ValueError, RecursionError) as error:
+        cause = error if isinstance(error, ValueError) else "substitutions are nested too deeply"
+        place = instruction.locate(word.start, word.end)
+        raise InputError(place, f"cannot expand `{clipped(word.text)}`: {cause}") from None
 
 
 class _Lexer:
@@ -50,12 +48,12 @@ class _Lexer:
         size = 0
         while (char := self._take()) != stop:
             if not char:
-                raise SubstitutionError(f"no closing {stop}")
+                raise ValueError(f"no closing {stop}")
             pieces.append(self._piece(char, stop == '"', keep_escapes))
             size += len(pieces[-1])
             if size > limits.VALUE_CHARS:
                 limit = limits.VALUE_CHARS // limits.MB
-                raise SubstitutionError(f"the value grows past the limit of {limit} MB")
+                raise ValueError(f"the value grows past the limit of {limit} MB")
         return "".join(pieces)
 
     def _piece(self, char: str, in_quotes: bool, keep_escapes: bool) -> str:
@@ -70,7 +68,7 @@ class _Lexer:
         if char == "'" and not in_quotes:
             start, self.at = self.at, self.word.find("'", self.at) + 1
             if not self.at:
-                raise SubstitutionError("no closing '")
+                raise ValueError("no closing '")
             return self.word[start : self.at - 1]
         if run := _PLAIN_RUN.match(self.word, self.at):
             self.at = run.end()
@@ -88,7 +86,7 @@ class _Lexer:
             name = self._name()
             return self.variables.get(name, "") if name else "$"
         if self.word.startswith(("{", "}", ":"), self.at):
-            raise SubstitutionError("bad substitution")
+            raise ValueError("bad substitution")
         name = self._name()
         value = self.variables.get(name)
         empty_is_unset = self._takes(":")
@@ -98,7 +96,7 @@ class _Lexer:
         if empty_is_unset or modifier not in ("}", "#", "%", "/"):
             written = f":{modifier}" if empty_is_unset else modifier
             cause = f"unsupported modifier `{written}`" if written else "no closing }"
-            raise SubstitutionError(cause)
+            raise ValueError(cause)
         if modifier == "}":
             return value or ""
         edited = self._edited(value or "", modifier)
@@ -108,7 +106,7 @@ class _Lexer:
         doubled = self._takes(modifier)
         pattern = self.until("/" if modifier == "/" else "}", keep_escapes=True)
         if set(re.findall(r"\\(.?)", pattern)) - set("*?\\}/"):
-            raise SubstitutionError(f"invalid escape in the pattern `{pattern}`")
+            raise ValueError(f"invalid escape in the pattern `{pattern}`")
         if modifier != "/":
             return patterns.trim(value, pattern, suffix=modifier == "%", longest=doubled)
         replacement = self.until("}", keep_escapes=True)
@@ -121,5 +119,5 @@ def _defaulted(name: str, value: str | None, modifier: str, word: str, empty_is_
     if value is not None and (value or not empty_is_unset):
         return word if modifier == "+" else value
     if modifier == "?":
-        raise SubstitutionError(f"{name}: {word or 'must be set'}")
+        raise ValueError(f"{name}: {word or 'must be set'}")
     return word if modifier == "-" else ""

@@ -17,7 +17,7 @@ from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.images.from_dockerfile.contents import ImageContents
-from labelcheck.images.from_dockerfile.installers.programs import installs_packages
+from labelcheck.images.from_dockerfile.installers.invocation import installs_packages
 from labelcheck.knowledge.gpu_words import mentions_gpus
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known, unknown

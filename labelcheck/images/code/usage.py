@@ -111,7 +111,7 @@ def frameworks_behind(module: str) -> frozenset[str]:
         package, release = catalogue.find("pip", name), releases.resolve(name)
         if package and package.of:
             found.add(package.of)
-        brought = [each.name for each in release.requires] if release else []
+        brought = [each.name for each in release.dependencies()] if release else []
         brought = brought or (package.brings.split() if package else [])
         names += [each for each in brought if each not in names]
     return frozenset(found)

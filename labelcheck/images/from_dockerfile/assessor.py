@@ -1,32 +1,46 @@
 """Follows the steps of a shipped stage, and of the stages that feed it."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 
 from labelcheck import limits
+from labelcheck.analysis.scripts import Script
+from labelcheck.analysis.shell.builtins import is_shell_script
+from labelcheck.analysis.shell.interpreter import ShellInterpreter
+from labelcheck.analysis.shell.wrappers import unwrap
 from labelcheck.errors import InputError
 from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
+from labelcheck.formats.dockerfile.instruction import Instruction
 from labelcheck.formats.dockerfile.stages import BuildStages, BuildStep, Stage
 from labelcheck.images.facts import InstalledPackage
-from labelcheck.images.from_dockerfile import environments, running
+from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.images.from_dockerfile.copying import Copier
-from labelcheck.images.from_dockerfile.files.context import BuildContext, ignore_file_of
+from labelcheck.images.from_dockerfile.files.context import context_of
 from labelcheck.images.from_dockerfile.files.entries import Folder
 from labelcheck.images.from_dockerfile.files.reader import FileReader
+from labelcheck.images.from_dockerfile.host import RunHost
+from labelcheck.images.from_dockerfile.installers import conda
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.images.from_dockerfile.verdict import judge
 from labelcheck.images.model import StageLog
 from labelcheck.knowledge.bases import BaseImage, classify, configured_as
 from labelcheck.knowledge.gpu_words import asks_for_gpus
 from labelcheck.limits import Budget
+from labelcheck.source import Span
 from labelcheck.unknowns import show
 
 _VARIABLE = re.compile(r"\$\{?(\w+)")
+_BARE_HEREDOC = re.compile(r"""<<-?["']?\w+["']?""")
+_STEERS_LOADER = re.compile(
+    r"ld\.so\.conf|ldconfig +/|patchelf|LD_LIBRARY_PATH.*>|\bln .*(libcu|nvidia/)"
+)
+_USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 class Assessor:
@@ -38,7 +52,6 @@ class Assessor:
         self.reader = FileReader(tree)
         self._states: Memo[Stage, StageState] = Memo(tree.recorder)
         self._open: dict[Stage, StageState] = {}  # being followed, so that a cycle of mounts ends
-        self._contexts: dict[tuple[str, str | None], BuildContext] = {}
         self._caches: dict[BuildStages, dict[str, Folder]] = defaultdict(dict)
         self._budgets: dict[str, Budget] = {}  # by Dockerfile, for all of its builds
 
@@ -97,26 +110,20 @@ class Assessor:
 
     def _follow(self, stage: Stage, state: StageState) -> None:
         path, folder = stage.owner.dockerfile.path, stage.owner.build.context or ""
-        ignore_file = ignore_file_of(self.tree, folder, path)
-        context = BuildContext(self.tree, folder, ignore_file)
-        context = self._contexts.setdefault((folder, ignore_file), context)
+        context = context_of(self.tree, folder, path)
         budget = state.files.budget = self._budgets.setdefault(path, _new_budget())
         state.caches = self._caches[stage.owner]
         state.stages[stage] = None
         for step in stage.steps:
+            copier = Copier(step, state, context, partial(self._source, stage, step))
             try:
-                self._run_step(
-                    step, state, Copier(step, state, context, partial(self._source, stage, step))
-                )
+                self._run_step(step, state, copier)
             except InputError as error:
                 state.files.budget = _new_budget()  # to record the fault, if its own is spent
                 state.lose(error.span if error.span.path else step.instruction.span, error.cause)
                 state.files.budget = budget
                 if budget.is_spent:
                     break
-            finally:
-                state.unread_files += tuple(self.reader.faults)
-                self.reader.faults.clear()
 
     def _run_step(self, step: BuildStep, state: StageState, copier: Copier) -> None:
         if not state.files.is_folder(step.workdir):
@@ -125,7 +132,7 @@ class Assessor:
             copier.copy()
             return
         with copier.mounts():
-            running.run(step, state, self.reader)
+            _run(step, state, self.reader)
         _note_gpu_switch(step, state)
 
 
@@ -159,3 +166,67 @@ def _note_gpu_switch(step: BuildStep, state: StageState) -> None:
             state.doubt(
                 step.instruction.span, f"{setting} asks for a GPU build, though none was seen"
             )
+
+
+def _run(step: BuildStep, state: StageState, reader: FileReader) -> None:
+    """Apply a RUN instruction to a stage. Raises InputError for shell that cannot be followed."""
+    script = Script(_script_of(step.instruction), partial(_locate, step.instruction))
+    if not script.text:
+        state.gap(step.instruction.span, "a script that is not shell is not followed")
+    variables = _shell_variables(step, state)
+    state.home = variables["HOME"]
+    state.steers_loader |= bool(_STEERS_LOADER.search(script.text))
+    host = RunHost(state, reader)
+    host.charge((script.text, *variables.values()))
+    shell = ShellInterpreter(host, variables, step.workdir, state.files.budget)
+    shell.is_dash = _runs_under_dash(step, state, script)
+    try:
+        shell.run(script)
+    finally:
+        state.refused_test = ""
+
+
+def _runs_under_dash(step: BuildStep, state: StageState, script: Script) -> bool:
+    if step.shell or script.text.startswith("#!") or state.may_have_new_sh:
+        return False
+    return state.base.has_dash and not any(map(state.files.file, ("/bin/sh", "/usr/bin/sh")))
+
+
+def _script_of(instruction: Instruction) -> str:
+    if (words := instruction.json_words()) is not None:
+        return shlex.join(words)
+    if not instruction.heredocs:
+        return instruction.text
+    if _BARE_HEREDOC.fullmatch(instruction.text):
+        body = instruction.heredocs[0].body
+        return body if is_shell_script("", body) else ""
+    return instruction.text + "\n" + "".join(f"{h.body}{h.name}\n" for h in instruction.heredocs)
+
+
+def _locate(instruction: Instruction, start: int, end: int) -> Span:
+    """Return the place in the Dockerfile of a range of the instruction's script."""
+    if instruction.text.startswith('["'):
+        return instruction.span
+    is_bare = instruction.heredocs and _BARE_HEREDOC.fullmatch(instruction.text)
+    head = 0 if is_bare else len(instruction.text) + 1
+    if start < head:
+        return instruction.locate(start, min(end, head - 1))
+    for heredoc in instruction.heredocs:
+        if start < head + len(heredoc.body):
+            return instruction.source.span(heredoc.start + start - head, heredoc.start + end - head)
+        head += len(heredoc.body) + len(heredoc.name) + 1
+    return instruction.span
+
+
+def _shell_variables(step: BuildStep, state: StageState) -> dict[str, str]:
+    user = step.user.partition(":")[0]
+    home = "/root" if user in ("", "root", "0") else f"/home/{user}"
+    variables = {"HOME": home, "PATH": _USUAL_PATH, **dict(state.base.env), **step.variables}
+    if "PATH" in step.variables:  # the base's PATH is not known, so `$PATH` expanded to nothing
+        variables["PATH"] += f":{_USUAL_PATH}"
+    name = None
+    if (wrapper := unwrap(step.shell)) and wrapper.program in conda.CONDAS:
+        name = wrapper.options.last("-n", "--name", "-p", "--prefix")
+    elif any(word in ("--login", "-l", "-i", "-lc", "-ic", "-il") for word in step.shell):
+        name = state.settings.get("login")
+    return variables | conda.activation(state, variables, name) if name else variables

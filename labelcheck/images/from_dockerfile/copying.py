@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.findings import Note
@@ -27,26 +28,23 @@ from labelcheck.images.from_dockerfile.files.entries import (
 from labelcheck.images.from_dockerfile.files.filesystem import Selection, absolute
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.limits import too_long
+from labelcheck.source import Span
 
 _VARIABLE = re.compile(r"\\(\$)|\$(?:(\w++)|\{(\w++)\})")
 _TARBALL = re.compile(r"\.(?:tar(?:\.\w+)?|tgz|txz|tbz2?)$")
 
 
-class Copier:
+class Copier(NamedTuple):
     """Brings files into a stage for one step. `stage_named` looks up what `from=` names."""
 
-    def __init__(
-        self,
-        step: BuildStep,
-        state: StageState,
-        context: BuildContext,
-        stage_named: Callable[[str], StageState],
-    ) -> None:
-        self.step = step
-        self.span = step.instruction.span
-        self.state = state
-        self.context = context
-        self.stage_named = stage_named
+    step: BuildStep
+    state: StageState
+    context: BuildContext
+    stage_named: Callable[[str], StageState]
+
+    @property
+    def span(self) -> Span:
+        return self.step.instruction.span
 
     def copy(self) -> None:
         step, instruction, files = self.step, self.step.instruction, self.state.files

@@ -73,16 +73,10 @@ def site_packages(prefix: str) -> str:
     return f"{prefix}/lib/python3*/site-packages"
 
 
-def create(state: StageState, prefix: str, kind: str) -> None:
-    """Mark `prefix` as an environment, unless it already is one."""
-    if prefix not in SYSTEM_PREFIXES and not exists(state, prefix):
-        state.files.graft(prefix, Folder({kind: UnseenFile()}))
-
-
-def create_empty(state: StageState, prefix: str, kind: str) -> None:
-    """Mark `prefix` as an environment that the build makes from nothing."""
-    if prefix not in SYSTEM_PREFIXES:
-        state.files.graft(prefix, Folder({kind: UnseenFile()}, is_new=True))
+def create(state: StageState, prefix: str, kind: str, is_new: bool = False) -> None:
+    """Mark `prefix` as an environment. `is_new` says that the build makes it from nothing."""
+    if prefix not in SYSTEM_PREFIXES and (is_new or not exists(state, prefix)):
+        state.files.graft(prefix, Folder({kind: UnseenFile()}, is_new=is_new))
 
 
 def exists(state: StageState, prefix: str) -> bool:

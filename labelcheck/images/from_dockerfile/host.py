@@ -15,12 +15,15 @@ from labelcheck.analysis.shell.wrappers import Wrapper
 from labelcheck.data import load_data
 from labelcheck.findings import Note
 from labelcheck.images.from_dockerfile import environments
-from labelcheck.images.from_dockerfile.files.entries import Archive, Folder, Opaque
+from labelcheck.images.from_dockerfile.files.entries import Folder, Opaque
 from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, absolute
 from labelcheck.images.from_dockerfile.files.reader import FileReader
 from labelcheck.images.from_dockerfile.installers import conda, file_commands, unfollowed
-from labelcheck.images.from_dockerfile.installers.invocation import Invocation
-from labelcheck.images.from_dockerfile.installers.programs import known_programs, plain_name
+from labelcheck.images.from_dockerfile.installers.invocation import (
+    Invocation,
+    known_programs,
+    plain_name,
+)
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge.gpu_words import file_mentions_gpus
 from labelcheck.source import Source, Span
@@ -71,7 +74,7 @@ class RunHost(ShellHost):
         if program in known_programs() and not _is_own_script(command):
             self._apply(known_programs()[program].follow, command, shell)
             return Outcome()
-        own = {"python": self._python, "find": self._find, "grep": self._grep, "cat": self._cat}
+        own = {"python": self._python, "find": self._find, "cat": self._cat}
         if program in own:
             return own[program](command, shell)
         if "/" not in command.words[0] and (program.endswith(".sh") or _INSTALLER.search(program)):
@@ -192,28 +195,12 @@ class RunHost(ShellHost):
             _run_all(command._replace(words=("rm", "-r")).applied_to(paths), shell)
         return Outcome(output="".join(f"{path}\n" for path in paths))
 
-    def _grep(self, command: Command, shell: Shell) -> Outcome | None:
-        """Narrow what `find` may have found to the paths that contain a word of the pattern."""
-        options = read_options(command.words, ())
-        words = re.findall(r"\w\w+", " ".join(options.positional))
-        if not (words and command.stdin and ANY_PATH in command.stdin) or options.has("-v"):
-            return None
-        paths = command.stdin.split()
-        shell.spend(len(paths) * len(words))
-        kept = (
-            f"{path}{word}{ANY_PATH}" if path.endswith(ANY_PATH) else path
-            for path in paths
-            for word in words
-        )
-        return Outcome(Status.UNKNOWN, "\n".join(kept))
-
     def _cat(self, command: Command, shell: Shell) -> Outcome | None:
         if not command.args:
             return None
         call = self._call(command, shell)
+        file_commands.convert(call)
         paths = [call.path(name) for name in command.args]
-        if isinstance(archive := call.files.get(paths[0]), Archive):
-            self.state.piped = archive
         texts = [source.text for source in map(self.read, paths) if source]
         return Outcome(output="".join(texts) if len(texts) == len(paths) else None)
 

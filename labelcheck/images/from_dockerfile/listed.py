@@ -6,8 +6,11 @@ from labelcheck import limits
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.build import Written, local_path
-from labelcheck.formats.dependencies.listing import RequirementList
-from labelcheck.formats.dependencies.requirements import read_lines, read_requirements
+from labelcheck.formats.dependencies.requirements import (
+    RequirementList,
+    read_lines,
+    read_requirements,
+)
 from labelcheck.images.facts import ImageFacts
 from labelcheck.images.from_dockerfile.environments import Site, site_packages
 from labelcheck.images.from_dockerfile.installers.python.indexes import Sources

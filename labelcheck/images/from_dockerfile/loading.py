@@ -7,8 +7,7 @@ from typing import NamedTuple
 from labelcheck.findings import Note
 from labelcheck.images.facts import InstalledPackage, Shortfall
 from labelcheck.images.from_dockerfile.contents import ImageContents
-from labelcheck.knowledge.cuda import CudaNeed, CudaVersion
-from labelcheck.knowledge.libraries import library_names
+from labelcheck.knowledge.cuda import CudaNeed, CudaVersion, library_names
 from labelcheck.unknowns import is_known
 
 

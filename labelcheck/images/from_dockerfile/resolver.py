@@ -63,9 +63,9 @@ class StageResolver:
             self._open.pop()
             self.bases[recipe] = self.sources[recipe]
 
-    def _local_images(self, recipe: Build, name: str, user: str) -> Sequence[Stage]:
-        """Return the shipped stages of the builds that `name` means in the Dockerfile `user`."""
-        index, context = self._index, recipe.named_context(name)
+    def _local_images(self, recipe: Build, name: str) -> Sequence[Stage]:
+        """Return the shipped stages of the builds that `name` means in a recipe's Dockerfile."""
+        index, context, user = self._index, recipe.named_context(name), recipe.dockerfile
         named = [context.build] if context and context.build else index.builds_named(name)
         builds = [b for b in named if b.recipe not in self._open]
         if builds and not context and classify(name, {}).recognised:

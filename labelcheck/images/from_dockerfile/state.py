@@ -10,7 +10,6 @@ from labelcheck.findings import Note
 from labelcheck.formats.dockerfile.stages import Stage
 from labelcheck.images.facts import Compilation, InstalledPackage, Intent
 from labelcheck.images.from_dockerfile.files.entries import (
-    Archive,
     Content,
     Folder,
     Opaque,
@@ -45,7 +44,6 @@ class StageState:
         self.python = "/usr/local"  # the default Python's prefix
         self.conda_root = ""  # empty until it is known
         self.home = "/root"  # of the user that RUN lines run as
-        self.piped: Archive | None = None  # the archive that is now in a pipe
         self.has_gpu_stack = False  # code may have been built against GPU libraries
         self.compilations: tuple[Compilation, ...] = ()  # with those of the stages it copies from
         self.steers_loader = False  # a command may have changed the loader's search path

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from labelcheck.data import load_data
 from labelcheck.findings import Note, Problem
 from labelcheck.images.facts import ImageFacts
-from labelcheck.knowledge.builds import architectures
-from labelcheck.knowledge.cards import Gpu, find_gpu, support
+from labelcheck.knowledge.cards import Gpu, architectures, find_gpu, support
 from labelcheck.project import Project
 from labelcheck.reasons import Reason
 from labelcheck.rules.images.subjects import machine_doubt, problem

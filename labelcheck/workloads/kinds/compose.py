@@ -13,9 +13,9 @@ from labelcheck.formats.build import Build, Written
 from labelcheck.formats.compose.model import ComposeProject, Service
 from labelcheck.formats.compose.requests import faults_of, is_left_to_a_variable, requests_of
 from labelcheck.formats.gpu_request import GpuRequest
+from labelcheck.knowledge.bases import service_hardware
 from labelcheck.knowledge.file_names import affix, folder_of, is_compose_file
 from labelcheck.knowledge.hardware_names import hardware_in
-from labelcheck.knowledge.services import service_hardware
 from labelcheck.reasons import Why
 from labelcheck.source import Span
 from labelcheck.workloads.model import Workload, WorkloadKind

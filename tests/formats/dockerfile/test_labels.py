@@ -11,7 +11,7 @@ from labelcheck.formats.dockerfile.stages import BuildStages
 
 def shipped(text, **build):
     dockerfile = parse_dockerfile(decode("Dockerfile", text.encode()))
-    return BuildStages(dockerfile, Build("Dockerfile", **build), lambda name, user: ()).shipped()
+    return BuildStages(dockerfile, Build("Dockerfile", **build), lambda name: ()).shipped()
 
 
 def value(text, **build):

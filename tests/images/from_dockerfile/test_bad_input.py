@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from labelcheck import limits
 from labelcheck.data import load_data
-from labelcheck.formats.dependencies.listing import parse_requirement
+from labelcheck.formats.dependencies.requirements import parse_requirement
 from labelcheck.knowledge.catalogue import Package, find, with_extras
 from labelcheck.source import Span
 

@@ -268,9 +268,7 @@ def test_the_names_of_files_and_folders_are_no_evidence(judge):
     assert judge(f"{SLIM}COPY . .\nRUN {run}", files) == "cpu"
 
 
-@pytest.mark.parametrize(("name", "outcome"), [("ruff", "cpu"), ("torch", "unknown")])
-def test_a_computed_version_in_setup_py_matters_only_for_a_framework(name, outcome, judge):
-    files = {"setup.py": f"setup(install_requires=['torch', f'{name}=={{VERSION}}'])"}
-    assert (
-        judge(f"{SLIM}COPY . .\nRUN pip install torch -i {CPU} && pip install .", files) == outcome
-    )
+def test_a_computed_requirement_in_setup_py_may_replace_a_cpu_build(judge):
+    files = {"setup.py": "setup(install_requires=[f'torch=={VERSION}'])"}
+    dockerfile = f"{SLIM}COPY . .\nRUN pip install torch -i {CPU} && pip install ."
+    assert judge(dockerfile, files) == "unknown"

@@ -407,3 +407,9 @@ DOUBLE = BRANCHES % "[[ a != b ]]"
 def test_bashs_tests_fail_where_the_shell_is_known_to_be_dash(assess, dockerfile, is_dash):
     [package] = assess(dockerfile + "\n").frameworks
     assert (package.kind == "cpu") == ("dash" in package.meaning) == is_dash
+
+
+@pytest.mark.parametrize(("python", "is_brought"), [("3.10", True), ("3.11", False)])
+def test_a_releases_dependencies_depend_on_the_python(assess, python, is_brought):
+    facts = assess(f"FROM python:{python}\nRUN pip install faster-whisper==0.5.1\n")
+    assert any(each.name == "onnxruntime" for each in facts.packages) == is_brought

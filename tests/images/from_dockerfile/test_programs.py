@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from labelcheck.images.from_dockerfile.installers import programs
+from labelcheck.images.from_dockerfile.installers.invocation import known_programs
 
 BASE = "FROM python:3.12-slim\n"
 
@@ -13,7 +13,7 @@ def test_the_documented_installer_needs_no_other_line(checkout, judge, monkeypat
     page = (checkout / "docs/architecture.md").read_text().partition("## Adding an installer")[2]
     dockerfile = BASE + "RUN acme add cudf-cu12"
     assert judge(dockerfile) == "cpu"
-    monkeypatch.setitem(programs.known_programs(), "acme", None)  # so that it is removed again
+    monkeypatch.setitem(known_programs(), "acme", None)  # so that it is removed again
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     assert judge(dockerfile) == "gpu"
 

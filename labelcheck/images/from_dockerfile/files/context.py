@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Callable
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.errors import InputError
@@ -10,13 +11,12 @@ from labelcheck.files.tree import Tree
 from labelcheck.source import Source
 
 
-class BuildContext:
+class BuildContext(NamedTuple):
     """Look-ups by project path. Each raises InputError if the ignore file is unusable."""
 
-    def __init__(self, tree: Tree, folder: str, ignore_file: str | None) -> None:
-        self.tree = tree
-        self.folder = folder
-        self.ignore_file = ignore_file
+    tree: Tree
+    folder: str
+    ignore_file: str | None
 
     def is_file(self, path: str) -> bool:
         is_file = self.tree.exists(path) and not self.tree.is_folder(path)
@@ -38,10 +38,11 @@ class BuildContext:
         return matches(path.removeprefix(self.folder).lstrip("/"))
 
 
-def ignore_file_of(tree: Tree, folder: str, dockerfile: str) -> str | None:
-    """Return the Dockerfile's own ignore file, or else the context's, for Docker or Podman."""
+def context_of(tree: Tree, folder: str, dockerfile: str) -> BuildContext:
+    """Return a context with the Dockerfile's own ignore file, or else with the folder's."""
     names = (posixpath.join(folder, name) for name in (".dockerignore", ".containerignore"))
-    return next(filter(tree.is_file, (f"{dockerfile}.dockerignore", *names)), None)
+    ignore_file = next(filter(tree.is_file, (f"{dockerfile}.dockerignore", *names)), None)
+    return BuildContext(tree, folder, ignore_file)
 
 
 @lru_cache(maxsize=64)

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeAlias
 
 from labelcheck.findings import Note
-from labelcheck.formats.dependencies.listing import RequirementList
+from labelcheck.formats.dependencies.requirements import RequirementList
 from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile.files.context import BuildContext
 from labelcheck.source import Span

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from labelcheck import limits
-from labelcheck.formats.dependencies.listing import RequirementList
+from labelcheck.formats.dependencies.requirements import RequirementList
 from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile.files.entries import (
     Content,
@@ -192,6 +192,11 @@ class FileSystem:
         """Add contents that lie at unknown paths inside `folder`."""
         if unplaced := tuple(dict.fromkeys(contents)):
             self.graft(folder, Folder(unplaced=unplaced))
+
+    def spread(self, entry: "Entry | None") -> None:
+        """Record that an uncertain copy of a subtree's contents may lie anywhere."""
+        self.budget.spend(size_of(entry))
+        self.scatter("/", [doubted(each) for _, each in contents_of(entry)])
 
     def place(self, source: str, entry: Entry, target: str, inside: bool) -> None:
         """Put a subtree at `target` or, with `inside`, into that folder under its own name."""

@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from labelcheck.errors import InputError
 from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
-from labelcheck.findings import Note
 from labelcheck.images.from_dockerfile.files.entries import ProjectFile, WrittenFile
 from labelcheck.images.from_dockerfile.files.filesystem import FileSystem
 from labelcheck.source import Source, Span
@@ -28,9 +26,10 @@ class _Excerpt(Source):
 
 
 class FileReader:
+    """Reads the text of the files in an image, and parses each dependency file only once."""
+
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self.faults: list[Note] = []  # of the project's files, until the assessor takes them
         self._parsed: Memo[tuple[object, object], Any] = Memo(tree.recorder)
 
     def source(self, files: FileSystem, path: str) -> Source | None:
@@ -46,13 +45,12 @@ class FileReader:
         self, file: ProjectFile | WrittenFile, parser: Callable[[Source], T], limit: int
     ) -> T:
         """Return what `parser` makes of a file of at most `limit` bytes. Raises InputError."""
-        if isinstance(file, WrittenFile):
-            return cast(T, self._parsed.get((file, parser), lambda: parser(_Excerpt(file))))
-        try:
-            parsed = self._parsed.get(
-                (file.path, parser), lambda: parser(self.tree.read(file.path, limit))
+
+        def read() -> Source:
+            return (
+                _Excerpt(file)
+                if isinstance(file, WrittenFile)
+                else self.tree.read(file.path, limit)
             )
-        except InputError as error:
-            self.faults.append(error.note)
-            raise
-        return cast(T, parsed)
+
+        return cast(T, self._parsed.get((file, parser), lambda: parser(read())))

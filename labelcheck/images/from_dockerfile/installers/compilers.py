@@ -9,8 +9,7 @@ from labelcheck.images.facts import Compilation, InstalledPackage
 from labelcheck.images.from_dockerfile.environments import Site
 from labelcheck.images.from_dockerfile.files.entries import as_folder
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
-from labelcheck.images.from_dockerfile.installers.invocation import Invocation
-from labelcheck.images.from_dockerfile.installers.programs import follows
+from labelcheck.images.from_dockerfile.installers.invocation import Invocation, follows
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge.gpu_words import backend_switch
 from labelcheck.knowledge.releases import listed_name, resolve

@@ -1,4 +1,4 @@
-"""Follows conda, mamba, micromamba and conda-lock."""
+"""Follows conda, mamba, micromamba, conda-lock and pixi."""
 
 import posixpath
 import re
@@ -8,16 +8,17 @@ from labelcheck import limits
 from labelcheck.analysis.shell.options import Options
 from labelcheck.formats.dependencies.conda import (
     Environment,
+    PixiManifest,
     parse_specification,
     read_environment,
     read_list,
+    read_pixi_lock,
 )
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.environments import CONDA
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
-from labelcheck.images.from_dockerfile.installers import archives, solver
-from labelcheck.images.from_dockerfile.installers.invocation import Invocation
-from labelcheck.images.from_dockerfile.installers.programs import follows
+from labelcheck.images.from_dockerfile.installers import file_commands, solver
+from labelcheck.images.from_dockerfile.installers.invocation import Invocation, follows
 from labelcheck.images.from_dockerfile.installers.python import pip
 from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
 from labelcheck.images.from_dockerfile.installers.system import names_its_packages
@@ -43,7 +44,7 @@ def note_installer(call: Invocation) -> None:
     usual = name and ("~/mambaforge" if name == "mambaforge" else f"~/{name}3")
     if options.has("-b") and (folder := options.last("-p") or usual):
         call.state.conda_root = call.path(folder.replace("~", call.state.home))
-        environments.create_empty(call.state, call.state.conda_root, CONDA)
+        environments.create(call.state, call.state.conda_root, CONDA, is_new=True)
         call.state.settings[f"python {call.state.conda_root}"] = ""
 
 
@@ -65,15 +66,13 @@ def _find_root(call: Invocation, options: Options) -> None:
     elif "bin/" in program and call.command.program in ("conda", "mamba"):
         state.conda_root = environments.prefix_of(call.files.resolve(call.path(program)))
     if "/" not in program and (call.command.program != "micromamba" or not state.conda_root):
-        state.python = _prefix_named(
-            state, call.env, "base"
-        )  # conda is on PATH, so its Python is too
+        # conda is on PATH, so its Python is too.
+        state.python = _prefix_named(state, call.env, "base")
 
 
 @follows("conda-pack")
 def pack(call: Invocation) -> None:
-    options = call.options("conda")
-    archives.pack_environment(call, _prefix(call, options), options.last("-o", "--output"))
+    file_commands.pack_environment(call, _prefix(call, call.options("conda")))
 
 
 @follows("conda mamba micromamba conda-lock", is_installer=True, is_exact=names_its_packages)
@@ -88,11 +87,8 @@ def conda(call: Invocation) -> None:
     files, certain = call.files, call.command.certain
     if verb == "pack":
         pack(call)
-    elif verb == "rename" and operands:
-        _clone(call, _prefix(call, options), _prefix_named(call.state, call.env, operands[-1]))
-        files.remove(_prefix(call, options), certain)
-    elif original := options.last("--clone"):
-        _clone(call, _prefix_named(call.state, call.env, original), _prefix(call, options))
+    elif verb == "rename" or options.has("--clone"):
+        file_commands.bundle(call)
     elif verb in ("create", "install", "update"):
         _install(call, options, is_env)
     elif verb in ("remove", "uninstall") and (is_env or options.has("--all")):
@@ -107,11 +103,6 @@ def conda(call: Invocation) -> None:
         call.state.settings["conda channels"] = (
             f"{known} {added}" if goes_last else f"{added} {known}"
         )
-
-
-def _clone(call: Invocation, original: str, prefix: str) -> None:
-    for path, entry in call.files.take(original, certain=call.command.certain):
-        call.files.place(path, call.files.without(entry, ["envs"]), prefix, inside=False)
 
 
 def _prefix(call: Invocation, options: Options, written: str = "") -> str:
@@ -136,7 +127,7 @@ def _install(call: Invocation, options: Options, is_env: bool) -> None:
     found = [(path, each) for path, each in read if each is not None]
     prefix = _prefix(call, options, next((each.name for _, each in found if each.name), ""))
     is_new = options.positional[0] == "create"
-    (environments.create_empty if is_new else environments.create)(call.state, prefix, CONDA)
+    environments.create(call.state, prefix, CONDA, is_new)
     named = (parse_specification(call.words[at], call.command.span_of(at)) for at in operands)
     packages = list(filter(None, named))
     for path, each in found:
@@ -177,3 +168,44 @@ def _usual_channels(call: Invocation) -> list[str]:
         channels += _CHANNEL.findall(call.text(call.path(path)))
     is_forge = "mamba" in call.command.program or "forge" in settings.get("conda installer", "")
     return [*channels, "conda-forge" if is_forge or call.state.base.forge else "defaults"]
+
+
+@follows("pixi", is_installer=True)
+def pixi(call: Invocation) -> None:
+    """Install an environment from `pixi.lock`, or else from the manifest."""
+    options = call.options("pixi")
+    verb = "".join(options.positional[:1])
+    if verb == "add" or options.positional[:2] == ["global", "install"]:
+        call.unread(f"`pixi {verb}` is not followed")
+    if verb not in ("install", "run", "shell-hook"):
+        return
+    # The words after a task's name belong to the task.
+    options = call.options("pixi", start=options.operands[0] + 1, stop_at_operand=True)
+    root = call.path(options.last("--manifest-path") or ".")
+    root = root.rpartition("/")[0] if root.endswith(".toml") else root.rstrip("/")
+    names = options.all("-e", "--environment") or ["default"]
+    if options.has("-a", "--all") and (manifest := _pixi_manifest(call, root)):
+        names += manifest.environments
+    for name in names:
+        prefix = f"{root}/.pixi/envs/{name}"
+        if not environments.exists(call.state, prefix) and (
+            found := _pixi_environment(call, root, name)
+        ):
+            environments.create(call.state, prefix, environments.CONDA, is_new=True)
+            call.state.settings[f"python {prefix}"] = ""
+            solver.Solver(call, found).install(prefix, site := call.site(prefix))
+            if found.pip is not None:
+                pip.finish(Gathering(call, "uv").add(found.pip, root), site)
+
+
+def _pixi_manifest(call: Invocation, root: str) -> PixiManifest | None:
+    name = "pixi.toml" if call.files.file(f"{root}/pixi.toml") else "pyproject.toml"
+    return call.read(f"{root}/{name}", PixiManifest)
+
+
+def _pixi_environment(call: Invocation, root: str, name: str) -> Environment | None:
+    if call.files.file(path := f"{root}/pixi.lock"):
+        locked = call.read(path, read_pixi_lock, limits.TABLE_BYTES)
+        return None if locked is None else locked.get(name, Environment((), resolved=True))
+    manifest = _pixi_manifest(call, root)
+    return manifest.environment(name) if manifest else None

@@ -1,22 +1,24 @@
-"""What an installer is given: a command, and the stage that the command works on."""
+"""What an installer is given, and the registry of the programs that are followed in a RUN line."""
 
 import posixpath
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib import import_module
 from pathlib import PurePosixPath
-from typing import TypeVar
+from pkgutil import walk_packages
+from typing import NamedTuple, TypeVar
 
 from labelcheck import limits
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.options import Options, read_options
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
-from labelcheck.images.from_dockerfile import environments
+from labelcheck.images.from_dockerfile import environments, installers
 from labelcheck.images.from_dockerfile.environments import SYSTEM_PREFIXES, Site, site_packages
 from labelcheck.images.from_dockerfile.files.entries import Link, ProjectFile, WrittenFile
-from labelcheck.images.from_dockerfile.files.filesystem import FileSystem, absolute
+from labelcheck.images.from_dockerfile.files.filesystem import absolute
 from labelcheck.images.from_dockerfile.files.reader import FileReader
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge.gpu_words import file_mentions_gpus, mentions_gpus
@@ -26,6 +28,8 @@ from labelcheck.unknowns import is_known
 T = TypeVar("T")
 _PYTHON_VERSION = re.compile(r"(?<![\d.])3\.\d{1,2}(?!\d)")
 _BUILD_VARIABLES = ("CMAKE_ARGS", "SKBUILD_CMAKE_", "GGML_", "LLAMA_")
+Follower = TypeVar("Follower", bound=Callable[["Invocation"], None])
+_VERSIONED = re.compile(r"(pip|python|pypy|cmake)[\d.]*")
 
 
 @cache
@@ -43,21 +47,14 @@ class Invocation:
     reader: FileReader
     tested_paths: Collection[str]  # the script has tested for these, so they may be absent
 
-    @property
-    def words(self) -> tuple[str, ...]:
-        return self.command.words
+    def __post_init__(self) -> None:
+        self.words = self.command.words
+        self.files = self.state.files
+        self.home = absolute("/", self.env.get("HOME", "/root"))
 
     @property
     def span(self) -> Span:
         return self.command.span
-
-    @property
-    def files(self) -> FileSystem:
-        return self.state.files
-
-    @property
-    def home(self) -> str:
-        return absolute("/", self.env.get("HOME", "/root"))
 
     def options(self, *valued: str, start: int = 1, stop_at_operand: bool = False) -> Options:
         """Parse the command's words. `valued` are the flags that take a value, or lists of them."""
@@ -182,7 +179,53 @@ class Invocation:
         except InputError as error:
             cause = f"{path}: {error.cause}"
             if isinstance(file, ProjectFile):
+                self.state.unread_files += (error.note,)
                 self.state.lose(error.span, cause)
             else:
                 self.state.unread(error.span, cause, file_mentions_gpus(file.text))
             return None
+
+
+class KnownProgram(NamedTuple):
+    follow: Callable[[Invocation], None]
+    is_installer: bool
+    is_exact: Callable[[Command], bool]  # whether `follow` sees all that a command can install
+
+
+_registered: dict[str, KnownProgram] = {}
+
+
+def follows(
+    names: str, is_installer: bool = False, is_exact: Callable[[Command], bool] = lambda _: True
+) -> Callable[[Follower], Follower]:
+    """Register a function as the one that follows the programs in `names`, split at spaces."""
+
+    def register(follow: Follower) -> Follower:
+        for name in names.split():
+            _registered[name] = KnownProgram(follow, is_installer, is_exact)
+        return follow
+
+    return register
+
+
+@cache
+def known_programs() -> dict[str, KnownProgram]:
+    """Return every program that a module of this package registers, by name."""
+    for module in walk_packages(installers.__path__, f"{installers.__name__}."):
+        import_module(module.name)
+    return _registered
+
+
+def plain_name(program: str) -> str:
+    """Return a program's name without its version, such as `pip` for `pip3.12`."""
+    match = _VERSIONED.fullmatch(program)
+    return match[1].replace("pypy", "python") if match else program
+
+
+def installs_packages(command: Command) -> bool:
+    """Return whether a command is a package manager's `install`, `sync` or `add`."""
+    if plain_name(command.program) == "python" and command.args[:1] == ("-m",) and command.args[1:]:
+        command = command.after(2)
+    program = known_programs().get(plain_name(command.program))
+    verb = next((word for word in command.args if word[:1] != "-" and word != "pip"), "")
+    return bool(program and program.is_installer) and verb in ("install", "sync", "add")

@@ -7,15 +7,15 @@ from packaging.version import Version
 
 from labelcheck.formats.dependencies import versions
 from labelcheck.formats.dependencies.conda import Environment
-from labelcheck.formats.dependencies.listing import Requirement
+from labelcheck.formats.dependencies.requirements import Requirement
 from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile.environments import Site
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
 from labelcheck.knowledge import catalogue
-from labelcheck.knowledge.builds import conda_builds
+from labelcheck.knowledge.cards import conda_cudas
 from labelcheck.knowledge.catalogue import Package
+from labelcheck.knowledge.cuda import supplied_by
 from labelcheck.knowledge.gpu_words import Kind, flavour_of
-from labelcheck.knowledge.libraries import supplied_by
 
 _UNDECIDED: tuple[Kind, str] = ("either", "may be a CPU or a CUDA build: nothing pins either")
 _MEANINGS = {
@@ -116,10 +116,10 @@ class Solver:
             if not (toolkit and toolkit.name == "pytorch-cuda") or requirement.specifier:
                 return _UNDECIDED
         if self.driver:
-            builds = conda_builds("conda-forge", _FEEDSTOCKS.get(name, name), _pin(requirement))
-            driver = _version(f"=={self.driver}.0")
+            driver, feedstock = _version(f"=={self.driver}.0"), _FEEDSTOCKS.get(name, name)
+            cudas = driver and conda_cudas("conda-forge", feedstock, _pin(requirement), driver)
             is_capped = "<" in requirement.specifier or "*" in requirement.specifier
-            if builds and driver and not is_capped and not builds.installable(driver):
+            if cudas == [] and not is_capped:
                 return "cpu", f"is a CPU build: it has none for CONDA_OVERRIDE_CUDA={self.driver}"
             return "gpu", "is a CUDA build, since CONDA_OVERRIDE_CUDA stands in for a driver"
         general = [each for each in channels if each in ("conda-forge", "defaults", "main")]
@@ -131,8 +131,8 @@ class Solver:
 def _from_pytorch_channel(requirement: Requirement, toolkit: Requirement) -> tuple[Kind, str]:
     pin, cuda = _pin(requirement), _version(toolkit.specifier)
     is_settled = pin or not re.search("[<*=]", requirement.specifier.replace(">=", ""))
-    builds = conda_builds("pytorch", "pytorch", pin) if is_settled else None
-    if toolkit.name == "pytorch-cuda" and builds and cuda and cuda not in builds.cudas:
+    cudas = conda_cudas("pytorch", "pytorch", pin) if is_settled else None
+    if toolkit.name == "pytorch-cuda" and cudas is not None and cuda and cuda not in cudas:
         return "cpu", "is a CPU build: that release has none for pytorch-cuda {}.{}".format(*cuda)
     return "gpu", f"is a CUDA build, to go with {toolkit.name}"
 

@@ -7,11 +7,10 @@ from typing import cast
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile import environments
-from labelcheck.images.from_dockerfile.installers.invocation import Invocation
-from labelcheck.images.from_dockerfile.installers.programs import follows
+from labelcheck.images.from_dockerfile.installers.invocation import Invocation, follows
 from labelcheck.knowledge import catalogue
+from labelcheck.knowledge.cuda import supplied_by
 from labelcheck.knowledge.gpu_words import Kind
-from labelcheck.knowledge.libraries import supplied_by
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
 

@@ -2,12 +2,11 @@
 
 import posixpath
 
-from labelcheck.formats.dependencies.listing import Include, listing_of
+from labelcheck.formats.dependencies.requirements import Include
 from labelcheck.images.from_dockerfile.files.entries import Folder, UnseenFile
 from labelcheck.images.from_dockerfile.installers import conda
 from labelcheck.images.from_dockerfile.installers.compilers import compiler
-from labelcheck.images.from_dockerfile.installers.invocation import Invocation
-from labelcheck.images.from_dockerfile.installers.programs import follows
+from labelcheck.images.from_dockerfile.installers.invocation import Invocation, follows
 from labelcheck.images.from_dockerfile.installers.python import pip
 from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
 from labelcheck.knowledge.gpu_words import backend_switch
@@ -22,8 +21,8 @@ def python_script(call: Invocation) -> None:
     if backend_switch([*call.build_settings(), *call.command.args]):
         compiler(call)
     elif script.endswith("/setup.py") and {"install", "develop"} & set(call.words):
-        project = listing_of([Include("project", f"{script}/..", call.span)])
-        pip.finish(Gathering(call, "pip").add(project, "/"), call.site(call.prefix()))
+        project = Include("project", f"{script}/..", call.span)
+        pip.finish(Gathering(call, "pip").ask([project]), call.site(call.prefix()))
     else:
         text = call.text(script)
         call.unread(f"{call.words[0]} is not followed", text if "pip" in text else "")

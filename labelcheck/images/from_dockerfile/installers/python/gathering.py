@@ -1,21 +1,23 @@
 """Collects everything that an install asks for, through includes and local projects."""
 
 import posixpath
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
 from labelcheck import limits
-from labelcheck.formats.dependencies import pyproject, setuptools, versions
-from labelcheck.formats.dependencies.listing import (
+from labelcheck.formats.dependencies import pyproject, versions
+from labelcheck.formats.dependencies.locks import LockFile, read_lock
+from labelcheck.formats.dependencies.pyproject import MAIN, PythonProject, Section
+from labelcheck.formats.dependencies.requirements import (
     Include,
+    Item,
     Requirement,
     RequirementList,
     listing_of,
     parse_requirement,
+    read_requirements,
 )
-from labelcheck.formats.dependencies.locks import read_lock
-from labelcheck.formats.dependencies.pyproject import MAIN, Item, PythonProject, Section
-from labelcheck.formats.dependencies.requirements import read_requirements
 from labelcheck.formats.dependencies.tables import string
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
@@ -25,8 +27,8 @@ from labelcheck.source import Span
 
 _PROJECT_FILES = {
     "pyproject.toml": pyproject.read_pyproject,
-    "setup.cfg": setuptools.read_setup_cfg,
-    "setup.py": setuptools.read_setup_py,
+    "setup.cfg": pyproject.read_setup_cfg,
+    "setup.py": pyproject.read_setup_py,
 }
 
 
@@ -67,14 +69,16 @@ class Gathering:
                 self._include(include, folder, role, certain)
         return self
 
+    def ask(self, items: Iterable[Item], resolved: bool = False) -> "Gathering":
+        """Add items whose paths start from the command's folder, and return this gathering."""
+        return self.add(listing_of(list(items), resolved), self.call.command.cwd)
+
     def _applies(self, marker: str, extras: Collection[str] = ()) -> bool | None:
         return versions.applies(marker, self.call.state.base.python, extras)
 
     def _expanded(self, text: str) -> str:
         """Replace each `${NAME}` from the environment, as pip does in a requirements file."""
-        head, *pieces = text.split("${")
-        parts = (piece.partition("}") for piece in pieces)
-        return head + "".join(self.call.env.get(name, "") + rest for name, _, rest in parts)
+        return re.sub(r"\$\{(\w+)\}", lambda match: self.call.env.get(match[1], ""), text)
 
     def _include(self, include: Include, folder: str, role: str, certain: bool) -> None:
         state, name = self.call.state, self._expanded(include.path)
@@ -102,8 +106,7 @@ class Gathering:
             self._project(folder, include)
         elif name.startswith("pylock.") and name.endswith(".toml"):
             if lock := call.read(path, read_lock, limits.TABLE_BYTES, include.span):
-                locked = [package.requirement for package in lock.packages]
-                self.add(listing_of(locked, resolved=True), folder)
+                self.ask((package.requirement for package in lock.packages), resolved=True)
         elif isinstance(exported := call.files.file(path), RequirementList):
             self.add(exported, folder, role, certain)
         elif (listing := call.read(path, read_requirements, span=include.span)) is not None:
@@ -144,10 +147,13 @@ class Gathering:
         return merged
 
     def add_project(self, project: PythonProject, folder: str, wanted: Collection[Section]) -> None:
-        listing = listing_of(list(self.declared(project, folder, wanted)))
         if self.manager not in ("pip", "uv"):
-            listing = listing._replace(options=pyproject.index_options(project, self.manager))
-        self.add(listing, folder)
+            self.options += pyproject.index_options(project, self.manager)
+        self.ask(self.declared(project, folder, wanted))
+
+    def add_locked(self, lock: LockFile, roots: list[Requirement], extras: Collection[str]) -> None:
+        found = lock.reach(roots, self.call.state.base.python, extras, self.call.files.budget)
+        self.ask(found, resolved=True)
 
     def declared(
         self, project: PythonProject, folder: str, wanted: Collection[Section]

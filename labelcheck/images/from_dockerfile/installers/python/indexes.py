@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from labelcheck.formats.dependencies import versions
-from labelcheck.formats.dependencies.listing import Requirement
+from labelcheck.formats.dependencies.requirements import Requirement
 from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.catalogue import Package
 from labelcheck.knowledge.gpu_words import Flavour, backend_switch, flavour_of

@@ -3,33 +3,38 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from labelcheck.analysis.shell.options import Options, read_options
 from labelcheck.data import load_data
-from labelcheck.formats.dependencies.listing import (
+from labelcheck.files.tomlfile import parse_toml
+from labelcheck.formats.dependencies.requirements import (
+    INDEX_OPTIONS,
     Include,
+    Item,
     Requirement,
-    RequirementList,
-    listing_of,
+    editable_path,
     parse_requirement,
+    read_pip_conf,
 )
-from labelcheck.formats.dependencies.requirements import INDEX_OPTIONS, editable_path, read_pip_conf
+from labelcheck.formats.dependencies.tables import string, strings, table, tables
 from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.environments import Site, site_packages
 from labelcheck.images.from_dockerfile.files.entries import Folder, ProjectWheel, as_folder
 from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH
 from labelcheck.images.from_dockerfile.installers.compilers import note_extensions
-from labelcheck.images.from_dockerfile.installers.invocation import Invocation, valued_flags
-from labelcheck.images.from_dockerfile.installers.programs import follows
+from labelcheck.images.from_dockerfile.installers.invocation import (
+    Invocation,
+    follows,
+    valued_flags,
+)
 from labelcheck.images.from_dockerfile.installers.python import wheels
 from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
 from labelcheck.images.from_dockerfile.installers.python.indexes import Sources
 from labelcheck.images.from_dockerfile.installers.python.resolution import Install
-from labelcheck.images.from_dockerfile.installers.python.uv_settings import uv_settings
-from labelcheck.knowledge.catalogue import find, normalise
+from labelcheck.knowledge.catalogue import normalise
 from labelcheck.knowledge.gpu_words import mentions_gpus
-from labelcheck.knowledge.releases import is_listed
 from labelcheck.unknowns import as_pattern, is_known, unknown
 
 _REINSTALLS = ("--force-reinstall", "--force", "--reinstall", "-I", "--ignore-installed")
@@ -46,7 +51,7 @@ def virtualenv(call: Invocation, start: int = 1, usual: str = "") -> None:
         prefix = call.path(folder)
         if options.has("--clear") and call.command.certain:
             call.files.put(prefix, None)
-        environments.create_empty(call.state, prefix, environments.VENV)
+        environments.create(call.state, prefix, environments.VENV, is_new=True)
         call.note_python(prefix, options.last("-p", "--python"), call.command.program == "uv")
         if options.has("--system-site-packages"):
             call.state.settings[f"{prefix} sees the system"] = "yes"
@@ -81,7 +86,7 @@ def run_verb(call: Invocation, options: Options, manager: str, prefix: str) -> N
         site = Site(folder, holds_wheels=True, python=call.state.python_version(prefix))
         finish(_gather(call, options, manager), site, options)
     elif verb == "compile":
-        export(call, options, _gather(call, options, manager).listing())
+        export(_gather(call, options, manager), options)
     elif verb == "uninstall":
         names = {normalise(re.split(r"[\[=<>]", each)[0]) for each in operands}
         site = call.site(prefix)
@@ -121,17 +126,17 @@ def _site(call: Invocation, options: Options, prefix: str) -> Site:
     return Site(call.path(target), python=call.state.python_version(prefix))
 
 
-def export(call: Invocation, options: Options, listing: RequirementList) -> None:
-    """Store a requirement list where the command writes its requirements file."""
+def export(gathering: Gathering, options: Options) -> None:
+    """Store what was gathered where the command writes its requirements file."""
+    call = gathering.call
     redirected = [name for sign, name in call.command.redirections if sign in (">", "1>")]
     if name := options.last("-o", "--output", "--output-file") or "".join(redirected[-1:]):
-        call.files.put(call.path(name), listing, follow=True)
+        call.files.put(call.path(name), gathering.listing(), follow=True)
 
 
 def _gather(call: Invocation, options: Options, manager: str) -> Gathering:
     no_deps = options.has("--no-deps", "--no-dependencies") or call.is_on("PIP_NO_DEPS")
-    gathering = Gathering(call, manager, dependencies=not no_deps)
-    gathering.add(listing_of(list(_asked(call, options))), call.command.cwd)
+    gathering = Gathering(call, manager, dependencies=not no_deps).ask(asked(call, options))
     for group in options.all("--group"):
         if project := gathering.open_project(call.command.cwd, call.span, False):
             wanted = [("group", normalise(group.rpartition(":")[2]))]
@@ -139,9 +144,10 @@ def _gather(call: Invocation, options: Options, manager: str) -> Gathering:
     return gathering
 
 
-def _asked(call: Invocation, options: Options) -> Iterator[Requirement | Include]:
+def asked(call: Invocation, options: Options) -> Iterator[Item]:
+    """Yield the packages, projects and files that a command names after its verb."""
     span, files = call.span, options.all("-r", "--requirement", "--requirements")
-    operands = [at for at in options.operands[1:] if not _is_irrelevant(call.words[at])]
+    operands = options.operands[1:]
     if options.positional[0] in ("sync", "compile"):  # their operands are files
         files, operands = files + options.positional[1:], []
     named = tuple(map(normalise, options.all("--extra")))
@@ -153,32 +159,23 @@ def _asked(call: Invocation, options: Options) -> Iterator[Requirement | Include
     words = [(call.words[at], call.command.span_of(at)) for at in operands]
     words += [(editable_path(word), span) for word in options.all("-e", "--editable")]
     for word, place in words:
-        item = parse_requirement(word, place)
+        # Poetry writes versions as `name@^1.2` or `name@latest`.
+        item = parse_requirement(word.replace("@^", ">=").removesuffix("@latest"), place)
         if item is None or not is_known(getattr(item, "name", "")):
             call.state.unread(place, f"`{word}` cannot be followed", mentions_gpus(word))
-        elif (wheel := _built_wheel(call, item)) is None:
-            yield item
-        elif isinstance(wheel, ProjectWheel) and wheel.source.project:
-            yield Include("project", _location(call, item), item.span, item.extras)
+        else:
+            yield from _unless_built(call, item)
 
 
-def _is_irrelevant(word: str) -> bool:
-    """Return whether a word is a bare package name that the tables lack, as most words are."""
-    return word.replace("-", "").isalnum() and not (find("pip", word.lower()) or is_listed(word))
-
-
-def _location(call: Invocation, item: Requirement | Include) -> str:
-    path = item.url if isinstance(item, Requirement) else item.path
-    return next(iter(call.files.glob(call.path(path))), "") if path and "://" not in path else ""
-
-
-def _built_wheel(
-    call: Invocation, item: Requirement | Include
-) -> ProjectWheel | InstalledPackage | None:
-    """Return the wheel that an item names, if an earlier command built or downloaded it."""
-    path = _location(call, item)
-    entry = call.files.get(path) if path else None
-    return entry if isinstance(entry, ProjectWheel | InstalledPackage) else None
+def _unless_built(call: Invocation, item: Item) -> Iterator[Item]:
+    """Yield an item, unless it names an earlier command's wheel. Yield such a wheel's project."""
+    written = item.url if isinstance(item, Requirement) else item.path
+    paths = call.files.glob(call.path(written)) if written and "://" not in written else []
+    wheel = call.files.get(paths[0]) if paths else None
+    if not isinstance(wheel, ProjectWheel | InstalledPackage):
+        yield item
+    elif isinstance(wheel, ProjectWheel) and wheel.source.project:
+        yield Include("project", paths[0], item.span, item.extras)
 
 
 @follows("build")
@@ -249,7 +246,7 @@ def _sources(call: Invocation, options: Options, gathering: Gathering) -> Source
     configured = list(_configured(call, manager))
     settings: dict[str, str] = {}
     if manager == "uv":
-        settings, indexes = uv_settings(call, options)
+        settings, indexes = _uv_settings(call, options)
         configured = [*(each for each in indexes if each[0] == "--index-url"), *configured]
         configured += [each for each in indexes if each[0] != "--index-url"]
     # The last main index is the one in force, but the first extra one is asked first.
@@ -292,3 +289,36 @@ def _configured(call: Invocation, manager: str) -> Iterator[tuple[str, str]]:
                 yield from ((key.removeprefix("pip "), url) for url in urls.split())
     for variable, name in load_data("installers")["index_variables"].get(manager, {}).items():
         yield from ((name, url) for url in call.env.get(variable, "").split())
+
+
+def _uv_settings(
+    call: Invocation, options: Options
+) -> tuple[dict[str, str], list[tuple[str, str]]]:
+    """Return uv's settings by their names in `uv.toml`, and that file's index options."""
+    is_declined = options.has("--no-config") or call.is_on("UV_NO_CONFIG")
+    written = {} if is_declined else _uv_configuration(call)
+    written = written | table(written, "pip") if "pip" in call.words else written
+    settings = {
+        key: options.last(f"--{key}")
+        or call.env.get("UV_" + key.upper().replace("-", "_"))
+        or string(written, key)
+        for key in ("index-strategy", "torch-backend")
+    }
+    indexes = [
+        ("--index-url" if each.get("default") else "--extra-index-url", string(each, "url"))
+        for each in tables(written.get("index"))
+        if not each.get("explicit")
+    ]
+    keys = ("index-url", "extra-index-url", "find-links")
+    return settings, indexes + [(f"--{k}", url) for k in keys for url in strings(written.get(k))]
+
+
+def _uv_configuration(call: Invocation) -> dict[str, Any]:
+    """Return the nearest `uv.toml` or `[tool.uv]` table, from the current folder upward."""
+    for path in call.paths_upward("uv.toml", "pyproject.toml"):
+        route = () if path.endswith("/uv.toml") else ("tool", "uv")
+        if not route and call.is_unreadable(path):
+            return {"index-url": unknown("index")}
+        if call.files.file(path) and (not route or "tool.uv" in call.text(path)):
+            return table(call.read(path, parse_toml), *route)
+    return {}

@@ -8,23 +8,24 @@ from labelcheck import limits
 from labelcheck.analysis.shell.options import Options, read_options
 from labelcheck.data import load_data
 from labelcheck.formats.dependencies import pyproject
-from labelcheck.formats.dependencies.listing import (
-    Include,
-    Requirement,
-    RequirementList,
-    listing_of,
-    parse_requirement,
-)
 from labelcheck.formats.dependencies.locks import LockFile, read_lock
 from labelcheck.formats.dependencies.pyproject import DEV, MAIN, PythonProject, Section
-from labelcheck.formats.dependencies.requirements import INDEX_OPTIONS
+from labelcheck.formats.dependencies.requirements import (
+    INDEX_OPTIONS,
+    Include,
+    Requirement,
+    listing_of,
+)
 from labelcheck.formats.dependencies.tables import strings, table
 from labelcheck.formats.dependencies.versions import allows, pinned
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.environments import Site
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
-from labelcheck.images.from_dockerfile.installers.invocation import Invocation, valued_flags
-from labelcheck.images.from_dockerfile.installers.programs import follows
+from labelcheck.images.from_dockerfile.installers.invocation import (
+    Invocation,
+    follows,
+    valued_flags,
+)
 from labelcheck.images.from_dockerfile.installers.python import pip
 from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
 from labelcheck.knowledge.catalogue import normalise
@@ -97,23 +98,24 @@ def _uv_project(call: Invocation, options: Options, verb: str) -> None:
         if not (is_fixed and call.files.file(path)):
             gathering.add_project(project, root, wanted)
         elif lock := call.read(path, read_lock, limits.TABLE_BYTES):
-            gathering.add(_from_uv_lock(call, options, project, lock, wanted), root)
+            _add_uv_lock(gathering, options, project.name, lock, wanted)
         # The operands of `run` belong to the program that it runs.
         own = options._replace(operands=[]) if verb == "run" else options
         _doubt_unknown_words(gathering, own, project)
     if verb == "add":
-        gathering.add(_added_packages(call, options), call.command.cwd)
+        gathering.ask(pip.asked(call, options))
     left_out = set(map(normalise, options.all("--no-install-package", "--no-emit-package")))
     gathering.requirements = [each for each in gathering.requirements if each.name not in left_out]
     if verb == "export":
-        pip.export(call, options, gathering.listing())
+        pip.export(gathering, options)
         return
     active = call.env.get("VIRTUAL_ENV") if options.has("--active") else None
     prefix = absolute(root, active or call.env.get("UV_PROJECT_ENVIRONMENT") or ".venv")
     call = gathering.call = call.inside(root)
     call.note_python(prefix, options.last("-p", "--python"), is_uv=True)
+    environments.create(call.state, prefix, environments.VENV, is_new=True)
     is_exact = verb == "sync" and project is not None and not options.has("--inexact")
-    pip.finish(gathering, _own_site(call, prefix), options, exact=is_exact, forces=True)
+    pip.finish(gathering, call.site(prefix), options, exact=is_exact, forces=True)
 
 
 def _doubt_unknown_words(gathering: Gathering, options: Options, project: PythonProject) -> None:
@@ -132,30 +134,16 @@ def _doubt_unknown_words(gathering: Gathering, options: Options, project: Python
             call.state.doubt(call.span, what)
 
 
-def _own_site(call: Invocation, prefix: str) -> Site:
-    """Create the environment that a tool makes for a project, and return its site."""
-    environments.create_empty(call.state, prefix, environments.VENV)
-    return call.site(prefix)
-
-
 def _project_site(call: Invocation, root: str, in_project: bool, elsewhere: str) -> Site:
     """Return the active environment's site, or the project's, or else one the tool may make."""
     own = absolute(root, ".venv")
     if active := call.env.get("VIRTUAL_ENV"):
         return call.site(call.path(active))
     if in_project or environments.exists(call.state, own):
-        return _own_site(call, own)
+        environments.create(call.state, own, environments.VENV, is_new=True)
+        return call.site(own)
     site = call.site(call.prefix())
     return site._replace(alternatives=(*site.alternatives, own, call.path(elsewhere)))
-
-
-def _added_packages(call: Invocation, options: Options) -> RequirementList:
-    """Return the packages that `add` names."""
-    span, at = call.span, options.operands[1:]
-    words = [(call.words[index].replace("@^", ">=").replace("@latest", ""), index) for index in at]
-    items = [parse_requirement(word, call.command.span_of(index)) for word, index in words]
-    files = [Include("requirements", name, span) for name in options.all("-r", "--requirements")]
-    return listing_of([*filter(None, items), *files])
 
 
 def _names(options: Options, *flags: str) -> list[str]:
@@ -183,25 +171,22 @@ def _uv_sections(call: Invocation, options: Options, project: PythonProject) -> 
     ]
 
 
-def _from_uv_lock(
-    call: Invocation,
-    options: Options,
-    project: PythonProject,
-    lock: LockFile,
-    wanted: list[Section],
-) -> RequirementList:
-    names = _names(options, "--package") or [project.name]
+def _add_uv_lock(
+    gathering: Gathering, options: Options, name: str, lock: LockFile, wanted: list[Section]
+) -> None:
+    """Add what the lock holds for the project `name`, or for the members that the options pick."""
+    names = _names(options, "--package") or [name]
     members = [each for each in lock.packages if each.folder]
     if not options.has("--all-packages"):
         members = [each for each in members if each.requirement.name in names] or members
     roots = [edge for each in members for section in wanted for edge in each.edges.get(section, [])]
     # This is how a lock's markers spell the extras and groups that conflict with each other.
     switches = {
-        f"{kind}-{len(each.requirement.name)}-{each.requirement.name}-{name}"
+        f"{kind}-{len(each.requirement.name)}-{each.requirement.name}-{title}"
         for each in members
-        for kind, name in wanted
+        for kind, title in wanted
     }
-    return lock.reach(roots, call.state.base.python, switches, call.files.budget)
+    gathering.add_locked(lock, roots, switches)
 
 
 @follows("poetry", is_installer=True)
@@ -221,9 +206,9 @@ def poetry(call: Invocation) -> None:
         _add_locked(gathering, project, absolute(root, "poetry.lock"), wanted)
         _doubt_unknown_words(gathering, options, project)
     if verb == "add":
-        gathering.add(_added_packages(call, options), root)
+        gathering.ask(pip.asked(call, options))
     if verb == "export":
-        pip.export(call, options, gathering.listing())
+        pip.export(gathering, options)
     else:
         site = _poetry_site(call, root)
         pip.finish(gathering, site, options._replace(flags=[]), exact=verb == "sync")
@@ -275,8 +260,7 @@ def _add_locked(
         folders = {each.path for each in items if isinstance(each, Include)}
         local = [p for p in lock.packages if p.folder and absolute(root, p.folder) in folders]
         roots += [Requirement(each.requirement.name, call.span) for each in local]
-        extras = [name for _, name in wanted]
-        gathering.add(lock.reach(roots, call.state.base.python, extras, call.files.budget), root)
+        gathering.add_locked(lock, roots, [name for _, name in wanted])
 
 
 @follows("pdm", is_installer=True)
@@ -292,7 +276,7 @@ def pdm(call: Invocation) -> None:
         _add_locked(gathering, project, absolute(root, "pdm.lock"), wanted)
         _doubt_unknown_words(gathering, options, project)
     if verb == "export":
-        pip.export(call, options, gathering.listing())
+        pip.export(gathering, options)
     else:
         pip.finish(gathering, _project_site(call, root, True, ""), options._replace(flags=[]))
 
@@ -303,7 +287,7 @@ def pipenv(call: Invocation) -> None:
     verb, root = "".join(options.positional[:1]), call.command.cwd
     if verb not in ("install", "sync", "requirements"):
         return
-    gathering = Gathering(call, "pipenv").add(_added_packages(call, options), root)
+    gathering = Gathering(call, "pipenv").ask(pip.asked(call, options))
     wanted, path = _pipenv_sections(options), absolute(root, "Pipfile")
     adds = len(options.positional) > 1 or options.has("-r", "--requirements")
     has_lock = call.files.file(f"{path}.lock") and not (adds or options.has("--skip-lock"))
@@ -315,7 +299,7 @@ def pipenv(call: Invocation) -> None:
         gathering.add_project(project, root, wanted)
         _doubt_unknown_words(gathering, options, project)
     if verb == "requirements":
-        pip.export(call, options, gathering.listing())
+        pip.export(gathering, options)
     elif options.has("--system"):
         pip.finish(gathering, call.site(call.prefix()), options._replace(flags=[]))
     else:
@@ -353,8 +337,7 @@ def _keeps_lock(call: Invocation, options: Options, pipfile: str, wanted: list[S
 def _add_pipfile_lock(gathering: Gathering, options: Options, root: str) -> None:
     call, path = gathering.call, absolute(root, "Pipfile.lock")
     if lock := call.read(path, pyproject.read_pipfile_lock, limits.LOCK_CHARS):
-        items = list(gathering.declared(lock, root, _pipenv_sections(options)))
-        gathering.add(listing_of(items, resolved=True), root)
+        gathering.ask(gathering.declared(lock, root, _pipenv_sections(options)), resolved=True)
         _doubt_unknown_words(gathering, options, lock)
 
 
@@ -373,12 +356,11 @@ def micropipenv(call: Invocation) -> None:
     if name == "Pipfile.lock":
         _add_pipfile_lock(gathering, options, root)
     elif name == "requirements.txt":
-        listing = listing_of([Include("requirements", path, call.span)])
-        gathering = Gathering(call, "pip").add(listing, root)
+        gathering = Gathering(call, "pip").ask([Include("requirements", path, call.span)])
     elif project := (gathering := Gathering(call, "poetry")).open_project(root, call.span, False):
         _add_locked(gathering, project, path, _pipenv_sections(options))
     for_pip = read_options(options.positional, valued_flags("pip"))
     if verb == "install":
         pip.finish(gathering, call.site(call.prefix()), for_pip)
     else:
-        pip.export(call, for_pip, gathering.listing())
+        pip.export(gathering, for_pip)

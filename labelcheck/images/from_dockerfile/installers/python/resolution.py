@@ -1,15 +1,18 @@
-"""Works out the dependencies of the packages that an install names, and each one's release."""
+"""Works out what an install gives: the dependencies, and the release and build of each package."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from labelcheck.findings import Note
 from labelcheck.formats.dependencies import versions
-from labelcheck.formats.dependencies.listing import Requirement
-from labelcheck.images.facts import InstalledPackage
+from labelcheck.formats.dependencies.requirements import Requirement
+from labelcheck.images.facts import InstalledPackage, Intent
 from labelcheck.images.from_dockerfile.environments import Site
-from labelcheck.images.from_dockerfile.installers.python.indexes import Sources
+from labelcheck.images.from_dockerfile.installers.python.indexes import Choice, Sources
 from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.catalogue import Package
+from labelcheck.knowledge.cuda import cuda_in, supplied_by
+from labelcheck.knowledge.gpu_words import Kind, flavour_of, mentions_gpus
 from labelcheck.knowledge.releases import Release
 from labelcheck.source import Span
 
@@ -105,11 +108,13 @@ class Resolver:
         specifier = parent.tagged_release or self._narrowed(parent, bounds)
         if release := releases.resolve(parent.name, specifier, self.python, self.index_name):
             for each in release.dependencies(parent.extras):
+                if (applies := versions.applies(str(each.marker or ""), self.python)) is False:
+                    continue
                 yield brought._replace(
                     name=catalogue.normalise(each.name),
                     extras=tuple(sorted(each.extras)),
                     specifier="" if brought.is_from_snapshot else str(each.specifier),
-                    certain=parent.certain and each.marker is None,
+                    certain=parent.certain and applies is True,
                 )
             return
         for entry in (package, *(e for _, e in catalogue.with_extras(package, parent.extras))):
@@ -144,3 +149,161 @@ def release_of(wanted: Wanted, python: str, index: str = "") -> Release | None:
 
 def _needs(release: Release) -> tuple[int | None, int | None]:
     return release.cuda.version[0] if release.cuda else None, release.cudnn
+
+
+def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
+    """Yield the build that an install gives for one requirement, after any GPU extras of it."""
+    requirement, package, name = wanted.requirement, wanted.package, wanted.requirement.name
+    is_compiled = package.compiled and not (requirement.url or requirement.is_checkout)
+    python = run.site.python
+    source = release_of(wanted, python) if is_compiled else None
+    ignored = source and run.sources.switch_among(source.ignored_flags)
+    sources = run.sources.without(source.ignored_flags) if source else run.sources
+    choice = sources.choose(requirement, package, python)
+    if source and (refused := sources.switch_among(source.refused_flags)).startswith("-D"):
+        choice = Choice(None, f"its release {source.version} refuses to compile with {refused}")
+    if choice and choice.losing_index:  # another package may pin a release that both indexes have
+        narrowed = requirement._replace(specifier=wanted.narrowed)
+        held = run.sources.choose(narrowed, package, python)
+        choice = held if held and held.index_name else choice
+    release = release_of(wanted, python, choice.index_name if choice else "")
+    is_from_index = not (requirement.url or requirement.is_checkout or requirement.is_from_snapshot)
+    is_traced = is_from_index and (choice is None or choice.flavour is not None)
+    traced = release if is_traced and not sources.has_other_builds(requirement, package) else None
+    version = versions.pinned(requirement.specifier)
+    plain = InstalledPackage(
+        name=name,
+        kind=cast(Kind, package.build or "either"),
+        span=requirement.span,
+        meaning="",
+        framework=package.of,
+        version=version,
+        cuda=cuda_in(name),
+        needs=frozenset(package.needs.split()),
+        supplies=frozenset(package.supplies.split()),
+        certain=run.certain and requirement.certain,
+        chosen="cpu" in name or "cpu" in requirement.extras,
+        indirect=requirement.indirect,
+        follows=package.follows,
+        takes_plugins=package.plugins,
+        manager=run.manager,
+        command=run.span,
+        specifier=requirement.specifier,
+        release=traced,
+        platform="CUDA" if traced and traced.cuda else "",
+        supply=supplied_by("pip", name, version or (str(release.version) if release else "")),
+        required_by=wanted.required_by,
+    )
+    yield from _from_extras(plain, wanted)
+    if build := _build(plain, package, choice):
+        missing = [e for e in requirement.extras if release and e not in release.extras]
+        if release and build.kind == "cpu" and mentions_gpus(" ".join(missing)):
+            why = f"its release {release.version} has no extra `{missing[0]}`"
+            build = build._replace(meaning=f"{build.meaning}: {why}")
+        if source and ignored and choice is None:
+            why = f"its release {source.version} ignores {ignored}"
+            build = build._replace(meaning=f"{name} is a CPU build: {why}")
+        yield build
+    elif releases.is_listed(name) or package.brings:
+        # The package is no evidence, but a later install finds it, and code may import it.
+        yield plain._replace(kind="cpu", framework="", indirect=True, follows=False)
+
+
+def _from_extras(plain: InstalledPackage, wanted: Wanted) -> Iterator[InstalledPackage]:
+    """Yield a package for each GPU extra. Installers skip an extra that the release lacks."""
+    name, specifier = plain.name, wanted.narrowed
+    release = plain.release or releases.resolve(name, specifier)
+    for extra, entry in catalogue.with_extras(wanted.package, wanted.requirement.extras):
+        if not entry.brings and (release is None or extra in release.extras):
+            yield plain._replace(
+                name=f"{name}[{extra}]",
+                kind="gpu",
+                meaning=f"{name}[{extra}] {_meaning(entry)}",
+                framework=entry.of if entry.build else "",
+                needs=frozenset(entry.needs.split()),
+                supplies=frozenset(entry.supplies.split()),
+                release=plain.release if plain.release and plain.release.cuda else None,
+            )
+
+
+def _build(
+    plain: InstalledPackage, package: Package, choice: Choice | None
+) -> InstalledPackage | None:
+    subject = plain.name + "".join(f", which {each} brings," for each in plain.required_by[:1])
+    if choice and (flavour := choice.flavour):
+        hedge = "" if choice.certain else "most likely "
+        is_cuda = flavour.platform == "CUDA"
+        needs = frozenset(["cuda"]) if package.compiled else plain.needs
+        return plain._replace(
+            kind=flavour.kind,
+            # A companion's CPU build, such as torchvision's, does not make the framework one.
+            framework=package.of if package.build or flavour.kind == "gpu" else "",
+            meaning=f"{subject} is {hedge}{flavour}, {choice.why}",
+            cuda=flavour.cuda,
+            needs=needs if is_cuda else frozenset(),
+            supplies=plain.supplies if is_cuda else frozenset(),
+            certain=plain.certain and choice.certain,
+            chosen=True,
+            release=plain.release if _is_built_for(plain.release, flavour.cuda) else None,
+            platform=flavour.platform if flavour.kind == "gpu" else "",
+            overridden_request=_overridden_intent(choice, plain.command or plain.span),
+        )
+    if not package.build:
+        return None
+    if choice:
+        meaning = f"{subject} may be any build: {choice.why}"
+        return plain._replace(kind="either", meaning=meaning, certain=False)
+    if package.cpu_before and versions.is_below(plain.specifier, package.cpu_before):
+        meaning = f"{subject} is a CPU build before version {package.cpu_before}"
+        return plain._replace(kind="cpu", meaning=meaning, needs=frozenset())
+    return plain._replace(meaning=f"{subject} {_meaning(package)}")
+
+
+def _overridden_intent(choice: Choice, command: Span) -> Intent | None:
+    flavour = flavour_of(choice.losing_index)
+    return flavour and Intent(flavour.platform, Note(command, f"it is given {choice.losing_index}"))
+
+
+def _is_built_for(release: Release | None, cuda: tuple[int, int] | None) -> bool:
+    """Return whether the table's build is for this CUDA. A URL or nightly index may differ."""
+    built = release.cuda.version if release and release.cuda else None
+    return cuda is None or built is None or built == cuda[: len(built)]
+
+
+def nvidia_wheels(package: InstalledPackage) -> Iterator[InstalledPackage]:
+    """Yield the runtime and cuDNN wheels of a build, which stand for all its NVIDIA wheels."""
+    release = package.release
+    if not (release and release.cuda and "cudnn" in release.libraries):
+        return
+    if release.ships != "wheels" or package.platform != "CUDA":
+        return
+    cuda = release.cuda.version
+    runtime = f"nvidia-cuda-runtime-cu{cuda[0]}".removesuffix("-cu13")
+    for name in (runtime, f"nvidia-cudnn-cu{cuda[0]}"):
+        if supply := supplied_by("pip", name):
+            libraries = release.libraries - {"cudnn"} if name == runtime else supply.libraries
+            yield InstalledPackage(
+                name=name,
+                kind="gpu",
+                span=package.span,
+                meaning=f"{package.name} brings NVIDIA's wheels for CUDA {cuda[0]}",
+                certain=package.certain,
+                indirect=True,
+                manager=package.manager,
+                command=package.command,
+                supply=supply._replace(libraries=libraries, cuda=cuda, cudnn=release.cudnn),
+                required_by=(package.name, *package.required_by),
+            )
+
+
+def _meaning(package: Package) -> str:
+    needs = " and ".join(package.needs.replace("cuda", "CUDA").replace("cudnn", "cuDNN").split())
+    if package.library or not package.build:
+        return "holds GPU libraries"
+    if package.build == "cpu":
+        return "is a CPU build" + (", without a GPU flag or index" if package.compiled else "")
+    if package.build == "gpu":
+        return f"is a GPU build, which needs {needs}" if needs else "is a GPU build"
+    if package.supplies:
+        return "comes with CUDA by default, but CPU workers install it too"
+    return f"can use a GPU, given {needs}" if needs else "serves CPUs and GPUs alike"

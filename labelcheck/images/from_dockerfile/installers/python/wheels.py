@@ -4,18 +4,16 @@ from collections.abc import Collection, Iterator, Sequence
 
 from labelcheck.findings import Note
 from labelcheck.formats.dependencies import versions
-from labelcheck.formats.dependencies.listing import Requirement
+from labelcheck.formats.dependencies.requirements import Requirement
 from labelcheck.images.facts import InstalledPackage, Intent
 from labelcheck.images.from_dockerfile.environments import Site
 from labelcheck.images.from_dockerfile.installers.compilers import compiler_cuda
-from labelcheck.images.from_dockerfile.installers.python.distributions import (
-    builds_of,
-    nvidia_wheels,
-)
 from labelcheck.images.from_dockerfile.installers.python.resolution import (
     Install,
     Resolver,
     Wanted,
+    builds_of,
+    nvidia_wheels,
     release_of,
     version_of,
 )
