@@ -7,94 +7,126 @@ that is read are also remembered, and masked wherever they turn up.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Any
 
 MASK = "***"
 
-_SECRET_WORD = re.compile(
-    r"token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|secret|private)key"
+# These are matched against a name's words, in lower case and joined by `_`.
+_SECRET_NAME = re.compile(
+    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|authorization|(?:db|ssh|_)pass"
+    r"|(?:api|access|secret|private|auth|license)_?keys?)(?:_|$)"
+    r"|(?:^|_)(?:pass|pwd|pw|pat|auth|auth_header|bearer|jwt|creds|key|sig|signature)$"
 )
-_SECRET_ABBREVIATIONS = {"pass", "pwd", "pw", "pat", "auth", "creds", "key", "sig", "signature"}
 # `TOKEN_FILE` and `topologyKey` describe a secret, or are about something else.
-_HARMLESS_LAST = {"file", "path", "dir", "url", "name", "ref", "type", "mode", "limit", "enabled"}
-_HARMLESS_FIRST = {"topology", "label", "taint", "toleration", "routing", "cache", "public", "max"}
+_HARMLESS_NAME = re.compile(
+    r"_(?:file|path|dir|url|name|ref|type|mode|limit|enabled|stdin|image|tag|version|host)$"
+    r"|(?:^|_)(?:topology|label|taint|toleration|routing|cache|public|model|resource|selector"
+    r"|queue|config|concurrency|sort|primary|dataset|gpu|image|job|task)_key$|^no_|^max_.*token"
+)
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Each secret name contains one of these. Seeking them is much faster than trying every name.
-_FRAGMENTS = ("token", "secret", "pass", "pw", "cred", "key", "auth", "sig", "_pat")
+_FRAGMENTS = ("token", "secret", "pass", "pw", "cred", "key", "auth", "sig", "pat", "jwt", "bearer")
 
-_QUOTED = r""""((?>\\.|[^"\\\n])*+)|'([^'\n]*+)"""
+_QUOTED = r"""[$bfr]?(?:"(?:"")?+((?>\\.|[^"\\\n])*+)|'((?>''|[^'\n])*+))"""
 _EXPRESSION = r"\$?\{\{[^{}\n]*+\}\}"  # of a workflow or a template
-_WORD = rf"""(?:{_QUOTED}|((?>{_EXPRESSION}|\$\{{[^{{}}\n]*+\}}|[^\s"'`;&}}])++))"""
-_LINE = rf"""(?:{_QUOTED}|(?!#)((?>{_EXPRESSION}|[^\r\n}} ]| ++(?![#\r\n]))++))"""
+_PUNCTUATION = r"\\.|[;&}](?=[\w!#%*+@^])"  # inside a password, and not after it
+_BARE = rf"""{_EXPRESSION}|\$\{{[^{{}}\n]*+\}}|{_PUNCTUATION}|[^\s"'`;&}}]"""
+_WORD = rf"""(?:\\?{_QUOTED}|((?>{_BARE})++))"""
+_PHRASE = rf"{_EXPRESSION}|{_PUNCTUATION}|[^\r\n}} ]| ++(?![#\r\n])"
+_LINE = rf"(?:{_QUOTED}|(?![#{{])((?>{_PHRASE})++))"
 _NAME = re.compile(r"[\w.-]{0,100}+")
-_ASSIGNED = re.compile(rf"""["']?\]?(?:[ \t]*+[:?+]?=(?!=)[ \t]*+|:-){_WORD}""")
+_ASSIGNED = re.compile(
+    rf"""["']?\]?(?:[ \t]*+[:?+]{{0,2}}=(?!=)[ \t]*+|:-)(?:\\\r?\n\s*+)?{_WORD}"""
+)
+_IN_QUOTES = re.compile(r"""=([^"'\n]++)(?=["'](?![\w$]))""")  # `"NAME=two words"`
 # These would misread a message such as "workers/auth: not checked", so they apply only to files.
 _DECLARED = [
     re.compile(rf"""["']?(?:\s*+,)?\s*+["']?value["']?:[ \t]*+{_LINE}"""),  # a pod's variable
     re.compile(rf"""["']?\s*+[{{:]\s*+(?:\w++[ \t]*+[:=][^\n]*+\s*+){{0,4}}?"""
                rf"""default[ \t]*+[:=][ \t]*+{_LINE}"""),  # a bake variable, or an action's input
-    re.compile(rf"""["']?[ \t]*+:[ \t]*+(?:[|>][-+]?\r?\n[ \t]++)?{_LINE}"""),
-    re.compile(rf"""["'],[ \t]*+(?=["']){_WORD}(?=["']\))"""),  # `getenv(NAME, default)`
+    re.compile(rf"""(?:["'][ \t]*+:|[ \t]*+:(?=\s))[ \t]*+(?:[|>][-+]?\r?\n[ \t]++)?{_LINE}"""),
+    re.compile(r""":\r?\n[ \t]++["']?([^\s:#"']++)["']?\r?$""", re.M),  # on the next line
+    re.compile(rf"""["'],[ \t]*+(?:default=)?(?=["']){_WORD}(?=["']\))"""),  # of `getenv`
 ]  # fmt: skip
-_SPACED = re.compile(rf"[ \t]++(?![-\\]){_WORD}")
+_SPACED = re.compile(rf"[ \t]++(?:\\\r?\n\s*+)?(?![-\\]){_WORD}")
+_REST_OF_LINE = re.compile(rf"[ \t]++(?!\\){_LINE}")  # `ENV NAME two words`
+_NEXT_ITEM = re.compile(rf"""["']?(?:,\s*+|\r?\n[ \t]*+- )(?!["']?-)(?:{_QUOTED}|([^\s,\]}}]++))""")
+_ARGUMENTS = r"(?:\\\r?\n|[^\n;&|]){0,300}?(?<=\s)"  # of the same command
 # Each has a literal start, for speed, and the secret as its group.
 _CREDENTIALS = [
-    re.compile(rf"""://?(?!git@)((?:{_EXPRESSION}|[^\s/"'`<>]){{1,2000}})@"""),
-    re.compile(r"""://([\w.%-]++:(?!\d++/|\$)[^\s"'@]{1,200}+)@"""),  # a password with a slash
-    re.compile(r"/t/(\w\w-[\w-]{8,}+)/"),  # the token of a conda channel
-    re.compile(r"""uthorization: \w++ ([^\s"']++)"""),
-    re.compile(r""" (?:-u|--user)[ =]["']?[^\s"':]++:(?!\d++\s)([^\s"']++)"""),
-    re.compile(r""" login [^\n;&|]{0,200}?(?<= )-p[ =]["']?([^\s"']++)"""),
+    re.compile(rf"""://?(?!git@)((?:{_EXPRESSION}|[^\s/"'`<>]){{1,2000}})@(?!sha256:)"""),
+    # A password with a slash or a quote.
+    re.compile(r"""://([\w.%@${}-]++:(?!\d++/|\$)[^\s"@]{1,200}+)@(?!sha256:)"""),
+    re.compile(r"""://[^\s/]{1,200}+/t/(\w\w-[\w-]{8,}+)/"""),  # the token of a conda channel
+    re.compile(r"""\?key=([^\s"'&]++)"""),
+    re.compile(r"""proxy[ =]["']?([^\s"'/=]{1,2000})@"""),
+    re.compile(r"""uthorization: (?:\w++ )?([^\s"']++)"""),
+    re.compile(rf"""curl{_ARGUMENTS}(?:-[a-zA-Z]*?u|--user)[ =]?["']?[^\s"':]++:([^\s"']++)"""),
+    re.compile(rf""" login{_ARGUMENTS}-p[ =]?["']?([^\s"']++)"""),
+    re.compile(r"""echo (?:-n )?["']?([^\s"'|]++)["']? *+\|[^\n]{0,200}?--password-stdin"""),
+    re.compile(r"""(?:wandb login|config http-basic\.\S++ \S++) ["']?(?!-)([^\s"';&]++)"""),
 ]
 # Few messages have any of these, and the patterns above match in no others.
-_MAY_HOLD_SECRET = re.compile(r"[=@]|[-: ]-|/t/|uthorization|[eE][nN][vV]")
+_MAY_HOLD_SECRET = re.compile(r"[=@]|[-: ]-|/t/|uthorization|[eE][nN][vV]|login|config")
 _REFERENCE = rf"{_EXPRESSION}|\$\{{\w*+\}}?|\$\w++|\$\(.*|\$?\{{\{{.*|\ue000\w*+\ue001"
 _HOLDS_NO_SECRET = re.compile(
-    rf"(?>{_REFERENCE}|[\s*:\\])*+|true|false|yes|no|none|null|0|1|gpu|cpu|read|write", re.I
+    rf"(?>{_REFERENCE}|[\s*:\\])*+|true|false|yes|no|none|null|0|1|gpu|cpu|read|write"
+    r"|(?:id|type)=.*",  # the value of `docker build --secret`
+    re.I,
 )
-# Too short or too ordinary to be sought elsewhere: it could be a word of our own output.
-_ORDINARY = re.compile(r".{0,5}|[a-z]{1,11}|[\d.]{1,11}|.*[\s$].*|.{2000,}", re.DOTALL)
+# Too short or too ordinary to be sought elsewhere: it could be a word of our own output, a path,
+# or a name such as `isGPUWorker`.
+_ORDINARY = re.compile(
+    r".{0,5}|[a-z]{1,11}|[\d.]{1,11}|\s.*|\$.*|.{2000,}|(?=/|.*\.)[a-z\d_.~-]*+/[a-z\d_./-]++"
+    r"|\D{0,12}(?:gpu|GPU|cuda)\D{0,12}",
+    re.DOTALL,
+)
 _PUBLIC_WORD = re.compile(r"(?<![\w-])[\w-]{6,15}+(?![\w-])")  # a longer one is no coincidence
 _HEAD_CHARS = 6  # of the shortest value that is not ordinary
 
 _remembered: set[str] = set()
 _lengths: dict[str, set[int]] = defaultdict(set)  # of the remembered values, by their heads
-_names: set[str] = set()  # the words in the paths of the files that were read
+_paths: set[str] = set()  # of the files that were read
 
 
 @lru_cache(maxsize=4096)
 def is_secret_name(name: str) -> bool:
     """Return whether a variable, option or key of this name holds a secret."""
-    words = [word.lower() for word in _NAME_WORD.findall(name)]
-    if not words or words[-1] in _HARMLESS_LAST or words[0] in _HARMLESS_FIRST:
-        return False
-    if name in ("key", "PWD"):
-        return False
-    return words[-1] in _SECRET_ABBREVIATIONS or any(
-        match.end() == len(word) for word in words for match in _SECRET_WORD.finditer(word)
-    )
+    words = "_".join(_NAME_WORD.findall(name)).lower()
+    is_harmless = name in ("key", "PWD") or _HARMLESS_NAME.search(words)
+    return not is_harmless and bool(_SECRET_NAME.search(words))
 
 
 def remember_secrets(path: str, text: str) -> None:
     """Note the secrets in a file, so that `mask` finds them wherever they are copied to."""
-    _names.update(_PUBLIC_WORD.findall(path))
+    _paths.add(path)
     places = _places(text, is_file=True)
     if path.endswith(".py"):  # an unquoted value is code
         places = [(start, end) for start, end in places if text[start - 1] in "\"'/"]
-    values = {part for start, end in places for part in re.split(r":|\$\{\w+:?-", text[start:end])}
-    values = {value for value in values if not _ORDINARY.fullmatch(value)}
+    values = {text[start:end] for start, end in places}
+    values |= {part for value in values for part in re.split(r"[:;&}]|\$\{\w+:?-", value)}
     if values:  # with `POSTGRES_PASSWORD=open-webui`, the image of that name stays readable
-        values -= set(_PUBLIC_WORD.findall(_replaced(text, places, keeps_width=False)))
-    _remembered.update(values)
-    for value in values:
+        public = _PUBLIC_WORD.findall(_replaced(text, places, keeps_width=False))
+        _remember(values.difference(public))
+
+
+def remember_arguments(arguments: Iterable[tuple[str, str]]) -> None:
+    """Note the secrets among a build's arguments, whichever way their values came."""
+    _remember(value for name, value in arguments if _is_secret_item(name, value))
+
+
+def _remember(values: Iterable[str]) -> None:
+    for value in filterfalse(_ORDINARY.fullmatch, values):
+        _remembered.add(value)
         _lengths[value[:_HEAD_CHARS]].add(len(value))
 
 
 def forget_secrets() -> None:
     """Start afresh, so that one run's files do not affect the next run's output."""
-    for collection in (_remembered, _lengths, _names):
+    for collection in (_remembered, _lengths, _paths):
         collection.clear()
 
 
@@ -177,7 +209,15 @@ def _name_length(text: str) -> int:
 def _value_after(text: str, start: int, end: int, is_file: bool) -> re.Match[str] | None:
     patterns = [_ASSIGNED, *_DECLARED] if is_file else [_ASSIGNED]
     before = text[max(0, start - 40) : start].rpartition("\n")[2]
-    if text.startswith("--", start) or before.lower().split() == ["env"]:
+    if before.endswith((' "', " '")):
+        patterns.insert(0, _IN_QUOTES)
+    if text.startswith("--", start):
+        patterns += [_SPACED, _NEXT_ITEM]
+    elif before.lower().split() in (["env"], ["onbuild", "env"]):
+        patterns.append(_REST_OF_LINE)
+    elif re.search(
+        r"(?:config|configure) set \S*$|poetry config $", before
+    ):  # of npm, pip, poetry or aws
         patterns.append(_SPACED)
     return next(filter(None, (pattern.match(text, end) for pattern in patterns)), None)
 
@@ -189,5 +229,5 @@ def _copies(text: str) -> Iterator[tuple[int, int]]:
     for at in range(len(text)):
         for length in _lengths.get(text[at : at + _HEAD_CHARS], ()):
             value = text[at : at + length]
-            if value in _remembered and value not in _names:
+            if value in _remembered and not any(value in path for path in _paths):
                 yield at, at + len(value)

@@ -44,6 +44,26 @@ def nothing_remembered():
         'curl -H "Authorization: Bearer %"',
         "curl -u ci:% https://example.com",
         "docker login -u ci -p % example.com",
+        "echo % | docker login --password-stdin",
+        "curl -fsSLu ci:% https://example.com",
+        'curl -H "authorization: %"',
+        "https://me@example.com:a/%@example.com/",
+        "https://example.com/simple?key=%",
+        "pip install --proxy ci:%@proxy:80 torch",
+        "npm config set //example.com/:_authToken %",
+        "poetry config http-basic.corp ci %",
+        "wandb login %",
+        "ENV DB_PASSWORD=a&b;c}%",
+        "ENV DB_PASSWORD two words%",
+        '--build-arg "DB_PASSWORD=two words%"',
+        "DB_PASSWORD: 'it''s %'",
+        "DB_PASSWORD:\n  %",
+        'CMD ["serve", "--api-key", "%"]',
+        "args:\n- --api-key\n- %",
+        "tool --api-key \\\n  %",
+        'HF_TOKEN = f"%"',
+        *(f"ARG {name}=%" for name in ("PAT", "API_KEY_PROD", "SSHPASS", "TS_AUTHKEY", "JWT")),
+        *(f"ARG {name}=%" for name in ("CACHE_PASSWORD", "LABEL_STUDIO_API_KEY")),
     ],
 )
 def test_a_secret_is_known_by_its_place(line):
@@ -67,6 +87,16 @@ def test_a_secret_is_known_by_its_place(line):
         "persist-credentials: false",
         "docker run -u 1000:1000 -p 80:80 image",
         "if token == 1",
+        "FROM corp/auth:1.2-cuda",
+        "token-service: {image: nvidia/cuda}",
+        "uses: docker://alpine@sha256:0123",
+        "docker run -u root:root image",
+        "pip install --user git+https://example.com/a.git",
+        "docker login --password-stdin ghcr.io",
+        "docker build --secret id=pip,src=pip.conf .",
+        "include: [{model_key: llama-3-8b}]",
+        "TOKEN_SERVICE_IMAGE=corp/tokens",
+        "workers/t/ab-cdefghijk/Dockerfile",
     ],
 )
 def test_other_text_is_left_alone(text):
@@ -86,6 +116,21 @@ def test_a_password_that_is_also_a_name_in_the_project_stays_readable():
     remember_secrets("compose.yaml", "image: open-webui\nDB_PASSWORD: open-webui\nPASS: unknown")
     remember_secrets("my_app/.env", "DB_PASSWORD=my_app")
     assert mask("open-webui in my_app is unknown") == "open-webui in my_app is unknown"
+
+
+@pytest.mark.parametrize("value", ["two words", "a&b;cdef", "Pa$$w0rd"])
+def test_a_value_with_punctuation_is_masked_wherever_it_is_copied_to(value):
+    remember_secrets(".env", f"DB_PASSWORD='{value}'\n")
+    assert mask(f"note is {value}") == "note is ***"
+
+
+@pytest.mark.parametrize(
+    "value", ["nvidia.com/gpu", "isGPUWorker", "/app/a.json", "stable-diffusion"]
+)
+def test_a_key_that_names_a_resource_a_label_or_a_path_stays_readable_elsewhere(value):
+    remember_secrets("settings.py", f"SOME_KEY = '{value}'\n")
+    remember_secrets("workers/stable-diffusion-xl/Dockerfile", "")
+    assert mask(f"write {value}") == f"write {value}"
 
 
 def test_data_is_masked_by_its_keys_too():
@@ -131,6 +176,10 @@ PLACES = {
         "v.env": "{name}={secret}\nINDEX={url}\n",
         "build.sh": "cd $(dirname $0); set -a; . v.env; test -f ${name} && . ./${name}\n"
         "docker build -t a:${name} --build-arg {name} --build-arg INDEX=$INDEX .\n",
+    },
+    "by way of another name": {
+        "Dockerfile": WORKER,
+        "build.sh": "T={secret}\ndocker build -t a --build-arg {name}=$T workers/a\n",
     },
     "make": {
         "Dockerfile": WORKER,

@@ -23,6 +23,7 @@ def run_check(place: options.Place, chosen: options.CheckOptions) -> Finished:
     """Check the project, and print or write the report."""
     report_file = outputs.claim_report(chosen.output, place.tree.root) if chosen.output else None
     project = place.open()
+    place.warn_of_hidden_paths()
     if chosen.images:
         names = dict.fromkeys(chosen.images)
         project.built_images = [each for name in names for each in _built_images(name)]

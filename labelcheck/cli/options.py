@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 import typer
 
 from labelcheck import limits
+from labelcheck.cli import console
 from labelcheck.config import marked_root
 from labelcheck.errors import LabelcheckError
 from labelcheck.files.disk import DiskTree
@@ -123,6 +124,12 @@ class Place(NamedTuple):
         project = Project.of_tree(self.tree, self.config, self.manifest)
         validate_rule_names(project.config)
         return project
+
+    def warn_of_hidden_paths(self) -> None:
+        """Name each path from the command line that is not checked, as one that git ignores."""
+        for path in self.scopes:
+            if not self.tree.exists(path) and (why := self.tree.why_hidden(path)):
+                console.tell(f"warning: {path} is not checked: it is {why}")
 
     @property
     def names(self) -> object:

@@ -55,7 +55,9 @@ def ask(folder: Path, *arguments: str) -> str | None:
             raise GitFailed(folder, reason) from None
         finally:
             process.kill()
-    if process.returncode == _ANSWER_IS_NO and not errors:
+    # A container's user is often warned that it cannot read git's settings in the home folder.
+    only_warns = all(line.startswith(b"warning:") for line in errors.splitlines())
+    if process.returncode == _ANSWER_IS_NO and only_warns:
         return None
     if process.returncode:
         lines = filter(None, map(str.strip, from_system(errors).splitlines()))

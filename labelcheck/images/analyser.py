@@ -24,6 +24,7 @@ from labelcheck.images.from_dockerfile.verdict import judge
 from labelcheck.images.index import ImageIndex
 from labelcheck.images.model import BuildResult, DockerfileFacts, Image, ImageLabel, ShippedStage
 from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE
+from labelcheck.masking import remember_arguments
 from labelcheck.reasons import Reason, Why
 
 
@@ -60,6 +61,7 @@ class ImageAnalyser:
         )
 
     def build(self, build: Build) -> BuildResult:
+        remember_arguments(build.args)
         image: Image | Note
         try:
             stage = self.stages.shipped(build)

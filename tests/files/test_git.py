@@ -83,6 +83,22 @@ def test_an_ignored_file_is_read_where_the_user_names_it(project):
     assert "made/Dockerfile" in [image["path"] for image in project.json("images")["images"]]
 
 
+@pytest.mark.parametrize("command", ["check", "fix"])
+def test_an_ignored_path_on_the_command_line_is_named(project, command):
+    project.write({".gitignore": "made/\n", "workers/a/Dockerfile": CPU_WORKER}).commit()
+    project.write({"made/Dockerfile": CUDA})
+    warning = "made/Dockerfile is not checked: it is ignored by git"
+    for others, status in (([], 2), (["workers"], 0)):
+        done = project.run(command, "made/Dockerfile", *others)
+        assert (done.status, warning in done.err) == (status, True)
+
+
+def test_a_warning_from_git_is_no_failure(project):
+    project.write({"part/workers/a/Dockerfile": CPU_WORKER, "names": ""}).commit()
+    (project.root / ".gitignore").symlink_to("names")  # git warns that it does not follow this
+    assert project.run("check", "--root", "part").status == 0
+
+
 def test_an_ignored_configuration_is_a_blind_spot(project):
     project.write({".gitignore": "*.toml\n", "Dockerfile": CUDA, "labelcheck.toml": "?"}).commit()
     [spot] = project.json("check")["blind_spots"]

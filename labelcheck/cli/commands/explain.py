@@ -9,7 +9,6 @@ import typer
 from labelcheck.cli import console, options
 from labelcheck.errors import InputError, LabelcheckError, did_you_mean
 from labelcheck.formats.build import Build
-from labelcheck.masking import remember_secrets
 from labelcheck.project import Project
 from labelcheck.report import documents, explanation
 from labelcheck.workers.discovery import describe
@@ -100,10 +99,8 @@ def _worker_called(project: Project, argument: Path) -> str:
 def _build_args(pairs: list[str]) -> dict[str, str]:
     """Parse `--build-arg` options. As in Docker, a bare name takes the environment's value."""
     split = [pair.partition("=") for pair in pairs]
-    arguments = {
+    return {
         key: value if equals else os.environ[key]
         for key, equals, value in split
         if equals or key in os.environ
     }
-    remember_secrets("", "".join(f"{key}='{value}'\n" for key, value in arguments.items()))
-    return arguments
