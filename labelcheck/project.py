@@ -33,12 +33,12 @@ from labelcheck.knowledge.file_names import may_hold_workloads
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
+from labelcheck.workers.comparison import BuiltMatch, compare
 from labelcheck.workers.discovery import discover
 from labelcheck.workers.listing import why_unseen
 from labelcheck.workers.manifest.rows import Manifest, read_manifest
 from labelcheck.workers.model import Purpose
-from labelcheck.workers.shipping.discovery import Shipment, find_shipment
-from labelcheck.workers.shipping.purposes import purpose_of
+from labelcheck.workers.shipping import Shipment, find_shipment, purpose_of
 from labelcheck.workloads.model import Workloads
 
 if TYPE_CHECKING:
@@ -50,7 +50,6 @@ if TYPE_CHECKING:
     from labelcheck.images.analyser import ImageAnalyser
     from labelcheck.images.from_archive.labels import BuiltImage
     from labelcheck.source import Source
-    from labelcheck.workers.comparison import BuiltMatch
     from labelcheck.workers.model import Fleet, Worker, WorkerImage
 
 K = TypeVar("K", bound=Hashable)
@@ -272,12 +271,8 @@ class Project:
         return sorted({*self.fleet.dockerfiles, *(image.path for image in self.shipment.images)})
 
     @cached_property
-    def comparisons(self) -> list["BuiltMatch"]:
-        if not self.built_images:
-            return []
-        from labelcheck.workers.comparison import compare
-
-        return compare(self.fleet, self.built_images)
+    def comparisons(self) -> list[BuiltMatch]:
+        return compare(self.fleet, self.built_images) if self.built_images else []
 
     @property
     def workflows(self) -> Workflows:

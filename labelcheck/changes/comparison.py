@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from labelcheck import checker
 from labelcheck.changes import gate, routing
-from labelcheck.changes.files import FileChanges
-from labelcheck.changes.model import Change, ChangeKind, Sides
+from labelcheck.changes.sides import Change, FileChanges, Sides
+from labelcheck.data import load_data
 from labelcheck.errors import LabelcheckError
 from labelcheck.files import git
 from labelcheck.files.git import GitFailed
@@ -55,7 +55,9 @@ def compare(head: Project, base: str, baseline: str | None = None) -> Comparison
         *routing.job_changes(sides),
     ]
     changes = [change for change in changes if not files.is_unseen(change.path)]
-    changes.sort(key=lambda change: (get_args(ChangeKind).index(change.kind), change.path))
+    changes.sort(
+        key=lambda change: (list(load_data("changes")["kinds"]).index(change.kind), change.path)
+    )
     gone, new = _unmatched(before, outcome.findings, sides)
     # A finding that is only silenced, or whose file was not read, is not resolved.
     hidden = [*outcome.silenced, *(each for change in changes for each in change.hidden)]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache, partial
 
 from labelcheck import checker, limits
-from labelcheck.changes.model import Change, Sides
+from labelcheck.changes.sides import Change, Sides
 from labelcheck.config import CONFIG_NAME
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import globs

@@ -4,7 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from labelcheck.changes.model import Change, ChangeKind, Sides
+from labelcheck.changes.sides import Change, Sides
 from labelcheck.ci.model import Job, Workflows
 from labelcheck.errors import count
 from labelcheck.grouping import grouped
@@ -193,7 +193,7 @@ def _gpus(jobs: Sequence[Job]) -> str | None:
     return count(most, "GPU") if most else None
 
 
-def _checks(ours: Workflows, theirs: Workflows, kind: ChangeKind, sides: Sides) -> Iterator[Change]:
+def _checks(ours: Workflows, theirs: Workflows, kind: str, sides: Sides) -> Iterator[Change]:
     """Yield a change for each check that `ours` reports and `theirs` certainly does not."""
     unread = {*theirs.unread, *map(sides.moved, theirs.unread)}
     gating = theirs.gating

@@ -12,7 +12,7 @@ from labelcheck.cli.results import exit_status, tell_blind_spots
 from labelcheck.errors import LabelcheckError
 from labelcheck.images.from_archive.labels import BuiltImage, read_built_images
 from labelcheck.report import documents
-from labelcheck.report.formats import github, gitlab, markdown, sarif, text
+from labelcheck.report.formats import github, gitlab, sarif, text
 from labelcheck.report.result import Result, result_of
 from labelcheck.report.terminal import Style
 
@@ -42,7 +42,7 @@ def run_check(place: options.Place, chosen: options.CheckOptions) -> Finished:
     if report_file or chosen.format in ("sarif", "gitlab"):  # no summary has been printed
         console.tell(result.sentence())
     if "GITHUB_STEP_SUMMARY" in os.environ:
-        console.add_to_job_summary(markdown.render(result))
+        console.add_to_job_summary(github.job_summary(result, result.sentence()))
     tell_blind_spots(result)
     for entry in result.unneeded:
         console.tell(f"no longer needed in the baseline: {entry.rule} in {entry.path}")

@@ -22,8 +22,7 @@ from labelcheck.reasons import Why
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
 from labelcheck.workers.discovery import lies_among_workers
-from labelcheck.workers.model import Fleet
-from labelcheck.workers.spelling import is_misspelling
+from labelcheck.workers.model import Fleet, is_misspelling
 
 _CONFIG_SUFFIXES = (".toml", ".tml", ".yml", ".yaml", ".json", ".ini", ".cfg", ".txt", "rc")
 # A file with another name may be a program or data. A large shell script is often an installer.

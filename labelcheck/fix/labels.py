@@ -1,13 +1,16 @@
 """Plans the fixes of routing labels, and of the manifest rows that move with them."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from labelcheck.errors import clipped, nearest
+from labelcheck.errors import InputError, clipped, nearest
 from labelcheck.findings import Edit, apply_edits
-from labelcheck.fix.label_edits import label_edit, verify
 from labelcheck.fix.model import DECIDE, Correction, EditGroup, FixPlan, Withheld
 from labelcheck.formats.build import Build
+from labelcheck.formats.dockerfile.instruction import Instruction
+from labelcheck.formats.dockerfile.parser import Dockerfile, parse_dockerfile
+from labelcheck.formats.dockerfile.stages import Stage, added_label
 from labelcheck.grouping import grouped
 from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.reasons import placed_words_for, words_for
@@ -16,6 +19,7 @@ from labelcheck.project import Project
 from labelcheck.reasons import Reason, Why
 from labelcheck.rules.scope import is_under, narrow
 from labelcheck.rules.workers import labels, listing
+from labelcheck.source import Source
 from labelcheck.workers.manifest.rows import Row
 from labelcheck.workers.model import Worker, WorkerImage
 
@@ -179,11 +183,11 @@ class _Planner:
             raise Withheld("one of its builds cannot be read")
         images = {each.image.build: each for each in worker.images}
         stages = project.image_analyser.stages
-        edits = [label_edit(images[b], stages.shipped(b), value) for b, value in wanted.items()]
+        edits = [_label_edit(images[b], stages.shipped(b), value) for b, value in wanted.items()]
         if len({edit.start for edit in edits}) < len(set(edits)):
             raise Withheld("its builds need different labels")
         edited = apply_edits(project.tree.read(worker.path), edits)
-        verify(edited, stages.dockerfile(worker.path), project.config.label)
+        _verify(edited, stages.dockerfile(worker.path), project.config.label)
         return edits
 
 
@@ -214,3 +218,45 @@ def _conflicting_links(plan: FixPlan) -> Iterator[tuple[str, str]]:
         if len({sources[path].text if path in sources else None for path in paths}) > 1:
             reason = f"{' and '.join(paths[:3])} are one file, and need different labels"
             yield from ((path, reason) for path in paths if path in sources)
+
+
+def _label_edit(image: WorkerImage, stage: Stage, value: str) -> Edit:
+    """Return an edit that rewrites the shipped stage's own label, or else adds one to it."""
+    label = stage.labels.get(image.key)
+    if image.key in dict(image.image.build.labels):
+        raise Withheld(f"the build sets the label, at {image.image.labels[image.key].span}")
+    if label and label.computed and label.span.path == image.path:
+        raise Withheld("the label is computed from a variable")
+    own = label and next((each for each in stage.syntax.body if each is label.instruction), None)
+    if not (label and own and label.written):
+        added = added_label(stage, image.key, value)
+        if added is None:
+            raise Withheld("the file ends in the middle of its FROM")
+        return added
+    written = label.written
+    # In `LABEL key value`, the value is all the rest of the instruction.
+    if len(written.text.strip("\"'").split()) > 1 and not re.fullmatch(r'"[^"]*"', written.text):
+        raise Withheld("the label's value runs on into other text")
+    quote = written.text[0] if written.text[:1] in ("'", '"') else "" if written.text else '"'
+    end = own.offset(written.end - 1) + 1
+    start = own.offset(written.start) if written.text else end
+    return Edit(image.path, start, end, quote + value + quote)
+
+
+def _verify(edited: Source, original: Dockerfile, key: str) -> None:
+    """Raise Withheld unless the edited file differs from the original only in the label `key`."""
+    try:
+        if _all_but(key, parse_dockerfile(edited)) != _all_but(key, original):
+            raise Withheld("the edit would change more than the label")
+    except InputError as error:
+        raise Withheld(f"the edit would break the file: {error.cause}") from None
+
+
+def _all_but(key: str, dockerfile: Dockerfile) -> list[object]:
+    def meaning(each: Instruction) -> object:
+        if each.keyword != "LABEL":
+            return (each.keyword, each.flags, each.text, [doc.body for doc in each.heredocs])
+        pairs = [(name.text.strip("\"'"), value and value.text) for name, value in each.pairs()]
+        return [pair for pair in pairs if pair[0] != key]
+
+    return list(filter(None, map(meaning, dockerfile.instructions())))

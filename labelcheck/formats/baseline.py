@@ -1,8 +1,10 @@
 """Reads and writes baselines: the findings that a team has accepted for now."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from labelcheck.errors import InputError
@@ -15,6 +17,7 @@ from labelcheck.source import Source, Span
 VERSION = 1
 # How much of a line counts, before and after folding its spaces. Saved baselines depend on both.
 _LINE_CHARS, _TEXT_CHARS = 2000, 200
+_VALUE_START = re.compile(r"[^\s,]")
 
 
 class BaselineEntry(NamedTuple):
@@ -44,14 +47,28 @@ def parse_baseline(source: Source) -> Counter[BaselineEntry]:
             Span(source.path), f"a baseline of version {version} needs a newer labelcheck"
         )
     for route, message in violations("baseline", document):
-        where = f"entry {route[1] + 1}: " if len(route) > 1 and isinstance(route[1], int) else ""
-        raise InputError(Span(source.path), f"not a baseline: {where}{message}")
+        place = Span(source.path)
+        if len(route) > 1 and isinstance(route[1], int):
+            place, message = _entry_span(source, route[1]), f"entry {route[1] + 1}: {message}"
+        raise InputError(place, f"not a baseline: {message}")
     entries: Counter[BaselineEntry] = Counter()
     for item in document["entries"]:
         entries[BaselineEntry(item["rule"], item["path"], item["text"])] += int(
             item.get("count", 1)
         )
     return entries
+
+
+def _entry_span(source: Source, position: int) -> Span:
+    """Return where an entry starts. JSON's parser keeps no positions, so skip the earlier ones."""
+    text, decoder = source.text, json.JSONDecoder()
+    at = text.find("[", text.find('"entries"')) + 1
+    with suppress(ValueError):
+        while start := _VALUE_START.search(text, at):
+            if not position:
+                return source.span(start.start())
+            position, at = position - 1, decoder.raw_decode(text, start.start())[1]
+    return Span(source.path)
 
 
 def dump_baseline(entries: Counter[BaselineEntry]) -> bytes:

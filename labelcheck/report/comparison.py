@@ -5,17 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from labelcheck.changes.comparison import Comparison
-from labelcheck.changes.model import Change
+from labelcheck.changes.sides import Change
+from labelcheck.data import load_data
 from labelcheck.errors import count
 from labelcheck.findings import Finding, Note
 from labelcheck.grouping import grouped
 from labelcheck.report import documents
-from labelcheck.report.formats import github, markdown, text
+from labelcheck.report.formats import github, text
 from labelcheck.report.result import Result
 from labelcheck.report.terminal import Style, listed, printable
 
 _MOST_NAMED, _MOST_PATHS = 6, 3
-_ALLOCATIONS = {"adhoc": "its own means", "queue": "the queue", "none": "nothing"}
+_KINDS, _ALLOCATIONS = load_data("changes")["kinds"], load_data("changes")["allocations"]
 
 
 class Review(NamedTuple):
@@ -50,12 +51,8 @@ class Review(NamedTuple):
 
 
 def _group_key(change: Change) -> object:
-    if change.kind in ("rebuild", "restart-dispatcher"):
-        return change.kind
-    if change.kind in ("check-added", "check-removed"):
-        return change.kind, change.path
-    if change.kind in ("gate-loosened", "worker-renamed"):
-        return change.kind, change.path, change.subject
+    if (fields := _KINDS[change.kind].get("group_by")) is not None:
+        return change.kind, *(getattr(change, field) for field in fields)
     is_job = change.path.startswith(".github/workflows/")
     return change.kind, change.before, change.after, change.path if is_job else ""
 
@@ -78,46 +75,25 @@ def _findings(findings: Sequence[Finding]) -> str:
 
 
 def _sentence(group: Sequence[Change], has_required_checks: bool) -> str:
-    first, names = group[0], _shortened(change.subject for change in group)
-    before, after, s = first.before, first.after, "s" if len(group) == 1 else ""
-    workflow = first.path.rpartition("/")[2]
-    match first.kind:
-        case "gate-loosened":
-            hides = f", which hides {_findings(first.hidden)}" if first.hidden else ""
-            return f"in {first.path}, {first.subject}{hides}"
-        case "queue-changed":
-            return f"{names} move{s} from the {before} queue to the {after} queue"
-        case "verdict-changed":
-            lost = ", so a wrong route would now go unnoticed" if after == "unknown" else ""
-            return f"the evidence for {names} goes from {before} to {after}{lost}"
-        case "restart-dispatcher":
-            otherwise = f"{names} keep{s} the old queue"
-            return f"the dispatcher must restart after the rebuild, or {otherwise}"
-        case "rebuild":
-            is_shared = after != first.path and all(change.after == after for change in group)
-            return f"{names} must be rebuilt" + (
-                f", since {after} has changed" if is_shared else ""
-            )
-        case "worker-added":
-            return f"{names}, on the {after} queue"
-        case "worker-removed":
-            return f"{names}, from the {before} queue"
-        case "worker-renamed":
-            return f"{before} is now {after}"
-        case "check-added" | "check-removed":
-            verb = "now reports" if after else "no longer reports"
-            advice = "; any rule that requires one of these must change"
-            quoted = _shortened(f'"{change.subject}"' for change in group)
-            return f"{workflow} {verb} {quoted}" + ("" if after or has_required_checks else advice)
-        case "allocation-changed":
-            was, now = (_ALLOCATIONS.get(each or "", each) for each in (before, after))
-            return f"in {workflow}, {names} get{s} GPUs by {now}, and no longer by {was}"
-        case "runner-changed":
-            formerly = f", and no longer on {before}" if before else ""
-            what = f"run{s} on {after}{formerly}" if after else f"leave{s} {before}"
-            return f"in {workflow}, {names} {what}"
-        case "resources-changed":
-            return f"{names} ask{s} for {after or 'nothing'}, in place of {before or 'nothing'}"
+    first, wording = group[0], _KINDS[group[0].kind]
+    before, after = first.before, first.after
+    conditions = {
+        "if_hiding": first.hidden,
+        "if_now_unknown": after == "unknown",
+        "if_checks_are_declared": has_required_checks,
+        "if_added": not before,
+        "if_removed": not after,
+        "if_cause_is_shared": after != first.path and all(each.after == after for each in group),
+    }
+    template: str = wording[next((key for key in wording if conditions.get(key)), "text")]
+    was, now = (_ALLOCATIONS.get(each, each or "nothing") for each in (before, after))
+    return template.format(
+        **first._asdict() | {"hidden": _findings(first.hidden), "was": was, "now": now},
+        names=_shortened(change.subject for change in group),
+        quoted=_shortened(f'"{change.subject}"' for change in group),
+        s="s" if len(group) == 1 else "",
+        workflow=first.path.rpartition("/")[2],
+    )
 
 
 def as_text(review: Review, style: Style) -> str:
@@ -127,10 +103,7 @@ def as_text(review: Review, style: Style) -> str:
 
 
 def as_markdown(review: Review) -> str:
-    items = [f"- **{kind}**: {markdown.escape(said)}" for kind, said in review.remarks()]
-    details = "\n".join(markdown.details(review.result))
-    parts = ["### labelcheck", markdown.escape(review.sentence()), "\n".join(items), details]
-    return "\n\n".join(filter(None, parts)).rstrip() + "\n\n"
+    return github.job_summary(review.result, review.sentence(), review.remarks())
 
 
 def as_github(review: Review) -> str:

@@ -6,8 +6,7 @@ from labelcheck.data import load_data
 from labelcheck.errors import clipped, nearest
 from labelcheck.images.code.gpu_signs import gpu_word
 from labelcheck.reasons import Reason, Why
-from labelcheck.workers.model import WorkerImage
-from labelcheck.workers.spelling import is_misspelling
+from labelcheck.workers.model import WorkerImage, is_misspelling
 
 
 def label_doubts(image: WorkerImage) -> Iterator[Reason]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from labelcheck.errors import InputError
+from labelcheck.errors import InputError, nearest
 from labelcheck.findings import Note
 from labelcheck.images.facts import ImageFacts
 from labelcheck.images.model import Image, ImageLabel
@@ -141,3 +141,10 @@ class Fleet(NamedTuple):
 
     def images(self) -> Iterator[WorkerImage]:
         return (image for worker in self.workers for image in worker.images)
+
+
+def is_misspelling(key: str, wanted: str) -> bool:
+    """Return whether a label's key is a misspelling of `wanted`, and not a different label."""
+    # `isCPUWorker` and `isMLWorker` are close to `isGPUWorker`, but mean something else.
+    is_on_topic = key.lower().count("gpu") == wanted.lower().count("gpu")
+    return key != wanted and is_on_topic and nearest(key, [wanted], 0.85) is not None

@@ -47,6 +47,10 @@ def test_an_entry_that_this_run_could_not_try_is_kept(adopted):
         ("{\n,", "base.json:2: not valid JSON"),
         ('{"version": 2}', "newer labelcheck"),
         ('{"version": 1, "entries": [{"rule": "x"}]}', "entry 1: the key `path` is missing"),
+        (
+            '{"version": 1, "entries": [\n{"rule": "x", "path": "a",\n"text": "}, {"},\n\n{}]}',
+            "base.json:5: not a baseline: entry 2:",
+        ),
     ],
 )
 def test_a_faulty_baseline_is_neither_used_nor_overwritten(adopted, text, cause):

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from labelcheck.simulate.core import timeline
+from labelcheck.simulate.core import simulation
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -75,7 +75,7 @@ def test_the_page_in_chromium(project, checkout, tool, tmp_path, is_dark):
 
 
 def test_a_crowded_timeline_is_cut_short_and_says_so(project, checkout, monkeypatch):
-    monkeypatch.setattr(timeline, "MOST_BARS", 20)
+    monkeypatch.setattr(simulation, "MOST_BARS", 20)
     project.run(
         "simulate", "queue", checkout / "fixtures/scenarios/shared-host.yaml", "--html", "p"
     )

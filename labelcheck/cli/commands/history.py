@@ -1,16 +1,19 @@
 """`labelcheck history`."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from labelcheck import limits
 from labelcheck.cli import console, options
-from labelcheck.cli.records import read_records
 from labelcheck.errors import LabelcheckError
 from labelcheck.report import history as report
 from labelcheck.simulate.records.figures import measure, measure_halves
 from labelcheck.simulate.records.joining import join
-from labelcheck.simulate.records.reader import parse_time
+from labelcheck.simulate.records.model import History
+from labelcheck.simulate.records.reader import parse_time, read_history
 
 
 def history(
@@ -50,3 +53,8 @@ def history(
         text = report.render(whole, show_all, style)
     console.emit(f"{text}\n{report.sentence(records, usages, whole)}\n")
     return 0
+
+
+def read_records(names: Sequence[str], root: Path | None) -> History:
+    paths = (name if name == "-" else str(options.located(Path(name), root)) for name in names)
+    return read_history(options.read_input(path, limits.RECORDS_BYTES) for path in paths)

@@ -12,8 +12,8 @@ import typer
 from labelcheck import limits
 from labelcheck.ci.model import Workflows
 from labelcheck.cli import console, options
+from labelcheck.cli.commands.history import read_records
 from labelcheck.cli.outputs import Output, claim_page, write_scenario
-from labelcheck.cli.records import read_records
 from labelcheck.errors import LabelcheckError
 from labelcheck.files.revision import RevisionTree
 from labelcheck.project import Project, find_root
@@ -23,10 +23,9 @@ from labelcheck.simulate import studies
 from labelcheck.simulate.core.clock import Progress
 from labelcheck.simulate.dispatch.scenario import draft_scenario
 from labelcheck.simulate.dispatch.workers import doubts, list_workers
-from labelcheck.simulate.experiment import Study, conduct
+from labelcheck.simulate.experiment import Study, Sweep, conduct, parse_sweep
 from labelcheck.simulate.loads.replay import Replay, fitted_scenario
 from labelcheck.simulate.records.joining import join
-from labelcheck.simulate.sweep import Sweep, parse_sweep
 from labelcheck.source import Source
 
 HELP = "Run the GPU queue, or the dispatcher, in virtual time."

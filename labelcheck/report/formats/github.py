@@ -1,8 +1,14 @@
-"""Annotations for GitHub Actions."""
+"""Annotations, and the summary on a job's page, for GitHub Actions."""
+
+import html
+import re
+from collections.abc import Iterable
 
 from labelcheck.findings import Finding
 from labelcheck.report.result import Result
 from labelcheck.report.terminal import printable
+
+_MOST_ROWS = 200  # GitHub drops a summary that passes 1 MiB
 
 
 def render(result: Result) -> str:
@@ -34,3 +40,33 @@ def annotation(finding: Finding, result: Result) -> str:
 
 def _property(text: str) -> str:
     return text.replace("%", "%25").replace(":", "%3A").replace(",", "%2C")
+
+
+def job_summary(result: Result, sentence: str, remarks: Iterable[tuple[str, str]] = ()) -> str:
+    """Return Markdown with a sentence, a list of remarks under their headings, and the findings."""
+    items = "\n".join(f"- **{heading}**: {_escape(remark)}" for heading, remark in remarks)
+    parts = ["### labelcheck", _escape(sentence), items, "\n".join(_summary_lines(result))]
+    return "\n\n".join(filter(None, parts)).rstrip() + "\n\n"
+
+
+def _summary_lines(result: Result) -> list[str]:
+    """Return the lines that list the findings and the blind spots."""
+    lines = []
+    if result.findings:
+        lines += ["| Severity | Rule | Place | Finding |", "|---|---|---|---|"]
+    for finding in result.errors_first[:_MOST_ROWS]:
+        place = f"{result.repository_path(finding.span.path)}:{finding.span.line}"
+        cells = (finding.severity, f"`{finding.rule}`", _escape(place), _escape(finding.message))
+        lines.append(f"| {' | '.join(cells)} |")
+    if len(result.findings) > _MOST_ROWS:
+        lines += ["", f"The job's log has the other {len(result.findings) - _MOST_ROWS:,}."]
+    if result.blind_spots:
+        lines += ["", "#### Blind spots", ""]
+        lines += [f"- {_escape(str(spot))}" for spot in result.blind_spots[:_MOST_ROWS]]
+    return lines
+
+
+def _escape(text: str) -> str:
+    """Escape whatever could be markup, a link, a mention or the end of a cell."""
+    escaped = re.sub(r"[\\`*_{}\[\]()#!|~$@]|:(?=\S)|(?<=www)\.", r"\\\g<0>", printable(text)[:500])
+    return html.escape(escaped, quote=False)

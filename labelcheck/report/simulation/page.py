@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from labelcheck.report.measures import amount, duration, pool_title
 from labelcheck.report.simulation import summary
 from labelcheck.report.terminal import printable
+from labelcheck.simulate.core.clock import HOUR, MINUTE, SECOND, clock_time
 from labelcheck.simulate.core.events import Stay
-from labelcheck.simulate.core.ticks import HOUR, MINUTE, SECOND, clock_time
-from labelcheck.simulate.core.timeline import Bar, Timeline
+from labelcheck.simulate.core.simulation import Bar, Timeline
 from labelcheck.simulate.experiment import Experiment
 
 _MOST_VIOLATIONS = 100

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from labelcheck.errors import count
 from labelcheck.report import measures
 from labelcheck.report.measures import MEASURES, FigureRow, duration
-from labelcheck.simulate.experiment import Experiment, Part, SideResult
+from labelcheck.simulate.experiment import Experiment, Part, SideResult, WaitTarget
 from labelcheck.simulate.statistics import Figures, Labels, Spread
-from labelcheck.simulate.sweep import WaitTarget
 
 _OF_POOLS = [key for key, each in MEASURES.items() if each.get("for_pools")]
 _OF_WORKFLOWS = [key for key, each in MEASURES.items() if not each.get("only_overall")]

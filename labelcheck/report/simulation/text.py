@@ -5,7 +5,7 @@ from typing import Any
 from labelcheck.report import measures
 from labelcheck.report.simulation import summary
 from labelcheck.report.terminal import Style, printable
-from labelcheck.simulate.core.ticks import clock_time, to_ticks
+from labelcheck.simulate.core.clock import clock_time, to_ticks
 from labelcheck.simulate.experiment import Experiment
 from labelcheck.simulate.queue.simulation import QueueSimulation
 

@@ -9,8 +9,7 @@ from labelcheck.knowledge.reasons import placed_words_for
 from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE, QUEUES, STANDARD, STANDARD_KEY
 from labelcheck.project import Project
 from labelcheck.rules.rule import rule, whole_project, worker_images
-from labelcheck.workers.model import WorkerImage
-from labelcheck.workers.spelling import is_misspelling
+from labelcheck.workers.model import WorkerImage, is_misspelling
 
 _FALLS_BACK = "jobs will fall back to the gpu queue, with a warning at each dispatch"
 

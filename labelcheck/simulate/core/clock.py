@@ -1,6 +1,7 @@
-"""SimPy's event loop, with a fixed order for simultaneous actions, and the log of a run."""
+"""Virtual time, and SimPy's event loop with a fixed order for simultaneous actions."""
 
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from typing import Any
 
 import simpy
@@ -8,6 +9,11 @@ from simpy.core import EmptySchedule, SimTime
 from simpy.events import NORMAL, EventPriority
 
 from labelcheck.simulate.core.events import EventKind, LogEvent, MachineId
+
+# A tick is a whole nanosecond, so that "the same instant" is exact.
+SECOND = 10**9
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
 
 Progress = Callable[[float], None]  # takes the share of the work that is done
 
@@ -18,6 +24,26 @@ ADMISSION = 2 * 10**9
 SCALE_DOWN = ADMISSION + 1
 
 _EVENTS_PER_REPORT = 20_000
+
+
+def to_ticks(seconds: float) -> int:
+    if isinstance(seconds, int):
+        return seconds * SECOND
+    # Go through the decimal digits, so that 0.1 is exactly a tenth however late in the run.
+    return round(Decimal(repr(seconds)) * SECOND)
+
+
+def to_seconds(ticks: int | None) -> float | None:
+    if ticks is None:
+        return None
+    return ticks / SECOND if ticks % SECOND else ticks // SECOND
+
+
+def clock_time(ticks: int) -> str:
+    """Format a time as 1:02:03 or 1:02:03.5."""
+    seconds, milliseconds = divmod(round(ticks * 1000 / SECOND), 1000)
+    fraction = f".{milliseconds:03}".rstrip("0.")
+    return f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}{fraction}"
 
 
 class _PriorityEnvironment(simpy.Environment):

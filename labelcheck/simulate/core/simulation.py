@@ -1,15 +1,55 @@
-"""A finished run of either simulator, and the figures that both kinds of run have."""
+"""A finished run of either simulator: the figures that both kinds have, and its timeline."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple
 
 from labelcheck.grouping import grouped
+from labelcheck.simulate.core.clock import HOUR, SECOND
 from labelcheck.simulate.core.cluster import Pool
 from labelcheck.simulate.core.events import LogEvent, MachineId, Stay, Work, read_stays
-from labelcheck.simulate.core.ticks import HOUR, SECOND
-from labelcheck.simulate.core.timeline import Timeline
 from labelcheck.simulate.statistics import Figures, Labels, describe, ratio
+
+Look = Literal["running", "waiting", "reserved", "wasted", "failed"]
+
+MOST_BARS = 4000  # more would slow a browser down, and could not be told apart
+
+
+class Bar(NamedTuple):
+    start: int
+    end: int
+    look: Look
+    name: str
+    detail: str
+    workflow: str = ""
+
+
+class Timeline:
+    """Lanes in sections: one section for each machine that was used, and for each queue."""
+
+    def __init__(self, pools: list[Pool], start: int, end: int) -> None:
+        self._pools, self.start, self.end = pools, start, end
+        self.is_cut_short = False
+        self.sections: dict[MachineId, dict[str, list[Bar]]] = defaultdict(dict)
+        self._bars = 0
+
+    def add(self, section: MachineId, lane: str, bar: Bar) -> None:
+        """Add a bar. A machine's first bar brings all of its lanes, even if some stay empty."""
+        if section not in self.sections and section.pool >= 0:
+            pool = self._pools[section.pool]
+            gpus = [f"GPU {index}" for index in range(pool.gpus)]
+            slots = [f"slot {index + 1}" for index in range(pool.slots)]
+            self.sections[section] = {name: [] for name in gpus + slots}
+        self.sections[section].setdefault(lane, []).append(bar)
+        self._bars += 1
+
+    def has_room(self, time: int) -> bool:
+        """Say whether a bar that begins at `time` still fits. If not, end the timeline there."""
+        if self._bars >= MOST_BARS and not self.is_cut_short:
+            self.is_cut_short = True
+            self.end = time if time > self.start else self.end
+        return not self.is_cut_short
 
 
 class Violation(NamedTuple):

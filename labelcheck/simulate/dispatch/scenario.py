@@ -8,12 +8,16 @@ from typing import Any, NamedTuple
 from labelcheck import limits
 from labelcheck.errors import LabelcheckError, did_you_mean
 from labelcheck.knowledge.routing import REQUEST_TYPES
-from labelcheck.simulate.core.ticks import to_ticks
+from labelcheck.simulate.core.clock import to_ticks
 from labelcheck.simulate.dispatch.model import DispatchLoad, SimChange, SimRequest
 from labelcheck.simulate.dispatch.workers import WorkerDirectory
-from labelcheck.simulate.scenario.document import RouteStep, ScenarioDocument, ScenarioDraft
+from labelcheck.simulate.scenario.document import (
+    RouteStep,
+    ScenarioDocument,
+    ScenarioDraft,
+    read_pools,
+)
 from labelcheck.simulate.scenario.draws import Arrivals, Quantity, read_arrivals, read_quantity
-from labelcheck.simulate.scenario.pools import read_pools
 from labelcheck.source import Source
 from labelcheck.workers.manifest.memory import attempts
 

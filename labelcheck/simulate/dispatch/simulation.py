@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from labelcheck.simulate.core.clock import Progress
+from labelcheck.simulate.core.clock import HOUR, MINUTE, SECOND, Progress, clock_time, to_seconds
 from labelcheck.simulate.core.events import MachineId, Stay
-from labelcheck.simulate.core.simulation import Simulation
-from labelcheck.simulate.core.ticks import HOUR, MINUTE, SECOND, clock_time, to_seconds
-from labelcheck.simulate.core.timeline import Bar, Look, Timeline
+from labelcheck.simulate.core.simulation import Bar, Look, Simulation, Timeline
 from labelcheck.simulate.dispatch.dispatcher import run_dispatch
 from labelcheck.simulate.dispatch.invariants import check_dispatch
 from labelcheck.simulate.dispatch.model import DispatchLoad, SimRequest
@@ -108,7 +106,6 @@ def _stack(timeline: Timeline, section: MachineId, bars: list[Bar]) -> None:
 
 def _add_attempt(timeline: Timeline, load: DispatchLoad, stay: Stay[SimRequest]) -> None:
     request, pool = stay.work, load.pools[stay.machine.pool]
-    timeline.open_machine(stay.machine)
     look: Look = "running" if stay.outcome == "done" else "failed"
     detail = (
         f"{request.type} with {stay.memory_mb:,.0f} MB: {stay.outcome}\n"

@@ -8,8 +8,8 @@ from typing import Any
 
 from labelcheck.errors import LabelcheckError
 from labelcheck.grouping import grouped
+from labelcheck.simulate.core.clock import HOUR, SECOND
 from labelcheck.simulate.core.cluster import Pool
-from labelcheck.simulate.core.ticks import HOUR, SECOND
 from labelcheck.simulate.loads.planned import PlannedJob, WorkflowPlan, numbered
 from labelcheck.simulate.queue.model import QueueLoad, SimJob, SimTask
 from labelcheck.simulate.queue.scenario import (
@@ -20,8 +20,7 @@ from labelcheck.simulate.queue.scenario import (
 )
 from labelcheck.simulate.records.figures import runners_of
 from labelcheck.simulate.records.joining import Usage
-from labelcheck.simulate.scenario.document import ScenarioDraft, clip
-from labelcheck.simulate.scenario.pools import read_pool
+from labelcheck.simulate.scenario.document import ScenarioDraft, clip, read_pool
 from labelcheck.simulate.statistics import Labels, percentile
 
 _Done = dict[str, tuple[Usage, float]]  # by a task's `work`: the job that did it, and its seconds

@@ -11,9 +11,8 @@ from functools import cached_property, partial
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from labelcheck.simulate.core.clock import Clock
+from labelcheck.simulate.core.clock import SECOND, Clock
 from labelcheck.simulate.core.events import Outcome
-from labelcheck.simulate.core.ticks import SECOND
 from labelcheck.simulate.queue.host import Demand, HostState, Turn
 from labelcheck.simulate.queue.model import Allocator, QueueSettings, SimJob
 

@@ -4,9 +4,8 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable
 from typing import NamedTuple
 
-from labelcheck.simulate.core.clock import SURROUNDINGS, Clock
+from labelcheck.simulate.core.clock import SECOND, SURROUNDINGS, Clock
 from labelcheck.simulate.core.events import MachineId
-from labelcheck.simulate.core.ticks import SECOND
 
 RESERVATION_LIFE = 600 * SECOND
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from labelcheck.errors import count
+from labelcheck.simulate.core.clock import clock_time
 from labelcheck.simulate.core.events import Interruption, LogEvent, MachineId
 from labelcheck.simulate.core.simulation import Violation
-from labelcheck.simulate.core.ticks import clock_time
 from labelcheck.simulate.queue.model import QueueLoad, SimJob, SimTask, name_gpus
 
 

@@ -8,11 +8,16 @@ from typing import Any, NamedTuple
 
 from labelcheck import limits
 from labelcheck.errors import did_you_mean
-from labelcheck.simulate.core.ticks import to_ticks
+from labelcheck.simulate.core.clock import to_ticks
 from labelcheck.simulate.queue.model import Gate, QueueLoad, QueueSettings, SimJob, SimTask
-from labelcheck.simulate.scenario.document import RouteStep, ScenarioDocument, as_list, normal_form
+from labelcheck.simulate.scenario.document import (
+    RouteStep,
+    ScenarioDocument,
+    as_list,
+    normal_form,
+    read_pools,
+)
 from labelcheck.simulate.scenario.draws import Arrivals, Quantity, read_arrivals, read_quantity
-from labelcheck.simulate.scenario.pools import read_pools
 from labelcheck.source import Source
 
 DEFAULT_SETTINGS: dict[str, Any] = {"poll": 5, "reserve_after": 300, "clock": "queued"}

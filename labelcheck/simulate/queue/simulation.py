@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from labelcheck.grouping import grouped
-from labelcheck.simulate.core.clock import Progress
+from labelcheck.simulate.core.clock import HOUR, MINUTE, SECOND, Progress, clock_time, to_seconds
 from labelcheck.simulate.core.cluster import Pool
 from labelcheck.simulate.core.events import Interruption, LogEvent, MachineId, Stay
-from labelcheck.simulate.core.simulation import Simulation
-from labelcheck.simulate.core.ticks import HOUR, MINUTE, SECOND, clock_time, to_seconds
-from labelcheck.simulate.core.timeline import Bar, Look, Timeline
+from labelcheck.simulate.core.simulation import Bar, Look, Simulation, Timeline
 from labelcheck.simulate.queue.invariants import check_queue
 from labelcheck.simulate.queue.model import QueueLoad, SimJob, name_gpus
 from labelcheck.simulate.queue.scheduler import run_queue
@@ -121,7 +119,6 @@ def _add_slot(timeline: Timeline, stay: Stay[SimJob]) -> None:
             bar = Bar(start, until, look, job.name, detail, job.workflow)
             timeline.add(stay.machine, f"slot {stay.slot + 1}", bar)
 
-    timeline.open_machine(stay.machine)
     job, since, in_line = stay.work, stay.entered, clock_time(stay.entered - stay.arrived)
     for start, until in _gpu_waits(stay):
         add(since, start, "running", "running")

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -36,34 +36,31 @@ class Usage(NamedTuple):
         return max((end for _, end in runs), default=0) - covered(runs)
 
 
-class Legs:
-    """Finds the leg that GitHub reported under a name, in any of several revisions."""
+def _leg_finder(revisions: Sequence[Workflows]) -> Callable[[str, str], Leg | None]:
+    """Return a function that finds the leg which GitHub reported under a workflow and a name."""
+    legs = [
+        (workflows.by_path[job.path].name, leg)
+        for workflows in revisions
+        for job in workflows.jobs
+        for leg in job.legs
+        if leg.is_run_of(job) and as_pattern(leg.check).strip("* /")
+    ]
+    by_check = grouped(legs, lambda pair: pair[1].check)
+    unsettled = [(name, leg) for name, leg in legs if not is_known(leg.check)]
 
-    def __init__(self, revisions: Sequence[Workflows]) -> None:
-        legs = [
-            (workflows.by_path[job.path].name, leg)
-            for workflows in revisions
-            for job in workflows.jobs
-            for leg in job.legs
-            if leg.is_run_of(job) and as_pattern(leg.check).strip("* /")
-        ]
-        self._by_check = grouped(legs, lambda pair: pair[1].check)
-        self._unsettled = [(name, leg) for name, leg in legs if not is_known(leg.check)]
-        self.find = cache(self._find)
-
-    def _find(self, workflow: str, name: str) -> Leg | None:
-        """Return the leg. The workflow's name only breaks ties, since `run-name` may replace it."""
-        found = self._by_check.get(name) or [
-            (other, leg) for other, leg in self._unsettled if could_be(leg.check, name)
-        ]
-        first_legs = dict(reversed(found))  # by the name of their workflow
+    def find(workflow: str, name: str) -> Leg | None:
+        found = by_check.get(name) or [each for each in unsettled if could_be(each[1].check, name)]
+        # The workflow's name only breaks ties, since `run-name` may replace it.
+        first_legs = dict(reversed(found))
         return found[0][1] if len(first_legs) == 1 else first_legs.get(workflow)
+
+    return cache(find)
 
 
 def join(history: History, revisions: Sequence[Workflows]) -> list[Usage]:
-    legs, logs = Legs(revisions), _logs_by_record(history)
+    find_leg, logs = _leg_finder(revisions), _logs_by_record(history)
     return [
-        _usage(record, legs.find(record.workflow, record.name), logs.get(id(record), ()))
+        _usage(record, find_leg(record.workflow, record.name), logs.get(id(record), ()))
         for record in history.records
     ]
 

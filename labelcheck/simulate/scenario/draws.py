@@ -10,7 +10,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.simulate.core.ticks import HOUR, SECOND, to_ticks
+from labelcheck.simulate.core.clock import HOUR, SECOND, to_ticks
 from labelcheck.simulate.scenario.document import RouteStep, ScenarioDocument, normal_form
 
 _NORMAL = NormalDist()

@@ -1,19 +1,23 @@
-"""Finds which files differ between two trees, and which were renamed."""
+"""The two sides of a comparison, the files that differ between them, and what a change is."""
 
 import hashlib
 import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 from labelcheck import limits
+from labelcheck.files import globs
 from labelcheck.files.revision import RevisionTree
 from labelcheck.files.tree import Tree
+from labelcheck.findings import Finding
+from labelcheck.project import Project
 
 _LFS_POINTER = re.compile(rb"version \S+/spec/v1\noid sha256:([0-9a-f]{64})\n")
 _SIMILAR = 0.5  # git's own threshold for a rename
@@ -101,3 +105,25 @@ def _similarity(old: Counter[str], new: Counter[str], old_path: str, new_path: s
     # Only the start of a suffix is compared, so that .yml is like .yaml.
     is_alike = posixpath.splitext(old_path)[1][:2] == posixpath.splitext(new_path)[1][:2]
     return size(old & new) / max(size(old), size(new), 1) if is_alike or old == new else 0
+
+
+class Change(NamedTuple):
+    kind: str  # one of those in data/changes.toml
+    path: str
+    subject: str  # a worker, image, job, check or workload; or what loosens the gate
+    before: str | None = None
+    after: str | None = None
+    hidden: Sequence[Finding] = ()  # the findings that a loosened gate hides
+
+
+class Sides(NamedTuple):
+    old: Project
+    new: Project
+    files: FileChanges
+    renames: Mapping[str, str]  # from the old path to the new
+
+    def moved(self, old_path: str) -> str:
+        return self.renames.get(old_path, old_path)
+
+    def is_excluded(self, path: str) -> bool:
+        return globs.matches_any(path, self.new.config.exclude)

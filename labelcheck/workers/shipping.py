@@ -1,19 +1,90 @@
-"""Works out which hardware a build is meant for."""
+"""Finds the images that a project ships, and which hardware each is meant for."""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from labelcheck.config import Config
 from labelcheck.data import load_data
-from labelcheck.findings import Note
+from labelcheck.errors import InputError
+from labelcheck.findings import BlindSpot, Note
 from labelcheck.formats.build import Build
 from labelcheck.images.facts import ImageFacts, InstalledPackage
+from labelcheck.images.index import ImageIndex
 from labelcheck.images.model import Image
 from labelcheck.knowledge import file_names
 from labelcheck.knowledge.bases import classify
 from labelcheck.knowledge.gpu_words import asks_for_gpus
 from labelcheck.knowledge.hardware_names import hardware_in, hardware_in_image_name
-from labelcheck.workers.model import Purpose, WorkerImage
+from labelcheck.workers.discovery import bases_of
+from labelcheck.workers.model import Fleet, Purpose, WorkerImage
+
+
+class Shipment(NamedTuple):
+    images: list[WorkerImage]  # by path, each with its purpose
+    blind_spots: list[BlindSpot]
+
+    @property
+    def others(self) -> list[WorkerImage]:
+        """The images that are not workers."""
+        return [image for image in self.images if not image.is_worker]
+
+    @property
+    def checked(self) -> list[WorkerImage]:
+        """The images that the rules look at. A base is checked as a part of its users."""
+        return [e for e in self.images if (e.is_settled if e.is_worker else not e.is_base)]
+
+
+def find_shipment(index: ImageIndex, fleet: Fleet, requests: Mapping[Build, Note]) -> Shipment:
+    """Return every image, worker or not. A fault in a file that no worker needs is a blind spot."""
+    config, workers = index.config, [worker.path for worker in fleet.workers]
+    paths = sorted(set(index.shipped_paths).difference(workers))
+    bases = bases_of(index, [*workers, *paths])
+    images, faults = list(fleet.images()), list(index.faults)
+    for path in paths:
+        for build in index.builds(path):
+            try:
+                image = index.image(build)
+                images.append(
+                    WorkerImage(image, config.label, is_worker=False, is_base=path in bases)
+                )
+            except InputError as error:
+                faults.append(error)
+    images = [
+        each._replace(
+            purpose=purpose_of(each, config, requests),
+            is_for_other_machine=_is_for_other_machine(each.image.build, index),
+        )
+        for each in images
+    ]
+    reported = {fault.span for fault in fleet.faults}
+    spots = [
+        BlindSpot(fault.span, f"not checked: {fault.cause}", is_unread=True)
+        for fault in faults
+        if fault.span not in reported
+    ]
+    images = [_with_gpu_demand(each, index) for each in _with_sibling_purposes(images)]
+    return Shipment(sorted(images, key=lambda image: image.path), spots)
+
+
+def _with_gpu_demand(subject: WorkerImage, index: ImageIndex) -> WorkerImage:
+    if subject.purpose.hardware != "cpu" or subject.is_base:
+        return subject
+    facts = subject.facts._replace(code=index.code_on_cpu(subject.image.build))
+    return subject._replace(image=subject.image._replace(facts=facts))
+
+
+def _is_for_other_machine(build: Build, index: ImageIndex) -> bool:
+    """Return whether an image is built, or published, only for a machine other than amd64.
+
+    A build with no platform is for its host. The builds pushed under its name show which that is.
+    """
+    pushed = [
+        other
+        for other in index.builds(build.dockerfile)
+        if other.is_pushed and not set(other.images).isdisjoint(build.images)
+    ]
+    return bool(build.platform) or (bool(pushed) and all(other.platform for other in pushed))
 
 
 def purpose_of(subject: WorkerImage, config: Config, requests: Mapping[Build, Note]) -> Purpose:
@@ -61,7 +132,7 @@ def _named_purposes(image: Image) -> Iterator[Purpose]:
         yield Purpose(kind, "name", Note(stage.span, f"its folder is called {folder}"))
 
 
-def with_sibling_purposes(images: Sequence[WorkerImage]) -> Iterator[WorkerImage]:
+def _with_sibling_purposes(images: Sequence[WorkerImage]) -> Iterator[WorkerImage]:
     """Yield the images. A plain Dockerfile on a CPU base, beside a GPU variant, is for CPUs."""
     variants = {
         file_names.folder_of(each.path): each
