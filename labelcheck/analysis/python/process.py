@@ -1,6 +1,5 @@
 """The state of a Python process, and its interface to the host."""
 
-import ast
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,6 @@ from labelcheck.analysis.python.values import NONE, Scope, Value, join, string
 from labelcheck.analysis.scripts import Call
 from labelcheck.errors import InputError
 from labelcheck.limits import Budget
-from labelcheck.source import Source
 from labelcheck.unknowns import unknown
 
 OUTPUT = (None, "<output>")  # kept as a variable, so that branches join it too
@@ -42,10 +40,6 @@ class PythonHost(Host):
 
     def wrote(self, path: str, text: str, python: "Python") -> None:
         """Observe text being written to a file."""
-
-    def may_skip(self, function: ast.AST, source: Source) -> bool:
-        """Return whether a function, with all that it calls, is irrelevant to this host."""
-        return False
 
     def lost(self, error: InputError, python: "Python") -> None:
         """Observe an imported module that cannot be followed. The rest is still followed."""
@@ -111,9 +105,6 @@ class Python(Execution[PythonState]):
 
     @abstractmethod
     def call(self, callee: Value, arguments: Arguments) -> Value: ...
-
-    @abstractmethod
-    def block(self, statements: Sequence[ast.stmt]) -> None: ...
 
     def here(self, callee: str = "") -> Call:
         """Return the position of the line that is being followed."""

@@ -340,11 +340,6 @@ class ShellInterpreter(Shell):
                 self._assign(assignment)
             return self._likely()
         self.extent = (simple.words[0].start, simple.words[-1].end)
-        if simple.is_error_print or (simple.is_plain_print and not self.is_captured):
-            for part in simple.substitutions:
-                self.capture(part.body)
-            self.state.status = NO_TESTS
-            return Status.TRUE
         at_defaults: list[list[str]] = []
 
         def read(expander: Expander) -> Command:

@@ -1,7 +1,6 @@
 """The shell's syntax tree, reduced to what decides which commands run and with which words."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 
@@ -68,27 +67,6 @@ class Simple(Statement):
     assignments: tuple[Assignment, ...]
     words: tuple[Word, ...]
     redirections: tuple[Redirection, ...] = ()
-
-    @property
-    def is_plain_print(self) -> bool:
-        """Whether it only prints, and so needs no expansion unless its output is captured."""
-        return self._only_prints and not self.redirections
-
-    @cached_property
-    def is_error_print(self) -> bool:
-        """Whether it only prints to standard error, which nothing reads back."""
-        targets = [(each.operator, each.target.literal) for each in self.redirections]
-        return self._only_prints and targets in ([(">&", "2")], [("1>&", "2")])
-
-    @property
-    def _only_prints(self) -> bool:
-        program, first = self.words[0].literal, self.words[1:2]
-        is_plain_printf = program == "printf" and all(w.literal not in ("-v", None) for w in first)
-        return (program == "echo" or is_plain_printf) and not self.assignments
-
-    @cached_property
-    def substitutions(self) -> list[Substitution]:
-        return [p for word in self.words for p in word.parts if isinstance(p, Substitution)]
 
 
 @dataclass(eq=False, repr=False)

@@ -3,12 +3,10 @@
 import ast
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from labelcheck.analysis.facts import Run
 from labelcheck.analysis.python.interpreter import PythonInterpreter
 from labelcheck.analysis.python.modules import line_extent, parse
-from labelcheck.analysis.python.outline import Outline
 from labelcheck.analysis.python.process import Python, PythonHost
 from labelcheck.analysis.scripts import Script
 from labelcheck.data import load_data
@@ -29,15 +27,9 @@ def _words(key: str) -> list[str]:
     return text.split()
 
 
-@lru_cache(maxsize=16)
-def _outline(texts: tuple[str, ...]) -> Outline:
-    return Outline(texts, lambda text: "cuda" in text or "device" in text)
-
-
 class _DemandHost(PythonHost):
     def __init__(self, code: ShippedCode) -> None:
         self.code = code
-        self._outline = _outline(tuple(source.text for source in code.modules.values()))
         self.demands: list[tuple[Span, ...]] = []
         self.faults: list[Note] = []
 
@@ -51,9 +43,6 @@ class _DemandHost(PythonHost):
         tests = (test for guard in run.context.guards for test in guard.tests)
         if not any(re.search(guards, show(test.data) + test.against) for test in tests):
             self.demands.append((python.here().span, *(call.span for call in python.calls[:1])))
-
-    def may_skip(self, function: ast.AST, source: Source) -> bool:
-        return self._outline.can_skip(function, source)
 
     def lost(self, error: InputError, python: Python) -> None:
         self.faults.append(error.note)

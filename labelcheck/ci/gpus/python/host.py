@@ -1,6 +1,5 @@
 """The Python interpreter's host in a job. It passes what it is told to the step's host."""
 
-import ast
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -10,7 +9,6 @@ from labelcheck.analysis.scripts import Call, Script
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.process import Shell, absolute
 from labelcheck.ci.gpus.python.computing import LibraryWatcher
-from labelcheck.ci.gpus.python.modules import outline_of
 from labelcheck.ci.gpus.step_host import StepHost
 from labelcheck.ci.gpus.trace import gap_at
 from labelcheck.ci.gpus.work import note_program
@@ -25,16 +23,10 @@ WRAPPED = unknown("wrapped")  # stands for the command that a wrapper script is 
 
 class JobPythonHost(LibraryWatcher):
     def __init__(
-        self,
-        host: StepHost,
-        script: Script,
-        command: Command,
-        shell: Shell,
-        helpers: Mapping[str, Source],
+        self, host: StepHost, command: Command, shell: Shell, helpers: Mapping[str, Source]
     ) -> None:
         super().__init__(helpers)
         self.host = host
-        self.script = script
         self.command = command
         self.shell = shell
         self._first_fact = len(host.facts)
@@ -109,13 +101,6 @@ class JobPythonHost(LibraryWatcher):
             self.host.write_runner_file(path, text, context, place, lambda _: bool(context.guards))
         else:
             self.host.write_file(absolute(self.command.cwd, path), text, True, context, place)
-
-    def may_skip(self, function: ast.AST, source: Source) -> bool:
-        """Return whether a function can be skipped. Until the program computes, none can."""
-        if self.libraries and not self._computes:
-            return False
-        texts = (self.script.text, *(helper.text for helper in self.helpers.values()))
-        return outline_of(texts).can_skip(function, source)
 
     def jumped(self, jump: Jump) -> None:
         self.host.jumped(jump)

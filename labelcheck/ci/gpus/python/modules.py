@@ -6,7 +6,6 @@ from functools import lru_cache
 
 from labelcheck import limits
 from labelcheck.analysis.python.modules import find_module, imported_names
-from labelcheck.analysis.python.outline import Outline
 from labelcheck.knowledge.tools import pattern
 from labelcheck.source import Source
 
@@ -40,14 +39,3 @@ def may_affect_gpus(text: str) -> bool:
 def _may_allocate(text: str) -> bool:
     has_hint = len(text) <= limits.SHORT_SCRIPT_CHARS and pattern("python", "hints").search(text)
     return bool(has_hint or pattern("python", "allocating").search(text))
-
-
-@lru_cache(maxsize=64)
-def outline_of(texts: tuple[str, ...]) -> Outline:
-    return Outline(texts, _is_relevant)
-
-
-@lru_cache(maxsize=4096)
-def _is_relevant(text: str) -> bool:
-    keys = ("starting", "relevant", "hints", "allocating")
-    return any(pattern("python", key).search(text) for key in keys)

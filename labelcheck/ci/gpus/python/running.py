@@ -82,10 +82,7 @@ def _interpret(
 ) -> Outcome:
     host.needs_host = True
     with shell.process(command):
-        python, roots = (
-            JobPythonHost(host, script, command, shell, helpers),
-            _roots(script, command),
-        )
+        python, roots = JobPythonHost(host, command, shell, helpers), _roots(script, command)
         interpreter = PythonInterpreter(python, roots, command.words, shell.budget, shell.context)
         try:
             answer = interpreter.run(script)
