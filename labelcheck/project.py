@@ -23,12 +23,13 @@ from labelcheck.engine.units import Units
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import globs
 from labelcheck.files.disk import DiskTree
+from labelcheck.files.paths import from_system
 from labelcheck.files.reads import Memo
 from labelcheck.files.tree import LINK_LEAVES_ROOT, OverlayTree, Tree
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.formats.project_files import ProjectFiles
-from labelcheck.images.index import Dockerfiles, ImageIndex, find_dockerfiles
+from labelcheck.images.index import ImageIndex, find_dockerfiles
 from labelcheck.knowledge.file_names import may_hold_workloads
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.reasons import Reason, Why
@@ -202,16 +203,15 @@ class Project:
         def unit(kind: str, analyse: Callable[[K], T]) -> Callable[[K], T]:
             return lambda key: self.units.run(kind, key, partial(analyse, key))
 
-        found: Dockerfiles = self.units.run(
-            "dockerfiles", None, lambda: find_dockerfiles(self.tree, self.config)
-        )
+        find = partial(find_dockerfiles, self.tree, self.config)
         return ImageIndex(
             self.config,
-            *found,
+            *self.units.run("dockerfiles", None, find),
+            root_name=from_system(self.tree.root.name),
             declared_builds=lambda: self.builds,
             dockerfile=unit("dockerfile", lambda path: self.image_analyser.dockerfile(path)),
             result=unit("build", lambda build: self.image_analyser.build(build)),
-            code_on_cpu=unit("code on cpu", lambda build: self.image_analyser.code_on_cpu(build)),
+            code=unit("code", lambda key: self.image_analyser.code(*key)),
             gpu_sign=unit("gpu sign", lambda build: self.image_analyser.gpu_sign(build)),
             copied_files=unit("copied", lambda build: self.image_analyser.copied_files(build)),
         )
@@ -349,9 +349,9 @@ class Project:
         yield from blind_spots.bases_under_other_tags(self.images, images)
         yield from self.shipment.blind_spots
         yield from self.workloads.blind_spots
-        for each in self.shipment.checked:
-            if each.purpose.source:  # No rule has a use for the code of any other image.
-                yield from each.facts.code.blind_spots
+        for span, cause in (fault for each in self.shipment.checked for fault in each.code.faults):
+            is_unread = span.path.endswith(".py")
+            yield BlindSpot(span, f"shipped code is not read: {cause}", is_unread=is_unread)
         if self.images.may_have_images:
             yield from self.images.declared.blind_spots
         if self.manifest:

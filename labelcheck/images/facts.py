@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from labelcheck.data import load_data
-from labelcheck.findings import BlindSpot, Note
+from labelcheck.findings import Note
 from labelcheck.knowledge.bases import BaseImage, Verdict
 from labelcheck.knowledge.cuda import Supply
 from labelcheck.knowledge.gpu_words import Kind
@@ -107,8 +107,8 @@ class Shortfall(NamedTuple):
         return any(name.startswith("cuDNN") for name in self.lacks)
 
 
-class ImageVariable(NamedTuple):
-    """An environment variable's value, and the place that sets it."""
+class PlacedValue(NamedTuple):
+    """The value of a label or an environment variable, and the place that sets it."""
 
     value: str
     span: Span
@@ -135,7 +135,7 @@ class CodeFacts(NamedTuple):
     cpu_helpers: frozenset[str] = frozenset()  # light frameworks that it never asks for a GPU
     without_cudnn: frozenset[str] = frozenset()  # frameworks whose cuDNN parts it does not use
     may_load_libraries: bool = False  # it may show the loader where NVIDIA's libraries are
-    blind_spots: tuple[BlindSpot, ...] = ()
+    faults: tuple[Note, ...] = ()  # why parts of it could not be read
 
 
 class ImageFacts(NamedTuple):
@@ -153,14 +153,13 @@ class ImageFacts(NamedTuple):
     compilations: tuple[Compilation, ...] = ()
     base_image: BaseImage | None = None
     base: Note | None = None
-    variables: Mapping[str, ImageVariable] = {}
+    variables: Mapping[str, PlacedValue] = {}
     entry_point: EntryPoint | None = None  # None where the outside base decides it
-    code: CodeFacts = CodeFacts()
     has_unread: bool = False  # it installs something that could not be followed
     unread_files: tuple[Note, ...] = ()  # the dependency files that could not be parsed, and why
 
-    def value_of(self, variable: str, default: str = "") -> str:
-        return self.variables[variable].value if variable in self.variables else default
+    def value_of(self, variable: str) -> str:
+        return self.variables[variable].value if variable in self.variables else ""
 
     @property
     def searches_wheels(self) -> bool:

@@ -4,19 +4,19 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from labelcheck.builds.configuration import configured_dockerfiles
 from labelcheck.config import Config
 from labelcheck.errors import InputError
 from labelcheck.files import globs
-from labelcheck.files.paths import from_system
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.build import Build
 from labelcheck.images.facts import CodeFacts
 from labelcheck.images.model import BuildResult, DockerfileFacts, Image
 from labelcheck.knowledge import file_names
+from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.references import Reference
 from labelcheck.reasons import Reason
 
@@ -24,19 +24,11 @@ if TYPE_CHECKING:
     from labelcheck.builds.discovery import DeclaredBuilds
 
 
-class Dockerfiles(NamedTuple):
-    """What the names of a project's files say about its images."""
-
-    paths: list[str]  # the files with a Dockerfile's name, and those that the configuration builds
-    may_have_images: bool  # if not, no script or workflow needs to be read for its builds
-    root_name: str  # of the project's folder, after which a Dockerfile in the root is named
-
-
-def find_dockerfiles(tree: Tree, config: Config) -> Dockerfiles:
+def find_dockerfiles(tree: Tree, config: Config) -> tuple[list[str], bool]:
+    """Return the `paths` and `may_have_images` of an ImageIndex."""
     named = {path for path in tree.files if file_names.affix(path) is not None}
     paths = sorted(named | configured_dockerfiles(tree, config))
-    may_have_images = bool(paths) or any(map(file_names.may_be_dockerfile, tree.files))
-    return Dockerfiles(paths, may_have_images, from_system(tree.root.name))
+    return paths, bool(paths) or any(map(file_names.may_be_dockerfile, tree.files))
 
 
 @dataclass
@@ -47,13 +39,13 @@ class ImageIndex:
     """
 
     config: Config
-    paths: list[str]
-    may_have_images: bool
-    root_name: str
+    paths: list[str]  # the files with a Dockerfile's name, and those that the configuration builds
+    may_have_images: bool  # if not, no script or workflow needs to be read for its builds
+    root_name: str  # of the project's folder, after which a Dockerfile in the root is named
     declared_builds: Callable[[], "DeclaredBuilds"]
     dockerfile: Callable[[str], DockerfileFacts]
     result: Callable[[Build], BuildResult]
-    code_on_cpu: Callable[[Build], CodeFacts]
+    code: Callable[[tuple[Build, Verdict]], CodeFacts]  # with the hardware that it is meant for
     gpu_sign: Callable[[Build], Reason | None]  # why an image that seems to be for CPUs may not be
     copied_files: Callable[[Build], frozenset[str]]
 

@@ -6,17 +6,10 @@ from typing import Literal, NamedTuple
 from labelcheck.findings import Edit, Note
 from labelcheck.formats.build import Build
 from labelcheck.formats.ignores import Ignore
-from labelcheck.images.facts import ImageFacts
+from labelcheck.images.facts import ImageFacts, PlacedValue
 from labelcheck.source import Span
 
 Sign = Literal["gpu", "cpu", "either", "note", "unread"]
-
-
-class ImageLabel(NamedTuple):
-    """A label's value, and the place of its key."""
-
-    value: str
-    span: Span
 
 
 class DockerfileFacts(NamedTuple):
@@ -24,7 +17,7 @@ class DockerfileFacts(NamedTuple):
 
     is_file: bool  # False if the path is a folder, or nothing is there
     sets_label: bool  # some stage sets the routing label; if the file is broken, it seems to
-    labels: tuple[tuple[str, ImageLabel], ...] = ()  # of every stage, by key, unexpanded
+    labels: tuple[tuple[str, PlacedValue], ...] = ()  # of every stage, by key, unexpanded
     ignores: tuple[Ignore, ...] = ()
     meaning: tuple[str, ...] = ()  # each instruction, without comments and layout
 
@@ -58,8 +51,8 @@ class Image(NamedTuple):
     base: str  # the outside image at the root of its ancestry
     context: str  # the build's own, or else the likeliest
     stage: ShippedStage
-    labels: Mapping[str, ImageLabel]
-    written_labels: tuple[tuple[str, ImageLabel], ...]  # as in `DockerfileFacts.labels`
+    labels: Mapping[str, PlacedValue]
+    written_labels: tuple[tuple[str, PlacedValue], ...]  # as in `DockerfileFacts.labels`
     facts: ImageFacts
     logs: tuple[StageLog, ...]  # each stage after those that it builds on or copies from
     missing_argument: Note | None  # why it would not build without another build argument

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from labelcheck.errors import InputError, nearest
 from labelcheck.findings import Note
-from labelcheck.images.facts import ImageFacts
-from labelcheck.images.model import Image, ImageLabel
+from labelcheck.images.facts import CodeFacts, ImageFacts, PlacedValue
+from labelcheck.images.model import Image
 from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE, STANDARD, Queue, Vocabulary
 from labelcheck.reasons import Reason, Why
@@ -39,6 +39,7 @@ class WorkerImage(NamedTuple):
     is_worker: bool = True
     # Only the images of the shipment have the rest, which depends on the project's workloads.
     purpose: Purpose = Purpose()
+    code: CodeFacts = CodeFacts()
     is_base: bool = False  # of another of the project's images, and not a worker itself
     is_for_other_machine: bool = False  # than amd64
 
@@ -51,7 +52,7 @@ class WorkerImage(NamedTuple):
         return self.image.build.dockerfile
 
     @property
-    def label(self) -> ImageLabel | None:
+    def label(self) -> PlacedValue | None:
         return self.image.labels.get(self.key)
 
     @property
@@ -78,7 +79,7 @@ class WorkerImage(NamedTuple):
         return self.queue if self.is_settled else None
 
     @property
-    def grant(self) -> ImageLabel | None:
+    def grant(self) -> PlacedValue | None:
         """The label that makes the runtime hand over a GPU, if it has the right value."""
         label = self.image.labels.get(GRANT_LABEL)
         return label if label and label.value == GRANT_VALUE else None

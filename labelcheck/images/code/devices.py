@@ -11,27 +11,19 @@ from labelcheck.analysis.python.process import Python, PythonHost
 from labelcheck.analysis.scripts import Script
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
-from labelcheck.findings import Note
-from labelcheck.images.code.shipped import ShippedCode, blind_spot, has_match
-from labelcheck.images.facts import CodeFacts
+from labelcheck.images.code.shipped import ShippedCode, has_match
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import show
 
 _MAY_DEMAND = r"""\.cuda\(|["']cuda(:\d+)?["']"""
 _CUDA = re.compile(r"cuda(:\d+)?")
-_UNCALLED = r"is_available\b(?!\()"
-
-
-def _words(key: str) -> list[str]:
-    text: str = load_data("code")[key]
-    return text.split()
+_UNCALLED = r"cuda\.is_available\b(?!\()"
 
 
 class _DemandHost(PythonHost):
     def __init__(self, code: ShippedCode) -> None:
         self.code = code
         self.demands: list[tuple[Span, ...]] = []
-        self.faults: list[Note] = []
 
     def read(self, path: str) -> Source | None:
         return self.code.modules.get(path)
@@ -45,26 +37,26 @@ class _DemandHost(PythonHost):
             self.demands.append((python.here().span, *(call.span for call in python.calls[:1])))
 
     def lost(self, error: InputError, python: Python) -> None:
-        self.faults.append(error.note)
+        self.code.faults.append(error.note)
 
 
 def _demands_cuda(run: Run) -> bool:
-    method = run.program.rpartition(".")[2]
+    table, method = load_data("code"), run.program.rpartition(".")[2]
     if method == "cuda":
         return True
-    if method in _words("device_methods"):
+    if method in table["device_methods"]:
         return any(_CUDA.fullmatch(each.removeprefix("device=")) for each in run.arguments)
     pairs = (each.partition("=") for each in run.arguments if "torch.device" not in run.program)
     is_library = not run.program.startswith(("dict", "print")) and method != "add_argument"
     return is_library and any(
-        k in _words("device_keywords") and _CUDA.fullmatch(v) for k, _, v in pairs
+        k in table["device_keywords"] and _CUDA.fullmatch(v) for k, _, v in pairs
     )
 
 
-def with_gpu_demand(facts: CodeFacts, code: ShippedCode) -> CodeFacts:
-    """Add the first GPU demand that the programs reach with no test or handler to guard it."""
+def gpu_demand(code: ShippedCode) -> tuple[Span, ...]:
+    """Return the first unguarded demand for a GPU that the programs reach, and then its caller."""
     if not code.mentions(_MAY_DEMAND):
-        return facts
+        return ()
     host = _DemandHost(code)
     for program in code.entry.programs.values():
         interpreter = PythonInterpreter(host, program.roots, program.arguments)
@@ -72,11 +64,8 @@ def with_gpu_demand(facts: CodeFacts, code: ShippedCode) -> CodeFacts:
         try:
             interpreter.run(Script.of_file(program.source, program.path))
         except InputError as error:
-            host.faults.append(error.note)
-    return facts._replace(
-        gpu_demand=next(iter(host.demands), ()),
-        blind_spots=(*facts.blind_spots, *map(blind_spot, host.faults)),
-    )
+            code.faults.append(error.note)
+    return next(iter(host.demands), ())
 
 
 def _nodes(code: ShippedCode, pattern: str) -> Iterator[tuple[Source, ast.AST]]:
@@ -120,7 +109,7 @@ def _truth_values(node: ast.AST) -> list[ast.expr]:
 
 def cpu_only_choice(code: ShippedCode) -> Span | None:
     """Return where the code names the CPU, if that is the only device that it can pick."""
-    if not code.mentions("(?i)cpu"):
+    if not code.mentions(r"""["']cpu["']|CPUExecutionProvider"""):
         return None
     choices: list[tuple[Source, ast.expr]] = []
     known_faults = len(code.faults)
@@ -153,9 +142,8 @@ def _devices(node: ast.AST) -> Iterator[ast.expr]:
     if isinstance(node, ast.Call):
         name = getattr(node.func, "attr", "")
         yield from (each.value for each in node.keywords if each.arg in ("device", "providers"))
-        if name == "device" or (
-            name in _words("device_methods") and not isinstance([*node.args, None][0], ast.Constant)
-        ):
+        takes_device = name in load_data("code")["device_methods"] and node.args
+        if name == "device" or (takes_device and not isinstance(node.args[0], ast.Constant)):
             yield from (each for each in node.args[:1] if "float" not in _text(each))
 
 

@@ -9,12 +9,12 @@ from functools import lru_cache
 from itertools import chain
 
 from labelcheck import limits
+from labelcheck.analysis.python.modules import imported_names
 from labelcheck.data import load_data
 from labelcheck.errors import InputError, clipped
 from labelcheck.files.tree import Tree
-from labelcheck.images.code.optional import top_level_imports
-from labelcheck.images.code.shipped import ShippedCode
-from labelcheck.images.code.usage import frameworks_behind
+from labelcheck.images.code.shipped import EntryHost
+from labelcheck.images.code.usage import frameworks_of
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.knowledge import file_names
 from labelcheck.reasons import Reason, Why
@@ -35,8 +35,9 @@ def _search(pattern: str, text: str) -> re.Match[str] | None:
     return next((match for match in matches if not match["comment"]), None)
 
 
-def gpu_signs(tree: Tree, contents: ImageContents, code: ShippedCode) -> Iterator[Reason]:
+def gpu_signs(entry: EntryHost) -> Iterator[Reason]:
     """Yield the signs of a GPU in an image, and the parts of it that cannot be searched."""
+    contents = entry.image
     yield from contents.state.gaps.values()
     for _, package in contents.packages:
         may_use_gpu = package.kind != "cpu" and not package.follows
@@ -45,9 +46,13 @@ def gpu_signs(tree: Tree, contents: ImageContents, code: ShippedCode) -> Iterato
     for span, text in _settings(contents):
         if word := gpu_word(text):
             yield Reason(Why.BUILD_MENTIONS_GPU, word[0], span)
+    if (command := contents.entry_point) and _search("fetching", " ".join(command.words)):
+        yield Reason(Why.FETCHES_AT_START, span=command.span)
+    for source in (*entry.scripts, *(each.source for each in entry.programs.values())):
+        if match := _search("fetching", source.text):
+            yield Reason(Why.FETCHES_AT_START, span=source.span(match.start()))
     try:
-        yield from _launch_installs(contents, code)
-        yield from _in_files(tree, contents)
+        yield from _in_files(entry.tree, contents)
     except InputError as error:
         yield Reason(Why.COPIED_FILE_UNREAD, error.cause, error.span)
 
@@ -64,15 +69,6 @@ def _settings(contents: ImageContents) -> Iterator[tuple[Span, str]]:
         yield instruction.span, "\n".join((text, *values))
     if entry := contents.entry_point:
         yield entry.span, " ".join(entry.words)
-
-
-def _launch_installs(contents: ImageContents, code: ShippedCode) -> Iterator[Reason]:
-    entry = contents.entry_point
-    if entry and _search("fetching", " ".join(entry.words)):
-        yield Reason(Why.FETCHES_AT_START, span=entry.span)
-    for source in (*code.entry.scripts, *(each.source for each in code.entry.programs.values())):
-        if match := _search("fetching", source.text):
-            yield Reason(Why.FETCHES_AT_START, span=source.span(match.start()))
 
 
 def _in_files(tree: Tree, contents: ImageContents) -> Iterator[Reason]:
@@ -102,6 +98,6 @@ def _in_source(source: Source, installed: set[str]) -> Iterator[Reason]:
     if is_listing and (match := _search("remote_dependency", source.text)):
         yield Reason(Why.REMOTE_DEPENDENCY, span=source.span(match.start()))
     if source.path.endswith(".py"):
-        for module in top_level_imports(source):
-            if frameworks_behind(module) - installed:
+        for module in imported_names(source.text):
+            if frameworks_of([module]) - installed:
                 yield Reason(Why.IMPORTS_UNSEEN_FRAMEWORK, clipped(module), Span(source.path))

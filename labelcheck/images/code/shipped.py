@@ -2,33 +2,116 @@
 
 import posixpath
 import re
+import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.python.modules import find_module, imported_names, parse
 from labelcheck.analysis.scripts import Script
+from labelcheck.analysis.shell.commands import Command, Outcome
+from labelcheck.analysis.shell.interpreter import ShellInterpreter
+from labelcheck.analysis.shell.process import Shell, ShellHost
+from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
-from labelcheck.findings import BlindSpot, Note
-from labelcheck.images.code.entry import follow_entry
+from labelcheck.findings import Note
 from labelcheck.images.from_dockerfile.contents import ImageContents
+from labelcheck.images.from_dockerfile.installers.invocation import installs_packages
+from labelcheck.knowledge.gpu_words import mentions_gpus
 from labelcheck.limits import LimitReached
 from labelcheck.source import Source
+from labelcheck.unknowns import is_known, unknown
 
 _SCRIPT = re.compile(r"\.(py|sh)$|/(run|start|entrypoint)$")
+_PYTHON = re.compile(r"python[\d.]*")
+_APPLICATION = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_].*")  # as in `uvicorn app.main:app`
+
+
+class StartedProgram(NamedTuple):
+    path: str  # in the image
+    source: Source
+    arguments: tuple[str, ...]
+    roots: tuple[str, ...]  # where its imports are sought
+
+
+class EntryHost(ShellHost):
+    """Follows an entry point, and collects its scripts, Python programs and GPU installs."""
+
+    def __init__(self, tree: Tree, contents: ImageContents) -> None:
+        self.tree = tree
+        self.image = contents
+        self.programs: dict[str, StartedProgram] = {}
+        self.scripts: list[Source] = []
+        self.gpu_installs: list[Note] = []
+        self.faults: list[InputError] = []  # of modules that ship, and cannot be read
+        if entry := contents.entry_point:
+            script = Script(shlex.join(entry.words), lambda start, end: entry.span)
+            with suppress(InputError):  # What was found before the fault still counts.
+                ShellInterpreter(self, contents.env, entry.workdir or "/").run(script)
+
+    def read(self, path: str) -> Source | None:
+        name = self.image.project_file(path) if is_known(path) else None
+        try:
+            return self.tree.read(name) if name else None
+        except InputError as error:
+            if path.endswith(".py"):  # Anything else may be a binary.
+                self.faults.append(error)
+            return None
+
+    def follow(self, script: Script, command: Command, shell: Shell) -> bool:
+        self.scripts += filter(None, [self.read(script.name)])
+        return False
+
+    def run(self, command: Command, shell: Shell) -> Outcome | None:
+        if installs_packages(command) and mentions_gpus(" ".join(command.words)):
+            self.gpu_installs.append(Note(command.span, "GPU packages are installed as it starts"))
+            return Outcome()
+        folders = (shell.value("PYTHONPATH") or "").split(":")
+        roots = (
+            command.cwd,
+            *(command.path(each) for each in folders if each),
+            command.path("src"),
+        )
+        for at, path in self._candidates(command, roots):
+            if path.endswith(".py") and (source := self.read(path)):
+                arguments = (*command.words[at:], unknown("ARGUMENTS"))
+                own = (posixpath.dirname(path), *roots)
+                self.programs.setdefault(path, StartedProgram(path, source, arguments, own))
+                return Outcome()
+        if "/" not in command.words[0]:
+            for folder in (*(shell.value("PATH") or "").split(":"), "/usr/local/bin", "/usr/bin"):
+                if self.read(path := posixpath.join(folder or "/", command.program)):
+                    return shell.run_command(command._replace(words=(path, *command.args)))
+        return None
+
+    def _candidates(self, command: Command, roots: tuple[str, ...]) -> Iterator[tuple[int, str]]:
+        """Yield the files that a command may start, each with the index of its word."""
+        program = command.program
+        is_starter = program in load_data("code")["starters"] or not is_known(program)
+        if not (is_starter or _PYTHON.fullmatch(program) or program.endswith((".py", ".sh"))):
+            return
+        for at, word in enumerate(command.words):
+            served = _APPLICATION.fullmatch(word)
+            if served or command.words[at - 1] == "-m":
+                name = served[1] if served else word
+                found = (find_module(each, roots, self.read) for each in (f"{name}.__main__", name))
+                yield from ((at, each[0]) for each in found if each)
+            elif word.endswith(".py"):
+                yield at, command.path(word)
 
 
 class ShippedCode:
     """The project's code in an image. It has no modules unless all of them can be read."""
 
-    def __init__(self, tree: Tree, contents: ImageContents) -> None:
-        self.entry = follow_entry(tree, contents)
+    def __init__(self, entry: EntryHost) -> None:
+        self.entry = entry
         self.faults: list[Note] = []
         self.modules: dict[str, Source] = {}  # by their paths in the image
         self.imports: set[str] = set()  # the top-level names from outside the project
-        self._contents = contents
         try:
             self.modules, self.imports = self._follow_imports()
             for program in self.entry.programs.values():  # Other modules are parsed on demand.
@@ -42,7 +125,7 @@ class ShippedCode:
             """Return the roots that have a package's folder. For most imported names, none has."""
             above = holding(package.rpartition(".")[0], roots) if package else roots
             folder = package.replace(".", "/")
-            return [root for root in above if self._contents.has_path(f"{root}/{folder}")]
+            return [root for root in above if self.entry.image.has_path(f"{root}/{folder}")]
 
         @cache
         def find(dotted: str, roots: tuple[str, ...]) -> tuple[str, Source] | None:
@@ -84,7 +167,7 @@ class ShippedCode:
         if self.modules:
             return [*self.modules.values(), *self.entry.scripts]
         try:
-            paths = list(filter(_SCRIPT.search, self._contents.project_paths()))
+            paths = list(filter(_SCRIPT.search, self.entry.image.project_paths()))
         except InputError:
             paths = []
         if len(paths) > limits.SHIPPED_MODULES:
@@ -94,11 +177,6 @@ class ShippedCode:
     def may_mention(self, pattern: str) -> bool:
         """Return whether any of the `possible_sources` matches. That can only excuse a fault."""
         return any(has_match(source.text, pattern) for source in self.possible_sources)
-
-
-def blind_spot(fault: Note) -> BlindSpot:
-    message = f"shipped code is not read: {fault.message}"
-    return BlindSpot(fault.span, message, is_unread=fault.span.path.endswith(".py"))
 
 
 def _check_limits(latest: Source, modules: int, size: int) -> None:

@@ -1,36 +1,31 @@
 """Works out what the shipped code does with devices, and with the installed frameworks."""
 
+import ast
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 
+from labelcheck.analysis.python.modules import imported_names, parse
+from labelcheck.analysis.scripts import Script
 from labelcheck.data import load_data
-from labelcheck.images.code.devices import cpu_only_choice, uncalled_tests
-from labelcheck.images.code.optional import is_only_optional, top_level_imports
-from labelcheck.images.code.shipped import ShippedCode, blind_spot
+from labelcheck.errors import InputError
+from labelcheck.images.code.devices import cpu_only_choice, gpu_demand, uncalled_tests
+from labelcheck.images.code.shipped import ShippedCode
 from labelcheck.images.facts import CodeFacts, ImageFacts, InstalledPackage
 from labelcheck.knowledge import catalogue, releases
-from labelcheck.reasons import Reason, Why
+from labelcheck.knowledge.bases import Verdict
 
 
-def with_code(facts: ImageFacts, code: ShippedCode) -> ImageFacts:
-    """Return an image's facts, completed with those about its code."""
-    lacks_something = facts.verdict == "cpu" or facts.cpu_builds or facts.shortfalls
-    if lacks_something and code.entry.gpu_installs:  # They may add just what the image lacks.
-        install = code.entry.gpu_installs[0]
-        facts = facts._replace(cpu_builds=(), shortfalls=(), has_unread=True)
-        if facts.verdict == "cpu":
-            doubt = Reason(Why.INSTALLS_AT_START, install.message, install.span)
-            facts = facts._replace(
-                verdict="unknown", reasons=(install, *facts.reasons[:1]), doubt=doubt
-            )
-    return facts._replace(code=_code_facts(facts, code))
+def code_facts(facts: ImageFacts, code: ShippedCode, hardware: Verdict) -> CodeFacts:
+    """Return what an image's code does that matters on the hardware which it is meant for."""
+    found = _on_gpu(facts, code) if hardware == "gpu" else CodeFacts(gpu_demand(code))
+    return found._replace(faults=tuple(dict.fromkeys(code.faults)))
 
 
-def _code_facts(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
+def _on_gpu(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
     table, secondary = load_data("code"), _secondary_cpu_builds(facts)
     lacking = {each.package.framework for each in facts.shortfalls}
-    can_only_be_told = _frameworks_of(code.imports) in [{name} for name in table["must_be_told"]]
+    can_only_be_told = frameworks_of(code.imports) in [{name} for name in table["must_be_told"]]
     return CodeFacts(
         uncalled_tests=tuple(uncalled_tests(code)),
         cpu_only_choice=cpu_only_choice(code) if can_only_be_told else None,
@@ -49,7 +44,6 @@ def _code_facts(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
         ),
         may_load_libraries=any(each.fault == "path" for each in facts.shortfalls)
         and code.may_mention(table["loading"]),
-        blind_spots=tuple(map(blind_spot, dict.fromkeys(code.faults))),
     )
 
 
@@ -66,7 +60,7 @@ def _is_unused(package: InstalledPackage, facts: ImageFacts, code: ShippedCode) 
 
     A missing import is not enough, because a package that labelcheck does not know may import it.
     """
-    table, used = load_data("code"), _frameworks_of(code.imports)
+    table, used = load_data("code"), frameworks_of(code.imports)
     # Where this masks a GPU build that was asked for by name, the code is taken to want that one.
     masks = package.kind == "cpu" and any(
         each.framework == package.framework and each.kind == "gpu" and not each.indirect
@@ -78,34 +72,62 @@ def _is_unused(package: InstalledPackage, facts: ImageFacts, code: ShippedCode) 
     if package.framework in used or not modules.isdisjoint(code.imports):
         pin = table["cpu_pins"].get(package.framework)
         return has_other and bool(pin) and code.mentions(pin)
-    is_plain = bool(code.imports) and code.imports <= {
-        *sys.stdlib_module_names,
-        *table["neutral"].split(),
-    }
+    is_plain = bool(code.imports) and code.imports <= {*sys.stdlib_module_names, *table["neutral"]}
     return has_other or (is_plain and not code.mentions(table["delegating"]))
 
 
 def _is_optional(framework: str, code: ShippedCode) -> bool:
     """Return whether the code can run without a framework, asks no GPU of it, and uses another."""
     gpu_call = load_data("code")["gpu_calls"].get(framework)
-    if gpu_call is None:
+    if gpu_call is None or code.may_mention(gpu_call):
         return False
-    sources = code.possible_sources
-    imports = {name for source in sources for name in top_level_imports(source)}
-    return (
-        bool(_frameworks_of(imports) - {framework})
-        and is_only_optional(sources, lambda name: framework in frameworks_behind(name))
-        and not code.may_mention(gpu_call)
-    )
+    modules = [each for each in code.possible_sources if each.path.endswith(".py")]
+    used = {each: frameworks_of(imported_names(each.text)) for each in modules}
+    users = [each for each in modules if framework in used[each]]
+    if not users or set().union(*used.values()) == {framework}:
+        return False
+    try:
+        trees = [parse(Script.of_file(each, each.path)) for each in users]
+    except InputError:
+        return False
+    return not any(framework in frameworks_of(_required_imports(tree)) for tree in trees)
 
 
-def _frameworks_of(modules: Iterable[str]) -> set[str]:
-    return {framework for module in modules for framework in frameworks_behind(module)}
+def _required_imports(tree: ast.Module) -> Iterator[str]:
+    """Yield the top-level name of each import whose failure would stop a module."""
+    waiting: list[ast.AST] = [tree]
+    for node in waiting:
+        if isinstance(node, ast.Import):
+            yield from (each.name.partition(".")[0] for each in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]
+        elif isinstance(node, ast.Try) and any(map(_survives_import_error, node.handlers)):
+            waiting += [*node.handlers, *node.finalbody]
+        elif isinstance(node, ast.If) and "TYPE_CHECKING" in _names_in(node.test):
+            waiting += node.body if isinstance(node.test, ast.UnaryOp) else node.orelse
+        else:
+            waiting += ast.iter_child_nodes(node)
+
+
+def _survives_import_error(handler: ast.ExceptHandler) -> bool:
+    """Return whether a handler survives a failed import. One that raises or exits does not."""
+    if handler.type is None or not _names_in(handler.type) & {"ImportError", "ModuleNotFoundError"}:
+        return False
+    raises = any(isinstance(node, ast.Raise) for node in ast.walk(handler))
+    return not (raises or "exit" in _names_in(handler))
+
+
+def _names_in(tree: ast.AST) -> set[str]:
+    return {getattr(node, "id", "") or getattr(node, "attr", "") for node in ast.walk(tree)}
+
+
+def frameworks_of(modules: Iterable[str]) -> set[str]:
+    """Return the frameworks that the top-level names among these modules are, or depend on."""
+    return {each for module in modules if "." not in module for each in _frameworks_behind(module)}
 
 
 @cache
-def frameworks_behind(module: str) -> frozenset[str]:
-    """Return the frameworks that a package of this name is, or depends on."""
+def _frameworks_behind(module: str) -> frozenset[str]:
     names, found = [catalogue.normalise(module)], set()
     for name in names:
         package, release = catalogue.find("pip", name), releases.resolve(name)

@@ -32,12 +32,12 @@ class _Damaged(Exception):
 def read_built_images(stream: BufferedReader, name: str) -> list[BuiltImage]:
     """Return the images that a stream describes. Raises LabelcheckError if it is damaged."""
     try:
-        head = stream.read(512)
+        head = stream.peek(512)
         if head.startswith(_ZSTD):
             raise _Damaged("it is compressed with zstd; pipe it through `zstd -dc` to `--images -`")
         if head.startswith(_COMPRESSED) or head[257:262] == b"ustar":
-            return list(_archived(_metadata(_Rejoined(head, stream))))
-        data = head + stream.read(limits.TABLE_BYTES)
+            return list(_archived(_metadata(stream)))
+        data = stream.read(limits.TABLE_BYTES + 1)
         if len(data) > limits.TABLE_BYTES:
             raise _Damaged(f"larger than the limit of {limits.TABLE_BYTES // limits.MB} MB")
         return [_inspected(entry) for entry in _json_values(name, data)]
@@ -46,11 +46,8 @@ def read_built_images(stream: BufferedReader, name: str) -> list[BuiltImage]:
     except OSError as error:
         raise LabelcheckError(f"{name}: cannot be read: {error}") from None
     except (KeyError, TypeError, AttributeError, RecursionError) as error:
-        cause = (
-            f"the field {error} is missing"
-            if isinstance(error, KeyError)
-            else "a field is malformed"
-        )
+        is_missing = isinstance(error, KeyError)
+        cause = f"the field {error} is missing" if is_missing else "a field is malformed"
         raise LabelcheckError(f"{name}: not the description of an image: {cause}") from None
 
 
@@ -78,37 +75,21 @@ def _inspected(entry: Any) -> BuiltImage:
 
 def _image(names: Any, config: Any) -> BuiltImage:
     labels = (config or {}).get("Labels") or {}
-    if isinstance(names, str) or not all(
-        isinstance(t, str) for t in (*(names or ()), *labels.values())
-    ):
+    texts = (*(names or ()), *labels.values())
+    if isinstance(names, str) or not all(isinstance(text, str) for text in texts):
         raise TypeError
     return BuiltImage(tuple(names or ()), labels)
 
 
-class _Rejoined:
-    """A stream with its first bytes put back. Standard input cannot be rewound."""
-
-    def __init__(self, head: bytes, rest: BufferedReader) -> None:
-        self.head = head
-        self.rest = rest
-
-    def read(self, size: int) -> bytes:
-        taken, self.head = self.head[:size], self.head[size:]
-        return taken + self.rest.read(size - len(taken))
-
-
-def _metadata(stream: _Rejoined) -> dict[str, bytes]:
+def _metadata(stream: BufferedReader) -> dict[str, bytes]:
     """Return the archive's members by name, with the content of only the small JSON ones."""
     import tarfile  # It is slow to load, and few runs are given an archive.
 
-    opening: dict[str, Any] = {"fileobj": stream, "mode": "r|*"}
-    if stream.rest.seekable():  # then layers need not even be read
-        stream.rest.seek(-len(stream.head), 1)
-        opening = {"fileobj": stream.rest, "mode": "r:*"}
     members: dict[str, bytes] = {}
     room = limits.TABLE_BYTES
     try:
-        with tarfile.open(**opening) as archive:
+        # In a file that allows seeking, the layers need not even be read.
+        with tarfile.open(fileobj=stream, mode="r:*" if stream.seekable() else "r|*") as archive:
             for count, member in enumerate(archive):
                 content = archive.extractfile(member) if member.isfile() else None
                 first = content.read(1) if content and member.size <= _METADATA_BYTES else b""

@@ -6,7 +6,7 @@ from functools import cache
 
 from labelcheck import limits
 from labelcheck.formats.dockerfile.stages import Stage
-from labelcheck.images.facts import EntryPoint, ImageVariable, InstalledPackage
+from labelcheck.images.facts import EntryPoint, InstalledPackage, PlacedValue
 from labelcheck.images.from_dockerfile.files.entries import (
     Entry,
     Folder,
@@ -28,7 +28,7 @@ class ImageContents:
         self.state = state
         self.env = stage.env
         self.variables = {
-            name: ImageVariable(value, _where_set(name, stage)) for name, value in stage.env.items()
+            name: PlacedValue(value, _where_set(name, stage)) for name, value in stage.env.items()
         }
         self.entry_point = _entry_point(stage)
         held = contents_of(state.files.root)

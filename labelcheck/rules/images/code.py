@@ -45,8 +45,8 @@ def code_needs_gpu(image: WorkerImage) -> Iterator[Problem]:
     net = torch.nn.Linear(8, 2).to("cuda" if torch.cuda.is_available() else "cpu")
     ```
     """
-    if image.facts.code.gpu_demand:
-        place, *callers = image.facts.code.gpu_demand
+    if image.code.gpu_demand:
+        place, *callers = image.code.gpu_demand
         yield Problem(
             place,
             "this demands a GPU, in an image that is meant for a CPU",
@@ -86,7 +86,7 @@ def code_ignores_gpu(image: WorkerImage) -> Iterator[Problem]:
     net = torch.nn.Linear(8, 2).to("cuda" if torch.cuda.is_available() else "cpu")
     ```
     """
-    for place in image.facts.code.uncalled_tests:
+    for place in image.code.uncalled_tests:
         yield Problem(
             place,
             "`is_available` is never called, so this test is always true",
@@ -94,7 +94,7 @@ def code_ignores_gpu(image: WorkerImage) -> Iterator[Problem]:
             "the code cannot tell whether it has a GPU",
             "write `is_available()`",
         )
-    if only := image.facts.code.cpu_only_choice:
+    if only := image.code.cpu_only_choice:
         yield Problem(
             only,
             "the CPU is the only device that the shipped code can pick",

@@ -1,21 +1,25 @@
-"""Rules about which build of a framework an image holds."""
+"""Rules about which build of a framework an image holds, and how to get another."""
 
 from collections.abc import Iterator
 
+from labelcheck.data import load_data
 from labelcheck.findings import Problem
+from labelcheck.formats.dependencies.versions import allows
+from labelcheck.images.facts import ImageFacts, InstalledPackage
+from labelcheck.knowledge.cures import build_for, install_command, linked_build_for
 from labelcheck.knowledge.hardware_names import hardware_in_image_name
 from labelcheck.reasons import Reason, Why
-from labelcheck.rules.images.advice import cpu_build_advice, gpu_build_commands
 from labelcheck.rules.images.subjects import (
     cpu_images,
     gpu_images,
     gpu_platform,
-    install_notes,
     machine_doubt,
     problem,
 )
 from labelcheck.rules.rule import rule
 from labelcheck.workers.model import WorkerImage
+
+_LOCKING_MANAGERS = ("uv", "poetry", "pdm", "pipenv")
 
 
 @rule("warning", over=gpu_images)
@@ -46,7 +50,7 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
     LABEL isGPUWorker="true"
     ```
     """
-    facts, code = image.facts, image.facts.code
+    facts, code = image.facts, image.code
     # Where the whole image is for CPUs, the rule about its label, tag or workload says so.
     is_tagged = any(hardware_in_image_name(name) == "gpu" for name in image.image.build.images)
     is_claimed = image.is_worker or is_tagged or image.purpose.source == "workload"
@@ -57,11 +61,11 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
     if names := list(dict.fromkeys(each.framework for each in builds)):
         verb = "is a CPU build" if len(names) == 1 else "are CPU builds"
         subject = "this is a GPU worker" if image.is_worker else "this image is meant for a GPU"
-        commands = gpu_build_commands(facts, builds, gpu_platform(image) or "CUDA")
+        commands = _gpu_build_commands(facts, builds, gpu_platform(image) or "CUDA")
         yield problem(
             image,
             f"{subject}, but its {' and '.join(names)} {verb}",
-            install_notes(builds),
+            (note for each in builds for note in each.notes),
             "jobs will hold a GPU, and compute on the CPU",
             f"install the GPU build in its place{commands}",
             about=sorted(names),
@@ -96,7 +100,7 @@ def wrong_vendor_build(image: WorkerImage) -> Iterator[Problem]:
     # pip keeps a build that the base holds, and only some bases are known to hold none.
     may_hold_more = base is None or not (base.holds or base.libraries is not None)
     for each in facts.frameworks:
-        if each.platform not in foreign or each.is_preinstalled or each in facts.code.unused:
+        if each.platform not in foreign or each.is_preinstalled or each in image.code.unused:
             continue
         if each.kind != "gpu" and each.framework != "PyTorch":
             continue  # A wheel that serves CPUs too, like TensorFlow's, may be there for that.
@@ -108,7 +112,7 @@ def wrong_vendor_build(image: WorkerImage) -> Iterator[Problem]:
             f"this image is for {platform}, but its {each.title} is for {each.platform}",
             each.notes,
             "it will find no GPU of its kind, and fail or compute on the CPU",
-            f"keep or install the {platform} build{gpu_build_commands(facts, [each], platform)}",
+            f"keep or install the {platform} build{_gpu_build_commands(facts, [each], platform)}",
             about=[each.framework],
             doubt=doubt,
         )
@@ -146,6 +150,60 @@ def cuda_wheels_in_cpu_image(image: WorkerImage) -> Iterator[Problem]:
             "this image is meant for a CPU, but ships NVIDIA's CUDA wheels",
             culprit.notes,
             "it is gigabytes larger, and slower to build and to pull, for nothing",
-            cpu_build_advice(image.facts, culprit),
+            _cpu_build_advice(image.facts, culprit),
             doubt=machine_doubt(image) or wheel.doubt,
         )
+
+
+def _companions(facts: ImageFacts) -> dict[str, InstalledPackage]:
+    """Return the packages that must come from the same index as torch, by name."""
+    names = load_data("cures")["companions"]
+    return {each.name: each for each in facts.packages if each.name in names}
+
+
+def _gpu_build_commands(facts: ImageFacts, packages: list[InstalledPackage], platform: str) -> str:
+    """Return a colon and the commands that install these packages for a platform, or ""."""
+    cuda, commands = facts.base_image and facts.base_image.cuda, []
+    for each in packages:
+        command = build_for(each.framework, platform, cuda, each.manager, _companions(facts))
+        if platform == "CUDA" and each.release and each.release.find_links:
+            command = linked_build_for(each.framework, each.manager)
+        # A release that the project's own requirement forbids is no cure.
+        pin = command.partition("==")[2]
+        if command and not (pin and each.specifier and not allows(each.specifier, pin)):
+            commands.append(command)
+    return "\n  ".join((":", *dict.fromkeys(commands))) if commands else ""
+
+
+def _cpu_build_advice(facts: ImageFacts, culprit: InstalledPackage) -> str:
+    """Return how to keep NVIDIA's wheels out. `culprit` is torch, or a wheel if torch is gone."""
+    companions = _companions(facts).values()
+    index, is_torch = "https://download.pytorch.org/whl/cpu", culprit.name == "torch"
+    if culprit.manager in _LOCKING_MANAGERS and culprit.span.path.endswith((".lock", ".toml")):
+        names = " and ".join(["torch", *(each.name for each in companions)])
+        if companions:
+            return f"make {names} direct dependencies, take them from {index}, and lock again"
+        return f"make torch a direct dependency, take it from {index}, and lock again"
+    if not is_torch and culprit.required_by[1:] and not culprit.overridden_request:
+        return (
+            f"{culprit.required_by[-1]} asks for another torch, whose wheels stay when it is "
+            f"replaced: install that very version first, from {index}"
+        )
+    if not (is_torch or culprit.required_by):
+        return "leave the nvidia-* wheels out of this image's requirements"
+    wanted = [_requirement(culprit) if is_torch else "torch", *map(_requirement, companions)]
+    command = f"{install_command(culprit.manager)} {' '.join(wanted)} --index-url {index}"
+    if is_torch and culprit.overridden_request:
+        return (
+            "the CPU build is of another version, or in another environment: "
+            f"install this one first, in the same environment:\n  {command}"
+        )
+    return f"install the CPU build first:\n  {command}"
+
+
+def _requirement(package: InstalledPackage) -> str:
+    """Return the package's name, with a pin if the later install would refuse a newer release."""
+    is_bounded = any(sign in package.specifier for sign in ("==", "<", "~="))
+    release = package.release
+    is_held = release and (release.is_pinned or is_bounded)
+    return f"{package.name}=={release.version}" if release and is_held else package.name

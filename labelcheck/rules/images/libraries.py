@@ -11,7 +11,6 @@ from labelcheck.reasons import Reason, Why
 from labelcheck.rules.images.subjects import (
     gpu_images,
     gpu_platform,
-    install_notes,
     machine_doubt,
     problem,
 )
@@ -28,10 +27,10 @@ def _shortfalls(image: WorkerImage, fault: str) -> list[Shortfall]:
     for each in facts.shortfalls:
         package, lacks = each.package, each.lacks
         users = package.release.cudnn_for if package.release else frozenset()
-        is_spared = users and package.framework in facts.code.without_cudnn
+        is_spared = users and package.framework in image.code.without_cudnn
         if is_spared and not any(other.name in users for other in facts.packages):
             lacks = tuple(name for name in lacks if not name.startswith("cuDNN"))
-        if each.fault == fault and lacks and package not in facts.code.unused:
+        if each.fault == fault and lacks and package not in image.code.unused:
             needed.append(each._replace(lacks=lacks))
     return needed if needed and gpu_platform(image) in ("", "CUDA") else []
 
@@ -87,7 +86,7 @@ def missing_cuda_libraries(image: WorkerImage) -> Iterator[Problem]:
             cure += f", or install the libraries with it:{commands}"
         verb = "needs" if len(names) == 1 else "need"
         message = f"{' and '.join(names)} {verb} {lacks}, which nothing in this image supplies"
-        notes = (*install_notes(packages), *without)
+        notes = (*(note for each in packages for note in each.notes), *without)
         yield problem(image, message, notes, _FAILS, cure, about=sorted(names))
 
 
@@ -205,7 +204,7 @@ def _wheels_off_path(image: WorkerImage, shortfall: Shortfall) -> Problem:
     cure = f"add:\n  ENV LD_LIBRARY_PATH={folders}:$LD_LIBRARY_PATH"
     if package.release and package.release.preload:
         cure = f"call {package.release.preload}() before the first session, or {cure}"
-    doubt = Reason(Why.CODE_MAY_LOAD_LIBRARIES) if image.facts.code.may_load_libraries else None
+    doubt = Reason(Why.CODE_MAY_LOAD_LIBRARIES) if image.code.may_load_libraries else None
     return problem(
         image,
         f"{package.title} will not find {' and '.join(shortfall.lacks)}: "

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 
 from labelcheck.findings import Note, Problem
-from labelcheck.images.facts import InstalledPackage
 from labelcheck.knowledge.gpu_words import PLATFORMS
 from labelcheck.knowledge.hardware_names import is_for_arm, vendor_in
 from labelcheck.project import Project
@@ -39,10 +38,6 @@ def gpu_platform(image: WorkerImage) -> str:
     builds = image.facts.frameworks if base and base.verdict == "cpu" else ()
     wanted = (each.overridden_request.platform for each in builds if each.overridden_request)
     return next((each for each in wanted if each != "CPU"), "")
-
-
-def install_notes(packages: Iterable[InstalledPackage]) -> list[Note]:
-    return [note for package in packages for note in package.notes]
 
 
 def problem(

@@ -1,0 +1,79 @@
+"""Finds the images that a project ships."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from labelcheck.workers.shipping.purposes import purpose_of, with_sibling_purposes
+
+from labelcheck.errors import InputError
+from labelcheck.findings import BlindSpot, Note
+from labelcheck.formats.build import Build
+from labelcheck.images.index import ImageIndex
+from labelcheck.workers.discovery import bases_of
+from labelcheck.workers.model import Fleet, WorkerImage
+
+
+class Shipment(NamedTuple):
+    images: list[WorkerImage]  # by path, each with its purpose
+    blind_spots: list[BlindSpot]
+
+    @property
+    def others(self) -> list[WorkerImage]:
+        """The images that are not workers."""
+        return [image for image in self.images if not image.is_worker]
+
+    @property
+    def checked(self) -> list[WorkerImage]:
+        """The images that the rules look at. A base is checked as a part of its users."""
+        return [e for e in self.images if (e.is_settled if e.is_worker else not e.is_base)]
+
+
+def find_shipment(index: ImageIndex, fleet: Fleet, requests: Mapping[Build, Note]) -> Shipment:
+    """Return every image, worker or not. A fault in a file that no worker needs is a blind spot."""
+    config, workers = index.config, [worker.path for worker in fleet.workers]
+    paths = sorted(set(index.shipped_paths).difference(workers))
+    bases = bases_of(index, [*workers, *paths])
+    images, faults = list(fleet.images()), list(index.faults)
+    for path in paths:
+        for build in index.builds(path):
+            try:
+                image = index.image(build)
+                images.append(
+                    WorkerImage(image, config.label, is_worker=False, is_base=path in bases)
+                )
+            except InputError as error:
+                faults.append(error)
+    images = [
+        each._replace(
+            purpose=purpose_of(each, config, requests),
+            is_for_other_machine=_is_for_other_machine(each.image.build, index),
+        )
+        for each in images
+    ]
+    reported = {fault.span for fault in fleet.faults}
+    spots = [
+        BlindSpot(fault.span, f"not checked: {fault.cause}", is_unread=True)
+        for fault in faults
+        if fault.span not in reported
+    ]
+    images = [_with_code(each, index) for each in with_sibling_purposes(images)]
+    return Shipment(sorted(images, key=lambda image: image.path), spots)
+
+
+def _with_code(subject: WorkerImage, index: ImageIndex) -> WorkerImage:
+    if not subject.purpose.source or subject.is_base:  # No rule has a use for its code.
+        return subject
+    return subject._replace(code=index.code((subject.image.build, subject.purpose.hardware)))
+
+
+def _is_for_other_machine(build: Build, index: ImageIndex) -> bool:
+    """Return whether an image is built, or published, only for a machine other than amd64.
+
+    A build with no platform is for its host. The builds pushed under its name show which that is.
+    """
+    pushed = [
+        other
+        for other in index.builds(build.dockerfile)
+        if other.is_pushed and not set(other.images).isdisjoint(build.images)
+    ]
+    return bool(build.platform) or (bool(pushed) and all(other.platform for other in pushed))
