@@ -61,7 +61,15 @@ def configured_as(name: str, configured: Mapping[str, str]) -> BaseImage | None:
 
 def fits(reference: Reference, entry: Mapping[str, Any]) -> bool:
     """Return whether the `names` and `tag` of a table's entry match an image."""
-    return any(_has_name(reference, name) for name in entry["names"]) and _has_tag(reference, entry)
+    own = reference.name.lower()
+    # Most names are ruled out by their first part.
+    likely = [name for name in entry["names"] if _first_part(name) in own]
+    return any(_has_name(reference, name) for name in likely) and _has_tag(reference, entry)
+
+
+@cache
+def _first_part(name: str) -> str:
+    return name.partition("/")[0].strip("*")
 
 
 @cache
@@ -122,7 +130,7 @@ def _python_in(reference: Reference, tag: str) -> str:
     if match := re.search(r"(?<![a-z])py(?:thon)?[-_]?3\.?(\d{1,2})(?!\d)", tag):
         return f"3.{match[1]}"
     pythons: dict[str, str] = load_data("bases")["distributions"]["pythons"]
-    if not any(_has_name(reference, name) for name in load_data("bases")["distributions"]["names"]):
+    if not fits(reference, load_data("bases")["distributions"]):
         return ""
     text = f"{reference.short_name}:{tag or 'latest'}"
     return next((python for python, pattern in pythons.items() if re.search(pattern, text)), "")
@@ -132,8 +140,6 @@ def _has_name(reference: Reference, name: str) -> bool:
     """Return whether an image's name ends in `name`, since a mirror adds a host and folders."""
     if name == "*":
         return True
-    if name.partition("/")[0].strip("*") not in reference.name.lower():
-        return False
     segments = reference.name.lower().split("/")
     if "/" not in name:
         # `acme/python` is not the official `python`, but `mirror.example.com/library/python` is.

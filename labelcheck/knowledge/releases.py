@@ -71,6 +71,7 @@ def versions(name: str) -> list[Version]:
     return [each for known, _ in _ranges(name) for each in known]
 
 
+@cache
 def listed_name(repository: str) -> str | None:
     """Return the listed package that a repository name stands for, such as `sam-2` for `sam2`."""
     wanted = canonicalize_name(repository).replace("-", "")

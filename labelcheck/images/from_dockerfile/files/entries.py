@@ -107,7 +107,7 @@ class Folder:
 
     def key(self, name: str) -> str:
         """Return the key of `entries` that stands for `name`, where either may contain `*`."""
-        if name in self.entries:
+        if name in self.entries or not self.entries:
             return name
         if "*" in name:
             fitting = [key for key in self.entries if "*" not in key and fnmatchcase(key, name)]
