@@ -223,7 +223,7 @@ class RunHost(ShellHost):
         self._tested.add(path := self._path(path))
         entry = self.state.files.get(path)
         if isinstance(entry, Folder):
-            return environments.exists(self.state, path) or entry.is_in_project or None
+            return environments.exists(self.state, path) or None
         return bool(self.state.files.file(path)) or None
 
     def wrote(self, path: str, text: str, appends: bool, shell: Shell) -> None:

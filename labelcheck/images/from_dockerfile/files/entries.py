@@ -92,11 +92,6 @@ class Folder:
     def __post_init__(self) -> None:
         self.size: int = 1 + len(self.unplaced) + sum(map(size_of, self.entries.values()))
 
-    @property
-    def is_in_project(self) -> bool:
-        """Whether the project has this folder. False where a COPY names a missing source."""
-        return any(each.context.is_folder(each.path) for each in self.project)
-
     def child(self, name: str) -> "Entry | None":
         if name in self.entries:
             return self.entries[name]
