@@ -63,15 +63,14 @@ def find_shipment(index: ImageIndex, fleet: Fleet, requests: Mapping[Build, Note
         for fault in faults
         if fault.span not in reported
     ]
-    images = [_with_gpu_demand(each, index) for each in _with_sibling_purposes(images)]
+    images = [_with_code(each, index) for each in _with_sibling_purposes(images)]
     return Shipment(sorted(images, key=lambda image: image.path), spots)
 
 
-def _with_gpu_demand(subject: WorkerImage, index: ImageIndex) -> WorkerImage:
-    if subject.purpose.hardware != "cpu" or subject.is_base:
+def _with_code(subject: WorkerImage, index: ImageIndex) -> WorkerImage:
+    if not subject.purpose.source or subject.is_base:  # No rule has a use for its code.
         return subject
-    facts = subject.facts._replace(code=index.code_on_cpu(subject.image.build))
-    return subject._replace(image=subject.image._replace(facts=facts))
+    return subject._replace(code=index.code((subject.image.build, subject.purpose.hardware)))
 
 
 def _is_for_other_machine(build: Build, index: ImageIndex) -> bool:
