@@ -6,7 +6,7 @@ from typing import Any
 
 from labelcheck.report import documents
 from labelcheck.report.measures import nested, rounded
-from labelcheck.report.simulation import summary
+from labelcheck.report.simulation import text
 from labelcheck.simulate.experiment import Experiment, Part, SideResult
 from labelcheck.simulate.statistics import Figures
 
@@ -24,7 +24,7 @@ def dump(experiment: Experiment) -> Iterator[str]:
         "seed": experiment.seeds[0],
         "runs": len(experiment.seeds),
         "assumptions": list(experiment.study.assumptions),
-        "answer": summary.answers(experiment),
+        "answer": text.answers(experiment),
         **_figures(results[0], experiment),
         "violations": [
             {**violation._asdict(), "seed": seed, "side": result.name if len(results) > 1 else None}

@@ -8,7 +8,7 @@ from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 from labelcheck.report.measures import amount, duration, pool_title
-from labelcheck.report.simulation import summary
+from labelcheck.report.simulation import text
 from labelcheck.report.terminal import printable
 from labelcheck.simulate.core.clock import HOUR, MINUTE, SECOND, clock_time
 from labelcheck.simulate.core.events import Stay
@@ -39,12 +39,12 @@ _MOST_POOLS, _MOST_TICKS = 12, 8
 
 def render(experiment: Experiment, title: str) -> str:
     results = experiment.results
-    violations = summary.violations(experiment, _MOST_VIOLATIONS)
+    violations = text.violations(experiment, _MOST_VIOLATIONS)
     is_long = results[0].first.size > _MOST_DRAWN_TASKS
     body = [
         f"<h1>{_escape(title)}</h1>",
-        *(f'<p class="answer">{_escape(line)}</p>' for line in summary.answers(experiment)),
-        f"<p>{_escape(summary.sentence(experiment))}</p>",
+        *(f'<p class="answer">{_escape(line)}</p>' for line in text.answers(experiment)),
+        f"<p>{_escape(text.sentence(experiment))}</p>",
         *_list("Assumed", map(_escape, experiment.study.assumptions)),
         *(_curve(experiment) if len(results) > 1 and results[0].setup else ()),
         *_replayed(experiment),
@@ -63,14 +63,14 @@ def _list(heading: str, items: Iterable[str]) -> list[str]:
 
 
 def _replayed(experiment: Experiment) -> Iterator[str]:
-    header, *rows = summary.replayed(experiment)
+    header, *rows = text.replayed(experiment)
     if rows:
         yield "<h2>Recorded and simulated</h2>"
         yield from _table([each.capitalize() for each in header[1:]], [("", rows)])
 
 
 def _comparison(experiment: Experiment) -> Iterator[str]:
-    names, rows = [result.name for result in experiment.results], summary.rows(experiment)
+    names, rows = [result.name for result in experiment.results], text.rows(experiment)
 
     def table(is_different: bool) -> Iterator[str]:
         parts = groupby((r for r in rows if r.differs == is_different), key=lambda row: row.part)
