@@ -51,12 +51,15 @@ def unreadable_files(
     listing: Listing, config: Config, unread: Iterable[Note], unparsed: Iterable[Note]
 ) -> Iterator[BlindSpot]:
     """Yield the files that a reader asked for and did without."""
-    for span, cause in (*unparsed, *(each for each in unread if _is_text(each.span.path))):
+    for span, cause in (*unparsed, *(each for each in unread if _is_text(each.span))):
         if not (listing.why_hidden(span.path) or globs.matches_any(span.path, config.exclude)):
             yield BlindSpot(span, f"not read: {cause}", is_unread=True)
 
 
-def _is_text(path: str) -> bool:
+def _is_text(fault: Span) -> bool:
+    path = fault.path
+    if path.endswith((".sh", ".bash")):  # An installer's payload never begins on its first line.
+        return fault.line == 1 and fault.end_column is not None
     return path.endswith(_TEXT_SUFFIXES) or file_names.is_makefile(path.rpartition("/")[2])
 
 

@@ -31,6 +31,7 @@ def decode(name: str, data: bytes) -> Source:
     source = Source(name, decoded.unicode_markup or "", encoding, bom)
     if "\0" in source.text:
         cause = "it holds a NUL byte, as UTF-16 with no byte order mark does; save it as UTF-8"
-        raise NotText(source.span(source.text.index("\0")), f"not text: {cause}")
+        at = source.text.index("\0")
+        raise NotText(source.span(at, at + 1), f"not text: {cause}")
     remember_secrets(name, source.text)
     return source

@@ -20,6 +20,7 @@ BROKEN = {
     "docker-bake.hcl": 'target "a" {\n',
     "pyproject.toml": "[project\n",
     "r.txt": b"num\0\0\0py\xff",
+    "build.sh": "docker build .\n".encode("utf-16-le"),
     "Makefile": "#" * (limits.SOURCE_BYTES + 1),
 }
 
