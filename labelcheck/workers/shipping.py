@@ -14,8 +14,7 @@ from labelcheck.images.index import ImageIndex
 from labelcheck.images.model import Image
 from labelcheck.knowledge import file_names
 from labelcheck.knowledge.bases import classify
-from labelcheck.knowledge.gpu_words import asks_for_gpus
-from labelcheck.knowledge.hardware_names import hardware_in, hardware_in_image_name
+from labelcheck.knowledge.gpu_words import asks_for_gpus, hardware_in, hardware_in_image_name
 from labelcheck.workers.discovery import bases_of
 from labelcheck.workers.model import Fleet, Purpose, WorkerImage
 

@@ -13,8 +13,7 @@ from labelcheck.images.index import ImageIndex
 from labelcheck.images.model import Image
 from labelcheck.knowledge import file_names
 from labelcheck.knowledge.bases import Hardware, classify, service_hardware
-from labelcheck.knowledge.gpu_words import PLATFORMS
-from labelcheck.knowledge.hardware_names import hardware_in, hardware_in_image_name, vendor_in
+from labelcheck.knowledge.gpu_words import PLATFORMS, hardware_in, hardware_in_image_name, vendor_in
 from labelcheck.knowledge.references import Reference
 from labelcheck.reasons import Why
 from labelcheck.source import Span

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from labelcheck.findings import Note
 from labelcheck.formats.build import Written
-from labelcheck.knowledge.hardware_names import hardware_in
+from labelcheck.knowledge.gpu_words import hardware_in
 from labelcheck.knowledge.workloads import search
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source

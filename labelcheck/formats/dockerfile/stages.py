@@ -51,7 +51,7 @@ class Stage:
         self.parent: Stage | None = None  # an earlier stage, or an image that the project builds
         self.rivals: Sequence[Stage] = ()  # other builds of the project under the parent's name
         self.labels: dict[str, Label] = {}
-        self.env: Mapping[str, str] = {}  # ENV alone: what the image keeps
+        self.env: Mapping[str, Label] = {}  # ENV alone: what the image keeps
         self.variables: Mapping[str, str] = {}
         self.workdir = "/"
         self.shell: Sequence[str] = ()
@@ -158,7 +158,7 @@ class BuildStages:
             stage.labels, stage.env, stage.workdir = dict(parent.labels), parent.env, parent.workdir
             # A stage of the same build also inherits ARGs, but the image's ENV is laid over them.
             arguments = parent.variables if parent.owner is self else {}
-            stage.variables = {**arguments, **parent.env}
+            stage.variables = {**arguments, **_values(parent.env)}
             stage.shell, stage.entrypoint, stage.cmd = parent.shell, parent.entrypoint, parent.cmd
             stage.user = parent.user
         triggers = parent.triggers if parent else []
@@ -175,12 +175,14 @@ class BuildStages:
                 if name.lower() in self._by_name:
                     self.source(name)  # a fault in that stage stops this build too
         elif keyword == "LABEL":
-            stage.labels.update(self._labels(instruction, stage.variables))
+            stage.labels.update(self._pairs(instruction, stage.variables))
         elif keyword == "ENV":
-            pairs = self._labels(instruction, stage.variables)
-            values = {name: label.value for name, label in pairs}
+            pairs = self._pairs(instruction, stage.variables)
             # Earlier steps keep the variables that they saw, so each change makes a copy.
-            stage.env, stage.variables = {**stage.env, **values}, {**stage.variables, **values}
+            stage.env, stage.variables = (
+                {**stage.env, **pairs},
+                {**stage.variables, **_values(pairs)},
+            )
             self._count_declaration(stage, instruction)
         elif keyword == "ARG":
             stage.variables = variables = dict(stage.variables)
@@ -202,17 +204,16 @@ class BuildStages:
         elif keyword == "ONBUILD":
             stage.triggers.append(instruction.trigger())
 
-    def _labels(
-        self, instruction: Instruction, variables: Mapping[str, str]
-    ) -> list[tuple[str, Label]]:
-        labels = []
+    def _pairs(self, instruction: Instruction, variables: Mapping[str, str]) -> dict[str, Label]:
+        """Return what a LABEL or an ENV sets."""
+        labels = {}
         for key, written in instruction.pairs():
             assert written is not None
             value = self._expand(instruction, written, variables)
             computed = "$" in written.text and "$" not in value
             span = instruction.locate(key.start, key.end)
             name = self._expand(instruction, key, variables)
-            labels.append((name, Label(value, span, instruction, written, computed)))
+            labels[name] = Label(value, span, instruction, written, computed)
         return labels
 
     def _declare(
@@ -260,6 +261,10 @@ class BuildStages:
         for count, what in ((self._declarations, "ARG and ENV lines"), (variables, "variables")):
             if count > limits.VARIABLES:
                 raise InputError(instruction.span, f"past the limit of {limits.VARIABLES:,} {what}")
+
+
+def _values(pairs: Mapping[str, Label]) -> dict[str, str]:
+    return {name: each.value for name, each in pairs.items()}
 
 
 def _platform_args(side: str, platform: str) -> dict[str, str]:

@@ -21,9 +21,8 @@ from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.images.from_dockerfile.copying import Copier
-from labelcheck.images.from_dockerfile.files.context import context_of
-from labelcheck.images.from_dockerfile.files.entries import Folder
-from labelcheck.images.from_dockerfile.files.reader import FileReader
+from labelcheck.images.from_dockerfile.files.entries import Folder, context_of
+from labelcheck.images.from_dockerfile.files.filesystem import FileReader
 from labelcheck.images.from_dockerfile.host import RunHost
 from labelcheck.images.from_dockerfile.installers import conda
 from labelcheck.images.from_dockerfile.state import StageState

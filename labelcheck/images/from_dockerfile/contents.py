@@ -18,7 +18,6 @@ from labelcheck.images.from_dockerfile.files.entries import (
 from labelcheck.images.from_dockerfile.files.filesystem import FileSystem, absolute
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.limits import Budget
-from labelcheck.source import Span
 
 
 class ImageContents:
@@ -26,10 +25,8 @@ class ImageContents:
 
     def __init__(self, stage: Stage, state: StageState) -> None:
         self.state = state
-        self.env = stage.env
-        self.variables = {
-            name: PlacedValue(value, _where_set(name, stage)) for name, value in stage.env.items()
-        }
+        self.env = {name: each.value for name, each in stage.env.items()}
+        self.variables = {name: PlacedValue(e.value, e.span) for name, e in stage.env.items()}
         self.entry_point = _entry_point(stage)
         held = contents_of(state.files.root)
         # Each has its path, or its folder's where the names of its files are not known.
@@ -71,14 +68,6 @@ class ImageContents:
 
     def _files(self) -> FileSystem:
         return FileSystem(Budget(limits.IMAGE_STEPS, "one image's files"), self.state.files.root)
-
-
-def _where_set(variable: str, stage: Stage) -> Span:
-    for ancestor in reversed(stage.ancestry):
-        for instruction in reversed(ancestor.syntax.body):
-            if instruction.keyword == "ENV" and (at := instruction.text.find(variable)) >= 0:
-                return instruction.locate(at, at + len(variable))
-    return stage.span
 
 
 def _entry_point(stage: Stage) -> EntryPoint | None:

@@ -10,8 +10,8 @@ from labelcheck import limits
 from labelcheck.findings import Note
 from labelcheck.formats.dockerfile.stages import BuildStep
 from labelcheck.images.facts import InstalledPackage
-from labelcheck.images.from_dockerfile.files.context import BuildContext
 from labelcheck.images.from_dockerfile.files.entries import (
+    BuildContext,
     Content,
     Entry,
     Folder,

@@ -16,8 +16,7 @@ from labelcheck.data import load_data
 from labelcheck.findings import Note
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.files.entries import Folder, Opaque
-from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, absolute
-from labelcheck.images.from_dockerfile.files.reader import FileReader
+from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, FileReader, absolute
 from labelcheck.images.from_dockerfile.installers import conda, file_commands, unfollowed
 from labelcheck.images.from_dockerfile.installers.invocation import (
     Invocation,
@@ -257,10 +256,8 @@ def _answer(program: str, command: Command) -> str:
 def _has_known_code(command: Command, program: str) -> bool:
     """Return whether an interpreter is given known shell code, or a known Python module."""
     if program == "python":
-        return command.args[:1] == ("-m",) and "".join(command.args[1:2]) in (
-            *known_programs(),
-            *_INERT,
-        )
+        module = "".join(command.args[1:2])
+        return command.args[:1] == ("-m",) and (module in known_programs() or module in _INERT)
     operands = read_options(command.words, ("-o", "-O"), stop_at_operand=True).positional
     reads_input = operands[:1] in ([], ["-"], ["/dev/stdin"]) or "-s" in command.args
     code = command.stdin if reads_input else operands[0]

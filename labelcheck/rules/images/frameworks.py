@@ -7,7 +7,7 @@ from labelcheck.findings import Problem
 from labelcheck.formats.dependencies.versions import allows
 from labelcheck.images.facts import ImageFacts, InstalledPackage
 from labelcheck.knowledge.cures import build_for, install_command, linked_build_for
-from labelcheck.knowledge.hardware_names import hardware_in_image_name
+from labelcheck.knowledge.gpu_words import hardware_in_image_name
 from labelcheck.reasons import Reason, Why
 from labelcheck.rules.images.subjects import (
     cpu_images,

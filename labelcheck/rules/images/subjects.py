@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from labelcheck.findings import Note, Problem
-from labelcheck.knowledge.gpu_words import PLATFORMS
-from labelcheck.knowledge.hardware_names import is_for_arm, vendor_in
+from labelcheck.knowledge.gpu_words import PLATFORMS, is_for_arm, vendor_in
 from labelcheck.project import Project
 from labelcheck.reasons import Reason, Why
 from labelcheck.workers.model import WorkerImage

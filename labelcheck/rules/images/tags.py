@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from labelcheck.findings import Note, Problem
-from labelcheck.knowledge.hardware_names import hardware_in_image_name
+from labelcheck.knowledge.gpu_words import hardware_in_image_name
 from labelcheck.knowledge.references import Reference
 from labelcheck.project import Project
 from labelcheck.reasons import Reason, Why

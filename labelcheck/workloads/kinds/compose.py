@@ -15,7 +15,7 @@ from labelcheck.formats.compose.requests import faults_of, is_left_to_a_variable
 from labelcheck.formats.gpu_request import GpuRequest
 from labelcheck.knowledge.bases import service_hardware
 from labelcheck.knowledge.file_names import affix, folder_of, is_compose_file
-from labelcheck.knowledge.hardware_names import hardware_in
+from labelcheck.knowledge.gpu_words import hardware_in
 from labelcheck.reasons import Why
 from labelcheck.source import Span
 from labelcheck.workloads.model import Workload, WorkloadKind

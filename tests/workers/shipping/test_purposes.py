@@ -1,6 +1,6 @@
 import pytest
 
-from labelcheck.knowledge.hardware_names import hardware_in, hardware_in_image_name
+from labelcheck.knowledge.gpu_words import hardware_in, hardware_in_image_name
 
 CUDA, PLAIN = "FROM nvidia/cuda:12.4.1-base-ubuntu22.04", "FROM debian:12"
 

@@ -70,12 +70,9 @@ def _find_root(call: Invocation, options: Options) -> None:
         state.python = _prefix_named(state, call.env, "base")
 
 
-@follows("conda-pack")
-def pack(call: Invocation) -> None:
-    file_commands.pack_environment(call, _prefix(call, call.options("conda")))
-
-
-@follows("conda mamba micromamba conda-lock", is_installer=True, is_exact=names_its_packages)
+@follows(
+    "conda mamba micromamba conda-lock conda-pack", is_installer=True, is_exact=names_its_packages
+)
 def conda(call: Invocation) -> None:
     options = call.options("conda")
     is_env = options.positional[:1] == ["env"]
@@ -85,8 +82,8 @@ def conda(call: Invocation) -> None:
         return
     _find_root(call, options)
     files, certain = call.files, call.command.certain
-    if verb == "pack":
-        pack(call)
+    if verb == "pack" or call.command.program == "conda-pack":
+        file_commands.pack_environment(call, _prefix(call, options))
     elif verb == "rename" or options.has("--clone"):
         file_commands.bundle(call)
     elif verb in ("create", "install", "update"):

@@ -16,7 +16,6 @@ from labelcheck.images.from_dockerfile.files.entries import (
     WrittenFile,
     as_folder,
     is_glob,
-    merge,
 )
 from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, absolute
 from labelcheck.images.from_dockerfile.installers.invocation import (
@@ -203,13 +202,10 @@ def tar(call: Invocation) -> None:
         strip = options.last("--strip-components", "--strip") or ""
         depth = int(strip) if strip.isdecimal() and len(strip) < 3 else 0
         _unpack(call, name, folder, depth, not (members or options.has("--exclude")))
-    elif options.has("-c", "--create", "-r", "--append"):
-        if options.has("-T", "--files-from"):
-            members.append(ANY_PATH)
+    elif options.has("-r", "--append", "-T", "--files-from"):
+        bundle(call)
+    elif options.has("-c", "--create"):
         archive = _pack(call.inside(folder), members, options.all("--exclude"))
-        old = call.files.get(call.path(name))
-        if options.has("-r", "--append") and isinstance(old, Archive):
-            archive = Archive(as_folder(merge(old.members, archive.members)))
         if name == "-":
             call.files.spread(archive)
         else:

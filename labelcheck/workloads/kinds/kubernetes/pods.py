@@ -11,7 +11,7 @@ from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note, Problem
 from labelcheck.formats.build import Written
 from labelcheck.formats.gpu_request import GpuRequest
-from labelcheck.knowledge.hardware_names import hardware_in
+from labelcheck.knowledge.gpu_words import hardware_in
 from labelcheck.knowledge.workloads import search
 from labelcheck.reasons import Why
 from labelcheck.source import Span

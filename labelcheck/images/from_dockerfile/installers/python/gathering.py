@@ -122,16 +122,18 @@ class Gathering:
                 )
         if not self.dependencies:
             return
-        is_suspect = mentions_gpus(" ".join(include.extras))
-        if project := self.open_project(folder, include.span, is_suspect):
+        if project := self.open_project(folder, include):
             extras = project.names("extra") if "*" in include.extras else include.extras
             self.add_project(project, folder, [MAIN, *(("extra", extra) for extra in extras)])
 
-    def open_project(self, folder: str, span: Span, is_suspect: bool) -> PythonProject | None:
-        """Read the project in a folder. `is_suspect` says whether the request mentions GPUs."""
+    def open_project(self, folder: str, include: Include | None = None) -> PythonProject | None:
+        """Read the project in a folder, for an include or else for the command itself."""
+        span, words = (
+            (include.span, include.extras) if include else (self.call.span, self.call.words)
+        )
         present = [name for name in _PROJECT_FILES if self.call.files.file(absolute(folder, name))]
         if not present:
-            self.call.absent(folder, span, is_suspect, "pyproject.toml")
+            self.call.absent(folder, span, mentions_gpus(" ".join(words)), "pyproject.toml")
         merged: PythonProject | None = None
         for name in present:
             found = self.call.read(absolute(folder, name), _PROJECT_FILES[name], span=span)

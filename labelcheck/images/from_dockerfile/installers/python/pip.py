@@ -79,7 +79,7 @@ def run_verb(call: Invocation, options: Options, manager: str, prefix: str) -> N
     if options.has("--dry-run", "--help", "-h"):
         return
     if verb in ("install", "sync"):
-        install(call, options, manager, prefix, exact=verb == "sync")
+        install(call, options, manager, prefix)
     elif verb in ("wheel", "download"):
         folder = call.path(options.last("-w", "--wheel-dir", "-d", "--dest") or ".")
         call.files.graft(folder, Folder({"*.whl": ProjectWheel(Folder())}, is_new=True))
@@ -99,13 +99,11 @@ def run_verb(call: Invocation, options: Options, manager: str, prefix: str) -> N
         call.state.settings["pip --" + operands[1].rpartition(".")[2]] = operands[2]
 
 
-def install(
-    call: Invocation, options: Options, manager: str, prefix: str, exact: bool = False
-) -> None:
+def install(call: Invocation, options: Options, manager: str, prefix: str) -> None:
     """Install the operands that follow the verb."""
     site = _site(call, options, prefix)
     _install_wheels(call, options, site)
-    finish(_gather(call, options, manager), site, options, exact)
+    finish(_gather(call, options, manager), site, options, exact=options.positional[0] == "sync")
 
 
 def _site(call: Invocation, options: Options, prefix: str) -> Site:
@@ -138,7 +136,7 @@ def _gather(call: Invocation, options: Options, manager: str) -> Gathering:
     no_deps = options.has("--no-deps", "--no-dependencies") or call.is_on("PIP_NO_DEPS")
     gathering = Gathering(call, manager, dependencies=not no_deps).ask(asked(call, options))
     for group in options.all("--group"):
-        if project := gathering.open_project(call.command.cwd, call.span, False):
+        if project := gathering.open_project(call.command.cwd):
             wanted = [("group", normalise(group.rpartition(":")[2]))]
             gathering.add_project(project, call.command.cwd, wanted)
     return gathering
@@ -198,11 +196,7 @@ def _install_wheels(call: Invocation, options: Options, site: Site) -> None:
 
 
 def finish(
-    gathering: Gathering,
-    site: Site,
-    options: Options = _NO_OPTIONS,
-    exact: bool = False,
-    forces: bool = False,
+    gathering: Gathering, site: Site, options: Options = _NO_OPTIONS, exact: bool = False
 ) -> None:
     """Install what was gathered. With `exact`, first remove the environment's other packages."""
     call, state = gathering.call, gathering.call.state
@@ -223,7 +217,7 @@ def finish(
             sources=sources,
             constraints=gathering.constraints,
             upgrades=options.has("-U", "--upgrade") or is_selective,
-            forces=gathering.resolved or forces or options.has(*_REINSTALLS),
+            forces=gathering.resolved or options.has(*_REINSTALLS),
             follows_dependencies=gathering.dependencies and not gathering.resolved,
             resolved=gathering.resolved,
             certain=call.command.certain,
@@ -245,29 +239,31 @@ def _sources(call: Invocation, options: Options, gathering: Gathering) -> Source
     given = [(spellings[name], url) for name, url in options.flags if name in spellings]
     if "run" not in call.words:  # the operands of `run` belong to another program
         given += [("--extra-index-url", word) for word in unknown_words(options)]
-    configured = list(_configured(call, manager))
-    settings: dict[str, str] = {}
-    if manager == "uv":
-        settings, indexes = _uv_settings(call, options)
-        configured = [*(each for each in indexes if each[0] == "--index-url"), *configured]
-        configured += [each for each in indexes if each[0] != "--index-url"]
+    written = _uv_configuration(call, options) if manager == "uv" else {}
+    configured, in_file = list(_configured(call, manager)), list(_uv_indexes(written))
     # The last main index is the one in force, but the first extra one is asked first.
     outer = [
-        *(each for each in configured if each[0] == "--index-url"),
+        *(each for each in in_file + configured if each[0] == "--index-url"),
         *(gathering.options if manager != "pip" else ()),
         *given,
-        *(each for each in configured if each[0] != "--index-url"),
+        *(each for each in configured + in_file if each[0] != "--index-url"),
     ]
     if manager == "pip":
         for option in gathering.options:
             if option[0] == "--index-url":  # in a file, this option resets the list of indexes
                 outer = [each for each in outer if each[0] != "--extra-index-url"]
             outer.append(option)
+
+    def uv_setting(key: str) -> str:
+        variable = "UV_" + key.upper().replace("-", "_")
+        value = options.last(f"--{key}") or call.env.get(variable) or string(written, key)
+        return value if manager == "uv" else ""
+
     backend = options.all("-C", "--config-settings", "--config-setting")
     return Sources(
         options=outer,
-        in_order=manager != "pip" and settings.get("index-strategy") != "unsafe-best-match",
-        backend=settings.get("torch-backend", "") if "pip" in call.words else "",
+        in_order=manager != "pip" and uv_setting("index-strategy") != "unsafe-best-match",
+        backend=uv_setting("torch-backend") if "pip" in call.words else "",
         has_driver=bool(call.env.get("UV_CUDA_DRIVER_VERSION")),
         build_flags=call.build_settings() + [s.replace("cmake.define.", "-D") for s in backend],
     )
@@ -293,34 +289,23 @@ def _configured(call: Invocation, manager: str) -> Iterator[tuple[str, str]]:
         yield from ((name, url) for url in call.env.get(variable, "").split())
 
 
-def _uv_settings(
-    call: Invocation, options: Options
-) -> tuple[dict[str, str], list[tuple[str, str]]]:
-    """Return uv's settings by their names in `uv.toml`, and that file's index options."""
-    is_declined = options.has("--no-config") or call.is_on("UV_NO_CONFIG")
-    written = {} if is_declined else _uv_configuration(call)
-    written = written | table(written, "pip") if "pip" in call.words else written
-    settings = {
-        key: options.last(f"--{key}")
-        or call.env.get("UV_" + key.upper().replace("-", "_"))
-        or string(written, key)
-        for key in ("index-strategy", "torch-backend")
-    }
-    indexes = [
-        ("--index-url" if each.get("default") else "--extra-index-url", string(each, "url"))
-        for each in tables(written.get("index"))
-        if not each.get("explicit")
-    ]
-    keys = ("index-url", "extra-index-url", "find-links")
-    return settings, indexes + [(f"--{k}", url) for k in keys for url in strings(written.get(k))]
-
-
-def _uv_configuration(call: Invocation) -> dict[str, Any]:
+def _uv_configuration(call: Invocation, options: Options) -> dict[str, Any]:
     """Return the nearest `uv.toml` or `[tool.uv]` table, from the current folder upward."""
+    if options.has("--no-config") or call.is_on("UV_NO_CONFIG"):
+        return {}
     for path in call.paths_upward("uv.toml", "pyproject.toml"):
         route = () if path.endswith("/uv.toml") else ("tool", "uv")
         if not route and call.is_unreadable(path):
             return {"index-url": unknown("index")}
         if call.files.file(path) and (not route or "tool.uv" in call.text(path)):
-            return table(call.read(path, parse_toml), *route)
+            written = table(call.read(path, parse_toml), *route)
+            return written | table(written, "pip") if "pip" in call.words else written
     return {}
+
+
+def _uv_indexes(written: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for each in tables(written.get("index")):
+        if not each.get("explicit"):
+            yield "--index-url" if each.get("default") else "--extra-index-url", string(each, "url")
+    for key in ("index-url", "extra-index-url", "find-links"):
+        yield from ((f"--{key}", url) for url in strings(written.get(key)))

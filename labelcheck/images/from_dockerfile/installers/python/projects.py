@@ -29,7 +29,6 @@ from labelcheck.images.from_dockerfile.installers.invocation import (
 from labelcheck.images.from_dockerfile.installers.python import pip
 from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
 from labelcheck.knowledge.catalogue import normalise
-from labelcheck.knowledge.gpu_words import mentions_gpus
 from labelcheck.unknowns import is_known, show
 
 # What each of micropipenv's methods reads, in the order in which it tries them.
@@ -82,14 +81,9 @@ def _root(call: Invocation, options: Options) -> str:
     return posixpath.dirname(next(filter(call.files.file, paths), paths[0]))
 
 
-def _open(gathering: Gathering, root: str) -> PythonProject | None:
-    call = gathering.call
-    return gathering.open_project(root, call.span, mentions_gpus(" ".join(call.words)))
-
-
 def _uv_project(call: Invocation, options: Options, verb: str) -> None:
     root, gathering = _root(call, options), Gathering(call, "uv")
-    if project := _open(gathering, root):
+    if project := gathering.open_project(root):
         wanted = _uv_sections(call, options, project)
         # An index given to the command makes uv resolve afresh, unless the lock is frozen.
         overrides = options.has(*INDEX_OPTIONS, "--no-sources")
@@ -115,7 +109,8 @@ def _uv_project(call: Invocation, options: Options, verb: str) -> None:
     call.note_python(prefix, options.last("-p", "--python"), is_uv=True)
     environments.create(call.state, prefix, environments.VENV, is_new=True)
     is_exact = verb == "sync" and project is not None and not options.has("--inexact")
-    pip.finish(gathering, call.site(prefix), options, exact=is_exact, forces=True)
+    options.flags.append(("--reinstall", ""))  # uv resolves without regard to what is installed
+    pip.finish(gathering, call.site(prefix), options, exact=is_exact)
 
 
 def _doubt_unknown_words(gathering: Gathering, options: Options, project: PythonProject) -> None:
@@ -201,7 +196,7 @@ def poetry(call: Invocation) -> None:
         return
     root = call.path(options.last("-C", "--directory", "-P", "--project") or ".")
     gathering = Gathering(call, "poetry")
-    if project := _open(gathering, root):
+    if project := gathering.open_project(root):
         wanted = list(_poetry_sections(options, project, verb))
         _add_locked(gathering, project, absolute(root, "poetry.lock"), wanted)
         _doubt_unknown_words(gathering, options, project)
@@ -210,8 +205,7 @@ def poetry(call: Invocation) -> None:
     if verb == "export":
         pip.export(gathering, options)
     else:
-        site = _poetry_site(call, root)
-        pip.finish(gathering, site, options._replace(flags=[]), exact=verb == "sync")
+        pip.finish(gathering, _poetry_site(call, root), exact=verb == "sync")
 
 
 def _poetry_sections(options: Options, project: PythonProject, verb: str) -> Iterator[Section]:
@@ -270,7 +264,7 @@ def pdm(call: Invocation) -> None:
     if verb not in ("install", "sync", "export"):
         return
     gathering = Gathering(call, "pdm")
-    if project := _open(gathering, root):
+    if project := gathering.open_project(root):
         names = _names(options, "-G", "--group", "--with")
         wanted = [s for s in project.sections if s == MAIN or s[1] in names or ":all" in names]
         _add_locked(gathering, project, absolute(root, "pdm.lock"), wanted)
@@ -278,7 +272,7 @@ def pdm(call: Invocation) -> None:
     if verb == "export":
         pip.export(gathering, options)
     else:
-        pip.finish(gathering, _project_site(call, root, True, ""), options._replace(flags=[]))
+        pip.finish(gathering, _project_site(call, root, True, ""))
 
 
 @follows("pipenv", is_installer=True)
@@ -301,11 +295,11 @@ def pipenv(call: Invocation) -> None:
     if verb == "requirements":
         pip.export(gathering, options)
     elif options.has("--system"):
-        pip.finish(gathering, call.site(call.prefix()), options._replace(flags=[]))
+        pip.finish(gathering, call.site(call.prefix()))
     else:
         elsewhere = call.env.get("WORKON_HOME", "~/.local/share/virtualenvs")
         site = _project_site(call, root, call.is_on("PIPENV_VENV_IN_PROJECT"), elsewhere)
-        pip.finish(gathering, site, options._replace(flags=[]))
+        pip.finish(gathering, site)
 
 
 def _pipenv_sections(options: Options) -> list[Section]:
@@ -357,7 +351,7 @@ def micropipenv(call: Invocation) -> None:
         _add_pipfile_lock(gathering, options, root)
     elif name == "requirements.txt":
         gathering = Gathering(call, "pip").ask([Include("requirements", path, call.span)])
-    elif project := (gathering := Gathering(call, "poetry")).open_project(root, call.span, False):
+    elif project := (gathering := Gathering(call, "poetry")).open_project(root):
         _add_locked(gathering, project, path, _pipenv_sections(options))
     for_pip = read_options(options.positional, valued_flags("pip"))
     if verb == "install":

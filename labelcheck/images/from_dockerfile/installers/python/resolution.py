@@ -234,6 +234,8 @@ def _build(
         hedge = "" if choice.certain else "most likely "
         is_cuda = flavour.platform == "CUDA"
         needs = frozenset(["cuda"]) if package.compiled else plain.needs
+        lost = flavour_of(choice.losing_index)
+        request = Note(plain.command or plain.span, f"it is given {choice.losing_index}")
         return plain._replace(
             kind=flavour.kind,
             # A companion's CPU build, such as torchvision's, does not make the framework one.
@@ -246,7 +248,7 @@ def _build(
             chosen=True,
             release=plain.release if _is_built_for(plain.release, flavour.cuda) else None,
             platform=flavour.platform if flavour.kind == "gpu" else "",
-            overridden_request=_overridden_intent(choice, plain.command or plain.span),
+            overridden_request=lost and Intent(lost.platform, request),
         )
     if not package.build:
         return None
@@ -257,11 +259,6 @@ def _build(
         meaning = f"{subject} is a CPU build before version {package.cpu_before}"
         return plain._replace(kind="cpu", meaning=meaning, needs=frozenset())
     return plain._replace(meaning=f"{subject} {_meaning(package)}")
-
-
-def _overridden_intent(choice: Choice, command: Span) -> Intent | None:
-    flavour = flavour_of(choice.losing_index)
-    return flavour and Intent(flavour.platform, Note(command, f"it is given {choice.losing_index}"))
 
 
 def _is_built_for(release: Release | None, cuda: tuple[int, int] | None) -> bool:

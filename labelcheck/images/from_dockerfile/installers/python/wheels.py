@@ -126,15 +126,13 @@ def _record_unread(
             elif mentions_gpus(" ".join(extras)) and not mentions_gpus(" ".join(listed)):
                 what = f"the extras of {each.name}[{','.join(extras)}] cannot be followed"
                 state.unread(each.span, what, True)
-    if not (has_evidence or any(each.is_evidence for each in run.site.packages(state).values())):
-        for _, url in run.sources.options:
-            if (flavour := flavour_of(url)) and flavour.kind == "gpu":
-                state.unread(run.span, f"what comes from {url} is not known", True)
-    for each in requirements:
         if each.url:
             state.gap(each.span, f"{each.name} comes from a URL or a file, which is not read")
+    has_evidence |= any(each.is_evidence for each in run.site.packages(state).values())
     for option, url in run.sources.options:
-        if option == "--find-links" and "://" in url and not flavour_of(url):
+        if (flavour := flavour_of(url)) and flavour.kind == "gpu" and not has_evidence:
+            state.unread(run.span, f"what comes from {url} is not known", True)
+        elif option == "--find-links" and "://" in url and not flavour:
             state.gap(run.span, "the wheels that --find-links offers are not read")
 
 
