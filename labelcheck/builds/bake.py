@@ -27,14 +27,11 @@ class BakeSource(BuildSource):
         defaults = _default_files(self.tree, file_names.folder_of(path))
         if path in defaults[1:]:
             return []  # It is read together with the first.
-        found: list[list[Build]] = []
         try:
             bake = _load(self.tree, defaults if path in defaults else [path], {}, None)
             # Its paths start from wherever bake is run, which is its own folder or one above.
-            for folder in file_names.folders_above(path):
-                found.append(bake.builds(bake.concrete_targets, folder))
-                if all(map(self._exists, found[-1])):
-                    break
+            names = bake.concrete_targets
+            found = [bake.builds(names, folder) for folder in file_names.folders_above(path)]
         except RecursionError:
             raise InputError(Span(path), "it is nested too deeply") from None
         best = max(found, key=lambda builds: sum(map(self._exists, builds)))

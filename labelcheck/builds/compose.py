@@ -18,10 +18,9 @@ class ComposeSource(BuildSource):
     def builds(self, path: str) -> Iterator[Build]:
         text = self.tree.read(path).text
         describes_builds = "build" in text or "extends" in text
-        if describes_builds or "include" in text or ".override." in path:
-            try:
+        try:
+            if describes_builds or "include" in text or ".override." in path:
                 yield from filter(None, (each.build for each in self.files.compose.services(path)))
-            except InputError as error:
-                if describes_builds:
-                    raise
-                self.note(error.span, f"its services are not read: {error.cause}", is_unread=True)
+        except InputError:
+            if describes_builds:  # Any other file's fault is reported with its workloads.
+                raise

@@ -6,7 +6,7 @@ from functools import partial
 from labelcheck.builds.source import BuildFiles, BuildSource
 from labelcheck.config import Config
 from labelcheck.files.tree import Tree, join
-from labelcheck.formats.build import Build, Written, in_order
+from labelcheck.formats.build import Build, Written
 
 
 def configured_dockerfiles(tree: Tree, config: Config) -> set[str]:
@@ -39,12 +39,11 @@ class ConfigurationSource(BuildSource):
                 dockerfile=dockerfile,
                 context=context,
                 target=entry.target,
-                args=in_order({name: _as_text(value) for name, value in entry.args.items()}),
                 tags=(Written(entry.image, locate("image")),) if entry.image else (),
                 origin=locate("dockerfile"),
                 hardware=Written(entry.hardware, locate("hardware")) if entry.hardware else None,
                 cards=tuple(Written(card, locate("gpu", card)) for card in cards),
-            )
+            ).with_args({name: _as_text(value) for name, value in entry.args.items()})
 
 
 def _path(written: str) -> str | None:

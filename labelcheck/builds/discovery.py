@@ -39,10 +39,10 @@ class DeclaredBuilds:
 
     def __init__(self, files: Sequence[BuildFile]) -> None:
         self.faults = [InputError(*file.fault) for file in files if file.fault]
-        self.blind_spots = list(dict.fromkeys(spot for file in files for spot in file.blind_spots))
+        self.blind_spots = dict.fromkeys(spot for file in files for spot in file.blind_spots)
         self._builds: dict[str, dict[Build, Build]] = defaultdict(dict)  # by Dockerfile, then key
         self._configured: set[str] = set()
-        for build in _without_uncalled(files):
+        for build in (build for file in files for build in file.builds):
             if build.source == "configuration":
                 self._configured.add(build.dockerfile)
             elif build.dockerfile in self._configured:
@@ -80,8 +80,7 @@ class DeclaredBuilds:
         key = build.recipe._replace(hardware=build.hardware, cards=build.cards)
         if key not in known and len(known) >= limits.BUILDS:
             message = f"only its first {limits.BUILDS} builds are checked, the limit"
-            if (spot := BlindSpot(Span(build.dockerfile), message)) not in self.blind_spots:
-                self.blind_spots.append(spot)
+            self.blind_spots.setdefault(BlindSpot(Span(build.dockerfile), message))
             return
         first = known.get(key, build)
         tags = {tag.text: tag for tag in first.tags}
@@ -91,17 +90,3 @@ class DeclaredBuilds:
             tags=tuple(tags.values())[: limits.BUILD_NAMES],
             is_pushed=first.is_pushed or build.is_pushed,
         )
-
-
-def _without_uncalled(files: Sequence[BuildFile]) -> Iterator[Build]:
-    """Yield each build, except a script's own with unknown arguments that a caller supplies."""
-    described = [(file.path, build) for file in files for build in file.builds]
-    called = {
-        build.origin
-        for path, build in described
-        if build.origin and build.origin.path != path and build.is_settled
-    }
-    for path, build in described:
-        is_alone = build.origin is not None and build.origin.path == path
-        if build.is_settled or not is_alone or build.origin not in called:
-            yield build

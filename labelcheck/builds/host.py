@@ -14,37 +14,15 @@ from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.workspace import WorkspaceHost
 from labelcheck.builds.bake import baked
 from labelcheck.builds.source import BuildSource
-from labelcheck.formats.build import (
-    Build,
-    NamedContext,
-    Written,
-    exports_files,
-    in_order,
-    platform_of,
-    pushes,
-)
+from labelcheck.data import load_data
+from labelcheck.formats.build import Build, NamedContext, Written, exports_files, pushes
 from labelcheck.knowledge.file_names import PLAIN_NAMES
 from labelcheck.knowledge.references import Reference
 from labelcheck.unknowns import is_known, origins
 
-_ENGINES = ("docker", "podman", "buildah", "nerdctl", "docker-compose", "podman-compose")
-_GROUPS = ("buildx", "builder", "image")
+_TABLE = load_data("build_commands")["commands"]
+_VALUED = frozenset(_TABLE["valued"].split())
 _NAMES_IMAGES = re.compile(r"\s(?:tag|push)\s")
-# Any other program may write a Dockerfile.
-_WRITES_NO_FILES = frozenset(
-    {"echo", "printf", "set", "cd", "pushd", "popd", "pwd", "dirname", "basename", "realpath"}
-    | {"date", "exit", "true", "test", "[", "shift", *_ENGINES}
-)
-# The flags that take a value, of `build`, `bake` and `compose` alike.
-_VALUED = frozenset(
-    {"-f", "--file", "-t", "--tag", "--target", "--build-arg", "--label", "--platform", "-o"}
-    | {"--output", "--cache-from", "--cache-to", "--secret", "--ssh", "--network", "--progress"}
-    | {"--add-host", "--build-context", "--builder", "--iidfile", "--metadata-file", "--shm-size"}
-    | {"--ulimit", "-m", "--memory", "--allow", "--annotation", "--attest", "--format", "-H"}
-    | {"--host", "--config", "--context", "--isolation", "--no-cache-filter", "--storage-driver"}
-    | {"--set", "--var", "--env-file", "--project-directory", "-p", "--project-name", "--profile"}
-    | {"--build-arg-file", "--call", "--manifest", "--arch"}
-)
 _HOLDS_BUILD_ARGS = re.compile(r"build_?args?$", re.IGNORECASE)
 
 
@@ -65,9 +43,9 @@ class BuildFinder(WorkspaceHost):
             self.may_have_written = True
             make.follow_make(command, shell, self.is_about_images)
             return Outcome()
-        if command.program in _ENGINES or not is_known(command.program):
+        if command.program in _TABLE["engines"] or not is_known(command.program):
             return Outcome() if self._engine(command, shell) else None
-        self.may_have_written |= command.program not in _WRITES_NO_FILES
+        self.may_have_written |= command.program not in _TABLE["write_no_files"]
         return super().run(command, shell)
 
     def follow(self, script: Script, command: Command, shell: Shell) -> bool:
@@ -102,7 +80,7 @@ class BuildFinder(WorkspaceHost):
     def _engine(self, command: Command, shell: Shell) -> bool:
         """Follow a container engine's command, and return whether it was about images."""
         options = read_options(command.words, _VALUED)
-        words = [word for word in options.positional if word not in _GROUPS] or [""]
+        words = [word for word in options.positional if word not in _TABLE["groups"]] or [""]
         if command.program.endswith("-compose"):
             words.insert(0, "compose")
         match words:
@@ -182,14 +160,14 @@ def with_flags(
     outputs = options.all("-o", "--output")
     if exports_files(outputs):
         return []
-    labels = _key_values(options.all("--label")).items()
     contexts = _key_values(options.all("--build-context")).items()
     has_list = any(_HOLDS_BUILD_ARGS.search(o) for w in options.positional for o in origins(w))
-    build = build._replace(
+    build = build.with_settings(
+        _key_values(options.all("--label")),
+        options.all("--platform"),
+        {name: NamedContext.parse(text or "", folder) for name, text in contexts},
+    )._replace(
         target=options.last("--target") or None,
-        labels=in_order({key: value or "" for key, value in labels if is_known(key)}),
-        platform=platform_of(options.all("--platform")),
-        named_contexts=in_order({k: NamedContext.parse(v or "", folder) for k, v in contexts}),
         is_pushed=options.has("--push") or pushes(outputs),
         has_unknown_args=has_list or options.has("--build-arg-file"),
     )

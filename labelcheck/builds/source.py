@@ -71,7 +71,6 @@ def _runs_a_build(text: str) -> bool:
 class BuildFile(NamedTuple):
     """What one file says about builds, as plain data."""
 
-    path: str
     builds: list[Build]  # only those whose Dockerfile exists
     fault: Note | None
     blind_spots: list[BlindSpot]
@@ -117,7 +116,7 @@ class BuildSource(ABC):
             else:
                 place = error.span if error.span.path else Span(path)
                 self.note(place, f"its builds are not read: {error.cause}", is_unread)
-        return BuildFile(path, builds, fault, self.blind_spots, frozenset(self.included))
+        return BuildFile(builds, fault, self.blind_spots, frozenset(self.included))
 
     def _is_checked(self, build: Build) -> bool:
         """Return whether a build gives an image to check, and note a missing Dockerfile."""

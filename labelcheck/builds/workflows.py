@@ -12,22 +12,14 @@ from labelcheck.builds.host import BuildFinder, with_flags
 from labelcheck.builds.source import BuildFiles, BuildSource
 from labelcheck.ci.gpus.checkout import Checkout
 from labelcheck.ci.model import ActionInput
+from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.formats.build import Build, Written
 from labelcheck.knowledge import file_names
 from labelcheck.unknowns import is_known, unknown
 
 _ACTIONS = re.compile(r"/(?:build-push|bake)-action@")
-_FLAGS = {
-    "build-args": "--build-arg",
-    "build-contexts": "--build-context",
-    "files": "--file",
-    "labels": "--label",
-    "outputs": "--output",
-    "platforms": "--platform",
-    "set": "--set",
-    "target": "--target",
-}
+_FLAGS = load_data("build_commands")["action_inputs"]
 
 
 class _StepFinder(BuildFinder):

@@ -53,9 +53,8 @@ def parse_baseline(source: Source) -> Counter[BaselineEntry]:
         raise InputError(place, f"not a baseline: {message}")
     entries: Counter[BaselineEntry] = Counter()
     for item in document["entries"]:
-        entries[BaselineEntry(item["rule"], item["path"], item["text"])] += int(
-            item.get("count", 1)
-        )
+        entry = BaselineEntry(item["rule"], item["path"], item["text"])
+        entries[entry] += int(item.get("count", 1))
     return entries
 
 

@@ -66,18 +66,27 @@ class Build(NamedTuple):
             tags=(), origin=None, source=None, is_pushed=False, hardware=None, cards=()
         )
 
-    @property
-    def is_settled(self) -> bool:
-        """Whether the project's files give every argument."""
-        is_open = self.passed or self.has_unknown_args
-        return not is_open and all(is_known(value) for _, value in self.args)
+    def with_settings(
+        self,
+        labels: Mapping[str, str | None],
+        platforms: Iterable[str],
+        contexts: Mapping[str, NamedContext],
+    ) -> "Build":
+        """Return the build with these settings. Of several platforms, amd64 or the first counts."""
+        listed = (each.strip() for text in platforms for each in text.split(","))
+        named = [each for each in listed if "/" in each and is_known(each)]
+        return self._replace(
+            labels=_in_order({key: text or "" for key, text in labels.items() if is_known(key)}),
+            platform="" if not named or any("/amd64" in each for each in named) else named[0],
+            named_contexts=_in_order(contexts),
+        )
 
     def with_args(self, given: Mapping[str, str | None]) -> "Build":
         """Return the build with more arguments. One with no value is left to the environment."""
         named = {name: value for name, value in given.items() if is_known(name)}
         args = {**dict.fromkeys(self.passed), **dict(self.args), **named}
         return self._replace(
-            args=in_order(args),
+            args=_in_order(args),
             passed=tuple(sorted(name for name, value in args.items() if value is None)),
             has_unknown_args=self.has_unknown_args or len(named) < len(given),
         )
@@ -90,7 +99,7 @@ class Build(NamedTuple):
         return None
 
 
-def in_order(values: Mapping[str, T | None]) -> tuple[tuple[str, T], ...]:
+def _in_order(values: Mapping[str, T | None]) -> tuple[tuple[str, T], ...]:
     """Return the entries that have a value, sorted by key, as a Build holds them."""
     return tuple((key, value) for key in sorted(values) if (value := values[key]) is not None)
 
@@ -99,13 +108,6 @@ def local_path(folder: str | None, text: str) -> str | None:
     """Return the project's name for a path; None if it is unknown, remote or outside the root."""
     is_remote = "://" in text or text.startswith(("git@", "github.com/", "~"))
     return None if folder is None or is_remote or not is_known(text) else join(folder, text)
-
-
-def platform_of(platforms: Iterable[str]) -> str:
-    """Return the platform to check: "" for linux/amd64 if that is listed, or else the first."""
-    listed = (each.strip() for text in platforms for each in text.split(","))
-    named = [each for each in listed if "/" in each and is_known(each)]
-    return "" if not named or any("/amd64" in each for each in named) else named[0]
 
 
 def exports_files(outputs: Iterable[str]) -> bool:

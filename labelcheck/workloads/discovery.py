@@ -54,11 +54,10 @@ def read_workload_files(
         rendered = files.rendered.get(path)
         if rendered or path not in included:
             for file in run_unit((path, rendered and rendered.text), partial(_read, files, path)):
+                if rendered and file.faults:
+                    raise InputError(*file.faults[0])
                 results.append(file)
                 included |= file.included
-    for file in results:
-        if file.path in files.rendered and file.faults:
-            raise InputError(*file.faults[0])
     found = {each.span.path for file in results for each in file.workloads}
     for path in files.rendered.keys() - found:
         raise InputError(Span(path), "holds no Kubernetes, AIR or BPS workload")

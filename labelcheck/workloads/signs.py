@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
 from labelcheck.formats.build import Written
 from labelcheck.knowledge.gpu_words import hardware_in
@@ -18,7 +19,7 @@ _SHELL = re.compile(r"^(?:\S*/)?(?:ba|z|da)?sh\s+-\w*c\s+[\"']?")
 
 def with_signs(
     workload: Workload,
-    command: Sequence[Written],
+    command: Sequence[Node],
     environment: Sequence[Written],
     names: Sequence[Written],
 ) -> Workload:

@@ -123,8 +123,8 @@ class WorkloadSource(ABC):
         has_word = any(word in data for word in cls.words)
         return has_word and all(re.search(pattern, data) for pattern in cls.patterns)
 
-    @classmethod
-    def is_named(cls, path: str) -> bool:
+    @staticmethod
+    def is_named(path: str) -> bool:
         """Return whether a file's name alone says that it is of this kind."""
         return False
 

@@ -36,7 +36,7 @@ def numbered(text, count):
         ('(true ? false : true) ? "a" : "b"', "b"),
         ('true ? false ? "a" : "b" : "c"', "b"),
         ('["a"][ /* c */ 0]', "a"),
-        ("(1 + /* c */ 2)", "3"),
+        ("(1 != /* c */ 2)", "true"),
         ('["a", "b"].1', "b"),
         ('join("-", concat(["a"], ["b"]))', "a-b"),
         (r'"caf\u00e9\t\"\\n$${a}%%{b}"', 'café\t"\\n${a}%{b}'),
@@ -49,7 +49,13 @@ def test_expressions(project, expression, value):
 
 @pytest.mark.parametrize(
     "expression",
-    ['format("%02d", 1)', "concat(MISSING...)", '[for x in ["a"] : x]', 'MISSING ? "a" : "b"'],
+    [
+        'format("%02d", 1)',
+        "concat(MISSING...)",
+        "1 + 2",
+        '[for x in ["a"] : x]',
+        'MISSING ? "a" : "b"',
+    ],
 )
 def test_what_is_not_worked_out_is_unknown(project, expression):
     assert not is_known(argument(project, target(expression)))

@@ -38,7 +38,7 @@ def built(project, steps, matrix="one"):
     """Return each build as `images Dockerfile V`, followed by `pushed` if it is."""
     project.write({**FILES, ".github/workflows/ci.yml": JOB % matrix + indent(steps, " " * 6)})
     loaded = Project.load(project.root)
-    assert loaded.builds.blind_spots == []
+    assert not loaded.builds.blind_spots
     [workflow] = [u.result for u in loaded.units.finished() if u.key == UNIT]
     return [
         f"{','.join(each.images)} {each.dockerfile} {dict(each.args).get('V', '-')}"

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.analysis.make.functions import stem_of
-from labelcheck.analysis.make.variables import Definition, Variables
+from labelcheck.analysis.make.variables import Definition, Variables, parse_assignment, stem_of
 from labelcheck.analysis.scripts import Script
 
 _COMMAND = re.compile(r"(?>\\\n|[^\n])++")
@@ -132,7 +131,5 @@ class Makefile:
 
 def _assign_in_recipe(text: str, variables: Variables) -> None:
     """Apply `$(eval NAME := value)`, with which a recipe sets a variable for its later lines."""
-    name, equals, value = text.partition("=")
-    if equals:
-        operator = name[len(name.rstrip(":?+")) :] + equals
-        variables.assign(Definition(name.strip(" :?+"), operator, value.strip()))
+    if assignment := parse_assignment(text.strip()):
+        variables.assign(assignment)

@@ -2,12 +2,12 @@
 
 import posixpath
 import re
+import string
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.analysis.make.functions import stem_of
 from labelcheck.analysis.make.model import Makefile, RecipeLine, TargetRule
 from labelcheck.analysis.make.variables import (
     Definition,
@@ -15,7 +15,9 @@ from labelcheck.analysis.make.variables import (
     Variables,
     is_filled,
     outside_references,
+    parse_assignment,
     split_arguments,
+    stem_of,
 )
 from labelcheck.analysis.scripts import Script
 from labelcheck.unknowns import is_known
@@ -23,14 +25,9 @@ from labelcheck.unknowns import is_known
 _LINE = re.compile(r"(?>(?:\\\r?\n|[^\n])+)")
 _CONTINUATION = re.compile(r"\\\r?\n\s*+")
 _COMMENT = re.compile(r"(?<!\\)#.*")
-_KEYWORD = re.compile(r"([\w-]*+)\s*+(.*)", re.DOTALL)
-_ASSIGNMENT = re.compile(
-    r"(?P<modifiers>(?>(?:(?:export|override|private)\s++(?![:?+!]*=))*))"
-    r"(?P<name>[^\s:=]+?)\s*+(?P<operator>[?+!]?=|:{1,3}=)\s*+(?P<text>.*)",
-    re.DOTALL,
-)
 _DEFINE = re.compile(r"(?:(?:export|override)\s+)?define\s+([^\s:?+=]+)\s*+([:?+]*=)?")
 _QUOTED_PAIR = re.compile(r"""(["'])([^"']*)\1\s+(["'])([^"']*)\3""")
+_WORD_CHARS = f"{string.ascii_letters}{string.digits}_-"
 _CONDITIONALS = ("ifeq", "ifneq", "ifdef", "ifndef")
 _INCLUDES = ("include", "-include", "sinclude")
 
@@ -106,7 +103,7 @@ class Reader:
             return
         self._recipe = None
         self.variables.on_eval = lambda made: self._read(script.nested(made, line.start, line.end))
-        if assignment := _assignment(text):
+        if assignment := parse_assignment(text):
             self._assign(assignment)
         elif keyword in _INCLUDES and not rest.startswith(":"):
             for word in self.variables.expand(rest).split():
@@ -167,7 +164,7 @@ class Reader:
     def _rule(self, head: str, tail: str, script: Script, line: _Line) -> None:
         targets = self.variables.expand(head.removesuffix("&")).split()
         self.variables.budget.spend(len(targets))
-        if assignment := _assignment(tail.strip()):
+        if assignment := parse_assignment(tail.strip()):
             assignment = assignment._replace(is_certain=bool(self._is_live))
             for target in targets:
                 self.makefile.target_variables.setdefault(target, []).append(assignment)
@@ -200,25 +197,10 @@ def _lines(script: str) -> list[_Line]:
     return lines
 
 
-@lru_cache(maxsize=16384)
 def _keyword(text: str) -> tuple[str, str]:
-    match = _KEYWORD.fullmatch(text)
-    assert match
-    return match[1], match[2]
-
-
-@lru_cache(maxsize=16384)
-def _assignment(text: str) -> Definition | None:
-    match = _ASSIGNMENT.fullmatch(text)
-    if match is None:
-        return None
-    return Definition(
-        match["name"],
-        match["operator"],
-        match["text"],
-        overrides="override" in match["modifiers"],
-        is_exported="export" in match["modifiers"],
-    )
+    """Split a line into its first word and the rest."""
+    rest = text.lstrip(_WORD_CHARS)
+    return text.removesuffix(rest), rest.lstrip()
 
 
 def _body(lines: Iterator[_Line]) -> Iterator[str]:

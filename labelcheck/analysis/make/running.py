@@ -1,7 +1,6 @@
 """Follows a `make` command: each line of the recipes runs in the shell that called it."""
 
 import posixpath
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 
@@ -21,7 +20,7 @@ _FILE_FLAGS = ("-f", "--file", "--makefile")
 _FOLDER_FLAGS = ("-C", "--directory")
 _VALUED = frozenset({*_FILE_FLAGS, *_FOLDER_FLAGS, "-I", "--include-dir", "-o", "-W"})
 _RUNS_NOTHING = ("-n", "--dry-run", "--just-print", "-q", "--question", "-v", "--version", "--help")
-# Holds the command line's variables, so that they outrank a nested make's own too.
+# Holds the command line's variables, between tabs, so that they outrank a nested make's own too.
 _HANDED_DOWN = "MAKEOVERRIDES"
 
 
@@ -54,7 +53,8 @@ def follow_make(
     if options.has(*_RUNS_NOTHING):
         return True
     environment = shell.environment(command)
-    words = [*_split(environment.get(_HANDED_DOWN, "")), *options.positional]
+    inherited = [word for word in environment.get(_HANDED_DOWN, "").split("\t") if "=" in word]
+    words = [*inherited, *options.positional]
     pairs = [word.partition("=") for word in words if "=" in word]
     overrides = {name.rstrip(":"): text for name, _, text in pairs}
     # A number is the value of `-j` or `-l`, which may also stand alone.
@@ -66,7 +66,7 @@ def follow_make(
     makefile = read_makefile(shell.host, folder, options.all(*_FILE_FLAGS), environment, overrides)
     if makefile is None:
         return False
-    handed_down = {_HANDED_DOWN: shlex.join(f"{name}={text}" for name, text in overrides.items())}
+    handed_down = {_HANDED_DOWN: "\t".join(f"{name}={text}" for name, text in overrides.items())}
     for run in makefile.runs(goals):
         if is_wanted(run.script.text):
             caller = command._replace(env={**makefile.environment(run), **handed_down}, cwd=folder)
@@ -74,10 +74,3 @@ def follow_make(
                 shell.spawn(run.script._replace(name=f"make {run.target}"), caller)
     shell.spend(makefile.variables.budget.spent // 20)
     return not makefile.unread and all(is_known(g) and makefile.has_rule(g) for g in goals)
-
-
-def _split(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError:
-        return []

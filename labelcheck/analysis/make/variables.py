@@ -8,13 +8,17 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.analysis.make.functions import FUNCTIONS, KEEP_HOLES
 from labelcheck.analysis.shell.process import ShellHost
 from labelcheck.limits import Budget
 from labelcheck.unknowns import as_pattern, derived, is_known, unknown
 
 _PUNCTUATION = re.compile(r"[(){},:=;]")
 _CALL = re.compile(r"([a-z-]+)\s+(.*)", re.DOTALL)
+_ASSIGNMENT = re.compile(
+    r"(?P<modifiers>(?>(?:(?:export|override|private)\s++(?![:?+!]*=))*))"
+    r"(?P<name>[^\s:=]+?)\s*+(?P<operator>[?+!]?=|:{1,3}=)\s*+(?P<text>.*)",
+    re.DOTALL,
+)
 _PRINTS_FOLDER = ("pwd", "pwd -P")
 
 
@@ -31,6 +35,14 @@ class Definition(NamedTuple):
     overrides: bool = False
     is_exported: bool = False
     is_certain: bool = True  # False under a conditional that cannot be decided
+
+
+@lru_cache(maxsize=16384)
+def parse_assignment(text: str) -> Definition | None:
+    if match := _ASSIGNMENT.fullmatch(text):
+        modifiers, name, operator, value = match.groups()
+        return Definition(name, operator, value, "override" in modifiers, "export" in modifiers)
+    return None
 
 
 def outside_references(text: str, wanted: str) -> Iterator[int]:
@@ -133,13 +145,13 @@ class Variables:
     def _function(self, name: str, text: str) -> str:
         if name in _SPECIAL_FORMS:
             return _SPECIAL_FORMS[name](self, text)
-        if name not in FUNCTIONS:
+        if name not in _FUNCTIONS:
             return unknown(name)
-        count, function = FUNCTIONS[name]
+        count, function = _FUNCTIONS[name]
         arguments = [self.expand(each) for each in split_arguments(text, count)]
         # A function may pair each word of one argument with the whole of another.
         self.budget.spend(len(arguments[-1].split()) * sum(map(len, arguments[:-1])) // 200)
-        if len(arguments) == count and (name in KEEP_HOLES or is_known("".join(arguments))):
+        if len(arguments) == count and (name in _KEEP_HOLES or is_known("".join(arguments))):
             try:
                 return function(*arguments)
             except ValueError:  # a word where a number belongs
@@ -152,14 +164,6 @@ class Variables:
         if holds is None:
             return derived("if", *map(self.expand, sides))
         return self.expand(sides[0] if holds else sides[1])
-
-    def _or(self, text: str) -> str:
-        """Expand `$(or …)`. As with `?=`, a variable that nothing sets gives way to the default."""
-        for argument in split_arguments(text):
-            value = self.expand(argument).strip()
-            if value and value != unknown(argument.strip()[2:-1]):
-                return value
-        return value
 
     def _foreach(self, text: str) -> str:
         name, words, body = [*split_arguments(text, 3), "", ""][:3]
@@ -201,7 +205,6 @@ class Variables:
 # The functions that expand their own arguments, or need more than text.
 _SPECIAL_FORMS: dict[str, Callable[[Variables, str], str]] = {
     "if": Variables._if,
-    "or": Variables._or,
     "foreach": Variables._foreach,
     "call": Variables._call,
     "eval": Variables._eval,
@@ -225,3 +228,60 @@ def _reference_end(text: str, start: int) -> int:
         if depth == 0:
             return mark.end()
     return len(text)
+
+
+def stem_of(pattern: str, word: str) -> str | None:
+    """Return the part of `word` that `%` matches; None if the word does not match."""
+    prefix, percent, suffix = pattern.partition("%")
+    if not percent:
+        return "" if word == pattern else None
+    rest = word.removeprefix(prefix)
+    return rest.removesuffix(suffix) if word.startswith(prefix) and rest.endswith(suffix) else None
+
+
+def _subst(old: str, new: str, text: str) -> str:
+    if len(new) * text.count(old) > limits.VALUE_CHARS:
+        return derived("subst", text)
+    return text.replace(old, new) if old else text + new
+
+
+def _patsubst(pattern: str, replacement: str, text: str) -> str:
+    stems = ((word, stem_of(pattern.strip(), word)) for word in text.split())
+    return " ".join(
+        word if stem is None else replacement.strip().replace("%", stem, 1) for word, stem in stems
+    )
+
+
+def _filter(patterns: str, text: str, keep: bool = True) -> str:
+    def fits(word: str) -> bool:
+        return any(stem_of(pattern, word) is not None for pattern in patterns.split())
+
+    return " ".join(word for word in text.split() if fits(word) is keep)
+
+
+def _each(change: Callable[[str], str]) -> Callable[[str], str]:
+    return lambda text: " ".join(filter(None, map(change, text.split())))
+
+
+# By name: the number of arguments, and the function.
+_FUNCTIONS: dict[str, tuple[int, Callable[..., str]]] = {
+    "subst": (3, _subst),
+    "patsubst": (3, _patsubst),
+    "strip": (1, _each(str)),
+    "findstring": (2, lambda wanted, text: wanted if wanted in text else ""),
+    "filter": (2, _filter),
+    "filter-out": (2, lambda patterns, text: _filter(patterns, text, keep=False)),
+    "sort": (1, lambda text: " ".join(sorted(set(text.split())))),
+    "word": (2, lambda number, text: "".join(text.split()[int(number) - 1 : int(number)])),
+    "firstword": (1, lambda text: "".join(text.split()[:1])),
+    "lastword": (1, lambda text: "".join(text.split()[-1:])),
+    "dir": (1, _each(lambda word: word[: word.rfind("/") + 1] or "./")),
+    "notdir": (1, _each(posixpath.basename)),
+    "suffix": (1, _each(lambda word: posixpath.splitext(word)[1])),
+    "basename": (1, _each(lambda word: posixpath.splitext(word)[0])),
+    "addprefix": (2, lambda prefix, text: _patsubst("%", f"{prefix}%", text)),
+    "addsuffix": (2, lambda suffix, text: _patsubst("%", f"%{suffix}", text)),
+    **dict.fromkeys(("info", "warning", "error"), (1, lambda text: "")),
+}
+# These still give the right words where an argument has a hole in it.
+_KEEP_HOLES = frozenset({"strip", "addprefix", "addsuffix", "info", "warning", "error"})

@@ -10,7 +10,6 @@ from tree_sitter import Node
 
 from labelcheck import limits
 from labelcheck.formats.bake.hcl import Block, parts_of, text_of
-from labelcheck.limits import Budget
 from labelcheck.unknowns import derived, is_known, unknown
 
 Locals = Mapping[str, Any]
@@ -51,12 +50,6 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "!=": operator.ne,
     "&&": lambda left, right: _as_truth(left) and _as_truth(right),
     "||": lambda left, right: _as_truth(left) or _as_truth(right),
-    "<": lambda left, right: float(left) < float(right),
-    "<=": lambda left, right: float(left) <= float(right),
-    ">": lambda left, right: float(left) > float(right),
-    ">=": lambda left, right: float(left) >= float(right),
-    "+": lambda left, right: float(left) + float(right),
-    "-": lambda left, right: float(left) - float(right),
 }
 
 # The characters that a call may add, for the functions that can multiply their input.
@@ -104,23 +97,15 @@ class BakeEvaluator:
     """Evaluates the expressions of one set of bake files. Raises LimitReached."""
 
     def __init__(
-        self,
-        blocks: Sequence[Block],
-        environment: Mapping[str, str],
-        path: str,
-        within: Budget | None = None,
+        self, blocks: Sequence[Block], environment: Mapping[str, str], spend: Callable[[int], None]
     ) -> None:
-        self._path = path
-        self._budget = Budget(limits.BAKE_STEPS, "one bake file", within)
+        self._spend = spend
         self._environment = environment
         self._variables = {b.label: b for b in blocks if b.kind in ("variable", "global")}
         self._functions = {block.label: block for block in blocks if block.kind == "function"}
         self._values: dict[str, Any] = {}
         self._depth = 0
-        self.spend(len(blocks))
-
-    def spend(self, steps: int) -> None:
-        self._budget.spend(steps, self._path)
+        self._spend(len(blocks))
 
     def value(self, node: Node, scope: Locals) -> Any:
         return self._term(node.children, scope)
@@ -134,7 +119,7 @@ class BakeEvaluator:
             is_index = inner.type == "new_index"
             key = self.value(parts_of(inner)[0], scope) if is_index else text_of(inner).lstrip(".")
             value = _attempt("index", _item, value, key)
-        self.spend(1 + (len(nodes) + first.child_count) // 10 + _size(value) // _STEP_CHARS)
+        self._spend(1 + (len(nodes) + first.child_count) // 10 + _size(value) // _STEP_CHARS)
         return value
 
     def _operand(self, node: Node, scope: Locals) -> Any:
@@ -204,7 +189,7 @@ class BakeEvaluator:
         """Evaluate `a ? b : c ? d : e`, which HCL groups from the right, unlike the grammar."""
         while (first := parts[0].children[0]).type == "conditional":
             parts = [*parts_of(first), *parts[1:]]
-            self.spend(len(parts) // 10)
+            self._spend(len(parts) // 10)
         condition = self.value(parts[0], scope)
         if not _is_settled(condition):
             return derived("condition", condition)
@@ -216,8 +201,7 @@ class BakeEvaluator:
         at = next(i for i, each in enumerate(nodes) if not each.is_named and each.type not in "()")
         sign, right = nodes[at].type, self._term(nodes[at + 1 :], scope)
         if at == 0:
-            negate = _FUNCTIONS["not"] if sign == "!" else lambda number: -number
-            return _attempt("operation", negate, right)
+            return _attempt("operation", _FUNCTIONS["not"] if sign == "!" else None, right)
         return _attempt("operation", _OPERATORS.get(sign), self._term(nodes[:at], scope), right)
 
     def _call(self, parts: Sequence[Node], scope: Locals) -> Any:
@@ -228,16 +212,15 @@ class BakeEvaluator:
         block = self._functions.get(name)
         if block is None or not {"params", "result"} <= block.attributes.keys():
             with suppress(KeyError, TypeError):
-                self.spend(_GROWTH[name](*values) // _STEP_CHARS)
+                self._spend(_GROWTH[name](*values) // _STEP_CHARS)
             return _attempt(name, _FUNCTIONS.get(name), *values)
         if self._depth >= limits.CALL_DEPTH:
             return unknown(name)
         names = re.findall(r"\w+", text_of(block.attributes["params"].expression))
-        self.spend((len(names) + len(given)) // 10)
+        self._spend((len(names) + len(given)) // 10)
         self._depth += 1
-        result = self.value(
-            block.attributes["result"].expression, dict(zip(names, values, strict=False))
-        )
+        arguments = dict(zip(names, values, strict=False))
+        result = self.value(block.attributes["result"].expression, arguments)
         self._depth -= 1
         return result
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import tree_sitter_hcl
@@ -15,6 +15,7 @@ from labelcheck.files import yamlfile
 from labelcheck.files.jsonfile import parse_json
 from labelcheck.source import Source, Span
 
+_PARSER = Parser(Language(tree_sitter_hcl.language()))
 _INTERPOLATION = re.compile(r"(?<!\$)\$\{[^{}]*+\}")
 
 
@@ -52,9 +53,8 @@ def read_blocks(source: Source) -> list[Block]:
         name, *rest = parts_of(node)
         span = _span(source.path, node)
         if node.type == "attribute":
-            blocks.append(
-                Block("global", text_of(name), {"default": Attribute(rest[-1], span)}, span)
-            )
+            default = Attribute(rest[-1], span)
+            blocks.append(Block("global", text_of(name), {"default": default}, span))
         elif node.type == "block":
             attributes = {
                 text_of(each.children[0]): Attribute(each.children[-1], _span(source.path, each))
@@ -87,7 +87,7 @@ def _json_blocks(source: Source) -> list[Block]:
 
 
 def _parse(text: str, path: str, place: Span | None = None) -> Node:
-    root = node = _parser().parse(f"{text}\n".encode(errors="replace")).root_node
+    root = node = _PARSER.parse(f"{text}\n".encode(errors="replace")).root_node
     if root.has_error:
         while faulty := next((child for child in node.children if child.has_error), None):
             node = faulty
@@ -102,8 +102,3 @@ def _children(node: Node) -> list[Node]:
 
 def _span(path: str, node: Node) -> Span:
     return Span(path, node.start_point.row + 1, node.start_point.column + 1)
-
-
-@cache
-def _parser() -> Parser:
-    return Parser(Language(tree_sitter_hcl.language()))

@@ -2,22 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
 from labelcheck import limits
 from labelcheck.formats.bake.evaluation import BakeEvaluator, as_text
 from labelcheck.formats.bake.hcl import Block, read_blocks
-from labelcheck.formats.build import (
-    Build,
-    NamedContext,
-    Written,
-    exports_files,
-    in_order,
-    local_path,
-    platform_of,
-    pushes,
-)
+from labelcheck.formats.build import Build, NamedContext, Written, exports_files, local_path, pushes
 from labelcheck.limits import Budget, LimitReached
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import is_known
@@ -40,7 +32,9 @@ class Bake:
         self, sources: Sequence[Source], environment: Mapping[str, str], within: Budget | None
     ) -> None:
         blocks = [block for source in sources for block in read_blocks(source)]
-        self._evaluator = BakeEvaluator(blocks, environment, sources[0].path, within)
+        budget = Budget(limits.BAKE_STEPS, "one bake file", within)
+        self._spend = partial(budget.spend, path=sources[0].path)
+        self._evaluator = BakeEvaluator(blocks, environment, self._spend)
         self._folder = ""
         self._overrides: Sequence[str] = ()
         self._targets: dict[str, Target] = {}
@@ -76,7 +70,7 @@ class Bake:
         for key in _TABLES:
             values[key] = _table(base.values.get(key)) | _table(over.values.get(key))
         size = sum(len(each) for each in values.values() if isinstance(each, list | dict))
-        self._evaluator.spend(_MERGE_STEPS + (size + len(self._overrides)) // 10)
+        self._spend(_MERGE_STEPS + (size + len(self._overrides)) // 10)
         return Target(values, {**base.spans, **over.spans})
 
     @property
@@ -140,20 +134,13 @@ class Bake:
             is_open = other not in self._targets or other in users or len(users) > limits.CALL_DEPTH
             return NamedContext(build=None if is_open else self._build(other, (*users, name)))
 
-        tags = _texts(values.get("tags"))
-        return Build(
-            dockerfile=dockerfile,
-            context=context,
-            target=stage or None,
-            labels=in_order({k: v for k, v in _settings(values["labels"]).items() if is_known(k)}),
-            platform=platform_of(_texts(values.get("platforms"))),
-            named_contexts=in_order(
-                {key: named_context(text) for key, text in _settings(values["contexts"]).items()}
-            ),
-            tags=tuple(Written(tag, target.spans.get("tags", origin)) for tag in tags),
-            origin=origin,
-            is_pushed=pushes(outputs),
-        ).with_args(_settings(values["args"]))
+        place = target.spans.get("tags", origin)
+        tags = tuple(Written(tag, place) for tag in _texts(values.get("tags")))
+        build = Build(dockerfile, context, stage or None, tags=tags, origin=origin)
+        contexts = {key: named_context(text) for key, text in _settings(values["contexts"]).items()}
+        platforms = _texts(values.get("platforms"))
+        build = build.with_settings(_settings(values["labels"]), platforms, contexts)
+        return build.with_args(_settings(values["args"]))._replace(is_pushed=pushes(outputs))
 
 
 def _table(value: Any) -> dict[str, Any]:

@@ -3,19 +3,49 @@
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.errors import InputError, invisible_cause
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import BlindSpot
-from labelcheck.formats.build import local_path
-from labelcheck.formats.compose.model import ComposeProject, Service, ServiceBuilder
-from labelcheck.formats.compose.values import Interpolation, Setting, merge, remove_resets
-from labelcheck.formats.compose.variables import read_variables
+from labelcheck.formats.build import Build, NamedContext, Written, local_path
+from labelcheck.formats.compose.values import (
+    Interpolation,
+    Setting,
+    merge,
+    read_variables,
+    remove_resets,
+)
 from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.knowledge.file_names import folder_of
 from labelcheck.limits import Budget
 from labelcheck.source import Span
+from labelcheck.unknowns import is_known
+
+
+class Service(NamedTuple):
+    name: str
+    settings: Setting  # `environment` and similar tables are always mappings
+    folder: str  # its project's folder; an included project has its own
+    path: str  # the last of the project's own files that declares it, or includes it
+    build: Build | None = None  # `DeclaredBuilds.like` adds the other names that it is given
+
+    @property
+    def span(self) -> Span:
+        return self.settings.own_key.span
+
+    @property
+    def profiles(self) -> tuple[str, ...]:
+        """The profiles that enable the service. A service with none always runs."""
+        return tuple(item.text for item in self.settings.items_at("profiles"))
+
+
+class ComposeProject(NamedTuple):
+    paths: tuple[str, ...]  # as `-f` would give them
+    services: Mapping[str, Service]  # of every profile
+    borrowed: frozenset[tuple[str, str]]  # the path and name of each service included or extended
+    blind_spots: tuple[BlindSpot, ...]
 
 
 class ComposeLoader:
@@ -33,19 +63,19 @@ class ComposeLoader:
         self, paths: Sequence[str], folder: str, variables: Mapping[str, str]
     ) -> ComposeProject:
         scope = Interpolation(variables, folder, self._budget)
-        services = {
-            name: service
-            for name, service in self._services(paths, scope).items()
-            if service.settings.node.tag != "!reset"
-        }
-        for service in services.values():
+        declared = self._services(paths, scope).items()
+        self._merged = {name: each for name, each in declared if each.settings.node.tag != "!reset"}
+        for service in self._merged.values():
             remove_resets(service.settings)
         documents = (document for path in paths for document in self._documents(path))
         names = [scope.text(each.get("name")) for each in documents if each.get("name")]
         implied = re.sub(r"[^a-z0-9_-]", "", posixpath.basename(folder).lower()).lstrip("_-")
-        name = variables.get("COMPOSE_PROJECT_NAME") or (names[-1] if names else implied)
-        for key, service in services.items():
-            services[key] = service._replace(build=ServiceBuilder(services, name).build(service))
+        # It is empty if only the checkout's folder would give the project a name.
+        self._project_name = variables.get("COMPOSE_PROJECT_NAME") or [implied, *names][-1]
+        services = {}
+        for name, service in self._merged.items():
+            self._contexts_followed = 0
+            services[name] = service._replace(build=self._build(service))
         spots = tuple(dict.fromkeys(self._blind_spots))
         return ComposeProject(tuple(paths), services, frozenset(self._borrowed), spots)
 
@@ -151,6 +181,49 @@ class ComposeLoader:
                 self._note(written.span, f"{path} does not exist")
             return None
         return path or None
+
+    def _build(self, service: Service, users: tuple[str, ...] = ()) -> Build | None:
+        """Return the service's build, or None unless it builds a file of the project."""
+        build = service.settings.get("build")
+        if build is None or not build.fields or "dockerfile_inline" in build.fields:
+            return None
+        written = build.get("context")
+        context = local_path(written.folder, written.text) if written else service.folder
+        dockerfile = local_path(context, build.text_at("dockerfile") or "Dockerfile")
+        if not dockerfile or not is_known(build.text_at("target")):
+            return None
+
+        def named_context(value: Setting) -> NamedContext:
+            kind, _, name = value.text.partition(":")
+            if kind != "service":
+                return NamedContext.parse(value.text, value.folder)
+            self._contexts_followed += 1
+            is_followed = name not in users and self._contexts_followed <= limits.CALL_DEPTH
+            if name not in self._merged or not is_followed:
+                return NamedContext()
+            return NamedContext(build=self._build(self._merged[name], (*users, service.name)))
+
+        labels = {key: each.text for key, each in build.fields_at("labels").items()}
+        platforms = [each.text for each in build.items_at("platforms")]
+        contexts = {k: named_context(v) for k, v in build.fields_at("additional_contexts").items()}
+        args = {k: None if v.kind == "null" else v.text for k, v in build.fields_at("args").items()}
+        target, tags = build.text_at("target") or None, self._tags(service)
+        return (
+            Build(
+                dockerfile, context, target, tags=tags, origin=build.own_key.span, source="compose"
+            )
+            .with_settings(labels, platforms or [service.settings.text_at("platform")], contexts)
+            .with_args(args)
+        )
+
+    def _tags(self, service: Service) -> tuple[Written, ...]:
+        settings = service.settings
+        tags = [Written(each.text, each.span) for each in settings.items_at("build", "tags")]
+        if (image := settings.get("image")) and image.text:
+            tags.insert(0, Written(image.text, image.span))
+        elif self._project_name:
+            tags.insert(0, Written(f"{self._project_name}-{service.name}", service.span))
+        return tuple(tags)
 
 
 def _listed(value: Setting | None) -> Sequence[Setting]:

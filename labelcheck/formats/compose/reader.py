@@ -10,10 +10,8 @@ from labelcheck.analysis.shell.options import Options
 from labelcheck.errors import InputError
 from labelcheck.files.reads import Memo
 from labelcheck.files.yamlfile import Node, parse_yaml_documents
-from labelcheck.formats.compose.loading import ComposeLoader
-from labelcheck.formats.compose.model import ComposeProject, Service
-from labelcheck.formats.compose.values import MERGE_TAGS
-from labelcheck.formats.compose.variables import read_variables
+from labelcheck.formats.compose.loading import ComposeLoader, ComposeProject, Service
+from labelcheck.formats.compose.values import MERGE_TAGS, read_variables
 from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.knowledge.file_names import folder_of, folders_above, is_compose_file
 

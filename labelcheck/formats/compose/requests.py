@@ -13,16 +13,6 @@ from labelcheck.unknowns import is_known
 
 _RESERVATIONS = ("deploy", "resources", "reservations")
 _DEVICES = (*_RESERVATIONS, "devices")
-_MISPLACED = (
-    ("resources",),
-    ("reservations",),
-    ("device_requests",),
-    ("deploy", "devices"),
-    ("deploy", "reservations"),
-    ("deploy", "resources", "devices"),
-    ("deploy", "resources", "limits"),
-    ("deploy", "resources", "requests"),
-)
 _GPU_WORD = re.compile("gpu|nvidia", re.IGNORECASE)
 _COUNT = re.compile(r"all|-?[0-9]{1,9}", re.IGNORECASE)
 
@@ -64,9 +54,9 @@ def is_left_to_a_variable(service: Setting) -> bool:
 
 def faults_of(service: Setting) -> Iterator[tuple[Span, str]]:
     """Yield the place and the cause of each request that Compose would refuse."""
-    for route in _MISPLACED:
-        if (value := service.get(*route)) and _mentions(value, _GPU_WORD):
-            yield value.own_key.span, f"a GPU cannot be asked for under `{'.'.join(route)}`"
+    for route in load_data("workloads")["compose"]["misplaced"]:
+        if (value := service.get(*route.split("."))) and _mentions(value, _GPU_WORD):
+            yield value.own_key.span, f"a GPU cannot be asked for under `{route}`"
     for name, value in service.fields_at(*_RESERVATIONS).items():
         if _GPU_WORD.search(name) and not name.startswith("x-"):
             yield value.own_key.span, f"`{name}` is not something that Compose can reserve"

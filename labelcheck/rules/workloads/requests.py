@@ -1,18 +1,15 @@
 """Rules about whether a workload asks for the GPU that its image is for."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from labelcheck.findings import Note, Problem
 from labelcheck.knowledge.cures import build_for
+from labelcheck.project import Project
 from labelcheck.rules.rule import rule
 from labelcheck.workloads.model import Workload
 
-if TYPE_CHECKING:
-    from labelcheck.project import Project
 
-
-def _workloads(project: "Project") -> list[Workload]:
+def _workloads(project: Project) -> list[Workload]:
     return project.workloads.items
 
 
@@ -30,7 +27,7 @@ def _need(workload: Workload) -> tuple[str, tuple[Note, ...]] | None:
     return None
 
 
-def _without_requests(project: "Project") -> Iterator[list[Workload]]:
+def _without_requests(project: Project) -> Iterator[list[Workload]]:
     """Yield the workloads that need a GPU and ask for none, grouped by the finding they share.
 
     Docker services of one file share a finding if only their common image is for a GPU.

@@ -1,17 +1,15 @@
 """Rules about the accelerator, GPU count, environment and memory that are asked for."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from labelcheck.errors import clipped, nearest
 from labelcheck.findings import Note, Problem
+from labelcheck.project import Project
 from labelcheck.rules.rule import manifest_rows, rule
 from labelcheck.workers.manifest import memory
 from labelcheck.workers.manifest.accelerators import Accelerator, catalogue
 from labelcheck.workloads.model import Workload, workload_of
-
-if TYPE_CHECKING:
-    from labelcheck.project import Project
 
 _REFUSED = "the backend will refuse the job, after it has been submitted"
 _AT_CAP = "the request starts at its cap"
@@ -27,11 +25,11 @@ class _AcceleratorRequest(NamedTuple):
     types: dict[str, Accelerator]
 
 
-def _workloads(project: "Project") -> list[Workload]:
+def _workloads(project: Project) -> list[Workload]:
     return [*map(workload_of, manifest_rows(project)), *project.workloads.items]
 
 
-def _requests(project: "Project") -> list[_AcceleratorRequest]:
+def _requests(project: Project) -> list[_AcceleratorRequest]:
     asking = [w for w in _workloads(project) if w.accelerator or "gpus" in w.places]
     types = catalogue(project.config) if asking or project.config.accelerators else {}
     return [_AcceleratorRequest(w, types.get(w.accelerator or ""), types) for w in asking]

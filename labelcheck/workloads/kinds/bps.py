@@ -30,11 +30,17 @@ class BpsTasks(WorkloadSource):
 
     def workloads(self) -> Iterator[Workload]:
         for document in self.documents(self.path)[:1]:
-            outside: list[Node] = []
-            root = self._expanded(document, (self.path,), outside, depth=0)
+            self.outside: list[Node] = []  # the includes that are not in the project
+            self.root = root = self._expanded(document, (self.path,), depth=0)
+            plugin = root.text_at("wmsServiceClass") or " ".join(each.text for each in self.outside)
+            self.policy: memory.Policy = "panda" if "panda" in plugin.lower() else "htcondor"
+            # Other plugins, such as Parsl's, never retry a task with more memory.
+            self.retries_with_more = (
+                not root.get("wmsServiceClass") or self.policy in plugin.lower()
+            )
             has_tasks = root.fields_at("pipetask") or root.fields_at("pipetasks")
             if has_tasks or root.fields.keys() & _SUBMIT_KEYS:
-                yield from _Submission(root, outside, self).tasks()
+                yield from self._tasks()
 
     @staticmethod
     def join(files: Sequence[WorkloadFile], config: Config) -> list[Workload]:
@@ -42,13 +48,8 @@ class BpsTasks(WorkloadSource):
         tasks = (task for file in files for task in _with_idle_multipliers(file.workloads))
         return list({(each.span, each.memory, each.policy): each for each in tasks}.values())
 
-    def _expanded(
-        self, node: Node, callers: tuple[str, ...], outside: list[Node], depth: int
-    ) -> Node:
-        """Return a copy of a mapping with its includes merged in, at every level.
-
-        The includes that are not in the project are added to `outside`.
-        """
+    def _expanded(self, node: Node, callers: tuple[str, ...], depth: int) -> Node:
+        """Return a copy of a mapping with its includes merged in, at every level."""
         if node.kind != "mapping":
             return node
         if depth > limits.YAML_DEPTH:
@@ -56,23 +57,21 @@ class BpsTasks(WorkloadSource):
             raise LimitReached(node.span, cause)
         own = copy(node)
         own.keys = dict(node.keys)
-        own.fields = {
-            k: self._expanded(v, callers, outside, depth + 1) for k, v in node.fields.items()
-        }
+        own.fields = {k: self._expanded(v, callers, depth + 1) for k, v in node.fields.items()}
         listed = own.fields.pop("includeConfigs", None)
         if listed is None:
             return own
         for entry in reversed(listed.items or [listed]):  # A later include overrides an earlier.
             path = self._locate(entry)
             if path is None:
-                outside.append(entry)
+                self.outside.append(entry)
             elif path not in callers:
                 if len(callers) > limits.CALL_DEPTH:
                     cause = f"includes go deeper than the limit of {limits.CALL_DEPTH}"
                     raise LimitReached(entry.span, cause)
                 self.result.included.add(path)
                 for document in self.documents(path, is_expected=True)[:1]:
-                    _add_defaults(own, self._expanded(document, (*callers, path), outside, depth))
+                    _add_defaults(own, self._expanded(document, (*callers, path), depth))
         return own
 
     def _locate(self, entry: Node) -> str | None:
@@ -86,41 +85,10 @@ class BpsTasks(WorkloadSource):
         paths = (join(folder, name) for folder in (folders if join("", name) else folders[:1]))
         return next(filter(self.files.tree.is_file, filter(None, paths)), None)
 
-
-def _add_defaults(own: Node, included: Node) -> None:
-    """Add the included settings that `own` lacks. Both must be copies made by `_expanded`."""
-    if not (isinstance(own.fields, dict) and isinstance(own.keys, dict)):
-        return  # A scalar or a list overrides whatever is included.
-    for name, value in included.fields.items():
-        if name in own.fields:
-            _add_defaults(own.fields[name], value)
-        else:
-            own.keys[name], own.fields[name] = included.key(name), value
-
-
-def _with_idle_multipliers(tasks: Sequence[Workload]) -> Iterator[Workload]:
-    """Yield the tasks, keeping the place of a shared multiplier only if it acts for no task."""
-    column = "memory_multiplier"
-    acting = {task.places.get(column) for task in tasks if task.is_given_more_memory}
-    for task in tasks:
-        places = {k: v for k, v in task.places.items() if k != column or v not in acting}
-        yield task._replace(places=places)
-
-
-class _Submission:
-    def __init__(self, root: Node, outside: Sequence[Node], source: WorkloadSource) -> None:
-        self.root = root
-        self.outside = outside  # the includes that are not in the project
-        self.source = source
-        plugin = root.text_at("wmsServiceClass") or " ".join(each.text for each in outside)
-        self.policy: memory.Policy = "panda" if "panda" in plugin.lower() else "htcondor"
-        # Other plugins, such as Parsl's, never retry a task with more memory.
-        self.retries_with_more = not root.get("wmsServiceClass") or self.policy in plugin.lower()
-
-    def tasks(self) -> Iterator[Workload]:
+    def _tasks(self) -> Iterator[Workload]:
         for entry in self.outside:
             if not re.search(r"[$<:]|^[/~]", entry.text):
-                self.source.note(entry.span, f"{entry.text} does not exist")
+                self.note(entry.span, f"{entry.text} does not exist")
         root, has_sections = self.root, False
         clusters = {
             label.strip(): name
@@ -152,14 +120,11 @@ class _Submission:
             yield rest
 
     def _look_up(self, key: str, current: dict[str, str], first: Node | None) -> Node | None:
-        current = {
-            "site": self.root.text_at("computeSite"),
-            "cloud": self.root.text_at("computeCloud"),
-            **current,
-        }
+        root = self.root
+        site = {"site": root.text_at("computeSite"), "cloud": root.text_at("computeCloud")}
+        chosen = site | current
         sections = (
-            self.root.get(name, current.get(name, "")) or self.root.get(name)
-            for name in _SEARCH_ORDER
+            root.get(name, chosen.get(name, "")) or root.get(name) for name in _SEARCH_ORDER
         )
         scopes = filter(None, (first, *sections, self.root))
         return next((scope.fields[key] for scope in scopes if key in scope.fields), None)
@@ -174,7 +139,7 @@ class _Submission:
         places = {column: node.span for column, node in nodes.items()}
         if caps:
             places["memory_max_mb"] = places[min(caps, key=caps.__getitem__)]
-        task = Workload(BpsTasks.kind, name, place.span, places=places, policy=self.policy)
+        task = Workload(self.kind, name, place.span, places=places, policy=self.policy)
         if any(numbers[column] is None and not node.is_null for column, node in nodes.items()):
             return task
         request, retries = numbers.get("memory_mb"), numbers.get("retries")
@@ -197,7 +162,25 @@ class _Submission:
             if number <= most:
                 return int(number) if number.is_integer() else number
         if not node.is_null and not re.search(r"[{$<]", node.text):
-            self.source.note(
-                node.span, f"`{key}` is not checked: it is no number from 0 to {most:,}"
-            )
+            self.note(node.span, f"`{key}` is not checked: it is no number from 0 to {most:,}")
         return None
+
+
+def _add_defaults(own: Node, included: Node) -> None:
+    """Add the included settings that `own` lacks. Both must be copies made by `_expanded`."""
+    if not (isinstance(own.fields, dict) and isinstance(own.keys, dict)):
+        return  # A scalar or a list overrides whatever is included.
+    for name, value in included.fields.items():
+        if name in own.fields:
+            _add_defaults(own.fields[name], value)
+        else:
+            own.keys[name], own.fields[name] = included.key(name), value
+
+
+def _with_idle_multipliers(tasks: Sequence[Workload]) -> Iterator[Workload]:
+    """Yield the tasks, keeping the place of a shared multiplier only if it acts for no task."""
+    column = "memory_multiplier"
+    acting = {task.places.get(column) for task in tasks if task.is_given_more_memory}
+    for task in tasks:
+        places = {k: v for k, v in task.places.items() if k != column or v not in acting}
+        yield task._replace(places=places)

@@ -10,7 +10,7 @@ from labelcheck.data import load_data
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Problem
 from labelcheck.formats.build import Build, Written
-from labelcheck.formats.compose.model import ComposeProject, Service
+from labelcheck.formats.compose.loading import ComposeProject, Service
 from labelcheck.formats.compose.requests import faults_of, is_left_to_a_variable, requests_of
 from labelcheck.formats.gpu_request import GpuRequest
 from labelcheck.knowledge.bases import service_hardware
@@ -116,10 +116,7 @@ class ComposeServices(WorkloadSource):
     telltale = "(?!)"  # Only its name can show that a broken file is a Compose file.
     reads_rendered = False
     join = staticmethod(join_siblings)
-
-    @classmethod
-    def is_named(cls, path: str) -> bool:
-        return is_compose_file(path)
+    is_named = staticmethod(is_compose_file)
 
     def workloads(self) -> Iterator[Workload]:
         if not (self.is_named(self.path) or any(map(_is_compose, self.documents(self.path)))):
@@ -181,7 +178,7 @@ def _total(requests: list[GpuRequest]) -> GpuRequest | None:
 def _with_signs(workload: Workload, service: Service) -> Workload:
     settings = service.settings
     parts = filter(None, map(settings.get, ("entrypoint", "command")))
-    command = [Written(word.text, word.span) for part in parts for word in part.items or (part,)]
+    command = [word for part in parts for word in part.items or (part,)]
     environment = [
         Written(f"{name}={value.text}", value.span)
         for name, value in settings.fields_at("environment").items()

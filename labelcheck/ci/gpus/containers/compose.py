@@ -9,7 +9,7 @@ from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.workspace import WORKSPACE
 from labelcheck.formats.build import local_path
-from labelcheck.formats.compose.model import Service
+from labelcheck.formats.compose.loading import Service
 from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.formats.compose.requests import requests_of
 from labelcheck.formats.compose.values import Setting

@@ -42,8 +42,8 @@ class KubernetesContainers(WorkloadSource):
     )
     telltale = "^apiVersion:"
 
-    @classmethod
-    def is_named(cls, path: str) -> bool:
+    @staticmethod
+    def is_named(path: str) -> bool:
         return posixpath.basename(path) in KUSTOMIZATIONS
 
     def workloads(self) -> Iterator[Workload]:
@@ -121,7 +121,7 @@ def _workload(
     ]
     if any(each.text.startswith("NVIDIA_VISIBLE_DEVICES=") for each in environment):
         workload = workload.excused(Why.REACHES_DEVICES)
-    return with_signs(workload, [Written(w.text, w.span) for w in words], environment, names)
+    return with_signs(workload, words, environment, names)
 
 
 def _placement(pod: Node) -> Note | None:
