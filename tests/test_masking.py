@@ -279,3 +279,9 @@ def test_a_baseline_matches_with_its_secret_masked_or_not(project):
     assert project.findings("--baseline", "b.json") == []
     project.write({"b.json": project.read("b.json").replace("***", "abc")})
     assert project.findings("--baseline", "b.json") == []
+
+
+def test_jobs_that_differ_only_in_a_secret_are_still_simulated(project):
+    matrix = "    strategy: {matrix: {include: [{api_key: aaa111bbb}, {api_key: ccc222ddd}]}}\n"
+    project.write({".github/workflows/ci.yml": JOB + matrix + "    steps: [run: torchrun a.py]\n"})
+    assert "t (***) #2" in project.run("simulate", "queue").out

@@ -121,8 +121,8 @@ class ScenarioDraft(NamedTuple):
 
 
 def clip(name: str) -> str:
-    """Cut a name to the length that a scenario allows."""
-    return name[: limits.SCENARIO_NAME_CHARS]
+    """Mask a name, and cut it to the length that a scenario allows."""
+    return mask(name)[: limits.SCENARIO_NAME_CHARS]
 
 
 def _comment(text: str) -> str:
