@@ -127,10 +127,11 @@ class CodeFacts(NamedTuple):
 
     # The first unguarded demand, then the call that reaches it. Sought only in images for CPUs.
     gpu_demand: tuple[Span, ...] = ()
+    # The next facts are sought only in images for GPUs.
     uncalled_tests: tuple[Span, ...] = ()  # `is_available` without its parentheses
     cpu_only_choice: Span | None = None  # where it names the CPU, if it can pick nothing else
     unused: tuple[InstalledPackage, ...] = ()  # frameworks that it has no use for on a GPU
-    # The rest is looked for only where it could explain a CPU build or a shortfall.
+    # The next four are looked for only where they could explain a CPU build or a shortfall.
     optional: frozenset[str] = frozenset()  # frameworks that it runs without
     cpu_helpers: frozenset[str] = frozenset()  # light frameworks that it never asks for a GPU
     without_cudnn: frozenset[str] = frozenset()  # frameworks whose cuDNN parts it does not use

@@ -3,7 +3,6 @@
 import posixpath
 import re
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
@@ -71,11 +70,7 @@ class EntryHost(ShellHost):
             self.gpu_installs.append(Note(command.span, "GPU packages are installed as it starts"))
             return Outcome()
         folders = (shell.value("PYTHONPATH") or "").split(":")
-        roots = (
-            command.cwd,
-            *(command.path(each) for each in folders if each),
-            command.path("src"),
-        )
+        roots = (command.cwd, *(command.path(each) for each in (*folders, "src") if each))
         for at, path in self._candidates(command, roots):
             if path.endswith(".py") and (source := self.read(path)):
                 arguments = (*command.words[at:], unknown("ARGUMENTS"))
@@ -127,26 +122,24 @@ class ShippedCode:
             folder = package.replace(".", "/")
             return [root for root in above if self.entry.image.has_path(f"{root}/{folder}")]
 
-        @cache
-        def find(dotted: str, roots: tuple[str, ...]) -> tuple[str, Source] | None:
-            return find_module(dotted, holding(dotted.rpartition(".")[0], roots), self.entry.read)
-
         programs = self.entry.programs.values()
         found = {program.path: program.source for program in programs}
         waiting = [(program.path, program.roots) for program in programs]
         imports, size = set(), 0
-        sought: dict[Sequence[str], set[str]] = defaultdict(set)  # the absolute names, by roots
+        sought: set[tuple[str, Sequence[str]]] = set()
         for path, roots in waiting:
             size += len(found[path].text)
             _check_limits(found[path], len(found), size)
             for name in imported_names(found[path].text):
-                if name in sought[roots]:
+                # A relative name means another module in each file.
+                if (key := (name, path if name[0] == "." else roots)) in sought:
                     continue
-                level = len(name) - len(name.lstrip("."))
-                searched = (posixpath.normpath(path + "/.." * level),) if level else roots
-                if not level:
-                    sought[roots].add(name)
-                module = find(name.lstrip("."), searched)
+                sought.add(key)
+                dotted = name.lstrip(".")
+                level = len(name) - len(dotted)
+                above = (posixpath.normpath(path + "/.." * level),) if level else roots
+                searched = holding(dotted.rpartition(".")[0], above)
+                module = find_module(dotted, searched, self.entry.read)
                 if module and module[0] not in found:
                     found[module[0]] = module[1]
                     waiting.append((module[0], roots))

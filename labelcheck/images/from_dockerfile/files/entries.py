@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
 from labelcheck import limits
@@ -148,8 +148,9 @@ class Folder:
     is_new: bool = False  # the build made the folder, so nothing of the base lies in it
     has_download: bool = False  # a file that is not listed may still be there
 
-    def __post_init__(self) -> None:
-        self.size: int = 1 + len(self.unplaced) + sum(map(size_of, self.entries.values()))
+    @cached_property
+    def size(self) -> int:
+        return 1 + len(self.unplaced) + sum(map(size_of, self.entries.values()))
 
     def child(self, name: str) -> "Entry | None":
         if name in self.entries:
