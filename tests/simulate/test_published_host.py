@@ -1,14 +1,15 @@
 """The model of ROCm/iris's host, fitted to "before" alone, must give the published directions."""
 
-from labelcheck.files.disk import read_source
 from labelcheck.simulate.experiment import conduct
 from labelcheck.simulate.studies import scenario_study
+from labelcheck.source import Source
 
 
 def test_the_directions_come_out_of_the_model(checkout):
     folder = checkout / "fixtures" / "scenarios"
     sources = [
-        read_source(folder / f"{name}.yaml", name) for name in ("before", "after", "finally")
+        Source(name, (folder / f"{name}.yaml").read_text())
+        for name in ("before", "after", "finally")
     ]
     results = conduct(scenario_study(sources, compare=True), range(1)).results
 
