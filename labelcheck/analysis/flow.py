@@ -63,8 +63,11 @@ class Execution(ABC, Generic[P]):
 
     host: Host
 
-    def __init__(self, state: P, budget: Budget, context: Context) -> None:
+    def __init__(
+        self, state: P, merge: Callable[[Sequence[P]], P], budget: Budget, context: Context
+    ) -> None:
         self.state = state
+        self._merge = merge  # returns the state that holds after any one of several
         self.budget = budget
         self.calls: tuple[Call, ...] = ()
         self.loops = context.loops
@@ -76,13 +79,9 @@ class Execution(ABC, Generic[P]):
     def context(self) -> Context:
         return Context(self.loops, self.state.guards, self.in_condition)
 
-    @abstractmethod
-    def _merge(self, states: Sequence[P]) -> P:
-        """Return the state that holds after any one of `states`."""
-
-    @abstractmethod
-    def _land(self, arrived: list[P], kinds: tuple[str, ...]) -> None:
-        """Merge the paths that have jumped here into the current one."""
+    def _land(self, paths: list[P], kinds: tuple[str, ...]) -> None:
+        """Merge the paths that meet at the target of these kinds of jump."""
+        self.state = self._merge(paths).copy()
 
     def jump(self, kind: str, fails: bool = False, levels: int = 1, gives_up: bool = False) -> None:
         """End the current path with a jump such as `break`, `return` or `exit`."""
@@ -107,7 +106,7 @@ class Execution(ABC, Generic[P]):
         yield
         self._landings = outer
         if len(self._jumped) > since and (arrived := self._arrivals(since, *kinds)):
-            self._land(arrived, kinds)
+            self._land(arrived if self.state.jump else [self.state, *arrived], kinds)
 
     @contextmanager
     def _setting(self, **attributes: Any) -> Iterator[None]:

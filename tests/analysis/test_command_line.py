@@ -4,7 +4,7 @@ import argparse
 
 import pytest
 
-from labelcheck.analysis.python.command_line import CommandLine
+from labelcheck.analysis.python.library import CommandLine
 from labelcheck.analysis.python.process import Arguments
 from labelcheck.analysis.python.values import constant, string
 from labelcheck.unknowns import is_known, known_prefix

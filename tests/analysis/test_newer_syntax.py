@@ -4,18 +4,18 @@ import ast
 
 import pytest
 
+from labelcheck.analysis.python.modules import parse_python
 from labelcheck.analysis.python.newer_syntax import parse_newer
-from labelcheck.analysis.python.syntax import parse_python
 
 SAME = {
     'f"{d["é"]} {x!r:>{w["a"]}} {{"': """f"{d['é']} {x!r:>{w['a']}} {{" """,
-    'f"{d["a"] = }"': """f'{d["a"] = }'""",
     'f"{f"{f"{1}"}"}"[0]': """f\'\'\'{f"{f'{1}'}"}\'\'\'[0]""",
     '("a" # c\n f"{g( # d\n y)}" "b")': '("a"\nf"{g(y)}"\n"b")',
     "def f[T: (int, str) = str, *Ts](x): g()": "def f(x): g()",
     "class A[\r\n  T,\r\n\r\n  U,\r\n](B): x = 1": "class A(\n\n\n\nB): x = 1",
-    "type X[T] = list[\n  T]\ntype(a).b = 1": "pass\n\ntype(a).b = 1",
-    "try: a\nexcept A, b.B, C: pass": "try: a\nexcept (A, b.B, C): pass",
+    "type X[T] = list[\n  T]\ntype(a).b = 1": "X = list[\n  T]\ntype(a).b = 1",
+    "try: a\nexcept A, b.B, C: pass": "try: a\nexcept A | b.B | C: pass",
+    "if a: type X = int": "if a: X = int",
     "lazy from a import b": "from a import b",
 }
 

@@ -72,5 +72,5 @@ def follow_make(
             caller = command._replace(env={**makefile.environment(run), **handed_down}, cwd=folder)
             with nullcontext() if run.is_certain else shell.perhaps():
                 shell.spawn(run.script._replace(name=f"make {run.target}"), caller)
-    shell.spend(makefile.variables.budget.spent // 20)
+    shell.budget.spend(makefile.variables.budget.spent // 20)
     return not makefile.unread and all(is_known(g) and makefile.has_rule(g) for g in goals)

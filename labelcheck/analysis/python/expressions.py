@@ -8,8 +8,7 @@ from functools import partial
 from typing import Any
 
 from labelcheck.analysis.facts import NO_TESTS, Test, comparison, negated, presence
-from labelcheck.analysis.python.command_line import NAMESPACE
-from labelcheck.analysis.python.library import ENVIRON, Library, copy_of, fill, path_of
+from labelcheck.analysis.python.library import ENVIRON, NAMESPACE, Library, copy_of, fill, path_of
 from labelcheck.analysis.python.modules import with_markers
 from labelcheck.analysis.python.process import Arguments, Python
 from labelcheck.analysis.python.values import (

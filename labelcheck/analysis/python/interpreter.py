@@ -11,9 +11,8 @@ from functools import lru_cache, partial
 
 from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Jump, Loop
-from labelcheck.analysis.python.command_line import CommandLine
 from labelcheck.analysis.python.expressions import RESULT, ExpressionEvaluator
-from labelcheck.analysis.python.library import Library
+from labelcheck.analysis.python.library import CommandLine, Library
 from labelcheck.analysis.python.modules import find_module, parse
 from labelcheck.analysis.python.process import OUTPUT, Arguments, PythonHost, merge
 from labelcheck.analysis.python.values import (

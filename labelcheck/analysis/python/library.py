@@ -1,13 +1,13 @@
-"""Models the parts of the standard library that handle strings, environments and commands."""
+"""Models the parts of the standard library that handle text, arguments and processes."""
 
 import posixpath
 import re
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 from labelcheck.analysis.facts import NO_TESTS, Run, Tests, comparison, negated, presence
-from labelcheck.analysis.python.command_line import NAMESPACE, CommandLine
 from labelcheck.analysis.python.process import OUTPUT, Arguments, Python
 from labelcheck.analysis.python.values import (
     NONE,
@@ -23,6 +23,7 @@ from labelcheck.analysis.python.values import (
 from labelcheck.unknowns import as_pattern, computed, derived, is_known, taints, unknown
 
 ENVIRON = "os.environ"
+NAMESPACE = Value(derived("arguments"), name="argparse.Namespace")
 _STARTER = re.compile(
     r"(subprocess\.)?(run|call|check_call|check_output|Popen|get(status)?output)"
     r"|os\.(system|popen|exec[lv]p?e?)|asyncio\.(subprocess\.)?create_subprocess_(exec|shell)"
@@ -62,6 +63,48 @@ def copy_of(dictionary: Value) -> Value:
 
 def exit_code(tests: Tests) -> Value:
     return boolean(negated(tests))
+
+
+class CommandLine:
+    """A script's arguments, as argparse reads them."""
+
+    def __init__(self, argv: Sequence[str]) -> None:
+        self.argv = argv
+        self.options: dict[str, Value] = {}
+        self.subcommands: set[str] = set()
+
+    def is_called(self, subcommand: str) -> bool | None:
+        """Return whether this subcommand is the one given; None if either is not a subcommand."""
+        first = "".join(self.argv[1:2])
+        return first == subcommand if {first, subcommand} <= self.subcommands else None
+
+    def declare(self, arguments: Arguments) -> None:
+        """Model `add_argument`. No value is certain, since an action or a type may change it."""
+        flags = [each.text for each in arguments.positional]
+        naming = next((flag for flag in flags if flag.startswith("--")), "".join(flags[:1]))
+        implied = naming.lstrip("-").replace("-", "_")
+        name = arguments.keywords.get("dest", string(implied)).text
+        if implied in flags and "nargs" in arguments.keywords and "--" in self.argv:
+            self.options[name] = sequence(map(string, self.argv[self.argv.index("--") + 1 :]))
+            return
+        given = self._given(flags) if "action" not in arguments.keywords else None
+        default = arguments.keywords.get("default", NONE)
+        if given is not None:
+            self.options[name] = Value(given)
+        elif default != NONE:
+            self.options[name] = Value(default.text + derived(name))
+        else:
+            self.options[name] = Value(derived(name, *self.argv))
+
+    def _given(self, flags: Sequence[str]) -> str | None:
+        """Return the value that the command line gives to one of these flags."""
+        for word, following in zip(self.argv, (*self.argv[1:], None), strict=True):
+            if word == "--":  # the rest are operands, such as a wrapped command
+                break
+            flag, equals, value = word.partition("=")
+            if flag in flags and flag.startswith("-"):
+                return value if equals else following
+        return None
 
 
 class Library:
@@ -131,9 +174,7 @@ class Library:
                 return self.variable(first, second.text, [*rest, NONE, NONE][1])
             case "get" if first.fields and second.text in first.fields:
                 return first.fields[second.text]
-            case "copy" | "dict" if first.name.startswith(ENVIRON):
-                return self.stored(copy_of(first), dict(own.keywords))
-            case "dict" if not receiver:
+            case "copy" | "dict" if first.name.startswith(ENVIRON) or name == "dict":
                 return self.stored(copy_of(first), dict(own.keywords))
             case "print":
                 text = " ".join(each.text for each in own.positional)

@@ -3,11 +3,11 @@
 import ast
 import posixpath
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from labelcheck import limits
-from labelcheck.analysis.python.syntax import parse_python
 from labelcheck.analysis.scripts import Script
 from labelcheck.errors import InputError
 from labelcheck.limits import LimitReached
@@ -42,6 +42,18 @@ def _parse(text: str) -> ast.Module:
     return parse_python(text.translate(_AS_LETTERS))
 
 
+def parse_python(text: str) -> ast.Module:
+    """Parse even newer syntax. Raises SyntaxError, ValueError, RecursionError or MemoryError."""
+    with warnings.catch_warnings(action="ignore"):  # about the script's own escapes
+        try:
+            return ast.parse(text)
+        except SyntaxError:
+            # Imported here to keep tree-sitter's Python grammar out of start-up.
+            from labelcheck.analysis.python.newer_syntax import parse_newer
+
+            return parse_newer(text)
+
+
 def with_markers(text: str) -> str:
     """Restore the markers in a name or a string of the syntax tree."""
     return text if text.isascii() else text.translate(_AS_MARKERS)
@@ -69,18 +81,13 @@ def imported_names(text: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-@lru_cache(maxsize=16384)
-def _module_paths(dotted: str, root: str) -> tuple[str, str]:
-    stem = posixpath.normpath(posixpath.join(root, dotted.replace(".", "/")))
-    return f"{stem}/__init__.py", f"{stem}.py"
-
-
 def find_module(
     dotted: str, roots: Sequence[str], read: Callable[[str], Source | None]
 ) -> tuple[str, Source] | None:
     """Return the path and the text of a module or package, under the first root that has it."""
     for root in roots:
-        for path in _module_paths(dotted, root):
+        stem = posixpath.normpath(posixpath.join(root, dotted.replace(".", "/")))
+        for path in (f"{stem}/__init__.py", f"{stem}.py"):
             if source := read(path):
                 return path, source
     return None

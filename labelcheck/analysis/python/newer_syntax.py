@@ -1,6 +1,6 @@
 """Parses the syntax of Python 3.12 and later with an older `ast`.
 
-tree-sitter finds each new construct, which is overwritten with older syntax of the same size.
+Each new construct is overwritten with older syntax of the same size.
 Every line and column therefore holds, and `ast` still decides whether the rest is valid.
 """
 
@@ -13,48 +13,41 @@ from tree_sitter import Language, Node, Parser
 
 _LANGUAGE = Language(tree_sitter_python.language())
 _STRING_DEPTH = 150  # Python's own limit on nested f-strings
-_LAZY_IMPORT = re.compile(rb"^([ \t]*+)lazy([ \t]++)(import|from)\b", re.MULTILINE)
-# tree-sitter also takes `type(x).name = value` for an alias.
-_ALIAS = re.compile(rb"type[ \t]++[^(\[]")
-# The grammar lacks defaults of type parameters, so it is shown one plain parameter instead.
+# The word `lazy` before an import, or `type` before an alias. The rest is older syntax.
+_SOFT_KEYWORD = re.compile(
+    rb"((?:^|[;:])[ \t]*+)(?:lazy|type)([ \t]++)(import\b|from\b|\w++(?=[ \t\\\n]*+=))",
+    re.MULTILINE,
+)
 _TYPE_PARAMETERS = re.compile(
-    rb"^([ \t]*+(?:type|class|(?:async[ \t]++)?def)[ \t]++\w++[ \t]*+\[)(%s)(?=\])"
+    rb"^([ \t]*+(?:type|class|(?:async[ \t]++)?def)[ \t]++\w++[ \t]*+)(\[%s\])"
     % (rb"(?>[^\[\]]|\[" * 5 + rb"[^\[\]]*+" + rb"\])*+" * 5),
     re.MULTILINE,
 )
+_TEMPLATE = re.compile(rb"r?t", re.IGNORECASE)
 _JOINED_LINE = b"\xff"  # stands for a backslash and a newline; UTF-8 never has this byte
 _BLANKS = bytes(_JOINED_LINE[0] if byte == ord("\n") else ord(" ") for byte in range(256))
-_FIELD = re.compile(r"_labelcheck_field(\d+)_")
-
-
-class Template(ast.expr):
-    """A t-string, whose fields are evaluated but whose value is not text."""
-
-    _fields = ("values",)
-    values: list[ast.expr]
 
 
 def parse_newer(text: str) -> ast.Module:
     """Return the syntax tree of a module that `ast.parse` has refused."""
     data = re.sub(rb"\r\n?", b"\n", text.encode())
-    data = _TYPE_PARAMETERS.sub(_one_parameter, data)
-    rewriter = _Rewriter(_LAZY_IMPORT.sub(rb"\1\3\2    ", data))
+    data = _TYPE_PARAMETERS.sub(_without_parameters, data)
+    rewriter = _Rewriter(_SOFT_KEYWORD.sub(rb"\1\3\2    ", data))
     module = ast.parse(rewriter.rewritten())
     return ast.Module([rewriter.visit(statement) for statement in module.body], [])
 
 
-def _one_parameter(match: re.Match[bytes]) -> bytes:
-    return match[1] + re.sub(rb".", b" ", match[2]).replace(b" ", b"T", 1)
+def _without_parameters(match: re.Match[bytes]) -> bytes:
+    return match[1] + match[2].translate(_BLANKS).replace(_JOINED_LINE, b"\\\n")
 
 
 class _Rewriter(ast.NodeTransformer):
-    """Overwrites the new syntax in the text, and then restores its meaning in the tree."""
+    """Overwrites new strings and `except` lists, and then restores the strings in the tree."""
 
     def __init__(self, data: bytes) -> None:
         self.original = data
         self.data = bytearray(data)
         self.strings: dict[tuple[int, int], Node] = {}  # by line and column
-        self.exception_lists: dict[int, int] = {}  # how many commas, by line
 
     def rewritten(self) -> str:
         pending = [(Parser(_LANGUAGE).parse(self.original).root_node, 0)]
@@ -65,30 +58,14 @@ class _Rewriter(ast.NodeTransformer):
                 raise SyntaxError("too many nested f-strings")
             if node.type in ("string", "concatenated_string"):
                 children, depth = self._rewrite_string(node), depth + 1
-            elif node.type == "type_alias_statement" and _ALIAS.match(self._text(node)):
-                self._blank(node, b"pass")
-                children = []
-            elif parameters := node.child_by_field_name("type_parameters"):
-                self._blank(parameters)
-                children.remove(parameters)
-            elif node.type == "except_clause":
-                self._rewrite_exceptions(node)
+            elif node.type == "except_clause":  # `except A, B:` becomes `except A| B:`
+                for comma in (child for child in node.children if child.type == ","):
+                    self.data[comma.start_byte] = ord("|")
             pending += ((child, depth) for child in children)
         return self.data.replace(_JOINED_LINE, b"\\\n").decode()
 
     def _text(self, node: Node) -> bytes:
         return self.original[node.byte_range[0] : node.byte_range[1]]
-
-    def _blank(self, node: Node, start: bytes = b"") -> None:
-        blanks = self._text(node).translate(_BLANKS)
-        self.data[node.start_byte : node.end_byte] = start + blanks[len(start) :]
-
-    def _rewrite_exceptions(self, clause: Node) -> None:
-        """Turn `except A, B:` into `except A| B:`."""
-        commas = [child for child in clause.children if child.type == ","]
-        for comma in commas:
-            self._blank(comma, b"|")
-        self.exception_lists[clause.start_point[0] + 1] = len(commas)
 
     def _rewrite_string(self, string: Node) -> list[Node]:
         """Turn `f"{a} {b!r}"` into `[_[a] [b]  ]` if `ast` refuses it, and return `a` and `b`."""
@@ -100,22 +77,14 @@ class _Rewriter(ast.NodeTransformer):
             self.strings[string.start_point[0] + 1, string.start_point[1]] = string
         else:
             return []
-        self._blank(string, b"[_")
-        self.data[string.end_byte - 1] = ord("]")
+        blanks = self._text(string).translate(_BLANKS)
+        self.data[string.start_byte : string.end_byte] = b"[_" + blanks[2:-1] + b"]"
         fields = list(_fields(string))
         for opening, expression, closing in fields:
             self.data[opening.start_byte] = ord("[")
             self.data[expression.start_byte : expression.end_byte] = self._text(expression)
             self.data[closing.start_byte] = ord("]")
         return [expression for _, expression, _ in fields]
-
-    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
-        if node.type and (commas := self.exception_lists.get(node.lineno)):
-            names = [node.type]
-            while len(names) <= commas and isinstance(names[0], ast.BinOp):
-                names[:1] = names[0].left, names[0].right
-            node.type = ast.copy_location(ast.Tuple(names, ast.Load()), node.type)
-        return self.generic_visit(node)
 
     def visit_List(self, node: ast.List) -> ast.AST:
         self.generic_visit(node)
@@ -130,28 +99,19 @@ class _Rewriter(ast.NodeTransformer):
         return self._restore_string(string, node, values[::-1])
 
     def _restore_string(self, string: Node, place: ast.List, values: list[ast.expr]) -> ast.expr:
-        """Parse the string with a name in each field, and put `values` in the names' places."""
-        text, written = bytearray(self._text(string)), []
+        """Parse the string with a number in each field, and put `values` in their places."""
+        parts = string.children if string.type == "concatenated_string" else [string]
+        if any(_TEMPLATE.match(self._text(part)) for part in parts):
+            # A t-string's fields are evaluated, but its value is not text.
+            return ast.copy_location(ast.Tuple(values, ast.Load()), place)
+        text, start = bytearray(self._text(string)), string.start_byte
         for number, (opening, _, closing) in reversed(list(enumerate(_fields(string)))):
-            field = slice(
-                opening.end_byte - string.start_byte, closing.start_byte - string.start_byte
-            )
-            written.append(text[field].decode())
-            text[field] = b"_labelcheck_field%d_" % number
-        is_template = False
-        for part in string.children if string.type == "concatenated_string" else [string]:
-            is_template |= part.type == "string" and b"t" in self._text(part.children[0]).lower()
-        if is_template:
-            template = Template()
-            template.values = values
-            return ast.copy_location(template, place)
+            text[opening.end_byte - start : closing.start_byte - start] = b"%d" % number
         joined = ast.parse(b"(%s)" % text, mode="eval").body
         for node in list(ast.walk(joined)):
             ast.copy_location(node, place)
             if isinstance(node, ast.FormattedValue):
-                node.value = values[int(_FIELD.sub(r"\1", ast.unparse(node.value)))]
-            elif isinstance(node, ast.Constant) and isinstance(node.value, str):  # as of `{x=}`
-                node.value = _FIELD.sub(lambda name: written[~int(name[1])], node.value)
+                node.value = values[ast.literal_eval(node.value)]
         return joined
 
 

@@ -93,7 +93,7 @@ class Python(Execution[PythonState]):
     host: PythonHost
 
     def __init__(self, host: PythonHost, budget: Budget, context: Context) -> None:
-        super().__init__(PythonState({OUTPUT: string("")}, context.guards), budget, context)
+        super().__init__(PythonState({OUTPUT: string("")}, context.guards), merge, budget, context)
         self.host = host
         self.scope: Scope
         self.line = 1
@@ -124,15 +124,10 @@ class Python(Execution[PythonState]):
             self.budget.spend(2 + len(self.state.variables) // 25)
             self._fork([then, otherwise], [tests, negated(tests)])
 
-    def _merge(self, states: Sequence[PythonState]) -> PythonState:
-        return merge(states)
-
-    def _land(self, arrived: list[PythonState], kinds: tuple[str, ...]) -> None:
-        if not self.state.jump:
-            arrived.append(self.state)
+    def _land(self, paths: list[PythonState], kinds: tuple[str, ...]) -> None:
         if "exit" in kinds:
-            self.status |= Join(arrived).tests
-        self.state = merge(arrived)
+            self.status |= Join(paths).tests
+        super()._land(paths, kinds)
 
     @contextmanager
     def _inside(self, scope: Scope) -> Iterator[None]:

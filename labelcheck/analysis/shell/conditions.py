@@ -15,7 +15,6 @@ _SIGNS = {"-lt": "<", "-le": "<", "-gt": ">", "-ge": ">", "-ne": "!="}
 _COMPARISON = re.compile(r"([<>]=?|[=!]=|&&|\|\|)")
 _INTEGER = re.compile(r"\s*-?[0-9]{1,18}\s*")
 _PLAIN_REGEX = re.compile(r"\^?\(?[\w|. -]{0,200}\)?\$?")
-_DIGITS_REGEXES = {"^[0-9]+$": r"[0-9]+", "^[1-9][0-9]*$": r"[1-9][0-9]*"}
 
 
 def negate(truth: bool | None) -> bool | None:
@@ -102,8 +101,6 @@ def _has_text(text: str) -> bool | None:
 def _compare(left: str, sign: str, right: str) -> bool | None:
     if sign in _NUMERIC and _INTEGER.fullmatch(left) and _INTEGER.fullmatch(right):
         return bool(_NUMERIC[sign](int(left), int(right)))
-    if sign == "=~" and right in _DIGITS_REGEXES:
-        return bool(re.fullmatch(_DIGITS_REGEXES[right], left))
     # Only expressions without repetition are tried: others could backtrack without end.
     if sign == "=~" and _PLAIN_REGEX.fullmatch(right) and right.count("(") == right.count(")"):
         return bool(re.search(right, left))

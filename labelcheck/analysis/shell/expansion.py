@@ -11,14 +11,7 @@ from labelcheck.analysis.shell import patterns
 from labelcheck.analysis.shell import syntax as sh
 from labelcheck.analysis.shell.arithmetic import calculate
 from labelcheck.analysis.shell.process import Shell
-from labelcheck.analysis.shell.state import (
-    ARGUMENTS,
-    CWD,
-    UNSET,
-    Defaulted,
-    Possible,
-    Value,
-)
+from labelcheck.analysis.shell.state import ARGUMENTS, CWD, UNSET, Defaulted, Possible, Value
 from labelcheck.limits import too_long
 from labelcheck.unknowns import computed, derived, is_known, unknown
 
@@ -186,8 +179,6 @@ class Expander:
         return ("".join(self._choose(id(part), self._outputs[id(part)])).rstrip("\n"),)
 
     def _parameter(self, part: sh.Parameter) -> Value:
-        if not part.operator and part.subscript is None and part.name not in ("@", "*"):
-            return (self._charged(self.scalar(part.name)),)
         operator = part.operator.removeprefix(":") or part.operator
         whole = self.variable(part.name, has_default=operator in ("-", "=", "+"))
         is_list = "@" in (part.name, part.subscript) or "*" in (part.name, part.subscript)
@@ -195,7 +186,8 @@ class Expander:
         if "*" in (part.name, part.subscript) and operator != "length":
             ifs = self.shell.value("IFS")
             value = ((ifs[:1] if ifs is not None and is_known(ifs) else " ").join(value),)
-        text = self._charged(" ".join(value))
+        text = " ".join(value)
+        self.shell.budget.spend(len(text) // 1000)
         is_set = bool(text if part.operator.startswith(":") else value)
         if operator in ("-", "=") and not is_set:
             return (self.text(part.operand),)
@@ -214,12 +206,6 @@ class Expander:
         if not is_known(text + operand):
             return (derived(part.name, text, computed(text) if operator == "length" else ""),)
         return (_edited(text, part, operand, self.text(part.replacement)),)
-
-    def _charged(self, text: str) -> str:
-        """Charge the budget for a long value, and return the value."""
-        if len(text) > 1000:
-            self.shell.spend(len(text) // 1000)
-        return text
 
     def scalar(self, name: str) -> str:
         value = self.variable(name)

@@ -69,7 +69,7 @@ class ShellInterpreter(Shell):
             raise InputError(script.locate(0, 0), "the shell is nested too deeply") from None
 
     def run_command(self, command: Command) -> Outcome:
-        self.spend(self.host.command_steps + len(command.words) // 16)
+        self.budget.spend(self.host.command_steps + len(command.words) // 16)
         self.last_program = command.program
         if wrapper := unwrap(command.words):
             outcome = self.host.wrapped(command, wrapper, self)
@@ -85,7 +85,7 @@ class ShellInterpreter(Shell):
         return Answer(_one_text(inner.variables[OUTPUT]), inner.status)
 
     def include(self, script: Script, caller: Command, arguments: Sequence[str] | None) -> None:
-        self.spend(len(script.text) // 200)
+        self.budget.spend(len(script.text) // 200)
         self._call(parse(script.text), script, caller, script.name, arguments)
 
     def capture(self, body: sh.Statement) -> tuple[Status, Possible]:
@@ -111,9 +111,7 @@ class ShellInterpreter(Shell):
     def _for_each(self, read: Callable[[Expander], T], act: Callable[[T], Status]) -> Status:
         """Call `act` in a branch of its own for each distinct reading."""
         options = readings(self, read)
-        if len(options) == 1:
-            return act(options[0])
-        self.spend(len(options))
+        self.budget.spend(len(options) - 1)
         return self._branches([partial(act, option) for option in _distinct(options)])
 
     def _execute(self, statement: sh.Statement) -> Status:
@@ -330,7 +328,7 @@ class ShellInterpreter(Shell):
         self.state.variables[name] = possible
         place = Call(self.script, start, end, name)
         for text in map(" ".join, possible):
-            self.spend(len(text) // 5000)
+            self.budget.spend(len(text) // 5000)
             self.host.assigned(name, text, place, self)
 
     def _simple(self, simple: sh.Simple) -> Status:
@@ -370,7 +368,7 @@ class ShellInterpreter(Shell):
         commands = readings(self, read)
         if len(commands) == 1:
             return self._command(commands[0])
-        self.spend(len(commands) - 1)
+        self.budget.spend(len(commands) - 1)
         distinct = _distinct(commands)
         words = [frozenset(each.words) for each in distinct]
         varying = frozenset.union(*words) - frozenset.intersection(*words)

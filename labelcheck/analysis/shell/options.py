@@ -17,10 +17,7 @@ class Options(NamedTuple):
         return [value for name, value in self.flags if name in names]
 
     def last(self, *names: str) -> str | None:
-        for name, value in reversed(self.flags):
-            if name in names:
-                return value
-        return None
+        return next(reversed(self.all(*names)), None)
 
     def has(self, *names: str) -> bool:
         return self.last(*names) is not None

@@ -256,14 +256,7 @@ class _Reader(WordReader):
 def _defaults_of(command: sh.Simple) -> sh.Simple | None:
     """Convert `: "${NAME:=default}"` to an assignment; return None for any other `:`."""
     assignments = [
-        sh.Assignment(
-            part.name,
-            (word._replace(parts=(part,)),),
-            is_array=False,
-            appends=False,
-            start=word.start,
-            end=word.end,
-        )
+        sh.Assignment(part.name, (word._replace(parts=(part,)),), word.start, word.end)
         for word in command.words
         for part in word.parts
         if isinstance(part, sh.Parameter) and part.operator in ("=", ":=")

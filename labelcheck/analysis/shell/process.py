@@ -110,7 +110,7 @@ class Shell(Execution[ShellState]):
         self, host: ShellHost, env: Mapping[str, str], cwd: str, within: Budget | None = None
     ) -> None:
         budget = Budget(limits.SHELL_STEPS, "one script", within)
-        super().__init__(_fresh_state(env, cwd), budget, Context())
+        super().__init__(_fresh_state(env, cwd), merge, budget, Context())
         self.host = host
         self.script: Script
         self.extent = (0, 0)  # of the command or the test that is being followed
@@ -149,10 +149,6 @@ class Shell(Execution[ShellState]):
         """Follow `script` as a child process of `caller`."""
         with self.process(caller), self._setting(_functions={}, is_dash=False):
             self.include(script, caller, arguments)
-
-    def spend(self, steps: int) -> None:
-        """Charge steps to the script's budget."""
-        self.budget.spend(steps)
 
     def value(self, name: str) -> str | None:
         """Return a variable's value: None if it is not set, and unknown if it may have several."""
@@ -232,12 +228,6 @@ class Shell(Execution[ShellState]):
         ):
             yield
         self.state.guards = outer
-
-    def _merge(self, states: Sequence[ShellState]) -> ShellState:
-        return merge(states)
-
-    def _land(self, arrived: list[ShellState], kinds: tuple[str, ...]) -> None:
-        self.state = merge(arrived if self.state.jump else [self.state, *arrived]).copy()
 
     @contextmanager
     def _apart(self, state: ShellState) -> Iterator[None]:

@@ -48,10 +48,10 @@ class Word(NamedTuple):
 class Assignment(NamedTuple):
     name: str
     values: tuple[Word, ...]
-    is_array: bool
-    appends: bool
     start: int
     end: int
+    is_array: bool = False
+    appends: bool = False
     is_keyed: bool = False  # as in `name[key]=value` or `name=([key]=value)`
 
 

@@ -189,7 +189,7 @@ def call_script(
     host.steps_of_called += shell.budget.spent - spent
     shell.reads.update(summary.variables)
     effects = summary.effects
-    shell.spend(1 + (len(effects.facts) + len(effects.trace.events)) // 4)
+    shell.budget.spend(1 + (len(effects.facts) + len(effects.trace.events)) // 4)
 
     lead = host.chain_to(command, f"calls {show(command.program)}")
     effects = as_called_from(effects, lead, host.state)

@@ -36,7 +36,7 @@ def follow_run_step(
     context.charge(size // 2000 + len(env) // 16 + node.text.count("${{"), node)
 
     def follow(host: StepHost, shell: ShellInterpreter) -> None:
-        shell.spend(len(script.text) // 100)  # for parsing it
+        shell.budget.spend(len(script.text) // 100)  # for parsing it
         words = [posixpath.basename(word) for word in shell_setting.split()]
         try:
             if not SHELLS.isdisjoint(words) or not is_known(shell_setting):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from labelcheck import limits
-from labelcheck.analysis.python.syntax import parse_python
+from labelcheck.analysis.python.modules import parse_python
 from labelcheck.errors import InputError
 from labelcheck.files.jsonfile import parse_json
 from labelcheck.files.tomlfile import parse_toml

@@ -78,7 +78,7 @@ def _queue(host: StepHost, command: Command, shell: Shell) -> Outcome:
 
     tasks = []
     for request in arguments.requests:
-        shell.spend(10)  # one command may queue any number of tasks
+        shell.budget.spend(10)  # one command may queue any number of tasks
         text = " ".join(command.words[index] for index in request.command)
         chain = chain_at(request.at, "queues the task")
         tasks.append(Task(request.name, request.ranks, chain, command=text))
