@@ -30,7 +30,7 @@ _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Each secret name contains one of these. Seeking them is much faster than trying every name.
 _FRAGMENTS = ("token", "secret", "pass", "pw", "cred", "key", "auth", "sig", "pat", "jwt", "bearer")
 
-_QUOTED = r"""[$bfr]?(?:"(?:"")?+((?>\\.|[^"\\\n])*+)|'((?>''|[^'\n])*+))"""
+_QUOTED = r"""[$bfr]?(?:"(?>"")?+((?>\\.|[^"\\\n])*+)|'((?>''|[^'\n])*+))"""
 _EXPRESSION = r"\$?\{\{[^{}\n]*+\}\}"  # of a workflow or a template
 _PUNCTUATION = r"\\.|[;&}](?=[\w!#%*+@^])"  # inside a password, and not after it
 _BARE = rf"""{_EXPRESSION}|\$\{{[^{{}}\n]*+\}}|{_PUNCTUATION}|[^\s"'`;&}}]"""
@@ -47,10 +47,14 @@ _DECLARED = [
     re.compile(rf"""["']?(?:\s*+,)?\s*+["']?value["']?:[ \t]*+{_LINE}"""),  # a pod's variable
     re.compile(rf"""["']?\s*+[{{:]\s*+(?:\w++[ \t]*+[:=][^\n]*+\s*+){{0,4}}?"""
                rf"""default[ \t]*+[:=][ \t]*+{_LINE}"""),  # a bake variable, or an action's input
-    re.compile(rf"""(?:["'][ \t]*+:|[ \t]*+:(?=\s))[ \t]*+(?:[|>][-+]?\r?\n[ \t]++)?{_LINE}"""),
+    re.compile(r""": [|>][-+]?\r?\n([ \t]++)([^\n]*+(?>\n\1[^\n]*+)*+)"""),  # a block of lines
+    re.compile(rf"""(?:["'][ \t]*+:|[ \t]*+:(?=\s))[ \t]*+{_LINE}"""),
     re.compile(r""":\r?\n[ \t]++["']?([^\s:#"']++)["']?\r?$""", re.M),  # on the next line
     re.compile(rf"""["'],[ \t]*+(?:default=)?(?=["']){_WORD}(?=["']\))"""),  # of `getenv`
 ]  # fmt: skip
+_VALUE_THEN_NAME = re.compile(  # a pod's variable, in the other order
+    r"""value: (?=[^\n,]{1,2000}+(?:,\s*+|\s++)name: ["']?([\w.-]++))["']?([^\r\n,"']++)"""
+)
 _SPACED = re.compile(rf"[ \t]++(?:\\\r?\n\s*+)?(?![-\\]){_WORD}")
 _REST_OF_LINE = re.compile(rf"[ \t]++(?!\\){_LINE}")  # `ENV NAME two words`
 _NEXT_ITEM = re.compile(rf"""["']?(?:,\s*+|\r?\n[ \t]*+- )(?!["']?-)(?:{_QUOTED}|([^\s,\]}}]++))""")
@@ -107,7 +111,7 @@ def remember_secrets(path: str, text: str) -> None:
     if path.endswith(".py"):  # an unquoted value is code
         places = [(start, end) for start, end in places if text[start - 1] in "\"'/"]
     values = {text[start:end] for start, end in places}
-    values |= {part for value in values for part in re.split(r"[:;&}]|\$\{\w+:?-", value)}
+    values |= {part for value in values for part in re.split(r"[:;&}]|\r?\n\s*|\$\{\w+:?-", value)}
     if values:  # with `POSTGRES_PASSWORD=open-webui`, the image of that name stays readable
         public = _PUBLIC_WORD.findall(_replaced(text, places, keeps_width=False))
         _remember(values.difference(public))
@@ -168,17 +172,22 @@ def _replaced(text: str, places: list[tuple[int, int]], keeps_width: bool) -> st
     pieces, done = [], 0
     for start, end in sorted(places, key=lambda place: (place[0], -place[1])):
         if start >= done:
-            pieces += [text[done:start], "*" * (end - start) if keeps_width else MASK]
+            pieces += [text[done:start], _stars(text[start:end]) if keeps_width else MASK]
         elif keeps_width:
-            pieces.append("*" * (end - done))
+            pieces.append(_stars(text[done:end]))
         done = max(done, end)
     return "".join(pieces) + text[done:]
+
+
+def _stars(secret: str) -> str:
+    return re.sub(r"[^\r\n]", "*", secret)
 
 
 def _places(text: str, is_file: bool) -> list[tuple[int, int]]:
     """Return the start and end of each secret that can be recognised by its place."""
     matches = [match for pattern in _CREDENTIALS for match in pattern.finditer(text)]
     matches += _named_values(text, is_file)
+    matches += (match for match in _VALUE_THEN_NAME.finditer(text) if is_secret_name(match[1]))
     places = (match.span(match.lastindex or 0) for match in matches)
     return [
         (start, end) for start, end in places if not _HOLDS_NO_SECRET.fullmatch(text, start, end)
@@ -215,9 +224,7 @@ def _value_after(text: str, start: int, end: int, is_file: bool) -> re.Match[str
         patterns += [_SPACED, _NEXT_ITEM]
     elif before.lower().split() in (["env"], ["onbuild", "env"]):
         patterns.append(_REST_OF_LINE)
-    elif re.search(
-        r"(?:config|configure) set \S*$|poetry config $", before
-    ):  # of npm, pip, poetry or aws
+    elif re.search(r"(?:config|configure) set \S*$|poetry config $", before):
         patterns.append(_SPACED)
     return next(filter(None, (pattern.match(text, end) for pattern in patterns)), None)
 

@@ -29,6 +29,7 @@ class Why(StrEnum):
     COPIED_FILE_UNREAD = auto()
     COPIES_GPU_SOURCE = auto()
     COPIES_BINARY = auto()
+    STARTS_ABSENT_PROGRAM = auto()
     FETCHES_AT_START = auto()
     REMOTE_DEPENDENCY = auto()
     IMPORTS_UNSEEN_FRAMEWORK = auto()

@@ -80,7 +80,7 @@ class WorkflowAnalyser:
         for job in workflows.jobs:
             triggers = workflows.by_path[job.path].triggers.values()
             if job.path not in edits.groups and job.gpu and any(t.follows_pushes for t in triggers):
-                edits.groups[job.path] = add_concurrency(job.path, workflows, roots)
+                edits.groups[job.path] = add_concurrency(job.path, workflows, roots, self._tree)
             for claim in {claim for leg in job.own_readings for claim in leg.claims}:
                 if claim.kind == "allocator" and workflows.has_queue:
                     move = move_to_queue(job, claim, workflows, self._queue, roots, self._tree)

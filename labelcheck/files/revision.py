@@ -37,7 +37,7 @@ class Entry(NamedTuple):
 
 
 class MissingObjects(LabelcheckError):
-    """A partial clone lacks what a revision holds."""
+    """A partial clone, or a damaged repository, lacks what a revision holds."""
 
 
 def commit_of(working: Tree, revision: str) -> str:
@@ -67,10 +67,8 @@ class RevisionTree(Tree):
         self.commit = commit_of(working, revision)
         try:
             records = git.records(self.root, "ls-tree", "-r", "-t", "--full-tree", self.commit)
-        except git.GitFailed:
-            if git.ask(self.root, "config", "--get-regexp", r"^remote\..*\.promisor$"):
-                raise self._absent("its list of files") from None
-            raise
+        except git.GitFailed as failure:
+            raise self._absent("its list of files", failure) from None
         # By path from the repository's top, since a named file may lie above the root.
         self._entries = {"": Entry("040000", "tree", self.commit)}
         for record in records:
@@ -185,10 +183,16 @@ class RevisionTree(Tree):
         if size is None or size > limit:
             _stop(reader)  # git may have died of a missing blob, and a large one need not be read
             self._reader = None
-            raise self._absent(path) if size is None else too_large(path, limit)
+            if size is not None:
+                raise too_large(path, limit)
+            reason = f"it cannot read {path}; `git fsck` says whether the repository is damaged"
+            raise self._absent(path, git.GitFailed(self.root, reason))
         return reader.stdout.read(size + 1)[:size]
 
-    def _absent(self, what: str) -> MissingObjects:
+    def _absent(self, what: str, failure: git.GitFailed) -> MissingObjects:
+        """Return the error for an object that git lacks. Only a partial clone has a good reason."""
+        if not git.ask(self.root, "config", "--get-regexp", r"^remote\..*\.promisor$"):
+            return MissingObjects(str(failure))
         commit = self.commit[:10]
         return MissingObjects(
             f"this partial clone lacks {what} at {commit}, and labelcheck fetches nothing; "

@@ -173,3 +173,11 @@ def test_main_writes_to_a_redirected_output(project, arguments):
     with contextlib.redirect_stdout(io.StringIO()) as output:
         status = main(arguments)
     assert (status, output.getvalue()) == expected[:2]
+
+
+def test_a_damaged_repository_is_not_called_a_partial_clone(project):
+    project.write({"workers/a/Dockerfile": CPU_WORKER}).commit()
+    blob = project.git("rev-parse", "HEAD:workers/a/Dockerfile")
+    (project.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    done = project.run("diff", "HEAD")
+    assert (done.status, "git fsck" in done.err) == (2, True)

@@ -78,3 +78,13 @@ def test_no_two_workflows_get_the_same_group(job):
     project.write(files).run("fix", "--workflows")
     groups = re.findall(r"group: (.*)-\$", "".join(map(project.read, files)))
     assert groups == ["ci.yml", "ci.yaml", "a-b.yml", "a.b.yml", "OLD.yml"]
+
+
+@pytest.mark.parametrize("command", ["bash ci/all.sh", "make check"])
+def test_a_job_whose_script_publishes_is_withheld(project, command):
+    workflow = f"on: pull_request\njobs:\n  t:\n    runs-on: {GPU}\n    steps: [run: {command}]\n"
+    scripts = {"Makefile": "check:\n\tbash ci/all.sh\n", "ci/all.sh": "pytest\n. ci/end.sh\n"}
+    for last, is_added in (("docker push acme/a", False), ("echo done", True)):
+        project.write({".github/workflows/ci.yml": workflow, "ci/end.sh": last, **scripts})
+        project.run("fix", "--workflows")
+        assert ("concurrency" in project.read(".github/workflows/ci.yml")) == is_added

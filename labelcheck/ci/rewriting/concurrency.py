@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from labelcheck.ci.model import Job, Workflow, Workflows
 from labelcheck.ci.rewriting.yaml_edits import Unprovable, insert_before, require_block
+from labelcheck.files.tree import Tree
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Fix
 from labelcheck.formats.actions.triggers import PULL_REQUEST_EVENTS
@@ -14,13 +15,15 @@ from labelcheck.knowledge.tools import names, pattern
 _SUMMARY = "add a cancelling concurrency group"
 _PER_JOB = "give only the GPU jobs a cancelling group, named for the job and the pull request"
 _PER_EVENT = "add a cancelling group whose name also holds the event's name, action and sender"
+_SCRIPT_NAME = re.compile(r"(?<![\w.-])(?:[\w.-]+\.(?:sh|bash|py)|Makefile)\b")
+_RUNS_MAKE = re.compile(r"(?m)(?:^|[;&|])[ \t]*+make\b")
 # Any part of the `github` context that can differ between two runs for one pull request.
 _VARYING_CONTEXT = re.compile(
     r"\bgithub\b(?!\.(event_name|repository\w*|(base_|head_)?ref\w*|event\.pull_request)\b)", re.I
 )
 
 
-def add_concurrency(path: str, workflows: Workflows, roots: Mapping[str, Node]) -> Fix:
+def add_concurrency(path: str, workflows: Workflows, roots: Mapping[str, Node], tree: Tree) -> Fix:
     """Return the edit that adds the group, or the reason why a person has to choose one."""
     workflow, root = workflows.by_path[path], roots[path]
     try:
@@ -28,7 +31,7 @@ def add_concurrency(path: str, workflows: Workflows, roots: Mapping[str, Node]) 
         event = _pull_request_event(workflow, root)
         for job in workflows.jobs:
             if job.path == path and event in job.events:
-                _require_safe_to_cancel(job, root, bool(workflows.release_script))
+                _require_safe_to_cancel(job, root, workflows, tree)
         prefix = _unique_prefix(workflow, workflows, roots)
     except Unprovable as reason:
         return Fix((), _SUMMARY, withheld=str(reason))
@@ -59,12 +62,12 @@ def _pull_request_event(workflow: Workflow, root: Node) -> str:
     return events[0]
 
 
-def _require_safe_to_cancel(job: Job, root: Node, has_release_script: bool) -> None:
+def _require_safe_to_cancel(job: Job, root: Node, workflows: Workflows, tree: Tree) -> None:
     """Require a job that only tests, and that the newer run will repeat."""
     node = root.fields["jobs"].fields[job.name]
     if keys := node.fields.keys() - names("rewriting", "job_keys") - {"container", "services"}:
         raise Unprovable(f"job `{job.name}` has `{min(keys)}`, so it may need to finish", _PER_JOB)
-    if has_release_script and any(leg.unreleased for leg in job.readings):
+    if workflows.release_script and any(leg.unreleased for leg in job.readings):
         raise Unprovable(
             f"job `{job.name}` would keep its GPUs when cancelled",
             "release them under `always()`, then add a cancelling concurrency group",
@@ -77,15 +80,22 @@ def _require_safe_to_cancel(job: Job, root: Node, has_release_script: bool) -> N
     if (
         (permissions and any("write" in each.text for each in permissions.descendants()))
         or any(pattern("rewriting", "credential").search(each.text) for each in settings)
-        or not all(map(_only_tests, steps))
+        or not all(_only_tests(step, tree) for step in steps)
     ):
         raise Unprovable(f"job `{job.name}` may publish or deploy, and be cut short", _PER_JOB)
 
 
-def _only_tests(step: Node) -> bool:
+def _only_tests(step: Node, tree: Tree) -> bool:
+    """Return whether nothing publishes in a step, or in any script that it may lead to."""
     if action := step.text_at("uses"):
         return bool(pattern("rewriting", "cancellable_action").match(action))
-    return not pattern("rewriting", "publishing").search(step.text_at("run"))
+    texts, seen = [step.text_at("run")], set[str]()
+    for text in texts:
+        called = set(_SCRIPT_NAME.findall(_RUNS_MAKE.sub(" Makefile ", text))) - seen
+        seen |= called
+        paths = (path for path in tree.files if posixpath.basename(path) in called)
+        texts += (source.text for source in map(tree.try_read, paths) if source)
+    return not any(map(pattern("rewriting", "publishing").search, texts))
 
 
 def _unique_prefix(workflow: Workflow, workflows: Workflows, roots: Mapping[str, Node]) -> str:

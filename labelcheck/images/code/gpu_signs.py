@@ -48,6 +48,8 @@ def gpu_signs(entry: EntryHost) -> Iterator[Reason]:
             yield Reason(Why.BUILD_MENTIONS_GPU, word[0], span)
     if (command := contents.entry_point) and _search("fetching", " ".join(command.words)):
         yield Reason(Why.FETCHES_AT_START, span=command.span)
+    if command and entry.has_absent_program:
+        yield Reason(Why.STARTS_ABSENT_PROGRAM, span=command.span)
     for source in (*entry.scripts, *(each.source for each in entry.programs.values())):
         if match := _search("fetching", source.text):
             yield Reason(Why.FETCHES_AT_START, span=source.span(match.start()))

@@ -46,6 +46,7 @@ class EntryHost(ShellHost):
         self.programs: dict[str, StartedProgram] = {}
         self.scripts: list[Source] = []
         self.gpu_installs: list[Note] = []
+        self.has_absent_program = False  # it starts a script that the project does not hold
         self.faults: list[InputError] = []  # of modules that ship, and cannot be read
         if entry := contents.entry_point:
             script = Script(shlex.join(entry.words), lambda start, end: entry.span)
@@ -60,6 +61,9 @@ class EntryHost(ShellHost):
             if path.endswith(".py"):  # Anything else may be a binary.
                 self.faults.append(error)
             return None
+
+    def missing(self, command: Command, path: str) -> None:
+        self.has_absent_program |= path.endswith(".sh") and not self.image.has_path(path)
 
     def follow(self, script: Script, command: Command, shell: Shell) -> bool:
         self.scripts += filter(None, [self.read(script.name)])
@@ -77,6 +81,7 @@ class EntryHost(ShellHost):
                 own = (posixpath.dirname(path), *roots)
                 self.programs.setdefault(path, StartedProgram(path, source, arguments, own))
                 return Outcome()
+            self.has_absent_program |= not self.image.has_path(path)
         if "/" not in command.words[0]:
             for folder in (*(shell.value("PATH") or "").split(":"), "/usr/local/bin", "/usr/bin"):
                 if self.read(path := posixpath.join(folder or "/", command.program)):

@@ -115,7 +115,7 @@ class Sources(NamedTuple):
         best, plain = _rank(requirement, url, python), _rank(requirement, "", python)
         is_older = bool(_index_of(url)) and best[0] < plain[0]
         is_other_vendor = all(each.platform == flavour.platform != "CUDA" for _, each in flavoured)
-        loses = is_older and best[0] and any(map(_is_default, urls))
+        loses = is_older and best[0] and any(map(is_default_index, urls))
         if flavour.kind == "gpu" and is_other_vendor and loses and package.build:
             why = f"since the default index has a later release than {url}"
             return Choice(Flavour("CUDA"), why, losing_index=url)
@@ -134,7 +134,7 @@ def _setting_of(names: Sequence[str]) -> re.Pattern[str]:
     return re.compile(rf"(?:-D|\b)(?:{'|'.join(names)})(?::BOOL)?=\w+")
 
 
-def _is_default(url: str) -> bool:
+def is_default_index(url: str) -> bool:
     host = url.partition("//")[2].partition("/")[0]
     return url == "PyPI" or (host.startswith("pypi.") and host.endswith(".org"))
 

@@ -187,8 +187,6 @@ def build(call: Invocation) -> None:
 def _install_wheels(call: Invocation, options: Options, site: Site) -> None:
     """Install the wheels of an earlier command, which keep the builds chosen there."""
     folders = [*options.all("-f", "--find-links"), *call.env.get("PIP_FIND_LINKS", "").split()]
-    if any(as_folder(call.files.get(call.path(each))).project for each in folders):
-        call.state.gap(call.span, "the wheels that --find-links offers are not read")
     folders += [posixpath.dirname(word) for word in options.positional[1:] if "/" in word]
     for folder in dict.fromkeys(call.path(each.removeprefix("file://")) for each in folders):
         for wheel in Site(folder, holds_wheels=True).packages(call.state).values():

@@ -7,7 +7,9 @@ from labelcheck.formats.dependencies import versions
 from labelcheck.formats.dependencies.requirements import Requirement
 from labelcheck.images.facts import InstalledPackage, Intent
 from labelcheck.images.from_dockerfile.environments import Site
+from labelcheck.images.from_dockerfile.files.entries import as_folder
 from labelcheck.images.from_dockerfile.installers.compilers import compiler_cuda
+from labelcheck.images.from_dockerfile.installers.python.indexes import is_default_index
 from labelcheck.images.from_dockerfile.installers.python.resolution import (
     Install,
     Resolver,
@@ -132,8 +134,10 @@ def _record_unread(
     for option, url in run.sources.options:
         if (flavour := flavour_of(url)) and flavour.kind == "gpu" and not has_evidence:
             state.unread(run.span, f"what comes from {url} is not known", True)
-        elif option == "--find-links" and "://" in url and not flavour:
-            state.gap(run.span, "the wheels that --find-links offers are not read")
+        elif url.startswith("/") and not as_folder(state.files.get(url)).project:
+            continue  # The build has made these wheels itself.
+        elif not (flavour or is_default_index(url) or option == "--no-index"):
+            state.gap(run.span, f"the packages that {option} offers are not read")
 
 
 def _install_one(
