@@ -6,6 +6,7 @@ from functools import partial
 from labelcheck.builds.source import BuildFiles, BuildSource
 from labelcheck.config import Config
 from labelcheck.files.tree import Tree, join
+from labelcheck.formats.actions.expressions.values import as_text
 from labelcheck.formats.build import Build, Written
 
 
@@ -43,12 +44,8 @@ class ConfigurationSource(BuildSource):
                 origin=locate("dockerfile"),
                 hardware=Written(entry.hardware, locate("hardware")) if entry.hardware else None,
                 cards=tuple(Written(card, locate("gpu", card)) for card in cards),
-            ).with_args({name: _as_text(value) for name, value in entry.args.items()})
+            ).with_args({name: as_text(value) for name, value in entry.args.items()})
 
 
 def _path(written: str) -> str | None:
     return join("", written.replace("\\", "/"))
-
-
-def _as_text(value: str | int | bool) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -28,11 +28,9 @@ def likely_context(dockerfile: Dockerfile, tree: Tree) -> str:
 
     def holds(folder: str, word: str) -> bool:
         path = join(folder, word)
-        if path is None:
-            return False
-        if "*" in word:
+        if path and "*" in word:
             return bool(WorkspaceHost(tree).glob(f"{WORKSPACE}/{path}"))
-        return tree.exists(path)
+        return path is not None and tree.exists(path)
 
     def score(folder: str) -> tuple[int, int]:
         return sum(holds(folder, w) for w in copied), sum(holds(folder, w) for w in named)

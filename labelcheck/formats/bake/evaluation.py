@@ -9,6 +9,7 @@ from typing import Any
 from tree_sitter import Node
 
 from labelcheck import limits
+from labelcheck.formats.actions.expressions.values import as_text, is_settled
 from labelcheck.formats.bake.hcl import Block, parts_of, text_of
 from labelcheck.unknowns import derived, is_known, unknown
 
@@ -20,14 +21,6 @@ _WRAPPERS = ("expression", "literal_value", "template_expr", "collection_value",
 _STEP_CHARS = 50
 _ITEM_CHARS = 10  # the size of an item of a list or a table, apart from its text
 _KEEP_HOLES = ("format", "formatlist", "join", "concat", "compact", "merge", "lower")
-
-
-def as_text(value: Any) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return str(value).removesuffix(".0")
-    return "" if value is None else str(value)
 
 
 def _as_truth(value: Any) -> bool:
@@ -72,22 +65,15 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "trimsuffix": str.removesuffix,
     "replace": lambda text, old, new: as_text(text).replace(old, new),
     "sanitize": lambda text: re.sub(r"[^\w-]", "_", text),
-    "substr": lambda text, start, length: text[int(start) :][
-        : int(length) if length >= 0 else None
-    ],
     "split": lambda separator, text: text.split(separator),
     "join": lambda separator, items: separator.join(map(as_text, items)),
     "format": _format,
     "formatlist": lambda template, items: [_format(template, item) for item in items],
     "concat": lambda *lists: [item for each in lists for item in each],
     "compact": lambda items: [item for item in items if item],
-    "distinct": lambda items: list(dict.fromkeys(items)),
     "coalesce": lambda *values: next(each for each in values if each not in (None, "")),
     "contains": operator.contains,
-    "element": lambda items, index: items[int(index) % len(items)],
-    "slice": lambda items, start, end: items[int(start) : int(end)],
     "length": len,
-    "keys": sorted,
     "lookup": lambda table, key, default=None: table.get(key, default),
     "merge": lambda *tables: {key: value for each in tables for key, value in each.items()},
 }
@@ -191,7 +177,7 @@ class BakeEvaluator:
             parts = [*parts_of(first), *parts[1:]]
             self._spend(len(parts) // 10)
         condition = self.value(parts[0], scope)
-        if not _is_settled(condition):
+        if not is_settled(condition):
             return derived("condition", condition)
         if _as_truth(condition):
             return self.value(parts[1], scope)
@@ -226,7 +212,7 @@ class BakeEvaluator:
 
 
 def _attempt(name: str, function: Callable[..., Any] | None, *values: Any) -> Any:
-    holes = [each for each in values if not _is_settled(each)]
+    holes = [each for each in values if not is_settled(each)]
     try:
         if function and (not holes or name in _KEEP_HOLES):
             return function(*values)
@@ -237,10 +223,6 @@ def _attempt(name: str, function: Callable[..., Any] | None, *values: Any) -> An
 
 def _item(whole: Any, key: Any) -> Any:
     return whole[int(key)] if isinstance(whole, list) else whole[as_text(key)]
-
-
-def _is_settled(value: Any) -> bool:
-    return not isinstance(value, str) or is_known(value)
 
 
 def _size(value: Any) -> int:

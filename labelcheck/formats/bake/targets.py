@@ -7,7 +7,8 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from labelcheck import limits
-from labelcheck.formats.bake.evaluation import BakeEvaluator, as_text
+from labelcheck.formats.actions.expressions.values import as_text
+from labelcheck.formats.bake.evaluation import BakeEvaluator
 from labelcheck.formats.bake.hcl import Block, read_blocks
 from labelcheck.formats.build import Build, NamedContext, Written, exports_files, local_path, pushes
 from labelcheck.limits import Budget, LimitReached

@@ -23,13 +23,10 @@ _MERGED_BY_NAME = ("containers", "initContainers", "env", "volumes")
 
 class Resource(NamedTuple):
     node: Node
+    kind: str
     names: tuple[str, ...]  # the name that it is written with, then each that it is given
     images: tuple[Node, ...] = ()  # the `images` lists that apply to it, in order
     is_settled: bool = True  # False if something that is not followed may change it
-
-    @property
-    def kind(self) -> str:
-        return self.node.text_at("kind")
 
 
 class Kustomizer:
@@ -49,7 +46,7 @@ class Kustomizer:
             for node in document.items_at("items") if is_list else [document]:
                 if node.text_at("apiVersion") and node.text_at("kind"):
                     name = node.text_at("metadata", "name") or node.text_at("kind")
-                    yield Resource(node, (name,))
+                    yield Resource(node, node.text_at("kind"), (name,))
 
     def build(self, callers: tuple[str, ...], resources: list[Resource]) -> list[Resource]:
         """Build the last of `callers`. A component also acts on the given `resources`."""
