@@ -227,7 +227,7 @@ def test_a_program_that_neither_side_has_is_passed_over(fleet):
     fleet.write({"workers/a/run.py": "print(2)\n"})
     assert changes(fleet) == ["rebuild workers/a/Dockerfile"]
     fleet.git("update-index", "--skip-worktree", "server")  # a sparse checkout may lack any file
-    assert "lacks server" in fleet.run("diff").err
+    assert "cannot read server" in fleet.run("diff").err
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "utf-8-sig"])
