@@ -37,6 +37,11 @@ PAST = {
     "aliased text": ({"a.yaml": POD + f"x: [&s {'x' * 5000}{', *s' * 200}]"}, STEPS),
     "missing patches": (kustomized(f"patches: [{'x, ' * 300}]"), STEPS),
     "images": (kustomized(f"images: [{'{name: b}, ' * 500}]"), STEPS),
+    "images of many containers": (
+        kustomized(f"images: [{'{name: b}, ' * 50}]")
+        | {"a.yaml": POD + numbered("  - {image: a@}\n", 50)},
+        STEPS,
+    ),
     "prefix": (kustomized("namePrefix: " + "x" * 40_000), STEPS),
     "target": (
         kustomized(f"patches: [{{patch: 'a: 1', target: {{name: {'x|' * 20_000}}}}}]"),

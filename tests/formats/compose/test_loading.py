@@ -74,6 +74,12 @@ def test_what_compose_refuses_is_a_blind_spot(project, main, message):
     assert spot.message.startswith(message)
 
 
+@pytest.mark.parametrize(("patterns", "spots"), [("go*", 0), ("go*\n!gone.yaml", 1), ("/go*", 1)])
+def test_a_missing_include_that_git_would_ignore_is_no_blind_spot(project, patterns, spots):
+    compose = loaded(project, "include: [sub/gone.yaml]", {".gitignore": patterns})
+    assert len(compose.blind_spots) == spots
+
+
 @pytest.mark.parametrize(
     ("text", "line", "message"),
     [
