@@ -3,7 +3,7 @@
 from typing import Any
 
 from labelcheck.ci.gpus.hosted import HostedScreen
-from labelcheck.ci.gpus.state import Summaries, WorkflowContext
+from labelcheck.ci.gpus.state import WorkflowContext
 from labelcheck.ci.jobs.legs import LegExpander, RunContext, called_path, positive_number
 from labelcheck.ci.model import AnalysedWorkflow, Job, Workflow, WorkflowEdits, Workflows
 from labelcheck.ci.rewriting.concurrency import add_concurrency
@@ -21,10 +21,10 @@ from labelcheck.formats.actions.documents import (
     declared_inputs,
     default_inputs,
     ignores_of,
+    in_order,
     texts_at,
 )
 from labelcheck.formats.actions.expressions.evaluation import holds
-from labelcheck.formats.actions.needs import in_order
 from labelcheck.formats.actions.triggers import (
     events_that_run,
     read_concurrency,
@@ -37,7 +37,7 @@ from labelcheck.source import Source
 
 
 class WorkflowAnalyser:
-    """Holds the caches that workflows share. None of them affects a result or a budget."""
+    """Holds the caches that workflows share. None of them affects a result."""
 
     def __init__(self, tree: Tree, config: Config, compose: ComposeReader) -> None:
         self._tree = tree
@@ -47,7 +47,6 @@ class WorkflowAnalyser:
         self._documents = Documents(tree)
         self._screen = HostedScreen(tree, config.gpu_queue)
         self._helpers = Memo[object, dict[str, Source]](tree.recorder)
-        self._summaries: Summaries = {}
 
     def analyse(self, path: str, wanted: tuple[str, ...] | None) -> AnalysedWorkflow:
         """Follow the `wanted` jobs: by default all, or none if only other workflows start them."""
@@ -65,7 +64,7 @@ class WorkflowAnalyser:
         )
         if wanted is None:
             wanted = () if workflow.is_only_called else tuple(root.fields_at("jobs"))
-        caches = self._compose, self._documents, self._screen, self._helpers, self._summaries
+        caches = self._compose, self._documents, self._screen, self._helpers
         context = WorkflowContext(self._tree, self._queue, *caches)
         expander = LegExpander(context, self._runners)
         run = _follow(expander, root, workflow, set(wanted))

@@ -27,15 +27,17 @@ def join_workflows(files: list[str], config: Config, analyse: Analyse) -> Workfl
     ]
     paths = [path for path in listed if not globs.matches_any(path, config.exclude)]
     own = {path: analyse(path, None) for path in paths}
-    called = {job.calls for each in own.values() for job in each.jobs}
+    by_path = {path: each.workflow for path, each in own.items() if each.workflow}
+    reusable = {path for path, workflow in by_path.items() if workflow.is_only_called}
+    called = reusable & {job.calls for each in own.values() for job in each.jobs}
     legs: dict[JobKey, list[Leg]] = defaultdict(list)
     checks: dict[JobKey, list[str]] = defaultdict(list)
     faults = [fault for each in own.values() for fault in each.faults]
     # A reusable workflow is read as its callers use it. The jobs that none reaches come last.
-    for path in sorted(paths, key=lambda path: path in called and own[path].is_only_called):
+    for path in sorted(paths, key=lambda path: path in called):
         part = own[path]
         unreached = tuple(job.name for job in part.jobs if not legs[path, job.name])
-        if part.is_only_called and unreached:
+        if path in reusable and unreached:
             part = analyse(path, unreached)
             faults += part.faults
         for key in part.legs:
@@ -59,7 +61,7 @@ def join_workflows(files: list[str], config: Config, analyse: Analyse) -> Workfl
         queue_script=queue,
         release_script=_find_script(files, config, config.gpu_queue.release),
         shared_hosts=runners.shared_hosts() if paths else {},
-        by_path={path: each.workflow for path, each in own.items() if each.workflow},
+        by_path=by_path,
         excluded=[path for path in listed if path not in own],
     )
 

@@ -1,12 +1,11 @@
 """Workflow jobs as the rules, the reports and the simulator see them."""
 
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from labelcheck.ci.gpus.checkout import Checkout
-from labelcheck.ci.gpus.containers.flags import Container
-from labelcheck.ci.gpus.trace import Claim, Event, GpuWork, QueueCall, Task, Trace
+from labelcheck.ci.gpus.trace import Claim, GpuWork, QueueCall, Task, Trace
+from labelcheck.ci.gpus.visibility import Container
 from labelcheck.ci.runners import Runner, Selector
 from labelcheck.errors import InputError
 from labelcheck.findings import Fix, Note
@@ -69,13 +68,12 @@ class Leg(NamedTuple):
     has_time_limit: bool = False  # on the job, or on each step that runs a program
     is_named_gpu_test: bool = False  # by its own name, or by its workflow's
     is_remote: bool = False  # its steps are in another repository's workflow
-    needs_host: bool = False  # it runs something that may behave differently on another machine
+    is_portable: bool = False  # all that it runs is known, and behaves the same on any machine
     releases_always: bool = False  # it has a release step under `always()`
     unreleased: tuple[Claim | QueueCall, ...] = ()  # the acquisitions that no such step follows
     unsettled_labels: tuple[str, ...] = ()  # the expressions in `runs-on`, as written
     inputs: tuple[ScriptInput | ActionInput, ...] = ()  # in which `builds/` looks for builds
     steps: tuple[StepLines, ...] = ()  # only of a leg that acquires GPUs
-    commands: Mapping[Span, str] = {}  # its programs as written, if it has claims or GPU work
 
     def is_run_of(self, job: "Job") -> bool:
         """Return whether this leg runs as part of `job`.
@@ -163,23 +161,6 @@ class Leg(NamedTuple):
         return self.releases_always and not self.unreleased
 
     @property
-    def is_portable(self) -> bool:
-        """Whether everything that it runs is known, and behaves the same on any machine."""
-        return not (self.needs_host or self.trace.gaps or self.trace.claims)
-
-    @property
-    def lost_outputs(self) -> list[tuple[Event, Event]]:
-        """Each file that a task writes in its own copy, with the later step that looks for it."""
-        saved = [event.detail for event in self.trace.all("saved-file")]
-        lost = [
-            event
-            for event in self.trace.all("private-file")
-            if not any(_overlap(event.detail, path) for path in saved)
-        ]
-        reads = self.trace.all("read-file") if lost else []
-        return [(w, read) for read in reads for w in lost if _overlap(w.detail, read.detail)]
-
-    @property
     def local_work(self) -> list[GpuWork]:
         """Its GPU work, except what a cluster's scheduler sends to other machines."""
         return [work for work in self.work if not (work.grant and work.grant.remote)]
@@ -259,10 +240,6 @@ class AnalysedWorkflow(NamedTuple):
     faults: list[Note]
     ignores: list[Ignore]
 
-    @property
-    def is_only_called(self) -> bool:
-        return bool(self.workflow and self.workflow.is_only_called)
-
 
 class WorkflowEdits(NamedTuple):
     """The fixes that `fix --workflows` would make, or withhold."""
@@ -301,9 +278,3 @@ class Workflows(NamedTuple):
 
     def may_report(self, check: str) -> bool:
         return any(could_be(name, check) for job in self.jobs for name in job.checks)
-
-
-def _overlap(one: str, other: str) -> bool:
-    """Return whether two paths or patterns may name one file, or one may lie inside the other."""
-    pairs = zip(one.split("/"), other.split("/"), strict=False)
-    return not (one and other) or all(fnmatchcase(a, b) or fnmatchcase(b, a) for a, b in pairs)

@@ -140,9 +140,9 @@ class Runners:
         own = [name for name in selector.names if name.lower() in selector.specific]
         keys = [key for key in map(self._key, own or selector.names) if key]
         entries = [self.entries[key] for key in keys]
-        has_gpu, gpus, owned, doubt = _read_labels(selector)
-        gpus = next((entry.gpus for entry in entries if entry.gpus is not None), gpus)
-        has_gpu = has_gpu if gpus is None else gpus > 0
+        named = _read_labels(selector)
+        gpus = next((entry.gpus for entry in entries if entry.gpus is not None), named.gpus)
+        has_gpu = named.has_gpu if gpus is None else gpus > 0
         slots = next((entry.slots for entry in entries if entry.slots), None)
         declared = next((entry.shared for entry in entries if entry.shared is not None), None)
         is_contested = has_gpu is not False and any(_overlap(selector, c) for c in self.contested)
@@ -157,11 +157,11 @@ class Runners:
             gpus=gpus,
             slots=slots,
             shared=shared,
-            owned=not shared and (owned or declared is False or slots == 1),
+            owned=not shared and (named.owned or declared is False or slots == 1),
             host=next(iter(keys), None)
             or max(own or selector.names, key=_specificity, default=None),
             unlisted=tuple(name for name in checked if is_known(name) and not self._key(name)),
-            doubt=doubt if all(entry.gpus is None for entry in entries) else None,
+            doubt=named.doubt if all(entry.gpus is None for entry in entries) else None,
             is_amd=is_amd,
             lacks_nvidia=is_other_vendor and not _any_of("nvidia_words").search(labels),
             is_registered=len(own) < len(selector.names),
@@ -181,29 +181,23 @@ def _specificity(label: str) -> tuple[bool, bool]:
     return _read_label(label).gpus is not None, not _any_of("gpu_words").fullmatch(label.lower())
 
 
-class _LabelFacts(NamedTuple):
-    has_gpu: bool | None = None
-    gpus: int | None = None
-    owned: bool = False
-    doubt: Reason | None = None
-
-
-def _read_labels(selector: Selector) -> _LabelFacts:
+def _read_labels(selector: Selector) -> Runner:
     if selector.is_hosted:
-        return _LabelFacts(False, 0, True)
+        return Runner(has_gpu=False, gpus=0, owned=True)
     readings = [_read_label(name) for name in selector.names if name.lower() not in _generic()]
     owned = any(reading.owned for reading in readings)
     if any(reading.has_gpu for reading in readings):
-        return _LabelFacts(True, max((r.gpus for r in readings if r.gpus), default=None), owned)
+        most = max((reading.gpus for reading in readings if reading.gpus), default=None)
+        return Runner(has_gpu=True, gpus=most, owned=owned)
     is_open = any(as_pattern(name).strip("*") == "" for name in selector.names)
     denials = [reading for reading in readings if reading.has_gpu is False]
     if denials and not is_open:
         return min(denials, key=lambda reading: bool(reading.doubt))._replace(owned=owned)
-    return _LabelFacts(None, None, owned)
+    return Runner(owned=owned)
 
 
 @lru_cache(maxsize=1024)
-def _read_label(label: str) -> _LabelFacts:
+def _read_label(label: str) -> Runner:
     table = load_data("runners")
     words = re.findall(r"[a-z0-9]+|\*+", re.sub(r"\*+", "*", as_pattern(label.lower())))
     text = "-".join(words)
@@ -216,23 +210,24 @@ def _read_label(label: str) -> _LabelFacts:
         if is_sized and (match := re.search(f"(?:^|-){instance['pattern']}(?:-|$)", text)):
             gpus = counts[0] if counts else match.groupdict().get("gpus") or instance.get("gpus")
             if gpus != 0 or not _names_gpu(words):
-                return _LabelFacts(gpus != 0, None if gpus is None else int(gpus), True)
+                return Runner(has_gpu=gpus != 0, gpus=gpus and int(gpus), owned=True)
     if counts:
-        return _LabelFacts(counts[0] > 0, counts[0], owned)
+        return Runner(has_gpu=counts[0] > 0, gpus=counts[0], owned=owned)
     if any(_any_of("other_words").fullmatch(word) for word in words):
-        return _LabelFacts(None, None, owned)
+        return Runner(owned=owned)
     names_cpu = any(_any_of("cpu_words").fullmatch(word) for word in words)
     if _names_gpu(words):
         # `cuda-build-cpu` names a toolchain. Only a model or the word itself outweighs `cpu`.
         is_sure = not names_cpu or "gpu" in text or any(map(_any_of("models").fullmatch, words))
-        return _LabelFacts(is_sure or None, None, owned)
+        return Runner(has_gpu=is_sure or None, owned=owned)
     if is_service:
-        return _LabelFacts(False, 0, owned)
+        return Runner(has_gpu=False, gpus=0, owned=owned)
     if not names_cpu:
-        return _LabelFacts(None, None, owned)
+        return Runner(owned=owned)
     is_plain = any(word in table["cpu_only_words"] for word in words)
     is_size = not is_plain or _any_of("cpu_sizes").search(label.lower())
-    return _LabelFacts(False, 0, owned, Reason(Why.RUNNER_SIZE_ONLY, label) if is_size else None)
+    doubt = Reason(Why.RUNNER_SIZE_ONLY, label) if is_size else None
+    return Runner(has_gpu=False, gpus=0, owned=owned, doubt=doubt)
 
 
 @lru_cache(maxsize=1024)

@@ -108,9 +108,10 @@ class Node:
                 pending += reversed(node.items)
 
     def lines(self, key: "Node | None" = None) -> range:
-        """Return the numbers of this node's lines, starting at `key` if that is given."""
+        """Return this node's lines, from `key` if that is given, without trailing blank ones."""
         start = (key or self).start
-        last = self.source.span(max(start, self.end - 1)).line
+        text = self.source.text[start : max(self.end, (key or self).end)].rstrip()
+        last = self.source.span(start + max(0, len(text) - 1)).line
         return range(self.source.span(start).line, last + 1)
 
     def plain(self) -> Any:

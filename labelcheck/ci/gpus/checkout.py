@@ -5,9 +5,9 @@ import re
 from typing import NamedTuple
 
 from labelcheck.analysis.shell.workspace import WORKSPACE, in_project
-from labelcheck.ci.gpus.containers.flags import Container
+from labelcheck.ci.gpus.visibility import Container
 from labelcheck.files.tree import Tree
-from labelcheck.unknowns import is_known
+from labelcheck.unknowns import is_known, unknown
 
 # The workspace's full path in a job's container or on a runner. It repeats the repository's name.
 _FULL_WORKSPACE = re.compile(r"(?:/__w|/home/runner/work)/([^/]+)/\1(?=/|$)")
@@ -75,6 +75,13 @@ class Checkout(NamedTuple):
             return False
         # A folder that the project does not hold is a clone or a submodule, with its own files.
         return not folder or bool(tree.files_under(folder[1:] + "/"))
+
+
+def is_scratch(path: str) -> bool:
+    """Return whether a path belongs to the job, and not to its host."""
+    return path.startswith(
+        (WORKSPACE, "/tmp/", "/dev/null", "/dev/std", "/runner/", unknown("GITHUB_STEP_SUMMARY"))
+    )
 
 
 def _outside(path: str, container: Container | None) -> str:

@@ -16,10 +16,9 @@ from labelcheck.ci.gpus import file_commands, programs
 from labelcheck.ci.gpus.allocation.recognition import holds_lock, is_monitor
 from labelcheck.ci.gpus.container_runs import run_container
 from labelcheck.ci.gpus.python.running import run_python, run_python_file
-from labelcheck.ci.gpus.queue.running import run_known_script
+from labelcheck.ci.gpus.queue_calls import run_known_script
 from labelcheck.ci.gpus.scripts import call_script
 from labelcheck.ci.gpus.step_host import StepHost
-from labelcheck.ci.gpus.work import note_device_options, note_missing_gpu, note_program, note_work
 from labelcheck.knowledge.tools import may_allocate, pattern
 from labelcheck.reasons import Why
 from labelcheck.unknowns import as_pattern, derived, is_known
@@ -31,7 +30,9 @@ class CommandHost(StepHost):
     command_steps = 2  # for classifying a command and finding its place
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
-        self._note_gpu_lists(command, shell)
+        for name in filter(self.is_gpu_list, command.env):
+            chain = self.chain_to(command, "fixes the GPUs")
+            self.note_gpu_list(name, command.env[name], chain, shell.context)
         program = command.program
         if program in _UNREMARKABLE:
             return None
@@ -49,7 +50,6 @@ class CommandHost(StepHost):
         return super().run(command, shell) or self._program(command, shell)
 
     def wrapped(self, command: Command, wrapper: Wrapper, shell: Shell) -> Outcome | None:
-        self._note_gpu_lists(command, shell)
         if outcome := run_known_script(self, command, shell):
             return outcome
         if holds_lock(wrapper.program):
@@ -57,15 +57,6 @@ class CommandHost(StepHost):
         if wrapper.is_remote:  # it is not the project's queue, and its work is not this runner's
             return self._program(command, shell) or Outcome()
         return None
-
-    def _note_gpu_lists(self, command: Command, shell: Shell) -> None:
-        """Record the lists of GPUs among the variables that are set for this command alone."""
-        previous, self.latest = self.latest, command
-        for name, value in command.env.items():
-            if self.is_gpu_list(name) and not _inherits(command, previous, name):
-                self.note_gpu_list(
-                    name, value, self.chain_to(command, "fixes the GPUs"), shell.context
-                )
 
     def follow(self, script: Script, command: Command, shell: Shell) -> bool:
         call_script(self, script, command, shell, lambda _, child: child.run(script, command.args))
@@ -81,7 +72,9 @@ class CommandHost(StepHost):
         self.needs_host |= is_foreign and script.program != "activate"
         is_program = is_known(script.program) and not programs.is_inert(script.program, script.args)
         if outcome is None and command.program in SHELLS and is_foreign and is_program:
-            note_program(self, script, shell, script.program)  # such as one of the image's own
+            programs.note_program(
+                self, script, shell, script.program
+            )  # such as one of the image's own
         return outcome
 
     def _make(self, command: Command, shell: Shell) -> bool:
@@ -109,11 +102,11 @@ class CommandHost(StepHost):
         if is_monitor(program):
             if not (shell.guarded or shell.in_condition):
                 self.note("needs-gpu", self.chain_to(command, "asks about the GPUs"))
-                note_missing_gpu(self, command, program, f"it runs `{program}`")
+                programs.note_missing_gpu(self, command, program, f"it runs `{program}`")
         elif not programs.is_inert(program, command.args):
             if not is_path and may_allocate(program):
                 self.gap(command, Why.UNSEEN_ALLOCATOR)
-            note_program(self, command, shell, program)
+            programs.note_program(self, command, shell, program)
         file_commands.note_files(self, command)
         reading = file_commands.with_files_read(self, command)
         run = Run(program, command.args, shell.context, reading.stdin or "")
@@ -130,10 +123,10 @@ class CommandHost(StepHost):
         self.needs_host = True
         if not command.args or command.args[0].startswith("-"):
             with self.inside(None):  # it may be any program, so it is not sure to be GPU work
-                note_program(self, command, shell, command.program)
+                programs.note_program(self, command, shell, command.program)
             return Outcome()
         before = len(self.trace.work)
-        shell.run_command(command.after(1))
+        shell.run_command(command.script_at(1))
         if len(self.trace.work) > before and not self.state.container:
             del self.trace.work[before:]
             self.gap(command, Why.UNSETTLED_PREFIX)
@@ -169,29 +162,16 @@ class CommandHost(StepHost):
             return None
         self.needs_host = True
         if launch.uses_gpus:
-            chain = self.chain_to(command, launch.name)
             if launch.listed and not self.state.grant:
-                self.note_gpu_list(
-                    *launch.listed, self.chain_to(command, "fixes the GPUs"), shell.context
-                )
-            self.note("program", chain)
-            note_device_options(self, command, shell)
-            note_missing_gpu(self, command, launch.name, f"it runs `{launch.name}`")
-            note_work(self, command, shell, launch)
+                chain = self.chain_to(command, "fixes the GPUs")
+                self.note_gpu_list(*launch.listed, chain, shell.context)
+            self.note("program", self.chain_to(command, launch.name))
+            programs.note_device_options(self, command, shell)
+            programs.note_missing_gpu(self, command, launch.name, f"it runs `{launch.name}`")
+            programs.note_work(self, command, shell, launch)
             file_commands.note_files(self, command)
         if launch.script and command.words[launch.script].endswith(".py"):
             path = command.path(command.words[launch.script])
             if self.read(path) is None:
                 self.missing(command.after(launch.script), path)
         return Outcome()
-
-
-def _inherits(command: Command, wrapper: Command | None, name: str) -> bool:
-    """Return whether a variable was already recorded for the wrapper around this command."""
-    return (
-        wrapper is not None
-        and wrapper.script is command.script
-        and wrapper.extents[-1] == command.extents[-1]
-        and len(wrapper.words) > len(command.words)
-        and wrapper.env.get(name) == command.env[name]
-    )

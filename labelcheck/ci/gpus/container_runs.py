@@ -7,19 +7,13 @@ from labelcheck.analysis.facts import Chain, Context, Kill
 from labelcheck.analysis.shell.commands import Command, Outcome
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Shell
+from labelcheck.ci.gpus.allocation.recognition import EVERY_CONTAINER
 from labelcheck.ci.gpus.containers.compose import as_docker_commands
-from labelcheck.ci.gpus.containers.flags import (
-    Caller,
-    Container,
-    ContainerCommand,
-    read_container_command,
-)
-from labelcheck.ci.gpus.device_lists import falls_back, fixed_indices
-from labelcheck.ci.gpus.kills import EVERY_CONTAINER
+from labelcheck.ci.gpus.containers.flags import Caller, ContainerCommand, read_container_command
+from labelcheck.ci.gpus.programs import is_unset, note_program
 from labelcheck.ci.gpus.scripts import STARTED
 from labelcheck.ci.gpus.step_host import StepHost
-from labelcheck.ci.gpus.visibility import Process, visibility
-from labelcheck.ci.gpus.work import is_unset, note_program
+from labelcheck.ci.gpus.visibility import Container, falls_back, fixed_indices, visibility
 from labelcheck.findings import Note
 from labelcheck.knowledge.tools import names, visible_variables
 from labelcheck.unknowns import is_known, taints, unknown
@@ -71,13 +65,6 @@ def _enter(host: StepHost, command: Command, shell: Shell, invocation: Container
     if is_exec:
         shell.reads.add(STARTED)
         container = _exec_target(host, invocation.name, flags)
-    # Flags built up under conditions give many readings, most of which differ only in mounts.
-    mounts = tuple(each for each in container.mounts if host.name_of(each[1]) is not None)
-    reading = (container._replace(mounts=mounts), invocation.name, command.words[at:])
-    is_result_used = shell.in_condition or (shell.loops and shell.is_captured)
-    if (reading, command.calls, host.state.grant) in host.entered and not is_result_used:
-        return Outcome()
-    host.entered.add((reading, command.calls, host.state.grant))
     chain = host.chain_to(command, "starts the container")
     outer = (shell.exported_value(name, command) for name in sorted(visible_variables()))
     forwarded = list(filter(None, outer))
@@ -146,7 +133,7 @@ def _exec_target(host: StepHost, name: str, flags: Container) -> Container:
         return flags._replace(is_opaque=True)
     found = (named or guessed)[-1]
     readings = [each for each in named or guessed if each.start == found.start]
-    views = (visibility(Process(each, dict(each.selections))) for each in readings[:-1])
+    views = (visibility(each, dict(each.selections)) for each in readings[:-1])
     may_get_grant = any(view.keeps_to_grant is not False for view in views)
     return found._replace(
         env=tuple((dict(found.env) | dict(flags.env)).items()),

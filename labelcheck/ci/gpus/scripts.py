@@ -1,7 +1,7 @@
 """Follows each step and script once for each distinct input that it really reads.
 
 A script is followed separately from its caller, in a host of its own. Its effects name no place
-outside the script, so any other leg or workflow with the same input can reuse them.
+outside the script, so any other leg of the workflow with the same input can reuse them.
 """
 
 from collections.abc import Callable, Hashable, Mapping
@@ -15,7 +15,7 @@ from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.process import EVERY_VARIABLE, Shell
 from labelcheck.analysis.shell.state import OUTPUT, Possible
-from labelcheck.ci.gpus.state import Effects, JobState, ScriptSummary, Started, WorkflowContext
+from labelcheck.ci.gpus.state import Effects, JobState, Started
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost, is_one_of_several
 from labelcheck.ci.gpus.trace import Grant, gap_at, joined
 from labelcheck.errors import InputError
@@ -51,56 +51,23 @@ Follow = Callable[[StepHost, ShellInterpreter], object]
 
 def summarise_script(
     host: StepHost, given: Inherited, within: Budget, script: Script, follow: Follow
-) -> ScriptSummary:
+) -> Effects:
     """Follow a script in the new `host`, unless the variables that it reads were seen before."""
-    workflow, recorder, started = host.workflow, host.tree.recorder, host.state.started
+    started = host.state.started
     state = host.state = _without_places(host.state)
     call = (given.key, given.arguments, given.cwd, given.is_captured)
-    key = (call, host.active, state._replace(started=()))
-    budget = Budget(
-        limits.HOSTED_STEPS if state.is_hosted else limits.SHELL_STEPS, "one script", within
-    )
-    for store in (workflow.failed_summaries, workflow.summaries):
-        for names, by_values in store.get(key, {}).items():
-            found = by_values.get(given.values_of(names, started))
-            if found and _pay_for(found, workflow, budget):
-                recorder.current.parts.add(found.record)
-                return found
-    with recorder.record() as record:
-        if _can_skip(host, given, script):
-            host.needs_host = True
-            return ScriptSummary(host.effects(), (EVERY_VARIABLE,), record)
-        shell = ShellInterpreter(host, {}, given.cwd)
-        shell.budget = budget
-        effects = _follow(host, shell, given, script, follow)
-    lists = (*filter(host.is_gpu_list, given.variables), *visible_variables(), WITHDRAWN)
-    names = tuple(sorted({*shell.reads, *lists}))
-    summary = ScriptSummary(
-        effects, names, record, budget.spent - host.steps_of_called, host.called
-    )
-    workflow.paid.add(summary)
-    has_failed = any(gap.reason.why in (Why.FAULT, Why.LIMIT_REACHED) for gap in host.trace.gaps)
-    store = workflow.failed_summaries if has_failed else workflow.summaries
-    store.setdefault(key, {}).setdefault(names, {})[given.values_of(names, started)] = summary
-    return summary
-
-
-def _pay_for(summary: ScriptSummary, workflow: WorkflowContext, budget: Budget) -> bool:
-    """Charge the steps that following the script would take; return False if too few are left.
-
-    A workflow then reaches its limits at the same place, whichever were analysed before it.
-    """
-    unpaid, waiting = set(), [summary]
-    for each in waiting:
-        if each not in workflow.paid and each not in unpaid:
-            unpaid.add(each)
-            waiting += each.called
-    if steps := sum(each.steps for each in unpaid):
-        if steps > budget.left:
-            return False
-        budget.spend(steps)
-    workflow.paid |= unpaid
-    return True
+    known = host.workflow.summaries.setdefault((call, host.active, state._replace(started=())), {})
+    for names, by_values in known.items():
+        if found := by_values.get(given.values_of(names, started)):
+            return found
+    if _can_skip(host, given, script):
+        return host.effects()._replace(needs_host=True, reads=(EVERY_VARIABLE,))
+    shell = ShellInterpreter(host, {}, given.cwd)
+    steps = limits.HOSTED_STEPS if state.is_hosted else limits.SHELL_STEPS
+    shell.budget = Budget(steps, "one script", within)
+    effects = _follow(host, shell, given, script, follow)
+    known.setdefault(effects.reads, {})[given.values_of(effects.reads, started)] = effects
+    return effects
 
 
 def _follow(
@@ -121,7 +88,9 @@ def _follow(
             reason = reason._replace(why=Why.FAULT)
         host.trace.gaps.append(gap_at((), reason, is_broken=True))
         host.update(grant=state.grant, container=state.container)
+    lists = (*host.inherited_lists, *visible_variables(), WITHDRAWN)
     return host.effects()._replace(
+        reads=tuple(sorted({*shell.reads, *lists})),
         state=host.state._replace(started=host.state.started[len(state.started) :]),
         output=shell.state.variables.get(OUTPUT, ()),
         tests=shell.state.status,
@@ -183,12 +152,8 @@ def call_script(
     key, variables = (script.name, command.stdin), shell.exports(command)
     given = Inherited(key, variables, command.cwd, command.args, shell.is_captured)
     child = type(host)(host.workflow, state, (*host.active, script.name))
-    spent = shell.budget.spent
-    summary = summarise_script(child, given, shell.budget, script, follow)
-    host.called.append(summary)
-    host.steps_of_called += shell.budget.spent - spent
-    shell.reads.update(summary.variables)
-    effects = summary.effects
+    effects = summarise_script(child, given, shell.budget, script, follow)
+    shell.reads.update(effects.reads)
     shell.budget.spend(1 + (len(effects.facts) + len(effects.trace.events)) // 4)
 
     lead = host.chain_to(command, f"calls {show(command.program)}")

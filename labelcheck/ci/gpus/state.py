@@ -1,6 +1,6 @@
 """What a script inherits from its job, and what it leaves to it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,12 +8,12 @@ from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Fact, Tests
 from labelcheck.analysis.shell.state import Possible
 from labelcheck.ci.gpus.checkout import Checkout
-from labelcheck.ci.gpus.containers.flags import Container
 from labelcheck.ci.gpus.hosted import HostedScreen
 from labelcheck.ci.gpus.trace import Grant, Trace
+from labelcheck.ci.gpus.visibility import Container
 from labelcheck.config import GpuQueue
 from labelcheck.errors import InputError
-from labelcheck.files.reads import Memo, Record
+from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
@@ -47,24 +47,14 @@ class Effects(NamedTuple):
     facts: list[Fact]
     state: JobState
     written: dict[str, dict[str, str]]  # the entries of ENV_FILE and OUTPUT_FILE
-    needs_host: bool  # see `Leg.needs_host`
+    needs_host: bool  # it runs something that may behave differently on another machine
     output: Possible = ()
     tests: Tests = NO_TESTS  # what its success shows
-
-
-@dataclass(eq=False)
-class ScriptSummary:
-    """A script's effects, with what it took to find them."""
-
-    effects: Effects
-    variables: tuple[str, ...]  # the names of those that it read
-    record: Record  # of the files that it read
-    steps: int = 0  # without those of the scripts that it calls
-    called: Sequence["ScriptSummary"] = ()
+    reads: tuple[str, ...] = ()  # the names of the variables that it read
 
 
 # By script, then by the names of the variables that it read, then by their values.
-Summaries = dict[Hashable, dict[tuple[str, ...], dict[Hashable, ScriptSummary]]]
+Summaries = dict[Hashable, dict[tuple[str, ...], dict[Hashable, Effects]]]
 
 
 @dataclass
@@ -77,12 +67,10 @@ class WorkflowContext:
     documents: Documents
     screen: HostedScreen
     helpers: Memo[object, dict[str, Source]]  # the modules that each Python program leads to
-    summaries: Summaries
 
     def __post_init__(self) -> None:
         self.faults: list[Note] = []
-        self.failed_summaries: Summaries = {}  # those with a fault, or past a limit
-        self.paid: set[ScriptSummary] = set()  # those whose steps this workflow has been charged
+        self.summaries: Summaries = {}
         self.budget = Budget(limits.WORKFLOW_STEPS, "one workflow")
         self.script_budget = Budget(limits.WORKFLOW_SCRIPT_STEPS, "one workflow's scripts")
 

@@ -27,21 +27,18 @@ from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.state import NOCLOBBER
 from labelcheck.analysis.shell.workspace import WorkspaceHost
-from labelcheck.ci.gpus.allocation.load import has_load
-from labelcheck.ci.gpus.allocation.recognition import Place, recognise
-from labelcheck.ci.gpus.containers.flags import Container
-from labelcheck.ci.gpus.device_lists import DEFAULTS_TO_ALL, GRANTED, UNREAD, mentions_grant
-from labelcheck.ci.gpus.kills import host_wide_kill
-from labelcheck.ci.gpus.programs import is_scratch
-from labelcheck.ci.gpus.state import (
-    ENV_FILE,
-    OUTPUT_FILE,
-    Effects,
-    JobState,
-    ScriptSummary,
-    WorkflowContext,
-)
+from labelcheck.ci.gpus.allocation.classifier import host_wide_kill
+from labelcheck.ci.gpus.allocation.recognition import Place, has_load, recognise
+from labelcheck.ci.gpus.checkout import is_scratch
+from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, Effects, JobState, WorkflowContext
 from labelcheck.ci.gpus.trace import Event, EventKind, Trace, gap_at, joined
+from labelcheck.ci.gpus.visibility import (
+    DEFAULTS_TO_ALL,
+    GRANTED,
+    UNREAD,
+    Container,
+    mentions_grant,
+)
 from labelcheck.errors import InputError
 from labelcheck.files.text import NotText
 from labelcheck.findings import Note
@@ -64,12 +61,7 @@ class StepHost(WorkspaceHost):
         self.needs_host = False
         self.facts: list[Fact] = []
         self.written: dict[str, dict[str, str]] = {ENV_FILE: {}, OUTPUT_FILE: {}}
-        self.called: list[ScriptSummary] = []
-        self.steps_of_called = 0
         self.inherited_lists: dict[str, str] = {}
-        self.entered: set[object] = set()  # container commands that have been followed
-        self.latest: Command | None = None
-        self._links: dict[Call, Note] = {}
 
     def effects(self) -> Effects:
         return Effects(self.trace, self.facts, self.state, self.written, self.needs_host)
@@ -91,10 +83,7 @@ class StepHost(WorkspaceHost):
         return bool((grant and grant.remote) or (container and container.is_isolated))
 
     def chain(self, calls: Sequence[Call], span: Span, message: str) -> Chain:
-        for call in calls:
-            if call not in self._links:
-                self._links[call] = Note(call.span, _calling(call))
-        return joined(*(self._links[call] for call in calls), Note(span, message))
+        return joined(*map(_calling, calls), Note(span, message))
 
     def chain_to(self, command: Command, message: str) -> Chain:
         return self.chain(command.calls, command.span, message)
@@ -119,9 +108,8 @@ class StepHost(WorkspaceHost):
                 self.note_gpu_list(fact.name, fact.value, fact.place, fact.context)
             elif not (is_confined and isinstance(fact, Sleep | Lock)):
                 self.add_fact(fact)
-        return (
-            None if is_confined and any(isinstance(f, Lock) for f in found.facts) else found.answer
-        )
+        has_lock = any(isinstance(fact, Lock) for fact in found.facts)
+        return None if is_confined and has_lock else found.answer
 
     def add_fact(self, fact: Fact) -> None:
         self.facts.append(fact)
@@ -209,9 +197,8 @@ class StepHost(WorkspaceHost):
     def missing(self, command: Command, path: str) -> None:
         name = self.name_of(path)
         if name and self.state.checkout.lacks(name, self.tree):
-            self.trace.missing.append(
-                Event("missing-script", self.chain_to(command, "calls it"), name)
-            )
+            chain = self.chain_to(command, "calls it")
+            self.trace.missing.append(Event("missing-script", chain, name))
             self.gap(command, Why.MISSING_SCRIPT)
         elif name and self.tree.exists(name) and not self.tree.is_folder(name):
             self._unreadable(command, name)
@@ -301,9 +288,10 @@ def _within(guard: Guard, outer: Context) -> Guard:
     return replace(guard, loops=outer.loops + guard.loops) if outer.loops else guard
 
 
-def _calling(call: Call) -> str:
+def _calling(call: Call) -> Note:
     callee = show(call.callee).rpartition("/")[2]
-    return "runs a command" if callee == call.script.name.rpartition("/")[2] else f"calls {callee}"
+    is_own = callee == call.script.name.rpartition("/")[2]
+    return Note(call.span, "runs a command" if is_own else f"calls {callee}")
 
 
 def _assignments(text: str) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from labelcheck import limits
 from labelcheck.analysis.shell.workspace import WORKSPACE
 from labelcheck.ci.gpus.state import WorkflowContext
 from labelcheck.ci.gpus.trace import Trace, gap_at
-from labelcheck.ci.jobs.steps import LOCAL, StepFollower
+from labelcheck.ci.jobs.steps import LOCAL, StepFollower, StepScope
 from labelcheck.ci.model import JobKey, Leg, StepLines
 from labelcheck.ci.runners import Runners, Selector, names_gpu_test, selectors
 from labelcheck.errors import InputError
@@ -16,7 +16,7 @@ from labelcheck.files.tree import join
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
 from labelcheck.formats.actions.check_names import ANY_JOB, SEPARATOR, check_name, skipped_name
-from labelcheck.formats.actions.documents import lines_of, passed_inputs
+from labelcheck.formats.actions.documents import in_order, passed_inputs, result_of
 from labelcheck.formats.actions.expressions.evaluation import (
     Contexts,
     alternatives,
@@ -31,7 +31,6 @@ from labelcheck.formats.actions.expressions.values import (
     is_settled,
 )
 from labelcheck.formats.actions.matrix import expand, leg_name
-from labelcheck.formats.actions.needs import in_order, result_of
 from labelcheck.formats.actions.triggers import Concurrency, read_concurrency
 from labelcheck.knowledge.tools import names
 from labelcheck.limits import LimitReached
@@ -150,7 +149,7 @@ class LegExpander:
         steps = StepFollower(self.context, root, job)
         steps.trace.gaps.append(gap_at((), Reason(Why.REMOTE_STEPS, span=job.fields["uses"].span)))
         if script:
-            steps.follow_script(script, contexts)
+            steps.run(job, script, StepScope(contexts, {}))
         leg = _leg(steps, name, run, contexts, runs_on, selectors(runs_on, contexts))
         return leg._replace(is_remote=True)
 
@@ -190,7 +189,6 @@ def _leg(
 ) -> Leg:
     job, source, trace = steps.job, steps.job.source, steps.trace
     place = job.keys.get("runs-on") or runs_on or steps.root.fields["jobs"].key(name)
-    started = (event.chain[0].span for event in trace.all("program") if trace.claims or trace.work)
     return Leg(
         path=source.path,
         job=name,
@@ -207,19 +205,18 @@ def _leg(
         container=steps.state.container,
         has_time_limit="timeout-minutes" in job.fields or _limits_each_program(job, trace),
         is_named_gpu_test=names_gpu_test(name, source.path.rpartition("/")[2]),
-        needs_host=steps.needs_host,
+        is_portable=not (steps.needs_host or trace.gaps or trace.claims),
         releases_always=steps.releases_always,
         unreleased=tuple(steps.unreleased),
         unsettled_labels=tuple(_unsettled_labels(runs_on, contexts)) if runs_on else (),
         inputs=tuple(steps.inputs),
         steps=tuple(_step_lines(job, contexts)) if trace.acquisitions else (),
-        commands={span: source.text_of(span) for span in started if span.path == source.path},
     )
 
 
 def _limits_each_program(job: Node, trace: Trace) -> bool:
     """Return whether each step that runs a program has a time limit of its own."""
-    limited = [lines_of(step) for step in job.items_at("steps") if step.get("timeout-minutes")]
+    limited = [step.lines() for step in job.items_at("steps") if step.get("timeout-minutes")]
     lines = (event.chain[0].span.line for event in trace.all("program"))
     return bool(limited) and all(any(line in step for step in limited) for line in lines)
 
@@ -234,7 +231,7 @@ def _step_lines(job: Node, contexts: Contexts) -> Iterator[StepLines]:
     for step in job.items_at("steps"):
         command = resolve_text(step.get("run") or step.get("uses"), contexts)
         name = resolve_text(step.get("name"), contexts) or "Run " + command.strip().split("\n")[0]
-        yield StepLines(name, lines_of(step))
+        yield StepLines(name, step.lines())
 
 
 def _unknown_leg(root: Node, name: str, run: RunContext, reason: Reason) -> Leg:

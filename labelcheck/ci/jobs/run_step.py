@@ -10,12 +10,12 @@ from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.ci.gpus.allocation.classifier import classify
 from labelcheck.ci.gpus.commands import CommandHost
 from labelcheck.ci.gpus.container_runs import note_selections
-from labelcheck.ci.gpus.containers.flags import Container
 from labelcheck.ci.gpus.python.running import run_python_text
 from labelcheck.ci.gpus.scripts import Inherited, as_called_from, summarise_script
 from labelcheck.ci.gpus.state import Effects, JobState, WorkflowContext
 from labelcheck.ci.gpus.step_host import StepHost
 from labelcheck.ci.gpus.trace import GpuWork, QueueCall, gap_at
+from labelcheck.ci.gpus.visibility import Container
 from labelcheck.ci.model import ScriptInput
 from labelcheck.files.yamlfile import Node
 from labelcheck.reasons import Reason, Why
@@ -60,8 +60,8 @@ def follow_run_step(
     variables = {name: ((value,),) for name, value in env.items()}
     given = Inherited((node, script.text, shell_setting), variables, step.cwd)
     host = CommandHost(context, state, ())
-    summary = summarise_script(host, given, context.script_budget, script, follow)
-    return as_called_from(summary.effects, lead, state)
+    effects = summarise_script(host, given, context.script_budget, script, follow)
+    return as_called_from(effects, lead, state)
 
 
 def follow_variable(

@@ -1,11 +1,10 @@
 """Follows a job's steps in order, into composite actions."""
 
 import posixpath
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.facts import Chain
@@ -29,7 +28,6 @@ from labelcheck.reasons import Reason, Why
 from labelcheck.unknowns import as_pattern, derived, is_known, unknown
 
 LOCAL = ("./", "$/")  # how `uses` names this repository
-_DOCKER_ACTIONS = re.compile(r"(?i)[\w-]+/(build-push-action|bake-action|metadata-action)@")
 _RUNNER_VARIABLES = {
     "CI": "true",
     "GITHUB_ACTIONS": "true",
@@ -37,9 +35,6 @@ _RUNNER_VARIABLES = {
     "GITHUB_ENV": ENV_FILE,
     "GITHUB_OUTPUT": OUTPUT_FILE,
 }
-# A condition on these may be what finds out whether there is a GPU.
-_PROBING_CONTEXTS = ("steps.", "needs.", "env.", "runner.", "matrix.", "vars.", "inputs.")
-_HARDWARE_WORDS = ("gpu", "cuda", "rocm", "nvidia", "amd", "smi", "device", "runner", "matrix.")
 
 
 class StepScope(NamedTuple):
@@ -87,10 +82,6 @@ class StepFollower:
         contexts = self._steps(self.job.items_at("steps"), StepScope(contexts, {}))
         outputs = self.job.fields_at("outputs")
         return {name: resolve_text(node, contexts) for name, node in outputs.items()}
-
-    def follow_script(self, script: Node, contexts: Contexts) -> None:
-        """Follow a script that the job hands to another repository's workflow."""
-        self._run(self.job, script, StepScope(contexts, {}))
 
     def _add(
         self, effects: Effects, is_conditional: bool = False, is_optional: bool = False
@@ -146,15 +137,12 @@ class StepFollower:
             self.context.charge(2 + len(self.env) // 50, step)
             if uses := step.get("uses"):
                 self._note_action(step, uses.text.strip(), contexts, scope)
-            if _changes_nothing(step):
-                continue
             contexts["env"] = PartlyKnown("env", {**self.env, **scope.env})
             condition = step.get("if")
             if condition and holds(condition, contexts) is False:
                 continue
             own = self._variables(step, contexts, scope.lead)
-            if own:
-                contexts["env"] = PartlyKnown("env", {**self.env, **scope.env, **own})
+            contexts["env"] = PartlyKnown("env", {**self.env, **scope.env, **own})
             outputs = self._step(step, self._scope_of_step(scope, condition, own))
             if name := resolve_text(step.get("id"), contexts):
                 results[name] = PartlyKnown(
@@ -177,53 +165,52 @@ class StepFollower:
         self, scope: StepScope, condition: Node | None, own: dict[str, str]
     ) -> StepScope:
         """Return the scope with a step's own `if` and `env` applied."""
-        if not (condition or own or scope.always_runs):
-            return scope
         contexts = scope.contexts
         always_runs = condition is not None and all(
             holds(condition, contexts, status) is not False
             for status in ("success", "failure", "cancelled")
         )
-        is_probing = condition is not None and any(c in condition.text for c in _PROBING_CONTEXTS)
+        text = condition.text if condition else ""
+        is_probing = bool(pattern("actions", "probing_contexts").search(text))
         is_open = is_probing and holds(condition, contexts) is None
-        text = condition.text.lower() if condition and is_open else ""
+        tests_hardware = is_open and bool(pattern("actions", "hardware_words").search(text))
         # Once this action has acquired GPUs, a failure may skip its later steps.
         has_acquired = len(self.unreleased) > scope.acquired_before
         return scope._replace(
             env={**scope.env, **own},
             is_conditional=scope.is_conditional or is_open,
-            tests_hardware=scope.tests_hardware or any(word in text for word in _HARDWARE_WORDS),
+            tests_hardware=scope.tests_hardware or tests_hardware,
             always_runs=always_runs or (scope.always_runs and not has_acquired),
         )
 
     def _step(self, step: Node, scope: StepScope) -> Mapping[str, str]:
         if run := step.get("run"):
-            return self._run(step, run, scope)
+            return self.run(step, run, scope)
         uses = resolve_text(step.get("uses"), scope.contexts).strip()
-        kind = _action_kind(uses)
-        if kind == "local":
+        if uses.startswith(LOCAL):
             return self._action(step, uses, scope)
-        if kind == "checkout":
+        if uses.lower().startswith("actions/checkout@"):
             given = [
                 resolve_text(step.get("with", k), scope.contexts) for k in ("repository", "path")
             ]
             checkout = self.state.checkout.with_repository(*given)
             self.state = self.state._replace(checkout=checkout)
-        elif kind == "docker":
+        elif pattern("actions", "docker").match(uses):
             inputs = {k: resolve_text(v, scope.contexts) for k, v in step.fields_at("with").items()}
             action, env = uses.partition("@")[0].lower(), {**self.env, **scope.env}
             places = step.fields["uses"].span, (step.get("with", "tags") or step).span
             self.inputs.append(ActionInput(action, inputs, env, self.state.checkout, *places))
             return metadata_outputs(inputs) if "metadata" in action else {}
-        elif kind == "retry" and (command := step.get("with", "command")):
-            return self._run(step, command, scope)
+        elif "retry" in uses.lower() and (command := step.get("with", "command")):
+            return self.run(step, command, scope)
         return {}
 
     def _run_setting(self, step: Node, key: str, scope: StepScope) -> str:
         node = step.get(key) or (None if scope.actions else self.defaults.get(key))
         return resolve_text(node, scope.contexts)
 
-    def _run(self, step: Node, text: Node, scope: StepScope) -> Mapping[str, str]:
+    def run(self, step: Node, text: Node, scope: StepScope) -> Mapping[str, str]:
+        """Follow the script in `text`, and return the step's outputs."""
         env = {**_RUNNER_VARIABLES, **self.env, **scope.env}
         if scope.actions:
             env["GITHUB_ACTION_PATH"] = scope.actions[-1]
@@ -241,8 +228,6 @@ class StepFollower:
             self.releases_always = True
             del self.unreleased[scope.first_releasable :]
         exports, outputs = effects.written[ENV_FILE], effects.written[OUTPUT_FILE]
-        if not (exports or outputs):
-            return {}
         is_certain = not scope.is_conditional and holds(step.get("if"), scope.contexts, "success")
         for name, value in exports.items():
             is_same = is_certain or (self.env.get(name, value) == value and not is_known(value))
@@ -287,23 +272,3 @@ def _split(options: str) -> tuple[str, ...]:
         return tuple(shlex.split(options))
     except ValueError:
         return (unknown("options"),)
-
-
-def _action_kind(uses: str) -> Literal["local", "checkout", "docker", "retry"] | None:
-    """Return which of the actions that are followed `uses` names, if any."""
-    if uses.startswith(LOCAL):
-        return "local"
-    if uses.lower().startswith("actions/checkout@"):
-        return "checkout"
-    if _DOCKER_ACTIONS.match(uses):
-        return "docker"
-    return "retry" if "retry" in uses.lower() else None
-
-
-def _changes_nothing(step: Node) -> bool:
-    """Return whether a step uses another repository's action that cannot affect later steps."""
-    keys = step.fields
-    if "uses" not in keys or not keys.keys().isdisjoint(("run", "env", "id")):
-        return False
-    uses = keys["uses"].text.strip()
-    return "${{" not in uses and _action_kind(uses) is None

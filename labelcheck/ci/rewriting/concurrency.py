@@ -17,10 +17,6 @@ _PER_JOB = "give only the GPU jobs a cancelling group, named for the job and the
 _PER_EVENT = "add a cancelling group whose name also holds the event's name, action and sender"
 _SCRIPT_NAME = re.compile(r"(?<![\w.-])(?:[\w.-]+\.(?:sh|bash|py)|Makefile)\b")
 _RUNS_MAKE = re.compile(r"(?m)(?:^|[;&|])[ \t]*+make\b")
-# Any part of the `github` context that can differ between two runs for one pull request.
-_VARYING_CONTEXT = re.compile(
-    r"\bgithub\b(?!\.(event_name|repository\w*|(base_|head_)?ref\w*|event\.pull_request)\b)", re.I
-)
 
 
 def add_concurrency(path: str, workflows: Workflows, roots: Mapping[str, Node], tree: Tree) -> Fix:
@@ -73,7 +69,8 @@ def _require_safe_to_cancel(job: Job, root: Node, workflows: Workflows, tree: Tr
             "release them under `always()`, then add a cancelling concurrency group",
         )
     steps = node.items_at("steps")
-    if any(_VARYING_CONTEXT.search(each.text_at("if")) for each in (node, *steps)):
+    varying = pattern("rewriting", "varying_context")
+    if any(varying.search(each.text_at("if")) for each in (node, *steps)):
         raise Unprovable(f"a newer run might skip the work of job `{job.name}`", _PER_EVENT)
     permissions = node.get("permissions") or root.get("permissions")
     settings = (*node.descendants(), *root.fields_at("env").values())

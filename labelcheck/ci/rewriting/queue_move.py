@@ -24,14 +24,6 @@ _SUMMARY = "move the job to the queue"
 _BY_HAND = "move the job by hand, with all its GPU work in one task"
 _SHELL_OPTIONS = {"": "-e", "bash": "-eo pipefail"}  # as GitHub starts each
 _WORKSPACE = '"$GITHUB_WORKSPACE"'
-_CALL = re.compile(
-    r"""(?x) \s* (?:(?:\#.*|set\ -[euxo]+(?:\ pipefail)?)\n\s*)*
-    (?:(?:bash|sh|source|\.)\ +)?
-    "?(?:(?:\$GITHUB_WORKSPACE|\$\{\{\ *github\.workspace\ *\}\})"?/)? (?P<path>[\w./-]+)"?
-    (?:\ +(?P<count>(?P<quote>"?)(?:\d+|\$\{\{\ *(?:matrix|inputs)\.[\w.-]+\ *\}\})(?P=quote)))?
-    (?:\ +\#.*)? \s*"""
-)
-_EXPORT = re.compile(r'\s*echo "?(\w+)=([^\s"]*)"? *>> *"?\$\{?GITHUB_ENV\}?"?\s*')
 
 
 def move_to_queue(
@@ -96,7 +88,7 @@ class _Mover:
         if len(self.claim.chain) > 1 or len({chain[0].span.line for chain in chains}) > 1:
             raise Unprovable("it takes GPUs more than once, or in a script or an action", _BY_HAND)
         step = next((s for s in self.steps if self.claim.chain[0].span.line in s.lines()), self.job)
-        call = _CALL.fullmatch(step.text_at("run"))
+        call = pattern("rewriting", "script_call").fullmatch(step.text_at("run"))
         if not (call and call["count"]):
             raise Unprovable(
                 "the step that acquires is more than a call of the allocator with a number",
@@ -109,7 +101,7 @@ class _Mover:
         return step, call["count"]
 
     def _only_releases(self, step: Node) -> bool:
-        call = _CALL.fullmatch(step.text_at("run"))
+        call = pattern("rewriting", "script_call").fullmatch(step.text_at("run"))
         name = posixpath.basename(self.queue.release)
         return bool(call and not call["count"] and posixpath.basename(call["path"]) == name)
 
@@ -138,7 +130,7 @@ class _Mover:
     def _granted_variables(self, work: Node, allocator: str) -> list[str]:
         """Return the variables that hold the grant. After the move, only the task has them."""
         lines = re.findall(r"(?m)^(?!\s*(?:#|if \[.*then$)).*GITHUB_(?:ENV|PATH).*", allocator)
-        exports = [match for line in lines if (match := _EXPORT.fullmatch(line))]
+        exports = list(filter(None, map(pattern("rewriting", "export").fullmatch, lines)))
         granted = list(dict.fromkeys([self.queue.devices, *(match[1] for match in exports)]))
         is_one_list = len({match[2] for match in exports}) <= 1
         if len(exports) < len(lines) or not is_one_list or set(granted[1:]) - visible_variables():

@@ -2,7 +2,6 @@
 
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Edit
-from labelcheck.formats.actions.documents import lines_of
 
 
 class Unprovable(Exception):
@@ -84,5 +83,5 @@ def replace_scalar(key: Node, node: Node, text: str) -> Edit:
 
 def _line_end(node: Node) -> int:
     """Return the offset of the end of a node's last line."""
-    source, line = node.source, lines_of(node)[-1]
+    source, line = node.source, node.lines()[-1]
     return source.line_starts[line - 1] + len(source.line(line))

@@ -1,7 +1,9 @@
-"""Workflow and action files, each parsed once, and their inputs."""
+"""Workflow and action files, each parsed once, with their inputs and the order of their jobs."""
 
 import posixpath
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from labelcheck.errors import InputError
@@ -9,9 +11,9 @@ from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
 from labelcheck.files.yamlfile import Node, parse_yaml
 from labelcheck.formats.actions.expressions.evaluation import Contexts, resolve
-from labelcheck.formats.actions.expressions.values import OUTSIDE, OptionalInput
+from labelcheck.formats.actions.expressions.values import OUTSIDE, OptionalInput, PartlyKnown
 from labelcheck.formats.ignores import Ignore, find_ignores
-from labelcheck.unknowns import unknown
+from labelcheck.unknowns import is_known, unknown
 
 _SAFE_TYPES = ("boolean", "number", "choice", "environment")
 
@@ -104,14 +106,6 @@ def passed_inputs(declared: Mapping[str, Node], caller: Node, contexts: Contexts
     return inputs | {name.lower(): resolve(node, contexts) for name, node in given.items()}
 
 
-def lines_of(node: Node, key: Node | None = None) -> range:
-    """Return the lines of a node, from its key's if that is given, without trailing blank ones."""
-    source, start = node.source, (key or node).start
-    end = max(node.end, key.end if key else 0)
-    last = start + len(source.text[start:end].rstrip()) - 1
-    return range(source.span(start).line, source.span(max(start, last)).line + 1)
-
-
 def ignores_of(root: Node) -> list[Ignore]:
     return find_ignores(root.source, lambda: _extents(root))
 
@@ -119,11 +113,11 @@ def ignores_of(root: Node) -> list[Ignore]:
 def _extents(root: Node) -> Iterator[range]:
     """Yield the lines of each key and each item, and of each command in a block of shell."""
     for node in root.descendants():
-        yield from (lines_of(value, node.key(name)) for name, value in node.fields.items())
-        yield from map(lines_of, node.items)
+        yield from (value.lines(node.key(name)) for name, value in node.fields.items())
+        yield from (item.lines() for item in node.items)
         if node.style != "|":
             continue
-        block = lines_of(node)
+        block = node.lines()
         first = block.start + 1
         for number in block[1:]:
             line = node.source.line(number).strip()
@@ -131,3 +125,23 @@ def _extents(root: Node) -> Iterator[range]:
                 if line and not line.startswith("#"):
                     yield range(first, number + 1)
                 first = number + 1
+
+
+def in_order(root: Node) -> list[str]:
+    """Return the keys of a workflow's jobs, each after the jobs that it needs."""
+    jobs = root.fields_at("jobs")
+    with suppress(CycleError):
+        order = TopologicalSorter({name: texts_at(job, "needs") for name, job in jobs.items()})
+        return [name for name in order.static_order() if name in jobs]
+    return list(jobs)
+
+
+def result_of(name: str, legs: Sequence[Mapping[str, str]]) -> PartlyKnown:
+    """Return `needs.NAME`, with the outputs that every leg sets to the same literal."""
+    first = legs[0] if legs else {}
+    agreed = {
+        key: value
+        for key, value in first.items()
+        if value and is_known(value) and all(leg.get(key) == value for leg in legs)
+    }
+    return PartlyKnown(f"needs.{name}", {"outputs": PartlyKnown(f"needs.{name}.outputs", agreed)})

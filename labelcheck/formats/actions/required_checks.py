@@ -11,11 +11,8 @@ from labelcheck.files.jsonfile import parse_json
 from labelcheck.files.tree import Tree
 from labelcheck.source import Source, Span
 
-_ACTIONS_APP_IDS = (
-    15368,
-    None,
-    -1,
-)  # the id of GitHub Actions, and those that stand for any service
+# The id of GitHub Actions, and those that stand for any service.
+_ACTIONS_APP_IDS = ("15368", "None", "-1")
 _NESTING_KEYS = ("rules", "parameters", "required_status_checks", "protection")
 
 
@@ -36,9 +33,8 @@ def read_required_checks(tree: Tree, config: Config) -> list[RequiredCheck]:
     source = tree.read(path)
     document = parse_json(source)
     keys = (*_NESTING_KEYS, "contexts", "checks", "url")
-    if not isinstance(document, list) and not (
-        isinstance(document, dict) and document.keys() & keys
-    ):
+    is_protection = isinstance(document, dict) and document.keys() & keys
+    if not (is_protection or isinstance(document, list)):
         raise InputError(Span(path), "neither an exported ruleset nor a branch's protection")
     found = dict.fromkeys(_contexts(document))
     if len(found) > limits.REQUIRED_CHECKS:
@@ -57,10 +53,7 @@ def _contexts(document: Any) -> Iterator[tuple[str, bool]]:
             pending += ((item, is_enforced) for item in reversed(value))
         elif isinstance(value, dict) and value.get("enforcement") != "disabled":
             is_enforced = is_enforced and value.get("enforcement") != "evaluate"
-            if value.get("integration_id", value.get("app_id")) in (
-                *_ACTIONS_APP_IDS,
-                *map(str, _ACTIONS_APP_IDS),
-            ):
+            if str(value.get("integration_id", value.get("app_id"))) in _ACTIONS_APP_IDS:
                 # `contexts` repeats `checks`, without saying whose they are.
                 named = value.get("context") or value.get("checks") or value.get("contexts")
                 pending.append(([named, *map(value.get, _NESTING_KEYS)], is_enforced))

@@ -9,6 +9,7 @@ from labelcheck.files.yamlfile import Node
 from labelcheck.formats.actions.documents import texts_at
 from labelcheck.formats.actions.expressions.evaluation import Contexts, holds, resolve, resolve_text
 from labelcheck.formats.actions.expressions.values import PartlyKnown, truth
+from labelcheck.knowledge.tools import names
 from labelcheck.source import Span
 from labelcheck.unknowns import unknown
 
@@ -17,15 +18,6 @@ BRANCH, RUN = "{branch}", "{run}"
 PULL_REQUEST_EVENTS = ("pull_request", "pull_request_target")
 # The events under which a concurrency group is worked out.
 _GROUP_EVENTS = (*PULL_REQUEST_EVENTS, "push", "merge_group", "workflow_run", "schedule")
-# Only the checks of a run that one of these starts count for a pull request.
-_GATING_EVENTS = (
-    *PULL_REQUEST_EVENTS,
-    "push",
-    "pull_request_review",
-    "merge_group",
-    "deployment",
-    "deployment_status",
-)
 
 
 class Trigger(NamedTuple):
@@ -44,7 +36,8 @@ class Trigger(NamedTuple):
     def can_gate(self) -> bool:
         """Whether a run that it starts can hold up a merge. A push of tags alone cannot."""
         kinds = {each.partition("-")[0] for each in self.filters}
-        return self.event in _GATING_EVENTS and ("tags" not in kinds or "branches" in kinds)
+        is_for_tags = "tags" in kinds and "branches" not in kinds
+        return self.event in names("actions", "gating_events") and not is_for_tags
 
 
 class ConcurrencyGroup(NamedTuple):

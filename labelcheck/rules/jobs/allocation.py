@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from labelcheck.analysis.facts import Chain
 from labelcheck.ci.gpus.trace import GpuWork
 from labelcheck.ci.gpus.visibility import Loss
 from labelcheck.ci.model import Leg
 from labelcheck.errors import clipped
-from labelcheck.findings import Note, Problem
+from labelcheck.findings import Problem
 from labelcheck.reasons import Reason, Why
 from labelcheck.rules.jobs.subjects import JobRun, job_runs
 from labelcheck.rules.rule import rule
@@ -38,34 +37,20 @@ _LOSSES = {
 }
 
 
-def _command_after(run: JobRun, chain: Chain) -> str:
-    """Return the text of the command that most likely needs the GPUs."""
-    working = {work.chain[0].span for work in run.leg.work}
-    places = [event.chain[0].span for event in run.leg.trace.all("program")]
-    later = [place for place in places if place.line >= chain[0].span.line]
-    likely = [place for place in later if place in working] or later
-    return run.leg.commands.get(likely[0], "") if likely else ""
-
-
 def _how_to_pass(run: JobRun, work: GpuWork) -> str:
     """Return advice on passing the grant. Rules share it, so that following two does no harm."""
     devices = run.config.gpu_queue.devices if work.grant or run.workflows.has_queue else ""
     if work.wrapper_flag:
         return f'give its wrapper {work.wrapper_flag} "${devices or "CUDA_VISIBLE_DEVICES"}"'
-    loss = work.sees.loss.kind if work.sees.loss else None
-    if loss is Loss.LAUNCHER_COUNT:
+    if work.sees.loss is Loss.LAUNCHER_COUNT:
         return "leave out --num_gpus: the launcher then keeps to the visible list"
-    if loss is Loss.UNSET:
+    if work.sees.loss is Loss.UNSET:
         return "leave the list as it was given"
     if run.leg.runner.is_amd:
         given = devices or "HIP_VISIBLE_DEVICES"
         return f'pass the grant once: all of /dev/dri, with -e HIP_VISIBLE_DEVICES="${{{given}:?}}"'
     given = devices or "CUDA_VISIBLE_DEVICES"
     return f'pass the grant once: --gpus all, with -e CUDA_VISIBLE_DEVICES="${{{given}:?}}"'
-
-
-def _container(work: GpuWork) -> tuple[Note, ...]:
-    return (work.container,) if work.container else ()
 
 
 @rule("error", over=job_runs)
@@ -112,8 +97,7 @@ def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
             problem = run.problem(claim.chain, message, effect, cure, doubt=claim.doubt)
             yield problem._replace(severity="warning")
             continue
-        command = _command_after(run, claim.chain) if claim.kind == "pin" else ""
-        call, fix = run.queue_call(claim.gpus or run.leg.gpus_needed, command), None
+        call, fix = run.queue_call(claim.gpus or run.leg.gpus_needed), None
         cure = f"ask the queue instead:\n{call}"
         if claim.kind == "allocator":
             fix, script = run.edits.moves[run.leg.path, run.leg.job, claim]
@@ -168,16 +152,15 @@ def queue_bypassed(run: JobRun) -> Iterator[Problem]:
     ungranted = {work: _grant_doubt(leg, work) for work in leg.work if work.grant is None}
     certain = [work for work, doubt in ungranted.items() if not doubt]
     for work in _clearest(leg, certain or list(ungranted)):
-        if work.sees.mentions_grant or work.sees.gpus == frozenset():
+        if work.sees.mentions_grant or work.sees.gpus == ():
             continue
         # Where there is no queue, a list that the files do not settle may be the runner's own.
         is_open = work.sees.gpus is None and not run.workflows.has_queue
-        call = run.queue_call(work.needs, _command_after(run, work.chain))
         yield run.problem(
             work.chain,
             f"`{work.program}` runs outside the queue, on the shared host {run.host}",
             "it uses GPUs that other jobs have been granted",
-            f"ask the queue for GPUs:\n{call}"
+            f"ask the queue for GPUs:\n{run.queue_call(work.needs)}"
             if run.workflows.has_queue
             else "run it through a queue, and name that under [gpu_queue]",
             doubt=Reason(Why.UNSETTLED_LIST) if is_open else ungranted[work],
@@ -258,7 +241,7 @@ def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
             continue
         message = f"`{work.program}` runs in a container that is not told which GPUs were granted"
         if sees.loss:
-            cause = _LOSSES[sees.loss.kind].format(sees.loss.variable)
+            cause = _LOSSES[sees.loss].format(sees.lost_variable)
             message = f"`{work.program}` does not get its grant: {cause}"
         granted = [grant.chain[-1]._replace(message="the GPUs are granted here")] if grant else []
         yield run.problem(
@@ -266,7 +249,7 @@ def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
             message,
             "it uses other jobs' GPUs, while its own stand idle" if sees.gpus else "it has no GPU",
             _how_to_pass(run, work),
-            *_container(work),
+            *filter(None, [work.container]),
             *granted,
         )._replace(severity=None if grant else "warning")
 
@@ -317,7 +300,7 @@ def all_gpus_exposed(run: JobRun) -> Iterator[Problem]:
                 f"the container of `{work.program}` has every GPU of the shared host {run.host}",
                 "it can use GPUs that other jobs have been granted",
                 _how_to_pass(run, work),
-                *_container(work),
+                work.container,
             )._replace(cause=leg.runs_on)
 
 
@@ -358,7 +341,7 @@ def container_without_gpu(run: JobRun) -> Iterator[Problem]:
         return
     if leg.container and leg.runner.starts_pods:
         return
-    is_used = any(work.sees.gpus != frozenset() for work in leg.work)
+    is_used = any(work.sees.gpus != () for work in leg.work)
     lacks = leg.trace.all("no-gpu") if is_used else leg.trace.all("no-gpu", "no-gpu-by-name")
     flags = "--device /dev/kfd --device /dev/dri" if leg.runner.is_amd else "--gpus all"
     for lack in lacks[:1]:

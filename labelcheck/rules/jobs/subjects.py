@@ -42,23 +42,15 @@ class JobRun(NamedTuple):
             chain[0].span, message, tuple(related.values())[1:], effect, cure, doubt=doubt
         )
 
-    def queue_call(self, gpus: int | None, command: str = "") -> str:
-        """Return the call that sends `command` through the queue."""
-        name = self.config.gpu_queue.command
-        script = self.workflows.queue_script
-        if (
-            command.endswith("\\")
-            or not 0 < len(command) <= 100
-            or not command.isprintable()
-            or "'" in command
-            or "${{" in command.replace("${{ matrix.", "")
-        ):
-            command = "COMMAND"
+    def queue_call(self, gpus: int | None) -> str:
+        """Return the call that sends the job's command through the queue."""
+        queue = self.config.gpu_queue
+        if not queue.has_task_syntax:
+            return f"{queue.command} ... COMMAND"
         if len({leg.gpus_needed for leg in self.siblings}) > 1:
             gpus = None  # no one number suits every leg
-        if not self.config.gpu_queue.has_task_syntax:
-            return f"{name} ... {command}"
-        return f"python3 {script or name} --task {gpus or 'RANKS'} {self.leg.job} '{command}'"
+        script = self.workflows.queue_script or queue.command
+        return f"python3 {script} --task {gpus or 'RANKS'} {self.leg.job} 'COMMAND'"
 
 
 class WorkflowRun(NamedTuple):

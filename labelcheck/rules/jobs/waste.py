@@ -1,6 +1,8 @@
 """Rules about what keeps a GPU runner busy for nothing, or throws its work away."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import product
 
 from labelcheck.ci.model import Leg, Workflow
 from labelcheck.findings import Note, Problem
@@ -287,12 +289,27 @@ def task_output_lost(run: JobRun) -> Iterator[Problem]:
           - run: cat out.csv
     ```
     """
-    for written, read in run.leg.lost_outputs[:1]:
-        top = written.detail.partition("/")[0]
-        yield run.problem(
-            read.chain,
-            f"{written.detail} is written in a task's private copy, which is gone by now",
-            "the step fails, or uploads nothing",
-            f'end the task with: && cp -r {top} "$GITHUB_WORKSPACE/"',
-            written.chain[-1],
-        )
+    trace = run.leg.trace
+    saved = [event.detail for event in trace.all("saved-file")]
+    lost = [
+        event
+        for event in trace.all("private-file")
+        if not any(_overlap(event.detail, path) for path in saved)
+    ]
+    for read, written in product(trace.all("read-file"), lost):
+        if _overlap(written.detail, read.detail):
+            top = written.detail.partition("/")[0]
+            yield run.problem(
+                read.chain,
+                f"{written.detail} is written in a task's private copy, which is gone by now",
+                "the step fails, or uploads nothing",
+                f'end the task with: && cp -r {top} "$GITHUB_WORKSPACE/"',
+                written.chain[-1],
+            )
+            return
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Return whether two paths or patterns may name one file, or one may lie inside the other."""
+    pairs = zip(one.split("/"), other.split("/"), strict=False)
+    return not (one and other) or all(fnmatchcase(a, b) or fnmatchcase(b, a) for a, b in pairs)

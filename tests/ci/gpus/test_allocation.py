@@ -55,6 +55,8 @@ SHELL = [
     ("fixes", "docker run --gpus '\"device=2,3\"' img pytest"),
     ("fixes", "podman run --device nvidia.com/gpu=1 img pytest"),
     ("fixes", "docker run --device /dev/kfd --device /dev/dri/renderD129 img pytest"),
+    ("fixes", "CUDA_VISIBLE_DEVICES=3 timeout 60 \\\n python -m pytest"),
+    ("fixes", "CUDA_VISIBLE_DEVICES=3 $SUDO \\\n python -m torch.distributed.run a.py"),
     ("fixes", "APPTAINERENV_CUDA_VISIBLE_DEVICES=1 apptainer exec --nv a.sif pytest"),
     ("fixes", 'echo CUDA_VISIBLE_DEVICES=5 >> "$GITHUB_ENV"; pytest'),
     ("fixes", "deepspeed --include localhost:4,5 t.py"),

@@ -1,9 +1,10 @@
-"""Decides from a step's facts whether it locks, polls, picks or pins GPUs.
+"""Decides from a step's facts whether it locks, polls, picks or pins GPUs, or kills others' work.
 
 No other module decides this. Facts from shell and from Python look the same here.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Literal
 
 from labelcheck.analysis.facts import (
     Chain,
@@ -18,22 +19,28 @@ from labelcheck.analysis.facts import (
     WatchedValue,
     Work,
 )
-from labelcheck.ci.gpus.allocation.load import (
+from labelcheck.ci.gpus.allocation.recognition import (
+    EVERY_CONTAINER,
+    FREE,
     LOCKED,
+    ONE_GPU,
     PROCESSES,
+    REPORT,
     TAKEN,
-    State,
+    USED,
     has_load,
-    load_shown_by,
-    lock_shown_by,
+    is_heading,
+    load_named_by,
 )
-from labelcheck.ci.gpus.device_lists import fixed_indices, is_choice, mentions_grant
-from labelcheck.ci.gpus.trace import Claim, joined
+from labelcheck.ci.gpus.trace import Claim, Event, joined
+from labelcheck.ci.gpus.visibility import fixed_indices, is_choice, mentions_grant, sources
 from labelcheck.findings import Note
-from labelcheck.knowledge.tools import is_gpu_lock, pattern
+from labelcheck.knowledge.tools import is_gpu_lock, names, pattern
 from labelcheck.reasons import Reason, Why
-from labelcheck.unknowns import is_known, show
+from labelcheck.unknowns import COMPUTED, is_known, show
 
+State = Literal["free", "busy"]
+_EITHER: frozenset[State] = frozenset({"free", "busy"})
 Meaning = Callable[[Test], frozenset[State]]
 
 
@@ -47,7 +54,7 @@ def classify(facts: Sequence[Fact]) -> list[Claim]:
 
 def _locks(facts: Sequence[Fact]) -> Iterator[Claim]:
     """Yield each lock that is named for GPUs, or under which GPUs are chosen or used."""
-    awaited = _waiting_loops(facts, lock_shown_by)
+    awaited = _waiting_loops(facts, _lock_shown_by)
     probed: set[str] = set()
     held: dict[str, Lock] = {}
     latest: Lock | None = None
@@ -90,7 +97,7 @@ def _chooses(fact: Fact) -> bool:
 
 def _polls(facts: Sequence[Fact]) -> Iterator[Claim]:
     """Yield a loop that waits for free GPUs, unless it waits for processes that the job killed."""
-    waiting = _waiting_loops(facts, load_shown_by)
+    waiting = _waiting_loops(facts, _load_shown_by)
     query: Query | None = None
     for fact in facts:
         if isinstance(fact, Kill) and waiting.isdisjoint(fact.context.loops):
@@ -163,7 +170,7 @@ def _monitors(facts: Sequence[Fact]) -> frozenset[str]:
 
 
 def _is_about_load(test: Test) -> bool:
-    return has_load(test.data) and (not test.against or bool(load_shown_by(test)))
+    return has_load(test.data) and (not test.against or bool(_load_shown_by(test)))
 
 
 def _is_chosen_by(setting: WatchedValue, is_about: Callable[[Test], bool]) -> bool:
@@ -188,3 +195,54 @@ def _pins(facts: Sequence[Fact]) -> Iterator[Claim]:
         if (indices := fixed_indices(setting.value)) and not is_default:
             detail = f"{setting.name}={setting.value}"
             yield Claim("pin", setting.place, detail, len(indices), indices)
+
+
+def _load_shown_by(test: Test) -> frozenset[State]:
+    """Return the states that the GPUs may be in where a test holds; none if it is unrelated."""
+    data, sense = test.data, test.sense
+    if not has_load(data):
+        is_search = REPORT in data and sense == "matches" and not is_heading(test.against)
+        return _EITHER if is_search and load_named_by(test.against) else frozenset()
+    if COMPUTED in data or (PROCESSES in data and sense == "matches"):
+        return _EITHER
+    if sense == "matches":
+        return _EITHER if test.against.isdecimal() else frozenset()
+    if sense in ("present", "absent") and PROCESSES not in data:
+        return frozenset()  # an empty figure only means that the query failed
+    if FREE in data and (USED in data or PROCESSES in data):
+        return _EITHER
+    is_more = sense in ("high", "present")
+    return frozenset({"free" if is_more == (FREE in data) else "busy"})
+
+
+def _lock_shown_by(test: Test) -> frozenset[State]:
+    """Return the states that a lock file may be in where a test holds."""
+    if TAKEN not in test.data:
+        return frozenset()
+    if COMPUTED in test.data:
+        return _EITHER
+    return frozenset({"busy" if test.sense == "present" else "free"})
+
+
+def host_wide_kill(kill: Kill, is_in_container: bool) -> Event | None:
+    """Return an event if a kill reaches other jobs. A filtered list may be the job's own."""
+    target = kill.target
+    is_filtered = any(
+        mark in test.data and (COMPUTED in test.data or test.sense == "matches")
+        for guard in kill.context.guards
+        if guard.loops
+        for test in guard.tests
+        for mark in (PROCESSES, EVERY_CONTAINER)
+    )
+    if is_filtered or not names("kills", "narrowing").isdisjoint(sources(target)):
+        return None
+    if EVERY_CONTAINER in target:
+        return Event("kills-containers", kill.place, "every container")
+    if is_in_container or (PROCESSES in target and ONE_GPU in target):
+        return None  # it reaches only the processes of that container, or of that GPU
+    if PROCESSES in target:
+        return Event("kills-processes", kill.place, "every process that uses a GPU")
+    name = " ".join(word for word in target.split() if not word.startswith("-"))
+    if kill.is_by_name and pattern("kills", "everyones").fullmatch(name):
+        return Event("kills-processes", kill.place, f"every `{name}` process")
+    return None

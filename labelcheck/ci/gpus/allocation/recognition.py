@@ -22,18 +22,8 @@ from labelcheck.analysis.facts import (
     presence,
 )
 from labelcheck.analysis.shell.workspace import WORKSPACE
-from labelcheck.ci.gpus.allocation.load import (
-    LOCKED,
-    ONE_GPU,
-    PROCESSES,
-    REPORT,
-    TAKEN,
-    has_load,
-    is_heading,
-    load_named_by,
-)
 from labelcheck.data import load_data
-from labelcheck.knowledge.tools import is_harmless_lock, pattern, visible_variables
+from labelcheck.knowledge.tools import is_harmless_lock, names, pattern, visible_variables
 from labelcheck.unknowns import (
     COMPUTED,
     as_pattern,
@@ -41,12 +31,35 @@ from labelcheck.unknowns import (
     derived,
     is_known,
     show,
+    tag,
+    taint,
     taints,
     unknown,
     without_taints,
 )
 
+# Taints that say how busy a GPU is.
+FREE, USED, PROCESSES = taint("free"), taint("used"), taint("processes")
+REPORT = taint("report")  # a monitor's whole table, from which a filter may take the load
+EVERY_CONTAINER = taint("every_container")  # a list of all the host's containers
+ONE_GPU = tag("one_gpu")  # the query was about some of the GPUs only
+LOCKED = taint("locked")  # whether a lock was got
+TAKEN = taint("taken")  # whether a lock file is there
 Place = Callable[[str], Chain]  # the chain to a run, with this message at its end
+
+
+def load_named_by(text: str) -> str:
+    """Return the taints for the figures that a query or a filter asks for."""
+    kinds = {"free": FREE, "used": USED, "processes": PROCESSES}
+    return "".join(mark for kind, mark in kinds.items() if pattern("monitors", kind).search(text))
+
+
+def has_load(text: str) -> bool:
+    return FREE in text or USED in text or PROCESSES in text
+
+
+def is_heading(sought: str) -> bool:
+    return sought.strip(" *").lower() in names("monitors", "headings")
 
 
 class Recognised(NamedTuple):
@@ -80,7 +93,7 @@ def _monitor(run: Run, place: Place) -> Recognised:
 
 
 def _load_call(run: Run, place: Place) -> Recognised:
-    return _query(run, place, Answer(unknown(run.program) + load_named_by("free used")))
+    return _query(run, place, Answer(unknown(run.program) + FREE + USED))
 
 
 def _process_call(run: Run, place: Place) -> Recognised:
@@ -100,9 +113,8 @@ def _device_users(run: Run, place: Place) -> Recognised | None:
 
 
 def _query(run: Run, place: Place, answer: Answer) -> Recognised:
-    return Recognised(
-        (Query(place("asks how busy the GPUs are"), run.context, run.program),), answer
-    )
+    query = Query(place("asks how busy the GPUs are"), run.context, run.program)
+    return Recognised((query,), answer)
 
 
 def _sleep(run: Run, place: Place) -> Recognised:
@@ -185,9 +197,8 @@ def _device_call(run: Run, place: Place) -> Recognised | None:
     value = "".join(run.arguments[-1:])
     is_index = "set_device" in run.program.lower().replace("setdevice", "set_device")
     if has_load(value) and (is_index or "cuda:*" in as_pattern(value)):
-        return Recognised(
-            (WatchedValue(place("fixes the GPUs"), run.context, "its device", value),)
-        )
+        setting = WatchedValue(place("fixes the GPUs"), run.context, "its device", value)
+        return Recognised((setting,))
     return None
 
 

@@ -6,50 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from labelcheck.analysis.shell.options import AllBut, Options, read_options
-from labelcheck.ci.gpus.device_lists import NO_GPUS, fixed_indices, sources
+from labelcheck.ci.gpus.visibility import NO_GPUS, Container, fixed_indices, sources
 from labelcheck.findings import Note
 from labelcheck.formats.gpu_request import GpuRequest, request_of_flag
-from labelcheck.knowledge.tools import names, pattern, visible_variables
+from labelcheck.knowledge.tools import names, pattern
 from labelcheck.unknowns import as_pattern, is_known, show, unknown
-
-# NVIDIA's runtime can be set to take its list of devices from such mounts.
-_MOUNTED_REQUEST = re.compile(r"/var/run/nvidia-container-devices/([^\s:,]+)")
-_IMAGE = re.compile(r"[\w*-][\w.*-]*+(?>/[\w.*-]++)*+(?<!\.sh)(?<!\.py)([:@][\w.:*@-]++)?")
-
-
-class Container(NamedTuple):
-    """What a container is given. It is hashable."""
-
-    start: Note
-    image: str = ""
-    has_gpus: bool = False
-    requests: tuple[tuple[str, str], ...] = ()  # each flag or variable that lists its devices
-    devices: tuple[tuple[str, str], ...] = ()  # those of them that take effect
-    gpu_count: int | None = None  # as with `--gpus 2`
-    is_privileged: bool = False
-    is_opaque: bool = False  # some of its flags are unknown
-    if_amd: bool = False  # it has the host's /dev, which is all that AMD's GPUs need
-    env: tuple[tuple[str, str], ...] = ()
-    mounts: tuple[tuple[str, str], ...] = ()  # the path inside, and the one outside
-    workdir: str = ""
-    passes_grant: bool = False  # the queue's own variable is set inside it
-
-    @property
-    def selections(self) -> list[tuple[str, str]]:
-        listed = (each for each in self.env if each[0] in visible_variables())
-        return list(dict.fromkeys([*self.requests, *listed]))
-
-    @property
-    def has_no_gpu(self) -> bool:
-        """Whether its flags show for certain that it has no GPU."""
-        return not (self.has_gpus or self.is_opaque or self.requests or self.is_privileged)
-
-    @property
-    def is_isolated(self) -> bool:
-        """Whether it sees only some GPUs, so that indices inside it are its own."""
-        hiding = (value for name, value in self.env if name in names("variables", "isolating"))
-        lists = [*(value for _, value in self.devices), *hiding]
-        return bool(self.gpu_count) or any(value not in ("all", *NO_GPUS) for value in lists)
 
 
 class ContainerCommand(NamedTuple):
@@ -121,7 +82,7 @@ def _engine_options(words: Sequence[str], start: int, expects_image: bool) -> tu
         if expects_image and _is_image(word, following, flags):
             break
         after = as_pattern(following)
-        is_image = expects_image and _IMAGE.fullmatch(after) and set(after) & set("/:*")
+        is_image = expects_image and pattern("containers", "image").fullmatch(after)
         if not (after[:1] == "-" or is_image):
             break
         options = read_options(words, valued, options.operands[0] + 1, stop_at_operand=True)
@@ -143,7 +104,8 @@ def _container_of(options: Options, caller: Caller) -> Container:
     gpus = [each for each in requests if each.use != "other"]
     counts = [each.gpus for each in gpus if each.gpus is not None and not each.device_list]
     paths = options.all("--device")
-    mounted = _MOUNTED_REQUEST.findall(" ".join(options.all("-v", "--volume", "--mount")))
+    volumes = " ".join(options.all("-v", "--volume", "--mount"))
+    mounted = pattern("containers", "mounted_request").findall(volumes)
     devices = [*_device_lists(gpus), *([("--volume", ",".join(mounted))] if mounted else [])]
     # Only the runtime reads these, as it creates the container, and `--gpus` sets them anew.
     by_variable = [each for each in env.items() if each[0] in names("variables", "runtime")]
@@ -201,11 +163,10 @@ def _mounts(short: list[str], long: list[str], caller: Caller) -> tuple[tuple[st
 def _sandbox(words: Sequence[str], caller: Caller) -> ContainerCommand | None:
     """Parse an Apptainer command. By default it shares the host's devices and environment."""
     at = next((at for at in range(1, len(words)) if not words[at].startswith("-")), 0)
-    stays = tuple(words[at : at + 2]) in (("instance", "start"), ("instance", "run"))
-    if words[at] not in ("exec", "run") and not stays:
+    if words[at] not in ("exec", "run"):
         return None
     valued = names("containers", "sandbox_valued")
-    options = read_options(words, valued, at + 1 + stays, stop_at_operand=True)
+    options = read_options(words, valued, at + 1, stop_at_operand=True)
     if not options.operands:
         return None
     outer = caller.environment()
@@ -229,18 +190,11 @@ def _sandbox(words: Sequence[str], caller: Caller) -> ContainerCommand | None:
         image=image,
         has_gpus=has_flag or has_devices,
         if_amd=has_devices and not pattern("containers", "amd_images").search(show(image)),
-        is_opaque=is_opaque or options.has("--env-file"),
+        is_opaque=is_opaque or options.has("--env-file") or image.startswith("instance://"),
         env=tuple((env | given).items()),
         mounts=_mounts(binds, options.all("--mount"), caller),
         workdir=options.last("--pwd", "--cwd") or "",
         passes_grant=bool(given.get(caller.grant_variable)),
     )
-    if stays:
-        return ContainerCommand("start", container, "".join(rest[:1]), len(words))
-    if image.startswith("instance://"):
-        return ContainerCommand(
-            "exec", container, image.partition("//")[2], options.operands[0] + 1
-        )
-    return ContainerCommand(
-        "run", container, "", len(words) if is_opaque else options.operands[0] + 1
-    )
+    first = len(words) if is_opaque else options.operands[0] + 1
+    return ContainerCommand("run", container, "", first)

@@ -1,45 +1,60 @@
 """Follows a command into the Python that it runs."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 
-from labelcheck.analysis.facts import WatchedValue
+from labelcheck.analysis.facts import Answer, Chain, Jump, Lock, Run
 from labelcheck.analysis.python.interpreter import PythonInterpreter
-from labelcheck.analysis.scripts import Script
+from labelcheck.analysis.python.process import Python
+from labelcheck.analysis.scripts import Call, Script
 from labelcheck.analysis.shell.commands import Command, Outcome
-from labelcheck.analysis.shell.process import Shell
+from labelcheck.analysis.shell.process import Shell, absolute
 from labelcheck.analysis.shell.workspace import WORKSPACE
-from labelcheck.ci.gpus import file_commands, programs
-from labelcheck.ci.gpus.device_lists import UNREAD
-from labelcheck.ci.gpus.python.computing import computes, is_self_contained
-from labelcheck.ci.gpus.python.host import WRAPPED, JobPythonHost
-from labelcheck.ci.gpus.python.modules import find_helpers, may_affect_gpus
-from labelcheck.ci.gpus.queue.running import run_known_script
+from labelcheck.ci.gpus import file_commands
+from labelcheck.ci.gpus.programs import is_inert, note_device_options, note_program
+from labelcheck.ci.gpus.python.screening import (
+    LibraryWatcher,
+    computes,
+    find_helpers,
+    is_self_contained,
+    may_affect_gpus,
+)
+from labelcheck.ci.gpus.queue_calls import run_known_script
 from labelcheck.ci.gpus.scripts import call_script
 from labelcheck.ci.gpus.step_host import StepHost
-from labelcheck.ci.gpus.work import note_device_options, note_program
+from labelcheck.ci.gpus.trace import gap_at
+from labelcheck.ci.gpus.visibility import UNREAD
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
+from labelcheck.knowledge.tools import names
+from labelcheck.limits import LimitReached
+from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source
-from labelcheck.unknowns import derived, without_taints
+from labelcheck.unknowns import derived, taints
 
 
 def run_python(host: StepHost, command: Command, shell: Shell) -> Outcome:
-    call = programs.read_python(command.words)
-    if call is None:
-        return Outcome()
-    inner = command.after(call.at) if call.kind == "code" else command.script_at(call.at)
-    if call.kind == "script":
+    """Follow the script, the module, the code or the standard input that `python` is given."""
+    words, at = command.words, 1
+    while at < len(words) and words[at].startswith("-") and words[at] != "-":
+        flag = words[at]
+        at += 2 if flag in ("-W", "-X") else 1
+        if flag in names("programs", "informative"):
+            return Outcome()
+        if flag[1] == "-" or at >= len(words):
+            continue
+        if flag.endswith("m"):
+            return _python_module(host, command.script_at(at), shell)
+        if flag.endswith("c"):
+            script = command.script.nested(words[at], *command.extents[at])
+            return run_python_text(host, script, command._replace(words=words[at:]), shell)
+    if at < len(words) and words[at] != "-":
+        inner = command.script_at(at)
         return run_known_script(host, inner, shell) or run_python_file(host, inner, shell)
-    if call.kind == "module":
-        return _python_module(host, inner, shell)
-    if call.kind == "code":
-        script = command.script.nested(inner.words[0], *inner.extents[0])
-    else:
-        start, end = command.extents[-1][1], len(command.script.text)
-        script = command.script.nested(command.stdin or "", start, end)
-        inner = command.after(command.words.index("-")) if "-" in command.words else command
-    return run_python_text(host, script, inner._replace(extents=command.extents), shell)
+    start, end = command.extents[-1][1], len(command.script.text)
+    script = command.script.nested(command.stdin or "", start, end)
+    return run_python_text(host, script, command._replace(words=words[at:] or words), shell)
 
 
 def run_python_text(host: StepHost, script: Script, command: Command, shell: Shell) -> Outcome:
@@ -82,7 +97,8 @@ def _interpret(
 ) -> Outcome:
     host.needs_host = True
     with shell.process(command):
-        python, roots = JobPythonHost(host, command, shell, helpers), _roots(script, command)
+        python = JobPythonHost(host, command, shell, helpers)
+        roots = _roots(script, command)
         interpreter = PythonInterpreter(python, roots, command.words, shell.budget, shell.context)
         try:
             answer = interpreter.run(script)
@@ -114,7 +130,7 @@ def _python_module(host: StepHost, command: Command, shell: Shell) -> Outcome:
     extents = (*command.extents[:1] * len(words), *command.extents[1:])
     outcome = shell.run_command(command._replace(words=(*words, *command.args), extents=extents))
     is_wanted = outcome.output is None and shell.is_captured
-    is_unread = is_wanted and not programs.is_inert(module, command.args)
+    is_unread = is_wanted and not is_inert(module, command.args)
     return _unread(command) if is_unread else outcome
 
 
@@ -130,7 +146,7 @@ def run_python_file(host: StepHost, command: Command, shell: Shell) -> Outcome:
         host.missing(command, path)
     # A script that can be read is judged by its text, and not by its name.
     is_named = source is None or command.program == "setup.py"
-    if programs.is_inert(command.program if is_named else "", command.args):
+    if is_inert(command.program if is_named else "", command.args):
         host.needs_host = True
         return Outcome()
     if source is None:
@@ -141,25 +157,111 @@ def run_python_file(host: StepHost, command: Command, shell: Shell) -> Outcome:
     helpers = _helpers_to_follow(host, script, command, shell)
     if helpers is None:
         return Outcome()
-    # A wrapper is followed once, whatever it wraps.
-    at = command.words.index("--") + 1 if "--" in command.args[:-1] else 0
-    words = (*command.words[:at], WRAPPED) if at else command.words
 
     def follow(inner: StepHost, child: Shell) -> None:
-        own = Command(words, ((0, 0),) * len(words), script, {}, command.cwd, command.stdin)
+        extents = ((0, 0),) * len(command.words)
+        own = Command(command.words, extents, script, {}, command.cwd, command.stdin)
         child.script = script
         outcome = _interpret(inner, script, helpers, own, child)
         child.print_one_of(((outcome.output or "",),))
         child.state.status = outcome.tests
 
-    facts, handovers = len(host.facts), len(host.trace.all("handover"))
-    call_script(host, script, command._replace(words=words), shell, follow)
-    if len(host.trace.all("handover")) > handovers:
-        settings = (fact for fact in host.facts[facts:] if isinstance(fact, WatchedValue))
-        lists = {each.name: derived(each.name, without_taints(each.value)) for each in settings}
-        wrapped = command.after(at)._replace(env={**command.env, **lists})
-        if len(wrapped.words) == 1:
-            shell.spawn(command.script.nested(wrapped.words[0], *wrapped.extents[0]), wrapped)
-        else:
-            shell.run_command(wrapped)
+    call_script(host, script, command, shell, follow)
     return Outcome(output="")
+
+
+class JobPythonHost(LibraryWatcher):
+    """The Python interpreter's host in a job. It passes what it is told to the step's host."""
+
+    def __init__(
+        self, host: StepHost, command: Command, shell: Shell, helpers: Mapping[str, Source]
+    ) -> None:
+        super().__init__(helpers)
+        self.host = host
+        self.command = command
+        self.shell = shell
+        self._first_fact = len(host.facts)
+        self._lists: dict[str, str] = {}  # the visible lists that it has set
+        self._computes = False
+
+    def variable(self, name: str) -> str | None:
+        return self.shell.value(name)
+
+    def called(self, run: Run, python: Python) -> Answer | None:
+        answer = self.host.note_run(run, partial(self._place, python))
+        if not answer and self.may_compute(run.program):
+            self._compute(python)
+        last = run.program.rpartition(".")[2]
+        if last in ("open", "read_text") and run.arguments and not answer:
+            marks = taints(self.host.contents(absolute(self.command.cwd, run.arguments[0])))
+            return Answer(marks) if marks else None
+        return answer
+
+    def _compute(self, python: Python | None) -> None:
+        if not self._computes:
+            self._computes = True
+            command = self._at(python, self.command.words, self._lists) if python else self.command
+            is_file = self.command.script.name.endswith(".py")
+            note_program(
+                self.host, command, self.shell, self.command.program if is_file else "python"
+            )
+
+    def started(self, words: Sequence[str], env: Mapping[str, str], python: Python) -> Answer:
+        for name, value in env.items():
+            if self._lists.get(name) != value:
+                self.assigned(name, value, python)
+        command = self._at(python, tuple(words), env)
+        missing = len(self.host.trace.missing)
+        answer = self.shell.answer(command, python.context)
+        del self.host.trace.missing[missing:]  # the program may have changed its folder
+        return answer
+
+    def _at(self, python: Python, words: tuple[str, ...], env: Mapping[str, str]) -> Command:
+        here = python.here()
+        span = here.span
+        return Command(
+            words=words,
+            extents=((0, 0),) * len(words),
+            script=Script(" ".join(words), lambda start, end: span),
+            env=env,
+            cwd=self.command.cwd,
+            calls=(*self._lead, *python.calls),
+        )
+
+    @property
+    def _lead(self) -> tuple[Call, ...]:
+        is_file = self.command.script.name.endswith(".py")
+        return () if is_file else (*self.command.calls, self.command.call("python"))
+
+    def _place(self, python: Python, message: str) -> Chain:
+        return self.host.chain((*self._lead, *python.calls), python.here().span, message)
+
+    def assigned(self, name: str, value: str, python: Python) -> None:
+        if self.host.is_gpu_list(name):
+            self._lists[name] = value
+            place = self._place(python, "fixes the GPUs")
+            self.host.note_gpu_list(name, value, place, python.context)
+            self.host.note("program", place)
+
+    def wrote(self, path: str, text: str, python: Python) -> None:
+        place, context = partial(self._place, python), python.context
+        if path in self.host.written:
+            self.host.write_runner_file(path, text, context, place, lambda _: bool(context.guards))
+        else:
+            self.host.write_file(absolute(self.command.cwd, path), text, True, context, place)
+
+    def jumped(self, jump: Jump) -> None:
+        self.host.jumped(jump)
+
+    def lost(self, error: InputError, python: Python) -> None:
+        """Record a gap, and assume that the code which was not followed computes."""
+        why = Why.LIMIT_REACHED if isinstance(error, LimitReached) else Why.FAULT
+        lead = self.host.chain(self._lead, error.span, "")
+        self.host.trace.gaps.append(gap_at(lead, Reason(why, error.cause, error.span)))
+        self._compute(None)
+
+    def end(self) -> None:
+        """Release the locks that the process still holds."""
+        for fact in self.host.facts[self._first_fact :]:
+            if isinstance(fact, Lock) and fact.action == "hold":
+                self.host.closed(fact.path, self.shell)

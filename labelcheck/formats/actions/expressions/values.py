@@ -1,22 +1,15 @@
 """The values of expressions: JSON's, where a string may have holes, and GitHub's coercions."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from labelcheck import limits
+from labelcheck.knowledge.tools import pattern
 from labelcheck.unknowns import as_pattern, derived, is_known, tag, unknown
 
 OUTSIDE = tag("outside")  # on text that someone outside the project chooses
 FALLS_BACK = tag("falls_back")  # on a list of GPUs that becomes `all` where it is unset
-_CHOSEN_OUTSIDE = re.compile(
-    r"github\.(head_ref|ref_name|ref|event\.(client_payload\b.*|(inputs|issue|pull_request|comment|review"
-    r"|review_comment|discussion|commits|head_commit|pages|workflow_run|release)(\..*)?"
-    r"\.(title|body|message|page_name|email|head_branch|display_title|(author|committer)\.name"
-    r"|head\.(ref|label|repo\.(default_branch|description|homepage))))"
-    r"|event(\.(issue|pull_request|comment|review|head_commit|commits))?)"
-)
 
 
 class PartlyKnown:
@@ -27,7 +20,9 @@ class PartlyKnown:
         self.known = {} if known is None else known
 
     def marker(self) -> str:
-        is_outside = _CHOSEN_OUTSIDE.fullmatch(self.path[: limits.PROPERTY_CHARS])
+        is_outside = pattern("actions", "chosen_outside").fullmatch(
+            self.path[: limits.PROPERTY_CHARS]
+        )
         return unknown(self.path) + OUTSIDE if is_outside else unknown(self.path)
 
 

@@ -1,1 +1,0 @@
-"""The queue and the allocator scripts, which grant GPUs."""
