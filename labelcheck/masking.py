@@ -12,6 +12,8 @@ from functools import lru_cache
 from itertools import filterfalse
 from typing import Any
 
+from labelcheck.source import Source
+
 MASK = "***"
 
 # These are matched against a name's words, in lower case and joined by `_`.
@@ -158,9 +160,16 @@ def mask_line(line: str) -> str:
     return _replaced(line, _places(line, is_file=True), keeps_width=False)
 
 
-def mask_file(text: str) -> str:
-    """Return a file's text with a `*` for each character of a secret, so that positions hold."""
-    return _replaced(text, [*_places(text, is_file=True), *_copies(text)], keeps_width=True)
+def mask_excerpt(source: Source, number: int) -> str:
+    """Return a file's line with a `*` for each character of a secret, so that columns hold."""
+    line = _starred(source).line(number)
+    return _replaced(line, list(_copies(line)), keeps_width=True)
+
+
+@lru_cache(maxsize=16)
+def _starred(source: Source) -> Source:
+    places = _places(source.text, is_file=True)
+    return source.with_text(_replaced(source.text, places, keeps_width=True))
 
 
 def _is_secret_item(key: object, value: object) -> bool:

@@ -7,7 +7,13 @@ import pytest
 
 from labelcheck import masking
 from labelcheck.errors import clipped
-from labelcheck.masking import mask, mask_data, mask_file, mask_line, remember_secrets
+from labelcheck.masking import mask, mask_data, mask_excerpt, mask_line, remember_secrets
+from labelcheck.source import Source
+
+
+def mask_file(text):
+    source = Source("file", text)
+    return "\n".join(mask_excerpt(source, n + 1) for n in range(len(source.lines())))
 
 
 @pytest.fixture(autouse=True)

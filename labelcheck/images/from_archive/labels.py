@@ -35,7 +35,9 @@ def read_built_images(stream: BufferedReader, name: str) -> list[BuiltImage]:
         head = stream.peek(512)
         if head.startswith(_ZSTD):
             raise _Damaged("it is compressed with zstd; pipe it through `zstd -dc` to `--images -`")
-        if head.startswith(_COMPRESSED) or head[257:262] == b"ustar":
+        # A pipe may not have delivered tar's header yet. It begins with a member's name.
+        is_early = not stream.seekable() and len(head) < 512 and head[:1].isalnum()
+        if head.startswith(_COMPRESSED) or head[257:262] == b"ustar" or is_early:
             return list(_archived(_metadata(stream)))
         data = stream.read(limits.TABLE_BYTES + 1)
         if len(data) > limits.TABLE_BYTES:

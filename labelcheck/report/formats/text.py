@@ -1,14 +1,13 @@
 """Findings as a compiler would print them."""
 
 from collections import defaultdict
-from functools import lru_cache
 from itertools import groupby
 
 from labelcheck.findings import Finding
-from labelcheck.masking import mask_file
+from labelcheck.masking import mask_excerpt
 from labelcheck.report.result import Result
 from labelcheck.report.terminal import Style, harmless, printable, width
-from labelcheck.source import Source, Span
+from labelcheck.source import Span
 
 _LONGEST_LINE = 140
 
@@ -34,7 +33,7 @@ def _finding(finding: Finding, others: list[Finding], result: Result, style: Sty
 
     def excerpt(place: Span, mark: str, look: str, message: str = "") -> list[str]:
         source = result.project.source(place.path)
-        text, start, length = _window(_masked(source).line(place.line) if source else "", place)
+        text, start, length = _window(mask_excerpt(source, place.line) if source else "", place)
         if not text.strip():
             return [f"{indent} {style('|', 'note')} {printable(message)}"] if message else []
         marks = style(f"{mark * length} {printable(message)}".rstrip(), look)
@@ -60,11 +59,6 @@ def _finding(finding: Finding, others: list[Finding], result: Result, style: Sty
             lines.append(f"{indent} {style('=', 'note')} {style(title, 'bold')}: {first}")
             lines += [f"{indent} {style('|', 'note')}   {line}" for line in rest]
     return "\n".join(lines) + "\n"
-
-
-@lru_cache(maxsize=16)
-def _masked(source: Source) -> Source:
-    return source.with_text(mask_file(source.text))
 
 
 def _window(line: str, span: Span) -> tuple[str, int, int]:
