@@ -48,6 +48,7 @@ PYTHON_CHARS = 500_000  # of one module; its syntax tree takes hundreds of times
 MODULE_NAME_CHARS = 200
 SHIPPED_CHARS = 16 * MB  # of all the modules that one image imports from the project
 SHIPPED_MODULES = 2_000  # that one image imports from the project
+SHORT_FUNCTION_LINES = 12  # a longer Python function is followed only if its text may matter
 HELPER_CHARS = 40_000  # a longer Python module is a library, unless it seems to allocate GPUs
 SHELL_PIPES = 20_000
 SHELL_NODES = 250_000

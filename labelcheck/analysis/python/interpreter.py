@@ -261,7 +261,13 @@ class PythonInterpreter(ExpressionEvaluator):
         self.budget.spend(1)
         if isinstance(target, Function):
             bound = [*filter(None, [callee.receiver]), *arguments.positional]
-            return self._follow(target, Arguments(bound, arguments.keywords))
+            given = Arguments(bound, arguments.keywords)
+            is_plain = not any(
+                taints(v.text) or isinstance(v.target, Function) for v in given.values
+            )
+            if is_plain and self.host.may_skip(target.node, target.scope.source):
+                return opaque("result", *given.values)
+            return self._follow(target, given)
         if isinstance(target, Scope) and target.kind == "class":
             scope = target.inner("instance", (target,))
             scope.kept.update(arguments.keywords)

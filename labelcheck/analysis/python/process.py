@@ -1,5 +1,6 @@
 """The state of a Python process, and its interface to the host."""
 
+import ast
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from labelcheck.analysis.python.values import NONE, Scope, Value, join, string
 from labelcheck.analysis.scripts import Call
 from labelcheck.errors import InputError
 from labelcheck.limits import Budget
+from labelcheck.source import Source
 from labelcheck.unknowns import unknown
 
 OUTPUT = (None, "<output>")  # kept as a variable, so that branches join it too
@@ -40,6 +42,10 @@ class PythonHost(Host):
 
     def wrote(self, path: str, text: str, python: "Python") -> None:
         """Observe text being written to a file."""
+
+    def may_skip(self, function: ast.AST, source: Source) -> bool:
+        """Return whether a function, with all that it calls, is irrelevant to this host."""
+        return False
 
     def lost(self, error: InputError, python: "Python") -> None:
         """Observe an imported module that cannot be followed. The rest is still followed."""

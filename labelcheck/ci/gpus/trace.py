@@ -16,6 +16,7 @@ EventKind = Literal[
     "fallback",  # a container gets every GPU if its grant is unset
     "needs-gpu",  # a command only makes sense where there are GPUs
     "release",
+    "handover",  # a wrapper starts the command that it was given
     "program",
     "no-gpu",  # a container that has no GPU runs a command that needs one
     "no-gpu-by-name",  # only the names of its image and its command suggest that need

@@ -183,6 +183,9 @@ def _run(step: BuildStep, state: StageState, reader: FileReader) -> None:
         shell.run(script)
     finally:
         state.refused_test = ""
+    if state.piped:  # The archive was piped into a command that is not followed.
+        state.files.spread(state.piped)
+        state.piped = None
 
 
 def _runs_under_dash(step: BuildStep, state: StageState, script: Script) -> bool:

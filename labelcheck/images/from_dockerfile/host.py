@@ -198,7 +198,7 @@ class RunHost(ShellHost):
         if not command.args:
             return None
         call = self._call(command, shell)
-        file_commands.convert(call)
+        file_commands.compress(call)
         paths = [call.path(name) for name in command.args]
         texts = [source.text for source in map(self.read, paths) if source]
         return Outcome(output="".join(texts) if len(texts) == len(paths) else None)

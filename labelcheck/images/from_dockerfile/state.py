@@ -10,6 +10,7 @@ from labelcheck.findings import Note
 from labelcheck.formats.dockerfile.stages import Stage
 from labelcheck.images.facts import Compilation, InstalledPackage, Intent
 from labelcheck.images.from_dockerfile.files.entries import (
+    Archive,
     Content,
     Folder,
     Opaque,
@@ -50,6 +51,7 @@ class StageState:
         self.cpu_choices: dict[str, Intent] = {}  # the CPU builds that were asked for, by name
         self.may_have_new_sh = False  # some command may have replaced /bin/sh
         self.refused_test = ""  # a bash test that failed under dash, in the current RUN
+        self.piped: Archive | None = None  # the archive that is now in a pipe
         self.has_unread = False
         self.has_unseen_packages = False  # Python packages whose dependencies are not known
         self.has_unnamed_wheels = False  # as from `*.whl`; any of them may be a GPU plugin

@@ -1,10 +1,11 @@
 """Follows a command into the Python that it runs."""
 
+import ast
 import posixpath
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from labelcheck.analysis.facts import Answer, Chain, Jump, Lock, Run
+from labelcheck.analysis.facts import Answer, Chain, Jump, Lock, Run, WatchedValue
 from labelcheck.analysis.python.interpreter import PythonInterpreter
 from labelcheck.analysis.python.process import Python
 from labelcheck.analysis.scripts import Call, Script
@@ -19,6 +20,7 @@ from labelcheck.ci.gpus.python.screening import (
     find_helpers,
     is_self_contained,
     may_affect_gpus,
+    outline_of,
 )
 from labelcheck.ci.gpus.queue_calls import run_known_script
 from labelcheck.ci.gpus.scripts import call_script
@@ -31,7 +33,9 @@ from labelcheck.knowledge.tools import names
 from labelcheck.limits import LimitReached
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source
-from labelcheck.unknowns import derived, taints
+from labelcheck.unknowns import derived, taints, unknown, without_taints
+
+_WRAPPED = unknown("wrapped")  # stands for the command that a wrapper script is given
 
 
 def run_python(host: StepHost, command: Command, shell: Shell) -> Outcome:
@@ -97,7 +101,7 @@ def _interpret(
 ) -> Outcome:
     host.needs_host = True
     with shell.process(command):
-        python = JobPythonHost(host, command, shell, helpers)
+        python = JobPythonHost(host, script, command, shell, helpers)
         roots = _roots(script, command)
         interpreter = PythonInterpreter(python, roots, command.words, shell.budget, shell.context)
         try:
@@ -157,16 +161,27 @@ def run_python_file(host: StepHost, command: Command, shell: Shell) -> Outcome:
     helpers = _helpers_to_follow(host, script, command, shell)
     if helpers is None:
         return Outcome()
+    # A wrapper is followed once, whatever it wraps.
+    at = command.words.index("--") + 1 if "--" in command.args[:-1] else 0
+    words = (*command.words[:at], _WRAPPED) if at else command.words
 
     def follow(inner: StepHost, child: Shell) -> None:
-        extents = ((0, 0),) * len(command.words)
-        own = Command(command.words, extents, script, {}, command.cwd, command.stdin)
+        own = Command(words, ((0, 0),) * len(words), script, {}, command.cwd, command.stdin)
         child.script = script
         outcome = _interpret(inner, script, helpers, own, child)
         child.print_one_of(((outcome.output or "",),))
         child.state.status = outcome.tests
 
-    call_script(host, script, command, shell, follow)
+    facts, handovers = len(host.facts), len(host.trace.all("handover"))
+    call_script(host, script, command._replace(words=words), shell, follow)
+    if len(host.trace.all("handover")) > handovers:
+        settings = (fact for fact in host.facts[facts:] if isinstance(fact, WatchedValue))
+        lists = {each.name: derived(each.name, without_taints(each.value)) for each in settings}
+        wrapped = command.after(at)._replace(env={**command.env, **lists})
+        if len(wrapped.words) == 1:
+            shell.spawn(command.script.nested(wrapped.words[0], *wrapped.extents[0]), wrapped)
+        else:
+            shell.run_command(wrapped)
     return Outcome(output="")
 
 
@@ -174,10 +189,16 @@ class JobPythonHost(LibraryWatcher):
     """The Python interpreter's host in a job. It passes what it is told to the step's host."""
 
     def __init__(
-        self, host: StepHost, command: Command, shell: Shell, helpers: Mapping[str, Source]
+        self,
+        host: StepHost,
+        script: Script,
+        command: Command,
+        shell: Shell,
+        helpers: Mapping[str, Source],
     ) -> None:
         super().__init__(helpers)
         self.host = host
+        self._texts = (script.text, *(helper.text for helper in helpers.values()))
         self.command = command
         self.shell = shell
         self._first_fact = len(host.facts)
@@ -210,6 +231,9 @@ class JobPythonHost(LibraryWatcher):
         for name, value in env.items():
             if self._lists.get(name) != value:
                 self.assigned(name, value, python)
+        if any(_WRAPPED in word for word in words):
+            self.host.note("handover", ())
+            return Answer(unknown("output"))
         command = self._at(python, tuple(words), env)
         missing = len(self.host.trace.missing)
         answer = self.shell.answer(command, python.context)
@@ -249,6 +273,11 @@ class JobPythonHost(LibraryWatcher):
             self.host.write_runner_file(path, text, context, place, lambda _: bool(context.guards))
         else:
             self.host.write_file(absolute(self.command.cwd, path), text, True, context, place)
+
+    def may_skip(self, function: ast.AST, source: Source) -> bool:
+        """Return whether a function can be skipped. Until the program computes, none can."""
+        is_waiting = self.libraries and not self._computes
+        return not is_waiting and outline_of(self._texts).can_skip(function, source)
 
     def jumped(self, jump: Jump) -> None:
         self.host.jumped(jump)

@@ -9,6 +9,7 @@ from labelcheck import limits
 from labelcheck.analysis.facts import Answer, Run
 from labelcheck.analysis.python.interpreter import PythonInterpreter
 from labelcheck.analysis.python.modules import find_module, imported_names
+from labelcheck.analysis.python.outline import Outline
 from labelcheck.analysis.python.process import Python, PythonHost
 from labelcheck.analysis.scripts import Script
 from labelcheck.ci.gpus.programs import is_inert
@@ -35,6 +36,16 @@ def find_helpers(
                 helpers[path] = source
                 waiting.append((source.text, posixpath.dirname(path)))
     return helpers
+
+
+@lru_cache(maxsize=64)
+def outline_of(texts: tuple[str, ...]) -> Outline:
+    return Outline(texts, _is_relevant)
+
+
+def _is_relevant(text: str) -> bool:
+    keys = ("starting", "relevant", "hints", "allocating")
+    return any(pattern("python", key).search(text) for key in keys)
 
 
 @lru_cache(maxsize=1024)

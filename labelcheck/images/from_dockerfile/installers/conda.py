@@ -84,8 +84,11 @@ def conda(call: Invocation) -> None:
     files, certain = call.files, call.command.certain
     if verb == "pack" or call.command.program == "conda-pack":
         file_commands.pack_environment(call, _prefix(call, options))
-    elif verb == "rename" or options.has("--clone"):
-        file_commands.bundle(call)
+    elif verb == "rename" and operands:
+        _clone(call, _prefix(call, options), _prefix_named(call.state, call.env, operands[-1]))
+        files.remove(_prefix(call, options), certain)
+    elif original := options.last("--clone"):
+        _clone(call, _prefix_named(call.state, call.env, original), _prefix(call, options))
     elif verb in ("create", "install", "update"):
         _install(call, options, is_env)
     elif verb in ("remove", "uninstall") and (is_env or options.has("--all")):
@@ -100,6 +103,11 @@ def conda(call: Invocation) -> None:
         call.state.settings["conda channels"] = (
             f"{known} {added}" if goes_last else f"{added} {known}"
         )
+
+
+def _clone(call: Invocation, original: str, prefix: str) -> None:
+    for path, entry in call.files.take(original, certain=call.command.certain):
+        call.files.place(path, call.files.without(entry, ["envs"]), prefix, inside=False)
 
 
 def _prefix(call: Invocation, options: Options, written: str = "") -> str:

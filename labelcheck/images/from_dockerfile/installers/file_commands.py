@@ -6,6 +6,7 @@ from itertools import pairwise, takewhile
 
 from labelcheck import limits
 from labelcheck.analysis.shell.options import Options, read_options
+from labelcheck.data import load_data
 from labelcheck.formats.dependencies.requirements import RequirementList
 from labelcheck.images.from_dockerfile.files.entries import (
     Archive,
@@ -16,6 +17,7 @@ from labelcheck.images.from_dockerfile.files.entries import (
     WrittenFile,
     as_folder,
     is_glob,
+    merge,
 )
 from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, absolute
 from labelcheck.images.from_dockerfile.installers.invocation import (
@@ -153,7 +155,8 @@ def write(call: Invocation, path: str, text: str, appends: bool) -> None:
     if not is_known(text):
         is_exported = isinstance(before, RequirementList)
         if not (is_exported or (appends and isinstance(before, ProjectFile))):
-            files.put(path, UnseenFile(), follow=True)
+            files.put(path, call.state.piped or UnseenFile(), follow=True)
+            call.state.piped = None
         return
     earlier = call.text(path) if appends else ""
     text = (earlier.rstrip("\n") + "\n" if earlier else "") + text
@@ -183,7 +186,9 @@ def _unpack(call: Invocation, name: str, folder: str, depth: int, is_whole: bool
     files = call.files
     if name == "-":
         name = next((file for sign, file in call.command.redirections if sign == "<"), name)
-    for _, archive in files.take(call.path(name)) or [(name, UnseenFile())]:
+    found = [call.state.piped] if name == "-" else [e for _, e in files.take(call.path(name))]
+    call.state.piped = None
+    for archive in found or [None]:
         if not isinstance(archive, Archive):
             files.graft(folder, Folder(unplaced=as_folder(archive).unplaced, has_download=True))
             continue
@@ -202,12 +207,15 @@ def tar(call: Invocation) -> None:
         strip = options.last("--strip-components", "--strip") or ""
         depth = int(strip) if strip.isdecimal() and len(strip) < 3 else 0
         _unpack(call, name, folder, depth, not (members or options.has("--exclude")))
-    elif options.has("-r", "--append", "-T", "--files-from"):
-        bundle(call)
-    elif options.has("-c", "--create"):
+    elif options.has("-c", "--create", "-r", "--append"):
+        if options.has("-T", "--files-from"):
+            members.append(ANY_PATH)
         archive = _pack(call.inside(folder), members, options.all("--exclude"))
+        old = call.files.get(call.path(name))
+        if options.has("-r", "--append") and isinstance(old, Archive):
+            archive = Archive(as_folder(merge(old.members, archive.members)))
         if name == "-":
-            call.files.spread(archive)
+            call.state.piped = archive
         else:
             call.files.put(call.path(name), archive)
 
@@ -242,13 +250,22 @@ def unzip(call: Invocation) -> None:
         _unpack(call, name, call.path(options.last("-d") or "."), 0, not members)
 
 
-@follows("gzip pigz gunzip zcat xz unxz xzcat bzip2 bunzip2 bzcat zstd unzstd zstdcat")
-def convert(call: Invocation) -> None:
-    """Assume that the contents of an archive which is renamed or piped may end up anywhere."""
-    for word in call.options().positional:
-        for entry in map(call.files.get, call.files.glob(call.path(word))):
-            if isinstance(entry, Archive):
-                call.files.spread(entry)
+@follows(" ".join(load_data("installers")["compressors"]))
+def compress(call: Invocation) -> None:
+    """Rename an archive, since compression changes nothing that matters here."""
+    program, options = call.command.program, call.options("-o", "-T", "-p")
+    suffix = load_data("installers")["compressors"].get(program, "")
+    expands = "un" in program or options.has("-d", "--decompress")
+    for path in (path for word in options.positional for path in call.files.glob(call.path(word))):
+        if not isinstance(archive := call.files.get(path), Archive):
+            continue
+        if program.endswith("cat") or options.has("-c", "--stdout"):
+            call.state.piped = archive
+            continue
+        if options.has("--rm") or not (suffix == ".zst" or options.has("-k", "--keep")):
+            call.files.put(path, None)
+        renamed = path.removesuffix(suffix).replace(".tgz", ".tar") if expands else path + suffix
+        call.files.put(call.path(options.last("-o") or renamed), archive)
 
 
 @follows("venv-pack")
