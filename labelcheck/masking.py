@@ -30,7 +30,7 @@ _HARMLESS_NAME = re.compile(
 )
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Each secret name contains one of these. Seeking them is much faster than trying every name.
-_FRAGMENTS = ("token", "secret", "pass", "pw", "cred", "key", "auth", "sig", "pat", "jwt", "bearer")
+_FRAGMENTS = "token(?!iz) secret pass(?!ed) pw cred key auth sig(?![hm]) pat(?![ceht]) jwt bearer"
 
 _QUOTED = r"""[$bfr]?(?:"(?>"")?+((?>\\.|[^"\\\n])*+)|'((?>''|[^'\n])*+))"""
 _EXPRESSION = r"\$?\{\{[^{}\n]*+\}\}"  # of a workflow or a template
@@ -205,9 +205,10 @@ def _places(text: str, is_file: bool) -> list[tuple[int, int]]:
 
 def _named_values(text: str, is_file: bool) -> Iterator[re.Match[str]]:
     lowered = text.encode("ascii", "replace").lower().decode()  # `str.lower` may change the length
-    for fragment in _FRAGMENTS:
-        at = lowered.find(fragment)
-        while at >= 0:
+    for fragment in map(re.compile, _FRAGMENTS.split()):
+        end = 0
+        while found := fragment.search(lowered, end):
+            at = found.start()
             end = at + _name_length(text[at : at + 100])
             if text[end : end + 1] not in "(),/\r" or is_file:
                 start = at - _name_length(text[max(0, at - 100) : at][::-1])
@@ -216,7 +217,6 @@ def _named_values(text: str, is_file: bool) -> Iterator[re.Match[str]]:
                     if match:
                         yield match
                         end = match.end()
-            at = lowered.find(fragment, end)
 
 
 def _name_length(text: str) -> int:

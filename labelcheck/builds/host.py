@@ -34,13 +34,21 @@ class BuildFinder(WorkspaceHost):
         self.builds: list[Build] = []
         self.of_missing_files: list[Build] = []
         self.may_have_written = False  # whether something has run that may have made files
+        self.depends_on_folder = False  # whether a run from another folder may find other builds
+
+    def missing(self, command: Command, path: str) -> None:
+        self.depends_on_folder |= any(p.endswith(command.program) for p in self.files.scripts)
+
+    def glob(self, pattern: str) -> list[str] | None:
+        self.depends_on_folder = True
+        return super().glob(pattern)
 
     def wrote(self, path: str, text: str, appends: bool, shell: Shell) -> None:
         self.may_have_written |= not path.startswith("/dev/")
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         if command.program in make.PROGRAMS:
-            self.may_have_written = True
+            self.may_have_written = self.depends_on_folder = True
             make.follow_make(command, shell, self.is_about_images)
             return Outcome()
         if command.program in _TABLE["engines"] or not is_known(command.program):
@@ -102,6 +110,7 @@ class BuildFinder(WorkspaceHost):
                     self.builds[at] = self.builds[at]._replace(is_pushed=True)
             case _:
                 return False
+        self.depends_on_folder = True
         return True
 
     def _named(self, name: str) -> list[int]:

@@ -35,7 +35,7 @@ class _CommandSource(BuildSource):
             except LimitReached as error:
                 self.note(Span(path), f"only some of its builds are read: {error.cause}")
                 break
-            if host.builds:
+            if host.builds or not host.depends_on_folder:
                 break
         yield from host.builds
         # A Dockerfile counts as missing only if it is missing from the root too.
@@ -70,6 +70,7 @@ class MakeSource(_CommandSource):
     def follow(self, path: str, cwd: str, host: BuildFinder) -> None:
         """Make each target alone, because a target passes its variables to its prerequisites."""
         makefile = read_makefile(host, cwd, [f"{WORKSPACE}/{path}"])
+        host.depends_on_folder = True
         if makefile is None:
             return
         self.included.update(filter(None, map(in_project, makefile.paths[1:])))

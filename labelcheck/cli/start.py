@@ -21,6 +21,10 @@ def run() -> NoReturn:
     try:
         from labelcheck.cli.app import main  # here, so that Ctrl-C while it loads is caught
 
+        # CPython keeps frames in 16 kB chunks, and maps and unmaps one whenever a call crosses a
+        # boundary. That takes up to 30% in our deep interpreters. One oversized frame at the bottom
+        # makes it allocate a 2 MB chunk, whose free half then holds all the others.
+        main.__code__ = main.__code__.replace(co_stacksize=2**17)
         status = main()
     except KeyboardInterrupt:
         status = 130

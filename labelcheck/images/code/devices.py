@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from labelcheck.analysis.facts import Run
 from labelcheck.analysis.python.interpreter import PythonInterpreter
 from labelcheck.analysis.python.modules import line_extent, parse
+from labelcheck.analysis.python.outline import Outline
 from labelcheck.analysis.python.process import Python, PythonHost
 from labelcheck.analysis.scripts import Script
 from labelcheck.data import load_data
@@ -23,6 +24,7 @@ _UNCALLED = r"cuda\.is_available\b(?!\()"
 class _DemandHost(PythonHost):
     def __init__(self, code: ShippedCode) -> None:
         self.code = code
+        self._outline = Outline([source.text for source in code.modules.values()], _names_devices)
         self.demands: list[tuple[Span, ...]] = []
 
     def read(self, path: str) -> Source | None:
@@ -36,8 +38,15 @@ class _DemandHost(PythonHost):
         if not any(re.search(guards, show(test.data) + test.against) for test in tests):
             self.demands.append((python.here().span, *(call.span for call in python.calls[:1])))
 
+    def may_skip(self, function: ast.AST, source: Source) -> bool:
+        return self._outline.can_skip(function, source)
+
     def lost(self, error: InputError, python: Python) -> None:
         self.code.faults.append(error.note)
+
+
+def _names_devices(text: str) -> bool:
+    return "cuda" in text or "device" in text
 
 
 def _demands_cuda(run: Run) -> bool:

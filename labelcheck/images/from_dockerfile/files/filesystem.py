@@ -68,22 +68,26 @@ class FileSystem:
     def _trail(self, path: str, follow: bool = True) -> list[tuple[str, "Entry | None"]]:
         """Return the names and entries from the root down to `path`, following links."""
         trail: list[tuple[str, Entry | None]] = [("/", self.root)]
-        pending, hops = path.split("/")[::-1], 0
+        pending, hops, steps = path.split("/")[::-1], 0, 0
         while pending:
             name, parent = pending.pop(), trail[-1][1]
             if name == ".." and len(trail) > 1:
                 trail.pop()
-            elif name not in ("", ".", ".."):
-                folder = None if parent is None else as_folder(parent)
-                self.budget.spend(1 + (len(folder.entries) + len(folder.project) if folder else 0))
-                key = folder.key(name) if folder else name
-                entry = folder.child(key) if folder else None
+            elif name in ("", ".", ".."):
+                continue
+            elif parent is None:
+                trail.append((name, None))
+            else:
+                folder = parent if type(parent) is Folder else as_folder(parent)
+                steps += len(folder.entries) + len(folder.project)
+                entry = folder.child(key := folder.key(name))
                 if isinstance(entry, Link) and (follow or pending) and hops < limits.LINK_HOPS:
                     hops += 1
                     trail = trail[:1] if entry.target.startswith("/") else trail
                     pending += entry.target.split("/")[::-1]
                 else:
                     trail.append((key, entry))
+        self.budget.spend(steps + len(trail))
         if len(trail) - 1 > limits.IMAGE_PATH_DEPTH:
             cause = f"a path is deeper than the limit of {limits.IMAGE_PATH_DEPTH} folders"
             raise LimitReached(Span(""), cause)
