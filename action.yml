@@ -76,6 +76,10 @@ runs:
         OUTPUT: ${{ inputs.output }}
         BASE: ${{ inputs.base }}
       run: |
+        # In a container job another user owns the workspace, and git would refuse to read it.
+        settings=${GIT_CONFIG_COUNT:-0}
+        export "GIT_CONFIG_KEY_$settings=safe.directory" "GIT_CONFIG_VALUE_$settings=$PWD"
+        export GIT_CONFIG_COUNT=$((settings + 1))
         command=(check ${OUTPUT:+"--output=$OUTPUT"})
         if [ -n "$BASE" ]; then
           command=(diff)

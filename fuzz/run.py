@@ -27,9 +27,9 @@ with atheris.instrument_imports(include=["labelcheck"]):
             import_module(module.name)
 
     from labelcheck import limits
-    from labelcheck.analysis.shell.commands import Script
-    from labelcheck.analysis.shell.interpreter import Interpreter
-    from labelcheck.analysis.shell.process import Host
+    from labelcheck.analysis.scripts import Script
+    from labelcheck.analysis.shell.interpreter import ShellInterpreter
+    from labelcheck.analysis.shell.process import ShellHost
     from labelcheck.builds.bake import baked
     from labelcheck.checker import check
     from labelcheck.errors import InputError, LabelcheckError
@@ -55,7 +55,7 @@ with atheris.instrument_imports(include=["labelcheck"]):
 def dockerfile(source):
     parsed = parse_dockerfile(source)
     parsed.ignores()
-    BuildStages(parsed, Build(source.path), lambda name, user: ()).shipped()
+    BuildStages(parsed, Build(source.path), lambda name: ()).shipped()
 
 
 def manifest(source):
@@ -71,13 +71,13 @@ def expression(source):
     holds(node, contexts, "failure")
 
 
-class Locating(Host):
+class Locating(ShellHost):
     def run(self, command, shell):
         assert command.span.line >= 1
 
 
 def shell(source):
-    Interpreter(Locating(), {}, "/").run(Script.of_file(source, "script"), None)
+    ShellInterpreter(Locating(), {}, "/").run(Script.of_file(source, "script"), None)
 
 
 EMPTY = DiskTree(Path(tempfile.mkdtemp(prefix="fuzz-root-")))

@@ -1,5 +1,6 @@
 """The docs must show what the product does. `--snapshot-update` rewrites them to match."""
 
+import ast
 import re
 import shlex
 import shutil
@@ -135,3 +136,10 @@ def test_the_example_of_a_poll(project):
     script = example("How a job gets its GPUs", "sh")
     project.write({".github/workflows/ci.yml": workflow, "wait.sh": script})
     assert "adhoc (poll)" in project.run("jobs").out
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("[bf]*/*.py")), ids=lambda path: path.name)
+def test_the_benchmarks_and_the_fuzzer_import_names_that_exist(script):
+    for node in ast.walk(ast.parse(script.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("labelcheck"):
+            exec(ast.unparse(node), {})

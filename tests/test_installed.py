@@ -106,6 +106,8 @@ def test_the_action_installs_a_wheel_and_passes_inputs_as_text(project, release,
     }
     runner = {**os.environ, "RUNNER_TEMP": str(tmp_path), "GITHUB_ACTION_PATH": str(folder)}
     runner["GITHUB_OUTPUT"] = str(tmp_path / "outputs")
+    project.commit()
+    runner["GIT_TEST_ASSUME_DIFFERENT_OWNER"] = "1"  # as in a container job
     inputs["${{ steps.look.outputs.python || steps.fetch.outputs.python-path }}"] = sys.executable
 
     _, install, check = (
