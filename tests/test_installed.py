@@ -125,7 +125,7 @@ def test_the_action_installs_a_wheel_and_passes_inputs_as_text(project, release,
     assert (tmp_path / "outputs").read_text() == f"python={sys.executable}\n"
 
     assert install.returncode == 0, install.stdout
-    assert (check.returncode, check.stdout.startswith("::error file=workers/a/")) == (1, True)
+    assert (check.returncode, check.stdout.startswith(f"::error file={odd}/")) == (1, True)
     assert not os.path.exists("pwned")
 
 

@@ -16,6 +16,7 @@ from labelcheck.files.tree import Tree
 from labelcheck.images.code.shipped import EntryHost
 from labelcheck.images.code.usage import frameworks_of
 from labelcheck.images.from_dockerfile.contents import ImageContents
+from labelcheck.images.from_dockerfile.installers.invocation import installer_pattern
 from labelcheck.knowledge import file_names
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source, Span
@@ -31,7 +32,8 @@ def gpu_word(text: str) -> re.Match[str] | None:
 @lru_cache(maxsize=2 * limits.SHIPPED_MODULES)
 def _search(pattern: str, text: str) -> re.Match[str] | None:
     signs = load_data("signs")
-    matches = re.finditer(f"(?P<comment>{signs['comment']})|{signs[pattern]}", text)
+    wanted = signs[pattern].replace("INSTALLER", installer_pattern())
+    matches = re.finditer(f"(?P<comment>{signs['comment']})|{wanted}", text)
     return next((match for match in matches if not match["comment"]), None)
 
 

@@ -20,6 +20,7 @@ from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, FileRea
 from labelcheck.images.from_dockerfile.installers import conda, file_commands, unfollowed
 from labelcheck.images.from_dockerfile.installers.invocation import (
     Invocation,
+    installer_pattern,
     known_programs,
     plain_name,
 )
@@ -29,7 +30,6 @@ from labelcheck.source import Source, Span
 from labelcheck.unknowns import is_known, show
 
 _INSTALLER = re.compile(r"install|setup|build")
-_RECIPE = re.compile(r"\b(?:pip3?|uv|conda|mamba|poetry|pixi|apt|nvcc|c?make|install)\b|\.sh\b")
 _ACTIVATION = re.compile(r"(?:conda|mamba|source) activate ([\w./-]+)")
 _REPLACERS = ("ln", "cp", "mv", "install", "dpkg-reconfigure", "dpkg-divert", "update-alternatives")
 _NAMES_SH = re.compile(r"(?:^|/)(?:da)?sh$")
@@ -146,7 +146,8 @@ class RunHost(ShellHost):
     def _make(self, command: Command, shell: Shell) -> None:
         """Follow the recipes that install. What the others compile is judged by flags alone."""
         call = self._call(command, shell)
-        if not make.follow_make(command, shell, lambda text: bool(_RECIPE.search(text))):
+        wanted = re.compile(rf"\b(?:{installer_pattern()}|nvcc|c?make|install)\b|\.sh\b")
+        if not make.follow_make(command, shell, lambda text: bool(wanted.search(text))):
             call.unread("what make builds is not followed")
 
     def _activates(self, command: Command, shell: Shell) -> bool:

@@ -16,6 +16,8 @@ def test_the_documented_installer_needs_no_other_line(checkout, judge, monkeypat
     monkeypatch.setitem(known_programs(), "acme", None)  # so that it is removed again
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     assert judge(dockerfile) == "gpu"
+    makefile = {"Makefile": "deps:\n\tacme add cudf-cu12\n"}
+    assert judge(BASE + "COPY . .\nRUN make deps", makefile) == "gpu"
 
 
 @pytest.mark.parametrize(

@@ -215,6 +215,12 @@ def known_programs() -> dict[str, KnownProgram]:
     return _registered
 
 
+def installer_pattern() -> str:
+    """Return a regular expression for the name of any installer, with or without a version."""
+    names = (name for name, program in known_programs().items() if program.is_installer)
+    return rf"(?:{'|'.join(names)})[\d.]*"
+
+
 def plain_name(program: str) -> str:
     """Return a program's name without its version, such as `pip` for `pip3.12`."""
     match = _VERSIONED.fullmatch(program)
