@@ -14,19 +14,18 @@ from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files import git
 from labelcheck.files.paths import from_system, to_system
-from labelcheck.files.text import decode
 from labelcheck.files.tree import (
     IGNORED,
     NEVER_ENTERED,
     SUBMODULE_NOT_COMPARED,
-    Kind,
     Listing,
+    PathKind,
     Tree,
     Unseen,
     is_repository,
     too_large,
 )
-from labelcheck.source import Source, Span
+from labelcheck.source import Span
 
 _NAMES_ARE_EXACT = sys.platform == "linux"  # elsewhere a file may answer to another spelling
 _SUBMODULE_MODE = "160000"
@@ -46,7 +45,7 @@ def _read_bytes(file: str, name: str, limit: int) -> bytes:
         raise InputError(Span(name), f"cannot be read: {error.strerror}") from None
 
 
-def _kind_on_disk(file: str) -> Kind | None:
+def _kind_on_disk(file: str) -> PathKind | None:
     if not os.path.lexists(file):
         return None
     return "file" if os.path.isfile(file) else "folder" if os.path.isdir(file) else "other"
@@ -59,7 +58,7 @@ class DiskTree(Tree):
         super().__init__(Path(os.path.realpath(root)))
         self.enters_submodules = enters_submodules
         self.index = _GitIndex(self)
-        self.kinds: dict[str, Kind | None] = {}
+        self.kinds: dict[str, PathKind | None] = {}
         self.resolved: dict[str, str] = {"": ""}
         self.digests: dict[tuple[str, int], str] = {}  # by path and limit; or why it was not read
         self.is_steady = True  # False once a file has been seen to change
@@ -68,19 +67,19 @@ class DiskTree(Tree):
     def list_files(self) -> Listing:
         return _Walk(self).listing()
 
-    def kind(self, path: str) -> Kind | None:
+    def kind(self, path: str) -> PathKind | None:
         kind = self.real_kind(path)
         if kind is None or self.index.hides(path):
             return None
         return "other" if self.index.hides(self.resolve(path)) else kind
 
-    def real_kind(self, path: str) -> Kind | None:
+    def real_kind(self, path: str) -> PathKind | None:
         """Return what lies at a path, whether or not git ignores it."""
         if path not in self.kinds:
             self.kinds[path] = self._kind(path)
         return self.kinds[path]
 
-    def _kind(self, path: str) -> Kind | None:
+    def _kind(self, path: str) -> PathKind | None:
         folder, _, name = path.rpartition("/")
         if name not in ("", ".", ".."):
             entry = self.scanned.get(folder, {}).get(name)
@@ -111,33 +110,23 @@ class DiskTree(Tree):
         relative = Path(os.path.relpath(os.path.realpath(file), self.root)).as_posix()
         return "" if relative == "." else from_system(relative)
 
-    def load(self, path: str, limit: int) -> Source:
-        if self._is_hidden(path):
+    def load_bytes(self, path: str, limit: int) -> bytes:
+        if self.index.hides(path) or self.index.hides(self.resolve(path)):
             why = self.why_hidden(self.resolve(path)) or IGNORED
             raise InputError(Span(path), f"not read: it is {why}")
-        return decode(path, self.bytes_at(path, limit))
-
-    def _is_hidden(self, path: str) -> bool:
-        return self.index.hides(path) or self.index.hides(self.resolve(path))
-
-    def load_bytes(self, path: str) -> bytes:
-        is_readable = self.holds(path) and not self._is_hidden(path)
-        try:
-            return self.bytes_at(path, limits.TABLE_BYTES) if is_readable else b""
-        except InputError:
-            return b""
+        return self.bytes_at(path, limit)
 
     def bytes_at(self, path: str, limit: int) -> bytes:
         """Return a file's bytes, and remember their digest. Raises InputError."""
         try:
             data = _read_bytes(f"{self.root}/{to_system(path)}", path, limit)
         except InputError as error:
-            self._note(path, limit, error.cause)
+            self._remember(path, limit, error.cause)
             raise
-        self._note(path, limit, blake2b(data, digest_size=16).hexdigest())
+        self._remember(path, limit, blake2b(data, digest_size=16).hexdigest())
         return data
 
-    def _note(self, path: str, limit: int, digest: str) -> None:
+    def _remember(self, path: str, limit: int, digest: str) -> None:
         self.is_steady &= self.digests.setdefault((path, limit), digest) == digest
 
 

@@ -1,4 +1,4 @@
-"""Questions to git that run no program which the repository names, and fetch nothing."""
+"""Runs git so that it fetches nothing, and starts no program that the repository names."""
 
 import os
 import subprocess

@@ -30,7 +30,7 @@ def _compiled(pattern: str) -> re.Pattern[str] | None:
     names = [name for name in pattern.split("/") if name not in ("", ".")]
     if "/" not in pattern.rstrip("/"):
         names.insert(0, "**")
-    # Written as a folder below another, a pattern has no `!`, `#` or space that git would heed.
+    # Inside `root/…/`, a leading `!` or `#` and a trailing space lose their special meaning.
     regex, _ = GitIgnoreBasicPattern.pattern_to_regex("/".join(["root", *names, ""]))
     try:
         return re.compile(_without_backtracking(regex)) if pattern and regex else None

@@ -19,12 +19,9 @@ def locked(folder: Path) -> Iterator[bool]:
 
     Calls may be nested. The system releases the lock when a process is killed.
     """
-    if folder in _held:
-        yield True
-        return
-    handle = _acquire(folder)
+    handle = None if folder in _held else _acquire(folder)
     if handle is None:
-        yield False
+        yield folder in _held
         return
     _held.add(folder)
     try:
@@ -37,7 +34,7 @@ def locked(folder: Path) -> Iterator[bool]:
 def _acquire(folder: Path) -> int | None:
     if sys.platform == "win32":
         return None
-    import fcntl
+    import fcntl  # Windows has no such module.
 
     try:
         handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)

@@ -29,7 +29,7 @@ class Record:
         self.parts: set[Record] = set()  # of the computations whose results it used
 
     def reads(self) -> Reads:
-        """Return what it and all its parts asked for."""
+        """Return what this computation and all its parts asked for."""
         records, seen = [self], {self}
         for record in records:
             records += record.parts - seen

@@ -12,12 +12,11 @@ from labelcheck import limits
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files import git
 from labelcheck.files.paths import from_system
-from labelcheck.files.text import decode
 from labelcheck.files.tree import (
     NEVER_ENTERED,
     SUBMODULE_NOT_COMPARED,
-    Kind,
     Listing,
+    PathKind,
     Tree,
     Unseen,
     join,
@@ -28,7 +27,7 @@ from labelcheck.source import Source, Span
 _LINK_MODE = "120000"
 
 
-class Entry(NamedTuple):
+class GitEntry(NamedTuple):
     """A line of `git ls-tree`."""
 
     mode: str
@@ -70,14 +69,14 @@ class RevisionTree(Tree):
         except git.GitFailed as failure:
             raise self._absent("its list of files", failure) from None
         # By path from the repository's top, since a named file may lie above the root.
-        self._entries = {"": Entry("040000", "tree", self.commit)}
+        self._entries = {"": GitEntry("040000", "tree", self.commit)}
         for record in records:
             fields, _, path = record.partition("\t")
             mode, type, id = fields.split()
-            self._entries[path] = Entry(mode=mode, type=type, id=id)
+            self._entries[path] = GitEntry(mode=mode, type=type, id=id)
         self._reader: Popen[bytes] | None = None
 
-    def entry(self, path: str) -> Entry | None:
+    def entry(self, path: str) -> GitEntry | None:
         """Return git's entry for a path, following any links."""
         inside = join(self.place_in_repository, self.resolve(path))
         return None if inside is None else self._entries.get(inside)
@@ -99,7 +98,7 @@ class RevisionTree(Tree):
         unseen += filter(None, (self.unfollowed_link(link, files) for link in links))
         return Listing(files, sorted(unseen))
 
-    def kind(self, path: str) -> Kind | None:
+    def kind(self, path: str) -> PathKind | None:
         target = self.resolve(path)
         if join(self.place_in_repository, target) is None and self.working.exists(target):
             return self.working.kind(target)
@@ -126,12 +125,15 @@ class RevisionTree(Tree):
     def load(self, path: str, limit: int) -> Source:
         if join(self.place_in_repository, self.resolve(path)) is None:
             return self.working.read(path, limit, named=True)
+        return super().load(path, limit)
+
+    def load_bytes(self, path: str, limit: int) -> bytes:
         entry = self.entry(path)
         if entry is None:
             raise InputError(Span(path), "cannot be read: No such file or directory")
         if entry.type != "blob" or entry.mode == _LINK_MODE:
             raise InputError(Span(path), "not a regular file")
-        return decode(path, self._blob(entry, path, limit))
+        return self._blob(entry, path, limit)
 
     def try_read(self, path: str, limit: int = limits.SOURCE_BYTES) -> Source | None:
         try:
@@ -160,22 +162,13 @@ class RevisionTree(Tree):
     def _head(self) -> "RevisionTree":
         return RevisionTree(self.working, "HEAD")
 
-    def load_bytes(self, path: str) -> bytes:
-        entry = self.entry(path)
-        if entry is None or entry.type != "blob" or not self.holds(path):
-            return b""
-        try:
-            return self._blob(entry, path, limits.TABLE_BYTES)
-        except InputError:
-            return b""
-
-    def _blob(self, entry: Entry, path: str, limit: int) -> bytes:
+    def _blob(self, entry: GitEntry, path: str, limit: int) -> bytes:
         if self._reader is None:
             self._reader = git.start(self.root, "cat-file", "--batch", errors=DEVNULL)
             weakref.finalize(self, _stop, self._reader)
         reader = self._reader
         assert reader.stdin and reader.stdout
-        with suppress(BrokenPipeError):  # git has given up, which its silence shows below
+        with suppress(BrokenPipeError):  # git has exited; the empty header below reports that
             reader.stdin.write(f"{entry.id}\n".encode())
             reader.stdin.flush()
         header = reader.stdout.readline().split()
@@ -190,7 +183,7 @@ class RevisionTree(Tree):
         return reader.stdout.read(size + 1)[:size]
 
     def _absent(self, what: str, failure: git.GitFailed) -> MissingObjects:
-        """Return the error for an object that git lacks. Only a partial clone has a good reason."""
+        """Return the error for an object that git lacks. Only a partial clone is expected to."""
         if not git.ask(self.root, "config", "--get-regexp", r"^remote\..*\.promisor$"):
             return MissingObjects(str(failure))
         commit = self.commit[:10]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from labelcheck.errors import clipped, did_you_mean
 
 if TYPE_CHECKING:
-    from jsonschema import Draft202012Validator, ValidationError
+    from jsonschema import ValidationError
 
 _TYPE_NAMES = {
     "string": "text",
@@ -37,15 +37,11 @@ def load_schema(name: str) -> Any:
     return json.loads((folder / f"{name}.schema.json").read_text(encoding="utf-8"))
 
 
-@cache
-def _validator(name: str) -> "Draft202012Validator":
+def violations(name: str, document: Any) -> Iterator[SchemaFault]:
+    """Yield each way in which a document breaks the schema `name`."""
     from jsonschema import Draft202012Validator  # slow to import, and many runs validate nothing
 
-    return Draft202012Validator(load_schema(name))
-
-
-def violations(name: str, document: Any) -> Iterator[SchemaFault]:
-    for error in _validator(name).iter_errors(document):
+    for error in Draft202012Validator(load_schema(name)).iter_errors(document):
         yield _describe(error)
 
 

@@ -27,10 +27,8 @@ def parse_toml(source: Source) -> dict[str, Any]:
         at = _POSITION.search(str(error))
         end = source.span(len(source.text.rstrip()))
         place = Span(source.path, int(at[1]), int(at[2])) if at and at[1] else end
-        cause = _POSITION.sub("", str(error)) + invisible_cause(
-            source.line(place.line).lstrip("\t")
-        )
-        raise InputError(place, f"not valid TOML: {cause}") from None
+        hint = invisible_cause(source.line(place.line).lstrip("\t"))
+        raise InputError(place, f"not valid TOML: {_POSITION.sub('', str(error))}{hint}") from None
 
 
 def locate_key(source: Source, route: Sequence[str | int]) -> Span:
@@ -40,9 +38,8 @@ def locate_key(source: Source, route: Sequence[str | int]) -> Span:
         if isinstance(step, int):
             start = end = _table_start(source.text, str(before), step, end)
             continue
-        for match in re.compile(rf"(?<![\w-]){re.escape(step)}(?![\w-])").finditer(
-            source.text, end
-        ):
+        word = re.compile(rf"(?<![\w-]){re.escape(step)}(?![\w-])")
+        for match in word.finditer(source.text, end):
             span = source.span(match.start())
             if not source.line(span.line).lstrip().startswith("#"):
                 start, end = match.span()

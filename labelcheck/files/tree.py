@@ -13,9 +13,10 @@ from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files.paths import from_system, to_system
 from labelcheck.files.reads import Recorder
+from labelcheck.files.text import decode
 from labelcheck.source import Source, Span
 
-Kind = Literal["file", "folder", "other"]
+PathKind = Literal["file", "folder", "other"]
 
 # Tools' own folders, and installed dependencies.
 NEVER_ENTERED = frozenset(
@@ -80,7 +81,9 @@ class Tree(ABC):
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._sources: dict[str, Source | InputError] = {}
+        self._sources: dict[str, Source] = {}
+        # By path and limit, since a file that is too large for one reader may suit another.
+        self._faults: dict[tuple[str, int], InputError] = {}
         self._asked: set[str] = set()
         self.recorder = Recorder()
         self.named: set[str] = set()  # see `admit`
@@ -89,7 +92,7 @@ class Tree(ABC):
     def list_files(self) -> Listing: ...
 
     @abstractmethod
-    def kind(self, path: str) -> Kind | None:
+    def kind(self, path: str) -> PathKind | None:
         """Return what lies at a path, through any links; None if nothing does.
 
         A file that git ignores counts as absent, as it is in a fresh clone.
@@ -100,16 +103,19 @@ class Tree(ABC):
         """Return where a path leads through any links; it begins with `../` if that is outside."""
 
     @abstractmethod
-    def load(self, path: str, limit: int) -> Source:
-        """Read the text at a path, wherever the path leads. Raises InputError."""
+    def load_bytes(self, path: str, limit: int) -> bytes:
+        """Read the bytes at a path, wherever the path leads. Raises InputError."""
 
-    @abstractmethod
-    def load_bytes(self, path: str) -> bytes: ...
+    def load(self, path: str, limit: int) -> Source:
+        return decode(path, self.load_bytes(path, limit))
 
     def glance(self, path: str) -> bytes:
         """Return a listed file's bytes, to see whether it is worth reading; empty on a fault."""
         self.recorder.current.paths.add(path)
-        return self.load_bytes(path)
+        try:
+            return self.load_bytes(path, limits.TABLE_BYTES) if self.holds(path) else b""
+        except InputError:
+            return b""
 
     @cached_property
     def listing(self) -> Listing:
@@ -117,7 +123,7 @@ class Tree(ABC):
 
     @property
     def files(self) -> list[str]:
-        """Everything but folders, in order; not what git ignores, nor installed dependencies."""
+        """The sorted paths of all files, except ignored ones and installed dependencies."""
         self.recorder.current.prefixes.add("")
         return self.listing.files
 
@@ -164,7 +170,7 @@ class Tree(ABC):
         self.recorder.current.paths.add(path)
         return self.real_kind(path) == "folder"
 
-    def real_kind(self, path: str) -> Kind | None:
+    def real_kind(self, path: str) -> PathKind | None:
         return self.kind(path)
 
     def exists(self, path: str) -> bool:
@@ -186,17 +192,16 @@ class Tree(ABC):
             raise InputError(Span(path), "not a possible file name")
         if not (named or self.holds(path)):
             raise InputError(Span(path), LINK_LEAVES_ROOT)
-        if path not in self._sources:
+        if path not in self._sources and (path, limit) not in self._faults:
             try:
                 self._sources[path] = self.load(path, limit)
             except InputError as error:
-                self._sources[path] = error
-        known = self._sources[path]
-        if isinstance(known, InputError):
+                self._faults[path, limit] = error
+        if fault := self._faults.get((path, limit)):
             if self.is_file(path):
-                self.recorder.current.faults.add(known.note)
-            raise known.with_traceback(None)
-        return known
+                self.recorder.current.faults.add(fault.note)
+            raise fault.with_traceback(None)
+        return self._sources[path]
 
     def try_read(self, path: str, limit: int = limits.SOURCE_BYTES) -> Source | None:
         """Return a file's text, or None if it cannot be read."""
@@ -249,10 +254,10 @@ class OverlayTree(Tree):
         added = [p for p in self.edited if join("", p) and not self.base.exists(p)]
         return self.base.listing._replace(files=sorted([*self.base.files, *added]))
 
-    def kind(self, path: str) -> Kind | None:
+    def kind(self, path: str) -> PathKind | None:
         return "file" if path in self.edited else self.base.kind(path)
 
-    def real_kind(self, path: str) -> Kind | None:
+    def real_kind(self, path: str) -> PathKind | None:
         return "file" if path in self.edited else self.base.real_kind(path)
 
     def resolve(self, path: str) -> str:
@@ -261,7 +266,7 @@ class OverlayTree(Tree):
     def load(self, path: str, limit: int) -> Source:
         return self.edited.get(path) or self.base.read(path, limit, named=True)
 
-    def load_bytes(self, path: str) -> bytes:
+    def load_bytes(self, path: str, limit: int) -> bytes:
         return self.edited[path].encode() if path in self.edited else self.base.glance(path)
 
     @property

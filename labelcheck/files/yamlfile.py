@@ -47,7 +47,7 @@ class Node:
         self.kind = kind  # scalar, sequence or mapping
         self.source = source
         self.start = start
-        self.length = end - start  # unlike an offset, mostly a small int, which takes no memory
+        self.length = end - start  # usually a small int, which saves memory over an offset
         self.size = 1  # in nodes, with aliases expanded; a long text counts as several
         self.text = ""
         self.style = ""  # of a scalar: empty if plain, else one of ' " | >

@@ -41,6 +41,12 @@ def test_links_are_followed_inside_the_root_only(tree):
     assert tree.read("out", named=True).text == tree.read("../above.tsv", named=True).text == "3"
 
 
+def test_a_file_that_is_too_large_for_one_reader_still_suits_another(tree):
+    with pytest.raises(InputError, match="larger than"):
+        tree.read("a/big", limit=1000)
+    assert tree.read("a/big", limit=3000).text == "x" * 2000
+
+
 def test_a_refused_file_does_not_spoil_the_next(tree):
     for path, cause in (("a/big", "larger than"), ("a", "not a regular"), ("b", "No such file")):
         with pytest.raises(InputError, match=cause):
