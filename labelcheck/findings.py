@@ -1,4 +1,4 @@
-"""What rules find."""
+"""Findings, and the notes, blind spots and edits that go with them."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -67,7 +67,7 @@ class Problem(NamedTuple):
     fix: Fix | None = None
     cause: Span | None = None  # the line to mend, which other findings may share
     doubt: Reason | None = None  # why it may be no fault; the checker then holds it back
-    about: tuple[str, ...] = ()  # what tells it from the rule's other faults at the same place
+    about: tuple[str, ...] = ()  # what sets it apart from the rule's other findings here
 
 
 class Finding(NamedTuple):

@@ -25,12 +25,12 @@ IMAGE_STEPS = 1_000_000  # all the builds of one Dockerfile; a step takes a few 
 IMAGE_PATH_DEPTH = 100
 IGNORE_WILDCARDS = 6  # in one pattern, since matching can backtrack at each
 LOCK_CHARS = 4 * MB  # hashes aside
-SETUP_PY_CHARS = 200_000  # a syntax tree takes hundreds of times the room of its text
+SETUP_PY_CHARS = 200_000  # a syntax tree takes hundreds of times the memory of its text
 SETUP_PY_STEPS = 20_000
 ENVIRONMENT_NODES = 300_000  # of conda's YAML
 MARKER_CHARS = 100_000
 
-# What `explain` shows of it. These change no verdict.
+# What `explain` shows of a build. These change no verdict.
 STAGE_REMARKS = 200
 VERDICT_REASONS = 3
 QUOTED_CHARS = 200  # of one word
@@ -42,9 +42,9 @@ MAKE_STEPS = 200_000  # one Makefile, with all that it includes
 WORKFLOW_STEPS = 120_000  # one workflow's legs and steps, with all that it calls
 WORKFLOW_SCRIPT_STEPS = 240_000  # the scripts of one workflow
 PYTHON_STEPS = 40_000  # one Python program, with the modules that it imports
-GLANCE_STEPS = 1_500  # a Python program that has no say in GPUs, to see whether it computes
-SHORT_SCRIPT_CHARS = 4_000  # such Python is followed at the least hint that it allocates GPUs
-PYTHON_CHARS = 500_000  # of one module; its syntax tree takes hundreds of times the room
+GLANCE_STEPS = 1_500  # to see whether a Python program that picks no GPUs computes
+SHORT_SCRIPT_CHARS = 4_000  # shorter Python is followed at any hint that it allocates GPUs
+PYTHON_CHARS = 500_000  # of one module; its syntax tree takes hundreds of times the memory
 MODULE_NAME_CHARS = 200
 SHIPPED_CHARS = 16 * MB  # of all the modules that one image imports from the project
 SHIPPED_MODULES = 2_000  # that one image imports from the project
@@ -87,13 +87,13 @@ LOCK_SECONDS = 60  # of waiting for another writer
 GITIGNORE_LINES = 2_000  # among which a pattern for a missing file is sought
 LINK_HOPS = 40  # as on Linux
 BUILDS = 256  # of one Dockerfile; a script's nested loops can describe any number
-BAKE_CHARS = 300_000  # of one file; its syntax tree takes hundreds of times the room
-BAKE_CALL_STEPS = 2_000_000  # all the calls of `docker buildx bake` in a project
+BAKE_CHARS = 300_000  # of one file; its syntax tree takes hundreds of times the memory
+BAKE_CALL_STEPS = 2_000_000  # all calls of bake in one script, Makefile or workflow
 BAKE_STEPS = 200_000  # one set of bake files
 RETRIES = 1_000
-RECENT_BUILDS = 64  # that a script's `docker tag` and `docker push` are held against
+RECENT_BUILDS = 64  # among which `docker tag` and `docker push` look for their image
 BUILD_NAMES = 256  # that one build is given
-RENAME_PAIRS = 40_000  # of files that went and files that came
+RENAME_PAIRS = 40_000  # of a deleted file and an added one
 REQUIRED_CHECKS = 1_000
 RECORDS_BYTES = 150 * MB  # one file of job records, or one log; one emoji quadruples its text
 RECORD_GAP_CHARS = 2 * MB  # JSON with no job in it is kept whole, at many times its size
@@ -129,7 +129,7 @@ def too_long(span: Span) -> InputError:
 
 
 class Budget:
-    """A count of steps. What is spent here is also spent from the budget that it lies `within`."""
+    """A limited count of steps. Each step is also charged to the enclosing budget, `within`."""
 
     def __init__(self, limit: int, subject: str, within: "Budget | None" = None) -> None:
         self.limit = limit
@@ -140,12 +140,6 @@ class Budget:
     @property
     def is_spent(self) -> bool:
         return self.spent > self.limit
-
-    @property
-    def left(self) -> int:
-        """How many steps can still be spent, here and in the budgets around this one."""
-        own = self.limit - self.spent
-        return min(own, self.within.left) if self.within else own
 
     def spend(self, steps: int, path: str = "") -> None:
         """Count steps. Past the limit, raise LimitReached for the file at `path`."""

@@ -107,7 +107,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def remember_secrets(path: str, text: str) -> None:
-    """Note the secrets in a file, so that `mask` finds them wherever they are copied to."""
+    """Remember the secrets in a file, so that `mask` finds them wherever they are copied to."""
     _paths.add(path)
     places = _places(text, is_file=True)
     if path.endswith(".py"):  # an unquoted value is code
@@ -120,7 +120,7 @@ def remember_secrets(path: str, text: str) -> None:
 
 
 def remember_arguments(arguments: Iterable[tuple[str, str]]) -> None:
-    """Note the secrets among a build's arguments, whichever way their values came."""
+    """Remember the secrets among a build's arguments, whichever way their values came."""
     _remember(value for name, value in arguments if _is_secret_item(name, value))
 
 
@@ -131,7 +131,7 @@ def _remember(values: Iterable[str]) -> None:
 
 
 def forget_secrets() -> None:
-    """Start afresh, so that one run's files do not affect the next run's output."""
+    """Forget all secrets, so that one run's files do not affect the next run's output."""
     for collection in (_remembered, _lengths, _paths):
         collection.clear()
 

@@ -19,7 +19,7 @@ class Span(NamedTuple):
 
     @property
     def start(self) -> tuple[str, int, int]:
-        """What spans are sorted by."""
+        """The key by which spans are sorted."""
         return self.path, self.line, self.column
 
     def __str__(self) -> str:
@@ -51,9 +51,6 @@ class Source:
     def newline(self) -> str:
         match = _LINE_END.search(self.text)
         return match[0] if match else "\n"
-
-    def text_of(self, span: Span) -> str:
-        return self.line(span.line)[span.column - 1 : span.end_column and span.end_column - 1]
 
     def line(self, number: int) -> str:
         """Return a line without its line end; empty past the end of the file."""

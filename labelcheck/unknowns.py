@@ -93,7 +93,7 @@ def show(text: str) -> str:
 
 
 def as_pattern(text: str) -> str:
-    """Replace each hole in `text` with `*`."""
+    """Return `text` as a glob pattern, with `*` for each hole."""
     return _MARKER.sub("*", text) if _OPEN in text else text
 
 

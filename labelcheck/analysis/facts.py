@@ -95,7 +95,7 @@ class Answer(NamedTuple):
     """The result of a `Run`."""
 
     output: str | None  # None leaves it to the interpreter
-    tests: Tests = NO_TESTS  # what its success shows
+    tests: Tests = NO_TESTS  # the tests that hold if it succeeds
 
 
 @dataclass(eq=False)
@@ -115,7 +115,7 @@ class Sleep(Fact):
     """A pause."""
 
 
-class Work(Fact):
+class WatchedRun(Fact):
     """A run of a program that the host watches for."""
 
 

@@ -13,7 +13,7 @@ from labelcheck.unknowns import computed
 
 
 class Host:
-    """What an interpreter of any language asks of its surroundings, and reports to them."""
+    """The surroundings of an interpreter, which supply its files and observe what it does."""
 
     def read(self, path: str) -> Source | None:
         """Return the file at an absolute path, if it is one that should be followed."""
@@ -36,7 +36,7 @@ class Path(ABC):
 
 
 class Join:
-    """What follows from the guards of paths that meet."""
+    """The guards, tests and taint that hold where several paths meet."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.guards = paths[0].guards
@@ -129,10 +129,10 @@ class Execution(ABC, Generic[P]):
         if tests and len(passing) == 1:  # a check whose other sides all fail chooses nothing
             guards, depth = passing[0].guards, len(start.guards)
             passing[0].guards = guards[:depth] + guards[depth + 1 :]
-        self._go_on(ends)
+        self._continue_with(ends)
         return results
 
-    def _go_on(self, ends: Sequence[P]) -> None:
+    def _continue_with(self, ends: Sequence[P]) -> None:
         """Continue with the paths that have not jumped, or else with one that has."""
         alive = [end for end in ends if not end.jump]
         self.state = self._merge(alive) if alive else min(ends, key=lambda end: end.fails)

@@ -35,7 +35,7 @@ def read_build_files(
 
 
 class DeclaredBuilds:
-    """Each distinct build once, with all the names that it is given. It reads no files."""
+    """The project's distinct builds, each with all the names that it is given."""
 
     def __init__(self, files: Sequence[BuildFile]) -> None:
         self.faults = [InputError(*file.fault) for file in files if file.fault]

@@ -1,4 +1,4 @@
-"""Collects the builds among a script's commands: `docker build`, and its imitations."""
+"""Collects the builds among a script's commands: `docker build`, and the tools like it."""
 
 import posixpath
 import re
@@ -58,9 +58,9 @@ class BuildFinder(WorkspaceHost):
 
     def follow(self, script: Script, command: Command, shell: Shell) -> bool:
         """Return True to skip a script that builds nothing, unless its output is captured."""
-        is_passed_over = not (shell.is_captured or self.is_about_images(script.text))
-        self.may_have_written |= is_passed_over
-        return is_passed_over
+        is_skipped = not (shell.is_captured or self.is_about_images(script.text))
+        self.may_have_written |= is_skipped
+        return is_skipped
 
     def is_about_images(self, text: str) -> bool:
         return self.files.may_build(text) or bool(_NAMES_IMAGES.search(text))
@@ -102,9 +102,8 @@ class BuildFinder(WorkspaceHost):
                 self.bake(options, targets, command.cwd, shell.environment(command))
             case ["tag", old, new] if new:
                 tag = Written(new, command.span_of(options.operands[-1]))
-                self.builds += [
-                    self.builds[at]._replace(tags=(tag,)) for at in self._named(old)[-1:]
-                ]
+                for at in self._named(old)[-1:]:
+                    self.builds.append(self.builds[at]._replace(tags=(tag,)))
             case ["push", name, *_]:
                 for at in self._named(name):
                     self.builds[at] = self.builds[at]._replace(is_pushed=True)

@@ -19,7 +19,7 @@ from labelcheck.source import Span
 
 
 class _CommandSource(BuildSource):
-    """Nothing says where a file is run from, so each folder from its own upward is tried."""
+    """A file of commands. Its working folder is unknown, so each one above it is tried."""
 
     @abstractmethod
     def follow(self, path: str, cwd: str, host: BuildFinder) -> None:

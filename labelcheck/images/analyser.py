@@ -118,12 +118,14 @@ class ImageAnalyser:
                 doubt = Reason(Why.IMAGE_PART_UNREAD, note.message, note.span)
                 return ImageFacts("unknown", (note,), doubt), None
             entry = EntryHost(self._tree, contents)
-            return _after(entry.gpu_installs[0], facts) if entry.gpu_installs else facts, entry
+            if entry.gpu_installs:
+                facts = _with_install_at_start(entry.gpu_installs[0], facts)
+            return facts, entry
 
         return self._assessments.get(stage, assess)
 
 
-def _after(install: Note, facts: ImageFacts) -> ImageFacts:
+def _with_install_at_start(install: Note, facts: ImageFacts) -> ImageFacts:
     """Return the facts that still hold once an entry point has installed GPU packages."""
     facts = facts._replace(cpu_builds=(), shortfalls=(), has_unread=True)
     if facts.verdict != "cpu":

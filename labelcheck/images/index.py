@@ -1,6 +1,5 @@
 """The catalogue of a project's Dockerfiles, the builds of each, and the images that they give."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +12,7 @@ from labelcheck.files import globs
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.build import Build
+from labelcheck.grouping import grouped
 from labelcheck.images.facts import CodeFacts
 from labelcheck.images.model import BuildResult, DockerfileFacts, Image
 from labelcheck.knowledge import file_names
@@ -20,7 +20,7 @@ from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.references import Reference
 from labelcheck.reasons import Reason
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A project without Dockerfiles never loads the readers of builds.
     from labelcheck.builds.discovery import DeclaredBuilds
 
 
@@ -33,7 +33,7 @@ def find_dockerfiles(tree: Tree, config: Config) -> tuple[list[str], bool]:
 
 @dataclass
 class ImageIndex:
-    """What the joins know about images. It holds no tree, and all that it returns is plain data.
+    """The project's Dockerfiles, builds and images, as plain data for the joins.
 
     Each callable returns the result of a unit, which is analysed when it is first asked for.
     """
@@ -60,10 +60,7 @@ class ImageIndex:
 
     @cached_property
     def by_folder(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for path in self.paths:
-            found[file_names.folder_of(path)].append(path)
-        return found
+        return grouped(self.paths, file_names.folder_of)
 
     @cached_property
     def plain_dockerfiles(self) -> dict[str, str]:

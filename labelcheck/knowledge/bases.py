@@ -38,6 +38,7 @@ class BaseImage(NamedTuple):
 
 
 def classify(name: str, configured: Mapping[str, str]) -> BaseImage:
+    """Return what is known of an image. The `configured` patterns override the table."""
     return configured_as(name, configured) or _built_in(name)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -39,11 +40,7 @@ class _Table:
     def get(self, name: str) -> Mapping[str, Any] | None:
         if name in self.entries or not (name.startswith(self.starts) or name.endswith(self.ends)):
             return self.entries.get(name)
-        return next(self.entries[pattern] for pattern in self.patterns if _fits(name, pattern))
-
-
-def _fits(name: str, pattern: str) -> bool:
-    return name.startswith(pattern[:-1]) if pattern[-1] == "*" else name.endswith(pattern[1:])
+        return next(self.entries[each] for each in self.patterns if fnmatchcase(name, each))
 
 
 @cache

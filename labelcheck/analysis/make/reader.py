@@ -20,6 +20,7 @@ from labelcheck.analysis.make.variables import (
     stem_of,
 )
 from labelcheck.analysis.scripts import Script
+from labelcheck.analysis.shell.conditions import any_of
 from labelcheck.unknowns import is_known
 
 _LINE = re.compile(r"(?>(?:\\\r?\n|[^\n])+)")
@@ -140,8 +141,7 @@ class Reader:
         elif self._branches:
             last = self._branches.pop()
             if keyword == "else":
-                before = {last.is_taken, last.earlier_taken}
-                earlier = True if True in before else None if None in before else False
+                earlier = any_of((last.is_taken, last.earlier_taken))
                 holds = self._holds(*_keyword(rest)) if rest else True
                 is_taken = False if earlier else holds if earlier is False else holds and None
                 self._branches.append(_Branch(is_taken, earlier, rest or last.condition))

@@ -20,7 +20,7 @@ _FILE_FLAGS = ("-f", "--file", "--makefile")
 _FOLDER_FLAGS = ("-C", "--directory")
 _VALUED = frozenset({*_FILE_FLAGS, *_FOLDER_FLAGS, "-I", "--include-dir", "-o", "-W"})
 _RUNS_NOTHING = ("-n", "--dry-run", "--just-print", "-q", "--question", "-v", "--version", "--help")
-# Holds the command line's variables, between tabs, so that they outrank a nested make's own too.
+# Holds the command line's variables, between tabs, so that a nested make obeys them too.
 _HANDED_DOWN = "MAKEOVERRIDES"
 
 

@@ -91,9 +91,8 @@ class ExpressionEvaluator(Python):
         parts = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
         result = calculated("value", *map(self.evaluate, parts))
         if isinstance(node, ast.Yield | ast.YieldFrom):
-            self.set(
-                self.scope, RESULT, opaque("element", self.get(self.scope, RESULT) or NONE, result)
-            )
+            earlier = self.get(self.scope, RESULT) or NONE
+            self.set(self.scope, RESULT, opaque("element", earlier, result))
         return result
 
     def lookup(self, name: str) -> Value:
@@ -218,10 +217,8 @@ class ExpressionEvaluator(Python):
         if sign == "in":
             tests = {Test(right.text, "matches", left.text), Test(left.text, "matches", right.text)}
             return boolean(frozenset(test for test in tests if not is_known(test.data)))
-        if (
-            sign == "=="
-            and (is_called := self.library.command_line.is_called(right.text)) is not None
-        ):
+        is_called = self.library.command_line.is_called(right.text) if sign == "==" else None
+        if is_called is not None:
             return constant(is_called)
         if sign == "==" and right.constant and (left.tests is not None or right == NONE):
             return boolean(left.as_condition if right.truth else negated(left.as_condition))
@@ -300,11 +297,8 @@ class ExpressionEvaluator(Python):
                     filters += "".join(test.data for test in self.evaluate(condition).as_condition)
             values = [self.evaluate(result) for result in results]
         element = values[-1]._replace(text=opaque("element", *values).text, constant=None)
-        return (
-            sequence([element])
-            ._replace(items=(element,) if element.target else None)
-            .with_taint(computed(filters))
-        )
+        items = (element,) if element.target else None
+        return sequence([element])._replace(items=items).with_taint(computed(filters))
 
     def _call(self, node: ast.Call) -> Value:
         callee, positional = self.evaluate(node.func), self._items(node.args)
@@ -334,6 +328,6 @@ def _spread(value: Value) -> Sequence[Value]:
 
 
 def _not(value: Value) -> Value:
-    return (
-        boolean(negated(value.as_condition)) if value.truth is None else constant(not value.truth)
-    )
+    if value.truth is None:
+        return boolean(negated(value.as_condition))
+    return constant(not value.truth)

@@ -219,7 +219,7 @@ class PythonInterpreter(ExpressionEvaluator):
                 self.state = raised.copy()
                 self.block(handler.body)
                 ends.append(self.state)
-            self._go_on(ends)
+            self._continue_with(ends)
         self._finally(partial(self.block, node.finalbody))
 
     def _finally(self, action: Callable[[], object]) -> None:
@@ -334,25 +334,22 @@ class PythonInterpreter(ExpressionEvaluator):
             if isinstance(node, ast.Import):
                 module, top = self._module(alias.name, self._roots), alias.name.partition(".")[0]
                 if not alias.asname:
-                    module = (
-                        self._nested(alias.name.split(".")[1:], module)
-                        if module.target
-                        else self.external(top)
-                    )
+                    inner = alias.name.split(".")[1:]
+                    module = self._nested(inner, module) if module.target else self.external(top)
                 self.set(self.scope, alias.asname or top, module)
                 continue
             folder = posixpath.join(self.scope.script.name, *[".."] * node.level)
             roots, package = [folder] if node.level else self._roots, node.module or ""
             module = self._module(package, roots)
             scope = module.target if isinstance(module.target, Scope) else None
-            if alias.name == "*":
-                for name, value in (scope.kept if scope else {}).items():
+            if alias.name != "*":
+                member = self.get(scope, alias.name) if scope else None
+                member = member or self._module(f"{package}.{alias.name}".lstrip("."), roots)
+                self.set(self.scope, alias.asname or alias.name, member)
+            elif scope:
+                for name, value in scope.kept.items():
                     if not name.startswith("_"):
                         self.set(self.scope, name, value)
-                continue
-            member = self.get(scope, alias.name) if scope else None
-            member = member or self._module(f"{package}.{alias.name}".lstrip("."), roots)
-            self.set(self.scope, alias.asname or alias.name, member)
 
     def _nested(self, names: Sequence[str], module: Value) -> Value:
         """Return the package that `import a.b` binds, with `module` as its member."""

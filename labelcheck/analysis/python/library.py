@@ -178,9 +178,8 @@ class Library:
                 return self.stored(copy_of(first), dict(own.keywords))
             case "print":
                 text = " ".join(each.text for each in own.positional)
-                self._write(
-                    own.keywords.get("file"), text + own.keywords.get("end", string("\n")).text
-                )
+                end = own.keywords.get("end", string("\n")).text
+                self._write(own.keywords.get("file"), text + end)
                 return NONE
             case "write" | "write_text" if receiver:
                 self._write(receiver, second.text)
@@ -223,9 +222,8 @@ class Library:
 
     def exit(self, code: Value) -> None:
         self.python.status |= presence(computed(code.text))
-        self.python.jump(
-            "exit", fails=code.truth is True or (is_known(code.text[:1]) and code.truth is None)
-        )
+        is_message = is_known(code.text[:1]) and code.truth is None
+        self.python.jump("exit", fails=code.truth is True or is_message)
 
     def _write(self, file: Value | None, text: str) -> None:
         if file is None or file.name == "sys.stdout":

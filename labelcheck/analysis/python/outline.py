@@ -31,7 +31,7 @@ class Outline:
         self._verdicts: dict[ast.AST, bool] = {}
 
     def can_skip(self, function: ast.AST, source: Source) -> bool:
-        """Return whether a function is irrelevant. A short one never is: it may build a string."""
+        """Return whether a function is irrelevant. A short one is always followed."""
         if function not in self._verdicts:
             first, last = getattr(function, "lineno", 0), getattr(function, "end_lineno", 0)
             is_long = last - first >= limits.SHORT_FUNCTION_LINES

@@ -45,7 +45,7 @@ class Value(NamedTuple):
     subject: str = ""  # that call's first argument
     target: Function | Scope | None = None  # the project's own function, class or module
     receiver: "Value | None" = None  # of a bound method
-    tests: Tests | None = None  # what its truth shows, if that is more than its presence
+    tests: Tests | None = None  # what holds if it is true, beyond its being non-empty
 
     @property
     def truth(self) -> bool | None:

@@ -122,7 +122,7 @@ def _cd(command: Command, shell: Shell) -> Outcome:
 
 def _echo(command: Command, shell: Shell) -> Outcome:
     flags = command.args[0] if command.args[:1] in (("-n",), ("-e",), ("-ne",), ("-en",)) else ""
-    text = " ".join(command.args[bool(flags) :])
+    text = " ".join(command.args[1:] if flags else command.args)
     text = text.replace("\\n", "\n") if "e" in flags else text
     return Outcome(Status.TRUE, text if "n" in flags else text + "\n")
 
@@ -163,12 +163,15 @@ def _path_tool(command: Command, shell: Shell) -> Outcome:
 
 
 def _cat(command: Command, shell: Shell) -> Outcome:
-    if command.program == "tee":
-        options = read_options(command.words, ())
-        for name in options.positional:
-            text = unknown("stdin") if command.stdin is None else command.stdin
-            shell.host.wrote(command.path(name), text, options.has("-a", "--append"), shell)
-    return Outcome(output=command.stdin if command.program == "tee" or not command.args else None)
+    return Outcome(output=None if command.args else command.stdin)
+
+
+def _tee(command: Command, shell: Shell) -> Outcome:
+    options = read_options(command.words, ())
+    text = unknown("stdin") if command.stdin is None else command.stdin
+    for name in options.positional:
+        shell.host.wrote(command.path(name), text, options.has("-a", "--append"), shell)
+    return Outcome(output=command.stdin)
 
 
 def _set(command: Command, shell: Shell) -> Outcome:
@@ -200,7 +203,9 @@ def _read(command: Command, shell: Shell) -> Outcome:
     valued = "-p -t -n -N -d -u -i -a" if is_read else "-n -d -u -s -O -c -C"
     options = read_options(command.words, valued.split())
     names = [*options.positional, *options.all("-a")]
-    for name in [*names[1:2], "OPTARG"] if command.program == "getopts" else names:
+    if command.program == "getopts":
+        names = [*names[1:2], "OPTARG"]
+    for name in names:
         shell.state.set(name, derived(name, command.stdin or ""))
     return Outcome(Status.UNKNOWN, "")
 
@@ -226,7 +231,7 @@ def _test(command: Command, shell: Shell) -> Outcome:
 
 
 def _let(command: Command, shell: Shell) -> Outcome:
-    shell.count(" ".join(command.args))
+    shell.forget_assigned(" ".join(command.args))
     return Outcome(Status.UNKNOWN, "")
 
 
@@ -234,7 +239,8 @@ _BUILTINS: dict[str, Callable[[Command, Shell], Outcome]] = {
     **dict.fromkeys(("source", "."), _source),
     **dict.fromkeys(("cd", "pushd", "popd"), _cd),
     **dict.fromkeys(("dirname", "basename", "realpath", "readlink", "pwd"), _path_tool),
-    **dict.fromkeys(("cat", "tee"), _cat),
+    "cat": _cat,
+    "tee": _tee,
     **dict.fromkeys(FILTERS, lambda command, shell: Outcome(output=filtered(command))),
     **dict.fromkeys(("read", "mapfile", "readarray", "getopts"), _read),
     **dict.fromkeys(JUMPS, _jump),

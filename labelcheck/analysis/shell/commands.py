@@ -84,4 +84,4 @@ class Status(Enum):
 class Outcome(NamedTuple):
     status: Status = Status.LIKELY
     output: str | None = None  # None: unknown
-    tests: Tests = NO_TESTS  # what its success shows
+    tests: Tests = NO_TESTS  # the tests that hold if it succeeds

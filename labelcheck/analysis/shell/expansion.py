@@ -11,7 +11,7 @@ from labelcheck.analysis.shell import patterns
 from labelcheck.analysis.shell import syntax as sh
 from labelcheck.analysis.shell.arithmetic import calculate
 from labelcheck.analysis.shell.process import Shell
-from labelcheck.analysis.shell.state import ARGUMENTS, CWD, UNSET, Defaulted, Possible, Value
+from labelcheck.analysis.shell.state import ARGUMENTS, CWD, UNSET, Defaulted, Elements, Possible
 from labelcheck.limits import too_long
 from labelcheck.unknowns import computed, derived, is_known, unknown
 
@@ -37,7 +37,7 @@ class Expander:
     def __init__(self, shell: Shell) -> None:
         self.shell = shell
         self._choices: dict[object, list[int]] = {}  # the option taken, and the number of them
-        self.held: dict[str, Value] = {}  # this reading's value of each variable that has several
+        self.held: dict[str, Elements] = {}  # the value chosen for each variable that has several
         self._outputs: dict[int, Possible] = {}
 
     def advance(self) -> bool:
@@ -59,12 +59,12 @@ class Expander:
         """Whether this reading has taken the default of every `${NAME:-default}`."""
         return Defaulted not in self._choices or self._choices[Defaulted][0] == 0
 
-    def _choose(self, key: object, possible: Possible) -> Value:
+    def _choose(self, key: object, possible: Possible) -> Elements:
         if len(possible) == 1:
             return possible[0]
         return possible[self._choices.setdefault(key, [0, len(possible)])[0] % len(possible)]
 
-    def variable(self, name: str, has_default: bool = False) -> Value:
+    def variable(self, name: str, has_default: bool = False) -> Elements:
         state = self.shell.state
         self.shell.reads.add(name)
         if name in _SPECIAL:
@@ -83,10 +83,11 @@ class Expander:
             if arguments != (unknown("ARGUMENTS"),):
                 return arguments[int(name) - 1 : int(name)]
         if self.shell.host.inherits_environment or not name.isidentifier():
-            return self._inherited(name, has_default)
+            inherited = (unknown(name),)
+            return self._choose(Defaulted, (UNSET, inherited)) if has_default else inherited
         return UNSET
 
-    def _special(self, name: str) -> Value:
+    def _special(self, name: str) -> Elements:
         if name == "!":
             return (derived("pid", unknown(self.shell.last_program)),)
         if name == "?":
@@ -97,10 +98,6 @@ class Expander:
         if name in ("*", "PWD"):
             return self.variable(ARGUMENTS if name == "*" else CWD)
         return (self.shell.script.name,)
-
-    def _inherited(self, name: str, has_default: bool) -> Value:
-        given = (unknown(name),)
-        return self._choose(Defaulted, (UNSET, given)) if has_default else given
 
     def text(self, parts: Iterable[sh.Part]) -> str:
         """Expand parts to one string, as in an assignment."""
@@ -167,7 +164,7 @@ class Expander:
                     if piece:
                         yield piece
 
-    def _part(self, part: sh.Part) -> Value:
+    def _part(self, part: sh.Part) -> Elements:
         if isinstance(part, sh.Text):
             return (part.text,)
         if isinstance(part, sh.Parameter):
@@ -178,7 +175,7 @@ class Expander:
             self._outputs[id(part)] = self.shell.capture(part.body)[1]
         return ("".join(self._choose(id(part), self._outputs[id(part)])).rstrip("\n"),)
 
-    def _parameter(self, part: sh.Parameter) -> Value:
+    def _parameter(self, part: sh.Parameter) -> Elements:
         operator = part.operator.removeprefix(":") or part.operator
         whole = self.variable(part.name, has_default=operator in ("-", "=", "+"))
         is_list = "@" in (part.name, part.subscript) or "*" in (part.name, part.subscript)
@@ -215,7 +212,7 @@ class Expander:
         part = dict(arithmetic.operands).get(name)
         return self.text([part]) if part else self.scalar(name)
 
-    def _element(self, value: Value, part: sh.Parameter) -> Value:
+    def _element(self, value: Elements, part: sh.Parameter) -> Elements:
         if part.subscript is None:
             return value[:1]
         if not value:
@@ -236,9 +233,8 @@ def _braces(text: str) -> list[str]:
         return [match[1] + option + match[3] for option in match[2].split(",")]
     if match := _RANGE.fullmatch(text):
         numbers = range(int(match[2]), int(match[3]) + 1)
-        each = (
-            map(str, numbers) if 0 < len(numbers) <= limits.POSSIBLE_VALUES else [unknown("range")]
-        )
+        is_short = 0 < len(numbers) <= limits.POSSIBLE_VALUES
+        each = map(str, numbers) if is_short else [unknown("range")]
         return [match[1] + number + match[4] for number in each]
     return [text]
 

@@ -30,15 +30,15 @@ from labelcheck.analysis.shell.commands import Command, Outcome, Status
 from labelcheck.analysis.shell.conditions import any_of, arithmetic_words, decide, matches, tests_of
 from labelcheck.analysis.shell.expansion import Expander, readings
 from labelcheck.analysis.shell.parser import parse
-from labelcheck.analysis.shell.process import JUMPS, Shell, absolute
+from labelcheck.analysis.shell.process import JUMPS, Shell, joined_to
 from labelcheck.analysis.shell.state import (
     ARGUMENTS,
     CWD,
     OUTPUT,
     UNSET,
     Defaulted,
+    Elements,
     Possible,
-    Value,
     blurred,
     either,
 )
@@ -128,7 +128,7 @@ class ShellInterpreter(Shell):
 
     def _group(self, group: sh.Group) -> Status:
         if group.subshell:
-            with self._apart(self.state.copy()):
+            with self._in_child(self.state.copy()):
                 return self._group(sh.Group(group.statements))
         status = Status.TRUE
         for statement in group.statements:
@@ -229,7 +229,7 @@ class ShellInterpreter(Shell):
                     continue
                 changed = [name for name in variables if variables[name] != before.get(name)]
                 for name in changed:
-                    if name.isidentifier() and _counts(before.get(name), variables[name]):
+                    if name.isidentifier() and _is_counter(before.get(name), variables[name]):
                         variables[name] = blurred(name, variables[name])
                 if all(_taints(variables[n]) == _taints(before.get(n, ())) for n in changed):
                     break
@@ -240,7 +240,7 @@ class ShellInterpreter(Shell):
         for stage in pipeline.stages[:-1]:
             with self._setting(_stdin=stdin):
                 stdin = _one_text(self.capture(stage)[1])
-        with self._setting(_stdin=stdin), self._apart(self.state.copy()):
+        with self._setting(_stdin=stdin), self._in_child(self.state.copy()):
             return self._execute(pipeline.stages[-1])
 
     def _condition(self, test: sh.Condition) -> Status:
@@ -256,7 +256,7 @@ class ShellInterpreter(Shell):
             else:
                 truth = decide(
                     words,
-                    lambda name: self.host.exists(absolute(cwd, name)),
+                    lambda name: self.host.exists(joined_to(cwd, name)),
                     with_patterns=test.bracket == "[[",
                 )
             return truth, tests_of(words, partial(self.probe, cwd)) if truth is None else NO_TESTS
@@ -264,7 +264,7 @@ class ShellInterpreter(Shell):
         self.extent = (test.words[0].start, test.words[-1].end) if test.words else self.extent
         found = readings(self, read)
         if isinstance(part, sh.Arithmetic):
-            self.count(part.expression)
+            self.forget_assigned(part.expression)
         truths = {truth for truth, _ in found}
         if self.is_dash and (construct := _bashism_in(test)):
             if truths != {False}:
@@ -305,7 +305,7 @@ class ShellInterpreter(Shell):
         name = assignment.name
         parts = [part for word in assignment.values for part in word.parts]
 
-        def read(expander: Expander) -> Value:
+        def read(expander: Expander) -> Elements:
             if assignment.is_keyed:  # keys are not tracked, so the whole array becomes unknown
                 return (derived(name, self.value(name) or "", expander.text(parts)),)
             old = expander.variable(name) if assignment.appends else UNSET
@@ -375,10 +375,8 @@ class ShellInterpreter(Shell):
         branched = varying - varying.intersection(*at_defaults)
         distinct = [each._replace(varying=varying, branched=branched) for each in distinct]
         # If an earlier branch chose the program itself, that branch still guards the command.
-        is_chosen = (
-            len({each.words[0] for each in distinct if each.words and is_known(each.words[0])}) > 1
-        )
-        with self._setting(guarded=self.guarded or is_chosen):
+        programs = {each.words[0] for each in distinct if each.words and is_known(each.words[0])}
+        with self._setting(guarded=self.guarded or len(programs) > 1):
             return self._branches([partial(self._command, each) for each in distinct])
 
     def _command(self, command: Command) -> Status:
@@ -413,7 +411,7 @@ class ShellInterpreter(Shell):
     def _input(self, redirections: tuple[tuple[str, str], ...]) -> str | None:
         given = dict(redirections)
         if "<" in given:
-            return self.host.contents(absolute(self.value(CWD) or "", given["<"]))
+            return self.host.contents(joined_to(self.value(CWD) or "", given["<"]))
         return given.get("<<", self._stdin)
 
     def _redirected(self, statement: sh.Redirected) -> Status:
@@ -430,11 +428,10 @@ class ShellInterpreter(Shell):
         for operator, name in redirections:
             number = operator.rstrip("<>&-")
             if number.isdecimal() and number not in ("0", "1", "2"):
-                self._close_all_but(
-                    {n: path for n, path in self.descriptors.items() if n != number}
-                )
+                others = {n: path for n, path in self.descriptors.items() if n != number}
+                self._close_all_but(others)
                 if name != "-":
-                    self.descriptors[number] = absolute(self.value(CWD) or "", name)
+                    self.descriptors[number] = joined_to(self.value(CWD) or "", name)
         with self._writing(redirections):
             yield
         if not stays_open:
@@ -457,7 +454,7 @@ class ShellInterpreter(Shell):
         if before:
             self.state.variables[OUTPUT] = before
         if not operator.endswith("&"):
-            path = absolute(cwd or "", name)
+            path = joined_to(cwd or "", name)
             for output in outputs:
                 self.host.wrote(path, "".join(output), operator.endswith(">>"), self)
 
@@ -537,6 +534,6 @@ def _taints(possible: Possible) -> str:
     return taints("".join(text for value in possible for text in value))
 
 
-def _counts(before: Possible | None, after: Possible) -> bool:
+def _is_counter(before: Possible | None, after: Possible) -> bool:
     """Return whether a loop changed a number, which further rounds would keep changing."""
     return before not in (None, after) and all("".join(value).isdecimal() for value in after)

@@ -210,10 +210,8 @@ class _Reader(WordReader):
             if self.text(node).endswith("&-"):  # closes the descriptor
                 targets = (self.word([sh.Text("-")], node.start_byte, node.end_byte),)
             if targets:
-                written = (
-                    n for n in node.children if not n.is_named or n.type == "file_descriptor"
-                )
-                operator = "".join(map(self.text, written)).replace("<<<", "<<")
+                signs = (n for n in node.children if not n.is_named or n.type == "file_descriptor")
+                operator = "".join(map(self.text, signs)).replace("<<<", "<<")
                 # The grammar puts the words that follow a redirection inside its node.
                 body = _attach(body, sh.Redirection(operator, targets[0]), targets[1:])
         return body

@@ -74,7 +74,7 @@ class ShellHost(Host):
         return False
 
     def probed(self, path: str, shell: "Shell") -> Tests:
-        """Return what the success of a file test shows, where `exists` does not decide it."""
+        """Return the tests that hold if a file test succeeds, where `exists` cannot decide it."""
         return NO_TESTS
 
     def contents(self, path: str) -> str:
@@ -159,9 +159,9 @@ class Shell(Execution[ShellState]):
         return " ".join((possible if len(possible) == 1 else blurred(name, possible))[0])
 
     def probe(self, cwd: str, name: str) -> Tests:
-        return self.host.probed(absolute(cwd, name), self)
+        return self.host.probed(joined_to(cwd, name), self)
 
-    def count(self, expression: str) -> None:
+    def forget_assigned(self, expression: str) -> None:
         """Mark the variables that an arithmetic expression assigns as unknown."""
         inputs = substitute(expression, lambda name: self.value(name) or "")
         for name in assigned_in(expression):
@@ -215,7 +215,7 @@ class Shell(Execution[ShellState]):
             if name in outer.variables:
                 child.variables.setdefault(name, outer.variables[name])
         child.exported |= inherited
-        return self._apart(child)
+        return self._in_child(child)
 
     @contextmanager
     def perhaps(self, context: Context | None = None) -> Iterator[None]:
@@ -230,7 +230,7 @@ class Shell(Execution[ShellState]):
         self.state.guards = outer
 
     @contextmanager
-    def _apart(self, state: ShellState) -> Iterator[None]:
+    def _in_child(self, state: ShellState) -> Iterator[None]:
         """Use `state` for a child process, and keep only its output and its status afterwards."""
         outer, self.state, descriptors = self.state, state, dict(self.descriptors)
         state.guards = outer.guards
@@ -265,7 +265,7 @@ class Shell(Execution[ShellState]):
             return self._branches(branches, tests)
 
 
-def absolute(cwd: str, name: str) -> str:
+def joined_to(cwd: str, name: str) -> str:
     """Join `name` to `cwd`, unless it begins with `/`, `~` or a hole and so may be absolute."""
     return name if name.startswith(("/", "~")) or not is_known(name[:1]) else f"{cwd}/{name}"
 

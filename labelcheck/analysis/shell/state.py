@@ -8,15 +8,15 @@ from labelcheck.analysis.facts import NO_TESTS, Tests
 from labelcheck.analysis.flow import Join, Path
 from labelcheck.unknowns import derived, tainted
 
-Value: TypeAlias = tuple[str, ...]  # an array's elements; one for a string; none if unset
-Possible: TypeAlias = tuple[Value, ...]
+Elements: TypeAlias = tuple[str, ...]  # a variable's value: one for a string, none if unset
+Possible: TypeAlias = tuple[Elements, ...]
 
 # Kept as variables so that branches merge them too. No script can spell these names.
 ARGUMENTS, CWD, OUTPUT, NOCLOBBER = "@", "<cwd>", "<output>", "<noclobber>"
-UNSET: Value = ()
+UNSET: Elements = ()
 
 
-def either(name: str, values: Iterable[Value]) -> Possible:
+def either(name: str, values: Iterable[Elements]) -> Possible:
     """Return the distinct values, or one unknown value if there are too many."""
     distinct = tuple(dict.fromkeys(values))
     return distinct if len(distinct) <= limits.POSSIBLE_VALUES else blurred(name, distinct)
@@ -27,7 +27,7 @@ def blurred(name: str, possible: Possible) -> Possible:
     return ((derived(name, *(text for value in possible for text in value)),),)
 
 
-class Defaulted(tuple[Value, ...]):
+class Defaulted(tuple[Elements, ...]):
     """Two values: one with every `${NAME:-default}` at its default, and one with none.
 
     Mixing the two shows nothing new, and would double a command's readings with each variable.
@@ -42,7 +42,7 @@ class Tie(NamedTuple):
 
 
 class ShellState(Path):
-    status: Tests = NO_TESTS  # what the success of the last command shows
+    status: Tests = NO_TESTS  # the tests that hold if the last command succeeded
     has_failed = False  # the last command is known to have failed, as after `||`
 
     def __init__(
@@ -70,7 +70,9 @@ class ShellState(Path):
         if len(merged) > 1 and len(cases) <= limits.POSSIBLE_VALUES:
             self.ties = (*self.ties, Tie(merged, cases))[-limits.TIES :]
 
-    def tie_to_inputs(self, name: str, found: Sequence[tuple[Value, Mapping[str, Value]]]) -> None:
+    def tie_to_inputs(
+        self, name: str, found: Sequence[tuple[Elements, Mapping[str, Elements]]]
+    ) -> None:
         """Tie each value of `name` to the values that it was computed from, and to their ties."""
         inputs = found[0][1].keys()
         if not inputs or len(found) > limits.POSSIBLE_VALUES:
@@ -85,7 +87,7 @@ class ShellState(Path):
             ]
         )
 
-    def possible(self, name: str, given: Mapping[str, Value]) -> Possible:
+    def possible(self, name: str, given: Mapping[str, Elements]) -> Possible:
         """Return a variable's values, except those that the `given` values of others rule out."""
         possible = whole = self.variables[name]
         if len(whole) == 1 or not given:

@@ -81,11 +81,8 @@ class WordReader(ABC):
         if kind == "expansion":
             return [self.parameter(node, text.lstrip(), quoted)]
         if kind == "arithmetic_expansion":
-            return [
-                self.arithmetic(
-                    node, node.children[0].end_byte, node.children[-1].start_byte, quoted
-                )
-            ]
+            start, end = node.children[0].end_byte, node.children[-1].start_byte
+            return [self.arithmetic(node, start, end, quoted)]
         return [_literal(text, quoted)]
 
     def arithmetic(self, node: "Node", start: int, end: int, quoted: bool) -> sh.Arithmetic:

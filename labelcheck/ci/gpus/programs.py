@@ -189,7 +189,7 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
         )
     )
     if launch.uses_gpus and not (grant or container):
-        host.facts.append(facts.Work(chain, shell.context))
+        host.facts.append(facts.WatchedRun(chain, shell.context))
 
 
 def _withdrawn(command: Command, shell: Shell) -> str:

@@ -16,7 +16,7 @@ from labelcheck.formats.actions.expressions.values import (
 )
 from labelcheck.unknowns import derived, is_known, show
 
-# Combinations times exclusions. No matrix that comes back under the limit needs more.
+# Combinations times exclusions. No matrix that ends within the limit of legs needs more.
 _MAX_COMPARISONS = 500_000
 _NAME_CHARS = 200  # of the values in a leg's name
 

@@ -148,16 +148,15 @@ class BakeEvaluator:
                 default = block.attributes.get("default")
                 given = self._environment.get(name) if block.kind == "variable" else None
                 own = self.value(default.expression, {}) if default else ""
+                value = own if given is None else given
                 is_flag = isinstance(own, bool) and given is not None and is_known(given)
-                self._values[name] = (
-                    _as_truth(given) if is_flag else own if given is None else given
-                )
+                self._values[name] = _as_truth(value) if is_flag else value
         return self._values[name]
 
     def _template(self, node: Node, scope: Locals) -> Any:
         """Evaluate a string. Its text is cut from the source, because the grammar drops spaces."""
         data, start = node.text or b"", node.start_byte
-        opening = node.children[node.type == "heredoc_template"]
+        opening = node.children[1 if node.type == "heredoc_template" else 0]
         pieces: list[Any] = []
         done = opening.end_byte
         for child in node.children:

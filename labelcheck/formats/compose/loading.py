@@ -101,13 +101,12 @@ class ComposeLoader:
         return services
 
     def _declared(self, path: str, document: Node, scope: Interpolation) -> list[Service]:
-        includes, table = document.get("include"), document.get("services")
         services = [
             service._replace(path=path)
-            for entry in (includes.items if includes else ())
+            for entry in document.items_at("include")
             for service in self._included(scope.value(entry), scope)
         ]
-        if table:
+        if table := document.get("services"):
             self._check_mapping(table, "`services`")
             for name, node in table.fields.items():
                 self._check_mapping(node, f"service `{name}`")
@@ -208,13 +207,10 @@ class ComposeLoader:
         contexts = {k: named_context(v) for k, v in build.fields_at("additional_contexts").items()}
         args = {k: None if v.kind == "null" else v.text for k, v in build.fields_at("args").items()}
         target, tags = build.text_at("target") or None, self._tags(service)
-        return (
-            Build(
-                dockerfile, context, target, tags=tags, origin=build.own_key.span, source="compose"
-            )
-            .with_settings(labels, platforms or [service.settings.text_at("platform")], contexts)
-            .with_args(args)
-        )
+        platforms = platforms or [service.settings.text_at("platform")]
+        origin = build.own_key.span
+        plain = Build(dockerfile, context, target, tags=tags, origin=origin, source="compose")
+        return plain.with_settings(labels, platforms, contexts).with_args(args)
 
     def _tags(self, service: Service) -> tuple[Written, ...]:
         settings = service.settings

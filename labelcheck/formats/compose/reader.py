@@ -1,4 +1,4 @@
-"""Finds the project that each Compose file belongs to. Methods raise InputError."""
+"""Finds the project that each Compose file belongs to."""
 
 import posixpath
 import re
@@ -22,7 +22,7 @@ _LAST_PART = re.compile(r"[._-][^._/-]+(\.ya?ml)$")
 
 
 class ComposeReader:
-    """The one reader of Compose files, which builds, workloads and CI jobs share."""
+    """Reads Compose files for builds, workloads and CI jobs. Its methods raise InputError."""
 
     def __init__(self, files: ProjectFiles) -> None:
         self.files = files

@@ -1,1 +1,1 @@
-"""Readers of dependency files. Each keeps only the packages that bear on GPUs."""
+"""Readers of dependency files. Each keeps only the packages that matter for GPUs."""

@@ -37,7 +37,7 @@ class Environment(NamedTuple):
 
 
 def parse_specification(text: str, span: Span) -> Requirement | None:
-    """Parse a package specification or URL; return None unless the package bears on GPUs."""
+    """Parse a package specification or URL; return None unless the package matters for GPUs."""
     channel, _, rest = text.strip().rpartition("::")
     if "://" in rest:
         address, _, file = rest.partition("#")[0].rpartition("/")
@@ -84,27 +84,21 @@ def read_environment(source: Source) -> Environment:
             after = source.text[node.end : node.end + 80].partition("\n")[0]
             if not _OTHER_SYSTEM.search(after):
                 packages.append(package)
-    channels = root.get("channels")
     return Environment(
         tuple(packages),
-        _text(root, "name") or _text(root, "prefix"),
-        tuple(each.text for each in channels.items) if channels else (),
+        root.text_at("name") or root.text_at("prefix"),
+        tuple(each.text for each in root.items_at("channels")),
         read_lines(wheels) if wheels else None,
     )
 
 
 def _read_lock(packages: Node) -> Environment:
-    ours = [each for each in packages.items if _text(each, "platform") == "linux-64"]
-    urls = [(_text(each, "manager"), _text(each, "url"), each.span) for each in ours]
+    ours = [each for each in packages.items if each.text_at("platform") == "linux-64"]
+    urls = [(each.text_at("manager"), each.text_at("url"), each.span) for each in ours]
     found = (parse_specification(url, span) for manager, url, span in urls if manager == "conda")
     wheels = read_lines((url, span) for manager, url, span in urls if manager == "pip" and url)
     pip = listing_of([each._replace(indirect=True) for each in wheels.requirements], resolved=True)
     return Environment(tuple(filter(None, found)), pip=pip, resolved=True)
-
-
-def _text(node: Node, key: str) -> str:
-    field = node.get(key)
-    return field.text if field else ""
 
 
 def read_pixi_lock(source: Source) -> dict[str, Environment]:

@@ -1,7 +1,6 @@
 """Reads the lock files `uv.lock`, `poetry.lock`, `pdm.lock` and `pylock.toml`."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from labelcheck.formats.dependencies.pyproject import MAIN, Section
 from labelcheck.formats.dependencies.requirements import Requirement, parse_requirement
 from labelcheck.formats.dependencies.tables import string, strings, table, tables
 from labelcheck.formats.dependencies.versions import applies
+from labelcheck.grouping import grouped
 from labelcheck.knowledge.catalogue import normalise
 from labelcheck.limits import Budget
 from labelcheck.source import Source, Span
@@ -31,9 +31,7 @@ class LockedPackage(NamedTuple):
 class LockFile:
     def __init__(self, packages: list[LockedPackage]) -> None:
         self.packages = packages
-        self.by_name: dict[str, list[LockedPackage]] = defaultdict(list)
-        for package in packages:
-            self.by_name[package.requirement.name].append(package)
+        self.by_name = grouped(packages, lambda package: package.requirement.name)
 
     def reach(
         self, roots: Iterable[Requirement], python: str, extras: Collection[str], budget: Budget

@@ -109,8 +109,9 @@ def _add_poetry(project: PythonProject, finder: Finder) -> None:
         for name, value in dependencies.items():
             span = finder.span(section[1] or "dependencies", name)
             for item, is_optional in _declarations(name, value, urls, span):
-                homes = [("extra", extra) for extra in extras.get(normalise(name), [])]
-                for home in homes if is_optional else [section]:
+                in_extras = [("extra", extra) for extra in extras.get(normalise(name), [])]
+                homes = in_extras if is_optional else [section]
+                for home in homes:
                     project.sections.setdefault(home, []).append(item)
 
 
@@ -228,12 +229,9 @@ def read_setup_py(source: Source) -> PythonProject:
     main, is_complete = _listed(given.get("install_requires", ast.List([])), values, path, budget)
     for node in (each for each in nodes if isinstance(each, ast.Constant)):
         # A script that computes its list most often reads the usual file.
-        if (
-            not is_complete
-            and isinstance(node.value, str)
-            and node.value.endswith("requirements.txt")
-        ):
-            main.append(Include("requirements", node.value.lstrip("/"), Span(path, node.lineno)))
+        text = node.value if isinstance(node.value, str) else ""
+        if not is_complete and text.endswith("requirements.txt"):
+            main.append(Include("requirements", text.lstrip("/"), Span(path, node.lineno)))
             is_complete = True
     sections = {MAIN: main}
     extras = given.get("extras_require")
@@ -241,9 +239,8 @@ def read_setup_py(source: Source) -> PythonProject:
     if isinstance(extras, ast.Dict):
         for key, value in zip(extras.keys, extras.values, strict=True):
             if isinstance(key, ast.Constant):
-                sections["extra", normalise(str(key.value))] = _listed(value, values, path, budget)[
-                    0
-                ]
+                items, _ = _listed(value, values, path, budget)
+                sections["extra", normalise(str(key.value))] = items
     return PythonProject("", sections, {}, {}, is_complete)
 
 

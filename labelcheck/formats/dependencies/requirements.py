@@ -84,13 +84,13 @@ def line_of(source: Source, number: int) -> Span:
 
 
 def listing_of(items: Sequence[Item], resolved: bool = False) -> RequirementList:
-    """Return a list of the includes, and of the requirements that bear on GPUs."""
-    requirements = tuple(e for e in items if isinstance(e, Requirement) and bears_on_gpus(e))
+    """Return a list of the includes, and of the requirements that matter for GPUs."""
+    requirements = tuple(e for e in items if isinstance(e, Requirement) and matters_for_gpus(e))
     includes = tuple(each for each in items if isinstance(each, Include))
     return RequirementList(requirements, includes, resolved=resolved)
 
 
-def bears_on_gpus(requirement: Requirement) -> bool:
+def matters_for_gpus(requirement: Requirement) -> bool:
     name = requirement.name
     if requirement.url or catalogue.find("pip", name) is not None or releases.is_listed(name):
         return True
@@ -147,7 +147,9 @@ def read_lines(lines: Iterable[tuple[str, Span]]) -> RequirementList:
     for line, span in lines:
         pieces = _NEXT_OPTION.split(line)
         # Options after a requirement apply to that requirement alone, and name no index.
-        for piece in pieces if line.startswith("-") else pieces[:1]:
+        if not line.startswith("-"):
+            del pieces[1:]
+        for piece in pieces:
             option = _OPTION.match(piece)
             flag, value = (option[1], piece[option.end() :]) if option else ("", piece)
             value = value.strip().strip("\"'") if flag else value.strip()

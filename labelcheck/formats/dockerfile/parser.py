@@ -66,9 +66,8 @@ class Dockerfile(NamedTuple):
 def parse_dockerfile(source: Source) -> Dockerfile:
     """Parse a Dockerfile. Raises InputError for whatever BuildKit's parser refuses."""
     if source.encoding.startswith(("utf-16", "utf-32")):
-        cause = (
-            f"saved as {source.encoding[:6].upper()}, which Docker cannot read; save it as UTF-8"
-        )
+        name = source.encoding[:6].upper()
+        cause = f"saved as {name}, which Docker cannot read; save it as UTF-8"
         raise InputError(Span(source.path), cause)
     if "\n" not in source.text and "\r" in source.text.rstrip():
         cause = "its lines end in CR alone, so Docker reads them as one; save it with LF or CRLF"
@@ -168,9 +167,8 @@ class _Splitter:
                     raise InputError(Span(self.source.path, number + 1), f"an instruction {cause}")
             else:
                 content = line.rstrip()
-                yield _MaskedLine(
-                    number, content, content + (_PAD if content.endswith("\\") else "")
-                )
+                pad = _PAD if content.endswith("\\") else ""
+                yield _MaskedLine(number, content, content + pad)
                 if may_open_heredoc:
                     return
                 continued = 0

@@ -179,10 +179,8 @@ class BuildStages:
         elif keyword == "ENV":
             pairs = self._pairs(instruction, stage.variables)
             # Earlier steps keep the variables that they saw, so each change makes a copy.
-            stage.env, stage.variables = (
-                {**stage.env, **pairs},
-                {**stage.variables, **_values(pairs)},
-            )
+            stage.env = {**stage.env, **pairs}
+            stage.variables = {**stage.variables, **_values(pairs)}
             self._count_declaration(stage, instruction)
         elif keyword == "ARG":
             stage.variables = variables = dict(stage.variables)

@@ -161,7 +161,7 @@ class ShippedCode:
 
     @cached_property
     def possible_sources(self) -> list[Source]:
-        """What the entry point leads to; or, where that is not known, every script that ships."""
+        """The files that the entry point reaches or, if those are unknown, all shipped scripts."""
         if self.modules:
             return [*self.modules.values(), *self.entry.scripts]
         try:
@@ -173,7 +173,7 @@ class ShippedCode:
         return [*filter(None, map(self.entry.read, paths)), *self.entry.scripts]
 
     def may_mention(self, pattern: str) -> bool:
-        """Return whether any of the `possible_sources` matches. That can only excuse a fault."""
+        """Return whether any of the `possible_sources` matches. Use it only to drop a finding."""
         return any(has_match(source.text, pattern) for source in self.possible_sources)
 
 
@@ -189,5 +189,5 @@ def _check_limits(latest: Source, modules: int, size: int) -> None:
 
 @lru_cache(maxsize=4 * limits.SHIPPED_MODULES)
 def has_match(text: str, pattern: str) -> bool:
-    """Search a text. The answer is kept, because a project's images share most of their code."""
+    """Return whether a text matches. It is cached, because images share most of their code."""
     return bool(re.search(pattern, text))

@@ -25,10 +25,10 @@ def code_facts(facts: ImageFacts, code: ShippedCode, hardware: Verdict) -> CodeF
 def _on_gpu(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
     table, secondary = load_data("code"), _secondary_cpu_builds(facts)
     lacking = {each.package.framework for each in facts.shortfalls}
-    can_only_be_told = frameworks_of(code.imports) in [{name} for name in table["must_be_told"]]
+    needs_named_device = frameworks_of(code.imports) in [{name} for name in table["must_be_told"]]
     return CodeFacts(
         uncalled_tests=tuple(uncalled_tests(code)),
-        cpu_only_choice=cpu_only_choice(code) if can_only_be_told else None,
+        cpu_only_choice=cpu_only_choice(code) if needs_named_device else None,
         unused=tuple(each for each in facts.frameworks if _is_unused(each, facts, code)),
         optional=frozenset(name for name in secondary if _is_optional(name, code)),
         cpu_helpers=frozenset(
@@ -56,7 +56,7 @@ def _secondary_cpu_builds(facts: ImageFacts) -> set[str]:
 
 
 def _is_unused(package: InstalledPackage, facts: ImageFacts, code: ShippedCode) -> bool:
-    """Return whether the code works by other means, or keeps a framework on the CPU on purpose.
+    """Return whether the code does not use a framework, or keeps it on the CPU on purpose.
 
     A missing import is not enough, because a package that labelcheck does not know may import it.
     """

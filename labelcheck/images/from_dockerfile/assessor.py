@@ -17,7 +17,6 @@ from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.dockerfile.instruction import Instruction
 from labelcheck.formats.dockerfile.stages import BuildStages, BuildStep, Stage
-from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.images.from_dockerfile.copying import Copier
@@ -77,9 +76,8 @@ class Assessor:
         state = self._state_of(stage.parent).child(heading, _new_budget())
         is_image = stage.parent.owner is not stage.owner
         if base := is_image and configured_as(stage.base, self.configured_bases):
-            _override_base(
-                state, base, Note(stage.span, f"{show(stage.base)} is {base.description}")
-            )
+            message = f"{show(stage.base)} is {base.description}"
+            _override_base(state, base, Note(stage.span, message))
         elif stage.rivals and self._verdicts_differ([stage.parent, *stage.rivals]):
             message = f"the project builds {show(stage.base)} both with and without a GPU"
             _override_base(state, BaseImage("unknown", message), Note(stage.span, message))
@@ -160,11 +158,10 @@ def _note_gpu_switch(step: BuildStep, state: StageState) -> None:
     names = dict.fromkeys(_VARIABLE.findall(step.instruction.text))
     settings = (f"{name}={step.variables.get(name, '')}" for name in names)
     if setting := next(filter(asks_for_gpus, settings), None):
-        packages = (e for _, e in state.files.contents() if isinstance(e, InstalledPackage))
+        packages = (each for _, each in state.files.packages())
         if not any(e.framework or (e.kind == "gpu" and e.manager != "base") for e in packages):
-            state.doubt(
-                step.instruction.span, f"{setting} asks for a GPU build, though none was seen"
-            )
+            cause = f"{setting} asks for a GPU build, though none was seen"
+            state.doubt(step.instruction.span, cause)
 
 
 def _run(step: BuildStep, state: StageState, reader: FileReader) -> None:

@@ -21,7 +21,7 @@ from labelcheck.limits import Budget
 
 
 class ImageContents:
-    """Looking at files raises InputError past a limit, or for an ignore file that is unusable."""
+    """A stage's contents. Looking at files raises InputError for a limit or a bad ignore file."""
 
     def __init__(self, stage: Stage, state: StageState) -> None:
         self.state = state

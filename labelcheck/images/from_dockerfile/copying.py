@@ -105,10 +105,9 @@ class Copier(NamedTuple):
         if not stage:
             taken = state.files.view(self._in_context("/")).select(pattern)
             for _, entry in taken:
-                state.inputs.update(
-                    [entry] if isinstance(entry, ProjectFile) else as_folder(entry).project
-                )
-                for folder in as_folder(entry).project:
+                folders = as_folder(entry).project
+                state.inputs.update([entry] if isinstance(entry, ProjectFile) else folders)
+                for folder in folders:
                     self._note_hidden(folder.path)
             return taken
         source = self.stage_named(stage)

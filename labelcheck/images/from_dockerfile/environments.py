@@ -112,7 +112,8 @@ def add_library(state: StageState, package: InstalledPackage) -> None:
     if files.get("/lib") is None:
         files.put("/lib", Link("usr/lib"))
     note = Note(package.span, f"the files of {name} may be among those that are copied")
-    for folder in _STACK_FOLDERS if package.manager == "base" else (_LIBRARIES, "/usr/lib64"):
+    folders = _STACK_FOLDERS if package.manager == "base" else (_LIBRARIES, "/usr/lib64")
+    for folder in folders:
         files.scatter(folder, [Opaque(note, latent=True)])
 
 

@@ -134,12 +134,13 @@ def shortfalls(
     names = {package.name for _, package in contents.packages}
     supplied = list(_provisions(contents))
     search = contents.env.get("LD_LIBRARY_PATH", "")
+    # A command that changes the loader's path may have cured any fault but a missing library.
+    faults = ("missing",) if state.steers_loader else ("mismatch", "missing", "path")
     for package in frameworks:
         need = _need_of(package, names) if package.certain else None
         if need and not (package.release is None and package.supplies >= package.needs):
             found = list(_faults(package, need, supplied, search))
-            # A command that steers the loader may have cured any fault but a missing library.
-            for fault in ("missing",) if state.steers_loader else ("mismatch", "missing", "path"):
+            for fault in faults:
                 if alike := [each for each in found if each.fault == fault]:
                     yield alike[0]._replace(
                         lacks=tuple(dict.fromkeys(name for each in alike for name in each.lacks)),

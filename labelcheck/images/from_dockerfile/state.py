@@ -147,6 +147,5 @@ class StageState:
 
 
 def _note(span: Span, message: str) -> Note:
-    return Note(
-        span, _LONG_WORD.sub(lambda word: clipped(word[0], limits.QUOTED_CHARS) + "…", message)
-    )
+    text = _LONG_WORD.sub(lambda word: clipped(word[0], limits.QUOTED_CHARS) + "…", message)
+    return Note(span, text)

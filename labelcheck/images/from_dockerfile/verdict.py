@@ -99,7 +99,8 @@ class VerdictBuilder:
             return Why.BASE_LIBRARIES_DELETED, [Note(base.span, message)]
         if is_gpu_base or sure:
             reasons = [base] if is_gpu_base else []
-            reasons += sure[0].notes if sure else ()
+            if sure:
+                reasons += sure[0].notes
             return (Why.GPUS_HIDDEN, [hidden, *reasons]) if hidden else ("gpu", reasons)
         if bundled and wanted and not hidden:
             return "gpu", [*bundled[0].notes, wanted]
@@ -137,7 +138,7 @@ class VerdictBuilder:
         return (library.cuda, library.note) if library else (None, None)
 
     def cpu_builds(self) -> Iterator[InstalledPackage]:
-        """Yield the frameworks that cannot use a GPU, except those that seem to be meant so."""
+        """Yield the frameworks that cannot use a GPU, except those that seem intentional."""
         capable = {each.framework for each in self.frameworks if each.kind != "cpu"}
         masked = {each.framework for each in self.all if each.kind == "gpu" and each.certain}
         for each in self.frameworks:
@@ -150,9 +151,9 @@ class VerdictBuilder:
 
 
 def _build_in_force(builds: list[InstalledPackage]) -> InstalledPackage:
-    """Return the one that counts among the builds of a framework in one environment.
+    """Return the effective one among a framework's builds in one environment.
 
-    They overwrite each other's files, unless the GPU build is a plugin.
+    The builds overwrite each other's files, unless the GPU build is a plugin.
     """
     last = builds[-1]
     for_gpus = [each for each in builds if each.kind == "gpu"]

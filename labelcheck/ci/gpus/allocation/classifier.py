@@ -16,8 +16,8 @@ from labelcheck.analysis.facts import (
     Query,
     Sleep,
     Test,
+    WatchedRun,
     WatchedValue,
-    Work,
 )
 from labelcheck.ci.gpus.allocation.recognition import (
     EVERY_CONTAINER,
@@ -72,7 +72,7 @@ def _locks(facts: Sequence[Fact]) -> Iterator[Claim]:
                 probed.add(fact.path)
         elif isinstance(fact, WatchedValue) and _is_chosen_by(fact, _is_about_lock):
             yield Claim("lock", (latest or fact).place)
-        elif held and (isinstance(fact, Work) or _chooses(fact)):
+        elif held and (isinstance(fact, WatchedRun) or _chooses(fact)):
             yield Claim("lock", next(reversed(held.values())).place)
 
 

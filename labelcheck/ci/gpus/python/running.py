@@ -10,7 +10,7 @@ from labelcheck.analysis.python.interpreter import PythonInterpreter
 from labelcheck.analysis.python.process import Python
 from labelcheck.analysis.scripts import Call, Script
 from labelcheck.analysis.shell.commands import Command, Outcome
-from labelcheck.analysis.shell.process import Shell, absolute
+from labelcheck.analysis.shell.process import Shell, joined_to
 from labelcheck.analysis.shell.workspace import WORKSPACE
 from labelcheck.ci.gpus import file_commands
 from labelcheck.ci.gpus.programs import is_inert, note_device_options, note_program
@@ -214,7 +214,7 @@ class JobPythonHost(LibraryWatcher):
             self._compute(python)
         last = run.program.rpartition(".")[2]
         if last in ("open", "read_text") and run.arguments and not answer:
-            marks = taints(self.host.contents(absolute(self.command.cwd, run.arguments[0])))
+            marks = taints(self.host.contents(joined_to(self.command.cwd, run.arguments[0])))
             return Answer(marks) if marks else None
         return answer
 
@@ -272,7 +272,7 @@ class JobPythonHost(LibraryWatcher):
         if path in self.host.written:
             self.host.write_runner_file(path, text, context, place, lambda _: bool(context.guards))
         else:
-            self.host.write_file(absolute(self.command.cwd, path), text, True, context, place)
+            self.host.write_file(joined_to(self.command.cwd, path), text, True, context, place)
 
     def may_skip(self, function: ast.AST, source: Source) -> bool:
         """Return whether a function can be skipped. Until the program computes, none can."""

@@ -29,10 +29,10 @@ from labelcheck.limits import too_long
 from labelcheck.source import Span
 from labelcheck.unknowns import derived, is_known, unknown
 
-# By name. Under STATUS it may also hold how the job stands: success, failure or cancelled.
+# By name. Under STATUS it may also hold the job's status: success, failure or cancelled.
 Contexts: TypeAlias = Mapping[str, Any]
 STATUS = "<status>"
-_NOWHERE = Span("")  # the caller that holds the node says where
+_NOWHERE = Span("")  # a caller that has the node replaces it with the node's span
 _STATUS_CHECK = re.compile(r"\b(always|success|failure|cancelled)\s*+\(", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([0-9]{1,3})\}")
 

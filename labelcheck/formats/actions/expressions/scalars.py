@@ -14,7 +14,7 @@ from labelcheck.source import Source, Span
 from labelcheck.unknowns import tag
 
 _PROPERTIES = re.compile(r"(?>[&!]\S*+\s++)*+")
-_HEADER = re.compile(r"[^\r\n]*+")
+_BLOCK_HEADER = re.compile(_PROPERTIES.pattern + r"[^\r\n]*+")
 _WORD = re.compile(r"""[^\s'"\\]++|\S""")
 _LINE = re.compile(r"\S[^\n]*+")
 _SLACK = 200  # how far indentation, quotes and escapes may put a word from the one before it
@@ -37,14 +37,14 @@ class ExpandedScript(NamedTuple):
     written: WrittenScalar
     # Each piece's start in `text` and in the scalar, and for an expression its end in the scalar.
     pieces: list[tuple[int, int, int | None]]
-    spliced: list[tuple[str, int, int]]  # the mark and the place of each outsider's expression
+    spliced: list[tuple[str, int, int]]  # each untrusted expression's mark and place
 
     def located_in(self, source: Source) -> Script:
         """Return the text as a script whose offsets lead back to `source`, the file at `path`."""
         return Script(self.text, partial(self._locate, source))
 
     def spliced_in(self, source: Source, text: str) -> tuple[Note, ...]:
-        """Return the expressions that put an outsider's words into `text`."""
+        """Return the expressions that put text from outside the project into `text`."""
         return tuple(
             Note(self._span(source, start, end), " ".join(self.written.text[start:end].split()))
             for mark, start, end in self.spliced
@@ -99,10 +99,9 @@ def _word_starts(node: WrittenScalar, source: Source) -> tuple[list[int], list[i
     Quoting, folding and indentation change only what lies between the words.
     """
     text = source.text
-    at = node.start
-    for skipped in (_PROPERTIES, _HEADER) if node.style in ("|", ">") else (_PROPERTIES,):
-        match = skipped.match(text, at)
-        at = match.end() if match else at
+    header = _BLOCK_HEADER if node.style in ("|", ">") else _PROPERTIES
+    match = header.match(text, node.start)
+    at = match.end() if match else node.start
     at += node.style in ("'", '"')
     if not node.style and text.startswith(node.text, at):
         return [0], [at]

@@ -88,9 +88,8 @@ class _Parser:
         if token[0] == "'" and len(token) > 1:
             return Expression("", value=token[1:-1].replace("''", "'"))
         if token[0] in "-0123456789":
-            return Expression(
-                "", value=float(int(token, 16)) if token.startswith("0x") else float(token)
-            )
+            number = int(token, 16) if token.startswith("0x") else token
+            return Expression("", value=float(number))
         if not (token[0].isalpha() or token[0] == "_"):
             raise SyntaxError
         if token in _CONSTANTS:

@@ -20,9 +20,8 @@ class PartlyKnown:
         self.known = {} if known is None else known
 
     def marker(self) -> str:
-        is_outside = pattern("actions", "chosen_outside").fullmatch(
-            self.path[: limits.PROPERTY_CHARS]
-        )
+        path = self.path[: limits.PROPERTY_CHARS]
+        is_outside = pattern("actions", "chosen_outside").fullmatch(path)
         return unknown(self.path) + OUTSIDE if is_outside else unknown(self.path)
 
 
@@ -60,8 +59,10 @@ def as_text(value: Any) -> str:
 
 def flattened(value: Any) -> Iterator[str]:
     """Yield the text of each scalar in a value, leaving out empty ones."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
             yield from flattened(item)
     elif text := as_text(value):
         yield text

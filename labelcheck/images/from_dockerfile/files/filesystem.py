@@ -313,11 +313,9 @@ class FileReader:
     ) -> T:
         """Return what `parser` makes of a file of at most `limit` bytes. Raises InputError."""
 
-        def read() -> Source:
-            return (
-                _Excerpt(file)
-                if isinstance(file, WrittenFile)
-                else self.tree.read(file.path, limit)
-            )
+        def parsed() -> T:
+            if isinstance(file, WrittenFile):
+                return parser(_Excerpt(file))
+            return parser(self.tree.read(file.path, limit))
 
-        return cast(T, self._parsed.get((file, parser), lambda: parser(read())))
+        return cast(T, self._parsed.get((file, parser), parsed))

@@ -76,7 +76,8 @@ def _find_root(call: Invocation, options: Options) -> None:
 def conda(call: Invocation) -> None:
     options = call.options("conda")
     is_env = options.positional[:1] == ["env"]
-    options = options._replace(operands=options.operands[is_env:])
+    if is_env:
+        options = options._replace(operands=options.operands[1:])
     verb, *operands = options.positional or [""]
     if options.has("--dry-run", "--help", "-h", "--download-only"):
         return
@@ -100,9 +101,8 @@ def conda(call: Invocation) -> None:
     elif verb == "config" and "channels" in operands and "--remove" not in call.words:
         added, known = operands[-1], call.state.settings.get("conda channels", "")
         goes_last = "--append" in call.words or "append" in operands
-        call.state.settings["conda channels"] = (
-            f"{known} {added}" if goes_last else f"{added} {known}"
-        )
+        channels = f"{known} {added}" if goes_last else f"{added} {known}"
+        call.state.settings["conda channels"] = channels
 
 
 def _clone(call: Invocation, original: str, prefix: str) -> None:
@@ -193,9 +193,9 @@ def pixi(call: Invocation) -> None:
         names += manifest.environments
     for name in names:
         prefix = f"{root}/.pixi/envs/{name}"
-        if not environments.exists(call.state, prefix) and (
-            found := _pixi_environment(call, root, name)
-        ):
+        if environments.exists(call.state, prefix):
+            continue
+        if found := _pixi_environment(call, root, name):
             environments.create(call.state, prefix, environments.CONDA, is_new=True)
             call.state.settings[f"python {prefix}"] = ""
             solver.Solver(call, found).install(prefix, site := call.site(prefix))

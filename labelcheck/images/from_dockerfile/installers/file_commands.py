@@ -68,8 +68,8 @@ def copy(call: Invocation) -> None:
     for word in sources:
         source, means_contents = call.path(word), posixpath.basename(word) == "."
         means_contents |= program == "rsync" and word.endswith("/")
-        follows = not is_recursive or word.endswith(("/", ".")) or options.has("-L", "-H")
-        taken = files.take(source, follows, certain)
+        follows_links = not is_recursive or word.endswith(("/", ".")) or options.has("-L", "-H")
+        taken = files.take(source, follows_links, certain)
         if moves:
             files.remove(source, certain)
         if means_contents and options.has("--delete"):
@@ -99,8 +99,9 @@ def _link(call: Invocation, options: Options) -> None:
         inside = False
     for word in sources:
         is_relative = not (word.startswith("~") or options.has("-r", "--relative"))
-        named = call.files.glob(call.path(word)) if is_glob(word) else None
-        for source in [word if is_relative else call.path(word)] if named is None else named:
+        written = word if is_relative else call.path(word)
+        named = call.files.glob(call.path(word)) if is_glob(word) else [written]
+        for source in named:
             name = posixpath.basename(source.rstrip("/"))
             call.files.put(absolute(target, name) if inside else target, Link(source))
 

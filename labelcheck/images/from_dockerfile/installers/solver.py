@@ -64,8 +64,9 @@ class Solver:
             if package.build:
                 build = self._build(requirement, package, parent)
                 # A build string outranks a metapackage, and either outranks the solver's choice.
-                rank = 2 * bool(flavour_of(requirement.build)) + (package.build != "solved")
-                rank -= bool(parent)
+                rank = (2 if flavour_of(requirement.build) else 0) + (package.build != "solved")
+                if parent:
+                    rank -= 1
                 if rank > best.get(build.name, (-2,))[0]:
                     best[build.name] = rank, build
         return list(best.values())

@@ -48,7 +48,7 @@ class Gathering:
         self._depth = 0
 
     def add(
-        self, listing: RequirementList, folder: str, role: str = "", certain: bool = True
+        self, listing: RequirementList, folder: str, constrains: bool = False, certain: bool = True
     ) -> "Gathering":
         """Add a list whose relative paths start from `folder`, and return this gathering."""
         self.call.files.budget.spend(len(listing.requirements) + len(listing.options))
@@ -57,7 +57,7 @@ class Gathering:
         for each in listing.requirements:
             if (holds := self._applies(each.marker)) is False:
                 continue
-            if role == "constraints":
+            if constrains:
                 self.constraints[each.name] = each
             else:
                 if _is_built_from_source(each):
@@ -66,7 +66,7 @@ class Gathering:
                 self.requirements.append(each._replace(certain=is_certain))
         for include in listing.includes:
             if self._applies(include.marker) is not False:
-                self._include(include, folder, role, certain)
+                self._include(include, folder, constrains, certain)
         return self
 
     def ask(self, items: Iterable[Item], resolved: bool = False) -> "Gathering":
@@ -80,7 +80,7 @@ class Gathering:
         """Replace each `${NAME}` from the environment, as pip does in a requirements file."""
         return re.sub(r"\$\{(\w+)\}", lambda match: self.call.env.get(match[1], ""), text)
 
-    def _include(self, include: Include, folder: str, role: str, certain: bool) -> None:
+    def _include(self, include: Include, folder: str, constrains: bool, certain: bool) -> None:
         state, name = self.call.state, self._expanded(include.path)
         # pip finds an included file from the including one, but a project from where it runs.
         path = absolute(self.call.command.cwd if include.kind == "project" else folder, name)
@@ -97,10 +97,10 @@ class Gathering:
             if include.kind == "project":
                 self._project(path, include)
             else:
-                self._file(path, include, role or include.kind.replace("requirements", ""), certain)
+                self._file(path, include, constrains or include.kind == "constraints", certain)
             self._depth -= 1
 
-    def _file(self, path: str, include: Include, role: str, certain: bool) -> None:
+    def _file(self, path: str, include: Include, constrains: bool, certain: bool) -> None:
         call, (folder, name) = self.call, posixpath.split(path)
         if name in _PROJECT_FILES:
             self._project(folder, include)
@@ -108,9 +108,9 @@ class Gathering:
             if lock := call.read(path, read_lock, limits.TABLE_BYTES, include.span):
                 self.ask((package.requirement for package in lock.packages), resolved=True)
         elif isinstance(exported := call.files.file(path), RequirementList):
-            self.add(exported, folder, role, certain)
+            self.add(exported, folder, constrains, certain)
         elif (listing := call.read(path, read_requirements, span=include.span)) is not None:
-            self.add(listing, folder, role, certain and not call.is_edited(path))
+            self.add(listing, folder, constrains, certain and not call.is_edited(path))
 
     def _project(self, folder: str, include: Include) -> None:
         self.built_here.append((folder, include.span))
@@ -128,9 +128,8 @@ class Gathering:
 
     def open_project(self, folder: str, include: Include | None = None) -> PythonProject | None:
         """Read the project in a folder, for an include or else for the command itself."""
-        span, words = (
-            (include.span, include.extras) if include else (self.call.span, self.call.words)
-        )
+        span = include.span if include else self.call.span
+        words = include.extras if include else self.call.words
         present = [name for name in _PROJECT_FILES if self.call.files.file(absolute(folder, name))]
         if not present:
             self.call.absent(folder, span, mentions_gpus(" ".join(words)), "pyproject.toml")

@@ -166,7 +166,7 @@ def asked(call: Invocation, options: Options) -> Iterator[Item]:
 
 
 def _unless_built(call: Invocation, item: Item) -> Iterator[Item]:
-    """Yield an item, unless it names an earlier command's wheel. Yield such a wheel's project."""
+    """Yield an item or, if it names a wheel that the build has made, that wheel's project."""
     written = item.url if isinstance(item, Requirement) else item.path
     paths = call.files.glob(call.path(written)) if written and "://" not in written else []
     wheel = call.files.get(paths[0]) if paths else None
@@ -273,10 +273,8 @@ def _configured(call: Invocation, manager: str) -> Iterator[tuple[str, str]]:
         named = call.env.get("PIP_CONFIG_FILE", "").split()
         for word in (*_CONFIGURATIONS, *named):
             path = call.path(word)
-            is_missing = (
-                word in named and not call.files.get(path) and call.files.expected_source(path)
-            )
-            if is_missing or call.is_unreadable(path):
+            is_missing = word in named and not call.files.get(path)
+            if (is_missing and call.files.expected_source(path)) or call.is_unreadable(path):
                 yield "--index-url", unknown("index")
             if source := call.reader.source(call.files, path):
                 yield from read_pip_conf(source)

@@ -218,7 +218,9 @@ def _poetry_sections(options: Options, project: PythonProject, verb: str) -> Ite
     if not options.has("--only-root"):
         yield from (MAIN if n == "main" else ("group", n) for n in groups if n not in dropped)
     extras = _names(options, "-E", "--extras")
-    for name in project.names("extra") if options.has("--all-extras") else extras:
+    if options.has("--all-extras"):
+        extras = project.names("extra")
+    for name in extras:
         yield "extra", name
 
 
@@ -285,11 +287,10 @@ def pipenv(call: Invocation) -> None:
     wanted, path = _pipenv_sections(options), absolute(root, "Pipfile")
     adds = len(options.positional) > 1 or options.has("-r", "--requirements")
     has_lock = call.files.file(f"{path}.lock") and not (adds or options.has("--skip-lock"))
+    needs_pipfile = call.files.file(path) or not adds
     if has_lock and (verb != "install" or _keeps_lock(call, options, path, wanted)):
         _add_pipfile_lock(gathering, options, root)
-    elif (call.files.file(path) or not adds) and (
-        project := call.read(path, pyproject.read_pipfile)
-    ):
+    elif needs_pipfile and (project := call.read(path, pyproject.read_pipfile)):
         gathering.add_project(project, root, wanted)
         _doubt_unknown_words(gathering, options, project)
     if verb == "requirements":
