@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from labelcheck.analysis.shell.workspace import WORKSPACE, WorkspaceHost
 from labelcheck.files.tree import Tree, join
+from labelcheck.formats.build import comma_fields
 from labelcheck.formats.dockerfile.instruction import Instruction
 from labelcheck.formats.dockerfile.parser import Dockerfile
 from labelcheck.knowledge.file_names import folders_above
@@ -43,8 +44,7 @@ def _copied(instruction: Instruction) -> Iterator[str]:
     """Yield the paths that an instruction takes from the context."""
     if instruction.keyword in ("COPY", "ADD") and not instruction.flag_values("from"):
         yield from (instruction.json_words() or instruction.text.split())[:-1]
-    for mount in instruction.flag_values("mount"):
-        fields = {key: value for key, _, value in (f.partition("=") for f in mount.split(","))}
+    for fields in map(comma_fields, instruction.flag_values("mount")):
         if fields.get("type", "bind") == "bind" and "from" not in fields:
             yield fields.get("source") or fields.get("src") or "."
 

@@ -112,17 +112,18 @@ def local_path(folder: str | None, text: str) -> str | None:
 
 def exports_files(outputs: Iterable[str]) -> bool:
     """Return whether `--output` asks for a stage's files, or for nothing, in place of an image."""
-    kinds = {_output_fields(each).get("type", "local") for each in outputs if is_known(each[:1])}
+    kinds = {comma_fields(each).get("type", "local") for each in outputs if is_known(each[:1])}
     return bool(kinds) and kinds <= {"local", "tar", "cacheonly"}
 
 
 def pushes(outputs: Iterable[str]) -> bool:
     return any(
         fields.get("type") == "registry" or fields.get("push", "false") != "false"
-        for fields in map(_output_fields, outputs)
+        for fields in map(comma_fields, outputs)
     )
 
 
-def _output_fields(output: str) -> dict[str, str]:
-    pairs = (field.strip(' "').partition("=") for field in output.split(","))
+def comma_fields(text: str) -> dict[str, str]:
+    """Parse the value of a flag such as `--output` or `--mount`: `key=value,key=value`."""
+    pairs = (field.strip(' "').partition("=") for field in text.split(","))
     return {key: value for key, _, value in pairs}

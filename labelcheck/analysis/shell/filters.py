@@ -34,6 +34,7 @@ def filtered(command: Command) -> str | None:
 
 
 def _characters(written: str) -> str | None:
+    """Expand a set of `tr`; return None for a range or an escape that is not supported."""
     parts = list(_SET_PART.finditer(written))
     if any(part[1] for part in parts):
         return None

@@ -48,6 +48,7 @@ from labelcheck.limits import LimitReached, too_long
 from labelcheck.unknowns import computed, derived, is_known, taints, unknown
 
 T = TypeVar("T")
+# The method that follows each kind of statement, such as `_andor` for `AndOr`.
 _METHODS = {kind: f"_{kind.__name__.lower()}" for kind in sh.Statement.__subclasses__()}
 _OPPOSITE = {Status.TRUE: Status.FALSE, Status.FALSE: Status.TRUE}
 

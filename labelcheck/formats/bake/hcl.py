@@ -97,7 +97,7 @@ def _parse(text: str, path: str, place: Span | None = None) -> Node:
 
 def _children(node: Node) -> list[Node]:
     bodies = (child for child in node.children if child.type == "body")
-    return [each for body in bodies for each in body.children if each.type != "comment"]
+    return [each for body in bodies for each in parts_of(body)]
 
 
 def _span(path: str, node: Node) -> Span:

@@ -16,6 +16,7 @@ from labelcheck.source import Span
 from labelcheck.unknowns import unknown
 
 _REQUIRED = re.compile(r"\$\{(\w++):?\?")
+_MENTIONED = re.compile(r"\$\{?(\w+)")
 _EDITED = re.compile(r"\$\{(\w++)[#%/]")
 
 
@@ -35,6 +36,10 @@ class BuildStep(NamedTuple):
     workdir: str
     shell: Sequence[str] = ()  # as SHELL has set it
     user: str = ""  # as USER has set it
+
+    def variables_in(self, text: str) -> dict[str, str]:
+        """Return the value of each variable that a text mentions, or "" for one that is unset."""
+        return {name: self.variables.get(name, "") for name in _MENTIONED.findall(text)}
 
     def expand(self, word: str) -> str:
         """Substitute the variables in a word. Raises InputError where BuildKit would refuse it."""

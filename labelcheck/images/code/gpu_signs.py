@@ -21,8 +21,6 @@ from labelcheck.knowledge import file_names
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source, Span
 
-_VARIABLE = re.compile(r"\$\{?(\w+)")
-
 
 def gpu_word(text: str) -> re.Match[str] | None:
     """Return the first word outside a comment that names a GPU or a GPU library."""
@@ -69,8 +67,7 @@ def _settings(contents: ImageContents) -> Iterator[tuple[Span, str]]:
     for step in chain.from_iterable(stage.steps for stage in contents.state.stages):
         instruction = step.instruction
         text = "\n".join((instruction.text, *(each.body for each in instruction.heredocs)))
-        values = (step.variables.get(name, "") for name in dict.fromkeys(_VARIABLE.findall(text)))
-        yield instruction.span, "\n".join((text, *values))
+        yield instruction.span, "\n".join((text, *step.variables_in(text).values()))
     if entry := contents.entry_point:
         yield entry.span, " ".join(entry.words)
 

@@ -17,7 +17,7 @@ _METADATA_BYTES = 8 * limits.MB  # of one member; anything larger is a layer
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _NAME_ANNOTATIONS = ("io.containerd.image.name", "org.opencontainers.image.ref.name")
-_SPACE = re.compile(r"\s*")
+_VALUE_START = re.compile(r"\S")
 
 
 class BuiltImage(NamedTuple):
@@ -59,10 +59,9 @@ def _json_values(name: str, data: bytes) -> Iterator[Any]:
     text, at = source.text.rstrip(), 0
     if not text:
         raise _Damaged("it is empty; expected the output of `docker image inspect`, or an archive")
-    while at < len(text):
-        space = _SPACE.match(text, at)
+    while start := _VALUE_START.search(text, at):
         try:
-            value, at = json.JSONDecoder().raw_decode(text, space.end() if space else at)
+            value, at = json.JSONDecoder().raw_decode(text, start.start())
         except ValueError as error:
             place, cause = getattr(error, "pos", at), getattr(error, "msg", error)
             raise InputError(source.span(place), f"neither an archive nor JSON: {cause}") from None

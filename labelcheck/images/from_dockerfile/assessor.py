@@ -21,7 +21,7 @@ from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.images.from_dockerfile.copying import Copier
 from labelcheck.images.from_dockerfile.files.entries import Folder, context_of
-from labelcheck.images.from_dockerfile.files.filesystem import FileReader
+from labelcheck.images.from_dockerfile.files.reader import FileReader
 from labelcheck.images.from_dockerfile.host import RunHost
 from labelcheck.images.from_dockerfile.installers import conda
 from labelcheck.images.from_dockerfile.state import StageState
@@ -33,7 +33,6 @@ from labelcheck.limits import Budget
 from labelcheck.source import Span
 from labelcheck.unknowns import show
 
-_VARIABLE = re.compile(r"\$\{?(\w+)")
 _BARE_HEREDOC = re.compile(r"""<<-?["']?\w+["']?""")
 _STEERS_LOADER = re.compile(
     r"ld\.so\.conf|ldconfig +/|patchelf|LD_LIBRARY_PATH.*>|\bln .*(libcu|nvidia/)"
@@ -155,8 +154,7 @@ def _note_gpu_switch(step: BuildStep, state: StageState) -> None:
 
     The switch may only skip a CPU build, and leave the default one to an unlisted package.
     """
-    names = dict.fromkeys(_VARIABLE.findall(step.instruction.text))
-    settings = (f"{name}={step.variables.get(name, '')}" for name in names)
+    settings = map("=".join, step.variables_in(step.instruction.text).items())
     if setting := next(filter(asks_for_gpus, settings), None):
         packages = (each for _, each in state.files.packages())
         if not any(e.framework or (e.kind == "gpu" and e.manager != "base") for e in packages):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.findings import Note
+from labelcheck.formats.build import comma_fields
 from labelcheck.formats.dockerfile.stages import BuildStep
 from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile.files.entries import (
@@ -164,7 +165,7 @@ class Copier(NamedTuple):
         """Apply a RUN's mounts. Each hides its target, and discards what is written there."""
         state, hidden = self.state, []
         for flag in self.step.instruction.flag_values("mount"):
-            fields = dict(field.partition("=")[::2] for field in self.step.expand(flag).split(","))
+            fields = comma_fields(self.step.expand(flag))
             kind = fields.get("type", "bind")
             target = fields.get("target") or fields.get("dst") or fields.get("destination")
             if not target or kind not in ("bind", "cache", "tmpfs"):

@@ -16,7 +16,8 @@ from labelcheck.data import load_data
 from labelcheck.findings import Note
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.files.entries import Folder, Opaque
-from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, FileReader, absolute
+from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, absolute
+from labelcheck.images.from_dockerfile.files.reader import FileReader
 from labelcheck.images.from_dockerfile.installers import conda, file_commands, unfollowed
 from labelcheck.images.from_dockerfile.installers.invocation import (
     Invocation,

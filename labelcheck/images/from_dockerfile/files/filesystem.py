@@ -1,4 +1,4 @@
-"""A stage's file system: the operations that COPY and the installers use, and its files' text."""
+"""A stage's file system, with the operations that COPY and the installers use."""
 
 import posixpath
 import re
@@ -6,11 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any, TypeVar, cast
 
 from labelcheck import limits
-from labelcheck.files.reads import Memo
-from labelcheck.files.tree import Tree
 from labelcheck.formats.dependencies.requirements import RequirementList
 from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile.files.entries import (
@@ -32,7 +29,7 @@ from labelcheck.images.from_dockerfile.files.entries import (
     size_of,
 )
 from labelcheck.limits import Budget, LimitReached
-from labelcheck.source import Source, Span
+from labelcheck.source import Span
 from labelcheck.unknowns import as_pattern, is_known, unknown
 
 Selection = list[tuple[str, Entry]]  # subtrees, each with the path that it was taken from
@@ -46,7 +43,6 @@ _STANDARD = re.compile(
 _DATA_SUFFIX = re.compile(
     r"[^/]\.(?!so\b|whl|deb|rpm|tar|tgz|gz|xz|zst|bz2|zip|out|run|bin\b)[a-z][a-z0-9]*+$"
 )
-T = TypeVar("T")
 
 
 @lru_cache(maxsize=16384)
@@ -277,45 +273,3 @@ def _known_folder(path: str) -> str:
     while not is_known(path):
         path = posixpath.dirname(path)
     return path
-
-
-class _Excerpt(Source):
-    """Text that the build writes. Its spans point at the lines that write it."""
-
-    def __init__(self, written: WrittenFile) -> None:
-        super().__init__(written.span.path, written.text)
-        self.written = written
-
-    def span(self, start: int, end: int | None = None) -> Span:
-        if not self.written.line_for_line:
-            return self.written.span
-        return Span(self.path, self.written.span.line + super().span(start).line - 1)
-
-
-class FileReader:
-    """Reads the text of the files in an image, and parses each dependency file only once."""
-
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
-        self._parsed: Memo[tuple[object, object], Any] = Memo(tree.recorder)
-
-    def source(self, files: FileSystem, path: str) -> Source | None:
-        """Return the text at a path in an image, or None if it is not known."""
-        file = files.file(path)
-        source: Source | None = _Excerpt(file) if isinstance(file, WrittenFile) else None
-        if isinstance(file, ProjectFile):
-            source = self.tree.try_read(file.path)
-        files.budget.spend(len(source.text) // 20 if source else 0)
-        return source
-
-    def parse(
-        self, file: ProjectFile | WrittenFile, parser: Callable[[Source], T], limit: int
-    ) -> T:
-        """Return what `parser` makes of a file of at most `limit` bytes. Raises InputError."""
-
-        def parsed() -> T:
-            if isinstance(file, WrittenFile):
-                return parser(_Excerpt(file))
-            return parser(self.tree.read(file.path, limit))
-
-        return cast(T, self._parsed.get((file, parser), parsed))

@@ -18,7 +18,8 @@ from labelcheck.errors import InputError
 from labelcheck.images.from_dockerfile import environments, installers
 from labelcheck.images.from_dockerfile.environments import SYSTEM_PREFIXES, Site, site_packages
 from labelcheck.images.from_dockerfile.files.entries import Link, ProjectFile, WrittenFile
-from labelcheck.images.from_dockerfile.files.filesystem import FileReader, absolute
+from labelcheck.images.from_dockerfile.files.filesystem import absolute
+from labelcheck.images.from_dockerfile.files.reader import FileReader
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge.gpu_words import file_mentions_gpus, mentions_gpus
 from labelcheck.source import Source, Span
