@@ -74,6 +74,7 @@ class Leg(NamedTuple):
     unsettled_labels: tuple[str, ...] = ()  # the expressions in `runs-on`, as written
     inputs: tuple[ScriptInput | ActionInput, ...] = ()  # in which `builds/` looks for builds
     steps: tuple[StepLines, ...] = ()  # only of a leg that acquires GPUs
+    commands: tuple[tuple[Span, str], ...] = ()  # the text of each one-line call of a program
 
     def is_run_of(self, job: "Job") -> bool:
         """Return whether this leg runs as part of `job`.

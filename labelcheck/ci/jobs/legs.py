@@ -188,6 +188,7 @@ def _leg(
     possible: tuple[Selector, ...],
 ) -> Leg:
     job, source, trace = steps.job, steps.job.source, steps.trace
+    spans = (event.chain[0].span for event in trace.all("program"))
     place = job.keys.get("runs-on") or runs_on or steps.root.fields["jobs"].key(name)
     return Leg(
         path=source.path,
@@ -211,6 +212,7 @@ def _leg(
         unsettled_labels=tuple(_unsettled_labels(runs_on, contexts)) if runs_on else (),
         inputs=tuple(steps.inputs),
         steps=tuple(_step_lines(job, contexts)) if trace.acquisitions else (),
+        commands=tuple((span, source.text_of(span)) for span in spans if span.end_column),
     )
 
 

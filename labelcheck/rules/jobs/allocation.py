@@ -97,7 +97,8 @@ def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
             problem = run.problem(claim.chain, message, effect, cure, doubt=claim.doubt)
             yield problem._replace(severity="warning")
             continue
-        call, fix = run.queue_call(claim.gpus or run.leg.gpus_needed), None
+        start = claim.chain if claim.kind == "pin" else ()
+        call, fix = run.queue_call(claim.gpus or run.leg.gpus_needed, start), None
         cure = f"ask the queue instead:\n{call}"
         if claim.kind == "allocator":
             fix, script = run.edits.moves[run.leg.path, run.leg.job, claim]
@@ -160,7 +161,7 @@ def queue_bypassed(run: JobRun) -> Iterator[Problem]:
             work.chain,
             f"`{work.program}` runs outside the queue, on the shared host {run.host}",
             "it uses GPUs that other jobs have been granted",
-            f"ask the queue for GPUs:\n{run.queue_call(work.needs)}"
+            f"ask the queue for GPUs:\n{run.queue_call(work.needs, work.chain)}"
             if run.workflows.has_queue
             else "run it through a queue, and name that under [gpu_queue]",
             doubt=Reason(Why.UNSETTLED_LIST) if is_open else ungranted[work],

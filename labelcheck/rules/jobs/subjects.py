@@ -1,5 +1,6 @@
 """The subjects of the rules about workflow jobs, and the form of their findings."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
@@ -10,6 +11,9 @@ from labelcheck.config import Config
 from labelcheck.findings import Note, Problem
 from labelcheck.project import Project
 from labelcheck.reasons import Reason
+
+# A short command that fits in single quotes, and splices in no expression but the matrix's.
+_QUOTABLE = re.compile(r"(?!.*\$\{\{(?! matrix\.))[^']{1,100}")
 
 
 class JobRun(NamedTuple):
@@ -42,15 +46,25 @@ class JobRun(NamedTuple):
             chain[0].span, message, tuple(related.values())[1:], effect, cure, doubt=doubt
         )
 
-    def queue_call(self, gpus: int | None) -> str:
-        """Return the call that sends the job's command through the queue."""
+    def queue_call(self, gpus: int | None, start: Chain = ()) -> str:
+        """Return a call of the queue. With `start`, it quotes the command that runs from there."""
         queue = self.config.gpu_queue
+        command = self._command_from(start[0].span.line) if start else ""
+        if not _QUOTABLE.fullmatch(command):
+            command = "COMMAND"
         if not queue.has_task_syntax:
-            return f"{queue.command} ... COMMAND"
+            return f"{queue.command} ... {command}"
         if len({leg.gpus_needed for leg in self.siblings}) > 1:
             gpus = None  # no one number suits every leg
         script = self.workflows.queue_script or queue.command
-        return f"python3 {script} --task {gpus or 'RANKS'} {self.leg.job} 'COMMAND'"
+        return f"python3 {script} --task {gpus or 'RANKS'} {self.leg.job} '{command}'"
+
+    def _command_from(self, line: int) -> str:
+        """Return the text of the first GPU work from a line on, or else of the first program."""
+        work = [each.chain[0].span for each in self.leg.work]
+        programs = [each.chain[0].span for each in self.leg.trace.all("program")]
+        first = next((span for span in (*work, *programs) if span.line >= line), None)
+        return next((text for span, text in self.leg.commands if span == first), "")
 
 
 class WorkflowRun(NamedTuple):

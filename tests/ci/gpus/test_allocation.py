@@ -322,6 +322,30 @@ def test_the_finding_shows_the_chain_and_the_call_to_write(job):
 
 
 @pytest.mark.parametrize(
+    ("script", "call"),
+    [
+        ("CUDA_VISIBLE_DEVICES=6,7 pytest tests", "2 test 'pytest tests'"),
+        ("./prepare\nexport CUDA_VISIBLE_DEVICES=6\npytest -x  # all", "1 test 'pytest -x'"),
+        ("export CUDA_VISIBLE_DEVICES=6\n./prepare\ntorchrun t.py", "1 test 'torchrun t.py'"),
+        ("CUDA_VISIBLE_DEVICES=6 pytest -k 'a or b'", "1 test 'COMMAND'"),
+        ("CUDA_VISIBLE_DEVICES=6 pytest \\\n tests", "1 test 'COMMAND'"),
+        ("CUDA_VISIBLE_DEVICES=6 pytest ${{ github.head_ref }}", "1 test 'COMMAND'"),
+        ("CUDA_VISIBLE_DEVICES=6 pytest " + "x" * 100, "1 test 'COMMAND'"),
+    ],
+)
+def test_the_suggested_call_quotes_a_pinned_command_if_it_safely_can(job, script, call):
+    (finding,) = job.script(script).findings
+    assert finding["cure"].splitlines()[1] == f"python3 ci/gpu_task_queue.py --task {call}"
+
+
+def test_the_suggested_call_quotes_the_command_that_bypasses_the_queue(job):
+    job.write({"labelcheck.toml": 'runners."*" = { gpus = 8, slots = 4 }'})
+    (finding,) = job.script("./prepare\ntorchrun --nproc_per_node=4 bench.py").findings
+    assert finding["rule"] == "queue-bypassed"
+    assert finding["cure"].endswith("--task 4 test 'torchrun --nproc_per_node=4 bench.py'")
+
+
+@pytest.mark.parametrize(
     ("steps", "is_found"),
     [
         ('- run: . "$HOME/conda/etc/profile.d/conda.sh"; torchrun t.py', True),
