@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 from labelcheck.config import Config
 from labelcheck.errors import InputError, LabelcheckError, did_you_mean
-from labelcheck.files import globs
 from labelcheck.findings import Finding, Problem
 from labelcheck.formats.ignores import Ignore
 from labelcheck.project import Project
 from labelcheck.rules.catalogue import all_rules
 from labelcheck.rules.coverage import IgnoredName, invalid_ignore, unreadable_file, unused_ignore
 from labelcheck.rules.rule import Rule
-from labelcheck.rules.scope import unread_paths, was_tried
+from labelcheck.scope import unread_paths, was_tried
 from labelcheck.source import Span
 
 
@@ -116,7 +115,7 @@ def _nothing_to_check(project: Project) -> str:
     return message
 
 
-def _each_once(findings: list[Finding]) -> list[Finding]:
+def _deduplicated(findings: list[Finding]) -> list[Finding]:
     """Keep one finding for each fault, however many builds or legs have it, and errors first."""
     once: dict[tuple[object, ...], Finding] = {}
     for finding in sorted(findings, key=lambda each: (each.span.start, each.rule, each.severity)):
@@ -146,9 +145,9 @@ class _Checker:
         found += self.apply(invalid_ignore, self._unknown_names())
         found += self.apply(unused_ignore, list(self._unused_names()))
         return CheckOutcome(
-            findings=_each_once([each for each in found if not each.doubt]),
-            silenced=_each_once([each for each in self.silenced if not each.doubt]),
-            doubted=_each_once([each for each in found if each.doubt]),
+            findings=_deduplicated([each for each in found if not each.doubt]),
+            silenced=_deduplicated([each for each in self.silenced if not each.doubt]),
+            doubted=_deduplicated([each for each in found if each.doubt]),
         )
 
     def _is_on(self, rule: Rule) -> bool:
@@ -171,8 +170,7 @@ class _Checker:
         path = problem.span.path
         inline = [each for each in self.covering.get((path, name), ()) if each.covers(problem.span)]
         self.used.update((ignore.span, name) for ignore in inline)
-        patterns = (pattern for pattern, names in self.config.ignore.items() if name in names)
-        return bool(inline) or globs.matches_any(path, patterns)
+        return bool(inline) or self.config.ignores(name, path)
 
     def _unknown_names(self) -> Iterator[IgnoredName]:
         for ignore in self.ignores:

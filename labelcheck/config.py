@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from labelcheck.errors import InputError
+from labelcheck.files import globs
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.schema import violations
 from labelcheck.files.tomlfile import locate_key, parse_toml
@@ -83,6 +84,13 @@ class Config(NamedTuple):
         manifest = self.manifest or (MANIFEST_NAME if self.manifest_optional else None)
         names = [manifest, self.required_checks, *(build.dockerfile for build in self.builds)]
         return [name for name in names if isinstance(name, str) and "\0" not in name]
+
+    def excludes(self, path: str) -> bool:
+        return globs.matches_any(path, self.exclude)
+
+    def ignores(self, rule: str, path: str) -> bool:
+        patterns = (pattern for pattern, rules in self.ignore.items() if rule in rules)
+        return globs.matches_any(path, patterns)
 
     def locate(self, *route: str | int) -> Span:
         """Return where a key is set."""

@@ -21,37 +21,34 @@ from labelcheck.config import (
 from labelcheck.engine import blind_spots
 from labelcheck.engine.units import Units
 from labelcheck.errors import InputError, LabelcheckError
-from labelcheck.files import globs
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.paths import from_system
 from labelcheck.files.reads import Memo
 from labelcheck.files.tree import LINK_LEAVES_ROOT, OverlayTree, Tree
 from labelcheck.findings import BlindSpot, Note
+from labelcheck.formats.actions.required_checks import RequiredCheck, read_required_checks
+from labelcheck.formats.build import Build
 from labelcheck.formats.compose.reader import ComposeReader
+from labelcheck.formats.ignores import Ignore
 from labelcheck.formats.project_files import ProjectFiles
+from labelcheck.images.from_archive.labels import BuiltImage
 from labelcheck.images.index import ImageIndex, find_dockerfiles
 from labelcheck.knowledge.file_names import may_hold_workloads
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.reasons import Reason, Why
-from labelcheck.source import Span
+from labelcheck.source import Source, Span
 from labelcheck.workers.comparison import BuiltMatch, compare
 from labelcheck.workers.discovery import discover
 from labelcheck.workers.listing import why_unseen
 from labelcheck.workers.manifest.rows import Manifest, read_manifest
-from labelcheck.workers.model import Purpose
+from labelcheck.workers.model import Fleet, Purpose, Worker, WorkerImage
 from labelcheck.workers.shipping import Shipment, find_shipment, purpose_of
 from labelcheck.workloads.model import Workloads
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # These are slow to load, so each is imported where it is first needed.
     from labelcheck.builds.discovery import DeclaredBuilds
     from labelcheck.ci.analyser import WorkflowAnalyser
-    from labelcheck.formats.actions.required_checks import RequiredCheck
-    from labelcheck.formats.build import Build
-    from labelcheck.formats.ignores import Ignore
     from labelcheck.images.analyser import ImageAnalyser
-    from labelcheck.images.from_archive.labels import BuiltImage
-    from labelcheck.source import Source
-    from labelcheck.workers.model import Fleet, Worker, WorkerImage
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -69,7 +66,7 @@ def find_root(paths: Sequence[Path] = ()) -> Path:
 
 
 class Project:
-    """The files under one root, with what the analysis makes of them. Each part loads on demand."""
+    """The files under one root, and the results of their analysis. Each part loads on demand."""
 
     def __init__(
         self,
@@ -115,7 +112,7 @@ class Project:
 
     def at(self, revision: str) -> "Project":
         """Return the project as it was at a git revision, with its configuration of the time."""
-        from labelcheck.files.revision import RevisionTree
+        from labelcheck.files.revision import RevisionTree  # only `diff` needs it
 
         tree = RevisionTree(self.tree, revision)
 
@@ -126,12 +123,12 @@ class Project:
             return Project(tree, self.config, existing(self.named_manifest))
         return Project.of_tree(tree, self.named_config, existing(self.named_manifest))
 
-    def edited(self, sources: Mapping[str, "Source"]) -> "Project":
+    def edited(self, sources: Mapping[str, Source]) -> "Project":
         """Return the project as it would be with these files. Nothing is written."""
         tree = OverlayTree(self.tree, sources)
         return Project(tree, self.config, self.named_manifest, self.named_config)
 
-    def with_manifest(self, file: Path, source: "Source") -> "Project":
+    def with_manifest(self, file: Path, source: Source) -> "Project":
         """Return the project as it would be with this manifest, reusing its images."""
         tree = OverlayTree(self.tree, {source.path: source})
         project = Project(tree, self.config._replace(manifest_optional=False), file)
@@ -146,8 +143,7 @@ class Project:
         return [
             path
             for path in files
-            if path.rpartition("/")[2].lower() == MANIFEST_NAME
-            and not globs.matches_any(path, self.config.exclude)
+            if path.rpartition("/")[2].lower() == MANIFEST_NAME and not self.config.excludes(path)
         ]
 
     @cached_property
@@ -166,10 +162,6 @@ class Project:
         if found and not self.tree.holds(found[0]):
             raise InputError(Span(found[0]), LINK_LEAVES_ROOT)
         return self.tree.resolve(found[0]) if found else None
-
-    @property
-    def manifest_file(self) -> Path | None:
-        return None if self.manifest_path is None else self.tree.file(self.manifest_path)
 
     @property
     def lacks_optional_manifest(self) -> bool:
@@ -224,7 +216,7 @@ class Project:
         return ImageAnalyser(self.tree, self.images)
 
     @cached_property
-    def fleet(self) -> "Fleet":
+    def fleet(self) -> Fleet:
         rows = self.manifest.rows if self.manifest else ()
         return discover(self.images, rows, partial(why_unseen, self.tree.listing, self._is_folder))
 
@@ -250,15 +242,15 @@ class Project:
         return join_workloads(results, self.images, {w.path for w in self.fleet.workers})
 
     @cached_property
-    def gpu_requests(self) -> Mapping["Build", Note]:
+    def gpu_requests(self) -> Mapping[Build, Note]:
         return self.workloads.gpu_requests
 
-    def purpose_of(self, image: "WorkerImage") -> Purpose:
+    def purpose_of(self, image: WorkerImage) -> Purpose:
         return purpose_of(image, self.config, self.gpu_requests)
 
-    def cpu_doubt(self, image: "WorkerImage") -> Reason | None:
+    def cpu_doubt(self, image: WorkerImage) -> Reason | None:
         """Return why a `cpu` verdict is not enough to send a worker to the cpu queue, if so."""
-        from labelcheck.workers.doubts import label_doubts
+        from labelcheck.workers.doubts import label_doubts  # it loads the analysis of code
 
         purpose = self.purpose_of(image)
         if purpose.hardware == "gpu" and purpose.why:
@@ -300,12 +292,10 @@ class Project:
         return WorkflowAnalyser(self.tree, self.config, self.compose)
 
     @cached_property
-    def required_checks(self) -> "list[RequiredCheck]":
+    def required_checks(self) -> list[RequiredCheck]:
         """The checks that a merge requires. Raises LabelcheckError if their file is unusable."""
         if self.config.required_checks is None:
             return []
-        from labelcheck.formats.actions.required_checks import read_required_checks
-
         return read_required_checks(self.tree, self.config)
 
     @property
@@ -314,7 +304,7 @@ class Project:
         return [*self.fleet.faults, *self.workflows.faults]
 
     @property
-    def workers_without_image(self) -> list["Worker"]:
+    def workers_without_image(self) -> list[Worker]:
         """The workers that match none of the built images, where any were given."""
         if self.built_images is None:
             return []
@@ -364,7 +354,7 @@ class Project:
                     Span(worker.path), "none of the built images given is this worker's"
                 )
 
-    def ignores(self) -> Iterator["Ignore"]:
+    def ignores(self) -> Iterator[Ignore]:
         for path in self.dockerfiles:
             yield from self.images.dockerfile(path).ignores
         if self.manifest:
@@ -372,7 +362,7 @@ class Project:
         yield from self.workflows.ignores
         yield from self.workloads.ignores
 
-    def source(self, path: str) -> "Source | None":
+    def source(self, path: str) -> Source | None:
         """Return the text of a file that a finding points at."""
         if self.manifest and self.manifest.path == path:
             return self.tree.read(path, limits.TABLE_BYTES, named=True)

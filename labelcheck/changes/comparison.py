@@ -1,6 +1,5 @@
 """Chooses an earlier revision of a project, and compares the project with it."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,8 +14,9 @@ from labelcheck.files.revision import MissingObjects, RevisionTree, commit_of, i
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Finding
 from labelcheck.formats.baseline import entry_for
+from labelcheck.grouping import grouped
 from labelcheck.project import Project
-from labelcheck.rules.scope import was_tried
+from labelcheck.scope import was_tried
 
 # GitHub's and GitLab's names for the branch that a pull request would be merged into.
 _TARGET_VARIABLES = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
@@ -55,9 +55,8 @@ def compare(head: Project, base: str, baseline: str | None = None) -> Comparison
         *routing.job_changes(sides),
     ]
     changes = [change for change in changes if not files.is_unseen(change.path)]
-    changes.sort(
-        key=lambda change: (list(load_data("changes")["kinds"]).index(change.kind), change.path)
-    )
+    kinds = list(load_data("changes")["kinds"])
+    changes.sort(key=lambda change: (kinds.index(change.kind), change.path))
     gone, new = _unmatched(before, outcome.findings, sides)
     # A finding that is only silenced, or whose file was not read, is not resolved.
     hidden = [*outcome.silenced, *(each for change in changes for each in change.hidden)]
@@ -85,9 +84,8 @@ def _unmatched(
     old = {each: _identities(each, sides.moved(each.span.path), sides.old) for each in before}
     new = {each: _identities(each, each.span.path, sides.new) for each in after}
     for attempt in range(3):
-        waiting: dict[object, list[Finding]] = defaultdict(list)
-        for each, identities in reversed(old.items()):
-            waiting[identities[attempt]].append(each)
+        identity = {each: identities[attempt] for each, identities in old.items()}
+        waiting = grouped(reversed(old), identity.get)
         for each, identities in list(new.items()):
             if found := waiting[identities[attempt]]:
                 del old[found.pop()], new[each]

@@ -16,13 +16,13 @@ from labelcheck.workers.model import Worker
 from labelcheck.workloads.model import Workload, workload_of
 
 
-def _either(values: Iterable[str]) -> str:
+def _alternatives(values: Iterable[str]) -> str:
     """Return one phrase for the values that a file's builds have."""
     return " or ".join(sorted(set(values))) or "unknown"
 
 
 def _queue(worker: Worker) -> str:
-    return _either(image.settled_queue or "unknown" for image in worker.images)
+    return _alternatives(image.settled_queue or "unknown" for image in worker.images)
 
 
 def _name(worker: Worker) -> str:
@@ -34,7 +34,7 @@ def worker_changes(sides: Sides) -> Iterator[Change]:
     for old in sides.old.fleet.workers:
         if new := now.pop(sides.moved(old.path), None):
             yield from _compare_worker(old, new)
-        elif not (sides.is_excluded(old.path) and sides.new.tree.exists(old.path)):
+        elif not (sides.new.config.excludes(old.path) and sides.new.tree.exists(old.path)):
             yield Change("worker-removed", old.path, _name(old), before=_queue(old))
     for new in now.values():
         yield Change("worker-added", new.path, _name(new), after=_queue(new))
@@ -62,7 +62,7 @@ def workload_changes(sides: Sides) -> Iterator[Change]:
     unread = {*map(sides.moved, sides.old.workloads.unread), *sides.new.workloads.unread}
     for path, name in before | after:
         old, new = _resources(before[path, name]), _resources(after[path, name])
-        if old != new and path not in unread and not sides.is_excluded(path):
+        if old != new and path not in unread and not sides.new.config.excludes(path):
             yield Change("resources-changed", path, name, old, new)
 
 
@@ -84,17 +84,13 @@ def _request(workload: Workload) -> str:
 
 
 def image_changes(sides: Sides) -> Iterator[Change]:
-    before = grouped(
-        (each.image for each in sides.old.shipment.images), lambda i: i.build.dockerfile
-    )
-    after = grouped(
-        (each.image for each in sides.new.shipment.images), lambda i: i.build.dockerfile
-    )
+    images = ([each.image for each in side.shipment.images] for side in (sides.old, sides.new))
+    before, after = (grouped(each, lambda image: image.build.dockerfile) for each in images)
     names = {worker.path: _name(worker) for worker in sides.new.fleet.workers}
     for old_path, old in before.items():
         path = sides.moved(old_path)
         if new := after.get(path):
-            was, now = (_either(image.facts.verdict for image in each) for each in (old, new))
+            was, now = (_alternatives(image.facts.verdict for image in each) for each in (old, new))
             if was != now:
                 yield Change("verdict-changed", path, names.get(path, path), was, now)
             if cause := _rebuild_cause(sides, old, new):

@@ -13,10 +13,10 @@ from itertools import product
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.files import globs
 from labelcheck.files.revision import RevisionTree
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Finding
+from labelcheck.grouping import grouped
 from labelcheck.project import Project
 
 _LFS_POINTER = re.compile(rb"version \S+/spec/v1\noid sha256:([0-9a-f]{64})\n")
@@ -63,9 +63,7 @@ class FileChanges:
         added = sorted(p for p in set(new_paths) if not self.old.exists(p))
         lines = {p: _lines(self.old, p) for p in gone} | {p: _lines(self.new, p) for p in added}
         if len(gone) * len(added) > limits.RENAME_PAIRS:  # as in git, only exact ones are sought
-            alike: dict[frozenset[str], list[str]] = {}
-            for path in reversed(added):
-                alike.setdefault(frozenset(lines[path]), []).append(path)
+            alike = grouped(reversed(added), lambda path: frozenset(lines[path]))
             twins = ((path, alike.get(frozenset(lines[path]))) for path in gone)
             return {path: found.pop() for path, found in twins if found}
         ranked = sorted(
@@ -94,7 +92,7 @@ class FileChanges:
 def _lines(tree: Tree, path: str) -> Counter[str]:
     """Count a file's lines, without the path of its own folder, which a rename changes too."""
     source, folder = tree.try_read(path), posixpath.dirname(path)
-    lines = (line.strip() for line in source.lines()) if source else ()
+    lines = map(str.strip, source.lines() if source else [])
     return Counter(line.replace(folder, "") if "/" in folder else line for line in lines if line)
 
 
@@ -124,6 +122,3 @@ class Sides(NamedTuple):
 
     def moved(self, old_path: str) -> str:
         return self.renames.get(old_path, old_path)
-
-    def is_excluded(self, path: str) -> bool:
-        return globs.matches_any(path, self.new.config.exclude)

@@ -1,5 +1,6 @@
 """Analyses one workflow, with the workflows, actions and scripts that it calls."""
 
+from functools import partial
 from typing import Any
 
 from labelcheck.ci.gpus.hosted import HostedScreen
@@ -33,23 +34,21 @@ from labelcheck.formats.actions.triggers import (
 )
 from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.knowledge.tools import pattern
-from labelcheck.source import Source
 
 
 class WorkflowAnalyser:
-    """Holds the caches that workflows share. None of them affects a result."""
+    """Analyses workflows. The caches that they share never affect a result."""
 
     def __init__(self, tree: Tree, config: Config, compose: ComposeReader) -> None:
         self._tree = tree
         self._queue = config.gpu_queue
-        self._compose = compose
         self._runners = Runners(config.runners, contested=())
         self._documents = Documents(tree)
-        self._screen = HostedScreen(tree, config.gpu_queue)
-        self._helpers = Memo[object, dict[str, Source]](tree.recorder)
+        readers = compose, self._documents, HostedScreen(tree, self._queue)
+        self._context = partial(WorkflowContext, tree, self._queue, *readers, Memo(tree.recorder))
 
     def analyse(self, path: str, wanted: tuple[str, ...] | None) -> AnalysedWorkflow:
-        """Follow the `wanted` jobs: by default all, or none if only other workflows start them."""
+        """Analyse the `wanted` jobs. None means all, or no job in a reusable-only workflow."""
         try:
             root = self._documents.workflow(path)
         except InputError as error:
@@ -64,8 +63,7 @@ class WorkflowAnalyser:
         )
         if wanted is None:
             wanted = () if workflow.is_only_called else tuple(root.fields_at("jobs"))
-        caches = self._compose, self._documents, self._screen, self._helpers
-        context = WorkflowContext(self._tree, self._queue, *caches)
+        context = self._context()
         expander = LegExpander(context, self._runners)
         run = _follow(expander, root, workflow, set(wanted))
         jobs = [_job(root, name, run, workflow) for name in root.fields_at("jobs")]
@@ -73,7 +71,7 @@ class WorkflowAnalyser:
         return AnalysedWorkflow(workflow, jobs, legs, checks, context.faults, ignores_of(root))
 
     def plan_edits(self, workflows: Workflows) -> WorkflowEdits:
-        """Return the edits of `fix --workflows`. Their safety depends on every workflow."""
+        """Return the edits of `fix --workflows`. Each is checked against all workflows."""
         roots = {path: self._documents.workflow(path) for path in workflows.by_path}
         edits = WorkflowEdits({}, {})
         for job in workflows.jobs:

@@ -8,7 +8,6 @@ from labelcheck.ci.model import AnalysedWorkflow, Job, JobKey, Leg, Workflows
 from labelcheck.ci.runners import Runners
 from labelcheck.config import Config
 from labelcheck.errors import InputError
-from labelcheck.files import globs
 from labelcheck.files.tree import starting_with
 
 # Takes the arguments of `WorkflowAnalyser.analyse`.
@@ -25,7 +24,7 @@ def join_workflows(files: list[str], config: Config, analyse: Analyse) -> Workfl
         for path in starting_with(files, ".github/workflows/")
         if path.count("/") == 2 and path.endswith((".yml", ".yaml"))
     ]
-    paths = [path for path in listed if not globs.matches_any(path, config.exclude)]
+    paths = [path for path in listed if not config.excludes(path)]
     own = {path: analyse(path, None) for path in paths}
     by_path = {path: each.workflow for path, each in own.items() if each.workflow}
     reusable = {path for path, workflow in by_path.items() if workflow.is_only_called}
@@ -44,7 +43,7 @@ def join_workflows(files: list[str], config: Config, analyse: Analyse) -> Workfl
             legs[key] += part.legs[key]
             checks[key] += part.checks[key]
 
-    acquiring = (leg for found in legs.values() for leg in found if leg.acquisitions)
+    acquiring = (leg for found in legs.values() for leg in found if leg.trace.acquisitions)
     contested = [leg.selectors[0] for leg in acquiring if len(leg.selectors) == 1]
     runners = Runners(config.runners, contested)
     queue = _find_script(files, config, config.gpu_queue.command.partition(" ")[0])
@@ -81,8 +80,6 @@ def _find_script(files: Sequence[str], config: Config, name: str) -> str | None:
     found = [
         path
         for path in files
-        if f"/{path}".endswith(wanted)
-        and "/.github/" not in path
-        and not globs.matches_any(path, config.exclude)
+        if f"/{path}".endswith(wanted) and "/.github/" not in path and not config.excludes(path)
     ]
     return min(found, key=lambda path: (path.count("/"), path), default=None)

@@ -152,16 +152,6 @@ class Leg(NamedTuple):
         return max(filter(None, [*sizes, self.requested_gpus]), default=None)
 
     @property
-    def acquisitions(self) -> list[Claim | QueueCall]:
-        """Its calls of the queue and of allocator scripts."""
-        return self.trace.acquisitions
-
-    @property
-    def releases(self) -> bool:
-        """Whether a release step under `always()` follows every acquisition."""
-        return self.releases_always and not self.unreleased
-
-    @property
     def local_work(self) -> list[GpuWork]:
         """Its GPU work, except what a cluster's scheduler sends to other machines."""
         return [work for work in self.work if not (work.grant and work.grant.remote)]
@@ -182,7 +172,7 @@ class Job(NamedTuple):
     readings: tuple[Leg, ...] = ()
     checks: tuple[str, ...] = ()  # all that it reports, skipped jobs too; see `Leg.check`
     runs_on_push: bool = True  # to a pull request, as far as its `if` goes
-    outlasts_cancel: Span | None = None  # its `if`, where that holds in a cancelled run
+    outlasts_cancel: Span | None = None  # its `if`, where that is true in a cancelled run
 
     @property
     def own_readings(self) -> list[Leg]:

@@ -48,7 +48,7 @@ class Selector(NamedTuple):
     @property
     def specific(self) -> frozenset[str]:
         """Its names in lower case, without generic ones such as `self-hosted`."""
-        return frozenset(name.lower() for name in self.names) - _generic()
+        return frozenset(map(str.lower, self.names)).difference(load_data("runners")["generic"])
 
     @property
     def is_hosted(self) -> bool:
@@ -140,7 +140,7 @@ class Runners:
         own = [name for name in selector.names if name.lower() in selector.specific]
         keys = [key for key in map(self._key, own or selector.names) if key]
         entries = [self.entries[key] for key in keys]
-        named = _read_labels(selector)
+        named = _read_labels(selector, own)
         gpus = next((entry.gpus for entry in entries if entry.gpus is not None), named.gpus)
         has_gpu = named.has_gpu if gpus is None else gpus > 0
         slots = next((entry.slots for entry in entries if entry.slots), None)
@@ -181,10 +181,10 @@ def _specificity(label: str) -> tuple[bool, bool]:
     return _read_label(label).gpus is not None, not _any_of("gpu_words").fullmatch(label.lower())
 
 
-def _read_labels(selector: Selector) -> Runner:
+def _read_labels(selector: Selector, specific: list[str]) -> Runner:
     if selector.is_hosted:
         return Runner(has_gpu=False, gpus=0, owned=True)
-    readings = [_read_label(name) for name in selector.names if name.lower() not in _generic()]
+    readings = list(map(_read_label, specific))
     owned = any(reading.owned for reading in readings)
     if any(reading.has_gpu for reading in readings):
         most = max((reading.gpus for reading in readings if reading.gpus), default=None)
@@ -246,11 +246,6 @@ def _names_gpu(words: list[str]) -> bool:
 
 def _has_word(words: list[str], *kinds: str) -> bool:
     return any(_any_of(kind).fullmatch(word) for kind in kinds for word in words)
-
-
-@cache
-def _generic() -> frozenset[str]:
-    return frozenset(load_data("runners")["generic"])
 
 
 @cache

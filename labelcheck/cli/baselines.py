@@ -9,7 +9,7 @@ from labelcheck.errors import LabelcheckError
 from labelcheck.files.disk import DiskTree
 from labelcheck.formats.baseline import BaselineEntry, dump_baseline, entry_for, parse_baseline
 from labelcheck.project import Project
-from labelcheck.rules.scope import unneeded_among
+from labelcheck.scope import unneeded_among
 
 
 def read_baseline(file: Path, tree: DiskTree) -> Counter[BaselineEntry]:

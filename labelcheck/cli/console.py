@@ -8,12 +8,12 @@ from contextlib import contextmanager, suppress
 from labelcheck.errors import LabelcheckError
 from labelcheck.report.terminal import Style, printable
 
-Output = list[tuple[str, str]]  # the name of each function below that was called, and its text
-_recordings: list[Output] = []
+Recording = list[tuple[str, str]]  # the name of each function below that was called, and its text
+_recordings: list[Recording] = []
 
 
 class OutputClosed(Exception):
-    """Whoever was reading has gone, as `head` does."""
+    """The reader of standard output has closed it, as `head` does."""
 
 
 def style() -> Style:
@@ -69,7 +69,7 @@ def add_to_job_summary(markdown: str) -> None:
 
 
 @contextmanager
-def recording() -> Iterator[Output]:
+def recording() -> Iterator[Recording]:
     """Keep a copy of the text that is written while the context is open."""
     _recordings.append([])
     try:
@@ -83,7 +83,7 @@ def _record(channel: str, text: str) -> None:
         output.append((channel, text))
 
 
-def replay(output: Output) -> None:
+def replay(output: Recording) -> None:
     channels: dict[str, Callable[[str], None]]
     channels = {"emit": emit, "tell": tell, "add_to_job_summary": add_to_job_summary}
     for channel, text in output:

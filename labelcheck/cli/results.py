@@ -1,7 +1,29 @@
-"""How `check`, `diff` and `fix` end: the blind spots, and the exit status."""
+"""What commands share as they end: a listing, the warnings, and the exit status."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from labelcheck.cli import console
+from labelcheck.report import documents
 from labelcheck.report.result import Result
+
+
+def show_listing(
+    format: str,
+    document: dict[str, Any],
+    tables: Iterable[tuple[Sequence[str], Iterable[Sequence[str]]]],
+    unjudged: Iterable[tuple[str, str]],
+    faults: Iterable[object],
+) -> None:
+    """Print the JSON document, or else the tables and the unjudged subjects. Warn of the faults."""
+    if format == "json":
+        console.emit(documents.dump(**document))
+    else:
+        tables = [*tables, (("NOT JUDGED", "WHY"), dict.fromkeys(unjudged))]
+        texts = (console.style().table(header, rows) for header, rows in tables)
+        console.emit("\n".join(filter(None, texts)))
+    for fault in faults:
+        console.tell(f"warning: {fault}")
 
 
 def tell_blind_spots(result: Result) -> None:

@@ -31,14 +31,14 @@ _TEXT_SUFFIXES = (".py", ".toml", ".cfg", ".conf", ".env", ".hcl", ".yml", ".yam
 
 def out_of_sight(listing: Listing, config: Config) -> Iterator[BlindSpot]:
     for part in listing.unseen:
-        if not globs.matches_any(part.path, config.exclude) and _may_matter(part, config):
+        if not config.excludes(part.path) and _may_matter(part, config):
             yield BlindSpot(Span(part.path), f"not checked: it is {part.cause}")
 
 
 def _may_matter(part: Unseen, config: Config) -> bool:
     if part.files is None:
         return True
-    files = [path for path in part.files if not globs.matches_any(path, config.exclude)]
+    files = [path for path in part.files if not config.excludes(path)]
     if part.is_alias:  # they are checked under their own names, but perhaps not as workers
         return any(file_names.affix(p) is not None and lies_among_workers(p, config) for p in files)
     return any(
@@ -50,9 +50,9 @@ def _may_matter(part: Unseen, config: Config) -> bool:
 def unreadable_files(
     listing: Listing, config: Config, unread: Iterable[Note], unparsed: Iterable[Note]
 ) -> Iterator[BlindSpot]:
-    """Yield the files that a reader asked for and did without."""
+    """Yield the files that a reader needed, but could not read or parse."""
     for span, cause in (*unparsed, *(each for each in unread if _is_text(each.span))):
-        if not (listing.why_hidden(span.path) or globs.matches_any(span.path, config.exclude)):
+        if not (listing.why_hidden(span.path) or config.excludes(span.path)):
             yield BlindSpot(span, f"not read: {cause}", is_unread=True)
 
 
@@ -89,7 +89,7 @@ def unread_configurations(
 
 
 def _is_like_configuration(name: str, used: str | None) -> bool:
-    """Return whether a name is nearly the configuration's. Beside a real one, only TOML counts."""
+    """Return whether a name is nearly the configuration's. If one is in use, only TOML counts."""
     name = name.lower().lstrip(".")
     if not name.endswith(".toml" if used else _CONFIG_SUFFIXES) or name == "labelcheck.json":
         return False

@@ -17,8 +17,8 @@ from labelcheck.knowledge.reasons import placed_words_for, words_for
 from labelcheck.knowledge.routing import FALLBACK_QUEUE, STANDARD, STANDARD_KEY, Queue
 from labelcheck.project import Project
 from labelcheck.reasons import Reason, Why
-from labelcheck.rules.scope import is_under, narrow
 from labelcheck.rules.workers import labels, listing
+from labelcheck.scope import is_under, narrow
 from labelcheck.source import Source
 from labelcheck.workers.manifest.rows import Row
 from labelcheck.workers.model import Worker, WorkerImage
@@ -133,7 +133,7 @@ class _Planner:
         are_reported = [(name, image.span) in self.reported for name in broken - off]
         if decision and any(are_reported):
             value = image.vocabulary.word_for(decision.queue)
-            rests_on_image = decision.queue == "cpu" and not listed
+            relies_on_image = decision.queue == "cpu" and not listed
             if self.undeclared_word:
                 reason = (
                     f'"{clipped(self.undeclared_word)}" suggests that this label has words of '
@@ -145,7 +145,7 @@ class _Planner:
                 reason = "its manifest row has a fault"
             elif decision.doubt and not self.unsafe:
                 reason = f"{words_for(decision.doubt)}; {DECIDE}"
-            elif rests_on_image and not self.unsafe and (doubt := self.project.cpu_doubt(image)):
+            elif relies_on_image and not self.unsafe and (doubt := self.project.cpu_doubt(image)):
                 reason = f"no GPU stack is seen, but {placed_words_for(doubt)}; {DECIDE}"
             else:
                 return value, decision.moves_row
@@ -246,13 +246,13 @@ def _label_edit(image: WorkerImage, stage: Stage, value: str) -> Edit:
 def _verify(edited: Source, original: Dockerfile, key: str) -> None:
     """Raise Withheld unless the edited file differs from the original only in the label `key`."""
     try:
-        if _all_but(key, parse_dockerfile(edited)) != _all_but(key, original):
+        if _without_label(key, parse_dockerfile(edited)) != _without_label(key, original):
             raise Withheld("the edit would change more than the label")
     except InputError as error:
         raise Withheld(f"the edit would break the file: {error.cause}") from None
 
 
-def _all_but(key: str, dockerfile: Dockerfile) -> list[object]:
+def _without_label(key: str, dockerfile: Dockerfile) -> list[object]:
     def meaning(each: Instruction) -> object:
         if each.keyword != "LABEL":
             return (each.keyword, each.flags, each.text, [doc.body for doc in each.heredocs])

@@ -10,12 +10,12 @@ from labelcheck.fix.model import DECIDE, Correction, EditGroup, FixPlan
 from labelcheck.formats.ignores import Ignore
 from labelcheck.grouping import grouped
 from labelcheck.project import Project
-from labelcheck.rules.scope import is_under
+from labelcheck.scope import is_under
 from labelcheck.source import Source
 
 _WORKFLOWS = ".github/"
 # Whoever asks for `--workflows` expects these, so where a finding carries none, say why.
-_EXPECTED = {
+_MISSING_FIXES = {
     "adhoc-allocator": Fix(
         (),
         "move the job to the queue",
@@ -38,29 +38,29 @@ def _with_carried_fixes(
     plan: FixPlan, scopes: Sequence[str], unsafe: bool, workflows: bool
 ) -> FixPlan:
     """Add the findings' own fixes, in several passes because they may overlap or reveal others."""
-    refuted: dict[tuple[str, str], str] = {}  # why, by path and rule
+    failed: dict[tuple[str, str], str] = {}  # why, by path and rule
 
     def offered() -> Iterator[tuple[EditGroup, str | None]]:
         """Yield each fix that was asked for, with the reason if it is withheld."""
         for finding in plan.findings:
-            path, fix = finding.span.path, finding.fix or _EXPECTED.get(finding.rule)
+            path, fix = finding.span.path, finding.fix or _MISSING_FIXES.get(finding.rule)
             if (
                 fix
                 and is_under(path, scopes)
                 and (workflows or not _touches_workflow(finding, fix))
             ):
                 doubt = f"{fix.doubt}; {DECIDE}" if fix.doubt and not unsafe else ""
-                reason = fix.withheld or doubt or refuted.get((path, finding.rule))
+                reason = fix.withheld or doubt or failed.get((path, finding.rule))
                 correction = Correction(finding.span, old=None, new=fix.summary, rule=finding.rule)
                 yield EditGroup(path, [correction], fix.edits), reason
 
     for _ in range(limits.FIX_PASSES):
-        changes = _independent(change for change, reason in offered() if not reason)
+        changes = _non_overlapping(change for change, reason in offered() if not reason)
         if not changes:
             break
         trial = plan.then(changes)
         if failures := dict(_failures(plan, trial, changes)):
-            refuted |= failures
+            failed |= failures
         else:
             plan = trial
     for change, reason in offered():
@@ -73,7 +73,7 @@ def _touches_workflow(finding: Finding, fix: Fix) -> bool:
     return any(path.startswith(_WORKFLOWS) for path in paths)
 
 
-def _independent(changes: Iterable[EditGroup]) -> list[EditGroup]:
+def _non_overlapping(changes: Iterable[EditGroup]) -> list[EditGroup]:
     """Return changes that do not overlap, of one rule per file so that a failure is traceable."""
     chosen = []
     taken: dict[str, list[Edit]] = defaultdict(list)
@@ -95,9 +95,9 @@ def _independent(changes: Iterable[EditGroup]) -> list[EditGroup]:
 def _failures(
     before: FixPlan, after: FixPlan, changes: Sequence[EditGroup]
 ) -> Iterator[tuple[tuple[str, str], str]]:
-    """Yield each file and rule whose fix cures nothing or brings a new error, with the reason."""
+    """Yield each file and rule whose fix has no effect or adds an error, with the reason."""
     old, new = (Counter((f.span.path, f.rule) for f in p.findings) for p in (before, after))
-    brought = {
+    new_errors = {
         finding.span.path: finding
         for finding in after.findings
         if finding.severity == "error"
@@ -105,7 +105,7 @@ def _failures(
     }
     for change in changes:
         key = (change.path, change.corrections[0].rule or "")
-        harm = next(filter(None, (brought.get(edit.path) for edit in change.edits)), None)
+        harm = next(filter(None, (new_errors.get(edit.path) for edit in change.edits)), None)
         if harm:
             yield key, f"the result would have {harm.rule}: {harm.message}"
         elif new[key] >= old[key]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from labelcheck.config import MANIFEST_NAME
 from labelcheck.errors import InputError, LabelcheckError
-from labelcheck.files import globs
 from labelcheck.files.text import decode
 from labelcheck.fix.model import Withheld
 from labelcheck.fix.questions import HOW_TO_ADD_WORKERS
@@ -16,7 +15,7 @@ from labelcheck.knowledge.reasons import placed_words_for, words_for
 from labelcheck.knowledge.routing import Queue
 from labelcheck.project import Project
 from labelcheck.reasons import Reason
-from labelcheck.rules.scope import is_under
+from labelcheck.scope import is_under
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known
 from labelcheck.workers.listing import why_perhaps_unseen
@@ -46,7 +45,7 @@ class Sync(NamedTuple):
 
 def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: bool) -> Sync:
     """Plan the new manifest. Raises LabelcheckError if it cannot be changed safely."""
-    file = project.manifest_file or project.tree.root / MANIFEST_NAME
+    file = project.tree.file(project.manifest_path or MANIFEST_NAME)
     name = project.tree.name_of(file)
     exists = project.tree.exists(name)
     if not exists and name in project.tree.listing.ignored:
@@ -57,8 +56,8 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
     if manifest is None:
         raise LabelcheckError(f"{name} is excluded, or is not a file; name one with --manifest")
     source = project.tree.read(manifest.path, named=True)
-    asked = _asked_for(project, scopes, add_all, may_be_none=exists)
-    stale = _stale(project, manifest)
+    asked = _named_workers(project, scopes, add_all, may_be_none=exists)
+    stale = _stale_rows(project, manifest)
     moved, possible = find_moves(project, stale)
     claimed, placed = {move.worker.path for move in moved}, {move.row.span for move in moved}
     rowless = [worker for worker in asked if not worker.rows and worker.path not in claimed]
@@ -102,7 +101,7 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
     )
 
 
-def _asked_for(
+def _named_workers(
     project: Project, scopes: Sequence[str], add_all: bool, may_be_none: bool
 ) -> list[Worker]:
     """Return the workers that the command names. A variant or a template must be named by file."""
@@ -159,11 +158,10 @@ def _rows_for(project: Project, worker: Worker, manifest: Manifest, encoding: st
     return rows
 
 
-def _stale(project: Project, manifest: Manifest) -> list[Row]:
+def _stale_rows(project: Project, manifest: Manifest) -> list[Row]:
     """Return the rows that match no Dockerfile, except those whose finding is ignored."""
     rule = "stale-manifest-row"
-    patterns = (pattern for pattern, names in project.config.ignore.items() if rule in names)
-    if globs.matches_any(manifest.path, patterns):
+    if project.config.ignores(rule, manifest.path):
         return []
     ignored = {line for each in manifest.ignores if rule in each.rules for line in each.lines}
     return [row for row, _ in project.fleet.stale_rows if row.span.line not in ignored]

@@ -25,7 +25,7 @@ class ProjectFiles:
         self._named: Memo[Callable[[str], bool], list[str]] = Memo(tree.recorder)
 
     def is_excluded(self, path: str) -> bool:
-        return globs.matches_any(path, self.config.exclude)
+        return self.config.excludes(path)
 
     def named(self, is_wanted: Callable[[str], bool]) -> list[str]:
         """Return the files whose path is wanted, except for those that are excluded."""

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from labelcheck.builds.configuration import configured_dockerfiles
 from labelcheck.config import Config
 from labelcheck.errors import InputError
-from labelcheck.files import globs
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.build import Build
@@ -76,7 +75,7 @@ class ImageIndex:
         return [
             path
             for path in paths
-            if not (file_names.is_test_image(path) or globs.matches_any(path, self.config.exclude))
+            if not (file_names.is_test_image(path) or self.config.excludes(path))
         ]
 
     def is_variant(self, path: str) -> bool:

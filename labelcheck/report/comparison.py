@@ -1,6 +1,5 @@
-"""Renders what `diff` found, as briefly as a good review comment."""
+"""Renders the result of `diff` as text, Markdown, annotations or JSON."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -65,9 +64,8 @@ def _shortened(names: Iterable[str]) -> str:
 
 
 def _findings(findings: Sequence[Finding]) -> str:
-    paths: dict[str, dict[str, None]] = defaultdict(dict)
-    for each in findings:
-        paths[each.rule][each.span.path] = None
+    by_rule = grouped(findings, lambda finding: finding.rule)
+    paths = {rule: dict.fromkeys(f.span.path for f in own) for rule, own in by_rule.items()}
     return "; ".join(
         f"{rule} in {_shortened(own) if len(own) <= _MOST_PATHS else count(len(own), 'file')}"
         for rule, own in paths.items()
@@ -97,7 +95,9 @@ def _sentence(group: Sequence[Change], has_required_checks: bool) -> str:
 
 
 def as_text(review: Review, style: Style) -> str:
-    lines = [f"{style(f'{kind}:', 'bold')} {printable(said)}\n" for kind, said in review.remarks()]
+    lines = [
+        f"{style(f'{kind}:', 'bold')} {printable(remark)}\n" for kind, remark in review.remarks()
+    ]
     parts = ["".join(lines), *text.blocks(review.result, style), review.sentence() + "\n"]
     return "\n".join(filter(None, parts))
 
@@ -109,7 +109,7 @@ def as_markdown(review: Review) -> str:
 def as_github(review: Review) -> str:
     findings = (_on_changed_line(each, review.comparison) for each in review.result.errors_first)
     lines = [github.annotation(each, review.result) for each in findings]
-    lines += (f"{kind}: {printable(said)}" for kind, said in review.remarks())
+    lines += (f"{kind}: {printable(remark)}" for kind, remark in review.remarks())
     return "\n".join([*lines, review.sentence()]) + "\n"
 
 

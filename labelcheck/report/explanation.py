@@ -65,7 +65,7 @@ def render(subject: WorkerImage, style: Style) -> str:
     if needs := _needs(facts):
         sections["needs"] = [*map(_versions, needs), f"(by the releases known on {as_of()})"]
         sections["supplies"] = [*map(_versions, _supplies(facts))] or ["no CUDA"]
-    if sum(len(log.remarks) for log in image.logs) > 1:  # Otherwise the base says it all.
+    if sum(len(log.remarks) for log in image.logs) > 1:  # A single remark only repeats the base.
         sections["stages"] = list(_stage_lines(image, style))
     if row:
         sections["manifest"] = [printable(f"{row.queue or '?'}  {row.span}")]

@@ -11,7 +11,7 @@ from labelcheck.findings import BlindSpot, Finding
 from labelcheck.formats.baseline import BaselineEntry, subtract
 from labelcheck.project import Project
 from labelcheck.report.terminal import listed, printable
-from labelcheck.rules.scope import is_under, narrow, unneeded_among
+from labelcheck.scope import is_under, narrow, unneeded_among
 
 
 class Result(NamedTuple):

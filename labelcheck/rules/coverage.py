@@ -19,7 +19,7 @@ class IgnoredName(NamedTuple):
     hint: str = ""
 
 
-def _from_the_checker(project: Project) -> list[IgnoredName]:
+def _supplied_by_checker(project: Project) -> list[IgnoredName]:
     return []
 
 
@@ -97,7 +97,7 @@ def unverified(project: Project) -> Iterator[Problem]:
             )
 
 
-@rule("warning", over=_from_the_checker)
+@rule("warning", over=_supplied_by_checker)
 def unused_ignore(ignored: IgnoredName) -> Iterator[Problem]:
     """An inline ignore silences nothing.
 
@@ -122,7 +122,7 @@ def unused_ignore(ignored: IgnoredName) -> Iterator[Problem]:
     yield Problem(ignored.span, message, cure="remove it, or move it just above the finding")
 
 
-@rule("error", over=_from_the_checker)
+@rule("error", over=_supplied_by_checker)
 def invalid_ignore(ignored: IgnoredName) -> Iterator[Problem]:
     """An inline ignore names a rule that does not exist, or names none.
 

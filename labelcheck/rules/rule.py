@@ -2,24 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from inspect import cleandoc
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-if TYPE_CHECKING:
-    from labelcheck.findings import Problem, Severity
-    from labelcheck.project import Project
-    from labelcheck.workers.manifest.rows import Row
-    from labelcheck.workers.model import WorkerImage
+from labelcheck.findings import Problem, Severity
+from labelcheck.project import Project
+from labelcheck.workers.manifest.rows import Row
+from labelcheck.workers.model import WorkerImage
 
 T = TypeVar("T")
 
 
 class Rule(NamedTuple):
     name: str
-    severity: "Severity"
-    subjects: Callable[["Project"], Iterable[Any]]
-    check: Callable[[Any], Iterable["Problem"]]
+    severity: Severity
+    subjects: Callable[[Project], Iterable[Any]]
+    check: Callable[[Any], Iterable[Problem]]
     docstring: str
-    has_input: Callable[["Project"], bool]  # False where a run lacks what the rule compares with
+    has_input: Callable[[Project], bool]  # False where a run lacks what the rule compares with
 
     @property
     def documentation(self) -> str:
@@ -32,27 +31,27 @@ class Rule(NamedTuple):
 
 
 def rule(
-    severity: "Severity",
-    over: Callable[["Project"], Iterable[T]],
-    has_input: Callable[["Project"], bool] = lambda project: True,
-) -> Callable[[Callable[[T], Iterable["Problem"]]], Rule]:
+    severity: Severity,
+    over: Callable[[Project], Iterable[T]],
+    has_input: Callable[[Project], bool] = lambda project: True,
+) -> Callable[[Callable[[T], Iterable[Problem]]], Rule]:
     """Make a rule of a function that is called for each subject. Its name is the function's."""
 
-    def make(check: Callable[[T], Iterable["Problem"]]) -> Rule:
+    def make(check: Callable[[T], Iterable[Problem]]) -> Rule:
         name = check.__name__.replace("_", "-")
         return Rule(name, severity, over, check, check.__doc__ or "", has_input)
 
     return make
 
 
-def whole_project(project: "Project") -> list["Project"]:
+def whole_project(project: Project) -> list[Project]:
     return [project]
 
 
-def worker_images(project: "Project") -> Iterator["WorkerImage"]:
+def worker_images(project: Project) -> Iterator[WorkerImage]:
     """Yield each build of each worker whose label can be known."""
     return (image for image in project.fleet.images() if image.is_settled)
 
 
-def manifest_rows(project: "Project") -> list["Row"]:
+def manifest_rows(project: Project) -> list[Row]:
     return project.manifest.rows if project.manifest else []

@@ -38,7 +38,7 @@ def _built_from(
     for wanted in map(Reference.parse, names):
         alike = built.get(wanted.short_name, [])
         exact = [each for given, each in alike if wanted.is_same_image(given)]
-        # A name with no registry or no tag leaves that part open, if nothing has the very name.
+        # A name with no registry or no tag matches any, unless there is an exact match.
         yield from exact or (
             each
             for given, each in alike

@@ -25,13 +25,13 @@ def discover(
     config = index.config
     shipped = [path for path in index.paths if not _why_not_shipped(path, config)]
     left_out = _left_out(index, bases={})
-    # Bases show only once every build is analysed, which a project with no workers is spared.
+    # Finding the bases needs every build to be analysed, so skip it if there are no workers.
     if rows or len(left_out) < len(index.paths):
         left_out = _left_out(index, bases_of(index, shipped))
     matcher = RowMatcher(index, candidates=set(index.paths) - left_out.keys())
     for row in rows:
         matcher.add(row)
-    listed = {path for path in matcher.rows if not globs.matches_any(path, config.exclude)}
+    listed = {path for path in matcher.rows if not config.excludes(path)}
     paths = matcher.candidates | listed
     files = with_bases(index.bases, paths)
     checked = sorted(files & {*shipped, *paths})
@@ -64,7 +64,7 @@ def _left_out(index: ImageIndex, bases: Mapping[str, str]) -> dict[str, Reason]:
 
 
 def _why_not_shipped(path: str, config: Config) -> Reason | None:
-    if globs.matches_any(path, config.exclude):
+    if config.excludes(path):
         return Reason(Why.EXCLUDED)
     return Reason(Why.TEST_IMAGE) if file_names.is_test_image(path) else None
 
@@ -94,7 +94,7 @@ def describe(
     images = [index.image(build) for build in builds]
     known = [each for w in workers if w.path == builds[0].dockerfile for each in w.images]
     by_build = {each.image.build: each.row for each in known}
-    # A build from the command line is not one of the project's, so the file's row stands in.
+    # A build from the command line is not one of the project's, so use the file's row.
     fallback = known[0].row if known else None
     return [_worker_image(index, each, by_build.get(each.build, fallback)) for each in images]
 

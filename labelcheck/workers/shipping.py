@@ -67,7 +67,7 @@ def find_shipment(index: ImageIndex, fleet: Fleet, requests: Mapping[Build, Note
 
 
 def _with_code(subject: WorkerImage, index: ImageIndex) -> WorkerImage:
-    if not subject.purpose.source or subject.is_base:  # No rule has a use for its code.
+    if not subject.purpose.source or subject.is_base:  # No rule reads its code.
         return subject
     return subject._replace(code=index.code((subject.image.build, subject.purpose.hardware)))
 
@@ -93,7 +93,7 @@ def purpose_of(subject: WorkerImage, config: Config, requests: Mapping[Build, No
 def _purposes(
     subject: WorkerImage, config: Config, requests: Mapping[Build, Note]
 ) -> Iterator[Purpose]:
-    """Yield what each source says, the most authoritative first."""
+    """Yield the purpose that each source gives, starting with the most authoritative."""
     image = subject.image
     if subject.is_worker and subject.label and subject.labelled:
         why = Note(subject.label.span, f"it is labelled for the {subject.labelled} queue")

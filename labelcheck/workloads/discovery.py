@@ -22,7 +22,7 @@ from labelcheck.workloads import kinds
 from labelcheck.workloads.model import Software, Workload, Workloads
 from labelcheck.workloads.source import WorkloadFile, WorkloadFiles, WorkloadSource
 
-_PUBLIC = {
+_IMAGE_DESCRIPTIONS = {
     "gpu": "is built for a GPU",
     "either": "uses a GPU if it has one",
     "cpu": "has no GPU stack",
@@ -59,8 +59,8 @@ def read_workload_files(
                 results.append(file)
                 included |= file.included
     found = {each.span.path for file in results for each in file.workloads}
-    for path in files.rendered.keys() - found:
-        raise InputError(Span(path), "holds no Kubernetes, AIR or BPS workload")
+    if empty := files.rendered.keys() - found:
+        raise InputError(Span(min(empty)), "holds no Kubernetes, AIR or BPS workload")
     return results
 
 
@@ -113,9 +113,9 @@ def join_workloads(
 def _with_image_doubt(workload: Workload, workers_and_bases: Collection[str]) -> Workload:
     build, image = workload.build, workload.image
     if workload.signs.only_builds and build and build.dockerfile in workers_and_bases:
-        return workload.excused(Why.BUILDS_WORKER_OR_BASE)
+        return workload.with_doubt(Why.BUILDS_WORKER_OR_BASE)
     if image and hardware_in_image_name(image.text) == "cpu":
-        return workload.excused(Why.IMAGE_NAMED_FOR_CPUS)
+        return workload.with_doubt(Why.IMAGE_NAMED_FOR_CPUS)
     return workload
 
 
@@ -128,10 +128,10 @@ def _software_of(workload: Workload, index: ImageIndex) -> Software:
         builds = _builds_of(image.text, index) if image and index.may_have_images else []
     if builds:
         try:
-            return _built([index.image(each) for each in builds])
+            return _built_software([index.image(each) for each in builds])
         except InputError:  # The fault is reported for the Dockerfile.
             return Software()
-    return _public(image, workload, index) if image else workload.software
+    return _public_software(image, workload, index) if image else workload.software
 
 
 def _builds_of(name: str, index: ImageIndex) -> list[Build]:
@@ -141,7 +141,7 @@ def _builds_of(name: str, index: ImageIndex) -> list[Build]:
     if service_hardware(name, index.config.bases) != "unknown":
         # `$REGISTRY/redis` would fit `redis`, but a guess must not override a fact.
         named = [(given, build) for given, build in named if given.name == wanted.name]
-    # A tag that the files leave open fits `:gpu` only if it says so too.
+    # A partly unknown tag matches `:gpu` only if its known part names GPUs too.
     named = [each for each in named if hardware_in(each[0].tag) == hardware_in(wanted.tag)]
     exact = [build for given, build in named if given.is_same_image(wanted)]
     other_tags = [
@@ -152,7 +152,7 @@ def _builds_of(name: str, index: ImageIndex) -> list[Build]:
     return list(dict.fromkeys(exact or other_tags))
 
 
-def _built(images: Sequence[Image]) -> Software:
+def _built_software(images: Sequence[Image]) -> Software:
     kinds, first = set(map(_hardware, images)), images[0]
     build, base = first.build, first.facts.base_image
     words = f"{file_names.affix(build.dockerfile) or ''} {build.target or ''}"
@@ -179,13 +179,13 @@ def _hardware(image: Image) -> Hardware:
     return "either" if facts.verdict == "unknown" and is_capable else facts.verdict
 
 
-def _public(image: Written, workload: Workload, index: ImageIndex) -> Software:
+def _public_software(image: Written, workload: Workload, index: ImageIndex) -> Software:
     name = image.text
     hardware, base = service_hardware(name, index.config.bases), classify(name, index.config.bases)
     if hardware == "cpu" and workload.signs.has_command and base.recognised:
         hardware = "unknown"  # The command may run whatever is mounted.
     named_for = hardware_in_image_name(name) if is_known(posixpath.basename(name)[:1]) else None
-    what = _PUBLIC.get(hardware, "is named for a GPU" if named_for == "gpu" else "")
+    what = _IMAGE_DESCRIPTIONS.get(hardware, "is named for a GPU" if named_for == "gpu" else "")
     return Software(
         hardware=hardware,
         reasons=(Note(image.span, f"{show(name)} {what}"),) if what else (),

@@ -141,8 +141,8 @@ class Workload(NamedTuple):
         parts = filter(None, (self, self.request, *self.request_faults))
         return {span.path for span in (*(each.span for each in parts), *self.places.values())}
 
-    def excused(self, why: Why | None) -> "Workload":
-        """Return the workload with a reason why it may need no request, unless it has either."""
+    def with_doubt(self, why: Why | None) -> "Workload":
+        """Return the workload with this doubt, unless it already has a request or a doubt."""
         return self if self.request or self.doubt or not why else self._replace(doubt=Reason(why))
 
     def span_of(self, column: str) -> Span:

@@ -49,11 +49,11 @@ def with_signs(
     if workload.request and (is_idle or search("command", "adds_to_image", line)):
         return workload._replace(doubt=Reason(Why.RUNS_MORE_THAN_IMAGE))
     if (name and hardware_in(name.text) == "cpu") or variable("needs_none"):
-        return workload.excused(Why.SET_UP_WITHOUT_GPU)
+        return workload.with_doubt(Why.SET_UP_WITHOUT_GPU)
     is_chore = search("command", "needs_none", line) or any(
         search("names", "needs_none", each.text) for each in names
     )
-    return workload.excused(Why.DOES_NOT_COMPUTE if (is_idle or is_chore) and not flag else None)
+    return workload.with_doubt(Why.DOES_NOT_COMPUTE if (is_idle or is_chore) and not flag else None)
 
 
 @lru_cache(maxsize=1)  # The items of a list may share one long line.

@@ -109,7 +109,7 @@ class WorkloadSource(ABC):
     # A file is parsed only if it contains one of the words, and matches all of the patterns.
     words: ClassVar[tuple[bytes, ...]]
     patterns: ClassVar[tuple[bytes, ...]] = ()
-    telltale: ClassVar[str] = ""  # A file that does not parse is a blind spot if it matches this.
+    broken_file_pattern: ClassVar[str] = ""  # A broken file is a blind spot if it matches this.
     reads_rendered: ClassVar[bool] = True  # whether `--workloads` may give it a file
 
     def __init__(self, files: WorkloadFiles, path: str) -> None:
@@ -160,15 +160,15 @@ class WorkloadSource(ABC):
     def documents(self, path: str, is_expected: bool = False) -> list[Node]:
         """Return a file's documents, or [] if it does not parse. Raises LimitReached.
 
-        A file that `is_expected` to parse, such as an included one, needs no `telltale`.
+        A file that `is_expected` to parse, such as an included one, need not match the pattern.
         """
         source = None
         try:
             source = self.files.source(path)
             documents = self.files.documents(path, self.has_marks)
         except InputError as error:
-            telltale = "" if is_expected else self.telltale
-            if path in self.files.rendered or not source or _is_faulty(source, error, telltale):
+            pattern = "" if is_expected else self.broken_file_pattern
+            if path in self.files.rendered or not source or _is_faulty(source, error, pattern):
                 self.result.faults.append(error.note)
             else:
                 self.result.passed_over.add(path)
@@ -185,10 +185,10 @@ class WorkloadSource(ABC):
                 yield from (value.lines(node.key(name)) for name, value in node.fields.items())
 
 
-def _is_faulty(source: Source, error: InputError, telltale: str) -> bool:
+def _is_faulty(source: Source, error: InputError, pattern: str) -> bool:
     """Return whether a file that does not parse is a workload file, and not a template."""
     if isinstance(error, LimitReached):
         return True
     # Braces in a comment or a quoted value are valid YAML, so they explain no fault elsewhere.
     texts = (source.line(error.span.line), _COMMENT_OR_QUOTED.sub("''", source.text))
-    return not any(map(_TEMPLATE.search, texts)) and bool(re.search(telltale, source.text, re.M))
+    return not any(map(_TEMPLATE.search, texts)) and bool(re.search(pattern, source.text, re.M))

@@ -17,7 +17,7 @@ def test_the_model_keeps_what_a_simulation_needs(checkout):
     assert workflows.queue_script == ".github/scripts/gpu_task_queue.py"
     assert workflows.shared_hosts == {"linux-8gpu": 8}
     assert test.needs == ("lint",)
-    assert {(leg.timeout_minutes, leg.releases) for leg in test.legs} == {(240, True)}
+    assert {(leg.timeout_minutes, leg.unreleased) for leg in test.legs} == {(240, ())}
     assert [leg.name for leg in test.legs] == ["test (unit)", "test (collectives)"]
     assert [task.ranks for task in test.legs[0].tasks] == [8, 2]
-    assert (validate.legs[0].requested_gpus, validate.legs[0].releases) == (2, False)
+    assert (validate.legs[0].requested_gpus, len(validate.legs[0].unreleased)) == (2, 1)

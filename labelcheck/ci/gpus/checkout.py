@@ -12,7 +12,7 @@ from labelcheck.unknowns import is_known, unknown
 # The workspace's full path in a job's container or on a runner. It repeats the repository's name.
 _FULL_WORKSPACE = re.compile(r"(?:/__w|/home/runner/work)/([^/]+)/\1(?=/|$)")
 
-TASK_COPY = "/queue/copy"  # where a task of the queue runs, and which is then deleted
+TASK_COPY = "/queue/copy"  # a queue task's own copy of the checkout, deleted when it ends
 
 
 class Checkout(NamedTuple):
@@ -25,7 +25,7 @@ class Checkout(NamedTuple):
         """Return the project's name for an absolute path; None if it lies outside."""
         if path.startswith(("/__w/", "/home/")) and (match := _FULL_WORKSPACE.match(path)):
             path = WORKSPACE + path[match.end() :]
-        path = _outside(path, container)
+        path = _host_path(path, container)
         if _is_under(path, TASK_COPY):
             path = WORKSPACE + path[len(TASK_COPY) :]
         for folder, name in self.parts:
@@ -38,7 +38,7 @@ class Checkout(NamedTuple):
 
     def is_private(self, path: str, container: Container | None) -> bool:
         """Return whether a path lies in a queue task's own copy of the checkout."""
-        return _is_under(_outside(path, container), TASK_COPY)
+        return _is_under(_host_path(path, container), TASK_COPY)
 
     def with_made(self, name: str | None) -> "Checkout":
         if name is None or "/.github" not in f"/{name}":
@@ -84,7 +84,7 @@ def is_scratch(path: str) -> bool:
     )
 
 
-def _outside(path: str, container: Container | None) -> str:
+def _host_path(path: str, container: Container | None) -> str:
     """Translate a container's path to the host's, if one of its mounts covers the path."""
     path = posixpath.normpath(path)
     if container and not _is_under(path, WORKSPACE):

@@ -72,9 +72,8 @@ class CommandHost(StepHost):
         self.needs_host |= is_foreign and script.program != "activate"
         is_program = is_known(script.program) and not programs.is_inert(script.program, script.args)
         if outcome is None and command.program in SHELLS and is_foreign and is_program:
-            programs.note_program(
-                self, script, shell, script.program
-            )  # such as one of the image's own
+            # The script is not in the project. It may be one of the image's own.
+            programs.note_program(self, script, shell, script.program)
         return outcome
 
     def _make(self, command: Command, shell: Shell) -> bool:

@@ -16,7 +16,7 @@ _COMMENT = re.compile(r"^[ \t]*+#.*+", re.MULTILINE)
 
 
 class HostedScreen:
-    """A search of the text alone. It matches scripts by name, so it errs towards following."""
+    """Searches a script's text for signs of GPU work. When in doubt, the script is followed."""
 
     def __init__(self, tree: Tree, queue: GpuQueue) -> None:
         scripts = (queue.command.partition(" ")[0], queue.release, *queue.allocators)

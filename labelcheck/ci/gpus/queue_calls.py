@@ -170,7 +170,7 @@ def _slurm(wrapper: Wrapper) -> QueueArguments:
 
 
 class _TaskSyntax:
-    """`--install METHOD DIR:RANKS...` and `--task RANKS NAME COMMAND`, in any mixture."""
+    """Parses any mixture of `--install METHOD DIR:RANKS...` and `--task RANKS NAME COMMAND`."""
 
     def __init__(self, words: Sequence[str]) -> None:
         self.words = words

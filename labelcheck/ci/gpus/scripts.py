@@ -52,7 +52,7 @@ Follow = Callable[[StepHost, ShellInterpreter], object]
 def summarise_script(
     host: StepHost, given: Inherited, within: Budget, script: Script, follow: Follow
 ) -> Effects:
-    """Follow a script in the new `host`, unless the variables that it reads were seen before."""
+    """Return a script's effects, reusing those of an earlier call that read the same values."""
     started = host.state.started
     state = host.state = _without_places(host.state)
     call = (given.key, given.arguments, given.cwd, given.is_captured)
@@ -110,7 +110,7 @@ def _without_places(state: JobState) -> JobState:
     grant, container = state.grant, state.container
     if container:  # its other variables are among the script's own
         lists = tuple(each for each in container.env if each[0] in visible_variables())
-        # Of its image, all that matters is whether it is named for GPUs.
+        # The image matters only for whether its name mentions GPUs.
         word = pattern("containers", "gpu_words").search(container.image)
         container = container._replace(start=_OUTSIDE, image=word[0] if word else "", env=lists)
     return state._replace(grant=grant and grant._replace(chain=()), container=container)

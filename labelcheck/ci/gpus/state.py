@@ -1,4 +1,4 @@
-"""What a script inherits from its job, and what it leaves to it."""
+"""The state that a script inherits from its job, and the changes that the script makes."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ Summaries = dict[Hashable, dict[tuple[str, ...], dict[Hashable, Effects]]]
 
 @dataclass
 class WorkflowContext:
-    """What all the steps of one workflow share. Its fields are shared with other workflows too."""
+    """One workflow's faults, summaries and budgets, with the readers that all workflows share."""
 
     tree: Tree
     queue: GpuQueue

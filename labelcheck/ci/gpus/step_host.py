@@ -28,7 +28,7 @@ from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.state import NOCLOBBER
 from labelcheck.analysis.shell.workspace import WorkspaceHost
 from labelcheck.ci.gpus.allocation.classifier import host_wide_kill
-from labelcheck.ci.gpus.allocation.recognition import Place, has_load, recognise
+from labelcheck.ci.gpus.allocation.recognition import Where, has_load, recognise
 from labelcheck.ci.gpus.checkout import is_scratch
 from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, Effects, JobState, WorkflowContext
 from labelcheck.ci.gpus.trace import Event, EventKind, Trace, gap_at, joined
@@ -95,7 +95,7 @@ class StepHost(WorkspaceHost):
         reason = Reason(why, subject, command.span)
         self.trace.gaps.append(gap_at(self.chain_to(command, ""), reason, is_broken))
 
-    def note_run(self, run: Run, place: Place) -> Answer | None:
+    def note_run(self, run: Run, place: Where) -> Answer | None:
         """Record the facts of a program or a library call, and return its answer."""
         found = recognise(run, place)
         if found is None:
@@ -129,7 +129,7 @@ class StepHost(WorkspaceHost):
             self.facts.append(WatchedValue(chain, context, name, value))
 
     def write_file(
-        self, path: str, text: str, appends: bool, context: Context, place: Place
+        self, path: str, text: str, appends: bool, context: Context, place: Where
     ) -> None:
         """Record text that shell or Python writes to a file other than the runner's own."""
         path = posixpath.normpath(path)
@@ -147,7 +147,7 @@ class StepHost(WorkspaceHost):
                 if self.is_gpu_list(name := name.removeprefix("export ")):
                     self.note_gpu_list(name, value, place("fixes the GPUs"), context)
 
-    def note_created(self, path: str, place: Place) -> None:
+    def note_created(self, path: str, place: Where) -> None:
         """Record that a file or a folder is created, inside or outside a task's own copy."""
         name = self.name_of(path)
         if name is None or self.tree.exists(name):
@@ -159,7 +159,7 @@ class StepHost(WorkspaceHost):
             self.note("saved-file", (), name)
 
     def write_runner_file(
-        self, path: str, text: str, context: Context, place: Place, is_open: Callable[[bool], bool]
+        self, path: str, text: str, context: Context, place: Where, is_open: Callable[[bool], bool]
     ) -> None:
         for name, value in _assignments(text):
             if path == ENV_FILE and self.is_gpu_list(name):

@@ -63,7 +63,7 @@ class Grant(NamedTuple):
     gpus: int | None
     chain: Chain
     remote: bool = False
-    sets_one_variable: bool = False  # the queue's own, and no visible list
+    sets_one_variable: bool = False  # only the queue's own variable is set, and no visible list
 
 
 class GpuWork(NamedTuple):
@@ -77,7 +77,7 @@ class GpuWork(NamedTuple):
     sees: Visibility
     doubt: Reason | None  # why it may never run, or never on a runner without GPUs
     container_gpus: int | None = None  # as with `--gpus 2`
-    if_amd: bool = False  # it has GPUs only on a host with AMD's
+    if_amd: bool = False  # it has GPUs only if the host's are AMD cards
     wrapper_flag: str = ""  # the option with which its wrapper script takes a list of GPUs
 
     def under_condition(self) -> "GpuWork":
@@ -134,13 +134,13 @@ class Trace(NamedTuple):
         return [event for event in self.events if event.kind in kinds]
 
     def add_work(self, work: GpuWork) -> None:
-        """Record work. After a gap, what was not followed may have got it GPUs."""
+        """Record work. After a gap it is in doubt, since the skipped code may acquire GPUs."""
         if self.gaps:
             work = work._replace(sees=work.sees._replace(doubt=Reason(Why.GRANT_IN_GAP)))
         self.work.append(work)
 
     def extend(self, part: "Trace", is_conditional: bool, is_optional: bool) -> None:
-        """Append the trace of a later step or script. An optional one is no sign of GPUs."""
+        """Append a later trace. If that part is optional, drop its `needs-gpu` events."""
         self.claims.extend(part.claims)
         self.queue_calls.extend(part.queue_calls)
         for work in part.work:

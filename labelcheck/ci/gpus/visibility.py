@@ -37,14 +37,9 @@ def sources(value: str) -> list[str]:
     return [name for name in origins(value) if not name.startswith("__")]
 
 
-def is_runner_list(value: str) -> bool:
-    """Return whether a value comes from a list of GPUs in the runner's own environment."""
-    return GRANTED not in value and not visible_variables().isdisjoint(sources(value))
-
-
 def mentions_grant(value: str) -> bool:
     """Return whether a value comes from the queue, an allocator or the runner's own list."""
-    return GRANTED in value or is_runner_list(value)
+    return GRANTED in value or not visible_variables().isdisjoint(sources(value))
 
 
 def is_choice(value: str) -> bool:
@@ -158,7 +153,7 @@ def visibility(
 
 
 def _devices(container: Container) -> tuple[tuple[int, ...] | None, Loss | None, str]:
-    """Return a container's GPUs in its own order, how it lost its grant, and which variable's."""
+    """Return a container's GPUs in order, how it lost its grant, and the grant's variable."""
     requests = dict(container.requests)
     if container.is_privileged and container.has_gpus:
         is_narrowed = any(map(mentions_grant, requests.values()))

@@ -103,7 +103,7 @@ def _one_reading_of_work(readings: list[GpuWork]) -> list[GpuWork]:
     for work in readings:
         key = (work.chain, work.needs, work.grant)
         kept = by_place.setdefault(key, work)
-        # The default of `${LIST:-all}` has a rule of its own, and excuses nothing here.
+        # The default of `${LIST:-all}` has its own rule, and must not hide a fault here.
         if work.sees.falls_back or (
             work.sees.keeps_to_grant is not False and not kept.sees.falls_back
         ):

@@ -47,7 +47,7 @@ class StepScope(NamedTuple):
     is_conditional: bool = False  # it is under an `if` that the files do not settle
     tests_hardware: bool = False  # that `if` is about the hardware
     always_runs: bool = False  # even after a failure or a cancellation
-    first_releasable: int = 0  # a release here may be skipped after the earlier acquisitions
+    first_releasable: int = 0  # the index of the first acquisition that a release here covers
     acquired_before: int = 0  # how many acquisitions were unreleased when the action began
 
 

@@ -1,1 +1,1 @@
-"""Edits that cure a workflow's findings. They change text in place, and leave the rest alone."""
+"""Edits that fix a workflow's findings. They change text in place, and leave the rest alone."""

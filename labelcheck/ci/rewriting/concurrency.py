@@ -59,7 +59,7 @@ def _pull_request_event(workflow: Workflow, root: Node) -> str:
 
 
 def _require_safe_to_cancel(job: Job, root: Node, workflows: Workflows, tree: Tree) -> None:
-    """Require a job that only tests, and that the newer run will repeat."""
+    """Raise Unprovable unless the job only runs tests, which the newer run will repeat."""
     node = root.fields["jobs"].fields[job.name]
     if keys := node.fields.keys() - names("rewriting", "job_keys") - {"container", "services"}:
         raise Unprovable(f"job `{job.name}` has `{min(keys)}`, so it may need to finish", _PER_JOB)

@@ -185,8 +185,7 @@ class _Mover:
                 raise Unprovable("it releases under a condition", "release under `always()` alone")
         if not releases and (script := self.workflows.release_script):
             lines = ["- if: always()", f"  run: bash {self._path_from(self.job, script)}"]
-            last = self.steps[-1]
-            yield yaml_edits.insert_after(last, yaml_edits.dash_column(last), lines)
+            yield yaml_edits.insert_after(self.steps[-1], lines)
 
 
 def _require_keys(node: Node, allowed: str, what: str) -> None:

@@ -5,7 +5,7 @@ from labelcheck.findings import Edit
 
 
 class Unprovable(Exception):
-    """An edit whose result might not do what the workflow does now."""
+    """Raised for an edit that might change what the workflow does."""
 
     def __init__(self, reason: str, advice: str) -> None:
         super().__init__(f"{reason}; {advice}")
@@ -30,8 +30,9 @@ def insert_before(key: Node, lines: list[str]) -> Edit:
     return Edit(key.source.path, key.start, key.start, "".join(line + gap for line in lines))
 
 
-def insert_after(node: Node, indent: int, lines: list[str]) -> Edit:
-    end = _line_end(node)
+def insert_after(node: Node, lines: list[str]) -> Edit:
+    """Return an edit that adds lines to a list, after one of its items."""
+    end, indent = _line_end(node), dash_column(node)
     text = "".join(node.source.newline + " " * indent + line for line in lines)
     return Edit(node.source.path, end, end, text)
 

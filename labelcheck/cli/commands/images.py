@@ -3,7 +3,7 @@
 from typing import Any
 
 from labelcheck.cli import console, options
-from labelcheck.cli.listing import show_listing
+from labelcheck.cli.results import show_listing
 from labelcheck.fix.questions import unknown_bases
 from labelcheck.report.images import build_fields, purpose_fields, purpose_words, unjudged_images
 from labelcheck.unknowns import is_known

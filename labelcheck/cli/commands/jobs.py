@@ -5,7 +5,7 @@ from typing import Any
 
 from labelcheck.ci.model import Job, Leg
 from labelcheck.cli import console, options
-from labelcheck.cli.listing import show_listing
+from labelcheck.cli.results import show_listing
 from labelcheck.errors import count
 from labelcheck.fix.questions import unknown_runners
 from labelcheck.knowledge.reasons import words_for

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from labelcheck.cli import console, options
-from labelcheck.cli.listing import show_listing
+from labelcheck.cli.results import show_listing
 from labelcheck.errors import clipped
 from labelcheck.fix.questions import HOW_TO_ADD_WORKERS
 from labelcheck.knowledge.reasons import words_for

@@ -3,7 +3,7 @@
 from typing import Any
 
 from labelcheck.cli import console, options
-from labelcheck.cli.listing import show_listing
+from labelcheck.cli.results import show_listing
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.workloads.model import Workload
 

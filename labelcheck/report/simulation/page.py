@@ -160,7 +160,6 @@ class _Series(NamedTuple):
     name: str
     values: Sequence[float]
     look: str  # its CSS classes
-    has_dots: bool = False
 
 
 def _escape(text: str) -> str:
@@ -215,7 +214,7 @@ def _curve(experiment: Experiment) -> Iterator[str]:
     series = []
     for at, name in enumerate(("p90", "mean")):
         waits = [experiment.worst_wait(result, f"wait_{name}") for result in results]
-        series.append(_Series(name, waits, f"c{at} dots", has_dots=True))
+        series.append(_Series(name, waits, f"c{at} dots"))
     if target := experiment.sweep.target:
         series.append(_Series("target", [target.seconds] * len(results), "target"))
     whose = ", ".join(experiment.sweep.labels) or "the slowest pool"
@@ -242,14 +241,14 @@ def _chart(
         for level in (0, top / 2, top)
     ]
     parts += (f'<text x="{x(at)}" y="{_HEIGHT - 6}">{_escape(name)}</text>' for at, name in ticks)
-    for name, values, look, has_dots in series:
+    for name, values, look in series:
         points = [(x(at / (len(values) - 1)), y(value)) for at, value in enumerate(values)]
         parts.append(f'<polyline class="{look}" points="{" ".join(map(",".join, points))}"/>')
         parts += (
             f'<circle class="{look}" cx="{cx}" cy="{cy}" r="4" '
             f'data-tip="{_escape(name)}: {show(value)}"/>'
             for (cx, cy), value in zip(points, values, strict=True)
-            if has_dots
+            if "dots" in look.split()
         )
     keys = "".join(f'<span><i class="{s.look}"></i>{_escape(s.name)}</span>' for s in series)
     legend = keys if len(series) > 1 else ""

@@ -14,8 +14,8 @@ from labelcheck.simulate.statistics import Figures, Labels, Spread
 
 _MOST_ENTRIES = 24  # a longer schedule is for the page, or for JSON
 _MOST_VIOLATIONS = 20
-_OF_POOLS = [key for key, each in MEASURES.items() if each.get("for_pools")]
-_OF_WORKFLOWS = [key for key, each in MEASURES.items() if not each.get("only_overall")]
+_POOL_MEASURES = [key for key, each in MEASURES.items() if each.get("for_pools")]
+_WORKFLOW_MEASURES = [key for key, each in MEASURES.items() if not each.get("only_overall")]
 _MOST_PARTS = 30
 _MOST_ANSWERS = 2
 
@@ -100,9 +100,9 @@ def rows(experiment: Experiment) -> list[FigureRow]:
     overall = {row.key: row.cells for row in found}
     if len(pools) > 1 or experiment.study.recorded:
         for labels in [each for each in pools if _has_work(results, each)][:_MOST_PARTS]:
-            found += _rows(results, _OF_POOLS, labels)
+            found += _rows(results, _POOL_MEASURES, labels)
     for name in workflows[:_MOST_PARTS]:
-        for row in _rows(results, _OF_WORKFLOWS, name):
+        for row in _rows(results, _WORKFLOW_MEASURES, name):
             # A lone workflow that is the whole run would only repeat the figures above it.
             if len(workflows) > 1 or row.cells != overall.get(row.key):
                 found.append(row)
@@ -142,7 +142,7 @@ def answers(experiment: Experiment) -> list[str]:
     """Return the sentences that open the report of a comparison or a sweep."""
     results, study, lines = experiment.results, experiment.study, []
     if target := experiment.sweep.target:
-        lines.append(_about_target(experiment, target))
+        lines.append(_target_sentence(experiment, target))
     elif len(results) > 1:
         names, figures = [result.name for result in results], rows(experiment)
         only_last = len(results) > _MOST_ANSWERS + 1 or results[0].setup
@@ -153,7 +153,7 @@ def answers(experiment: Experiment) -> list[str]:
     return lines
 
 
-def _about_target(experiment: Experiment, target: WaitTarget) -> str:
+def _target_sentence(experiment: Experiment, target: WaitTarget) -> str:
     def wait(result: SideResult) -> float:
         return experiment.worst_wait(result, target.measure)
 

@@ -56,8 +56,8 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
     is_claimed = image.is_worker or is_tagged or image.purpose.source == "workload"
     if image.verdict == "cpu" and is_claimed:
         return
-    excused = code.optional if image.is_worker else code.optional | code.cpu_helpers
-    builds = [e for e in facts.cpu_builds if e not in code.unused and e.framework not in excused]
+    unneeded = code.optional if image.is_worker else code.optional | code.cpu_helpers
+    builds = [e for e in facts.cpu_builds if e not in code.unused and e.framework not in unneeded]
     if names := list(dict.fromkeys(each.framework for each in builds)):
         verb = "is a CPU build" if len(names) == 1 else "are CPU builds"
         subject = "this is a GPU worker" if image.is_worker else "this image is meant for a GPU"
@@ -168,7 +168,7 @@ def _gpu_build_commands(facts: ImageFacts, packages: list[InstalledPackage], pla
         command = build_for(each.framework, platform, cuda, each.manager, _companions(facts))
         if platform == "CUDA" and each.release and each.release.find_links:
             command = linked_build_for(each.framework, each.manager)
-        # A release that the project's own requirement forbids is no cure.
+        # A release that the project's own requirement forbids would not help.
         pin = command.partition("==")[2]
         if command and not (pin and each.specifier and not allows(each.specifier, pin)):
             commands.append(command)

@@ -119,7 +119,7 @@ def cuda_version_mismatch(image: WorkerImage) -> Iterator[Problem]:
 def _runtime_mismatch(image: WorkerImage, shortfall: Shortfall) -> Problem:
     package, release, lacks = shortfall.package, shortfall.package.release, shortfall.lacks
     pin = _fitting_pin(image.facts, shortfall)
-    # The newest release may have stopped loading what the ones before it need.
+    # The newest release may no longer load a library that earlier releases need.
     if not release or "cudnn" in release.libraries or lacks[0].startswith("CUDA"):
         subject, consequence = f"{package.title} needs", _FAILS
         if release and pin.endswith(f"=={release.version}"):
@@ -221,7 +221,7 @@ def _hidden_driver(image: WorkerImage) -> Iterator[Problem]:
     # NVIDIA's NGC images keep that driver a folder further down, and link it in where it fits.
     if Reference.parse(image.image.base).registry == "nvcr.io" and "/cuda" not in image.image.base:
         return
-    # An empty entry is where `$LD_LIBRARY_PATH` put the base's own, which the driver may be on.
+    # An empty entry stands for the base's own `$LD_LIBRARY_PATH`, which may include the driver.
     for folder in image.facts.value_of("LD_LIBRARY_PATH").split(":"):
         if folder.rstrip("/") in _DRIVER_FOLDERS:
             break

@@ -48,7 +48,7 @@ def problem(
     about: Iterable[str] = (),
     doubt: Reason | None = None,
 ) -> Problem:
-    """Return a problem that points at an image. The first of its notes is the line to mend."""
+    """Return a problem that points at an image. The first of its notes is the line to change."""
     related = tuple(dict.fromkeys((*notes, *image.provenance)))
     cause = related[0].span if related else None
     return Problem(

@@ -152,7 +152,7 @@ def queue_bypassed(run: JobRun) -> Iterator[Problem]:
         return
     ungranted = {work: _grant_doubt(leg, work) for work in leg.work if work.grant is None}
     certain = [work for work, doubt in ungranted.items() if not doubt]
-    for work in _clearest(leg, certain or list(ungranted)):
+    for work in _most_certain_work(leg, certain or list(ungranted)):
         if work.sees.mentions_grant or work.sees.gpus == ():
             continue
         # Where there is no queue, a list that the files do not settle may be the runner's own.
@@ -169,7 +169,7 @@ def queue_bypassed(run: JobRun) -> Iterator[Problem]:
 
 
 def _grant_doubt(leg: Leg, work: GpuWork) -> Reason | None:
-    """Return why work with no grant may still be harmless, if it may."""
+    """Return why work with no grant may still be harmless, or None."""
     if work.may_never_run:
         return work.doubt
     if leg.allocation != "unknown":
@@ -180,7 +180,7 @@ def _grant_doubt(leg: Leg, work: GpuWork) -> Reason | None:
     return work.sees.doubt or next(own, None)
 
 
-def _clearest(leg: Leg, work: list[GpuWork]) -> list[GpuWork]:
+def _most_certain_work(leg: Leg, work: list[GpuWork]) -> list[GpuWork]:
     """Return the work other than Python in the job's own container, if there is any.
 
     Such scripts may only gather results.
@@ -294,7 +294,7 @@ def all_gpus_exposed(run: JobRun) -> Iterator[Problem]:
             "a lost grant goes unnoticed, and the job uses other jobs' GPUs",
             "fail instead: write ${NAME:?} in place of ${NAME:-all}",
         )
-    for work in _clearest(leg, leg.local_work):
+    for work in _most_certain_work(leg, leg.local_work):
         if leg.runner.shared and work.container and work.sees.is_everything:
             yield run.problem(
                 work.chain,

@@ -13,7 +13,7 @@ def _workloads(project: Project) -> list[Workload]:
     return project.workloads.items
 
 
-def _need(workload: Workload) -> tuple[str, tuple[Note, ...]] | None:
+def _why_gpu_is_needed(workload: Workload) -> tuple[str, tuple[Note, ...]] | None:
     """Return why a workload should have a GPU, and the lines that show it."""
     software, signs = workload.software, workload.signs
     if software.hardware == "cpu":
@@ -35,7 +35,7 @@ def _without_requests(project: Project) -> Iterator[list[Workload]]:
     groups: dict[object, list[Workload]] = {}
     ignores = [each for each in project.workloads.ignores if "gpu-not-requested" in each.rules]
     for at, each in enumerate(_workloads(project)):
-        if _need(each) and not (each.request or each.request_faults):
+        if _why_gpu_is_needed(each) and not (each.request or each.request_faults):
             is_ignored = any(ignore.covers(each.span) for ignore in ignores)
             is_alone = is_ignored or each.signs.demand or not each.kind.runs_on_docker
             key = at if is_alone else (each.group, each.span.path, each.image_key, each.doubt)
@@ -71,7 +71,7 @@ def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
     ```
     """
     workload, *others = roles
-    if need := _need(workload):
+    if need := _why_gpu_is_needed(workload):
         phrase, notes = need
         notes += tuple(Note(e.span, f"{e.title} runs it too, and asks for none") for e in others)
         platform = workload.software.platform

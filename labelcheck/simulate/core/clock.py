@@ -8,7 +8,7 @@ import simpy
 from simpy.core import EmptySchedule, SimTime
 from simpy.events import NORMAL, EventPriority
 
-from labelcheck.simulate.core.events import EventKind, LogEvent, MachineId
+from labelcheck.simulate.core.events import LogEvent, LogKind, MachineId
 
 # A tick is a whole nanosecond, so that "the same instant" is exact.
 SECOND = 10**9
@@ -61,7 +61,7 @@ class Clock:
         self.now = 0
         self.log: list[LogEvent] = []
 
-    def record(self, kind: EventKind, machine: MachineId, job: int = -1, **facts: Any) -> None:
+    def record(self, kind: LogKind, machine: MachineId, job: int = -1, **facts: Any) -> None:
         self.log.append(LogEvent(self.now, kind, machine, job, **facts))
 
     def call_at(self, time: int, priority: int, action: Callable[[], None]) -> None:

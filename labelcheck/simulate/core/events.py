@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-EventKind = Literal[
+LogKind = Literal[
     "boot",  # a machine starts to cost money
     "shut-down",
     "arrive",  # a job, or an attempt at a request, is ready for a slot
@@ -18,8 +18,8 @@ EventKind = Literal[
     "leave",  # the job or attempt gives up its slot, or its place in the line
 ]
 Interruption = Literal["killed", "cancelled", "skipped", "timed-out", "gave-up"]
-Outcome = Literal["done", "failed", "unplaced", "no-image", "out-of-memory", Interruption]
-Work = TypeVar("Work")
+Ending = Literal["done", "failed", "unplaced", "no-image", "out-of-memory", Interruption]
+Item = TypeVar("Item")
 
 
 class MachineId(NamedTuple):
@@ -33,12 +33,12 @@ NOWHERE = MachineId(-1, -1, "")
 
 class LogEvent(NamedTuple):
     time: int
-    kind: EventKind
+    kind: LogKind
     machine: MachineId = NOWHERE
     job: int = -1  # the position of the job, or of the request, in the load
     task: int = -1
     gpus: tuple[int, ...] = ()
-    outcome: Outcome | None = None  # of `stop` and `leave`
+    outcome: Ending | None = None  # of `stop` and `leave`
     queue: str = ""  # to which an arriving request was routed
     slot: int = -1
     memory_mb: float = 0
@@ -49,15 +49,15 @@ class TaskRun:
     started: int
     finished: int
     gpus: tuple[int, ...]
-    outcome: Outcome | None = None
+    outcome: Ending | None = None
     is_released: bool = False
 
 
 @dataclass(slots=True)
-class Stay(Generic[Work]):
+class Stay(Generic[Item]):
     """The time that a job, or one attempt at a request, spends in the line and then in a slot."""
 
-    work: Work  # the job or the request
+    work: Item  # the job or the request
     arrived: int  # for a stage that is never reached, these three are the end of the run
     entered: int
     left: int
@@ -66,7 +66,7 @@ class Stay(Generic[Work]):
     slot: int = -1
     queue: str = ""
     memory_mb: float = 0
-    outcome: Outcome | None = None  # None if it never leaves
+    outcome: Ending | None = None  # None if it never leaves
     runs: dict[int, TaskRun] = field(default_factory=dict)  # by the task's position
 
     @property
@@ -78,7 +78,7 @@ class Stay(Generic[Work]):
         return self.left - self.entered if self.has_entered else 0
 
 
-def read_stays(works: Sequence[Work], log: Sequence[LogEvent], end: int) -> list[list[Stay[Work]]]:
+def read_stays(works: Sequence[Item], log: Sequence[LogEvent], end: int) -> list[list[Stay[Item]]]:
     """Return the stays of each job or request. Only a request that is retried has several."""
     histories = [[Stay(work, end, end, end)] for work in works]
     for event in (event for event in log if event.job >= 0):

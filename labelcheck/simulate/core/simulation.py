@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, NamedTuple
 from labelcheck.grouping import grouped
 from labelcheck.simulate.core.clock import HOUR, SECOND
 from labelcheck.simulate.core.cluster import Pool
-from labelcheck.simulate.core.events import LogEvent, MachineId, Stay, Work, read_stays
+from labelcheck.simulate.core.events import Item, LogEvent, MachineId, Stay, read_stays
 from labelcheck.simulate.statistics import Figures, Labels, describe, ratio
 
 Look = Literal["running", "waiting", "reserved", "wasted", "failed"]
@@ -45,7 +45,7 @@ class Timeline:
         self._bars += 1
 
     def has_room(self, time: int) -> bool:
-        """Say whether a bar that begins at `time` still fits. If not, end the timeline there."""
+        """Return whether a bar that begins at `time` still fits. If not, end the timeline there."""
         if self._bars >= MOST_BARS and not self.is_cut_short:
             self.is_cut_short = True
             self.end = time if time > self.start else self.end
@@ -84,13 +84,13 @@ class PoolUse(NamedTuple):
         }
 
 
-class Simulation(ABC, Generic[Work]):
+class Simulation(ABC, Generic[Item]):
     noun: str  # task or request
     size: int  # the number of tasks or requests
     metrics: Metrics
     violations: list[Violation]
 
-    def __init__(self, pools: list[Pool], works: Sequence[Work], log: list[LogEvent]) -> None:
+    def __init__(self, pools: list[Pool], works: Sequence[Item], log: list[LogEvent]) -> None:
         self.pools, self.log = pools, log
         # The period runs from the first event of any job to the last.
         self.start = next((event.time for event in log if event.job >= 0), 0)

@@ -6,7 +6,7 @@ from itertools import count
 from labelcheck.knowledge.routing import FALLBACK_QUEUE, STANDARD, Queue
 from labelcheck.simulate.core.clock import SURROUNDINGS, Clock, Progress
 from labelcheck.simulate.core.cluster import Cluster, Machine, Ticket
-from labelcheck.simulate.core.events import NOWHERE, LogEvent, Outcome
+from labelcheck.simulate.core.events import NOWHERE, Ending, LogEvent
 from labelcheck.simulate.dispatch.model import DispatchLoad, SimChange
 from labelcheck.workers.manifest.memory import attempts
 
@@ -69,7 +69,7 @@ class _Dispatcher:
             self._cluster.join(Ticket(pools, rank, enter, memory_mb))
 
     def _enter(self, position: int, attempt: int, rank: int, machine: Machine, slot: int) -> None:
-        def leave(outcome: Outcome) -> None:
+        def leave(outcome: Ending) -> None:
             self.clock.record("leave", machine.id, position, outcome=outcome)
             self._cluster.vacate(machine, slot)
             if outcome == "out-of-memory" and attempt + 1 < len(sizes):
@@ -87,5 +87,5 @@ class _Dispatcher:
         has_gpu = machine.pool.gpus and load.workers[request.worker].is_granted_gpu
         if load.is_gpu_work(request) and not has_gpu:
             duration = round(duration * load.cpu_slowdown)
-        outcome: Outcome = "done" if request.needs_mb <= sizes[attempt] else "out-of-memory"
+        outcome: Ending = "done" if request.needs_mb <= sizes[attempt] else "out-of-memory"
         self.clock.call_at(now + duration, rank, partial(leave, outcome))

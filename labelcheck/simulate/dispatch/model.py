@@ -47,7 +47,7 @@ class DispatchLoad(NamedTuple):
         return len(self.requests)
 
     def uses_gpu(self, request: SimRequest) -> bool:
-        """Say whether a request would use a pool's GPU. An unjudged image is assumed to."""
+        """Return whether a request would use a pool's GPU. An unjudged image is assumed to."""
         worker = self.workers[request.worker]
         can_use_gpu = worker.evidence != "cpu" and not worker.falls_back_to_cpu
         return request.type != "interface" and can_use_gpu and worker.is_granted_gpu

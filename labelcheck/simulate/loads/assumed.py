@@ -63,7 +63,7 @@ def draft_scenario(plan: WorkflowPlan, hours: float | None = None) -> ScenarioDr
 
 
 def _runs_on_push(planned: PlannedJob) -> bool:
-    """Say whether an ordinary push starts a job. A push of a tag is a release."""
+    """Return whether an ordinary push starts a job. A push of a tag is a release."""
     events, push = set(planned.job.events), planned.workflow.triggers.get("push")
     if push and "tags" in push.filters and not any("branches" in each for each in push.filters):
         events.discard("push")

@@ -42,14 +42,14 @@ class WorkflowPlan(NamedTuple):
 def plan_of(workflows: Workflows) -> WorkflowPlan:
     jobs = list(_gpu_jobs(workflows))
     by_host = grouped((each.leg for each in jobs), _host_name)
-    hosts = {name: _host(name, legs) for name, legs in by_host.items()}
+    hosts = {name: _host_entry(name, legs) for name, legs in by_host.items()}
     needs, links = _Needs(workflows, jobs), 0
     for run in jobs:
         needed = needs.of(run)
         links += len(needed)
         if links > limits.PLANNED_NEEDS:
             raise InputError(run.job.span, f"more than the limit of {limits.PLANNED_NEEDS:,} needs")
-        run.entry.update(_job(run, hosts[_host_name(run.leg)], needed), **_constraints(run))
+        run.entry.update(_job_entry(run, hosts[_host_name(run.leg)], needed), **_constraints(run))
     guesses = [note for name, legs in by_host.items() for note in _guesses(hosts[name], legs)]
     return WorkflowPlan(hosts, jobs, guesses)
 
@@ -60,7 +60,7 @@ def _constraints(run: PlannedJob) -> dict[str, Any]:
     if leg.timeout_minutes and 0 < leg.timeout_minutes < 1e8:
         keys["timeout"] = leg.timeout_minutes * 60
     if job.max_parallel and 0 < job.max_parallel < len(job.legs) and not job.calls:
-        keys |= {"matrix": f"{_workflow(job)}/{job.name}", "max_parallel": job.max_parallel}
+        keys |= {"matrix": f"{_workflow_name(job)}/{job.name}", "max_parallel": job.max_parallel}
     event = next((each for each in PUSH_EVENTS if each in job.events), "schedule")
     holders = {"workflow_concurrency": workflow.concurrency, "concurrency": leg.concurrency}
     for key, concurrency in holders.items():
@@ -78,7 +78,7 @@ def _gpu_jobs(workflows: Workflows) -> Iterator[PlannedJob]:
             is_remote = any(call.remote for call in leg.trace.queue_calls)
             if leg.is_run_of(job) and leg.gpu and not is_remote:
                 caller = f"{job.name}/" if job.calls else ""
-                name = clip(show(f"{_workflow(job)}/{caller}{leg.name}"))
+                name = clip(show(f"{_workflow_name(job)}/{caller}{leg.name}"))
                 workflow = workflows.by_path[job.path]
                 yield PlannedJob(numbered(name, namesakes), leg, job, workflow, entry={})
 
@@ -89,7 +89,7 @@ def numbered(name: str, seen: Counter[str]) -> str:
     return name if seen[name] == 1 else f"{name} #{seen[name]}"
 
 
-def _workflow(job: Job) -> str:
+def _workflow_name(job: Job) -> str:
     return PurePosixPath(job.path).stem
 
 
@@ -102,15 +102,15 @@ class _Needs:
 
     def of(self, run: PlannedJob) -> list[str]:
         job, leg = run.job, run.leg
-        outer = (self._runs.get((job.path, name), []) for name in self._before(job))
+        outer = (self._runs.get((job.path, name), []) for name in self._needed_jobs(job))
         needed = [other.name for runs in outer for other in runs]
         if job.calls and (inner := self._jobs.get((leg.path, leg.job))):
-            earlier = self._before(inner)
+            earlier = self._needed_jobs(inner)
             siblings = self._runs[job.path, job.name]
             needed += [s.name for s in siblings if s.leg.path == leg.path and s.leg.job in earlier]
         return needed
 
-    def _before(self, job: Job) -> dict[str, None]:
+    def _needed_jobs(self, job: Job) -> dict[str, None]:
         """Return the jobs that a job needs, and what those without a GPU leg need in turn."""
         found: dict[str, None] = {}
         pending = list(job.needs)
@@ -131,7 +131,7 @@ def _known_gpus(legs: list[Leg]) -> int | None:
     return max((leg.runner.gpus for leg in legs if leg.runner.gpus is not None), default=None)
 
 
-def _host(name: str, legs: list[Leg]) -> dict[str, Any]:
+def _host_entry(name: str, legs: list[Leg]) -> dict[str, Any]:
     is_shared = any(leg.runner.shared for leg in legs)
     gpus = _known_gpus(legs)
     if gpus is None:
@@ -158,7 +158,7 @@ def _guesses(host: dict[str, Any], legs: list[Leg]) -> Iterator[str]:
         yield f"On {name}, a request whose size could not be read is for 1 GPU."
 
 
-def _job(run: PlannedJob, host: dict[str, Any], needs: list[str]) -> dict[str, Any]:
+def _job_entry(run: PlannedJob, host: dict[str, Any], needs: list[str]) -> dict[str, Any]:
     leg = run.leg
     own_name = clip(show(leg.name))
     if leg.tasks:
@@ -172,16 +172,16 @@ def _job(run: PlannedJob, host: dict[str, Any], needs: list[str]) -> dict[str, A
         allocator, sizes = "none", [(own_name, (leg.gpus_needed or 1) if leg.local_work else 0)]
     return {
         "name": run.name,
-        "workflow": _workflow(run.job),
+        "workflow": _workflow_name(run.job),
         "runs_on": host["name"],
         **({"needs": needs} if needs else {}),
         "allocator": allocator,
-        **({"release": False} if leg.acquisitions and not leg.releases else {}),
+        **({"release": False} if leg.unreleased else {}),
         "tasks": [{"name": name, "gpus": gpus, "seconds": SECONDS} for name, gpus in sizes],
     }
 
 
-class _Work(NamedTuple):
+class _TaskIdentity(NamedTuple):
     task: dict[str, Any]  # as a scenario lists it
     name: str
     words: frozenset[str]  # of its names and its commands
@@ -192,7 +192,7 @@ def name_the_work(old: WorkflowPlan, new: WorkflowPlan) -> list[str]:
 
     Names and commands identify the same work, even if its jobs were renamed, split or merged.
     """
-    before, after = _works(old), _works(new)
+    before, after = _task_identities(old), _task_identities(new)
     for work in (*before, *after):
         work.task["work"] = work.name
     names = {work.name for work in before} & {work.name for work in after}
@@ -203,13 +203,13 @@ def name_the_work(old: WorkflowPlan, new: WorkflowPlan) -> list[str]:
     weights = {word: math.log(1 + len(every) / n) ** 2 for word, n in frequency.items()}
     sizes = {work.name: math.sqrt(sum(weights[word] for word in work.words)) for work in every}
 
-    def likeness(one: _Work, other: _Work) -> float:
+    def likeness(one: _TaskIdentity, other: _TaskIdentity) -> float:
         shared = math.fsum(weights[word] for word in one.words & other.words)
         is_same_size = one.task["gpus"] == other.task["gpus"]
         return shared / (sizes[one.name] * sizes[other.name] or 1) * (1 if is_same_size else 0.4)
 
     is_small = len(before) * len(after) <= limits.WORK_PAIRS
-    pairs = [(round(likeness(a, b), 9), a, b) for a in before for b in after if is_small]
+    pairs = [(round(likeness(a, b), 9), a, b) for a in before for b in after] if is_small else []
     unpaired = {work.name for work in every}
     for score, one, other in sorted(pairs, key=lambda pair: -pair[0]):
         if score >= _LEAST_LIKENESS and {one.name, other.name} <= unpaired:
@@ -218,7 +218,7 @@ def name_the_work(old: WorkflowPlan, new: WorkflowPlan) -> list[str]:
     return sorted(unpaired)
 
 
-def _works(plan: WorkflowPlan) -> list[_Work]:
+def _task_identities(plan: WorkflowPlan) -> list[_TaskIdentity]:
     works, namesakes = [], Counter[str]()
     for planned in plan.jobs:
         leg, job = planned.leg, planned.name
@@ -227,5 +227,5 @@ def _works(plan: WorkflowPlan) -> list[_Work]:
             name = numbered(f"{job}: {task['name']}" if leg.tasks else job, namesakes)
             text = f"{task['name']} {leg.tasks[at].command if leg.tasks else scripts}"
             words = re.findall(r"[a-z0-9]+", show(f"{job} {text}").lower())
-            works.append(_Work(task, name, frozenset(words)))
+            works.append(_TaskIdentity(task, name, frozenset(words)))
     return works

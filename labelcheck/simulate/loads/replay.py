@@ -23,7 +23,7 @@ from labelcheck.simulate.records.joining import Usage
 from labelcheck.simulate.scenario.document import ScenarioDraft, clip, read_pool
 from labelcheck.simulate.statistics import Labels, percentile
 
-_Done = dict[str, tuple[Usage, float]]  # by a task's `work`: the job that did it, and its seconds
+_WorkDone = dict[str, tuple[Usage, float]]  # the job and its seconds, by a task's `work`
 
 
 def _ticks(seconds: float) -> int:
@@ -78,7 +78,7 @@ class Replay:
         own = {task["work"]: each for each in plan.jobs for task in each.entry["tasks"]}
         hosts, jobs = dict(self.hosts), []
         for usages in grouped(self.usages, lambda each: each.record.run).values():
-            done: _Done = {}
+            done: _WorkDone = {}
             for usage in usages:
                 if recorded_as := planned.get(id(usage.leg)):
                     done |= _work_of(usage, recorded_as)
@@ -92,7 +92,7 @@ class Replay:
                 jobs.append(self._planned_job(each, done, hosts[labels]))
         return QueueLoad(list(hosts.values()), read_settings({}), sorted(jobs, key=lambda j: j.at))
 
-    def _planned_job(self, planned: PlannedJob, done: _Done, host: Pool) -> SimJob:
+    def _planned_job(self, planned: PlannedJob, done: _WorkDone, host: Pool) -> SimJob:
         tasks = [task for task in planned.entry["tasks"] if task["work"] in done]
         usages = [done[task["work"]][0] for task in tasks]
         timed = [{**task, "seconds": done[task["work"]][1]} for task in tasks]
@@ -121,11 +121,12 @@ class Replay:
         )
         if shared := [name for name, number in pools.items() if name and number > 1]:
             yield f"The pools are apart, although runners such as {shared[0]} served several."
-        if blind := sum(bool(u.leg and u.leg.acquisitions and not u.tasks) for u in self.usages):
+        unmeasured = (each.leg for each in self.usages if each.leg and not each.tasks)
+        if blind := sum(bool(leg.trace.acquisitions) for leg in unmeasured):
             yield f"For {blind:,} jobs, no step or log shows the wait for GPUs; it counts as work."
 
 
-def _work_of(usage: Usage, planned: PlannedJob) -> _Done:
+def _work_of(usage: Usage, planned: PlannedJob) -> _WorkDone:
     """Return how long each of a job's tasks ran. With no log, they share its time equally."""
     tasks = planned.entry["tasks"]
     logged = {task.name: task.ran or 0 for task in usage.tasks if usage.allocator == "queue"}

@@ -12,7 +12,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from labelcheck.simulate.core.clock import SECOND, Clock
-from labelcheck.simulate.core.events import Outcome
+from labelcheck.simulate.core.events import Ending
 from labelcheck.simulate.queue.host import Demand, HostState, Turn
 from labelcheck.simulate.queue.model import Allocator, QueueSettings, SimJob
 
@@ -27,7 +27,7 @@ class Seat(NamedTuple):
     rank: int  # its order of arrival, which is its priority within an instant
     tasks: list[int]  # the positions of the job's tasks that fit the host
     host: HostState
-    leave: Callable[[Outcome], None]
+    leave: Callable[[Ending], None]
 
 
 class _Running(NamedTuple):
@@ -38,7 +38,7 @@ class _Running(NamedTuple):
 
 class _Deadline(NamedTuple):
     time: int
-    outcome: Outcome
+    outcome: Ending
 
 
 class Occupant(ABC):
@@ -71,7 +71,7 @@ class Occupant(ABC):
         """Ask to be woken for the next poll, if that could now achieve something."""
 
     def is_finishing(self) -> bool:
-        """Say whether the job is about to leave anyway, and so escapes a kill at this instant."""
+        """Return whether the job is about to leave anyway, so that a kill now has no effect."""
         return False
 
     def cancel(self) -> None:
@@ -113,7 +113,7 @@ class Occupant(ABC):
         if self._deadline and not self._has_left:
             self.wake_at(self._deadline.time)
 
-    def _die(self, how: Outcome) -> None:
+    def _die(self, how: Ending) -> None:
         while self.running:
             self.stop_first(how, release=self.job.release or self.job.allocator == "none")
         self.host.let_expire(self.seat.position)
@@ -123,7 +123,7 @@ class Occupant(ABC):
         heappush(self.running, _Running(self.clock.now + self.job.tasks[task].duration, task, gpus))
         self.record("start", task=task, gpus=gpus)
 
-    def stop_first(self, if_unfinished: Outcome | None = None, release: bool = True) -> None:
+    def stop_first(self, if_unfinished: Ending | None = None, release: bool = True) -> None:
         """Stop the running task that ends first."""
         end, task, gpus = heappop(self.running)
         fails = self.job.tasks[task].fails
@@ -135,7 +135,7 @@ class Occupant(ABC):
                 self.host.free = sorted([*self.host.free, *gpus])
             self.record("release", task=task, gpus=gpus)
 
-    def leave(self, outcome: Outcome | None = None) -> None:
+    def leave(self, outcome: Ending | None = None) -> None:
         self._has_left = True
         self.wait_for(None)
         self.host.announce_change(self.seat.rank)

@@ -67,12 +67,12 @@ def _tasks_not_run(load: QueueLoad, log: Sequence[LogEvent]) -> Iterator[Violati
     for position, job in enumerate(load.jobs):
         for index, task in enumerate(job.tasks):
             if (position, index) not in started:
-                cause = _no_host(load, job, task) or _stuck(last.get(position))
+                cause = _why_no_host(load, job, task) or _why_stuck(last.get(position))
                 if cause:
                     yield Violation("never-ran", f"{_task_name(job, index)} {cause}")
 
 
-def _no_host(load: QueueLoad, job: SimJob, task: SimTask) -> str | None:
+def _why_no_host(load: QueueLoad, job: SimJob, task: SimTask) -> str | None:
     sizes = [host.gpus for host in load.pools if job.runs_on <= host.serves]
     if not sizes:
         return f"runs on [{', '.join(sorted(job.runs_on))}], and no host has those labels"
@@ -81,7 +81,7 @@ def _no_host(load: QueueLoad, job: SimJob, task: SimTask) -> str | None:
     return None
 
 
-def _stuck(last: LogEvent | None) -> str | None:
+def _why_stuck(last: LogEvent | None) -> str | None:
     if last is None:
         return "waits for a job that never ended"
     if last.kind == "arrive":

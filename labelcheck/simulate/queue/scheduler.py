@@ -8,7 +8,7 @@ from itertools import count
 
 from labelcheck.simulate.core.clock import ARRIVALS, Clock, Progress
 from labelcheck.simulate.core.cluster import Cluster, Machine, Ticket
-from labelcheck.simulate.core.events import NOWHERE, LogEvent, MachineId, Outcome
+from labelcheck.simulate.core.events import NOWHERE, Ending, LogEvent, MachineId
 from labelcheck.simulate.queue.allocators import OCCUPANTS, Occupant, Seat
 from labelcheck.simulate.queue.host import HostState
 from labelcheck.simulate.queue.model import Gate, QueueLoad, SimJob
@@ -87,14 +87,14 @@ class _Scheduler:
         else:
             self._end_unseated(position, "cancelled")
 
-    def _end_unseated(self, position: int, outcome: Outcome) -> None:
+    def _end_unseated(self, position: int, outcome: Ending) -> None:
         if position not in self.over and position not in self._occupants:
             if ticket := self._tickets.pop(position, None):
                 self._cluster.withdraw(ticket)
             self._end(position, outcome)
 
     def _enter(self, position: int, rank: int, machine: Machine, slot: int) -> None:
-        def leave(outcome: Outcome) -> None:
+        def leave(outcome: Ending) -> None:
             del self._occupants[position]
             self._cluster.vacate(machine, slot)
             self._end(position, outcome, machine.id)
@@ -109,7 +109,7 @@ class _Scheduler:
         occupant = OCCUPANTS[job.allocator]
         self._occupants[position] = occupant(job, seat, self.load.settings, self.clock)
 
-    def _end(self, position: int, outcome: Outcome, machine: MachineId = NOWHERE) -> None:
+    def _end(self, position: int, outcome: Ending, machine: MachineId = NOWHERE) -> None:
         """End a job. As on GitHub, the jobs that need it are skipped unless it succeeded."""
         self.over.add(position)
         ended = [(position, outcome, machine)]
@@ -154,7 +154,7 @@ class _Gates:
                 self._parties[position].append(party)
 
     def let_through(self, position: int) -> bool:
-        """Say whether a job passes all of its gates. If not, it is later retried or cancelled."""
+        """Return whether a job passes its gates. If not, it is later retried or cancelled."""
         for party in self._parties.get(position, ()):
             if not party.has_asked:
                 self._ask(party)

@@ -30,8 +30,8 @@ class QueueSimulation(Simulation[SimJob]):
                 run.finished = min(run.finished, run.started + stay.work.tasks[task].duration)
         workflows = grouped(self._stays, lambda stay: stay.work.workflow)
         self.metrics = self._metrics(
-            _waiting(self._stays) | _gpu_use(load.pools, self.seated),
-            {name: _of_workflow(own) for name, own in workflows.items() if name},
+            _wait_figures(self._stays) | _gpu_use(load.pools, self.seated),
+            {name: _workflow_figures(own) for name, own in workflows.items() if name},
         )
 
     def entries(self) -> Iterator[dict[str, Any]]:
@@ -80,7 +80,7 @@ def _gpu_waits(stay: Stay[SimJob]) -> Iterator[tuple[int, int]]:
         yield since, stay.left
 
 
-def _waiting(stays: list[Stay[SimJob]]) -> Figures:
+def _wait_figures(stays: list[Stay[SimJob]]) -> Figures:
     starts = [(stay, run.started) for stay in stays for run in stay.runs.values()]
     slot_time = sum(stay.slot_time for stay in stays)
     idle_time = sum(until - since for stay in stays for since, until in _gpu_waits(stay))
@@ -93,10 +93,10 @@ def _waiting(stays: list[Stay[SimJob]]) -> Figures:
     }
 
 
-def _of_workflow(stays: list[Stay[SimJob]]) -> Figures:
+def _workflow_figures(stays: list[Stay[SimJob]]) -> Figures:
     runs = grouped((stay for stay in stays if stay.has_arrived), lambda stay: stay.work.run)
     jobs = [[(stay.arrived, stay.left, stay.slot_time) for stay in run] for run in runs.values()]
-    return _waiting(stays) | describe_runs(jobs, SECOND)
+    return _wait_figures(stays) | describe_runs(jobs, SECOND)
 
 
 def _gpu_use(pools: list[Pool], seated: list[Stay[SimJob]]) -> Figures:

@@ -38,8 +38,8 @@ def measure(usages: Sequence[Usage], logs: Sequence[QueueLog]) -> Measured:
         start=min((each.record.created for each in usages), default=None),
         end=max((each.record.completed for each in usages), default=None),
         pools=measure_pools(usages),
-        workflows={key: _common(own) | _per_run(own) for key, own in workflows.items()},
-        jobs={key: _common(own) | _of_job(own) for key, own in jobs.items()},
+        workflows={key: _common_figures(own) | _run_figures(own) for key, own in workflows.items()},
+        jobs={key: _common_figures(own) | _job_figures(own) for key, own in jobs.items()},
         tasks={
             name: {"ran": len(own), **describe("gpu_wait", (task.waited for task in own))}
             for name, own in tasks.items()
@@ -51,7 +51,8 @@ def measure_pools(usages: Sequence[Usage]) -> dict[Labels, Figures]:
     period = max(u.record.completed for u in usages) - usages[0].record.created if usages else 0
     pools = grouped(usages, lambda each: each.record.labels)
     return {
-        labels: _common(pools[labels]) | _of_pool(pools[labels], period) for labels in sorted(pools)
+        labels: _common_figures(pools[labels]) | _pool_figures(pools[labels], period)
+        for labels in sorted(pools)
     }
 
 
@@ -81,7 +82,7 @@ def runners_of(usages: Sequence[Usage]) -> int:
     return max(1, min(most, len(by_runner)) if names_are_unique else most)
 
 
-def _common(usages: Sequence[Usage]) -> Figures:
+def _common_figures(usages: Sequence[Usage]) -> Figures:
     records = [each.record for each in usages]
     slot_time = sum(record.duration for record in records)
     measured = [each for each in usages if each.tasks]
@@ -99,7 +100,7 @@ def _common(usages: Sequence[Usage]) -> Figures:
     }
 
 
-def _of_pool(usages: Sequence[Usage], period: float) -> Figures:
+def _pool_figures(usages: Sequence[Usage], period: float) -> Figures:
     runners, busy = runners_of(usages), sum(each.record.duration for each in usages)
     return {
         "runners": runners,
@@ -113,18 +114,18 @@ def _gpu_utilisation(usages: Sequence[Usage], runners: int) -> float | None:
     host = next((each.leg.runner for each in usages if each.leg and each.leg.runner.shared), None)
     if not (host and host.gpus) or runners > (host.slots or runners):
         return None
-    if any(not each.tasks and (each.leg is None or each.leg.acquisitions) for each in usages):
+    if any(not each.tasks and (each.leg is None or each.leg.trace.acquisitions) for each in usages):
         return None
     used = sum(task.gpus * (task.ran or 0) for each in usages for task in each.tasks)
     return ratio(used, host.gpus * covered((u.record.started, u.record.completed) for u in usages))
 
 
-def _per_run(usages: Sequence[Usage]) -> Figures:
+def _run_figures(usages: Sequence[Usage]) -> Figures:
     runs = grouped((each.record for each in usages), lambda record: record.run).values()
     jobs = [[(job.created, job.completed, job.duration) for job in run] for run in runs]
     return {"runs": len(runs), **describe_runs(jobs)}
 
 
-def _of_job(usages: Sequence[Usage]) -> Figures:
+def _job_figures(usages: Sequence[Usage]) -> Figures:
     leg, durations = usages[0].leg, (each.record.duration for each in usages)
     return {"gpus": leg.gpus_needed if leg else None, **describe("duration", durations)}

@@ -84,7 +84,7 @@ def _check_gaps(source: Source) -> None:
 
 
 class _RecordReader:
-    """Takes each job as the parser completes it, so that no whole document is ever in memory."""
+    """Collects each job as soon as it is parsed, so that no whole document is ever in memory."""
 
     def __init__(self) -> None:
         self.records: list[JobRecord] = []

@@ -136,9 +136,8 @@ def _column_name(text: str) -> str:
 
 
 def _is_caption(text: str) -> bool:
-    return (" " in text and "/" not in text) or text.lower().rstrip(":") in load_data("manifest")[
-        "totals"
-    ]
+    is_total = text.lower().rstrip(":") in load_data("manifest")["totals"]
+    return is_total or (" " in text and "/" not in text)
 
 
 def _header(table: list[TableRow], in_comment: bool, clues: Clues) -> TableRow | None:

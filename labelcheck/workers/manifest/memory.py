@@ -9,7 +9,7 @@ POLICIES: tuple[Policy, ...] = ("panda", "htcondor")
 DEFAULT_CAP_MB: dict[Policy, int] = {"panda": 512_000, "htcondor": 491_520}
 _PANDA_REQUEST_MB = 1024
 _PANDA_ATTEMPTS = 3
-# HTCondor has no defaults of its own, so the submitting system's (BPS's) stand in.
+# HTCondor has no defaults of its own, so those of BPS, which submits the jobs, are used.
 BPS_REQUEST_MB = 2048
 BPS_RETRIES = 5
 BPS_MULTIPLIER = 2  # in BPS's own files; a manifest's empty cell means none
@@ -35,11 +35,11 @@ def attempts(plan: MemoryPlan, policy: Policy = "panda") -> list[float]:
     return [int(memory) if memory == int(memory) else memory for memory in ladder]
 
 
-def _grown(request: float, plan: MemoryPlan, cap: float, count: int) -> list[float]:
+def _growing_sizes(request: float, plan: MemoryPlan, cap: float, count: int) -> list[float]:
     ladder = [min(request, cap)]
     while len(ladder) < count:
         ladder.append(min(ladder[-1] * (plan.multiplier or 1), cap))
-    # Rounding hides binary noise: 1000 * 1.1 * 1.1 is 1210, not a hair above or below.
+    # Rounding hides binary noise: 1000 * 1.1 * 1.1 is 1210, not 1210.0000000000002.
     return [round(memory, 6) for memory in ladder]
 
 
@@ -48,12 +48,12 @@ def _panda(plan: MemoryPlan, cap: float) -> list[float]:
     count = plan.retries or _PANDA_ATTEMPTS
     if not plan.grows or request > cap:
         return [request] * count
-    return _grown(request, plan, cap, count)
+    return _growing_sizes(request, plan, cap, count)
 
 
 def _htcondor(plan: MemoryPlan, cap: float) -> list[float]:
     retries = BPS_RETRIES if plan.retries is None else plan.retries
     count = retries + 1 if plan.grows else 1  # with no multiplier, the job is held
-    ladder = _grown(plan.request_mb or BPS_REQUEST_MB, plan, cap, count)
+    ladder = _growing_sizes(plan.request_mb or BPS_REQUEST_MB, plan, cap, count)
     end = next((at + 1 for at, memory in enumerate(ladder) if memory >= round(cap, 6)), count)
     return [math.floor(memory) for memory in ladder[:end]]

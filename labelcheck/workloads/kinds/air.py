@@ -26,7 +26,9 @@ _REFERENCE = re.compile(r"\$\{(?:var\.([\w-]++)|[^}]{0,200}+)\}|\{\{[^}]{0,200}+
 class AirRuns(WorkloadSource):
     kind = _RUN
     words = (b"accelerator_type", b"num_accelerators", b"hardware_accelerator")
-    telltale = r"(?:^|[{,])[ \t]*+(?:num_accelerators|ai_runtime_task|hardware_accelerator)[ \t]*+:"
+    broken_file_pattern = (
+        r"(?:^|[{,])[ \t]*+(?:num_accelerators|ai_runtime_task|hardware_accelerator)[ \t]*+:"
+    )
 
     def workloads(self) -> Iterator[Workload]:
         for root in self.documents(self.path):

@@ -26,7 +26,7 @@ _PACKAGE_FOLDER = re.compile(r"(?:\$\{\w+\}|\$\w+|<ENV:\w+>)/(.+)")
 class BpsTasks(WorkloadSource):
     kind = WorkloadKind("bps", "task", terms=_TERMS, is_container=False, asks_for_gpus=False)
     words = (b"pipetask", b"pipelineYaml", b"qgraphFile", b"wmsServiceClass", b"includeConfigs")
-    telltale = r"^(?:pipetasks?|pipelineYaml|qgraphFile|wmsServiceClass)\s*:"
+    broken_file_pattern = r"^(?:pipetasks?|pipelineYaml|qgraphFile|wmsServiceClass)\s*:"
 
     def workloads(self) -> Iterator[Workload]:
         for document in self.documents(self.path)[:1]:
@@ -45,7 +45,7 @@ class BpsTasks(WorkloadSource):
     @staticmethod
     def join(files: Sequence[WorkloadFile], config: Config) -> list[Workload]:
         """Return each task once, although several submit files may include it."""
-        tasks = (task for file in files for task in _with_idle_multipliers(file.workloads))
+        tasks = (task for file in files for task in _with_unused_multipliers(file.workloads))
         return list({(each.span, each.memory, each.policy): each for each in tasks}.values())
 
     def _expanded(self, node: Node, callers: tuple[str, ...], depth: int) -> Node:
@@ -177,8 +177,8 @@ def _add_defaults(own: Node, included: Node) -> None:
             own.keys[name], own.fields[name] = included.key(name), value
 
 
-def _with_idle_multipliers(tasks: Sequence[Workload]) -> Iterator[Workload]:
-    """Yield the tasks, keeping the place of a shared multiplier only if it acts for no task."""
+def _with_unused_multipliers(tasks: Sequence[Workload]) -> Iterator[Workload]:
+    """Yield the tasks. A shared multiplier keeps its place only if it has no effect on any."""
     column = "memory_multiplier"
     acting = {task.places.get(column) for task in tasks if task.is_given_more_memory}
     for task in tasks:

@@ -46,13 +46,13 @@ def join_siblings(files: Sequence[WorkloadFile], config: Config) -> Iterator[Wor
             served_images.add((service.group, service.image_key))
     for each in services:
         if (each.group, each.name) in overlaid:
-            each = each.excused(Why.GPU_FROM_OVERLAY)
+            each = each.with_doubt(Why.GPU_FROM_OVERLAY)
         elif (_folder(each), _plain_build(each)) in gpu_variants:
-            each = each.excused(Why.CPU_TWIN)
+            each = each.with_doubt(Why.CPU_TWIN)
         elif (each.group[-1], each.name) in borrowed:
-            each = each.excused(Why.INCLUDED_OR_EXTENDED)
+            each = each.with_doubt(Why.INCLUDED_OR_EXTENDED)
         elif (each.group, each.image_key) in served_images:
-            each = each.excused(Why.GPU_IN_ANOTHER_ROLE)
+            each = each.with_doubt(Why.GPU_IN_ANOTHER_ROLE)
         if each.image or each.build or each.request or each.request_faults:
             yield each
 
@@ -64,7 +64,7 @@ def _folder(service: Workload) -> str:
 def _overlays(
     services: Sequence[Workload], bases: Mapping[str, str]
 ) -> Iterator[tuple[Workload, Workload]]:
-    """Pair each service with the namesakes that give it a GPU when `-f` adds their file."""
+    """Pair each service with those of the same name that give it a GPU as a `-f` overlay."""
     asking: dict[tuple[str, str], list[Workload]] = defaultdict(list)
     for service in services:
         if service.request:
@@ -113,7 +113,7 @@ class ComposeServices(WorkloadSource):
     kind = _KIND
     words = (b"services",)
     patterns = (rb"""services["']?[ \t]*+:""", rb"""(?:image|build|extends)["']?[ \t]*+:""")
-    telltale = "(?!)"  # Only its name can show that a broken file is a Compose file.
+    broken_file_pattern = "(?!)"  # Only its name can show that a broken file is a Compose file.
     reads_rendered = False
     join = staticmethod(join_siblings)
     is_named = staticmethod(is_compose_file)
@@ -129,7 +129,7 @@ class ComposeServices(WorkloadSource):
         )
         for service in self.files.compose.services(self.path):
             why = Why.ONLY_BUILT if starts_nothing else _why_no_request(service, project)
-            yield _with_signs(_workload(service, project), service).excused(why)
+            yield _with_signs(_workload(service, project), service).with_doubt(why)
 
 
 def _is_compose(document: Node) -> bool:

@@ -77,10 +77,7 @@ def _locks(facts: Sequence[Fact]) -> Iterator[Claim]:
 
 
 def _is_taken(lock: Lock, probed: set[str], awaited: set[Loop]) -> bool:
-    """Return whether a lock is taken.
-
-    A plain file counts if it is exclusive or a loop awaits it.
-    """
+    """Return whether a lock is taken. A plain file counts only if it is exclusive or awaited."""
     if lock.action == "probe":
         return not awaited.isdisjoint(lock.context.loops) and is_gpu_lock(show(lock.path))
     is_exclusive = lock.action == "create" and lock.context.is_tested
@@ -131,7 +128,7 @@ def _waiting_loops(facts: Sequence[Fact], meaning: Meaning) -> set[Loop]:
 
 
 def _loops_that_test(fact: Fact, meaning: Meaning, state: State) -> Iterable[Loop]:
-    """Return the loops in each round of which `fact` depends on finding `state`."""
+    """Return the loops that test for `state` in every round before they reach `fact`."""
     return {
         loop
         for guard in fact.context.guards
@@ -225,7 +222,7 @@ def _lock_shown_by(test: Test) -> frozenset[State]:
 
 
 def host_wide_kill(kill: Kill, is_in_container: bool) -> Event | None:
-    """Return an event if a kill reaches other jobs. A filtered list may be the job's own."""
+    """Return an event if a kill reaches other jobs. A kill of a filtered list does not count."""
     target = kill.target
     is_filtered = any(
         mark in test.data and (COMPUTED in test.data or test.sense == "matches")

@@ -1,4 +1,4 @@
-"""Says which programs and library calls are queries, locks, sleeps and kills.
+"""Recognises the programs and library calls that are queries, locks, sleeps and kills.
 
 Shell and Python both arrive here as a `Run`, and `data/gpu_tools.toml` holds the names of each.
 """
@@ -6,7 +6,7 @@ Shell and Python both arrive here as a `Run`, and `data/gpu_tools.toml` holds th
 import posixpath
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from labelcheck.analysis.facts import (
@@ -43,9 +43,9 @@ FREE, USED, PROCESSES = taint("free"), taint("used"), taint("processes")
 REPORT = taint("report")  # a monitor's whole table, from which a filter may take the load
 EVERY_CONTAINER = taint("every_container")  # a list of all the host's containers
 ONE_GPU = tag("one_gpu")  # the query was about some of the GPUs only
-LOCKED = taint("locked")  # whether a lock was got
+LOCKED = taint("locked")  # whether a lock was acquired
 TAKEN = taint("taken")  # whether a lock file is there
-Place = Callable[[str], Chain]  # the chain to a run, with this message at its end
+Where = Callable[[str], Chain]  # returns the chain to a run, ending in the given message
 
 
 def load_named_by(text: str) -> str:
@@ -67,7 +67,7 @@ class Recognised(NamedTuple):
     answer: Answer | None = None
 
 
-def recognise(run: Run, place: Place) -> Recognised | None:
+def recognise(run: Run, place: Where) -> Recognised | None:
     """Return the facts of a run; None if it has no bearing on how GPUs are allocated."""
     seen = (recogniser(run, place) for recogniser in _recognisers(run.program))
     return next(filter(None, seen), None)
@@ -81,7 +81,7 @@ def holds_lock(program: str) -> bool:
     return any(kind["action"] == "hold" for kind in _lock_kinds(program))
 
 
-def _monitor(run: Run, place: Place) -> Recognised:
+def _monitor(run: Run, place: Where) -> Recognised:
     words = " ".join((run.program, *run.arguments))
     marks = load_named_by(words)
     if not marks and any(map(pattern("monitors", "other").search, run.arguments)):
@@ -92,15 +92,11 @@ def _monitor(run: Run, place: Place) -> Recognised:
     return _query(run, place, Answer(output))
 
 
-def _load_call(run: Run, place: Place) -> Recognised:
-    return _query(run, place, Answer(unknown(run.program) + FREE + USED))
+def _library_query(marks: str, run: Run, place: Where) -> Recognised:
+    return _query(run, place, Answer(unknown(run.program) + marks))
 
 
-def _process_call(run: Run, place: Place) -> Recognised:
-    return _query(run, place, Answer(unknown(run.program) + PROCESSES))
-
-
-def _device_users(run: Run, place: Place) -> Recognised | None:
+def _device_users(run: Run, place: Where) -> Recognised | None:
     """Recognise `fuser` or `lsof` on a GPU's device, which succeed if it is in use."""
     devices = [word for word in run.arguments if pattern("monitors", "devices").match(word)]
     if not devices:
@@ -112,16 +108,16 @@ def _device_users(run: Run, place: Place) -> Recognised | None:
     return _query(run, place, Answer(output, presence(output)))
 
 
-def _query(run: Run, place: Place, answer: Answer) -> Recognised:
+def _query(run: Run, place: Where, answer: Answer) -> Recognised:
     query = Query(place("asks how busy the GPUs are"), run.context, run.program)
     return Recognised((query,), answer)
 
 
-def _sleep(run: Run, place: Place) -> Recognised:
+def _sleep(run: Run, place: Where) -> Recognised:
     return Recognised((Sleep((), run.context),))
 
 
-def _kill(run: Run, place: Place) -> Recognised | None:
+def _kill(run: Run, place: Where) -> Recognised | None:
     """Recognise a kill, except with signal 0, which only asks whether a process is alive."""
     if "0" in [word.lstrip("-") for word in run.arguments[:2]]:
         return None
@@ -130,7 +126,7 @@ def _kill(run: Run, place: Place) -> Recognised | None:
     return Recognised((Kill(place("kills them"), run.context, target, is_by_name),))
 
 
-def _counter(run: Run, place: Place) -> Recognised | None:
+def _counter(run: Run, place: Where) -> Recognised | None:
     """Remove the taints from a count of GPUs, which no longer says how busy they are."""
     inputs = " ".join((*run.arguments, run.stdin))
     is_range = run.program == "range" or (run.program == "seq" and "0" in run.arguments[:-1])
@@ -140,7 +136,7 @@ def _counter(run: Run, place: Place) -> Recognised | None:
     return None
 
 
-def _filter(run: Run, place: Place) -> Recognised | None:
+def _filter(run: Run, place: Where) -> Recognised | None:
     inputs = " ".join((*run.arguments, run.stdin))
     if not taints(inputs):
         return None
@@ -155,7 +151,7 @@ def _filter(run: Run, place: Place) -> Recognised | None:
     return Recognised(answer=Answer(output, presence(computed(output))))
 
 
-def _lock(run: Run, place: Place) -> Recognised | None:
+def _lock(run: Run, place: Where) -> Recognised | None:
     words = " ".join(map(show, run.arguments))
     kinds = (
         kind for kind in _lock_kinds(run.program) if re.search(kind.get("arguments", ""), words)
@@ -184,7 +180,7 @@ def _is_marker(path: str) -> bool:
     return not is_private and bool(pattern("locks", "markers").search(show(path)))
 
 
-def _setter(run: Run, place: Place) -> Recognised | None:
+def _setter(run: Run, place: Where) -> Recognised | None:
     """Recognise a call such as `os.putenv(NAME, value)` that sets a list of GPUs."""
     for name, value in zip(run.arguments, run.arguments[1:], strict=False):
         if name in visible_variables():
@@ -192,7 +188,7 @@ def _setter(run: Run, place: Place) -> Recognised | None:
     return None
 
 
-def _device_call(run: Run, place: Place) -> Recognised | None:
+def _device_call(run: Run, place: Where) -> Recognised | None:
     """Recognise a choice by load, as in `set_device(best)` or `.to(f"cuda:{best}")`."""
     value = "".join(run.arguments[-1:])
     is_index = "set_device" in run.program.lower().replace("setdevice", "set_device")
@@ -202,10 +198,10 @@ def _device_call(run: Run, place: Place) -> Recognised | None:
     return None
 
 
-_RECOGNISERS: dict[str, Callable[[Run, Place], Recognised | None]] = {
+_RECOGNISERS: dict[str, Callable[[Run, Where], Recognised | None]] = {
     "monitor": _monitor,
-    "load_call": _load_call,
-    "process_call": _process_call,
+    "load_call": partial(_library_query, FREE + USED),
+    "process_call": partial(_library_query, PROCESSES),
     "device_users": _device_users,
     "sleep": _sleep,
     "kill": _kill,
@@ -217,7 +213,7 @@ _RECOGNISERS: dict[str, Callable[[Run, Place], Recognised | None]] = {
 
 
 @lru_cache(maxsize=4096)
-def _recognisers(program: str) -> tuple[Callable[[Run, Place], Recognised | None], ...]:
+def _recognisers(program: str) -> tuple[Callable[[Run, Where], Recognised | None], ...]:
     fitting = [
         each for key, each in _RECOGNISERS.items() if pattern("runs", key).fullmatch(program)
     ]

@@ -25,7 +25,7 @@ class Caller(NamedTuple):
     """The process that starts a container."""
 
     start: Note
-    variable: Callable[[str], str | None]  # an exported one
+    variable: Callable[[str], str | None]  # returns the value of an exported variable
     environment: Callable[[], Mapping[str, str]]
     path: Callable[[str], str]
     grant_variable: str

@@ -8,7 +8,7 @@ from functools import partial
 from labelcheck.analysis.facts import Answer, Chain, Jump, Lock, Run, WatchedValue
 from labelcheck.analysis.python.interpreter import PythonInterpreter
 from labelcheck.analysis.python.process import Python
-from labelcheck.analysis.scripts import Call, Script
+from labelcheck.analysis.scripts import Script
 from labelcheck.analysis.shell.commands import Command, Outcome
 from labelcheck.analysis.shell.process import Shell, joined_to
 from labelcheck.analysis.shell.workspace import WORKSPACE
@@ -85,12 +85,11 @@ def _helpers_to_follow(
     texts = (script.text, *(helper.text for helper in helpers.values()))
     if calls_queue or (not host.state.is_hosted and any(map(may_affect_gpus, texts))):
         return helpers
-    if container and container.has_gpus:
-        is_program = computes(script.text, tuple(roots), tuple(helpers.items()))
-    else:
-        is_program = not is_self_contained(script.text)
-    host.needs_host |= not is_self_contained(script.text)
-    if is_program:
+    if is_self_contained(script.text):
+        return None
+    host.needs_host = True
+    has_gpus = container and container.has_gpus
+    if not has_gpus or computes(script.text, tuple(roots), tuple(helpers.items())):
         name = command.program if script.name.endswith(".py") else "python"
         note_program(host, command, shell, name)
     return None
@@ -186,7 +185,7 @@ def run_python_file(host: StepHost, command: Command, shell: Shell) -> Outcome:
 
 
 class JobPythonHost(LibraryWatcher):
-    """The Python interpreter's host in a job. It passes what it is told to the step's host."""
+    """The Python interpreter's host in a job, which forwards each event to the step's host."""
 
     def __init__(
         self,
@@ -200,6 +199,8 @@ class JobPythonHost(LibraryWatcher):
         self.host = host
         self._texts = (script.text, *(helper.text for helper in helpers.values()))
         self.command = command
+        self._is_file = command.script.name.endswith(".py")
+        self._lead = () if self._is_file else (*command.calls, command.call("python"))
         self.shell = shell
         self._first_fact = len(host.facts)
         self._lists: dict[str, str] = {}  # the visible lists that it has set
@@ -222,10 +223,8 @@ class JobPythonHost(LibraryWatcher):
         if not self._computes:
             self._computes = True
             command = self._at(python, self.command.words, self._lists) if python else self.command
-            is_file = self.command.script.name.endswith(".py")
-            note_program(
-                self.host, command, self.shell, self.command.program if is_file else "python"
-            )
+            name = self.command.program if self._is_file else "python"
+            note_program(self.host, command, self.shell, name)
 
     def started(self, words: Sequence[str], env: Mapping[str, str], python: Python) -> Answer:
         for name, value in env.items():
@@ -252,11 +251,6 @@ class JobPythonHost(LibraryWatcher):
             calls=(*self._lead, *python.calls),
         )
 
-    @property
-    def _lead(self) -> tuple[Call, ...]:
-        is_file = self.command.script.name.endswith(".py")
-        return () if is_file else (*self.command.calls, self.command.call("python"))
-
     def _place(self, python: Python, message: str) -> Chain:
         return self.host.chain((*self._lead, *python.calls), python.here().span, message)
 
@@ -275,7 +269,7 @@ class JobPythonHost(LibraryWatcher):
             self.host.write_file(joined_to(self.command.cwd, path), text, True, context, place)
 
     def may_skip(self, function: ast.AST, source: Source) -> bool:
-        """Return whether a function can be skipped. Until the program computes, none can."""
+        """Return whether a function can be skipped. None is while a library may yet compute."""
         is_waiting = self.libraries and not self._computes
         return not is_waiting and outline_of(self._texts).can_skip(function, source)
 

@@ -12,6 +12,7 @@ from labelcheck.analysis.python.modules import find_module, imported_names
 from labelcheck.analysis.python.outline import Outline
 from labelcheck.analysis.python.process import Python, PythonHost
 from labelcheck.analysis.scripts import Script
+from labelcheck.ci.gpus.allocation.recognition import is_monitor
 from labelcheck.ci.gpus.programs import is_inert
 from labelcheck.errors import InputError
 from labelcheck.knowledge.tools import names, pattern
@@ -109,16 +110,14 @@ class _ComputeProbe(LibraryWatcher):
         words = words[2].split() if tuple(words[:2]) == ("sh", "-c") else words
         program, *arguments = words[2:] if tuple(words[1:2]) == ("-m",) else words or [""]
         program = program.rpartition("/")[2]
-        if not (is_inert(program, arguments) or pattern("runs", "monitor").fullmatch(program)):
+        if not (is_inert(program, arguments) or is_monitor(program)):
             raise _Computes
         return Answer(unknown("output"))
 
 
 @lru_cache(maxsize=256)
 def computes(text: str, roots: tuple[str, ...], helpers: tuple[tuple[str, Source], ...]) -> bool:
-    """Return whether a program that does not choose its GPUs may compute. A long one may."""
-    if is_self_contained(text):
-        return False
+    """Return whether a program may compute. One too long to follow is assumed to."""
     budget = Budget(limits.GLANCE_STEPS, "a glance")
     interpreter = PythonInterpreter(
         _ComputeProbe(dict(helpers)), roots, [unknown("ARGUMENTS")] * 2, budget

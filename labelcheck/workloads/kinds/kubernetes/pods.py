@@ -40,7 +40,7 @@ class KubernetesContainers(WorkloadSource):
         rb"""container(?:s["']?[ \t]*+:(?>\s++|#[^\r\n]{0,500}+|&\S{1,200}+){0,200}+[-\[*]"""
         rb"|:[ \t]*+[\r\n]++[ \t]*+(?!desc|type|prop))",
     )
-    telltale = "^apiVersion:"
+    broken_file_pattern = "^apiVersion:"
 
     @staticmethod
     def is_named(path: str) -> bool:
@@ -61,7 +61,7 @@ class KubernetesContainers(WorkloadSource):
         served = {each.span for each in found if each.request}
         patched = {each.group for each in found if each.request and not each.image}
         distinct = {
-            (each.span, each.image, each.request, each.request_faults): each.excused(
+            (each.span, each.image, each.request, each.request_faults): each.with_doubt(
                 Why.GPU_FROM_OVERLAY if each.span in served or each.group in patched else None
             )
             for each in found
@@ -80,7 +80,7 @@ def _workloads(resource: Resource, image_name: Callable[[str], str]) -> Iterator
             if placement:
                 workload = workload._replace(signs=workload.signs._replace(expectation=placement))
             if at < len(containers):
-                yield workload.excused(why)
+                yield workload.with_doubt(why)
             elif workload.request or workload.request_faults:
                 yield workload
 
@@ -120,7 +120,7 @@ def _workload(
         Written(posixpath.basename(path), Span(path)),
     ]
     if any(each.text.startswith("NVIDIA_VISIBLE_DEVICES=") for each in environment):
-        workload = workload.excused(Why.REACHES_DEVICES)
+        workload = workload.with_doubt(Why.REACHES_DEVICES)
     return with_signs(workload, words, environment, names)
 
 
@@ -171,8 +171,7 @@ def _is_misspelt(name: str) -> bool:
     return is_miscased or bool(search("kubernetes", "misspelt", name))
 
 
-def _gpus(table: Node | None) -> dict[str, Node]:
-    fields: Mapping[str, Node] = table.fields if table else {}
+def _gpus(fields: Mapping[str, Node]) -> dict[str, Node]:
     return {name: value for name, value in fields.items() if _is_gpu_resource(name)}
 
 
@@ -183,8 +182,8 @@ def _quantity(node: Node) -> float | None:
 
 
 def _request_of(container: Node) -> GpuRequest | None:
-    asked = _gpus(container.get("resources", "requests"))
-    asked |= _gpus(container.get("resources", "limits"))
+    asked = _gpus(container.fields_at("resources", "requests"))
+    asked |= _gpus(container.fields_at("resources", "limits"))
     if not asked:
         claims = container.get("resources", "claims")
         return GpuRequest(claims.span) if claims else None
@@ -197,8 +196,8 @@ def _request_of(container: Node) -> GpuRequest | None:
 
 def _faults_of(container: Node, pod: Node) -> Iterator[Problem]:
     """Yield the forms of request that Kubernetes refuses or ignores."""
-    limits = _gpus(container.get("resources", "limits"))
-    requests = _gpus(container.get("resources", "requests"))
+    limits = _gpus(container.fields_at("resources", "limits"))
+    requests = _gpus(container.fields_at("resources", "requests"))
     for name, value in (requests | limits).items():
         count, asked = _quantity(value), _quantity(requests.get(name, value))
         if name not in limits and count != 0:
@@ -213,7 +212,7 @@ def _faults_of(container: Node, pod: Node) -> Iterator[Problem]:
             fault = _fault(table.key(name), f"no device plugin offers `{name}`", "nvidia.com/gpu")
             yield fault._replace(consequence="the pod will be refused, or never be scheduled")
     for where, table in _misplaced_tables(container, pod):
-        for name, value in _gpus(table).items():
+        for name, value in _gpus(table.fields).items():
             fault = _fault(table.key(name), f"`{name}` has no effect under {where}", name, value)
             yield fault._replace(consequence=_IGNORED)
 

@@ -1,4 +1,4 @@
-"""What a run has seen of the project, and which of it the command line asks about."""
+"""Decides which files a run has really checked, and narrows its findings to the given paths."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -14,7 +14,7 @@ from labelcheck.rules.coverage import unreadable_file
 
 
 def was_tried(project: Project, name: str, path: str) -> bool:
-    """Return whether this run read the file and had the rule's input, so that silence counts."""
+    """Return whether this run could have found a rule's fault in a file, had there been one."""
     if any(fault.span.path == path for fault in project.faults):
         return name == unreadable_file.name
     if path in project.workloads.unread or _is_out_of_sight(project, path):
