@@ -188,7 +188,8 @@ def _leg(
     possible: tuple[Selector, ...],
 ) -> Leg:
     job, source, trace = steps.job, steps.job.source, steps.trace
-    spans = (event.chain[0].span for event in trace.all("program"))
+    actions = {step.fields["uses"].span for step in job.items_at("steps") if step.get("uses")}
+    spans = (e.chain[0].span for e in trace.all("program") if e.chain[0].span not in actions)
     place = job.keys.get("runs-on") or runs_on or steps.root.fields["jobs"].key(name)
     return Leg(
         path=source.path,

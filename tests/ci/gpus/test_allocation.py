@@ -338,6 +338,13 @@ def test_the_suggested_call_quotes_a_pinned_command_if_it_safely_can(job, script
     assert finding["cure"].splitlines()[1] == f"python3 ci/gpu_task_queue.py --task {call}"
 
 
+def test_the_suggested_call_does_not_take_an_action_for_a_command(job):
+    step = "{shell: bash, run: CUDA_VISIBLE_DEVICES=6 pytest}"
+    job.write({"act/action.yml": f"runs: {{using: composite, steps: [{step}]}}"})
+    (finding,) = job.steps("- uses: ./act").findings
+    assert finding["cure"].endswith("--task 1 test 'COMMAND'")
+
+
 def test_the_suggested_call_quotes_the_command_that_bypasses_the_queue(job):
     job.write({"labelcheck.toml": 'runners."*" = { gpus = 8, slots = 4 }'})
     (finding,) = job.script("./prepare\ntorchrun --nproc_per_node=4 bench.py").findings
