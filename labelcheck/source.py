@@ -52,6 +52,9 @@ class Source:
         match = _LINE_END.search(self.text)
         return match[0] if match else "\n"
 
+    def text_of(self, span: Span) -> str:
+        return self.line(span.line)[span.column - 1 : span.end_column and span.end_column - 1]
+
     def line(self, number: int) -> str:
         """Return a line without its line end; empty past the end of the file."""
         starts = self.line_starts
