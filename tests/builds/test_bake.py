@@ -36,9 +36,11 @@ def numbered(text, count):
         ('(true ? false : true) ? "a" : "b"', "b"),
         ('true ? false ? "a" : "b" : "c"', "b"),
         ('["a"][ /* c */ 0]', "a"),
-        ("(1 != /* c */ 2)", "true"),
+        ('join("", [for /* c */ x in ["a"] : x if /* d */ true])', "a"),
+        ("(1 + /* c */ 2)", "3"),
+        ('substr(element(flatten([["abc"], "d"]), 2), -2, -1)', "bc"),
         ('["a", "b"].1', "b"),
-        ('join("-", concat(["a"], ["b"]))', "a-b"),
+        ('join("-", concat([["a"], ["b"]]...))', "a-b"),
         (r'"caf\u00e9\t\"\\n$${a}%%{b}"', 'café\t"\\n${a}%{b}'),
         ('format("%s %d%%", "a", 1)', "a 1%"),
     ],
@@ -52,8 +54,6 @@ def test_expressions(project, expression, value):
     [
         'format("%02d", 1)',
         "concat(MISSING...)",
-        "1 + 2",
-        '[for x in ["a"] : x]',
         'MISSING ? "a" : "b"',
     ],
 )

@@ -165,6 +165,14 @@ class Variables:
             return derived("if", *map(self.expand, sides))
         return self.expand(sides[0] if holds else sides[1])
 
+    def _or(self, text: str) -> str:
+        """Expand `$(or …)`. As with `?=`, a variable that nothing sets gives way to the default."""
+        for argument in split_arguments(text):
+            value = self.expand(argument).strip()
+            if value and value != unknown(argument.strip()[2:-1]):
+                return value
+        return value
+
     def _foreach(self, text: str) -> str:
         name, words, body = [*split_arguments(text, 3), "", ""][:3]
         scopes = (self.scope({name.strip(): word}) for word in self.expand(words).split())
@@ -205,6 +213,7 @@ class Variables:
 # The functions that expand their own arguments, or need more than text.
 _SPECIAL_FORMS: dict[str, Callable[[Variables, str], str]] = {
     "if": Variables._if,
+    "or": Variables._or,
     "foreach": Variables._foreach,
     "call": Variables._call,
     "eval": Variables._eval,
@@ -259,6 +268,10 @@ def _filter(patterns: str, text: str, keep: bool = True) -> str:
     return " ".join(word for word in text.split() if fits(word) is keep)
 
 
+def _wordlist(first: str, last: str, text: str) -> str:
+    return " ".join(text.split()[max(int(first), 1) - 1 : int(last)])
+
+
 def _each(change: Callable[[str], str]) -> Callable[[str], str]:
     return lambda text: " ".join(filter(None, map(change, text.split())))
 
@@ -272,7 +285,9 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., str]]] = {
     "filter": (2, _filter),
     "filter-out": (2, lambda patterns, text: _filter(patterns, text, keep=False)),
     "sort": (1, lambda text: " ".join(sorted(set(text.split())))),
-    "word": (2, lambda number, text: "".join(text.split()[int(number) - 1 : int(number)])),
+    "word": (2, lambda number, text: _wordlist(number, number, text)),
+    "wordlist": (3, _wordlist),
+    "words": (1, lambda text: str(len(text.split()))),
     "firstword": (1, lambda text: "".join(text.split()[:1])),
     "lastword": (1, lambda text: "".join(text.split()[-1:])),
     "dir": (1, _each(lambda word: word[: word.rfind("/") + 1] or "./")),

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -38,11 +38,23 @@ def _format(template: str, *values: Any) -> str:
     return re.sub("%(.?)", written, template)
 
 
+def _flatten(value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        return [value]
+    return [each for item in value for each in _flatten(item)]
+
+
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
     "&&": lambda left, right: _as_truth(left) and _as_truth(right),
     "||": lambda left, right: _as_truth(left) or _as_truth(right),
+    "<": lambda left, right: float(left) < float(right),
+    "<=": lambda left, right: float(left) <= float(right),
+    ">": lambda left, right: float(left) > float(right),
+    ">=": lambda left, right: float(left) >= float(right),
+    "+": lambda left, right: float(left) + float(right),
+    "-": lambda left, right: float(left) - float(right),
 }
 
 # The characters that a call may add, for the functions that can multiply their input.
@@ -65,6 +77,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "trimsuffix": str.removesuffix,
     "replace": lambda text, old, new: as_text(text).replace(old, new),
     "sanitize": lambda text: re.sub(r"[^\w-]", "_", text),
+    "substr": lambda text, start, size: text[int(start) :][: int(size) if size >= 0 else None],
     "split": lambda separator, text: text.split(separator),
     "join": lambda separator, items: separator.join(map(as_text, items)),
     "format": _format,
@@ -73,6 +86,11 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "compact": lambda items: [item for item in items if item],
     "coalesce": lambda *values: next(each for each in values if each not in (None, "")),
     "contains": operator.contains,
+    "flatten": _flatten,
+    "distinct": lambda items: list(dict.fromkeys(items)),
+    "element": lambda items, index: items[int(index) % len(items)],
+    "slice": lambda items, start, end: items[int(start) : int(end)],
+    "keys": sorted,
     "length": len,
     "lookup": lambda table, key, default=None: table.get(key, default),
     "merge": lambda *tables: {key: value for each in tables for key, value in each.items()},
@@ -109,7 +127,7 @@ class BakeEvaluator:
         return value
 
     def _operand(self, node: Node, scope: Locals) -> Any:
-        if node.type in _WRAPPERS:
+        if node.type in _WRAPPERS or node.type == "for_expr":
             return self.value(node, scope)
         parts = parts_of(node)
         expressions = [each for each in parts if each.type == "expression"]
@@ -133,6 +151,8 @@ class BakeEvaluator:
                 return self._operation(node.children, scope)
             case "function_call":
                 return self._call(parts, scope)
+            case "for_tuple_expr" | "for_object_expr":
+                return self._for(node, expressions, scope)
         return unknown("expression")
 
     def _key(self, node: Node, scope: Locals) -> str:
@@ -186,14 +206,16 @@ class BakeEvaluator:
         at = next(i for i, each in enumerate(nodes) if not each.is_named and each.type not in "()")
         sign, right = nodes[at].type, self._term(nodes[at + 1 :], scope)
         if at == 0:
-            return _attempt("operation", _FUNCTIONS["not"] if sign == "!" else None, right)
+            return _attempt("operation", _FUNCTIONS["not"] if sign == "!" else operator.neg, right)
         return _attempt("operation", _OPERATORS.get(sign), self._term(nodes[:at], scope), right)
 
     def _call(self, parts: Sequence[Node], scope: Locals) -> Any:
         name, given = text_of(parts[0]), parts[1].named_children if parts[1:] else []
         values = [self.value(each, scope) for each in given if each.type == "expression"]
         if given and given[-1].type == "ellipsis":
-            return unknown(name)
+            if not isinstance(last := values.pop(), list):
+                return derived(name, as_text(last))
+            values += last
         block = self._functions.get(name)
         if block is None or not {"params", "result"} <= block.attributes.keys():
             with suppress(KeyError, TypeError):
@@ -208,6 +230,25 @@ class BakeEvaluator:
         result = self.value(block.attributes["result"].expression, arguments)
         self._depth -= 1
         return result
+
+    def _for(self, node: Node, results: Sequence[Node], scope: Locals) -> Any:
+        clauses = {each.type: parts_of(each) for each in node.named_children}
+        *names, source = clauses["for_intro"]
+        whole = self.value(source, scope)
+        if not isinstance(whole, list | dict):
+            return derived("list", as_text(whole))
+
+        def rounds() -> Iterator[list[Any]]:
+            for pair in whole.items() if isinstance(whole, dict) else enumerate(whole):
+                self._spend(len(scope) // 100)
+                named = zip(map(text_of, names), pair[-len(names) :], strict=False)
+                inner = {**scope, **dict(named)}
+                if all(_as_truth(self.value(each, inner)) for each in clauses.get("for_cond", ())):
+                    yield [self.value(each, inner) for each in results]
+
+        if node.type == "for_object_expr":
+            return {as_text(key): value for key, value in rounds()}
+        return [value for (value,) in rounds()]
 
 
 def _attempt(name: str, function: Callable[..., Any] | None, *values: Any) -> Any:
