@@ -31,7 +31,7 @@ class CommandHost(StepHost):
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         for name in filter(self.is_gpu_list, command.env):
-            chain = self.chain_to(command, "fixes the GPUs")
+            chain = self.chain_to(command, "pins the GPU indices")
             self.note_gpu_list(name, command.env[name], chain, shell.context)
         program = command.program
         if program in _UNREMARKABLE:
@@ -162,7 +162,7 @@ class CommandHost(StepHost):
         self.needs_host = True
         if launch.uses_gpus:
             if launch.listed and not self.state.grant:
-                chain = self.chain_to(command, "fixes the GPUs")
+                chain = self.chain_to(command, "pins the GPU indices")
                 self.note_gpu_list(*launch.listed, chain, shell.context)
             self.note("program", self.chain_to(command, launch.name))
             programs.note_device_options(self, command, shell)

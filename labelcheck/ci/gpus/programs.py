@@ -138,7 +138,7 @@ def _names_gpus(image: str, command: Command) -> bool:
 def note_device_options(host: StepHost, command: Command, shell: Shell) -> None:
     for before, word in pairwise(command.words):
         if has_load(word) and pattern("programs", "device_options").search(f"{before} {word}"):
-            chain = host.chain_to(command, "fixes the GPUs")
+            chain = host.chain_to(command, "pins the GPU indices")
             host.note_gpu_list("its device", word, chain, shell.context)
 
 

@@ -145,7 +145,7 @@ class StepHost(WorkspaceHost):
         if has_load(text) and "/dev/" not in path:
             for name, value in _assignments(text):
                 if self.is_gpu_list(name := name.removeprefix("export ")):
-                    self.note_gpu_list(name, value, place("fixes the GPUs"), context)
+                    self.note_gpu_list(name, value, place("pins the GPU indices"), context)
 
     def note_created(self, path: str, place: Where) -> None:
         """Record that a file or a folder is created, inside or outside a task's own copy."""
@@ -163,7 +163,7 @@ class StepHost(WorkspaceHost):
     ) -> None:
         for name, value in _assignments(text):
             if path == ENV_FILE and self.is_gpu_list(name):
-                self.note_gpu_list(name, value, place("fixes the GPUs"), context)
+                self.note_gpu_list(name, value, place("pins the GPU indices"), context)
             self.export(path, name, value, context, is_open)
 
     def export(
@@ -251,7 +251,7 @@ class StepHost(WorkspaceHost):
         if value == "all" and shell.guarded:  # as under `if [ -z "$NAME" ]`
             shell.state.set(name, unknown(name) + FALLS_BACK)
         if name in shell.state.exported or not is_known(value):  # else no program sees it
-            chain = self.chain(shell.calls, place.span, "fixes the GPUs")
+            chain = self.chain(shell.calls, place.span, "pins the GPU indices")
             self.note_gpu_list(name, value, chain, shell.context)
 
     def unset(self, name: str, shell: Shell) -> dict[str, str]:

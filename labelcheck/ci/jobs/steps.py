@@ -104,7 +104,7 @@ class StepFollower:
         for name in env:
             if name in visible_variables() and name not in overridden:
                 place = node.source.span(node.key(name).start, node.fields[name].end)
-                chain = joined(*lead, Note(place, "fixes the GPUs"))
+                chain = joined(*lead, Note(place, "pins the GPU indices"))
                 self._add(follow_variable(self.context, name, env[name], chain, self.state))
         return env
 

@@ -1,7 +1,6 @@
 """The files, variables and entry point of a stage whose steps have been followed."""
 
-import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from labelcheck import limits
@@ -9,7 +8,6 @@ from labelcheck.formats.dockerfile.stages import Stage
 from labelcheck.images.facts import EntryPoint, InstalledPackage, PlacedValue
 from labelcheck.images.from_dockerfile.files.entries import (
     Entry,
-    Folder,
     Link,
     ProjectFile,
     as_folder,
@@ -44,8 +42,7 @@ class ImageContents:
 
     def project_paths(self) -> list[str]:
         """Return the path in the image of each of the project's files that ships."""
-        files = self._files()
-        return list(_project_paths(files.root, "/", files.budget))
+        return self._files().project_paths()
 
     def copied_files(self) -> frozenset[str]:
         """Return the project's files that any stage which feeds the image copies or mounts."""
@@ -80,12 +77,3 @@ def _entry_point(stage: Stage) -> EntryPoint | None:
         if listed is None:
             break  # An ENTRYPOINT in shell form ignores CMD.
     return EntryPoint(tuple(words), stage.workdir, given[0].span) if words else None
-
-
-def _project_paths(entry: "Entry | None", path: str, budget: Budget) -> Iterator[str]:
-    budget.spend(1)
-    if isinstance(entry, ProjectFile):
-        yield path
-    elif isinstance(entry, Folder):
-        for name in entry.names():
-            yield from _project_paths(entry.child(name), posixpath.join(path, name), budget)

@@ -23,9 +23,12 @@ from labelcheck.knowledge.bases import BaseImage
 from labelcheck.knowledge.file_names import folder_of
 from labelcheck.limits import Budget
 
+_DEPENDENCY_STEPS = 25  # what resolving one dependency costs
+
 
 def assess_listed(lines: Sequence[Written], tree: Tree, budget: Budget) -> ImageFacts:
     """Return what these requirements install. Raises InputError where pip would refuse them."""
+    budget.spend(_DEPENDENCY_STEPS * len(lines), lines[0].span.path)
     listings = list(
         _with_includes(read_lines((each.text, each.span) for each in lines), tree, set(), budget)
     )

@@ -23,7 +23,7 @@ _CLAIMS = {
     ),
     "poll": ("polls for a free GPU", "nothing is reserved, so two jobs can see the same GPU free"),
     "pick": ("picks GPUs by their load", "nothing is reserved, so two jobs can pick the same GPU"),
-    "pin": ("fixes its GPUs with {}", "another job on the host can be using the same GPUs"),
+    "pin": ("pins its GPU indices with {}", "another job on the host can be using the same GPUs"),
 }
 _LOSSES = {
     Loss.LAUNCHER_COUNT: (

@@ -121,7 +121,7 @@ def uncancellable_job(run: WorkflowRun) -> Iterator[Problem]:
         ):
             yield Problem(
                 job.outlasts_cancel,
-                f"GPU job `{job.name}` cannot be cancelled, because its `if` holds `always()`",
+                f"GPU job `{job.name}` cannot be cancelled, because its `if` contains `always()`",
                 consequence="it keeps its runner after the run is cancelled or superseded",
                 cure="write `!cancelled()` in its place, inside ${{ }}",
             )

@@ -19,7 +19,6 @@ from labelcheck.workloads.source import WorkloadSource
 _TERMS = load_data("workloads")["terms"]
 _RUN = WorkloadKind("air", "run", terms=_TERMS["air"], is_container=False)
 _BUNDLE_TASK = _RUN._replace(terms=_TERMS["bundle"])
-_DEPENDENCY_NODES = 25  # what resolving one dependency costs
 _REFERENCE = re.compile(r"\$\{(?:var\.([\w-]++)|[^}]{0,200}+)\}|\{\{[^}]{0,200}+\}\}")
 
 
@@ -91,7 +90,6 @@ class AirRuns(WorkloadSource):
         # The installers are slow to load, and most projects with YAML files have no AIR runs.
         from labelcheck.images.from_dockerfile.listed import assess_listed
 
-        self.budget.spend(_DEPENDENCY_NODES * len(lines), self.path)
         try:
             facts = assess_listed(lines, self.files.tree, self.budget)
         except InputError as error:

@@ -208,9 +208,9 @@ CASES = {
         "pytest --batch $(free)",
         "subprocess.run(['pytest', '--batch', str(free())])",
     ),
-    "pins": ("fixes", "export CUDA_VISIBLE_DEVICES=6,7; pytest", f"{SET} '6,7'\ntest()"),
+    "pins": ("pins", "export CUDA_VISIBLE_DEVICES=6,7; pytest", f"{SET} '6,7'\ntest()"),
     "pins for one command": (
-        "fixes",
+        "pins",
         "HIP_VISIBLE_DEVICES=3 pytest",
         "subprocess.run(['pytest'], env=dict(os.environ, HIP_VISIBLE_DEVICES='3'))",
     ),

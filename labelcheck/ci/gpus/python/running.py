@@ -257,7 +257,7 @@ class JobPythonHost(LibraryWatcher):
     def assigned(self, name: str, value: str, python: Python) -> None:
         if self.host.is_gpu_list(name):
             self._lists[name] = value
-            place = self._place(python, "fixes the GPUs")
+            place = self._place(python, "pins the GPU indices")
             self.host.note_gpu_list(name, value, place, python.context)
             self.host.note("program", place)
 

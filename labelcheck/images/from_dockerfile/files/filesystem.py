@@ -193,6 +193,19 @@ class FileSystem:
         if unplaced := tuple(dict.fromkeys(contents)):
             self.graft(folder, Folder(unplaced=unplaced))
 
+    def project_paths(self) -> list[str]:
+        """Return the path of each of the project's files that lies here, depth first."""
+        found: list[str] = []
+        pending: list[tuple[str, Entry | None]] = [("/", self.root)]
+        while pending:
+            path, entry = pending.pop()
+            self.budget.spend(1)
+            if isinstance(entry, ProjectFile):
+                found.append(path)
+            elif isinstance(entry, Folder):
+                pending += [(posixpath.join(path, n), entry.child(n)) for n in entry.names()[::-1]]
+        return found
+
     def spread(self, entry: "Entry | None") -> None:
         """Record that an uncertain copy of a subtree's contents may lie anywhere."""
         self.budget.spend(size_of(entry))
