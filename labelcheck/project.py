@@ -202,6 +202,7 @@ class Project:
             root_name=from_system(self.tree.root.name),
             declared_builds=lambda: self.builds,
             dockerfile=unit("dockerfile", lambda path: self.image_analyser.dockerfile(path)),
+            instructions=unit("instructions", lambda path: self.image_analyser.instructions(path)),
             result=unit("build", lambda build: self.image_analyser.build(build)),
             code=unit("code", lambda key: self.image_analyser.code(*key)),
             gpu_sign=unit("gpu sign", lambda build: self.image_analyser.gpu_sign(build)),
@@ -318,7 +319,7 @@ class Project:
         reported.update(spot.span.path for spot in spots if spot.is_unread)
         faults = [fault for each in self.shipment.images for fault in each.facts.unread_files]
         unread = blind_spots.unreadable_files(
-            tree.listing, self.config, tree.recorder.current.reads().faults, faults
+            tree.listing, self.config, tree.recorder.reads().faults, faults
         )
         spots.update(spot for spot in unread if spot.span.path not in reported)
         return sorted(spots, key=lambda spot: (spot.span.start, spot.message))

@@ -1,7 +1,9 @@
 """Text that remembers where it came from, and how it was saved."""
 
 import re
+from array import array
 from bisect import bisect_right
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -42,10 +44,11 @@ class Source:
         return Source(self.path, text, self.encoding, self.bom)
 
     @cached_property
-    def line_starts(self) -> list[int]:
+    def line_starts(self) -> Sequence[int]:
+        """Each line's offset. An array takes a fifth of the memory of a list."""
         if "\r" in self.text:
-            return [0, *(match.end() for match in _LINE_END.finditer(self.text))]
-        return [0, *accumulate([len(line) + 1 for line in self.text.split("\n")[:-1]])]
+            return array("L", [0, *(match.end() for match in _LINE_END.finditer(self.text))])
+        return array("L", [0, *accumulate([len(line) + 1 for line in self.text.split("\n")[:-1]])])
 
     @property
     def newline(self) -> str:

@@ -106,7 +106,7 @@ def _rebuild_cause(sides: Sides, old: list[Image], new: list[Image]) -> str | No
     def moved(text: str) -> str:
         return text.replace(*folders) if folders[0] != "/" else text
 
-    if tuple(map(moved, before.dockerfile(old_path).meaning)) != after.dockerfile(path).meaning:
+    if tuple(map(moved, before.instructions(old_path))) != after.instructions(path):
         return path
     recipes = {_recipe(image) for image in old}
     if fresh := next((image for image in new if _recipe(image) not in recipes), None):
@@ -134,7 +134,7 @@ def _recipe(image: Image) -> object:
 
 def _versions(index: ImageIndex, path: str) -> set[object]:
     """Return what identifies each build of a base: its instructions, target and arguments."""
-    return {(index.dockerfile(path).meaning, each.target, each.args) for each in index.builds(path)}
+    return {(index.instructions(path), each.target, each.args) for each in index.builds(path)}
 
 
 def _inputs(index: ImageIndex, images: Iterable[Image]) -> set[str]:

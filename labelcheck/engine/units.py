@@ -43,8 +43,4 @@ class Units:
 
     def adopt(self, unit: Unit[object]) -> None:
         """Take over a unit that was analysed elsewhere, from the same files."""
-        record = Record()
-        record.paths.update(unit.reads.paths)
-        record.prefixes.update(unit.reads.prefixes)
-        record.faults.update(unit.reads.faults)
-        self._done[unit.kind, unit.key] = unit.result, record
+        self._done[unit.kind, unit.key] = unit.result, Record(unit.reads)

@@ -19,41 +19,66 @@ class Reads(NamedTuple):
     faults: tuple[Note, ...] = ()  # why each of the paths that exists could not be read
 
 
-class Record:
-    """What one computation has asked of the tree so far."""
+_NO_READS = Reads((), ())
 
-    def __init__(self) -> None:
-        self.paths: set[str] = set()
-        self.prefixes: set[str] = set()
-        self.faults: set[Note] = set()
-        self.parts: set[Record] = set()  # of the computations whose results it used
+
+class Record:
+    """What one finished computation asked of the tree. A run keeps several for each image."""
+
+    __slots__ = ("own", "parts")
+
+    def __init__(self, own: Reads = _NO_READS, parts: tuple["Record", ...] = ()) -> None:
+        self.own = own
+        self.parts = parts  # of the computations whose results it used
 
     def reads(self) -> Reads:
         """Return what this computation and all its parts asked for."""
         records, seen = [self], {self}
         for record in records:
-            records += record.parts - seen
-            seen |= record.parts
-        paths = {path for record in records for path in record.paths}
-        prefixes = {prefix for record in records for prefix in record.prefixes}
-        faults = {fault for record in records for fault in record.faults}
+            records += set(record.parts) - seen
+            seen.update(record.parts)
+        paths = {path for record in records for path in record.own.paths}
+        prefixes = {prefix for record in records for prefix in record.own.prefixes}
+        faults = {fault for record in records for fault in record.own.faults}
         return Reads(tuple(sorted(paths)), tuple(sorted(prefixes)), tuple(sorted(faults, key=str)))
+
+
+class OpenRecord:
+    """What a running computation has asked of the tree so far."""
+
+    def __init__(self) -> None:
+        self.paths: set[str] = set()
+        self.prefixes: set[str] = set()
+        self.faults: set[Note] = set()
+        self.parts: set[Record] = set()
+
+    def write_to(self, record: Record) -> Record:
+        """Store it in tuples, which take a fraction of the memory that sets do."""
+        if self.paths or self.prefixes or self.faults:
+            record.own = Reads(tuple(self.paths), tuple(self.prefixes), tuple(self.faults))
+        record.parts = tuple(self.parts)
+        return record
 
 
 class Recorder:
     """Holds the record of the computation that is now reading a tree."""
 
     def __init__(self) -> None:
-        self.current = Record()
+        self.current = OpenRecord()
+
+    def reads(self) -> Reads:
+        """Return what the current computation has asked for so far."""
+        return self.current.write_to(Record()).reads()
 
     @contextmanager
     def record(self) -> Iterator[Record]:
-        """Start a record for a part of the current computation."""
-        outer, self.current = self.current, Record()
-        outer.parts.add(self.current)
+        """Record a part of the current computation. The record is filled when the part ends."""
+        outer, self.current, record = self.current, OpenRecord(), Record()
+        outer.parts.add(record)
         try:
-            yield self.current
+            yield record
         finally:
+            self.current.write_to(record)
             self.current = outer
 
 

@@ -49,8 +49,14 @@ class ImageAnalyser:
             sets_label=label in dict(labels),
             labels=labels,
             ignores=tuple(dockerfile.ignores()),
-            meaning=tuple(dockerfile.meaning()),
         )
+
+    def instructions(self, path: str) -> tuple[str, ...]:
+        """Return each instruction without comments and layout; none if the file is broken."""
+        try:
+            return tuple(self.stages.dockerfile(path).meaning())
+        except InputError:
+            return ()
 
     def build(self, build: Build) -> BuildResult:
         remember_arguments(build.args)

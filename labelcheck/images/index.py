@@ -43,6 +43,7 @@ class ImageIndex:
     root_name: str  # of the project's folder, after which a Dockerfile in the root is named
     declared_builds: Callable[[], "DeclaredBuilds"]
     dockerfile: Callable[[str], DockerfileFacts]
+    instructions: Callable[[str], tuple[str, ...]]  # of a Dockerfile, for comparing revisions
     result: Callable[[Build], BuildResult]
     code: Callable[[tuple[Build, Verdict]], CodeFacts]  # with the hardware that it is meant for
     gpu_sign: Callable[[Build], Reason | None]  # why an image that seems to be for CPUs may not be

@@ -19,7 +19,6 @@ class DockerfileFacts(NamedTuple):
     sets_label: bool  # some stage sets the routing label; if the file is broken, it seems to
     labels: tuple[tuple[str, PlacedValue], ...] = ()  # of every stage, by key, unexpanded
     ignores: tuple[Ignore, ...] = ()
-    meaning: tuple[str, ...] = ()  # each instruction, without comments and layout
 
 
 class ShippedStage(NamedTuple):

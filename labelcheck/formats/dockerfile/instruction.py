@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from bisect import bisect_right
 from typing import NamedTuple
 
@@ -103,7 +104,7 @@ class Instruction(NamedTuple):
         return [self._pair(word) for word in words]
 
     def _pair(self, word: Token) -> Pair:
-        name, equals, value = word.text.partition("=")
+        name, equals, value = map(sys.intern, word.text.partition("="))
         if not name or not (equals or self.keyword == "ARG"):
             cause = f"{self.keyword} expects name=value, but found `{clipped(word.text)}`"
             if word.text.startswith("#"):

@@ -2,6 +2,7 @@
 
 import io
 import re
+import sys
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -187,8 +188,8 @@ class _Splitter:
                 pieces.append(Piece(position + indent, self.starts[line.number] + indent))
                 position += len(line.content)
         instruction = Instruction(
-            keyword=found["instruction"].removesuffix(_PAD),
-            text=value.rstrip(),
+            keyword=sys.intern(found["instruction"].removesuffix(_PAD)),
+            text=sys.intern(value.rstrip()),  # A fleet's Dockerfiles share most lines.
             source=self.source,
             first_line=own[0].number + 1,
             last_line=own[-1].number + 1,

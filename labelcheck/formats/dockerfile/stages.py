@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from labelcheck import limits
@@ -270,7 +271,8 @@ def _values(pairs: Mapping[str, Label]) -> dict[str, str]:
     return {name: each.value for name, each in pairs.items()}
 
 
-def _platform_args(side: str, platform: str) -> dict[str, str]:
+@cache
+def _platform_args(side: str, platform: str) -> Mapping[str, str]:
     platform = platform or "linux/amd64"
     parts = dict(zip(("OS", "ARCH", "VARIANT"), [*platform.split("/"), ""], strict=False))
     parts |= {"PLATFORM": platform, "OSVERSION": ""}

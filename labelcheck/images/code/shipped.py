@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from labelcheck import limits
@@ -112,6 +112,7 @@ class ShippedCode:
         self.faults: list[Note] = []
         self.modules: dict[str, Source] = {}  # by their paths in the image
         self.imports: set[str] = set()  # the top-level names from outside the project
+        self._holders: dict[tuple[str, tuple[str, ...]], Sequence[str]] = {}
         try:
             self.modules, self.imports = self._follow_imports()
             for program in self.entry.programs.values():  # Other modules are parsed on demand.
@@ -119,14 +120,15 @@ class ShippedCode:
         except InputError as error:
             self.faults.append(error.note)
 
-    def _follow_imports(self) -> tuple[dict[str, Source], set[str]]:
-        @cache
-        def holding(package: str, roots: tuple[str, ...]) -> Sequence[str]:
-            """Return the roots that have a package's folder. For most imported names, none has."""
-            above = holding(package.rpartition(".")[0], roots) if package else roots
-            folder = package.replace(".", "/")
-            return [root for root in above if self.entry.image.has_path(f"{root}/{folder}")]
+    def _holding(self, package: str, roots: tuple[str, ...]) -> Sequence[str]:
+        """Return the roots that have a package's folder. For most imported names, none has."""
+        if (key := (package, roots)) not in self._holders:
+            above = self._holding(package.rpartition(".")[0], roots) if package else roots
+            folder, has_path = package.replace(".", "/"), self.entry.image.has_path
+            self._holders[key] = [root for root in above if has_path(f"{root}/{folder}")]
+        return self._holders[key]
 
+    def _follow_imports(self) -> tuple[dict[str, Source], set[str]]:
         programs = self.entry.programs.values()
         found = {program.path: program.source for program in programs}
         waiting = [(program.path, program.roots) for program in programs]
@@ -143,7 +145,7 @@ class ShippedCode:
                 dotted = name.lstrip(".")
                 level = len(name) - len(dotted)
                 above = (posixpath.normpath(path + "/.." * level),) if level else roots
-                searched = holding(dotted.rpartition(".")[0], above)
+                searched = self._holding(dotted.rpartition(".")[0], above)
                 module = find_module(dotted, searched, self.entry.read)
                 if module and module[0] not in found:
                     found[module[0]] = module[1]

@@ -1,7 +1,6 @@
 """The files, variables and entry point of a stage whose steps have been followed."""
 
 from collections.abc import Sequence
-from functools import cache
 
 from labelcheck import limits
 from labelcheck.formats.dockerfile.stages import Stage
@@ -30,7 +29,7 @@ class ImageContents:
         # Each has its path, or its folder's where the names of its files are not known.
         self.packages = [(at, each) for at, each in held if isinstance(each, InstalledPackage)]
         self._workdir = stage.workdir
-        self._entry_at = cache(self._find_entry)
+        self._entries: dict[str, Entry | None] = {}
 
     def project_file(self, path: str) -> str | None:
         """Return the project's file that lies at a path in the image. Links are followed."""
@@ -53,6 +52,11 @@ class ImageContents:
             else:
                 found.update(each.context.files_in(each.path))
         return frozenset(found)
+
+    def _entry_at(self, path: str) -> "Entry | None":
+        if path not in self._entries:
+            self._entries[path] = self._find_entry(path)
+        return self._entries[path]
 
     def _find_entry(self, path: str) -> "Entry | None":
         """Look a path up in its cached folder, since imports try many paths in few folders."""

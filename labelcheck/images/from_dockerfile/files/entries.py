@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
 
 from labelcheck import limits
@@ -138,7 +138,7 @@ File: TypeAlias = ProjectFile | WrittenFile | RequirementList  # a tool exported
 Entry: TypeAlias = "Folder | File | Link | Archive | ProjectWheel | UnseenFile | InstalledPackage"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Folder:
     """A folder. Its own entries lie over the project's folders, and None hides a name in those."""
 
@@ -147,10 +147,13 @@ class Folder:
     unplaced: tuple[Content, ...] = ()  # content that lies somewhere below, at unknown paths
     is_new: bool = False  # the build made the folder, so nothing of the base lies in it
     has_download: bool = False  # a file that is not listed may still be there
+    _size: int = field(default=0, init=False)
 
-    @cached_property
+    @property
     def size(self) -> int:
-        return 1 + len(self.unplaced) + sum(map(size_of, self.entries.values()))
+        if not self._size:
+            self._size = 1 + len(self.unplaced) + sum(map(size_of, self.entries.values()))
+        return self._size
 
     def child(self, name: str) -> "Entry | None":
         if name in self.entries:

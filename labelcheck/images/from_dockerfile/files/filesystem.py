@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -64,7 +65,8 @@ class FileSystem:
     def _trail(self, path: str, follow: bool = True) -> list[tuple[str, "Entry | None"]]:
         """Return the names and entries from the root down to `path`, following links."""
         trail: list[tuple[str, Entry | None]] = [("/", self.root)]
-        pending, hops, steps = path.split("/")[::-1], 0, 0
+        # Images share most names, and each image keeps those of its folders.
+        pending, hops, steps = [*map(sys.intern, reversed(path.split("/")))], 0, 0
         while pending:
             name, parent = pending.pop(), trail[-1][1]
             if name == ".." and len(trail) > 1:
