@@ -141,6 +141,12 @@ class Budget:
     def is_spent(self) -> bool:
         return self.spent > self.limit
 
+    @property
+    def left(self) -> int:
+        """How many steps can still be spent, here and in the enclosing budgets."""
+        own = self.limit - self.spent
+        return min(own, self.within.left) if self.within else own
+
     def spend(self, steps: int, path: str = "") -> None:
         """Count steps. Past the limit, raise LimitReached for the file at `path`."""
         budget: Budget | None = self

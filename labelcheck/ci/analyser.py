@@ -45,7 +45,9 @@ class WorkflowAnalyser:
         self._runners = Runners(config.runners, contested=())
         self._documents = Documents(tree)
         readers = compose, self._documents, HostedScreen(tree, self._queue)
-        self._context = partial(WorkflowContext, tree, self._queue, *readers, Memo(tree.recorder))
+        self._context = partial(
+            WorkflowContext, tree, self._queue, *readers, Memo(tree.recorder), {}
+        )
 
     def analyse(self, path: str, wanted: tuple[str, ...] | None) -> AnalysedWorkflow:
         """Analyse the `wanted` jobs. None means all, or no job in a reusable-only workflow."""

@@ -2,6 +2,7 @@
 
 import pytest
 
+from labelcheck.ci.gpus import scripts
 from labelcheck.engine import serialisation
 from labelcheck.project import Project
 from labelcheck.reasons import Why
@@ -43,6 +44,20 @@ def test_each_workflow_lists_the_files_that_both_use(project, step, runner, read
     found = units(project)
     assert read in found[SECOND].reads.paths
     assert FIRST not in found[SECOND].reads.paths
+
+
+def test_a_script_that_two_workflows_call_is_followed_once(project, monkeypatch):
+    followed, follow = [], scripts._follow
+
+    def spy(host, budget, given, script, start):
+        followed.append(script.text)
+        return follow(host, budget, given, script, start)
+
+    monkeypatch.setattr(scripts, "_follow", spy)
+    both = dict.fromkeys((FIRST, SECOND), workflow("run: bash test.sh"))
+    found = units(project.write({**both, "test.sh": "source env.sh", "env.sh": "pytest"}))
+    assert followed.count("source env.sh") == 1
+    assert "env.sh" in found[SECOND].reads.paths
 
 
 def test_a_limit_is_reached_whatever_was_analysed_before(project, monkeypatch):

@@ -15,7 +15,7 @@ from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.process import EVERY_VARIABLE, Shell
 from labelcheck.analysis.shell.state import OUTPUT, Possible
-from labelcheck.ci.gpus.state import Effects, JobState, Started
+from labelcheck.ci.gpus.state import ByInput, Effects, JobState, Started, T
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost, is_one_of_several
 from labelcheck.ci.gpus.trace import Grant, gap_at, joined
 from labelcheck.errors import InputError
@@ -45,6 +45,13 @@ class Inherited(NamedTuple):
             special[name] if name in special else self.variables.get(name) for name in names
         )
 
+    def look_up(self, known: ByInput[T], started: Started) -> T | None:
+        found = (each.get(self.values_of(names, started)) for names, each in known.items())
+        return next(filter(None, found), None)
+
+    def store(self, known: ByInput[T], names: tuple[str, ...], started: Started, result: T) -> None:
+        known.setdefault(names, {})[self.values_of(names, started)] = result
+
 
 Follow = Callable[[StepHost, ShellInterpreter], object]
 
@@ -53,28 +60,39 @@ def summarise_script(
     host: StepHost, given: Inherited, within: Budget, script: Script, follow: Follow
 ) -> Effects:
     """Return a script's effects, reusing those of an earlier call that read the same values."""
-    started = host.state.started
+    workflow, started = host.workflow, host.state.started
     state = host.state = _without_places(host.state)
     call = (given.key, given.arguments, given.cwd, given.is_captured)
-    known = host.workflow.summaries.setdefault((call, host.active, state._replace(started=())), {})
-    for names, by_values in known.items():
-        if found := by_values.get(given.values_of(names, started)):
-            return found
+    key = (call, host.active, state._replace(started=()))
+    known, shared = workflow.summaries.setdefault(key, {}), workflow.shared.setdefault(key, {})
+    calls = workflow.script_calls = workflow.script_calls + 1
+    if effects := given.look_up(known, started):
+        return effects
     if _can_skip(host, given, script):
         return host.effects()._replace(needs_host=True, reads=(EVERY_VARIABLE,))
-    shell = ShellInterpreter(host, {}, given.cwd)
     steps = limits.HOSTED_STEPS if state.is_hosted else limits.SHELL_STEPS
-    shell.budget = Budget(steps, "one script", within)
-    effects = _follow(host, shell, given, script, follow)
-    known.setdefault(effects.reads, {})[given.values_of(effects.reads, started)] = effects
+    budget = Budget(steps, "one script", within)
+    if (found := given.look_up(shared, started)) and found[2] <= budget.left:
+        effects, record, cost = found
+        budget.spend(cost)
+        workflow.tree.recorder.current.parts.add(record)
+    else:
+        faults = len(workflow.faults)
+        with workflow.tree.recorder.record() as record:
+            effects = _follow(host, budget, given, script, follow)
+        # A script that calls no other costs the same in every workflow, whatever their order.
+        if (calls, faults) == (workflow.script_calls, len(workflow.faults)) and budget.left > 0:
+            given.store(shared, effects.reads, started, (effects, record, budget.spent))
+    given.store(known, effects.reads, started, effects)
     return effects
 
 
 def _follow(
-    host: StepHost, shell: ShellInterpreter, given: Inherited, script: Script, follow: Follow
+    host: StepHost, budget: Budget, given: Inherited, script: Script, follow: Follow
 ) -> Effects:
     """Return a script's effects. After a fault or past a limit, its trace ends in a gap."""
-    state = host.state
+    state, shell = host.state, ShellInterpreter(host, {}, given.cwd)
+    shell.budget = budget
     shell.inherit(given.variables, given.is_captured)
     host.inherited_lists = {
         name: shell.value(name) or "" for name in given.variables if host.is_gpu_list(name)

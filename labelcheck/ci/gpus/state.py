@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Fact, Tests
@@ -13,7 +13,7 @@ from labelcheck.ci.gpus.trace import Grant, Trace
 from labelcheck.ci.gpus.visibility import Container
 from labelcheck.config import GpuQueue
 from labelcheck.errors import InputError
-from labelcheck.files.reads import Memo
+from labelcheck.files.reads import Memo, Record
 from labelcheck.files.tree import Tree
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
@@ -53,8 +53,9 @@ class Effects(NamedTuple):
     reads: tuple[str, ...] = ()  # the names of the variables that it read
 
 
-# By script, then by the names of the variables that it read, then by their values.
-Summaries = dict[Hashable, dict[tuple[str, ...], dict[Hashable, Effects]]]
+T = TypeVar("T")
+# By the names of the variables that a script read, then by their values.
+ByInput = dict[tuple[str, ...], dict[Hashable, T]]
 
 
 @dataclass
@@ -67,10 +68,12 @@ class WorkflowContext:
     documents: Documents
     screen: HostedScreen
     helpers: Memo[object, dict[str, Source]]  # the modules that each Python program leads to
+    shared: dict[Hashable, ByInput[tuple[Effects, Record, int]]]  # with reads and cost in steps
 
     def __post_init__(self) -> None:
         self.faults: list[Note] = []
-        self.summaries: Summaries = {}
+        self.summaries: dict[Hashable, ByInput[Effects]] = {}  # by script
+        self.script_calls = 0
         self.budget = Budget(limits.WORKFLOW_STEPS, "one workflow")
         self.script_budget = Budget(limits.WORKFLOW_SCRIPT_STEPS, "one workflow's scripts")
 
