@@ -5,6 +5,14 @@ import pytest
 from labelcheck.formats.build import Build
 from labelcheck.project import Project
 
+STAGES = """\
+FROM python:3.12 AS build
+RUN pip install --target /a/lib cupy-cuda12x && mkdir /out /a/docs
+RUN {commands}
+FROM python:3.12-slim
+COPY --from=build {folder} /app
+"""
+
 
 @pytest.fixture
 def build_image(project):
@@ -39,3 +47,9 @@ def judge(assess):
         )
 
     return judge
+
+
+@pytest.fixture
+def verdict_of_copy(assess):
+    """The verdict on a folder that is copied from a stage with a GPU package, after `commands`."""
+    return lambda commands, folder: assess(STAGES.format(commands=commands, folder=folder)).verdict

@@ -2,14 +2,6 @@
 
 import pytest
 
-STAGES = """\
-FROM python:3.12 AS build
-RUN pip install --target /a/lib cupy-cuda12x && mkdir /out /a/docs
-RUN {commands}
-FROM python:3.12-slim
-COPY --from=build {folder} /app
-"""
-
 
 @pytest.mark.parametrize(
     ("commands", "folder", "verdict"),
@@ -39,5 +31,5 @@ COPY --from=build {folder} /app
         ("zip -r /x.zip /a && cd /out && unzip -l /x.zip", "/out", "cpu"),
     ],
 )
-def test_packing(assess, commands, folder, verdict):
-    assert assess(STAGES.format(commands=commands, folder=folder)).verdict == verdict
+def test_packing(verdict_of_copy, commands, folder, verdict):
+    assert verdict_of_copy(commands, folder) == verdict

@@ -2,14 +2,6 @@
 
 import pytest
 
-STAGES = """\
-FROM python:3.12 AS build
-RUN pip install --target /a/lib cupy-cuda12x && mkdir /out /a/docs
-RUN {commands}
-FROM python:3.12-slim
-COPY --from=build {folder} /app
-"""
-
 
 @pytest.mark.parametrize(
     ("commands", "folder", "verdict"),
@@ -40,8 +32,8 @@ COPY --from=build {folder} /app
         ("find /a -type d -empty -delete", "/a", "gpu"),
     ],
 )
-def test_moving_packages(assess, commands, folder, verdict):
-    assert assess(STAGES.format(commands=commands, folder=folder)).verdict == verdict
+def test_moving_packages(verdict_of_copy, commands, folder, verdict):
+    assert verdict_of_copy(commands, folder) == verdict
 
 
 @pytest.mark.parametrize(
