@@ -1,13 +1,14 @@
-"""Runs the rules on a project, and applies severities and ignores."""
+"""Runs the rules on a project, applies severities and ignores, and sets the hints apart."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from labelcheck.config import Config
-from labelcheck.errors import InputError, LabelcheckError, did_you_mean
-from labelcheck.findings import Finding, Problem
+from labelcheck.errors import InputError, LabelcheckError, clipped, did_you_mean, nearest
+from labelcheck.findings import Finding, Problem, Severity
 from labelcheck.formats.ignores import Ignore
+from labelcheck.knowledge.reasons import how_to_settle
 from labelcheck.project import Project
 from labelcheck.rules.catalogue import all_rules
 from labelcheck.rules.coverage import IgnoredName, invalid_ignore, unreadable_file, unused_ignore
@@ -33,7 +34,11 @@ class Summary(NamedTuple):
 class CheckOutcome(NamedTuple):
     findings: list[Finding]  # by path and position
     silenced: list[Finding]  # by an inline ignore, or by `[ignore]`
-    doubted: list[Finding]  # those that have a `doubt`, and so are not reported
+    hints: list[Finding]  # those that rest on an assumption
+    selected: Collection[str] = ()  # the only rules that were run, if some were chosen
+
+    def has_run(self, rule: str) -> bool:
+        return not self.selected or rule in self.selected
 
 
 def check(project: Project) -> list[Finding]:
@@ -41,12 +46,15 @@ def check(project: Project) -> list[Finding]:
     return run_rules(project).findings
 
 
-def run_rules(project: Project) -> CheckOutcome:
-    """Return the findings as `check` does, and also those that were silenced or held back."""
+def run_rules(project: Project, selected: Collection[str] = ()) -> CheckOutcome:
+    """Return the findings as `check` does, with the hints and the findings that were silenced.
+
+    With `selected`, only those rules run, even if the configuration turns them off.
+    """
     validate_rule_names(project.config)
     if not has_subjects(project):
         raise LabelcheckError(_nothing_to_check(project))
-    return _Checker(project).outcome()
+    return _Checker(project, selected).outcome()
 
 
 def has_subjects(project: Project) -> bool:
@@ -101,6 +109,17 @@ def validate_rule_names(config: Config) -> None:
             raise InputError(config.locate(*table, name), cause)
 
 
+def selected_rules(lists: Iterable[str]) -> frozenset[str]:
+    """Return the rules that `--select` names. Raises LabelcheckError for an unknown one."""
+    names = [name.strip() for each in lists for name in each.strip(", ").split(",")]
+    for name in names:
+        if name not in all_rules():
+            closest = nearest(name, all_rules(), cutoff=0)
+            cause = f"there is no rule `{clipped(name)}`; the nearest is `{closest}`"
+            raise LabelcheckError(f"--select: {cause}")
+    return frozenset(names)
+
+
 def _nothing_to_check(project: Project) -> str:
     wanted = (
         "neither a worker nor a workflow"
@@ -116,16 +135,23 @@ def _nothing_to_check(project: Project) -> str:
 
 
 def _deduplicated(findings: list[Finding]) -> list[Finding]:
-    """Keep one finding for each fault, however many builds or legs have it, and errors first."""
+    """Keep one finding for each fault, however many builds or legs have it.
+
+    An error wins over a warning, and either wins over a hint.
+    """
     once: dict[tuple[object, ...], Finding] = {}
-    for finding in sorted(findings, key=lambda each: (each.span.start, each.rule, each.severity)):
+    for finding in sorted(
+        findings,
+        key=lambda each: (each.span.start, each.rule, bool(each.assumption), each.severity),
+    ):
         once.setdefault((finding.rule, finding.span.start, finding.about), finding)
     return list(once.values())
 
 
 class _Checker:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, selected: Collection[str] = ()) -> None:
         self.project = project
+        self.selected = selected
         self.config = project.config
         self.ignores = list(project.ignores())
         self.covering: dict[tuple[str, str], list[Ignore]] = defaultdict(list)  # by path and rule
@@ -144,14 +170,31 @@ class _Checker:
         ]
         found += self.apply(invalid_ignore, self._unknown_names())
         found += self.apply(unused_ignore, list(self._unused_names()))
+        found, silenced = (
+            _deduplicated([each for each in group if each.rule in (self.selected or all_rules())])
+            for group in (found, self.silenced)
+        )
         return CheckOutcome(
-            findings=_deduplicated([each for each in found if not each.doubt]),
-            silenced=_deduplicated([each for each in self.silenced if not each.doubt]),
-            doubted=_deduplicated([each for each in found if each.doubt]),
+            findings=[each for each in found if not each.assumption],
+            silenced=[each for each in silenced if not each.assumption],
+            hints=[each for each in found if each.assumption],
+            selected=self.selected,
         )
 
     def _is_on(self, rule: Rule) -> bool:
-        return self.config.rules.get(rule.name, rule.severity) != "off"
+        if rule.name in self.selected:
+            return True
+        # Only a run of the other rules shows which ignores are unused.
+        is_wanted = not self.selected or unused_ignore.name in self.selected
+        return is_wanted and self.config.rules.get(rule.name, rule.severity) != "off"
+
+    def _finding(self, rule: Rule, problem: Problem) -> Finding:
+        severity: Severity = self.config.rules.get(rule.name) or problem.severity or rule.severity
+        problem = problem._replace(severity="warning" if severity == "off" else severity)
+        if problem.assumption:  # A hint says how to settle it, and is never fixed.
+            advice = filter(None, (problem.cure, how_to_settle(problem.assumption)))
+            problem = problem._replace(cure="\n".join(advice), fix=None)
+        return Finding(rule.name, **problem._asdict())
 
     def apply(self, rule: Rule, subjects: Iterable[object]) -> Iterator[Finding]:
         """Yield a rule's findings that are not silenced, unless the rule is off."""
@@ -159,8 +202,7 @@ class _Checker:
             return
         for subject in subjects:
             for problem in rule.check(subject):
-                severity = self.config.rules.get(rule.name) or problem.severity or rule.severity
-                finding = Finding(rule.name, **problem._replace(severity=severity)._asdict())
+                finding = self._finding(rule, problem)
                 if self._is_silenced(rule.name, problem):
                     self.silenced.append(finding)
                 else:

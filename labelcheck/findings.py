@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from labelcheck.reasons import Reason
+from labelcheck.reasons import Assumption
 from labelcheck.source import Source, Span
 
 Severity = Literal["error", "warning", "off"]
@@ -66,11 +66,13 @@ class Problem(NamedTuple):
     severity: Severity | None = None  # replaces the rule's default, never the configuration's
     fix: Fix | None = None
     cause: Span | None = None  # the line to mend, which other findings may share
-    doubt: Reason | None = None  # why it may be no fault; the checker then holds it back
+    assumption: Assumption | None = None  # what the files do not settle; it makes this a hint
     about: tuple[str, ...] = ()  # what sets it apart from the rule's other findings here
 
 
 class Finding(NamedTuple):
+    """A problem with its rule and severity. One that has an assumption is a hint."""
+
     rule: str
     severity: Severity
     span: Span
@@ -80,8 +82,12 @@ class Finding(NamedTuple):
     cure: str = ""
     fix: Fix | None = None
     cause: Span | None = None
-    doubt: Reason | None = None
+    assumption: Assumption | None = None
     about: tuple[str, ...] = ()
+
+    @property
+    def level(self) -> Severity | Literal["hint"]:
+        return "hint" if self.assumption else self.severity
 
     @property
     def places(self) -> list[Span]:

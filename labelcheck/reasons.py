@@ -1,6 +1,7 @@
-"""Why a subject was not judged, or why a finding is in doubt.
+"""Why a subject was not judged, and what a hint assumes.
 
-Logic compares a reason's `why`. Only the report puts it into words, by `data/reasons.toml`.
+Logic compares the kind of a reason or an assumption. Their words are in `data/reasons.toml` and
+`data/assumptions.toml`.
 """
 
 from enum import StrEnum, auto
@@ -33,13 +34,6 @@ class Why(StrEnum):
     FETCHES_AT_START = auto()
     REMOTE_DEPENDENCY = auto()
     IMPORTS_UNSEEN_FRAMEWORK = auto()
-    # Why a finding about an image is in doubt.
-    INSTALL_UNCERTAIN = auto()
-    OTHER_MACHINE = auto()
-    BASE_MAY_HOLD_PACKAGE = auto()
-    CODE_MAY_LOAD_LIBRARIES = auto()
-    BUILD_ARGUMENTS_UNKNOWN = auto()
-    TAG_UNCERTAIN = auto()
 
     # Workers: why a Dockerfile is not one, and why a row's worker was not seen.
     EXCLUDED = auto()
@@ -103,6 +97,34 @@ class Why(StrEnum):
     UNSETTLED_PREFIX = auto()
     UNSEEN_ALLOCATOR = auto()
     UNREAD_CHOICE = auto()
+
+
+class Reason(NamedTuple):
+    why: Why
+    subject: str = ""  # the name, path or value that it is about
+    span: Span | None = None
+
+
+class Assumed(StrEnum):
+    """A kind of evidence that leaves a matter open. A problem that rests on one is a hint."""
+
+    # What an image is meant for.
+    PURPOSE_FROM_AMBIGUOUS_WORD = auto()
+    PURPOSE_FROM_FOLDER = auto()
+    PURPOSE_FROM_SIBLING = auto()
+
+    # What an image holds.
+    INSTALL_UNCERTAIN = auto()
+    OTHER_MACHINE = auto()
+    BASE_MAY_HOLD_PACKAGE = auto()
+    CODE_MAY_LOAD_LIBRARIES = auto()
+    BUILD_ARGUMENTS_UNKNOWN = auto()
+    TAG_UNCERTAIN = auto()
+
+    # What a workload needs.
+    NEED_FROM_IMAGE = auto()
+
+    # Runners and jobs.
     RUNNER_SIZE_ONLY = auto()
     LOCK_ON_ANY_DEVICE = auto()
     CONDITIONAL_WORK = auto()
@@ -111,7 +133,8 @@ class Why(StrEnum):
     UNSETTLED_LIST = auto()
 
 
-class Reason(NamedTuple):
-    why: Why
+class Assumption(NamedTuple):
+    kind: Assumed
     subject: str = ""  # the name, path or value that it is about
     span: Span | None = None
+    setting: str = ""  # the key or value in the line of configuration that would settle it

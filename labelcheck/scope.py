@@ -66,6 +66,10 @@ def is_under(path: str, scopes: Sequence[str]) -> bool:
     return not scopes or any(not scope or f"{path}/".startswith(f"{scope}/") for scope in scopes)
 
 
+def touches(finding: Finding, scopes: Sequence[str]) -> bool:
+    return any(is_under(place.path, scopes) for place in finding.places)
+
+
 def narrow(project: Project, findings: list[Finding], scopes: Sequence[str]) -> list[Finding]:
     """Return the findings that touch `scopes`. Raises LabelcheckError if none was checked."""
     read = {*project.tree.consulted, *project.rendered}
@@ -82,11 +86,7 @@ def narrow(project: Project, findings: list[Finding], scopes: Sequence[str]) -> 
             f"nothing to check in {', '.join(scopes[:5])}: "
             + (f"it is left out ({why})" if why else "no image or workflow reads a file there")
         )
-    return [
-        finding
-        for finding in findings
-        if any(is_under(place.path, scopes) for place in finding.places)
-    ]
+    return [finding for finding in findings if touches(finding, scopes)]
 
 
 def unread_paths(project: Project, scopes: Sequence[str]) -> list[InputError]:

@@ -80,8 +80,15 @@ class Scratch:
 
     def findings(self, *arguments):
         """Each finding of `check` as "rule path:line"."""
-        found = self.json("check", *arguments)["findings"]
-        return [f"{each['rule']} {each['path']}:{each['line']}" for each in found]
+        return _places(self.json("check", *arguments)["findings"])
+
+    def hints(self, *arguments):
+        """Each hint of `check` as "rule path:line"."""
+        return _places(self.json("check", *arguments)["hints"])
+
+
+def _places(found):
+    return [f"{each['rule']} {each['path']}:{each['line']}" for each in found]
 
 
 @pytest.fixture(autouse=True)

@@ -31,6 +31,7 @@ class Comparison(NamedTuple):
     changes: Sequence[Change] = ()  # the most important first
     sides: Sides | None = None  # None if the base cannot be read
     base_fault: str = ""
+    new_hints: Sequence[Finding] = ()
 
 
 def compare(head: Project, base: str, baseline: str | None = None) -> Comparison:
@@ -38,11 +39,14 @@ def compare(head: Project, base: str, baseline: str | None = None) -> Comparison
     outcome = checker.run_rules(head)
     try:
         old = head.at(base)
-        before = checker.check(old) if checker.has_subjects(old) else []
+        earlier = checker.run_rules(old) if checker.has_subjects(old) else None
     except (MissingObjects, GitFailed):
         raise
     except LabelcheckError as error:
-        return Comparison(base, outcome, outcome.findings, base_fault=str(error))
+        return Comparison(
+            base, outcome, outcome.findings, base_fault=str(error), new_hints=outcome.hints
+        )
+    before, hinted = (earlier.findings, earlier.hints) if earlier else ([], [])
     assert isinstance(old.tree, RevisionTree)
     files = FileChanges(old.tree, head.tree)
     renames = files.renames(_subjects(old, before), _subjects(head, outcome.findings))
@@ -58,8 +62,12 @@ def compare(head: Project, base: str, baseline: str | None = None) -> Comparison
     kinds = list(load_data("changes")["kinds"])
     changes.sort(key=lambda change: (kinds.index(change.kind), change.path))
     gone, new = _unmatched(before, outcome.findings, sides)
-    # A finding that is only silenced, or whose file was not read, is not resolved.
-    hidden = [*outcome.silenced, *(each for change in changes for each in change.hidden)]
+    # A finding that is now silenced or a hint, or whose file was not read, is not resolved.
+    hidden = [
+        *outcome.silenced,
+        *outcome.hints,
+        *(each for change in changes for each in change.hidden),
+    ]
     vanished, _ = _unmatched(gone, hidden, sides)
     resolved = [
         each
@@ -67,7 +75,8 @@ def compare(head: Project, base: str, baseline: str | None = None) -> Comparison
         if not files.is_unseen(each.span.path)
         and was_tried(head, each.rule, sides.moved(each.span.path))
     ]
-    return Comparison(base, outcome, new, resolved, changes, sides)
+    _, new_hints = _unmatched([*hinted, *gone], outcome.hints, sides)
+    return Comparison(base, outcome, new, resolved, changes, sides, new_hints=new_hints)
 
 
 def _subjects(project: Project, findings: list[Finding]) -> list[str]:

@@ -95,13 +95,13 @@ class Leg(NamedTuple):
             return [claim for claim in claims if claim.kind == "allocator"]
         # Where there are GPUs, a lock on some "device" is a lock on them.
         if runner.has_gpu or runner.shared or self.trace.all("needs-gpu") or self.work:
-            claims = [claim._replace(doubt=None) for claim in claims]
+            claims = [claim._replace(assumption=None) for claim in claims]
         return [claim for claim in claims if not self._is_harmless(claim)]
 
     @property
     def claims(self) -> list[Claim]:
         """The ways in which it is known to take GPUs by its own means."""
-        return [claim for claim in self.possible_claims if not claim.doubt]
+        return [claim for claim in self.possible_claims if not claim.assumption]
 
     def _is_harmless(self, claim: Claim) -> bool:
         runner = self.runner
@@ -132,7 +132,7 @@ class Leg(NamedTuple):
             return True
         if self.runner.has_gpu is not None:
             return self.runner.has_gpu
-        is_shown = trace.all("needs-gpu") or any(not work.doubt for work in self.work)
+        is_shown = trace.all("needs-gpu") or any(not work.assumption for work in self.work)
         return True if is_shown or (self.is_named_gpu_test and trace.all("program")) else None
 
     @property

@@ -13,7 +13,7 @@ from labelcheck.data import load_data
 from labelcheck.files.yamlfile import Node
 from labelcheck.formats.actions.expressions.evaluation import Contexts, alternatives
 from labelcheck.formats.actions.expressions.values import flattened
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumed, Assumption
 from labelcheck.unknowns import as_pattern, is_known
 
 
@@ -28,7 +28,7 @@ class Runner(NamedTuple):
     owned: bool = False  # the machine is the job's own
     host: str | None = None  # the label that names the host best; its `[runners]` key, if any
     unlisted: tuple[str, ...] = ()  # labels that need an entry in `[runners]`, and have none
-    doubt: Reason | None = None  # why it may have a GPU although `has_gpu` is False
+    assumption: Assumption | None = None  # why it may have a GPU although `has_gpu` is False
     is_amd: bool = False
     lacks_nvidia: bool = False  # its labels name only another vendor's cards
     is_registered: bool = False  # it has a label that only self-hosted runners get, such as `linux`
@@ -112,7 +112,7 @@ class Runners:
             owned=all(runner.owned for runner in runners),
             host=runners[0].host,
             unlisted=tuple(label for runner in runners for label in runner.unlisted),
-            doubt=next((runner.doubt for runner in runners if runner.doubt), None),
+            assumption=next((runner.assumption for runner in runners if runner.assumption), None),
             is_amd=all(runner.is_amd for runner in runners),
             lacks_nvidia=all(runner.lacks_nvidia for runner in runners),
             is_registered=any(runner.is_registered for runner in runners),
@@ -161,7 +161,7 @@ class Runners:
             host=next(iter(keys), None)
             or max(own or selector.names, key=_specificity, default=None),
             unlisted=tuple(name for name in checked if is_known(name) and not self._key(name)),
-            doubt=named.doubt if all(entry.gpus is None for entry in entries) else None,
+            assumption=named.assumption if all(entry.gpus is None for entry in entries) else None,
             is_amd=is_amd,
             lacks_nvidia=is_other_vendor and not _any_of("nvidia_words").search(labels),
             is_registered=len(own) < len(selector.names),
@@ -192,7 +192,7 @@ def _read_labels(selector: Selector, specific: list[str]) -> Runner:
     is_open = any(as_pattern(name).strip("*") == "" for name in selector.names)
     denials = [reading for reading in readings if reading.has_gpu is False]
     if denials and not is_open:
-        return min(denials, key=lambda reading: bool(reading.doubt))._replace(owned=owned)
+        return min(denials, key=lambda reading: bool(reading.assumption))._replace(owned=owned)
     return Runner(owned=owned)
 
 
@@ -226,8 +226,8 @@ def _read_label(label: str) -> Runner:
         return Runner(owned=owned)
     is_plain = any(word in table["cpu_only_words"] for word in words)
     is_size = not is_plain or _any_of("cpu_sizes").search(label.lower())
-    doubt = Reason(Why.RUNNER_SIZE_ONLY, label) if is_size else None
-    return Runner(has_gpu=False, gpus=0, owned=owned, doubt=doubt)
+    assumption = Assumption(Assumed.RUNNER_SIZE_ONLY, label) if is_size else None
+    return Runner(has_gpu=False, gpus=0, owned=owned, assumption=assumption)
 
 
 @lru_cache(maxsize=1024)

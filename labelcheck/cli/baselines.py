@@ -1,13 +1,20 @@
 """The file of `--baseline`."""
 
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
 from labelcheck import checker, limits
 from labelcheck.cli import console, outputs
 from labelcheck.errors import LabelcheckError
 from labelcheck.files.disk import DiskTree
-from labelcheck.formats.baseline import BaselineEntry, dump_baseline, entry_for, parse_baseline
+from labelcheck.formats.baseline import (
+    BaselineEntry,
+    dump_baseline,
+    entry_for,
+    parse_baseline,
+    subtract,
+)
 from labelcheck.project import Project
 from labelcheck.scope import unneeded_among
 
@@ -19,13 +26,21 @@ def read_baseline(file: Path, tree: DiskTree) -> Counter[BaselineEntry]:
     return parse_baseline(tree.read(path, limits.TABLE_BYTES, named=True))
 
 
-def updated_baseline(project: Project, file: Path) -> Counter[BaselineEntry]:
+def update_baseline(
+    project: Project, selected: Collection[str], file: Path
+) -> tuple[checker.CheckOutcome, Counter[BaselineEntry]]:
+    """Run the rules, write their findings to a baseline, and return the outcome and the entries.
+
+    An old entry stays if it covers a hint, or if this run could not have found its fault.
+    """
     root = project.tree.root
     output = outputs.claim_baseline(file, root)
     old = read_baseline(file, DiskTree(root)) if output.old else Counter()
-    entries = Counter(entry_for(each, project.source) for each in checker.check(project))
-    unneeded = set(unneeded_among(old, project))
-    entries |= Counter({entry: count for entry, count in old.items() if entry not in unneeded})
+    outcome = checker.run_rules(project, selected)
+    entries = Counter(entry_for(each, project.source) for each in outcome.findings)
+    _, spare = subtract(outcome.hints, old, project.source)
+    unneeded = unneeded_among((each for each in spare if outcome.has_run(each.rule)), project)
+    entries |= old - Counter({entry: spare[entry] for entry in unneeded})
     output.write(dump_baseline(entries))
     console.tell(f"Wrote {file}, which now accepts {entries.total():,} of the findings.")
-    return entries
+    return outcome, entries

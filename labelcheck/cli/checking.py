@@ -5,8 +5,9 @@ import sys
 from io import BufferedReader
 from typing import cast
 
+from labelcheck import checker
 from labelcheck.cli import console, options, outputs
-from labelcheck.cli.baselines import read_baseline, updated_baseline
+from labelcheck.cli.baselines import read_baseline, update_baseline
 from labelcheck.cli.cache import Finished
 from labelcheck.cli.results import exit_status, tell_blind_spots
 from labelcheck.errors import LabelcheckError
@@ -21,6 +22,7 @@ _FORMATS = {"json": documents, "github": github, "sarif": sarif, "gitlab": gitla
 
 def run_check(place: options.Place, chosen: options.CheckOptions) -> Finished:
     """Check the project, and print or write the report."""
+    selected = checker.selected_rules(chosen.select or ())
     report_file = outputs.claim_report(chosen.output, place.tree.root) if chosen.output else None
     project = place.open()
     place.warn_of_hidden_paths()
@@ -28,12 +30,12 @@ def run_check(place: options.Place, chosen: options.CheckOptions) -> Finished:
         names = dict.fromkeys(chosen.images)
         project.built_images = [each for name in names for each in _built_images(name)]
     options.add_rendered(project, chosen.workloads)
-    accepted = None
     if chosen.baseline and chosen.update_baseline:
-        accepted = updated_baseline(project, chosen.baseline)
-    elif chosen.baseline:
-        accepted = read_baseline(chosen.baseline, place.tree)
-    result = result_of(project, place.scopes, accepted)
+        outcome, accepted = update_baseline(project, selected, chosen.baseline)
+    else:
+        accepted = read_baseline(chosen.baseline, place.tree) if chosen.baseline else None
+        outcome = checker.run_rules(project, selected)
+    result = result_of(project, place.scopes, accepted, outcome, chosen.hints)
     if report_file:
         report = _render(result, chosen.format, Style(colour=False))
         report_file.write(report.encode(errors="backslashreplace"))

@@ -23,7 +23,7 @@ def run_fix(place: options.Place, chosen: options.FixOptions) -> Finished:
     plan = plan_fixes(project, scopes, chosen.unsafe, chosen.workflows)
     failures = {} if diff else write(plan)
     plan = plan.without(failures)
-    result, fixes = result_of(plan.project, scopes), _fixes_of(plan)
+    result, fixes = result_of(plan.project, scopes, shows_hints=chosen.hints), _fixes_of(plan)
     if chosen.format == "json":
         listed = [_fields(each, written=not diff) for each in fixes]
         console.emit(documents.dump(fixes=listed, **documents.result_fields(result)))

@@ -62,6 +62,9 @@ NoCache = Annotated[
 Quiet = Annotated[
     bool, typer.Option("--quiet", "-q", help="As text, print nothing when all is well.")
 ]
+Hints = Annotated[
+    bool, typer.Option("--hints", help="Also show the findings that rest on an assumption.")
+]
 Diff = Annotated[
     bool, typer.Option("--diff", help="Write nothing; show the change, and exit 1 if there is one.")
 ]
@@ -88,6 +91,10 @@ class CheckOptions(NamedTuple):
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the report here, and not to stdout.")
     ] = None
+    select: Annotated[
+        list[str] | None, typer.Option(metavar="RULE,...", help="Run only these rules.")
+    ] = None
+    hints: Hints = False
     fail_on: FailOn = None
     quiet: Quiet = False
     no_cache: NoCache = False
@@ -102,6 +109,7 @@ class FixOptions(NamedTuple):
         bool, typer.Option("--workflows", help="Also rewrite workflows: move jobs to the queue.")
     ] = False
     format: Format = "text"
+    hints: Hints = False
     fail_on: FailOn = None
     quiet: Quiet = False
     no_cache: NoCache = False

@@ -16,7 +16,7 @@ from labelcheck.rules.catalogue import all_rules
 
 # The text and github formats: findings and their excerpts, and then the summary.
 _FINDING_LINE = re.compile(
-    rb"(?:error|warning)\[|::(?:error|warning) | *+\d*+ ?(?:-->|\.{3}|[|=])|$"
+    rb"(?:error|warning|hint)\[|::(?:error|warning|notice) | *+\d*+ ?(?:-->|\.{3}|[|=])|$"
 )
 _SUMMARY_LINE = re.compile(rb"Checked \d.* could not be judged.*\.")
 _GITLAB_KEYS = {"description", "check_name", "fingerprint", "severity", "location"}

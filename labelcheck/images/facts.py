@@ -9,7 +9,7 @@ from labelcheck.knowledge.bases import BaseImage, Verdict
 from labelcheck.knowledge.cuda import Supply
 from labelcheck.knowledge.gpu_words import Kind
 from labelcheck.knowledge.releases import Release
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumed, Assumption, Reason
 from labelcheck.source import Span
 
 
@@ -58,9 +58,9 @@ class InstalledPackage(NamedTuple):
         return bool(self.supply and self.supply.folder)
 
     @property
-    def doubt(self) -> Reason | None:
-        """Why a finding about this package may be wrong."""
-        return None if self.certain else Reason(Why.INSTALL_UNCERTAIN, self.name, self.span)
+    def assumption(self) -> Assumption | None:
+        """What a finding about this package would have to assume."""
+        return None if self.certain else Assumption(Assumed.INSTALL_UNCERTAIN, self.name, self.span)
 
     @property
     def title(self) -> str:

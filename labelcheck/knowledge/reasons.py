@@ -1,7 +1,9 @@
-"""Puts a typed reason into words."""
+"""Puts a typed reason or assumption into words."""
+
+import json
 
 from labelcheck.data import load_data
-from labelcheck.reasons import Reason
+from labelcheck.reasons import Assumption, Reason
 
 
 def words_for(reason: Reason) -> str:
@@ -13,3 +15,20 @@ def words_for(reason: Reason) -> str:
 def placed_words_for(reason: Reason) -> str:
     """Return a clause that states the reason, followed by its place in parentheses."""
     return f"{words_for(reason)} ({reason.span})"
+
+
+def what_is_assumed(assumption: Assumption) -> str:
+    """Return the sentence that a hint gives as `assumes`."""
+    return _filled(assumption, "assumes")
+
+
+def how_to_settle(assumption: Assumption) -> str:
+    """Return the advice that turns a hint into a finding, or into nothing."""
+    return f"to settle what this assumes, {_filled(assumption, 'settle')}"
+
+
+def _filled(assumption: Assumption, field: str) -> str:
+    template: str = load_data("assumptions")[assumption.kind][field]
+    setting = json.dumps(assumption.setting, ensure_ascii=False)
+    pieces = (piece.replace("{setting}", setting) for piece in template.split("{subject}"))
+    return assumption.subject.join(pieces)

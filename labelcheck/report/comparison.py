@@ -36,6 +36,7 @@ class Review(NamedTuple):
             "in the baseline": result.accepted,
         }
         outcome += "".join(f"; {number:,} {what}" for what, number in others.items() if number)
+        outcome += result.hint_clause("new hint")
         routing = "" if comparison.changes else "no change to routing, "
         if comparison.base_fault:
             routing = "it cannot be read, so every finding counts: "

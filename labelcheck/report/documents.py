@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from labelcheck.findings import BlindSpot, Finding, Note
+from labelcheck.knowledge.reasons import what_is_assumed
 from labelcheck.masking import mask_data
 from labelcheck.report.result import Result
 from labelcheck.unknowns import show
@@ -31,6 +32,7 @@ def note(note: Note | BlindSpot) -> dict[str, Any]:
 
 
 def finding(finding: Finding) -> dict[str, Any]:
+    assumes = {"assumes": what_is_assumed(finding.assumption)} if finding.assumption else {}
     return {
         "rule": finding.rule,
         "severity": finding.severity,
@@ -39,14 +41,20 @@ def finding(finding: Finding) -> dict[str, Any]:
         "related": [note(each) for each in finding.related],
         "consequence": finding.consequence,
         "cure": finding.cure,
+        **assumes,
     }
 
 
 def result_fields(result: Result) -> dict[str, Any]:
     totals = {"errors": result.errors, "warnings": result.warnings, "elsewhere": result.elsewhere}
-    totals |= {"in_baseline": result.accepted, "silenced": result.silenced}
+    totals |= {
+        "in_baseline": result.accepted,
+        "silenced": result.silenced,
+        "hints": len(result.hints),
+    }
     return {
         "findings": [finding(each) for each in result.findings],
+        "hints": [finding(each) for each in result.hints],
         "summary": result.summary._asdict() | totals,
         "blind_spots": [note(spot) for spot in result.blind_spots],
     }

@@ -11,7 +11,8 @@ from labelcheck.findings import BlindSpot, Finding
 from labelcheck.formats.baseline import BaselineEntry, subtract
 from labelcheck.project import Project
 from labelcheck.report.terminal import listed, printable
-from labelcheck.scope import is_under, narrow, unneeded_among
+from labelcheck.rules.coverage import unreadable_file
+from labelcheck.scope import is_under, narrow, touches, unneeded_among
 
 
 class Result(NamedTuple):
@@ -23,6 +24,8 @@ class Result(NamedTuple):
     unneeded: list[BaselineEntry]  # the baseline's entries that no finding matches
     silenced: int  # findings that an ignore hides
     blind_spots: list[BlindSpot]
+    hints: list[Finding]
+    shows_hints: bool = False  # JSON always lists them
 
     @property
     def errors(self) -> int:
@@ -34,11 +37,23 @@ class Result(NamedTuple):
 
     @property
     def is_clean(self) -> bool:
-        return not (self.findings or self.blind_spots or self.summary.manifest_absent)
+        return not (self.shown or self.blind_spots or self.summary.manifest_absent)
+
+    @property
+    def shown(self) -> list[Finding]:
+        """The findings, followed by the hints if they were asked for."""
+        return [*self.findings, *self.hints] if self.shows_hints else self.findings
 
     @property
     def errors_first(self) -> list[Finding]:
-        return sorted(self.findings, key=lambda finding: finding.severity != "error")
+        """What is shown: the errors, then the warnings, then the hints."""
+        return sorted(self.shown, key=lambda each: (each.level == "hint", each.level != "error"))
+
+    def hint_clause(self, noun: str = "hint") -> str:
+        """Return the part of a summary that counts the hints."""
+        if not self.hints:
+            return ""
+        return f"; {count(len(self.hints), noun)}{'' if self.shows_hints else ' (see --hints)'}"
 
     def repository_path(self, path: str) -> str:
         """Return a path from the top of the repository, as code hosts expect it."""
@@ -65,6 +80,7 @@ class Result(NamedTuple):
         others = [(self.accepted, "in the baseline"), (self.elsewhere, "outside the paths given")]
         outcome += "".join(f"; {number:,} more {where}" for number, where in others if number)
         outcome += f"; {self.silenced:,} silenced" if self.silenced else ""
+        outcome += self.hint_clause()
         return f"Checked {self.subjects()}{self._against()} ({gaps}): {outcome}."
 
     def subjects(self) -> str:
@@ -90,24 +106,34 @@ def result_of(
     scopes: Sequence[str] = (),
     accepted: Counter[BaselineEntry] | None = None,
     outcome: checker.CheckOutcome | None = None,
+    shows_hints: bool = False,
 ) -> Result:
     outcome = outcome or checker.run_rules(project)
     new = everything = outcome.findings
-    unmatched: Counter[BaselineEntry] = Counter()
+    hints, unmatched = outcome.hints, Counter[BaselineEntry]()
     if accepted:
         new, unmatched = subtract(everything, accepted, project.source)
+        hints, unmatched = subtract(hints, unmatched, project.source)
     findings = narrow(project, new, scopes) if scopes else new
     elsewhere = len(new) - len(findings)
     summary = checker.summarise(project)
-    findings = [*findings, *checker.unread_path_findings(project, scopes)]
-    findings.sort(key=lambda finding: finding.span.start)
+    blind_spots = project.blind_spots()
+    if outcome.has_run(unreadable_file.name):
+        findings = [*findings, *checker.unread_path_findings(project, scopes)]
+    else:  # The selected rules did not see these files, and the run must still say so.
+        unread = [BlindSpot(each.span, f"not checked: {each.cause}") for each in project.faults]
+        blind_spots = [*blind_spots, *unread]
     return Result(
         project=project,
-        findings=findings,
+        findings=sorted(findings, key=lambda finding: finding.span.start),
         summary=summary,
         elsewhere=elsewhere,
         accepted=len(everything) - len(new),
-        unneeded=unneeded_among(unmatched, project),
+        unneeded=unneeded_among(
+            (each for each in unmatched if outcome.has_run(each.rule)), project
+        ),
         silenced=sum(is_under(each.span.path, scopes) for each in outcome.silenced),
-        blind_spots=project.blind_spots(),
+        blind_spots=blind_spots,
+        hints=[each for each in hints if touches(each, scopes)],
+        shows_hints=shows_hints,
     )

@@ -9,7 +9,15 @@ from labelcheck.unknowns import show
 
 # Control characters, line and paragraph separators, direction overrides, and undecodable bytes.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_CODES = {"bold": "1", "dim": "2", "error": "1;31", "warning": "1;33", "note": "1;34", "good": "32"}
+_CODES = {
+    "bold": "1",
+    "dim": "2",
+    "error": "1;31",
+    "warning": "1;33",
+    "hint": "1;36",
+    "note": "1;34",
+    "good": "32",
+}
 
 
 def printable(text: str) -> str:
@@ -41,7 +49,7 @@ class Style:
         self.colour = colour
 
     def __call__(self, text: str, look: str) -> str:
-        """Colour `printable` text. `look` is bold, dim, error, warning, note or good."""
+        """Colour `printable` text. `look` is bold, dim, error, warning, hint, note or good."""
         return f"\x1b[{_CODES[look]}m{text}\x1b[0m" if self.colour and text else text
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

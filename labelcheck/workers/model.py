@@ -9,7 +9,7 @@ from labelcheck.images.facts import CodeFacts, ImageFacts, PlacedValue
 from labelcheck.images.model import Image
 from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE, STANDARD, Queue, Vocabulary
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumption, Reason, Why
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
 from labelcheck.workers.manifest.rows import Row
@@ -26,6 +26,7 @@ class Purpose(NamedTuple):
     hardware: Verdict = "unknown"
     source: PurposeSource | None = None
     why: Note | None = None
+    assumption: Assumption | None = None  # set where the source only suggests the hardware
 
 
 class WorkerImage(NamedTuple):

@@ -57,7 +57,7 @@ def repository(project):
 def runs(monkeypatch):
     """Counts the checks that are really made."""
     made, run_rules = [], checker.run_rules
-    monkeypatch.setattr(checker, "run_rules", lambda p: made.append(p) or run_rules(p))
+    monkeypatch.setattr(checker, "run_rules", lambda *a: made.append(a) or run_rules(*a))
     return made
 
 

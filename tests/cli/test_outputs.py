@@ -98,11 +98,11 @@ def test_two_outputs_need_two_files(project):
 
 
 def test_a_baseline_that_changed_during_the_run_is_left_alone(project, monkeypatch):
-    def check(checked, real=checker.check):
+    def check(*arguments, real=checker.run_rules):
         project.write({"b.json": "theirs"})
-        return real(checked)
+        return real(*arguments)
 
-    monkeypatch.setattr(checker, "check", check)
+    monkeypatch.setattr(checker, "run_rules", check)
     done = project.write(FILES).run(*WRITERS["baseline"], "b.json")
     assert (done.status, project.read("b.json")) == (2, "theirs")
 

@@ -15,7 +15,7 @@ from labelcheck.ci.gpus.trace import EventKind, GpuWork
 from labelcheck.ci.gpus.visibility import NO_GPUS, fixed_indices, visibility
 from labelcheck.data import load_data
 from labelcheck.knowledge.tools import names, pattern, visible_variables, whole_number
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumed, Assumption
 from labelcheck.unknowns import is_known, origins, show, unknown
 
 _SET_BY_THE_SHELL = ("OPTARG", "REPLY", "ARGUMENTS")
@@ -168,12 +168,12 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
     is_passed_in = container and visible.items() <= set(container.env)
     if visible and all(value.strip() in NO_GPUS for value in visible.values()) and not is_passed_in:
         return
-    doubt = None
+    assumption = None
     # Behind a wrapper, only some readings of the command may have this program.
     if shell.guarded or (launch.uses_gpus and command.words[0] in command.branched):
-        doubt = Reason(Why.CONDITIONAL_WORK if container else Why.UNDECIDED_BRANCH)
+        assumption = Assumption(Assumed.CONDITIONAL_WORK if container else Assumed.UNDECIDED_BRANCH)
     elif not (container or launch.uses_gpus):  # it is recorded only because a list was unset
-        doubt = Reason(Why.UNDECIDED_BRANCH)
+        assumption = Assumption(Assumed.UNDECIDED_BRANCH)
     chain = host.chain_to(command, "runs GPU work")
     host.trace.add_work(
         GpuWork(
@@ -183,7 +183,7 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
             grant=grant,
             container=container.start if container else None,
             sees=visibility(container, visible, _withdrawn(command, shell), launch.count_from_zero),
-            doubt=doubt,
+            assumption=assumption,
             container_gpus=container.gpu_count if container else None,
             if_amd=bool(container and container.if_amd and not launch.uses_gpus),
         )

@@ -22,7 +22,7 @@ from labelcheck.errors import InputError
 from labelcheck.findings import Note
 from labelcheck.knowledge.tools import pattern, visible_variables
 from labelcheck.limits import Budget, LimitReached
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumed, Assumption, Reason, Why
 from labelcheck.source import Span
 from labelcheck.unknowns import show
 
@@ -181,7 +181,7 @@ def call_script(
     trace, flag = effects.trace, pattern("programs", "list_options").search(script.text)
     for at, work in enumerate(trace.work):
         if shell.guarded and not work.container:
-            work = work._replace(doubt=Reason(Why.UNDECIDED_BRANCH))
+            work = work._replace(assumption=Assumption(Assumed.UNDECIDED_BRANCH))
         if flag and flag[1] not in command.args:
             work = work._replace(wrapper_flag=work.wrapper_flag or flag[1])
         trace.work[at] = work

@@ -7,7 +7,7 @@ from labelcheck.analysis.facts import Chain
 from labelcheck.ci.gpus.visibility import Visibility
 from labelcheck.findings import Note
 from labelcheck.knowledge.reasons import words_for
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumed, Assumption, Reason
 from labelcheck.source import Span
 
 ClaimKind = Literal["allocator", "lock", "poll", "pick", "pin"]
@@ -39,7 +39,7 @@ class Claim(NamedTuple):
     indices: tuple[str, ...] = ()
     script_path: str = ""  # of an allocator that the project holds
     monitors: frozenset[str] = frozenset()  # the programs and calls that a poll or a pick queries
-    doubt: Reason | None = None  # why it may not be about GPUs
+    assumption: Assumption | None = None  # why it may not be about GPUs
 
 
 class Task(NamedTuple):
@@ -75,19 +75,19 @@ class GpuWork(NamedTuple):
     grant: Grant | None
     container: Note | None  # where its container is started
     sees: Visibility
-    doubt: Reason | None  # why it may never run, or never on a runner without GPUs
+    assumption: Assumption | None  # why it may never run, or never on a runner without GPUs
     container_gpus: int | None = None  # as with `--gpus 2`
     if_amd: bool = False  # it has GPUs only if the host's are AMD cards
     wrapper_flag: str = ""  # the option with which its wrapper script takes a list of GPUs
 
     def under_condition(self) -> "GpuWork":
         """Return the work with a doubt, since a condition may keep it off CPU runners."""
-        return self._replace(doubt=self.doubt or Reason(Why.CONDITIONAL_WORK))
+        return self._replace(assumption=self.assumption or Assumption(Assumed.CONDITIONAL_WORK))
 
     @property
     def may_never_run(self) -> bool:
         """Whether it lies in a branch of a script that the files do not decide."""
-        return bool(self.doubt and self.doubt.why is Why.UNDECIDED_BRANCH)
+        return bool(self.assumption and self.assumption.kind is Assumed.UNDECIDED_BRANCH)
 
 
 class Event(NamedTuple):
@@ -136,7 +136,9 @@ class Trace(NamedTuple):
     def add_work(self, work: GpuWork) -> None:
         """Record work. After a gap it is in doubt, since the skipped code may acquire GPUs."""
         if self.gaps:
-            work = work._replace(sees=work.sees._replace(doubt=Reason(Why.GRANT_IN_GAP)))
+            work = work._replace(
+                sees=work.sees._replace(assumption=Assumption(Assumed.GRANT_IN_GAP))
+            )
         self.work.append(work)
 
     def extend(self, part: "Trace", is_conditional: bool, is_optional: bool) -> None:

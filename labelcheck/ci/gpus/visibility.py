@@ -13,7 +13,7 @@ from labelcheck.data import load_data
 from labelcheck.findings import Note
 from labelcheck.formats.actions.expressions.values import FALLS_BACK
 from labelcheck.knowledge.tools import names, visible_variables
-from labelcheck.reasons import Reason
+from labelcheck.reasons import Assumption
 from labelcheck.unknowns import as_pattern, is_known, origins, tag
 
 GRANTED = tag("granted")  # by the queue or an allocator script
@@ -107,7 +107,7 @@ class Visibility(NamedTuple):
     loss: Loss | None = None
     lost_variable: str = ""  # the one that held the grant
     falls_back: bool = False  # it assumes that a list which defaults to `all` is set
-    doubt: Reason | None = None  # why it may have a grant that was not seen
+    assumption: Assumption | None = None  # why it may have a grant that was not seen
 
     @property
     def is_everything(self) -> bool:

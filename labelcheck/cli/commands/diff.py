@@ -34,6 +34,7 @@ def diff(
     format: Annotated[
         Literal["text", "json", "markdown", "github"], typer.Option(help="The output's format.")
     ] = "text",
+    hints: options.Hints = False,
     fail_on: options.FailOn = None,
 ) -> int:
     """Say what a change does to routing, and what it breaks."""
@@ -44,8 +45,8 @@ def diff(
     project = Project.of_tree(tree, place.config, place.manifest)
     accepted = read_baseline(baseline, working) if baseline else None
     comparison = compare(project, base, tree.name_of(baseline) if baseline else None)
-    new = comparison.outcome._replace(findings=comparison.new)
-    review = report.Review(comparison, result_of(project, accepted=accepted, outcome=new))
+    new = comparison.outcome._replace(findings=comparison.new, hints=list(comparison.new_hints))
+    review = report.Review(comparison, result_of(project, (), accepted, new, hints))
     if format == "text":
         console.emit(report.as_text(review, console.style()))
     else:

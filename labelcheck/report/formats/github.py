@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from labelcheck.findings import Finding
+from labelcheck.knowledge.reasons import what_is_assumed
 from labelcheck.report.result import Result
 from labelcheck.report.terminal import printable
 
@@ -20,6 +21,7 @@ def render(result: Result) -> str:
 def details(finding: Finding) -> list[str]:
     """Return a finding in full, as lines that need no source beside them."""
     lines = [finding.message, *(f"{note.span}: {note.message}" for note in finding.related)]
+    lines += [f"Assumes: {what_is_assumed(finding.assumption)}"] if finding.assumption else []
     lines += [f"Effect: {finding.consequence}"] if finding.consequence else []
     lines += f"Help: {finding.cure}".split("\n") if finding.cure else []
     return [printable(line) for line in lines]
@@ -35,7 +37,8 @@ def annotation(finding: Finding, result: Result) -> str:
     columns = f"col={span.column}" + (f",endColumn={span.end_column}" if span.end_column else "")
     place = f"file={path},line={span.line},endLine={span.line},{columns}"
     message = "%0A".join(line.replace("%", "%25") for line in details(finding))
-    return f"::{finding.severity} {place},title={_property(finding.rule)}::{message}"
+    level = "notice" if finding.assumption else finding.severity
+    return f"::{level} {place},title={_property(finding.rule)}::{message}"
 
 
 def _property(text: str) -> str:
@@ -52,14 +55,14 @@ def job_summary(result: Result, sentence: str, remarks: Iterable[tuple[str, str]
 def _summary_lines(result: Result) -> list[str]:
     """Return the lines that list the findings and the blind spots."""
     lines = []
-    if result.findings:
+    if result.shown:
         lines += ["| Severity | Rule | Place | Finding |", "|---|---|---|---|"]
     for finding in result.errors_first[:_MOST_ROWS]:
         place = f"{result.repository_path(finding.span.path)}:{finding.span.line}"
-        cells = (finding.severity, f"`{finding.rule}`", _escape(place), _escape(finding.message))
+        cells = (finding.level, f"`{finding.rule}`", _escape(place), _escape(finding.message))
         lines.append(f"| {' | '.join(cells)} |")
-    if len(result.findings) > _MOST_ROWS:
-        lines += ["", f"The job's log has the other {len(result.findings) - _MOST_ROWS:,}."]
+    if len(result.shown) > _MOST_ROWS:
+        lines += ["", f"The job's log has the other {len(result.shown) - _MOST_ROWS:,}."]
     if result.blind_spots:
         lines += ["", "#### Blind spots", ""]
         lines += [f"- {_escape(str(spot))}" for spot in result.blind_spots[:_MOST_ROWS]]

@@ -8,13 +8,13 @@ from labelcheck.report import documents
 from labelcheck.report.result import Result
 from labelcheck.report.terminal import printable
 
-_SEVERITIES = {"error": "major", "warning": "minor"}
+_SEVERITIES = {"error": "major", "warning": "minor", "hint": "info"}
 
 
 def render(result: Result) -> str:
     seen: Counter[BaselineEntry] = Counter()
     issues = []
-    for finding in result.findings:
+    for finding in result.shown:
         # A moved line keeps its fingerprint. Equal ones would collapse, so they are numbered.
         entry = entry_for(finding, result.project.source)
         seen[entry] += 1
@@ -24,7 +24,7 @@ def render(result: Result) -> str:
                 "description": printable(finding.message),
                 "check_name": finding.rule,
                 "fingerprint": sha256(ascii((*entry, seen[entry])).encode()).hexdigest(),
-                "severity": _SEVERITIES[finding.severity],
+                "severity": _SEVERITIES[finding.level],
                 "location": {"path": path, "lines": {"begin": finding.span.line}},
             }
         )

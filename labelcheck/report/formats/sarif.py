@@ -51,7 +51,7 @@ def _result(finding: Finding, result: Result) -> dict[str, Any]:
     return {
         "ruleId": finding.rule,
         "ruleIndex": list(all_rules()).index(finding.rule),
-        "level": finding.severity,
+        "level": "note" if finding.assumption else finding.severity,
         "message": {"text": "\n".join(map(_message, lines))},
         "locations": [_location(finding.span, result)],
         "relatedLocations": [

@@ -4,6 +4,7 @@ from collections import defaultdict
 from itertools import groupby
 
 from labelcheck.findings import Finding
+from labelcheck.knowledge.reasons import what_is_assumed
 from labelcheck.masking import mask_excerpt
 from labelcheck.report.result import Result
 from labelcheck.report.terminal import Style, harmless, printable, width
@@ -19,10 +20,10 @@ def render(result: Result, style: Style) -> str:
 def blocks(result: Result, style: Style) -> list[str]:
     """Return a block of text for each fault. Findings that share a cause share a block."""
     alike: dict[object, list[Finding]] = defaultdict(list)
-    for each in result.findings:
+    for each in result.shown:
         is_job = each.cause and each.cause.path.startswith(".github/workflows/")
         wording = None if is_job else (each.message, each.cure)
-        alike[each.rule, each.cause or each.span, wording].append(each)
+        alike[each.rule, each.level, each.cause or each.span, wording].append(each)
     return [_finding(first, others, result, style) for first, *others in alike.values()]
 
 
@@ -42,17 +43,22 @@ def _finding(finding: Finding, others: list[Finding], result: Result, style: Sty
             f"{indent} {style('|', 'note')} {' ' * start}{marks}",
         ]
 
-    heading = style(f"{finding.severity}[{finding.rule}]", finding.severity)
+    heading = style(f"{finding.level}[{finding.rule}]", finding.level)
     lines = [
         f"{heading}: {style(printable(finding.message), 'bold')}",
         f"{indent}{style('-->', 'note')} {printable(span.path)}:{span.line}:{span.column}",
-        *excerpt(span, "^", finding.severity),
+        *excerpt(span, "^", finding.level),
     ]
     for place, group in groupby(finding.related, key=lambda note: note.span):
         lines.append(f"{indent}{style('...', 'note')} {printable(str(place))}")
         lines += excerpt(place, "-", "note", "; ".join(note.message for note in group))
     reached = "\n".join(str(other.span) for other in others)
-    notes = {"also reaches": reached, "effect": finding.consequence, "help": finding.cure}
+    notes = {
+        "also reaches": reached,
+        "assumes": what_is_assumed(finding.assumption) if finding.assumption else "",
+        "effect": finding.consequence,
+        "help": finding.cure,
+    }
     for title, advice in notes.items():
         if advice:
             first, *rest = map(printable, advice.split("\n"))

@@ -8,8 +8,8 @@ from labelcheck.findings import Note, Problem
 from labelcheck.images.facts import ImageFacts
 from labelcheck.knowledge.cards import Gpu, architectures, find_gpu, support
 from labelcheck.project import Project
-from labelcheck.reasons import Reason
-from labelcheck.rules.images.subjects import machine_doubt, problem
+from labelcheck.reasons import Assumption
+from labelcheck.rules.images.subjects import machine_assumption, problem
 from labelcheck.rules.rule import rule
 from labelcheck.source import Span
 from labelcheck.workers.manifest.accelerators import catalogue
@@ -82,19 +82,23 @@ def cuda_unfit_for_accelerator(placement: Placement) -> Iterator[Problem]:
     ```
     """
     faults = [*_kernels_missing(placement), *_cuda_too_old_or_new(placement)]
-    faults = [each for each in faults if not each.doubt] or faults
+    faults = [each for each in faults if not each.assumption] or faults
     # Where another card can be named, point at the card; otherwise point at the image.
     yield from faults[-1:] if placement.is_choice else faults[:1]
 
 
 def _problem(
-    placement: Placement, message: str, notes: tuple[Note, ...], cure: str, doubt: Reason | None
+    placement: Placement,
+    message: str,
+    notes: tuple[Note, ...],
+    cure: str,
+    assumption: Assumption | None,
 ) -> Problem:
     effect, card = "its kernels will fail to load", (placement.gpu.model,)
     if placement.image:
         named = Note(placement.span, "it is meant for this card")
-        return problem(placement.image, message, (*notes, named), effect, cure, card, doubt)
-    return Problem(placement.span, message, notes, effect, cure, doubt=doubt)
+        return problem(placement.image, message, (*notes, named), effect, cure, card, assumption)
+    return Problem(placement.span, message, notes, effect, cure, assumption=assumption)
 
 
 def _card(gpu: Gpu) -> str:
@@ -116,15 +120,15 @@ def _kernels_missing(placement: Placement) -> Iterator[Problem]:
                 )
                 build = f"{each.title} for CUDA {_version(release.cuda.version)}"
                 message = f"{build} has no code for {_card(gpu)}"
-                doubt = (machine_doubt(image) if image else None) or each.doubt
-                yield _problem(placement, message, each.notes, cure, doubt)
+                assumption = (machine_assumption(image) if image else None) or each.assumption
+                yield _problem(placement, message, each.notes, cure, assumption)
     for compiled in facts.compilations:
         name, listed = compiled.architectures or ("", "")
         if support(listed, gpu) == "none":
             number = gpu.capability if name.startswith("TORCH") else gpu.capability.replace(".", "")
             message = f"{name} leaves out {_card(gpu)}"
             notes = (Note(compiled.span, "compiled here"),)
-            yield _problem(placement, message, notes, f"add {number} to it", doubt=None)
+            yield _problem(placement, message, notes, f"add {number} to it", assumption=None)
 
 
 def _cuda_too_old_or_new(placement: Placement) -> Iterator[Problem]:

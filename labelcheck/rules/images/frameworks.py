@@ -8,12 +8,12 @@ from labelcheck.formats.dependencies.versions import allows
 from labelcheck.images.facts import ImageFacts, InstalledPackage
 from labelcheck.knowledge.cures import build_for, install_command, linked_build_for
 from labelcheck.knowledge.gpu_words import hardware_in_image_name
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumed, Assumption
 from labelcheck.rules.images.subjects import (
     cpu_images,
     gpu_images,
     gpu_platform,
-    machine_doubt,
+    machine_assumption,
     problem,
 )
 from labelcheck.rules.rule import rule
@@ -70,7 +70,7 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
             f"install the GPU build in its place{commands}",
             about=sorted(names),
             # Markers and `uname` are read as on amd64, and the cure is for amd64 too.
-            doubt=machine_doubt(image) if image.is_for_other_machine else None,
+            assumption=machine_assumption(image) if image.is_for_other_machine else None,
         )
 
 
@@ -104,9 +104,11 @@ def wrong_vendor_build(image: WorkerImage) -> Iterator[Problem]:
             continue
         if each.kind != "gpu" and each.framework != "PyTorch":
             continue  # A wheel that serves CPUs too, like TensorFlow's, may be there for that.
-        doubt = machine_doubt(image) or each.doubt
+        assumption = machine_assumption(image) or each.assumption
         if may_hold_more and each.indirect and not (each.release and each.release.is_pinned):
-            doubt = doubt or Reason(Why.BASE_MAY_HOLD_PACKAGE, each.name, each.span)
+            assumption = assumption or Assumption(
+                Assumed.BASE_MAY_HOLD_PACKAGE, each.name, each.span
+            )
         yield problem(
             image,
             f"this image is for {platform}, but its {each.title} is for {each.platform}",
@@ -114,7 +116,7 @@ def wrong_vendor_build(image: WorkerImage) -> Iterator[Problem]:
             "it will find no GPU of its kind, and fail or compute on the CPU",
             f"keep or install the {platform} build{_gpu_build_commands(facts, [each], platform)}",
             about=[each.framework],
-            doubt=doubt,
+            assumption=assumption,
         )
 
 
@@ -151,7 +153,7 @@ def cuda_wheels_in_cpu_image(image: WorkerImage) -> Iterator[Problem]:
             culprit.notes,
             "it is gigabytes larger, and slower to build and to pull, for nothing",
             _cpu_build_advice(image.facts, culprit),
-            doubt=machine_doubt(image) or wheel.doubt,
+            assumption=machine_assumption(image) or wheel.assumption,
         )
 
 

@@ -7,11 +7,11 @@ from labelcheck.formats.dependencies.versions import allows
 from labelcheck.images.facts import ImageFacts, Shortfall
 from labelcheck.knowledge.cures import build_for, libraries_for, pin_for
 from labelcheck.knowledge.references import Reference
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumed, Assumption
 from labelcheck.rules.images.subjects import (
     gpu_images,
     gpu_platform,
-    machine_doubt,
+    machine_assumption,
     problem,
 )
 from labelcheck.rules.rule import rule
@@ -134,7 +134,7 @@ def _runtime_mismatch(image: WorkerImage, shortfall: Shortfall) -> Problem:
         consequence,
         f"build on {_fitting_base(shortfall)}" + (f", or pin {pin}" if pin else ""),
         about=[package.name],
-        doubt=machine_doubt(image),
+        assumption=machine_assumption(image),
     )
 
 
@@ -166,7 +166,7 @@ def _compiler_mismatches(image: WorkerImage) -> Iterator[Problem]:
                 (Note(compiled.span, "compiled here"), *torch.notes),
                 "the build fails or, if the extension is optional, silently leaves it out",
                 f"install the torch for this nvcc first:\n  {command}",
-                doubt=machine_doubt(image) or torch.doubt,
+                assumption=machine_assumption(image) or torch.assumption,
             )
 
 
@@ -204,7 +204,9 @@ def _wheels_off_path(image: WorkerImage, shortfall: Shortfall) -> Problem:
     cure = f"add:\n  ENV LD_LIBRARY_PATH={folders}:$LD_LIBRARY_PATH"
     if package.release and package.release.preload:
         cure = f"call {package.release.preload}() before the first session, or {cure}"
-    doubt = Reason(Why.CODE_MAY_LOAD_LIBRARIES) if image.code.may_load_libraries else None
+    assumption = (
+        Assumption(Assumed.CODE_MAY_LOAD_LIBRARIES) if image.code.may_load_libraries else None
+    )
     return problem(
         image,
         f"{package.title} will not find {' and '.join(shortfall.lacks)}: "
@@ -213,7 +215,7 @@ def _wheels_off_path(image: WorkerImage, shortfall: Shortfall) -> Problem:
         _FAILS,
         cure,
         about=[package.name],
-        doubt=machine_doubt(image) or doubt,
+        assumption=machine_assumption(image) or assumption,
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from labelcheck.findings import Note, Problem
 from labelcheck.knowledge.gpu_words import PLATFORMS, is_for_arm, vendor_in
 from labelcheck.project import Project
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumed, Assumption
 from labelcheck.workers.model import WorkerImage
 
 
@@ -18,10 +18,14 @@ def cpu_images(project: Project) -> Iterator[WorkerImage]:
     return (image for image in project.shipment.checked if image.purpose.hardware == "cpu")
 
 
-def machine_doubt(image: WorkerImage) -> Reason | None:
-    """Return a doubt unless the image is for amd64, the only machine that the tables describe."""
+def machine_assumption(image: WorkerImage) -> Assumption | None:
+    """Return an assumption unless the image is for amd64, which the tables describe."""
     names = f"{image.path} {image.image.base} {image.image.build.target}"
-    return Reason(Why.OTHER_MACHINE) if image.is_for_other_machine or is_for_arm(names) else None
+    return (
+        Assumption(Assumed.OTHER_MACHINE)
+        if image.is_for_other_machine or is_for_arm(names)
+        else None
+    )
 
 
 def gpu_platform(image: WorkerImage) -> str:
@@ -46,11 +50,18 @@ def problem(
     consequence: str,
     cure: str,
     about: Iterable[str] = (),
-    doubt: Reason | None = None,
+    assumption: Assumption | None = None,
 ) -> Problem:
     """Return a problem that points at an image. The first of its notes is the line to change."""
     related = tuple(dict.fromkeys((*notes, *image.provenance)))
     cause = related[0].span if related else None
     return Problem(
-        image.span, message, related, consequence, cure, cause=cause, doubt=doubt, about=(*about,)
+        image.span,
+        message,
+        related,
+        consequence,
+        cure,
+        cause=cause,
+        assumption=image.purpose.assumption or assumption,
+        about=(*about,),
     )

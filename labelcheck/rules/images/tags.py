@@ -7,7 +7,7 @@ from labelcheck.findings import Note, Problem
 from labelcheck.knowledge.gpu_words import hardware_in_image_name
 from labelcheck.knowledge.references import Reference
 from labelcheck.project import Project
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumed, Assumption
 from labelcheck.rules.rule import rule, whole_project
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known, show
@@ -59,16 +59,18 @@ def _contradictions(image: WorkerImage) -> Iterator[Problem]:
     wrong = [each for each in claims if each[0] not in (None, facts.verdict)]
     if wrong:
         kind, claim, subject = min(wrong, key=lambda each: each[1].is_doubtful)
-        doubt = Reason(Why.TAG_UNCERTAIN, show(claim.text)) if claim.is_doubtful else None
+        assumption = (
+            Assumption(Assumed.TAG_UNCERTAIN, show(claim.text)) if claim.is_doubtful else None
+        )
         if facts.verdict == "cpu" and build.has_unknown_args:  # One may bring the GPU stack.
-            doubt = Reason(Why.BUILD_ARGUMENTS_UNKNOWN, span=build.origin)
+            assumption = Assumption(Assumed.BUILD_ARGUMENTS_UNKNOWN, span=build.origin)
         yield Problem(
             claim.span,
             f"{subject} says {kind}, but the image {_HOLDS[facts.verdict]}",
             (Note(image.span, "this is what is built"), *facts.reasons),
             "whoever pulls it gets the other kind of image, with no error",
             "correct the build's target or arguments, or the tag",
-            doubt=doubt,
+            assumption=assumption,
         )
 
 

@@ -7,7 +7,7 @@ from labelcheck.ci.gpus.visibility import Loss
 from labelcheck.ci.model import Leg
 from labelcheck.errors import clipped
 from labelcheck.findings import Problem
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumed, Assumption
 from labelcheck.rules.jobs.subjects import JobRun, job_runs
 from labelcheck.rules.rule import rule
 
@@ -94,7 +94,7 @@ def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
                 "give each runner its own GPUs and drop this, "
                 "or name the team's queue under [gpu_queue]"
             )
-            problem = run.problem(claim.chain, message, effect, cure, doubt=claim.doubt)
+            problem = run.problem(claim.chain, message, effect, cure, assumption=claim.assumption)
             yield problem._replace(severity="warning")
             continue
         start = claim.chain if claim.kind == "pin" else ()
@@ -106,7 +106,9 @@ def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
                 cure = f"drop this, and ask the queue (`fix --workflows` does):\n{script}"
             else:
                 cure += f"\n`fix --workflows` cannot, because {fix.withheld}"
-        yield run.problem(claim.chain, message, effect, cure, doubt=claim.doubt)._replace(fix=fix)
+        yield run.problem(claim.chain, message, effect, cure, assumption=claim.assumption)._replace(
+            fix=fix
+        )
 
 
 @rule("error", over=job_runs)
@@ -150,8 +152,8 @@ def queue_bypassed(run: JobRun) -> Iterator[Problem]:
     leg = run.leg
     if not leg.runner.shared or leg.runner.has_gpu is False or leg.claims:
         return
-    ungranted = {work: _grant_doubt(leg, work) for work in leg.work if work.grant is None}
-    certain = [work for work, doubt in ungranted.items() if not doubt]
+    ungranted = {work: _grant_assumption(leg, work) for work in leg.work if work.grant is None}
+    certain = [work for work, assumption in ungranted.items() if not assumption]
     for work in _most_certain_work(leg, certain or list(ungranted)):
         if work.sees.mentions_grant or work.sees.gpus == ():
             continue
@@ -164,20 +166,20 @@ def queue_bypassed(run: JobRun) -> Iterator[Problem]:
             f"ask the queue for GPUs:\n{run.queue_call(work.needs, work.chain)}"
             if run.workflows.has_queue
             else "run it through a queue, and name that under [gpu_queue]",
-            doubt=Reason(Why.UNSETTLED_LIST) if is_open else ungranted[work],
+            assumption=Assumption(Assumed.UNSETTLED_LIST) if is_open else ungranted[work],
         )._replace(cause=leg.runs_on)
 
 
-def _grant_doubt(leg: Leg, work: GpuWork) -> Reason | None:
+def _grant_assumption(leg: Leg, work: GpuWork) -> Assumption | None:
     """Return why work with no grant may still be harmless, or None."""
     if work.may_never_run:
-        return work.doubt
+        return work.assumption
     if leg.allocation != "unknown":
         return None
     # A program that could not be followed may get its own GPUs.
     line = work.chain[-1].span[:2]
-    own = (gap.reason for gap in leg.trace.gaps if gap.chain[-1].span[:2] == line)
-    return work.sees.doubt or next(own, None)
+    is_gap = any(gap.chain[-1].span[:2] == line for gap in leg.trace.gaps)
+    return work.sees.assumption or (Assumption(Assumed.GRANT_IN_GAP) if is_gap else None)
 
 
 def _most_certain_work(leg: Leg, work: list[GpuWork]) -> list[GpuWork]:

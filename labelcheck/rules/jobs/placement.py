@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from labelcheck.analysis.facts import Chain
 from labelcheck.errors import did_you_mean
 from labelcheck.findings import Note, Problem
-from labelcheck.reasons import Reason
+from labelcheck.reasons import Assumption
 from labelcheck.rules.jobs.subjects import JobRun, job_runs
 from labelcheck.rules.rule import rule
 
@@ -76,9 +76,9 @@ def too_many_gpus(run: JobRun) -> Iterator[Problem]:
         else:
             continue
         message = f"`{work.program}` needs {needs} GPUs, but {lack}{where}"
-        doubt = work.doubt if work.may_never_run else None
+        assumption = work.assumption if work.may_never_run else None
         effect = "its ranks fail, or share a GPU"
-        yield run.problem(work.chain, message, effect, cure, *related, doubt=doubt)
+        yield run.problem(work.chain, message, effect, cure, *related, assumption=assumption)
 
 
 @rule("error", over=job_runs)
@@ -113,19 +113,19 @@ def gpu_job_on_cpu_runner(run: JobRun) -> Iterator[Problem]:
     leg = run.leg
     if leg.runner.has_gpu is not False:
         return
-    uses: list[tuple[str, Chain, Reason | None]] = [(a, b, None) for a, _, b in _requests(run)]
-    uses += [(f"`{work.program}`", work.chain, work.doubt) for work in leg.local_work]
+    uses: list[tuple[str, Chain, Assumption | None]] = [(a, b, None) for a, _, b in _requests(run)]
+    uses += [(f"`{work.program}`", work.chain, work.assumption) for work in leg.local_work]
     if leg.container and leg.container.has_gpus:
         uses.append(("the job's container", (leg.container.start,), None))
     if uses:
-        what, chain, doubt = min(uses, key=lambda use: bool(use[2]))  # the first certain one
+        what, chain, assumption = min(uses, key=lambda use: bool(use[2]))  # the first certain one
         yield run.problem(
             chain,
             f"{what} needs a GPU, but {run.host} has none",
             "the job fails, or passes without having touched a GPU",
             'use a GPU runner; or, for a run that is meant for CPUs, set CUDA_VISIBLE_DEVICES=""',
             Note(leg.runs_on, "chooses the runner"),
-            doubt=leg.runner.doubt or doubt,
+            assumption=leg.runner.assumption or assumption,
         )
 
 

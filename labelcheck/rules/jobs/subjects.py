@@ -10,7 +10,7 @@ from labelcheck.ci.model import Job, Leg, Workflow, WorkflowEdits, Workflows
 from labelcheck.config import Config
 from labelcheck.findings import Note, Problem
 from labelcheck.project import Project
-from labelcheck.reasons import Reason
+from labelcheck.reasons import Assumption
 
 # A short command that fits in single quotes, and splices in no expression but the matrix's.
 _QUOTABLE = re.compile(r"(?!.*\$\{\{(?! matrix\.))[^']{1,100}")
@@ -36,14 +36,14 @@ class JobRun(NamedTuple):
         effect: str,
         cure: str,
         *more: Note,
-        doubt: Reason | None = None,
+        assumption: Assumption | None = None,
     ) -> Problem:
         """Return a problem at the chain's first line, with the rest of the chain as notes."""
         related: dict[tuple[str, int], Note] = {}
         for note in (*chain, *more, *self.leg.callers):
             related.setdefault((note.span.path, note.span.line), note)
         return Problem(
-            chain[0].span, message, tuple(related.values())[1:], effect, cure, doubt=doubt
+            chain[0].span, message, tuple(related.values())[1:], effect, cure, assumption=assumption
         )
 
     def queue_call(self, gpus: int | None, start: Chain = ()) -> str:

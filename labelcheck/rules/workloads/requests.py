@@ -35,10 +35,10 @@ def _without_requests(project: Project) -> Iterator[list[Workload]]:
     groups: dict[object, list[Workload]] = {}
     ignores = [each for each in project.workloads.ignores if "gpu-not-requested" in each.rules]
     for at, each in enumerate(_workloads(project)):
-        if _why_gpu_is_needed(each) and not (each.request or each.request_faults):
+        if _why_gpu_is_needed(each) and not (each.request or each.request_faults or each.doubt):
             is_ignored = any(ignore.covers(each.span) for ignore in ignores)
             is_alone = is_ignored or each.signs.demand or not each.kind.runs_on_docker
-            key = at if is_alone else (each.group, each.span.path, each.image_key, each.doubt)
+            key = at if is_alone else (each.group, each.span.path, each.image_key)
             groups.setdefault(key, []).append(each)
     for group in groups.values():
         yield sorted(group, key=lambda each: not each.signs.expectation)
@@ -84,7 +84,6 @@ def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
             notes,
             "it will compute on the CPU, or fail to start",
             cure + workload.kind.request_to_paste(platform),
-            doubt=workload.doubt,
         )
 
 
@@ -113,7 +112,7 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
     ```
     """
     request, software = workload.request, workload.software
-    if request and request.gpus != 0 and software.hardware == "cpu":
+    if request and request.gpus != 0 and software.hardware == "cpu" and not workload.doubt:
         packages = (each for evidence in software.evidence for each in evidence.cpu_builds)
         found = (build_for(each.framework, "CUDA", None, each.manager) for each in packages)
         commands = "".join(dict.fromkeys(f"\n  {each}" for each in found if each))
@@ -125,7 +124,6 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
             "the GPU will stand idle, and no host without one can run it",
             "remove the request, or "
             + (f"install the GPU build:{commands}" if commands else "run an image for GPUs"),
-            doubt=workload.doubt,
         )
 
 

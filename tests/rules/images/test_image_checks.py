@@ -4,7 +4,7 @@ import pytest
 
 from labelcheck.checker import run_rules
 from labelcheck.project import Project
-from labelcheck.reasons import Why
+from labelcheck.reasons import Assumed
 
 CUDA = "FROM nvidia/cuda:12.4.1-cudnn-runtime-ubuntu22.04\n"
 OLD_NVCC = "FROM nvidia/cuda:11.8.0-cudnn8-devel-ubuntu22.04\n"
@@ -105,21 +105,21 @@ def test_the_fault_is_found_and_its_cure_is_accepted(project, files, expected, c
 
 
 DOUBTS = {
-    Why.OTHER_MACHINE: {
+    Assumed.OTHER_MACHINE: {
         "Dockerfile": CUDA + "RUN pip install jax\n",
         "build.sh": "docker build --platform linux/arm64 .\n",
     },
-    Why.INSTALL_UNCERTAIN: {
+    Assumed.INSTALL_UNCERTAIN: {
         "Dockerfile.cpu": "FROM python:3.12\nRUN if probe; then pip install torch; fi\n"
     },
-    Why.BASE_MAY_HOLD_PACKAGE: {
+    Assumed.BASE_MAY_HOLD_PACKAGE: {
         "Dockerfile": "FROM rocm/dev-ubuntu-22.04:6.2\nRUN pip install sentence-transformers\n"
     },
-    Why.CODE_MAY_LOAD_LIBRARIES: {
+    Assumed.CODE_MAY_LOAD_LIBRARIES: {
         "Dockerfile": WHEELS + STARTS_RUN_PY,
         "run.py": "import ctypes, faster_whisper\nctypes.CDLL('libcudnn.so.9')\n",
     },
-    Why.BUILD_ARGUMENTS_UNKNOWN: {
+    Assumed.BUILD_ARGUMENTS_UNKNOWN: {
         "Dockerfile": "FROM debian:12\n",
         "build.sh": 'docker build --build-arg "$(setting)" -t acme/app:gpu .\n',
     },
@@ -127,9 +127,9 @@ DOUBTS = {
 
 
 @pytest.mark.parametrize(("why", "files"), DOUBTS.items(), ids=DOUBTS)
-def test_a_finding_in_doubt_is_held_back_with_its_reason(project, why, files):
+def test_a_problem_that_rests_on_an_assumption_is_a_hint(project, why, files):
     result = outcome(project, files)
-    assert (result.findings, [each.doubt.why for each in result.doubted]) == ([], [why])
+    assert (result.findings, [each.assumption.kind for each in result.hints]) == ([], [why])
 
 
 def test_builds_share_a_finding_only_if_they_share_the_fault(project):

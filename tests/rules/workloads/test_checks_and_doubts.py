@@ -119,8 +119,10 @@ DOUBTS = {
 
 @pytest.mark.parametrize("why", DOUBTS)
 def test_a_doubt_holds_its_finding_back(project, why):
-    outcome = run_rules(Project.load(project.write(DOUBTS[why]).root))
-    assert (outcome.findings, [each.doubt.why for each in outcome.doubted]) == ([], [why])
+    loaded = Project.load(project.write(DOUBTS[why]).root)
+    outcome = run_rules(loaded)
+    assert (outcome.findings, outcome.hints) == ([], [])
+    assert why in [each.doubt.why for each in loaded.workloads.items if each.doubt]
 
 
 def test_a_service_in_doubt_does_not_hide_another_with_the_same_image(project):
@@ -132,4 +134,4 @@ def test_an_adjustment_leaves_the_finding_to_its_base_file(project):
     project.write(service(GPU) | service("init: true", "compose.override.yaml"))
     outcome = run_rules(Project.load(project.root))
     assert [each.span.path for each in outcome.findings] == ["compose.yaml"]
-    assert [each.doubt.why for each in outcome.doubted] == [Why.ADJUSTS_BASE_FILE]
+    assert outcome.hints == []

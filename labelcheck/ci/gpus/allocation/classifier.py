@@ -36,7 +36,7 @@ from labelcheck.ci.gpus.trace import Claim, Event, joined
 from labelcheck.ci.gpus.visibility import fixed_indices, is_choice, mentions_grant, sources
 from labelcheck.findings import Note
 from labelcheck.knowledge.tools import is_gpu_lock, names, pattern
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumed, Assumption
 from labelcheck.unknowns import COMPUTED, is_known, show
 
 State = Literal["free", "busy"]
@@ -48,7 +48,7 @@ def classify(facts: Sequence[Fact]) -> list[Claim]:
     """Return a step's claims. A lock or a poll is one claim, including the choice that ends it."""
     for find in (_locks, _polls, _picks):
         if claims := list(find(facts)):
-            return [min(claims, key=lambda claim: bool(claim.doubt))]
+            return [min(claims, key=lambda claim: bool(claim.assumption))]
     return list({claim.chain: claim for claim in _pins(facts)}.values())
 
 
@@ -66,8 +66,10 @@ def _locks(facts: Sequence[Fact]) -> Iterator[Claim]:
                 held[fact.path] = latest = fact
                 if is_gpu_lock(name := show(fact.path)):
                     is_certain = pattern("locks", "certain").search(name)
-                    doubt = None if is_certain else Reason(Why.LOCK_ON_ANY_DEVICE, name)
-                    yield Claim("lock", fact.place, doubt=doubt)
+                    assumption = (
+                        None if is_certain else Assumption(Assumed.LOCK_ON_ANY_DEVICE, name)
+                    )
+                    yield Claim("lock", fact.place, assumption=assumption)
             if fact.action == "probe" and fact.context.loops:
                 probed.add(fact.path)
         elif isinstance(fact, WatchedValue) and _is_chosen_by(fact, _is_about_lock):
