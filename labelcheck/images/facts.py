@@ -20,6 +20,17 @@ class Intent(NamedTuple):
     note: Note
 
 
+class Installer(NamedTuple):
+    """How a package was installed, so that advice can install another in the same place."""
+
+    program: str = "pip"  # such as `python3.11 -m pip`, `uv pip`, `micromamba` or `poetry`
+    options: tuple[tuple[str, str], ...] = ()  # its flags that choose or unlock the environment
+    prefix: str = ""  # the environment; empty for the default Python, or where `options` name it
+    python: str = ""  # the version, if it is known
+    reads_project: bool = False  # it installs only what the project's own files declare
+    lacks_nvcc: bool = False  # it compiled the package in a stage that has no CUDA compiler
+
+
 class InstalledPackage(NamedTuple):
     """A package, library or compiled program in an image."""
 
@@ -38,6 +49,7 @@ class InstalledPackage(NamedTuple):
     follows: bool = False  # it runs on whichever framework is there
     takes_plugins: bool = False  # another package can give it GPU support
     manager: str = "pip"  # or uv, poetry, pdm, pipenv, conda, system, compiler or base
+    installer: Installer = Installer()
     command: Span | None = None  # the install, where `span` is in a file that it reads
     specifier: str = ""  # as it was asked for
     is_wheel: bool = False  # fetched or built, and not installed

@@ -177,9 +177,12 @@ class RunHost(ShellHost):
             at += words[at : at + 1] == ("-m",)
             if at < len(words):
                 # The module runs in this Python's environment, as a program beside it would.
-                module = posixpath.join(posixpath.dirname(words[0]), options.all("-m")[0])
+                name = options.all("-m")[0]
+                if name == "pip" and command.program.startswith("python3"):
+                    name += command.program.removeprefix("python")
+                module = posixpath.join(posixpath.dirname(words[0]), name)
                 inner = command.after(at)._replace(words=(module, *words[at + 1 :]))
-                if inner.program in known_programs():
+                if plain_name(inner.program) in known_programs():
                     return shell.run_command(inner)
         elif options.operands and _INSTALLER.search(posixpath.basename(options.positional[0])):
             self._apply(unfollowed.python_script, command.after(options.operands[0]), shell)

@@ -112,6 +112,12 @@ def _architectures(call: Invocation) -> tuple[str, str] | None:
     return None
 
 
+def may_have_nvcc(state: StageState) -> bool:
+    """Return False if the stage is known to have no CUDA compiler."""
+    supplies = (each.supply for _, each in state.files.packages())
+    return state.base.nvcc is not False or any(each and each.nvcc for each in supplies)
+
+
 def compiler_cuda(state: StageState) -> tuple[int, int] | None:
     found = _nvcc(state)
     return (found[0], found[1]) if found and found[1:] else None

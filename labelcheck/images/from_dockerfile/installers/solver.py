@@ -1,5 +1,6 @@
 """Works out which build of each package conda, mamba, micromamba or pixi installs."""
 
+import posixpath
 import re
 from typing import cast
 
@@ -8,8 +9,8 @@ from packaging.version import Version
 from labelcheck.formats.dependencies import versions
 from labelcheck.formats.dependencies.conda import Environment
 from labelcheck.formats.dependencies.requirements import Requirement
-from labelcheck.images.facts import InstalledPackage
-from labelcheck.images.from_dockerfile.environments import Site
+from labelcheck.images.facts import InstalledPackage, Installer
+from labelcheck.images.from_dockerfile.environments import USUAL_CONDA_ROOT, Site
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.cards import conda_cudas
@@ -40,7 +41,9 @@ class Solver:
     def install(self, prefix: str, site: Site) -> None:
         """Put the Python packages in `site`, and native libraries under `prefix`."""
         state, libraries = self.call.state, Site(f"{prefix}/lib", alternatives=site.alternatives)
+        installer = self._installer(prefix, site.python)
         for rank, new in self._ranked_builds():
+            new = new._replace(installer=installer)
             old = site.packages(state).get(new.name)
             if old and rank <= 0 and (old.manager == "conda" or old.kind == new.kind):
                 continue
@@ -49,6 +52,16 @@ class Solver:
                 new = new._replace(kind="either", meaning=meaning, certain=False)
             is_library = new.supplies and not new.framework
             (libraries if is_library else site).add(state, state.announce(new))
+
+    def _installer(self, prefix: str, python: str) -> Installer:
+        """Return how to install more into an environment."""
+        program, (folder, name) = self.call.words[0], posixpath.split(prefix)
+        if self.call.command.program in ("pixi", "conda-lock"):
+            return Installer(self.call.command.program, python=python, reads_project=True)
+        option = ("-n", name) if folder.endswith("/envs") else ("-p", prefix)
+        if prefix == (self.call.state.conda_root or USUAL_CONDA_ROOT):
+            option = ("-n", "base")
+        return Installer(program, (option,), python=python)
 
     def _ranked_builds(self) -> list[tuple[int, InstalledPackage]]:
         """Return the build of each package, with a rank for how firmly that build was requested."""

@@ -18,7 +18,7 @@ from labelcheck.formats.dependencies.requirements import (
     read_pip_conf,
 )
 from labelcheck.formats.dependencies.tables import string, strings, table, tables
-from labelcheck.images.facts import InstalledPackage
+from labelcheck.images.facts import InstalledPackage, Installer
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.environments import Site, site_packages
 from labelcheck.images.from_dockerfile.files.entries import Folder, ProjectWheel, as_folder
@@ -40,6 +40,17 @@ from labelcheck.unknowns import as_pattern, is_known, unknown
 _REINSTALLS = ("--force-reinstall", "--force", "--reinstall", "-I", "--ignore-installed")
 _OUTPUTS = ("-o", "--outdir", "--out-dir", "--output")
 _CONFIGURATIONS = ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
+_NAMING_ENVIRONMENT = (
+    "--system",
+    "--user",
+    "-t",
+    "--target",
+    "--prefix",
+    "--root",
+    "-p",
+    "--python",
+)
+_VERSIONED_PIP = re.compile(r"pip(3\.\d+)")
 _NO_OPTIONS = Options([], [], ())
 
 
@@ -198,6 +209,8 @@ def finish(
 ) -> None:
     """Install what was gathered. With `exact`, first remove the environment's other packages."""
     call, state = gathering.call, gathering.call.state
+    installer = _installer(call, gathering.manager, site, options)
+    site = site._replace(python=installer.python)
     if exact or options.has("--exact"):
         wanted = {each.name for each in gathering.requirements}
         present = site.packages(state)
@@ -214,6 +227,7 @@ def finish(
             manager=gathering.manager,
             sources=sources,
             constraints=gathering.constraints,
+            installer=installer,
             upgrades=options.has("-U", "--upgrade") or is_selective,
             forces=gathering.resolved or options.has(*_REINSTALLS),
             follows_dependencies=gathering.dependencies and not gathering.resolved,
@@ -222,6 +236,23 @@ def finish(
         )
         wheels.install(state, gathering.requirements, run)
     note_extensions(call, gathering.built_here, site)
+
+
+def _installer(call: Invocation, manager: str, site: Site, options: Options) -> Installer:
+    """Return how to install more where this command does."""
+    known = Installer(python=site.python)
+    program = call.command.program
+    if manager != "pip" and (program != "uv" or "pip" not in call.words):
+        return known._replace(program=program, reads_project=True)
+    if versioned := _VERSIONED_PIP.fullmatch(program):
+        known = known._replace(program=f"python{versioned[1]} -m pip", python=versioned[1])
+    elif program in ("uv", "pip3"):
+        known = known._replace(program="uv pip" if program == "uv" else program)
+    kept = (*_NAMING_ENVIRONMENT, "--break-system-packages")
+    known = known._replace(options=tuple(each for each in options.flags if each[0] in kept))
+    if options.has(*_NAMING_ENVIRONMENT) or site.folder == site_packages(call.state.python):
+        return known
+    return known._replace(prefix=site.folder.rpartition("/lib/python3*/")[0])
 
 
 def unknown_words(options: Options) -> list[str]:

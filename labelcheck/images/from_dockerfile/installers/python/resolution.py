@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 from labelcheck.findings import Note
 from labelcheck.formats.dependencies import versions
 from labelcheck.formats.dependencies.requirements import Requirement
-from labelcheck.images.facts import InstalledPackage, Intent
+from labelcheck.images.facts import InstalledPackage, Installer, Intent
 from labelcheck.images.from_dockerfile.environments import Site
 from labelcheck.images.from_dockerfile.installers.python.indexes import Choice, Sources
 from labelcheck.knowledge import catalogue, releases
@@ -32,6 +32,7 @@ class Install(NamedTuple):
     manager: str
     sources: Sources
     constraints: Mapping[str, Requirement]
+    installer: Installer = Installer()
     upgrades: bool = False
     forces: bool = False
     follows_dependencies: bool = True
@@ -187,6 +188,7 @@ def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
         follows=package.follows,
         takes_plugins=package.plugins,
         manager=run.manager,
+        installer=run.installer,
         command=run.span,
         specifier=requirement.specifier,
         release=traced,

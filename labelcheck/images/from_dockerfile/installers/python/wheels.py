@@ -8,7 +8,7 @@ from labelcheck.formats.dependencies.requirements import Requirement
 from labelcheck.images.facts import InstalledPackage, Intent
 from labelcheck.images.from_dockerfile.environments import Site
 from labelcheck.images.from_dockerfile.files.entries import as_folder
-from labelcheck.images.from_dockerfile.installers.compilers import compiler_cuda
+from labelcheck.images.from_dockerfile.installers.compilers import compiler_cuda, may_have_nvcc
 from labelcheck.images.from_dockerfile.installers.python.indexes import is_default_index
 from labelcheck.images.from_dockerfile.installers.python.resolution import (
     Install,
@@ -39,6 +39,8 @@ def install(state: StageState, requirements: Sequence[Requirement], run: Install
             new = new._replace(indirect=bool(new.supplies) or new.indirect)
         if new.kind == "gpu" and new.platform == "CUDA" and new.name in compiled and not new.cuda:
             new = new._replace(cuda=compiler_cuda(state))
+        if new.name in compiled and not may_have_nvcc(state):
+            new = new._replace(installer=new.installer._replace(lacks_nvcc=True))
         if state.has_unseen_packages and new.indirect and not (run.forces or new.version):
             new = new._replace(release=None)  # an unseen package may have brought any release
         new = _with_intent(state, new)
