@@ -115,6 +115,9 @@ class Assumed(StrEnum):
 
     # What an image holds.
     INSTALL_UNCERTAIN = auto()
+    RELEASE_UNCHECKED = auto()
+    CAP_PICKS_RELEASE = auto()
+    CAP_REPLACES_BUILD = auto()
     OTHER_MACHINE = auto()
     BASE_MAY_HOLD_PACKAGE = auto()
     CODE_MAY_LOAD_LIBRARIES = auto()

@@ -43,7 +43,7 @@ class InstalledPackage(NamedTuple):
     cuda: tuple[int, int] | None = None
     needs: frozenset[str] = frozenset()  # of "cuda" and "cudnn"
     supplies: frozenset[str] = frozenset()
-    certain: bool = True  # False if the build may turn out otherwise
+    assumption: Assumption | None = None  # what a finding about it would have to assume
     chosen: bool = False  # a CPU build that was asked for as one
     indirect: bool = False  # it came with another package
     follows: bool = False  # it runs on whichever framework is there
@@ -70,9 +70,21 @@ class InstalledPackage(NamedTuple):
         return bool(self.supply and self.supply.folder)
 
     @property
-    def assumption(self) -> Assumption | None:
-        """What a finding about this package would have to assume."""
-        return None if self.certain else Assumption(Assumed.INSTALL_UNCERTAIN, self.name, self.span)
+    def certain(self) -> bool:
+        """Whether the files settle that it is installed. The tables may still lack its release."""
+        return self.assumption is None or self.assumption.kind != Assumed.INSTALL_UNCERTAIN
+
+    @property
+    def build_assumption(self) -> Assumption | None:
+        """What a finding would have to assume if it holds for every release of this build."""
+        is_about_release = self.assumption and self.assumption.kind == Assumed.CAP_PICKS_RELEASE
+        return None if is_about_release else self.assumption
+
+    def doubted(self, unless: bool = False) -> "InstalledPackage":
+        """Return the package, marked as one that may not be installed, or not as this build."""
+        if unless:
+            return self
+        return self._replace(assumption=Assumption(Assumed.INSTALL_UNCERTAIN, self.name, self.span))
 
     @property
     def title(self) -> str:
@@ -113,6 +125,7 @@ class Shortfall(NamedTuple):
     lacks: tuple[str, ...]  # as people name them, such as `cuDNN 9`
     found: tuple[Note, ...] = ()  # what the image has in their place, or where they lie
     folders: tuple[str, ...] = ()  # those that the loader would have to search
+    assumption: Assumption | None = None  # about the package, or about what supplies it
 
     @property
     def lacks_cudnn(self) -> bool:

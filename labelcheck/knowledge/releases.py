@@ -26,7 +26,9 @@ class Release(NamedTuple):
     number: str  # the version, as text
     source: str
     is_pinned: bool
-    is_assumed: bool  # newer than the known releases of its range, and assumed to be like them
+    checked: str  # the package's last release that the table covers
+    is_assumed: bool  # the table does not cover it, so it is taken to be like the one before
+    is_newest: bool  # the request would take a later release, if one has come out since
     cuda: CudaNeed | None  # None if this build has no CUDA code, or its CUDA is not known
     cudnn: int | None
     libraries: frozenset[str]
@@ -50,10 +52,37 @@ class Release(NamedTuple):
         return dict(self.extra_requirements)
 
     def dependencies(self, extras: Iterable[str] = ()) -> list[Requirement]:
-        """Return the requirements, with those of each of `extras` that the release has."""
+        """Return the requirements, with those of each of `extras` that the release has.
+
+        A release that the table does not cover inherits no upper bound from an earlier one.
+        """
         added = (self.extras.get(canonicalize_name(extra), ()) for extra in extras)
         texts = chain(self.requirements, *added)
+        if self.is_assumed:
+            texts = chain(text if "{version}" in text else _uncapped(text) for text in texts)
         return [_parsed(text.replace("{version}", self.version.public)) for text in texts]
+
+
+def lower_bounds(specifier: str) -> str:
+    """Return a specifier without its upper bounds. A pin becomes a lower bound."""
+    clauses = sorted(SpecifierSet(specifier), key=str)
+    floors = (each for each in clauses if each.operator in (*_FLOORS, ">"))
+    return ",".join(
+        (">" if each.operator == ">" else ">=") + each.version.removesuffix(".*").partition("+")[0]
+        for each in floors
+    )
+
+
+def _uncapped(text: str) -> str:
+    requirement = Requirement(text)
+    requirement.specifier = SpecifierSet(lower_bounds(str(requirement.specifier)))
+    return str(requirement)
+
+
+def is_later(version: Version, checked: str) -> bool:
+    """Return whether a version comes after `checked`, which covers all that begin with it."""
+    last = Version(checked).release
+    return version.release[: len(last)] > last
 
 
 def as_of() -> date:
@@ -109,6 +138,10 @@ def resolve(name: str, specifier: str = "", python: str = "", index: str = "") -
         return None
     is_pinned = any(each.operator == "==" and "*" not in each.version for each in wanted)
     suffix = next((version.local for version in stated if version.local), "")
+    checked, newest = _entry(name)["checked"], _ranges(name)[-1][1]
+    takes_later = wanted.contains(f"{Version(checked).base_version}.1") and _is_offered(
+        newest, "", index
+    )
     end = None
     for versions, entry in reversed(_ranges(name)):
         # A version that the specifier states is taken to exist, though the table may not list it.
@@ -116,7 +149,11 @@ def resolve(name: str, specifier: str = "", python: str = "", index: str = "") -
         fitting = [*wanted.filter(versions)] or [*wanted.filter(unlisted, prereleases=True)]
         if fitting and _is_offered(entry, "" if is_pinned else python, index):
             fields = entry | _build(entry, suffix or index)
-            return _release(name, max(fitting), fields, is_pinned)
+            version = max(fitting)
+            # Between two ranges, only a patch of the earlier one is covered.
+            last = checked if end is None else ".".join(map(str, versions[-1].release[:2]))
+            is_newest = takes_later and (end is None or _is_past(python, newest))
+            return _release(name, version, fields, is_pinned, is_later(version, last), is_newest)
         end = versions[0]
     return None
 
@@ -135,10 +172,19 @@ def _entry(name: str) -> dict[str, Any]:
 @cache
 def _ranges(name: str) -> list[tuple[list[Version], dict[str, Any]]]:
     entry = _entry(name)
-    return [
+    ranges = [
         ([Version(version) for version in each["versions"].split()], entry | each)
         for each in entry.get("releases", ())
     ]
+    if ranges and Version(entry["checked"]) > ranges[-1][0][-1]:
+        ranges[-1][0].append(Version(entry["checked"]))
+    return ranges
+
+
+def _is_past(python: str, entry: _Range) -> bool:
+    """Return whether a Python is too new for a range, so that a later release may support it."""
+    floor = SpecifierSet(lower_bounds(entry.get("python", "")))
+    return bool(python) and python in floor and python not in SpecifierSet(entry.get("python", ""))
 
 
 def _is_offered(entry: _Range, python: str, index: str) -> bool:
@@ -170,7 +216,9 @@ def _build(entry: _Range, flavour: str) -> dict[str, Any]:
     return {"cuda": ".".join(map(str, cuda)), "cudnn": cudnn}
 
 
-def _release(name: str, version: Version, entry: _Range, is_pinned: bool) -> Release:
+def _release(
+    name: str, version: Version, entry: _Range, is_pinned: bool, is_assumed: bool, is_newest: bool
+) -> Release:
     def words(field: str) -> tuple[str, ...]:
         return tuple(entry.get(field, "").split())
 
@@ -180,7 +228,9 @@ def _release(name: str, version: Version, entry: _Range, is_pinned: bool) -> Rel
         number=str(version),
         source=entry["source"],
         is_pinned=is_pinned,
-        is_assumed=Version(version.public) > Version(entry["versions"].split()[-1]),
+        checked=entry["checked"],
+        is_assumed=is_assumed,
+        is_newest=is_newest,
         cuda=CudaNeed(parse_cuda(cuda), entry.get("exact_cuda", False)) if cuda else None,
         cudnn=entry.get("cudnn"),
         libraries=frozenset(words("libraries")),

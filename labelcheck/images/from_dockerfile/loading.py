@@ -8,6 +8,7 @@ from labelcheck.findings import Note
 from labelcheck.images.facts import InstalledPackage, Shortfall
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.knowledge.cuda import CudaNeed, CudaVersion, library_names
+from labelcheck.reasons import Assumption
 from labelcheck.unknowns import is_known
 
 
@@ -21,6 +22,7 @@ class _Provision(NamedTuple):
     folder: str = ""  # of a wheel, which the loader does not search by itself
     owner: str = ""  # the framework that brought the wheel, and loads it when it is imported
     is_stray: bool = False  # that framework itself only came with another package
+    assumption: Assumption | None = None
 
     def __str__(self) -> str:
         has_toolkit = self.cuda and self.libraries - {"cudnn"}
@@ -97,6 +99,7 @@ def _provisions(contents: ImageContents) -> Iterator[_Provision]:
                 folder=folder,
                 owner=owner,
                 is_stray=bool(owner and package.required_by[1:]),
+                assumption=package.assumption if package.certain else None,
             )
         elif _is_bundle_on_path(package, contents) and (release := package.release):
             cuda = release.cuda.version if release.cuda else None
@@ -161,13 +164,16 @@ def _faults(
         lacks = (need.name(library),)
         if holders and not fitting:
             found = tuple(each.note._replace(message=f"it supplies {each}") for each in holders)
-            yield Shortfall("mismatch", package, lacks, found)
+            assumed = package.assumption or holders[0].assumption
+            yield Shortfall("mismatch", package, lacks, found, assumption=assumed)
         elif not holders and library not in need.optional:
-            yield Shortfall("missing", package, lacks)
+            yield Shortfall("missing", package, lacks, assumption=package.build_assumption)
         elif fitting and not any(_is_found(package, library, each, search) for each in fitting):
             is_loaded = library in (package.release.libraries if package.release else ())
             if is_loaded:
-                yield Shortfall("path", package, lacks, (fitting[0].note,), (fitting[0].folder,))
+                wheel = fitting[0]
+                assumed = package.assumption or wheel.assumption
+                yield Shortfall("path", package, lacks, (wheel.note,), (wheel.folder,), assumed)
 
 
 def _is_found(package: InstalledPackage, library: str, provision: _Provision, search: str) -> bool:

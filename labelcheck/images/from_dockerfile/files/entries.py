@@ -261,7 +261,7 @@ def rewritten(
 
 def doubted(content: Content) -> Content:
     """Return the content, marked as uncertain if it is a package."""
-    return content._replace(certain=False) if isinstance(content, InstalledPackage) else content
+    return content.doubted() if isinstance(content, InstalledPackage) else content
 
 
 def as_folder(entry: "Entry | None") -> Folder:

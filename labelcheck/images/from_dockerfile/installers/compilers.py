@@ -50,11 +50,10 @@ def _compile(call: Invocation, flag: str, backend: str, flags: str) -> None:
         "either" if backend == "GPU" else "gpu",
         call.span,
         f"{flag} compiles a program for {'some GPU' if backend == 'GPU' else backend}",
-        certain=call.command.certain,
         manager="compiler",
         cuda=cuda,
         needs=frozenset(["cuda"] if cuda else []),
-    )
+    ).doubted(unless=call.command.certain)
     program = call.state.announce(program)
     for folder in map(call.path, (".", *call.options(*_OUTPUTS).all(*_OUTPUTS))):
         if folder == "/":
@@ -62,7 +61,7 @@ def _compile(call: Invocation, flag: str, backend: str, flags: str) -> None:
         else:
             call.files.scatter(folder, [program])
     # The build's own rules, which are not read, may write it anywhere else.
-    call.files.scatter("/", [program._replace(certain=False)])
+    call.files.scatter("/", [program.doubted()])
 
 
 def _install(call: Invocation, root: str) -> None:

@@ -49,7 +49,7 @@ class Solver:
                 continue
             if old and old.kind != new.kind and (not new.certain or rank < 0):
                 meaning = f"{new.name} may be this build or the one from {old.span}"
-                new = new._replace(kind="either", meaning=meaning, certain=False)
+                new = new._replace(kind="either", meaning=meaning).doubted()
             is_library = new.supplies and not new.framework
             (libraries if is_library else site).add(state, state.announce(new))
 
@@ -106,7 +106,6 @@ class Solver:
             version="" if name in (*_TOOLKITS, "cpuonly") else versions.pinned(specifier),
             cuda=cuda if kind == "gpu" else None,
             supplies=frozenset(supplies.split()),
-            certain=self.call.command.certain and requirement.certain,
             chosen=bool(flavour) or "cpu" in name,
             indirect=requirement.indirect,
             follows=package.follows,
@@ -117,7 +116,7 @@ class Solver:
             platform=flavour.platform if flavour and kind == "gpu" else "",
             supply=supplied_by("conda", name, specifier),
             required_by=(parent,) if parent else (),
-        )
+        ).doubted(unless=self.call.command.certain and requirement.certain)
 
     def _solve(self, requirement: Requirement) -> tuple[Kind, str]:
         """Return the kind of build that the solver picks by itself, and the reason in words."""

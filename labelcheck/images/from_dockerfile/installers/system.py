@@ -54,8 +54,7 @@ def _install(call: Invocation, word: str, span: Span) -> None:
             f"{name} {'holds GPU libraries' if entry.library else 'may serve a GPU, or not'}",
             cuda=(int(cuda[1]), int(cuda[2])) if cuda else None,
             supplies=frozenset(entry.supplies.split()),
-            certain=call.command.certain,
             manager="system",
             supply=supplied_by("system", name, version),
-        )
+        ).doubted(unless=call.command.certain)
         environments.add_library(call.state, call.state.announce(package))

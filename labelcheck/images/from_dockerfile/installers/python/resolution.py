@@ -1,5 +1,6 @@
 """Works out what an install gives: the dependencies, and the release and build of each package."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, cast
 
@@ -14,6 +15,7 @@ from labelcheck.knowledge.catalogue import Package
 from labelcheck.knowledge.cuda import cuda_in, supplied_by
 from labelcheck.knowledge.gpu_words import Kind, flavour_of, mentions_gpus
 from labelcheck.knowledge.releases import Release
+from labelcheck.reasons import Assumed, Assumption
 from labelcheck.source import Span
 
 
@@ -22,6 +24,17 @@ class Wanted(NamedTuple):
     package: Package
     required_by: tuple[str, ...]  # the nearest first
     narrowed: str  # its specifier, with the bounds that the other packages set
+    assumption: Assumption | None = None  # on which its presence or its release rests
+    cap: Assumption | None = None  # on which some of its upper bounds rest
+    uncapped: str = ""  # `narrowed` without those bounds
+
+
+class _Demand(NamedTuple):
+    """What the release of one package asks of another package."""
+
+    specifier: str
+    presence: Assumption | None  # on which it rests that the other is asked for at all
+    cap: Assumption | None  # on which the upper bound rests
 
 
 class Install(NamedTuple):
@@ -50,25 +63,39 @@ class Resolver:
     def wanted(self, requirements: Sequence[Requirement]) -> list[Wanted]:
         """Return the requirements, followed by those of their dependencies that the tables list."""
         named = {each.name for each in requirements}
-        bounds: dict[str, list[str]] = {}
+        demands: dict[str, list[_Demand]] = defaultdict(list)
         found: list[tuple[Requirement, tuple[str, ...]]] = [(each, ()) for each in requirements]
         for at, (requirement, required_by) in enumerate(found):
             found[at] = (requirement := self._constrained(requirement)), required_by
-            for brought in self._dependencies(requirement, bounds.get(requirement.name, ())):
-                bounds.setdefault(brought.name, []).append(brought.specifier)
+            parent = self._wanted(requirement, required_by, demands[requirement.name])
+            for brought, demand in self._dependencies(parent):
+                demands[brought.name].append(demand)
                 if brought.name not in named or brought.extras or "+" in brought.specifier:
                     if all(brought != earlier for earlier, _ in found):
                         found.append((brought, (requirement.name, *required_by)))
                     named.add(brought.name)
-        return [
-            Wanted(
-                requirement=each,
-                package=catalogue.find("pip", each.name) or Package(),
-                required_by=required_by,
-                narrowed=self._narrowed(each, bounds.get(each.name, ())),
-            )
-            for each, required_by in found
-        ]
+        return [self._wanted(each, required_by, demands[each.name]) for each, required_by in found]
+
+    def _wanted(
+        self, requirement: Requirement, required_by: tuple[str, ...], demands: Sequence[_Demand]
+    ) -> Wanted:
+        name = requirement.name
+        narrowed = self._narrowed(requirement, [each.specifier for each in demands])
+        wanted = Wanted(requirement, catalogue.find("pip", name) or Package(), required_by, narrowed)
+        if required_by and all(each.presence for each in demands):
+            return wanted._replace(assumption=demands[0].presence)
+        cap = next((each.cap for each in demands if each.cap), None)
+        if cap is None:
+            return wanted
+        own = self._constrained(requirement._replace(specifier="")) if required_by else requirement
+        firm = [releases.lower_bounds(e.specifier) if e.cap else e.specifier for e in demands]
+        uncapped = self._narrowed(own, firm)
+        picked = (self._release(name, each) for each in (narrowed, uncapped))
+        is_decisive = len({each and each.version for each in picked}) > 1
+        return wanted._replace(assumption=cap if is_decisive else None, cap=cap, uncapped=uncapped)
+
+    def _release(self, name: str, specifier: str) -> Release | None:
+        return releases.resolve(name, specifier, self.python, self.index_name)
 
     def _constrained(self, requirement: Requirement) -> Requirement:
         constraint = self.run.constraints.get(requirement.name)
@@ -93,7 +120,8 @@ class Resolver:
                 specifier = both
         return specifier
 
-    def _dependencies(self, parent: Requirement, bounds: Sequence[str]) -> Iterator[Requirement]:
+    def _dependencies(self, wanted: Wanted) -> Iterator[tuple[Requirement, _Demand]]:
+        parent, package = wanted.requirement, wanted.package
         if not self.run.follows_dependencies or (self._stays(parent) and not parent.extras):
             return
         brought = Requirement(
@@ -103,23 +131,28 @@ class Resolver:
             certain=parent.certain,
             is_from_snapshot=parent.is_snapshot or parent.is_from_snapshot,
         )
-        package = catalogue.find("pip", parent.name) or Package()
         if parent.is_checkout and package.build == "gpu":
             return  # a source build uses the installed framework, and not the wheel's pins
-        specifier = parent.tagged_release or self._narrowed(parent, bounds)
-        if release := releases.resolve(parent.name, specifier, self.python, self.index_name):
+        release = self._release(parent.name, parent.tagged_release or wanted.narrowed)
+        is_capped = wanted.assumption == wanted.cap
+        presence = (None if is_capped else wanted.assumption) or _unchecked(wanted, release)
+        if release:
+            cap = wanted.assumption or presence or _cap_of(release, parent.span)
             for each in release.dependencies(parent.extras):
                 if (applies := versions.applies(str(each.marker or ""), self.python)) is False:
                     continue
-                yield brought._replace(
+                needed = brought._replace(
                     name=catalogue.normalise(each.name),
                     extras=tuple(sorted(each.extras)),
                     specifier="" if brought.is_from_snapshot else str(each.specifier),
                     certain=parent.certain and applies is True,
                 )
+                has_cap = any(sign in needed.specifier for sign in ("<", "==", "~="))
+                yield needed, _Demand(needed.specifier, presence, cap if has_cap else None)
             return
         for entry in (package, *(e for _, e in catalogue.with_extras(package, parent.extras))):
-            yield from (brought._replace(name=name) for name in entry.brings.split())
+            for name in entry.brings.split():
+                yield brought._replace(name=name), _Demand("", presence, None)
 
     def _stays(self, requirement: Requirement) -> bool:
         """Return whether an installed package satisfies a requirement.
@@ -132,6 +165,22 @@ class Resolver:
         if old is None or not requirement.specifier:
             return old is not None
         return versions.allows(requirement.specifier, version_of(old))
+
+
+def _unchecked(wanted: Wanted, release: Release | None) -> Assumption | None:
+    """Return an assumption if a requirement asks for a release that the tables do not cover."""
+    name, span = wanted.requirement.name, wanted.requirement.span
+    if not (release and release.is_assumed):
+        return None
+    subject = f"{name} {release.version.public}"
+    return Assumption(Assumed.RELEASE_UNCHECKED, subject, span, f"{name}=={release.checked}")
+
+
+def _cap_of(release: Release, span: Span) -> Assumption | None:
+    """Return an assumption if a later release, with other upper bounds, may take this one's place."""
+    pin = f"{release.name}=={release.number}"
+    assumption = Assumption(Assumed.CAP_PICKS_RELEASE, release.name, span, pin)
+    return assumption if release.is_newest else None
 
 
 def version_of(package: InstalledPackage) -> str:
@@ -172,6 +221,8 @@ def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
     is_traced = is_from_index and (choice is None or choice.flavour is not None)
     traced = release if is_traced and not sources.has_other_builds(requirement, package) else None
     version = versions.pinned(requirement.specifier)
+    # A name, an index or a suffix that says `cpu` says so for every release.
+    is_stated = "cpu" in name or bool(choice and choice.flavour and choice.flavour.kind == "cpu")
     plain = InstalledPackage(
         name=name,
         kind=cast(Kind, package.build or "either"),
@@ -182,7 +233,7 @@ def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
         cuda=cuda_in(name),
         needs=frozenset(package.needs.split()),
         supplies=frozenset(package.supplies.split()),
-        certain=run.certain and requirement.certain,
+        assumption=wanted.assumption or (None if is_stated else _unchecked(wanted, release)),
         chosen="cpu" in name or "cpu" in requirement.extras,
         indirect=requirement.indirect,
         follows=package.follows,
@@ -195,7 +246,7 @@ def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
         platform="CUDA" if traced and traced.cuda else "",
         supply=supplied_by("pip", name, version or (str(release.version) if release else "")),
         required_by=wanted.required_by,
-    )
+    ).doubted(unless=run.certain and requirement.certain)
     yield from _from_extras(plain, wanted)
     if build := _build(plain, package, choice):
         missing = [e for e in requirement.extras if release and e not in release.extras]
@@ -246,17 +297,16 @@ def _build(
             cuda=flavour.cuda,
             needs=needs if is_cuda else frozenset(),
             supplies=plain.supplies if is_cuda else frozenset(),
-            certain=plain.certain and choice.certain,
             chosen=True,
             release=plain.release if _is_built_for(plain.release, flavour.cuda) else None,
             platform=flavour.platform if flavour.kind == "gpu" else "",
             overridden_request=lost and Intent(lost.platform, request),
-        )
+        ).doubted(unless=choice.certain)
     if not package.build:
         return None
     if choice:
         meaning = f"{subject} may be any build: {choice.why}"
-        return plain._replace(kind="either", meaning=meaning, certain=False)
+        return plain._replace(kind="either", meaning=meaning).doubted()
     if package.cpu_before and versions.is_below(plain.specifier, package.cpu_before):
         meaning = f"{subject} is a CPU build before version {package.cpu_before}"
         return plain._replace(kind="cpu", meaning=meaning, needs=frozenset())
@@ -286,7 +336,7 @@ def nvidia_wheels(package: InstalledPackage) -> Iterator[InstalledPackage]:
                 kind="gpu",
                 span=package.span,
                 meaning=f"{package.name} brings NVIDIA's wheels for CUDA {cuda[0]}",
-                certain=package.certain,
+                assumption=package.assumption,
                 indirect=True,
                 manager=package.manager,
                 command=package.command,

@@ -23,18 +23,19 @@ from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.catalogue import Package
 from labelcheck.knowledge.gpu_words import backend_switch, flavour_of, mentions_gpus
+from labelcheck.reasons import Assumed
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
 
 
 def install(state: StageState, requirements: Sequence[Requirement], run: Install) -> None:
     wanted = _resolve(state, requirements, run)
-    arriving = [(each.requirement, new) for each in wanted for new in builds_of(each, run)]
+    arriving = [(each, new) for each in wanted for new in builds_of(each, run)]
     compiled = {each.requirement.name for each in wanted if each.package.compiled}
     # A frozen list also names the libraries that plain torch needs. Those are no further evidence.
     frozen = {new.span.path for _, new in arriving if new.kind == "either" and new.supplies}
     # Where two packages share their files, the CPU one is taken to come last.
-    for requirement, new in sorted(arriving, key=lambda pair: pair[1].kind == "cpu"):
+    for each, new in sorted(arriving, key=lambda pair: pair[1].kind == "cpu"):
         if not new.framework and new.span.path in frozen - {run.span.path}:
             new = new._replace(indirect=bool(new.supplies) or new.indirect)
         if new.kind == "gpu" and new.platform == "CUDA" and new.name in compiled and not new.cuda:
@@ -43,8 +44,8 @@ def install(state: StageState, requirements: Sequence[Requirement], run: Install
             new = new._replace(installer=new.installer._replace(lacks_nvcc=True))
         if state.has_unseen_packages and new.indirect and not (run.forces or new.version):
             new = new._replace(release=None)  # an unseen package may have brought any release
-        new = _with_intent(state, new)
-        has_arrived = _install_one(state, requirement, new, run)
+        new = _with_intent(state, _replacing_by_cap(state, each, new, run))
+        has_arrived = _install_one(state, each.requirement, new, run)
         if run.follows_dependencies:
             # A package that is kept still gets its missing dependencies, as after `--no-deps`.
             present = run.site.packages(state)
@@ -56,6 +57,20 @@ def install(state: StageState, requirements: Sequence[Requirement], run: Install
     switch = backend_switch(run.sources.build_flags)
     if switch and not any(each.package.compiled for each in wanted):
         state.unread(run.span, f"what {switch[0]} compiles is not known", True)
+
+
+def _replacing_by_cap(
+    state: StageState, wanted: Wanted, new: InstalledPackage, run: Install
+) -> InstalledPackage:
+    """Return `new`, with an assumption if only an unsettled cap can rule out the installed build."""
+    if not (wanted.cap and new.indirect and new.certain) or run.forces:
+        return new
+    old = run.site.packages(state).get(new.name)
+    if old is None or (wanted.uncapped and not versions.allows(wanted.uncapped, version_of(old))):
+        return new
+    is_cap = wanted.cap.kind == Assumed.CAP_PICKS_RELEASE
+    replacing = wanted.cap._replace(kind=Assumed.CAP_REPLACES_BUILD) if is_cap else wanted.cap
+    return new._replace(assumption=replacing)
 
 
 def _with_intent(state: StageState, new: InstalledPackage) -> InstalledPackage:
@@ -166,19 +181,20 @@ def _install_one(
         new = new._replace(supply=supply, supplies=old.supplies, required_by=old.required_by)
     replaces = _replaces(old, new, requirement, run)
     if replaces is False and old.indirect and old.kind == new.kind == "cpu" and not new.indirect:
-        add(new._replace(release=old.release, certain=old.certain))  # now a direct request
+        add(new._replace(release=old.release, assumption=old.assumption))  # now a direct request
         return False
     if replaces is False and old.kind == "either" and old.supplies and new.supplies and new.chosen:
-        add(new._replace(cuda=None, release=old.release, platform=old.platform))  # now deliberate
+        kept = new._replace(cuda=None, release=old.release, platform=old.platform)
+        add(kept._replace(assumption=old.assumption) if old.certain else kept)  # now deliberate
     elif replaces is False and (old.certain or old.kind == new.kind or old.command == run.span):
         if old.command != run.span and not requirement.indirect and old.kind != new.kind:
             state.remark("note", new.span, f"{new.name} is already installed, and stays")
     elif (replaces and new.certain) or old.kind == new.kind:
-        add(new._replace(certain=new.certain or old.certain))
+        add(new if new.certain else new._replace(assumption=old.assumption))
         return True
     elif not (replaces is False and old.kind == "cpu" and new.kind == "either"):
         meaning = f"{new.name} may be this build or the one from {old.span}"
-        add(new._replace(kind="either", meaning=meaning, certain=False, release=None, platform=""))
+        add(new._replace(kind="either", meaning=meaning, release=None, platform="").doubted())
     return False
 
 
