@@ -15,7 +15,7 @@ TOPICS = load_data("releases/index")["topics"]
 FIELDS = {
     *("source", "releases", "versions", "python", "requires", "extras", "imports", "cuda", "cudnn"),
     *("exact_cuda", "libraries", "cudnn_for", "ships", "finds_wheels", "preload", "indexes"),
-    *("follows", "find_links", "compiles", "ignored_flags", "refused_flags"),
+    *("follows", "find_links", "compiles", "ignored_flags", "refused_flags", "checked"),
 }
 
 
@@ -27,6 +27,7 @@ def test_each_entry_has_a_source_and_ranges_that_do_not_overlap(topic):
         assert entry["source"], name
         versions = [Version(v) for each in entry["releases"] for v in each["versions"].split()]
         assert versions == sorted(set(versions)), name
+        assert Version(entry["checked"]) >= versions[-1], name
         assert all(set(entry | each) <= FIELDS for each in entry["releases"]), name
 
 

@@ -58,6 +58,7 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
         return
     unneeded = code.optional if image.is_worker else code.optional | code.cpu_helpers
     builds = [e for e in facts.cpu_builds if e not in code.unused and e.framework not in unneeded]
+    builds = [each for each in builds if not each.build_assumption] or builds
     if names := list(dict.fromkeys(each.framework for each in builds)):
         verb = "is a CPU build" if len(names) == 1 else "are CPU builds"
         subject = "this is a GPU worker" if image.is_worker else "this image is meant for a GPU"
@@ -70,7 +71,8 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
             f"install the GPU build in its place{commands}",
             about=sorted(names),
             # Markers and `uname` are read as on amd64, and the cure is for amd64 too.
-            assumption=machine_assumption(image) if image.is_for_other_machine else None,
+            assumption=(machine_assumption(image) if image.is_for_other_machine else None)
+            or builds[0].build_assumption,
         )
 
 
@@ -104,7 +106,7 @@ def wrong_vendor_build(image: WorkerImage) -> Iterator[Problem]:
             continue
         if each.kind != "gpu" and each.framework != "PyTorch":
             continue  # A wheel that serves CPUs too, like TensorFlow's, may be there for that.
-        assumption = machine_assumption(image) or each.assumption
+        assumption = machine_assumption(image) or each.build_assumption
         if may_hold_more and each.indirect and not (each.release and each.release.is_pinned):
             assumption = assumption or Assumption(
                 Assumed.BASE_MAY_HOLD_PACKAGE, each.name, each.span
@@ -142,9 +144,13 @@ def cuda_wheels_in_cpu_image(image: WorkerImage) -> Iterator[Problem]:
     RUN pip install sentence-transformers
     ```
     """
-    packages = sorted(image.facts.packages, key=lambda each: not each.certain)
+    packages = sorted(image.facts.packages, key=lambda each: bool(each.build_assumption))
     wheel = next((each for each in packages if each.is_nvidia_wheel), None)
-    if wheel and image.verdict != "gpu":
+    # Where a label, a tag or `hardware` contradicts the whole image, the rule about that says so.
+    build, base = image.image.build, image.facts.base_image
+    is_claimed = image.is_worker or build.hardware or any(map(hardware_in_image_name, build.images))
+    is_plain = base is not None and base.verdict == "cpu"
+    if wheel and (image.verdict != "gpu" or (is_plain and not is_claimed)):
         torch = (each for each in packages if each.name == "torch" and each.platform == "CUDA")
         culprit = next((each for each in torch if each.certain or not wheel.certain), wheel)
         yield problem(
@@ -153,7 +159,7 @@ def cuda_wheels_in_cpu_image(image: WorkerImage) -> Iterator[Problem]:
             culprit.notes,
             "it is gigabytes larger, and slower to build and to pull, for nothing",
             _cpu_build_advice(image.facts, culprit),
-            assumption=machine_assumption(image) or wheel.assumption,
+            assumption=machine_assumption(image) or wheel.build_assumption,
         )
 
 

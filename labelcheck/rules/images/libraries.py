@@ -32,6 +32,7 @@ def _shortfalls(image: WorkerImage, fault: str) -> list[Shortfall]:
             lacks = tuple(name for name in lacks if not name.startswith("cuDNN"))
         if each.fault == fault and lacks and package not in image.code.unused:
             needed.append(each._replace(lacks=lacks))
+    needed = [each for each in needed if not each.assumption] or needed
     return needed if needed and gpu_platform(image) in ("", "CUDA") else []
 
 
@@ -87,7 +88,7 @@ def missing_cuda_libraries(image: WorkerImage) -> Iterator[Problem]:
         verb = "needs" if len(names) == 1 else "need"
         message = f"{' and '.join(names)} {verb} {lacks}, which nothing in this image supplies"
         notes = (*(note for each in packages for note in each.notes), *without)
-        yield problem(image, message, notes, _FAILS, cure, about=sorted(names))
+        yield problem(image, message, notes, _FAILS, cure, sorted(names), missing[0].assumption)
 
 
 @rule("warning", over=gpu_images)
@@ -134,7 +135,7 @@ def _runtime_mismatch(image: WorkerImage, shortfall: Shortfall) -> Problem:
         consequence,
         f"build on {_fitting_base(shortfall)}" + (f", or pin {pin}" if pin else ""),
         about=[package.name],
-        assumption=machine_assumption(image),
+        assumption=machine_assumption(image) or shortfall.assumption,
     )
 
 
@@ -215,7 +216,7 @@ def _wheels_off_path(image: WorkerImage, shortfall: Shortfall) -> Problem:
         _FAILS,
         cure,
         about=[package.name],
-        assumption=machine_assumption(image) or assumption,
+        assumption=machine_assumption(image) or shortfall.assumption or assumption,
     )
 
 

@@ -81,7 +81,9 @@ class Resolver:
     ) -> Wanted:
         name = requirement.name
         narrowed = self._narrowed(requirement, [each.specifier for each in demands])
-        wanted = Wanted(requirement, catalogue.find("pip", name) or Package(), required_by, narrowed)
+        wanted = Wanted(
+            requirement, catalogue.find("pip", name) or Package(), required_by, narrowed
+        )
         if required_by and all(each.presence for each in demands):
             return wanted._replace(assumption=demands[0].presence)
         cap = next((each.cap for each in demands if each.cap), None)
@@ -177,7 +179,7 @@ def _unchecked(wanted: Wanted, release: Release | None) -> Assumption | None:
 
 
 def _cap_of(release: Release, span: Span) -> Assumption | None:
-    """Return an assumption if a later release, with other upper bounds, may take this one's place."""
+    """Return an assumption if a later release, with other caps, may take this one's place."""
     pin = f"{release.name}=={release.number}"
     assumption = Assumption(Assumed.CAP_PICKS_RELEASE, release.name, span, pin)
     return assumption if release.is_newest else None

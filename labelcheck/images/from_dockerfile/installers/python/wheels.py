@@ -62,7 +62,7 @@ def install(state: StageState, requirements: Sequence[Requirement], run: Install
 def _replacing_by_cap(
     state: StageState, wanted: Wanted, new: InstalledPackage, run: Install
 ) -> InstalledPackage:
-    """Return `new`, with an assumption if only an unsettled cap can rule out the installed build."""
+    """Return `new`, with an assumption if only an unsettled cap rules out the installed build."""
     if not (wanted.cap and new.indirect and new.certain) or run.forces:
         return new
     old = run.site.packages(state).get(new.name)
