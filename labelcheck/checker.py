@@ -176,7 +176,7 @@ class _Checker:
         )
         return CheckOutcome(
             findings=[each for each in found if not each.assumption],
-            silenced=[each for each in silenced if not each.assumption],
+            silenced=silenced,
             hints=[each for each in found if each.assumption],
             selected=self.selected,
         )
@@ -192,8 +192,8 @@ class _Checker:
         severity: Severity = self.config.rules.get(rule.name) or problem.severity or rule.severity
         problem = problem._replace(severity="warning" if severity == "off" else severity)
         if problem.assumption:  # A hint says how to settle it, and is never fixed.
-            advice = filter(None, (problem.cure, how_to_settle(problem.assumption)))
-            problem = problem._replace(cure="\n".join(advice), fix=None)
+            cure = f"; if it is a fault, {problem.cure}" if problem.cure else ""
+            problem = problem._replace(cure=how_to_settle(problem.assumption) + cure, fix=None)
         return Finding(rule.name, **problem._asdict())
 
     def apply(self, rule: Rule, subjects: Iterable[object]) -> Iterator[Finding]:

@@ -25,7 +25,7 @@ from labelcheck.files.disk import DiskTree
 from labelcheck.files.paths import from_system
 from labelcheck.files.reads import Memo
 from labelcheck.files.tree import LINK_LEAVES_ROOT, OverlayTree, Tree
-from labelcheck.findings import BlindSpot, Note
+from labelcheck.findings import BlindSpot
 from labelcheck.formats.actions.required_checks import RequiredCheck, read_required_checks
 from labelcheck.formats.build import Build
 from labelcheck.formats.compose.reader import ComposeReader
@@ -42,7 +42,8 @@ from labelcheck.workers.discovery import discover
 from labelcheck.workers.listing import why_unseen
 from labelcheck.workers.manifest.rows import Manifest, read_manifest
 from labelcheck.workers.model import Fleet, Purpose, Worker, WorkerImage
-from labelcheck.workers.shipping import Shipment, find_shipment, purpose_of
+from labelcheck.workers.purposes import purpose_of
+from labelcheck.workers.shipping import Shipment, find_shipment
 from labelcheck.workloads.model import Workloads
 
 if TYPE_CHECKING:  # These are slow to load, so each is imported where it is first needed.
@@ -228,7 +229,7 @@ class Project:
     def shipment(self) -> Shipment:
         if not self.images.may_have_images and not self.fleet.workers:
             return Shipment(images=[], blind_spots=[])
-        return find_shipment(self.images, self.fleet, self.gpu_requests)
+        return find_shipment(self.images, self.fleet, self.deployed_purposes)
 
     @cached_property
     def workloads(self) -> Workloads:
@@ -243,11 +244,11 @@ class Project:
         return join_workloads(results, self.images, {w.path for w in self.fleet.workers})
 
     @cached_property
-    def gpu_requests(self) -> Mapping[Build, Note]:
-        return self.workloads.gpu_requests
+    def deployed_purposes(self) -> Mapping[Build, Purpose]:
+        return self.workloads.purposes
 
     def purpose_of(self, image: WorkerImage) -> Purpose:
-        return purpose_of(image, self.config, self.gpu_requests)
+        return purpose_of(image, self.config, self.deployed_purposes)
 
     def cpu_doubt(self, image: WorkerImage) -> Reason | None:
         """Return why a `cpu` verdict is not enough to send a worker to the cpu queue, if so."""

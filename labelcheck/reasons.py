@@ -125,7 +125,9 @@ class Assumed(StrEnum):
     TAG_UNCERTAIN = auto()
 
     # What a workload needs.
+    NEED_FROM_BUILD = auto()
     NEED_FROM_IMAGE = auto()
+    DEFAULT_RUNTIME = auto()
 
     # Runners and jobs.
     RUNNER_SIZE_ONLY = auto()

@@ -86,6 +86,11 @@ class Scratch:
         """Each hint of `check` as "rule path:line"."""
         return _places(self.json("check", *arguments)["hints"])
 
+    def reported(self, *arguments):
+        """Each finding of `check`, and then each hint, as "rule path:line"."""
+        document = self.json("check", *arguments)
+        return _places(document["findings"] + document["hints"])
+
 
 def _places(found):
     return [f"{each['rule']} {each['path']}:{each['line']}" for each in found]

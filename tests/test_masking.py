@@ -208,7 +208,7 @@ PLACES = {
     },
     "kubernetes": {
         "pod.yaml": "apiVersion: v1\nkind: Pod\nmetadata: {{name: a}}\nspec:\n  containers:\n"
-        "  - {{env: [{{name: {name}, value: {secret}}}], name: a, image: vllm/vllm-openai}}\n"
+        "  - {{env: [{{name: {name}, value: {secret}}}], name: a-gpu, image: nvidia/cuda}}\n"
     },
     "workflow": {
         "/.github/workflows/ci.yml": JOB + "    env:\n      {name}: {secret}\n    steps:\n"

@@ -30,6 +30,7 @@ def run_check(place: options.Place, chosen: options.CheckOptions) -> Finished:
         names = dict.fromkeys(chosen.images)
         project.built_images = [each for name in names for each in _built_images(name)]
     options.add_rendered(project, chosen.workloads)
+    accepted = None
     if chosen.baseline and chosen.update_baseline:
         outcome, accepted = update_baseline(project, selected, chosen.baseline)
     else:

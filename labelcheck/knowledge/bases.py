@@ -162,6 +162,11 @@ def _has_tag(reference: Reference, entry: Mapping[str, Any]) -> bool:
     return is_known(reference.tag) or not entry.get("has_gpu_tags", False)
 
 
+def is_gpu_server(name: str) -> bool:
+    """Return whether an image's own program cannot start without a GPU, if it is built for one."""
+    return fits(Reference.parse(name), load_data("services")["gpu_servers"])
+
+
 def service_hardware(name: str, configured: Mapping[str, str]) -> Hardware:
     """Return the hardware that an unchanged image is for. `[bases]` overrides the table."""
     if base := configured_as(name, configured):

@@ -120,6 +120,13 @@ def hardware_in(name: str, suffix_only: bool = False) -> Queue | None:
     return named[0] if len(set(named)) == 1 else None
 
 
+def is_ambiguous(name: str) -> bool:
+    """Return whether a name states its hardware only by a word that has several meanings."""
+    words = "|".join(load_data("names")["ambiguous"])
+    rest, found = re.subn(rf"(?<![a-z])(?:{words})(?![a-z])", "", name.lower())
+    return found > 0 and hardware_in(rest) is None
+
+
 def hardware_in_image_name(name: str) -> Queue | None:
     reference = Reference.parse(name)
     return hardware_in(reference.tag) or hardware_in(reference.short_name, suffix_only=True)

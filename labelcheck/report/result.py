@@ -128,7 +128,7 @@ def result_of(
         findings=sorted(findings, key=lambda finding: finding.span.start),
         summary=summary,
         elsewhere=elsewhere,
-        accepted=len(everything) - len(new),
+        accepted=len(everything) - len(new) + len(outcome.hints) - len(hints),
         unneeded=unneeded_among(
             (each for each in unmatched if outcome.has_run(each.rule)), project
         ),

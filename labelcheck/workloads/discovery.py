@@ -12,7 +12,13 @@ from labelcheck.formats.build import Build, Written
 from labelcheck.images.index import ImageIndex
 from labelcheck.images.model import Image
 from labelcheck.knowledge import file_names
-from labelcheck.knowledge.bases import Hardware, classify, service_hardware
+from labelcheck.knowledge.bases import (
+    Hardware,
+    classify,
+    configured_as,
+    is_gpu_server,
+    service_hardware,
+)
 from labelcheck.knowledge.gpu_words import PLATFORMS, hardware_in, hardware_in_image_name, vendor_in
 from labelcheck.knowledge.references import Reference
 from labelcheck.reasons import Why
@@ -20,6 +26,7 @@ from labelcheck.source import Span
 from labelcheck.unknowns import is_known, show
 from labelcheck.workloads import kinds
 from labelcheck.workloads.model import Software, Workload, Workloads
+from labelcheck.workloads.needs import with_needs
 from labelcheck.workloads.source import WorkloadFile, WorkloadFiles, WorkloadSource
 
 _IMAGE_DESCRIPTIONS = {
@@ -91,6 +98,7 @@ def join_workloads(
     built = set(workers)
     if any(each.signs.only_builds for each in found):
         built.update(*map(index.sources, index.shipped_paths))
+    found = [_with_image_doubt(each, built) for each in found]
     paths = {path for each in found for path in each.paths}
     faults = [fault for file in files for fault in file.faults]
     spots = [BlindSpot(span, f"its workloads are not read: {why}", True) for span, why in faults]
@@ -102,7 +110,7 @@ def join_workloads(
         reported.update(each.span for each in index.declared.blind_spots)
     ignores = dict.fromkeys(ignore for file in outermost for ignore in file.ignores)
     return Workloads(
-        items=sorted((_with_image_doubt(w, built) for w in found), key=lambda w: w.span.start),
+        items=sorted(with_needs(found, index), key=lambda each: each.span.start),
         blind_spots=[spot for spot in dict.fromkeys(spots) if spot.span not in reported],
         ignores=[ignore for ignore in ignores if ignore.span.path in paths],
         unread=frozenset(fault.span.path for fault in faults),
@@ -163,6 +171,7 @@ def _built_software(images: Sequence[Image]) -> Software:
         builds=tuple(image.build for image in images),
         evidence=tuple(image.facts for image in images),
         named_for=hardware_in(words) if len(images) == 1 else None,
+        is_declared=bool(build.hardware and build.hardware.text == "gpu"),
     )
 
 
@@ -191,4 +200,6 @@ def _public_software(image: Written, workload: Workload, index: ImageIndex) -> S
         reasons=(Note(image.span, f"{show(name)} {what}"),) if what else (),
         platform=PLATFORMS.get(vendor_in(Reference.parse(name).tag) or base.vendor, ""),
         named_for=named_for,
+        is_declared=hardware == "gpu" and configured_as(name, index.config.bases) is not None,
+        is_gpu_server=is_gpu_server(name),
     )

@@ -8,13 +8,15 @@ from labelcheck.findings import BlindSpot, Note, Problem
 from labelcheck.formats.build import Build, Written
 from labelcheck.formats.gpu_request import GpuRequest
 from labelcheck.formats.ignores import Ignore
+from labelcheck.grouping import grouped
 from labelcheck.images.facts import ImageFacts
 from labelcheck.knowledge.bases import Hardware, Verdict
 from labelcheck.knowledge.routing import Queue
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumption, Reason, Why
 from labelcheck.source import Span
 from labelcheck.workers.manifest.memory import POLICIES, MemoryPlan, Policy, attempts
 from labelcheck.workers.manifest.rows import Row
+from labelcheck.workers.model import Purpose
 
 
 class WorkloadKind(NamedTuple):
@@ -44,15 +46,30 @@ class Software(NamedTuple):
     builds: tuple[Build, ...] = ()  # the project's own
     evidence: tuple[ImageFacts, ...] = ()
     named_for: Queue | None = None  # what the words in its tag, target or file name say
+    is_declared: bool = False  # the configuration says that it is for a GPU
+    is_gpu_server: bool = False  # the image's own program cannot start without a GPU
 
 
 class Signs(NamedTuple):
     """What a container's other settings say about its need for a GPU."""
 
     demand: Note | None = None  # its command or environment requires one
-    expectation: Note | None = None  # its file, name or node is for GPUs
+    expectation: Note | None = None  # its file, name, variables or node are for GPUs
+    statement: Note | None = None  # the expectation, where its own name or its file's states it
+    selection: Note | None = None  # a variable that picks some of the GPUs which it can see
+    server: Note | None = None  # its command starts a server that needs a GPU, if built for one
+    has_arguments: bool = False  # for the image's own program
+    is_in_cpu_file: bool = False
     only_builds: bool = False  # it has settings for building an image, and none for running it
     has_command: bool = False
+
+
+class Need(NamedTuple):
+    """Why a workload that asks for no GPU should have one."""
+
+    phrase: str  # completes a sentence about the workload
+    notes: tuple[Note, ...]
+    assumption: Assumption | None = None
 
 
 class Workload(NamedTuple):
@@ -68,6 +85,7 @@ class Workload(NamedTuple):
     software: Software = Software()
     signs: Signs = Signs()
 
+    need: Need | None = None
     request: GpuRequest | None = None
     request_faults: tuple[Problem, ...] = ()
     # Why it may not need a request or, if it has one, why a CPU image may still use the GPU.
@@ -161,14 +179,20 @@ class Workloads(NamedTuple):
     passed_over: frozenset[str]  # templates and other YAML that do not parse either
 
     @property
-    def gpu_requests(self) -> dict[Build, Note]:
-        """The place where a GPU is asked for, by the recipe of the build that gets it."""
-        return {
-            build.recipe: Note(each.request.span, f"{each.title} asks for a GPU for it")
-            for each in reversed(self.items)
-            if each.request and each.gpus != 0 and not each.doubt
-            for build in each.software.builds
-        }
+    def purposes(self) -> dict[Build, Purpose]:
+        """The hardware that the workloads state for each build that they run, by its recipe."""
+        runs = [(build.recipe, each) for each in self.items for build in each.software.builds]
+        found = {}
+        for recipe, pairs in grouped(runs, lambda run: run[0]).items():
+            users = [each for _, each in pairs]
+            for each in reversed(users):
+                if each.request and each.gpus != 0 and not each.doubt:
+                    why = Note(each.request.span, f"{each.title} asks for a GPU for it")
+                    found[recipe] = Purpose("gpu", "workload", why)
+            if all(each.signs.is_in_cpu_file and not each.request for each in users):
+                why = Note(users[0].span, "only files that are named for CPUs run it")
+                found[recipe] = Purpose("cpu", "name", why)
+        return found
 
 
 def workload_of(row: Row) -> Workload:

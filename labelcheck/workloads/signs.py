@@ -7,7 +7,7 @@ from functools import lru_cache
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
 from labelcheck.formats.build import Written
-from labelcheck.knowledge.gpu_words import hardware_in
+from labelcheck.knowledge.gpu_words import hardware_in, is_ambiguous
 from labelcheck.knowledge.workloads import search
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source
@@ -25,7 +25,7 @@ def with_signs(
 ) -> Workload:
     """Return the workload with its signs, and with any doubt that they raise.
 
-    `environment` holds `NAME=value`. `names` are those of the workload and of its file.
+    `environment` holds `NAME=value`. `names` are those of the workload, and last that of its file.
     """
     line = _SHELL.sub("", " ".join(" ".join(word.text for word in command).split()))
 
@@ -36,13 +36,22 @@ def with_signs(
     flag = search("command", "demands", line)
     demand = Note(command[-1].span, f"its command has `{flag[0]}`") if flag else variable("demands")
     name = next((each for each in names if hardware_in(each.text)), None)
-    expectation = variable("expects")
+    selection = variable("selects")
+    expectation = selection
     if name and hardware_in(name.text) == "gpu":
         expectation = Note(name.span, f"`{name.text}` says that it is for a GPU")
-    # Flags alone go to the image's own program.
-    has_command = bool(line) and not line.startswith("-")
-    workload = workload._replace(signs=Signs(demand, expectation, has_command=has_command))
-
+    server = search("command", "servers", line)
+    signs = Signs(
+        demand,
+        expectation,
+        statement=_statement(names),
+        selection=selection,
+        server=Note(command[-1].span, f"it runs `{server[0]}`") if server else None,
+        has_arguments=bool(search("command", "arguments", line)),
+        is_in_cpu_file=hardware_in(names[-1].text) == "cpu",
+        has_command=bool(line) and not line.startswith("-"),  # Flags go to the image's program.
+    )
+    workload = workload._replace(signs=signs)
     is_idle = search("command", "idles", line)
     if workload.request and (workload.request.use != "compute" or variable("not_for_computing")):
         return workload._replace(doubt=Reason(Why.GPU_NOT_FOR_COMPUTING))
@@ -50,10 +59,19 @@ def with_signs(
         return workload._replace(doubt=Reason(Why.RUNS_MORE_THAN_IMAGE))
     if (name and hardware_in(name.text) == "cpu") or variable("needs_none"):
         return workload.with_doubt(Why.SET_UP_WITHOUT_GPU)
-    is_chore = search("command", "needs_none", line) or any(
-        search("names", "needs_none", each.text) for each in names
-    )
-    return workload.with_doubt(Why.DOES_NOT_COMPUTE if (is_idle or is_chore) and not flag else None)
+    is_chore = (is_idle or search("command", "needs_none", line)) and not flag
+    is_named_for_chore = any(search("names", "needs_none", each.text) for each in names)
+    is_excused = is_chore or (is_named_for_chore and not demand)
+    return workload.with_doubt(Why.DOES_NOT_COMPUTE if is_excused else None)
+
+
+def _statement(names: Sequence[Written]) -> Note | None:
+    """Return the name that states a GPU. In a workload's own name, only the last word counts."""
+    for name in names:
+        is_stated = hardware_in(name.text, suffix_only=name is not names[-1]) == "gpu"
+        if is_stated and not is_ambiguous(name.text):
+            return Note(name.span, f"`{name.text}` says that it is for a GPU")
+    return None
 
 
 @lru_cache(maxsize=1)  # The items of a list may share one long line.

@@ -24,11 +24,11 @@ def example(checkout, tmp_path, monkeypatch):
 
 
 def test_the_documented_kind_is_listed_and_checked(project, example):
-    [finding] = project.write({"job.yaml": example}).json("check")["findings"]
+    [finding] = project.write({"job.yaml": example}).json("check")["hints"]
     assert finding["rule"] == "gpu-not-requested"
     assert finding["message"].startswith("job `serve`")
     project.write({"job.yaml": example + finding["cure"].splitlines()[-1].strip()})
-    assert project.findings() == []
+    assert project.reported() == []
     [listed] = project.json("workloads")["workloads"]
     assert (listed["kind"], listed["verdict"], listed["gpus"]) == ("acme", "gpu", 1)
 

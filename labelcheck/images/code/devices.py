@@ -16,8 +16,8 @@ from labelcheck.images.code.shipped import ShippedCode, has_match
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import show
 
-_MAY_DEMAND = r"""\.cuda\(|["']cuda(:\d+)?["']"""
-_CUDA = re.compile(r"cuda(:\d+)?")
+_MAY_DEMAND = r"""\.cuda\(|["'](cuda(:\d+)?|gpu)["']|(gpu|cuda)\s*="""
+_CUDA = re.compile(r"cuda(:\d+)?|gpu")
 _UNCALLED = r"cuda\.is_available\b(?!\()"
 
 
@@ -46,7 +46,7 @@ class _DemandHost(PythonHost):
 
 
 def _names_devices(text: str) -> bool:
-    return "cuda" in text or "device" in text
+    return "cuda" in text or "device" in text or "gpu" in text
 
 
 def _demands_cuda(run: Run) -> bool:
@@ -56,9 +56,13 @@ def _demands_cuda(run: Run) -> bool:
     if method in table["device_methods"]:
         return any(_CUDA.fullmatch(each.removeprefix("device=")) for each in run.arguments)
     pairs = (each.partition("=") for each in run.arguments if "torch.device" not in run.program)
-    is_library = not run.program.startswith(("dict", "print")) and method != "add_argument"
+    is_library = (
+        not run.program.startswith(("dict", "print")) and method not in table["storing_methods"]
+    )
     return is_library and any(
-        k in table["device_keywords"] and _CUDA.fullmatch(v) for k, _, v in pairs
+        (key in table["device_keywords"] and _CUDA.fullmatch(value))
+        or (key in table["gpu_switches"] and value == "True")
+        for key, _, value in pairs
     )
 
 

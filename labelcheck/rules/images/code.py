@@ -51,8 +51,11 @@ def code_needs_gpu(image: WorkerImage) -> Iterator[Problem]:
             place,
             "this demands a GPU, in an image that is meant for a CPU",
             (*(Note(each, "reached from here") for each in callers), *_shipped_in(image)),
-            "jobs will fail here",
-            f"choose the device with {_CHOICE}, or build and route the image for a GPU",
+            "jobs will fail here, or fall back to the CPU",
+            "build and route the image for a GPU; or, if the CPU will do, ask for a GPU only "
+            f"where there is one, as in {_CHOICE}",
+            cause=place,
+            assumption=image.purpose.assumption,
         )
 
 
@@ -101,4 +104,5 @@ def code_ignores_gpu(image: WorkerImage) -> Iterator[Problem]:
             _shipped_in(image),
             "jobs will hold a GPU, and compute on the CPU",
             f"choose the device with {_CHOICE}, or build and route the image for a CPU",
+            assumption=image.purpose.assumption,
         )

@@ -13,20 +13,6 @@ def _workloads(project: Project) -> list[Workload]:
     return project.workloads.items
 
 
-def _why_gpu_is_needed(workload: Workload) -> tuple[str, tuple[Note, ...]] | None:
-    """Return why a workload should have a GPU, and the lines that show it."""
-    software, signs = workload.software, workload.signs
-    if software.hardware == "cpu":
-        return None
-    if software.hardware == "gpu" or software.named_for == "gpu":
-        return "runs an image that is built for a GPU", software.reasons
-    if signs.demand:
-        return "is told to use a GPU", (signs.demand,)
-    if software.hardware == "either" and signs.expectation:
-        return "is meant for a GPU", (signs.expectation, *software.reasons[:1])
-    return None
-
-
 def _without_requests(project: Project) -> Iterator[list[Workload]]:
     """Yield the workloads that need a GPU and ask for none, grouped by the finding they share.
 
@@ -35,23 +21,28 @@ def _without_requests(project: Project) -> Iterator[list[Workload]]:
     groups: dict[object, list[Workload]] = {}
     ignores = [each for each in project.workloads.ignores if "gpu-not-requested" in each.rules]
     for at, each in enumerate(_workloads(project)):
-        if _why_gpu_is_needed(each) and not (each.request or each.request_faults or each.doubt):
+        if each.need:
             is_ignored = any(ignore.covers(each.span) for ignore in ignores)
             is_alone = is_ignored or each.signs.demand or not each.kind.runs_on_docker
-            key = at if is_alone else (each.group, each.span.path, each.image_key)
-            groups.setdefault(key, []).append(each)
+            shared = (each.group, each.span.path, each.image_key, each.need.assumption)
+            groups.setdefault(at if is_alone else shared, []).append(each)
     for group in groups.values():
         yield sorted(group, key=lambda each: not each.signs.expectation)
 
 
 @rule("warning", over=_without_requests)
 def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
-    """A workload's image is built for a GPU, and nothing in the project gives it one.
+    """A workload needs a GPU, and nothing in the project gives it one.
 
-    Docker and Kubernetes show a container no GPU unless it asks. An image that serves CPUs too is
-    reported only where its file, name, node or command is for GPUs. An overlay, a patch, another
+    Docker and Kubernetes show a container no GPU unless it asks. An overlay, a patch, another
     container of the same resource, or a request in a comment is enough to keep this rule silent.
     Services of one Compose file that run the same image share one finding.
+
+    It must know that the workload needs a GPU: its variables, arguments, name or file's name say
+    so, its code demands one, it runs a server that cannot start without one, or the configuration
+    says that its image is for one. Where only the image's contents say so, this is a hint. So it is
+    where services pick GPUs by index and none asks for any, since nvidia is then likely to be the
+    host's default runtime.
 
     Bad:
 
@@ -59,6 +50,7 @@ def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
     services:
       model:
         image: vllm/vllm-openai:v0.8.5
+        command: [--model, acme/tiny]
     ```
 
     Good:
@@ -67,12 +59,13 @@ def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
     services:
       model:
         image: vllm/vllm-openai:v0.8.5
+        command: [--model, acme/tiny]
         gpus: all
     ```
     """
     workload, *others = roles
-    if need := _why_gpu_is_needed(workload):
-        phrase, notes = need
+    if workload.need:
+        phrase, notes, assumption = workload.need
         notes += tuple(Note(e.span, f"{e.title} runs it too, and asks for none") for e in others)
         platform = workload.software.platform
         cure = "add to each service that computes:" if others else "add:"
@@ -84,6 +77,7 @@ def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
             notes,
             "it will compute on the CPU, or fail to start",
             cure + workload.kind.request_to_paste(platform),
+            assumption=assumption,
         )
 
 

@@ -7,6 +7,7 @@ from labelcheck.project import Project
 from labelcheck.reasons import Why
 
 GPU, CPU = "image: vllm/vllm-openai", "image: redis"
+SERVER = f"{GPU}, command: [--model, a]"
 RESERVING = "deploy: {resources: {reservations: %s}}"
 TASK = "pipetask: {a: {requestMemory: 4000}}\n"
 DOCKERFILE = {"Dockerfile": "FROM nvidia/cuda:12.4.1-cudnn-runtime-ubuntu22.04\n"}
@@ -27,11 +28,11 @@ def run(compute, environment="{}"):
 
 CHECKS = {
     "gpu-not-requested": [
-        (service(GPU), "runs an image that is built for a GPU"),
+        (service(SERVER), "runs an image that is built for a GPU"),
         (service("image: acme/a, command: a --device cuda"), "is told to use a GPU"),
         (service("image: ollama/ollama", "compose.gpu.yaml"), "is meant for a GPU"),
-        (service("image: rocm/dev-ubuntu-24.04"), "\nadd:\n  devices: [/dev/kfd"),
-        (pod(GPU), "\nadd:\n  resources:"),
+        (service("image: rocm/dev-ubuntu-24.04", name="a-rocm"), "\nadd:\n  devices: [/dev/kfd"),
+        (pod(SERVER), "\nadd:\n  resources:"),
     ],
     "gpu-requested-for-cpu-image": [
         (service(f"{CPU}, gpus: all"), "its image cannot use one"),
@@ -126,12 +127,12 @@ def test_a_doubt_holds_its_finding_back(project, why):
 
 
 def test_a_service_in_doubt_does_not_hide_another_with_the_same_image(project):
-    text = f"services:\n  a: {{{GPU}, privileged: true}}\n  b: {{{GPU}}}\n"
+    text = f"services:\n  a: {{{GPU}, privileged: true}}\n  b: {{{SERVER}}}\n"
     assert project.write({"compose.yaml": text}).findings() == ["gpu-not-requested compose.yaml:3"]
 
 
 def test_an_adjustment_leaves_the_finding_to_its_base_file(project):
-    project.write(service(GPU) | service("init: true", "compose.override.yaml"))
+    project.write(service(SERVER) | service("init: true", "compose.override.yaml"))
     outcome = run_rules(Project.load(project.root))
     assert [each.span.path for each in outcome.findings] == ["compose.yaml"]
     assert outcome.hints == []

@@ -189,4 +189,4 @@ def test_an_image_that_is_pushed_only_for_arm_is_not_read_as_amd64(project, opti
 )
 def test_a_folders_last_word_names_the_vendor(project, path, is_reported):
     project.write({path: "FROM python:3.11\nRUN pip install torch==2.4.1\n"})
-    assert any("wrong-vendor-build" in each for each in project.findings()) == is_reported
+    assert any("wrong-vendor-build" in each for each in project.hints()) == is_reported

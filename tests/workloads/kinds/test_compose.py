@@ -15,7 +15,7 @@ def service(project, settings, file="compose.yaml", name="app", **others):
 
 
 def rules(project):
-    return [finding.split()[0] for finding in project.findings()]
+    return [finding.split()[0] for finding in project.reported()]
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def rules(project):
     ],
 )
 def test_each_way_to_ask(project, request_, gpus):
-    assert service(project, f"build: gpu, {request_}").findings() == []
+    assert service(project, f"build: gpu, {request_}").reported() == []
     [workload] = project.json("workloads")["workloads"]
     assert (workload["gpus"], workload["requests_gpu"]) == (gpus, True)
     assert rules(service(project, f"build: cpu, {request_}")) == ["gpu-requested-for-cpu-image"]
@@ -63,9 +63,9 @@ def test_what_compose_itself_refuses(project, tool, request_):
 @pytest.mark.parametrize("base", ["nvidia/cuda:12.4.1-base-ubuntu22.04", "rocm/dev-ubuntu-24.04"])
 def test_the_cure_can_be_pasted(project, tool, base):
     start = f"services:\n  app:\n    image: {base}\n"
-    [finding] = project.write({"compose.yaml": start}).json("check")["findings"]
+    [finding] = project.write({"compose.yaml": start}).json("check")["hints"]
     pasted = "".join(f"  {line}\n" for line in finding["cure"].splitlines()[1:])
-    assert project.write({"compose.yaml": start + pasted}).findings() == []
+    assert project.write({"compose.yaml": start + pasted}).reported() == []
     subprocess.run([tool("docker-compose"), "config", "-q"], check=True)
 
 
@@ -134,7 +134,7 @@ def test_an_inline_ignore_covers_a_service(project):
     text = "services:\n  # labelcheck: ignore[gpu-not-requested] by default\n  a:\n    build: %s\n"
     result = project.write({**IMAGES, "compose.yaml": text % "gpu"}).json("check")
     assert (result["findings"], result["summary"]["silenced"]) == ([], 1)
-    assert project.write({"compose.yaml": text % "cpu"}).findings() == [
+    assert project.write({"compose.yaml": text % "cpu"}).reported() == [
         "unused-ignore compose.yaml:2"
     ]
 
@@ -258,7 +258,7 @@ def test_an_overlay_that_serves_one_role_of_an_image_excuses_the_others(project,
 def test_the_roles_of_one_image_share_a_finding(project):
     others = "  gpu-jobs: {build: gpu, restart: always}\n  llm: {image: vllm/vllm-openai:v0.8.5}\n"
     project.write({**IMAGES, "compose.yaml": ROLES + others})
-    shared, alone = project.json("check")["findings"]
+    shared, alone = project.json("check")["hints"]
     assert (shared["line"], alone["line"]) == (4, 5)
     assert "`api` runs it too" in str(shared) and "`worker` runs it too" in str(shared)
 
@@ -274,5 +274,5 @@ def test_an_ignore_silences_only_its_own_role(project, ignored, left):
     text = ROLES.replace(
         f"  {ignored}:", f"  # labelcheck: ignore[gpu-not-requested]\n  {ignored}:"
     )
-    [finding] = project.write({**IMAGES, "compose.yaml": text}).json("check")["findings"]
+    [finding] = project.write({**IMAGES, "compose.yaml": text}).json("check")["hints"]
     assert f"`{left}`" in finding["message"]

@@ -15,7 +15,7 @@ def deployment(container=VLLM, pod="", kind="Deployment"):
 
 
 def rules(project, *arguments):
-    return [finding.split()[0] for finding in project.findings(*arguments)]
+    return [finding.split()[0] for finding in project.reported(*arguments)]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_kustomize(project, overlay, findings):
             **({"prod/gpu.yaml": deployment(LIMIT)} if "gpu.yaml" in overlay else {}),
         }
     )
-    assert project.findings() == findings
+    assert project.reported() == findings
 
 
 def test_an_image_is_joined_to_its_build_under_another_tag(project):
@@ -120,7 +120,7 @@ def test_a_node_selector_names_the_card(project):
             ),
         }
     )
-    assert project.findings() == ["cuda-unfit-for-accelerator a.yaml:9"]
+    assert project.reported() == ["cuda-unfit-for-accelerator a.yaml:9"]
 
 
 def test_templates_are_silent_and_broken_files_are_not(project):
@@ -142,7 +142,7 @@ def test_templates_are_silent_and_broken_files_are_not(project):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_saved_forms(project, encoding):
     project.write({"a.YML": deployment().replace("\n", "\r\n").encode(encoding)})
-    assert project.findings() == ["gpu-not-requested a.YML:8"]
+    assert project.reported() == ["gpu-not-requested a.YML:8"]
 
 
 def test_rendered_output_on_standard_input(project, monkeypatch):
@@ -150,7 +150,7 @@ def test_rendered_output_on_standard_input(project, monkeypatch):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
 
     pipe("---\n# Source: a.yaml\n" + deployment())
-    assert project.findings("--workloads", "-") == ["gpu-not-requested <stdin>:10"]
+    assert project.reported("--workloads", "-") == ["gpu-not-requested <stdin>:10"]
     pipe("")
     done = project.run("check", "--workloads", "-")
     assert (done.status, "holds no" in done.err) == (2, True)
@@ -159,4 +159,4 @@ def test_rendered_output_on_standard_input(project, monkeypatch):
 def test_a_large_bundle_is_read_for_its_pods(project):
     schema = "kind: CustomResourceDefinition\nspec:\n" + "  - {type: string}\n" * 150_000
     project.write({"install.yaml": f"{schema}---\n{deployment()}"})
-    assert project.findings() == ["gpu-not-requested install.yaml:150011"]
+    assert project.reported() == ["gpu-not-requested install.yaml:150011"]

@@ -1,0 +1,69 @@
+"""Decides which workloads should have asked for a GPU, and whether that is known or assumed."""
+
+from collections.abc import Iterator, Sequence
+
+from labelcheck.findings import Note
+from labelcheck.images.index import ImageIndex
+from labelcheck.knowledge.references import Reference
+from labelcheck.reasons import Assumed, Assumption
+from labelcheck.workloads.model import Need, Workload
+
+_BUILT_FOR_GPU = "runs an image that is built for a GPU"
+
+
+def with_needs(workloads: Sequence[Workload], index: ImageIndex) -> Iterator[Workload]:
+    """Yield the workloads. One that asks for no GPU and should have one is given its `need`."""
+    on_docker = [each for each in workloads if each.kind.runs_on_docker]
+    is_asked = any(each.request or each.request_faults for each in on_docker)
+    # Picking GPUs while nothing asks for any works only where nvidia is the default runtime.
+    picking = [] if is_asked else [each for each in on_docker if each.signs.selection]
+    for each in workloads:
+        need = None if each.request or each.request_faults or each.doubt else _need(each, index)
+        is_habit = len(picking) > 1 or (each in picking and not each.signs.demand)
+        if (
+            need
+            and is_habit
+            and each.kind.runs_on_docker
+            and each.software.platform in ("", "CUDA")
+        ):
+            need = need._replace(assumption=Assumption(Assumed.DEFAULT_RUNTIME))
+        yield each._replace(need=need)
+
+
+def _need(workload: Workload, index: ImageIndex) -> Need | None:
+    software, signs = workload.software, workload.signs
+    if software.hardware == "cpu":
+        return None
+    if software.hardware == "gpu" or software.named_for == "gpu":
+        need = Need(_BUILT_FOR_GPU, software.reasons)
+        own = signs.demand or signs.statement or signs.selection or _demand(workload, index)
+        if own:
+            return need._replace(notes=(own, *need.notes))
+        return need if software.is_declared else need._replace(assumption=_from_image(workload))
+    if signs.demand:
+        return Need("is told to use a GPU", (signs.demand,))
+    if software.hardware == "either" and signs.expectation:
+        own = signs.statement or signs.selection
+        notes = (own or signs.expectation, *software.reasons[:1])
+        return Need("is meant for a GPU", notes, None if own else _from_image(workload))
+    return None
+
+
+def _demand(workload: Workload, index: ImageIndex) -> Note | None:
+    """Return what shows that the program which a workload runs cannot do without a GPU."""
+    software, signs = workload.software, workload.signs
+    if signs.server:
+        return signs.server
+    if software.is_gpu_server and signs.has_arguments and workload.image:
+        return Note(workload.image.span, "its server cannot start without one")
+    if signs.has_command:  # The image's own code may not be what runs.
+        return None
+    demands = [index.code((build, "cpu")).gpu_demand for build in software.builds]
+    return Note(demands[0][0], "its code demands one") if demands and all(demands) else None
+
+
+def _from_image(workload: Workload) -> Assumption:
+    if builds := workload.software.builds:
+        return Assumption(Assumed.NEED_FROM_BUILD, setting=builds[0].dockerfile)
+    name = Reference.parse(workload.image.text).name if workload.image else ""
+    return Assumption(Assumed.NEED_FROM_IMAGE, setting=name)
