@@ -118,6 +118,8 @@ class Assumed(StrEnum):
     RELEASE_UNCHECKED = auto()
     CAP_PICKS_RELEASE = auto()
     CAP_REPLACES_BUILD = auto()
+    DEPENDENCIES_STAY_OUT = auto()
+    BASE_UNCHECKED = auto()
     OTHER_MACHINE = auto()
     BASE_MAY_HOLD_PACKAGE = auto()
     CODE_MAY_LOAD_LIBRARIES = auto()

@@ -58,7 +58,8 @@ class InstalledPackage(NamedTuple):
     supply: Supply | None = None  # NVIDIA's libraries that it holds
     required_by: tuple[str, ...] = ()  # the packages that brought it, the nearest first
     overridden_request: Intent | None = None  # what the build tried for, and got this in its place
-    is_preinstalled: bool = False  # a framework that the outside base is known to hold
+    is_preinstalled: bool = False  # the outside base is known to hold it
+    lacks_dependencies: bool = False  # it needs NVIDIA's wheels, and was installed without them
 
     @property
     def is_evidence(self) -> bool:
@@ -67,7 +68,8 @@ class InstalledPackage(NamedTuple):
 
     @property
     def is_nvidia_wheel(self) -> bool:
-        return bool(self.supply and self.supply.folder)
+        """Whether it is one of NVIDIA's wheels, and the build itself installs it."""
+        return bool(self.supply and self.supply.folder) and not self.is_preinstalled
 
     @property
     def certain(self) -> bool:
@@ -76,9 +78,9 @@ class InstalledPackage(NamedTuple):
 
     @property
     def build_assumption(self) -> Assumption | None:
-        """What a finding would have to assume if it holds for every release of this build."""
-        is_about_release = self.assumption and self.assumption.kind == Assumed.CAP_PICKS_RELEASE
-        return None if is_about_release else self.assumption
+        """What a finding would have to assume if it depends only on which build is installed."""
+        details = (Assumed.CAP_PICKS_RELEASE, Assumed.DEPENDENCIES_STAY_OUT)
+        return None if self.assumption and self.assumption.kind in details else self.assumption
 
     def doubted(self, unless: bool = False) -> "InstalledPackage":
         """Return the package, marked as one that may not be installed, or not as this build."""
@@ -102,9 +104,11 @@ class InstalledPackage(NamedTuple):
     @property
     def notes(self) -> tuple[Note, ...]:
         """The line that asks for the package, and the install command if that is another line."""
+        request = self.overridden_request if self.kind == "cpu" else None
+        futile = (request.note,) if request else ()
         if self.command is None or str(self.command) == str(self.span):
-            return (self.note,)
-        return self.note, Note(self.command, "installed here")
+            return self.note, *futile
+        return self.note, Note(self.command, "installed here"), *futile
 
 
 class Compilation(NamedTuple):
@@ -126,6 +130,7 @@ class Shortfall(NamedTuple):
     found: tuple[Note, ...] = ()  # what the image has in their place, or where they lie
     folders: tuple[str, ...] = ()  # those that the loader would have to search
     assumption: Assumption | None = None  # about the package, or about what supplies it
+    loaded_by: str = ""  # a package that loads all that is lacking, if it is imported first
 
     @property
     def lacks_cudnn(self) -> bool:
@@ -161,6 +166,7 @@ class CodeFacts(NamedTuple):
     cpu_helpers: frozenset[str] = frozenset()  # light frameworks that it never asks for a GPU
     without_cudnn: frozenset[str] = frozenset()  # frameworks whose cuDNN parts it does not use
     may_load_libraries: bool = False  # it may show the loader where NVIDIA's libraries are
+    sole_import: str = ""  # its one outside module that may import a framework, if it has just one
     faults: tuple[Note, ...] = ()  # why parts of it could not be read
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, cast
 from labelcheck.data import load_data
 from labelcheck.knowledge.cuda import cuda_in, cudnn_in, library_names
 from labelcheck.knowledge.references import Reference
+from labelcheck.knowledge.releases import is_later
 from labelcheck.unknowns import is_known, unknown
 
 Verdict = Literal["gpu", "cpu", "unknown"]
@@ -34,6 +35,9 @@ class BaseImage(NamedTuple):
     default_python: str = ""  # the version that it has, or that its distribution would install
     held_version: str = ""  # of the framework in `holds`
     labels: tuple[tuple[str, str], ...] = ()  # only the labels that affect routing
+    venv: str = ""  # the virtual environment that is first on its PATH
+    has_wheels: bool = False  # its framework came from pip, with NVIDIA's wheels
+    later_than: str = ""  # the last version that the table covers, if the tag's is later
     has_dash: bool = False  # /bin/sh is dash, and the image sets no SHELL
 
 
@@ -104,6 +108,7 @@ def _described(reference: Reference, entry: dict[str, Any]) -> BaseImage:
         env["CUDA_VERSION"] = unknown("CUDA_VERSION")
     python = f"{version[1]}.{version[2]}" if version and facts.get("tag_is") == "python" else ""
     release = re.search(facts["release"], tag) if "release" in facts else None
+    checked = facts.get("checked", "")
     listed, cudnn = facts.get("libraries"), " cudnn" if "cudnn" in facts["supplies"] else ""
     return BaseImage(
         verdict,
@@ -122,6 +127,9 @@ def _described(reference: Reference, entry: dict[str, Any]) -> BaseImage:
         default_python=python or facts.get("python") or _python_in(reference, tag),
         held_version=release[1] if release else "",
         labels=tuple(facts.get("labels", {}).items()),
+        venv=facts.get("venv", ""),
+        has_wheels=facts.get("wheels", False),
+        later_than=checked if checked and version and is_later(version[0], checked) else "",
         has_dash=facts.get("dash", False),
     )
 

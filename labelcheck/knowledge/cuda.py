@@ -79,6 +79,14 @@ def supplied_by(
     return None
 
 
+def wheel_folder(library: str, supply: Supply) -> str:
+    """Return the folder of one library, among the wheels that a supply stands for."""
+    parts = {name: part for part, name in reversed(load_data("libraries")["parts"].items())}
+    major = supply.cuda[0] if supply.cuda else ""
+    own = supplied_by("pip", f"nvidia-{parts.get(library, library)}-cu{major}")
+    return own.folder if own else supply.folder
+
+
 def _supply(entry: Mapping[str, Any], name: str, part: str, version: str) -> Supply:
     library = load_data("libraries")["parts"].get(part, part)
     own = {entry.get("versioned"): _numbers(_LEADING_VERSION.match(version))}

@@ -34,6 +34,8 @@ class Release(NamedTuple):
     libraries: frozenset[str]
     cudnn_for: frozenset[str]
     ships: Literal["", "bundled", "wheels"]
+    index_bundles: bool
+    also_imports: str
     finds_wheels: bool
     preload: str
     find_links: str
@@ -79,10 +81,10 @@ def _uncapped(text: str) -> str:
     return str(requirement)
 
 
-def is_later(version: Version, checked: str) -> bool:
+def is_later(version: str, checked: str) -> bool:
     """Return whether a version comes after `checked`, which covers all that begin with it."""
     last = Version(checked).release
-    return version.release[: len(last)] > last
+    return Version(version).release[: len(last)] > last
 
 
 def as_of() -> date:
@@ -105,6 +107,11 @@ def listed_name(repository: str) -> str | None:
     """Return the listed package that a repository name stands for, such as `sam-2` for `sam2`."""
     wanted = canonicalize_name(repository).replace("-", "")
     return next((name for name in _topics() if name.replace("-", "") == wanted), None)
+
+
+def is_known_index(name: str, index: str) -> bool:
+    """Return whether the table lists an index, such as `rocm6.4`, for any release of a package."""
+    return any(index in entry.get("indexes", "").split() for _, entry in _ranges(name))
 
 
 def is_companion(name: str) -> bool:
@@ -153,7 +160,9 @@ def resolve(name: str, specifier: str = "", python: str = "", index: str = "") -
             # Between two ranges, only a patch of the earlier one is covered.
             last = checked if end is None else ".".join(map(str, versions[-1].release[:2]))
             is_newest = takes_later and (end is None or _is_past(python, newest))
-            return _release(name, version, fields, is_pinned, is_later(version, last), is_newest)
+            return _release(
+                name, version, fields, is_pinned, is_later(version.public, last), is_newest
+            )
         end = versions[0]
     return None
 
@@ -236,6 +245,8 @@ def _release(
         libraries=frozenset(words("libraries")),
         cudnn_for=frozenset(words("cudnn_for")),
         ships=entry.get("ships", ""),
+        index_bundles=entry.get("index_bundles", False),
+        also_imports=entry.get("also_imports", ""),
         finds_wheels=entry.get("finds_wheels", False),
         preload=entry.get("preload", ""),
         find_links=entry.get("find_links", ""),

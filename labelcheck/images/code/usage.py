@@ -44,7 +44,16 @@ def _on_gpu(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
         ),
         may_load_libraries=any(each.fault == "path" for each in facts.shortfalls)
         and code.may_mention(table["loading"]),
+        sole_import=_sole_import(code) if any(e.loaded_by for e in facts.shortfalls) else "",
     )
+
+
+def _sole_import(code: ShippedCode) -> str:
+    """Return the only outside module that may import a framework, or "" if there may be more."""
+    table = load_data("code")
+    plain = {name for name in table["neutral"] if not frameworks_of([name])}
+    others = code.imports - plain - sys.stdlib_module_names
+    return others.pop() if len(others) == 1 and not code.mentions(table["delegating"]) else ""
 
 
 def _secondary_cpu_builds(facts: ImageFacts) -> set[str]:

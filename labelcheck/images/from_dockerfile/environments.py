@@ -15,8 +15,9 @@ from labelcheck.images.from_dockerfile.files.entries import (
     as_folder,
 )
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
+from labelcheck.images.from_dockerfile.nvidia_wheels import nvidia_wheels
 from labelcheck.images.from_dockerfile.state import StageState
-from labelcheck.knowledge import catalogue
+from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.gpu_words import PLATFORMS, Kind
 from labelcheck.source import Span
 
@@ -77,6 +78,8 @@ def create(state: StageState, prefix: str, kind: str, is_new: bool = False) -> N
     """Mark `prefix` as an environment. `is_new` says that the build makes it from nothing."""
     if prefix not in SYSTEM_PREFIXES and (is_new or not exists(state, prefix)):
         state.files.graft(prefix, Folder({kind: UnseenFile()}, is_new=is_new))
+        if state.base.holds and not is_new:  # It comes with the base, and may hold the frameworks.
+            state.settings[f"{prefix} sees the system"] = "yes"
 
 
 def exists(state: StageState, prefix: str) -> bool:
@@ -127,6 +130,9 @@ def add_base(state: StageState, span: Span) -> None:
     if base.forge or base.has_conda:
         state.python = state.conda_root = USUAL_CONDA_ROOT
         create(state, USUAL_CONDA_ROOT, CONDA)
+    if base.venv:
+        state.python = base.venv
+        create(state, base.venv, VENV)
     if base.verdict == "unknown":
         state.files.scatter("/", [Opaque(state.base_note, latent=True)])
         for folder in _TOOL_FOLDERS:
@@ -155,7 +161,12 @@ def add_base(state: StageState, span: Span) -> None:
             is_preinstalled=True,
             platform=PLATFORMS.get(base.vendor, ""),
         )
-        Site(site_packages(state.python), alternatives=(USUAL_CONDA_ROOT,)).add(state, package)
+        site = Site(site_packages(state.python), alternatives=(USUAL_CONDA_ROOT,))
+        site.add(state, package)
+        if base.has_wheels and base.cuda:
+            release = releases.resolve(name, "=={}+cu{}{}".format(package.version, *base.cuda))
+            for wheel in nvidia_wheels(package._replace(release=release)):
+                Site(site.folder).add(state, wheel)
 
 
 def prefix_of(program: str) -> str:

@@ -7,9 +7,12 @@ from typing import NamedTuple
 from labelcheck.findings import Note
 from labelcheck.images.facts import InstalledPackage, Shortfall
 from labelcheck.images.from_dockerfile.contents import ImageContents
-from labelcheck.knowledge.cuda import CudaNeed, CudaVersion, library_names
-from labelcheck.reasons import Assumption
+from labelcheck.knowledge.cuda import CudaNeed, CudaVersion, Supply, library_names, wheel_folder
+from labelcheck.reasons import Assumed, Assumption
 from labelcheck.unknowns import is_known
+
+# What every release that depends on NVIDIA's wheels takes from them.
+_LINKED = frozenset({"cublas", "cudnn"})
 
 
 class _Provision(NamedTuple):
@@ -70,7 +73,9 @@ def _need_of(package: InstalledPackage, names: set[str]) -> _LibraryNeed | None:
         coarse = frozenset({"cuda": "cublas"}.get(each, each) for each in package.needs)
         return _LibraryNeed(coarse, package.cuda and CudaNeed(package.cuda)) if coarse else None
     if release.ships:
-        return None
+        is_bare = package.lacks_dependencies and not (package.chosen and release.index_bundles)
+        linked = release.libraries & _LINKED
+        return _LibraryNeed(linked, release.cuda, release.cudnn) if is_bare and linked else None
     skips_cudnn = "cudnn" not in release.libraries or (
         release.cudnn_for and not release.cudnn_for & names
     )
@@ -89,25 +94,29 @@ def _provisions(contents: ImageContents) -> Iterator[_Provision]:
         yield _Provision(known, base.cuda, base.cudnn, base_note)
     for path, package in contents.packages:
         if supply := package.supply:
-            folder = supply.folder and posixpath.join(posixpath.dirname(path), supply.folder)
             owner = package.required_by[0] if package.required_by and not package.supplies else ""
-            yield _Provision(
+            whole = _Provision(
                 libraries=supply.libraries,
                 cuda=supply.cuda,
                 cudnn=supply.cudnn,
                 note=package.note,
-                folder=folder,
                 owner=owner,
                 is_stray=bool(owner and package.required_by[1:]),
                 assumption=package.assumption if package.certain else None,
             )
+            yield from _by_folder(whole, supply, path) if supply.folder else [whole]
         elif _is_bundle_on_path(package, contents) and (release := package.release):
             cuda = release.cuda.version if release.cuda else None
             yield _Provision(release.libraries, cuda, release.cudnn, package.note)
-        elif package.manager == "system" and package.kind == "either":
-            yield _Provision(_libraries_of(frozenset({"cuda", "cudnn"})), None, None, package.note)
         elif package.supplies and _is_shared(package):
             yield _Provision(_libraries_of(package.supplies), package.cuda, None, package.note)
+
+
+def _by_folder(whole: _Provision, supply: Supply, path: str) -> Iterator[_Provision]:
+    """Yield a provision for each library of the wheels that the package at `path` stands for."""
+    for library in sorted(supply.libraries):
+        folder = posixpath.join(posixpath.dirname(path), wheel_folder(library, supply))
+        yield whole._replace(libraries=frozenset([library]), folder=folder)
 
 
 def _is_bundle_on_path(package: InstalledPackage, contents: ImageContents) -> bool:
@@ -144,13 +153,21 @@ def shortfalls(
         if need and not (package.release is None and package.supplies >= package.needs):
             found = list(_faults(package, need, supplied, search))
             for fault in faults:
-                if alike := [each for each in found if each.fault == fault]:
+                alike = [each for each in found if each.fault == fault]
+                # What an import may cure counts only where nothing else is wrong.
+                if alike := [each for each in alike if not each.loaded_by] or alike:
                     yield alike[0]._replace(
+                        assumption=alike[0].assumption or _base_assumption(contents),
                         lacks=tuple(dict.fromkeys(name for each in alike for name in each.lacks)),
                         found=tuple(dict.fromkeys(note for each in alike for note in each.found)),
                         folders=tuple(dict.fromkeys(f for each in alike for f in each.folders)),
                     )
                     break
+
+
+def _base_assumption(contents: ImageContents) -> Assumption | None:
+    last, span = contents.state.base.later_than, contents.state.base_note.span
+    return Assumption(Assumed.BASE_UNCHECKED, last, span) if last else None
 
 
 def _faults(
@@ -167,22 +184,31 @@ def _faults(
             assumed = package.assumption or holders[0].assumption
             yield Shortfall("mismatch", package, lacks, found, assumption=assumed)
         elif not holders and library not in need.optional:
-            yield Shortfall("missing", package, lacks, assumption=package.build_assumption)
+            is_bare = package.lacks_dependencies
+            assumed = package.assumption if is_bare else package.build_assumption
+            yield Shortfall("missing", package, lacks, assumption=assumed)
         elif fitting and not any(_is_found(package, library, each, search) for each in fitting):
             is_loaded = library in (package.release.libraries if package.release else ())
             if is_loaded:
                 wheel = fitting[0]
                 assumed = package.assumption or wheel.assumption
-                yield Shortfall("path", package, lacks, (wheel.note,), (wheel.folder,), assumed)
+                owner = next(filter(None, (_loader_of(package, library, e) for e in fitting)), "")
+                found, folders = (wheel.note,), (wheel.folder,)
+                if not (package.release and owner and owner == package.release.also_imports):
+                    yield Shortfall("path", package, lacks, found, folders, assumed, owner)
+
+
+def _loader_of(package: InstalledPackage, library: str, provision: _Provision) -> str:
+    """Return the framework whose import loads a library for a package, or ""."""
+    # Importing torch loads the libraries that it links, but not all the parts of cuDNN.
+    needs_all_parts = library == "cudnn" and package.release and package.release.cudnn_for
+    return "" if needs_all_parts else provision.owner
 
 
 def _is_found(package: InstalledPackage, library: str, provision: _Provision, search: str) -> bool:
     """Return whether the loader, given the path `search`, finds a library for a package."""
     release = package.release
     if not provision.folder or release is None or release.finds_wheels or not is_known(search):
-        return True
-    # Importing torch loads the libraries that it links, but not all the parts of cuDNN.
-    if provision.owner and not (library == "cudnn" and release.cudnn_for):
         return True
     tail = provision.folder.partition("-packages/")[2]
     # A space that a continued line leaves in front of an entry becomes part of its name.

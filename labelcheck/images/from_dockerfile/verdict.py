@@ -143,7 +143,8 @@ class VerdictBuilder:
         masked = {each.framework for each in self.all if each.kind == "gpu" and each.certain}
         for each in self.frameworks:
             # Beside a framework that uses the GPU, a CPU build is often an intended helper.
-            is_helper = capable and (each.chosen or each.indirect) and each.framework not in masked
+            is_unwanted = each.overridden_request or each.framework in masked
+            is_helper = capable and (each.chosen or each.indirect) and not is_unwanted
             if each.takes_plugins and self.state.has_unnamed_wheels:
                 continue
             if each.kind == "cpu" and each.certain and not (is_helper or each.framework in capable):

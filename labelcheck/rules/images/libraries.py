@@ -7,6 +7,7 @@ from labelcheck.formats.dependencies.versions import allows
 from labelcheck.images.facts import ImageFacts, Shortfall
 from labelcheck.knowledge.cures import build_for, libraries_for, pin_for
 from labelcheck.knowledge.references import Reference
+from labelcheck.knowledge.releases import import_names
 from labelcheck.reasons import Assumed, Assumption
 from labelcheck.rules.images.subjects import (
     gpu_images,
@@ -30,6 +31,8 @@ def _shortfalls(image: WorkerImage, fault: str) -> list[Shortfall]:
         is_spared = users and package.framework in image.code.without_cudnn
         if is_spared and not any(other.name in users for other in facts.packages):
             lacks = tuple(name for name in lacks if not name.startswith("cuDNN"))
+        if each.loaded_by and image.code.sole_import not in import_names(package.name):
+            continue
         if each.fault == fault and lacks and package not in image.code.unused:
             needed.append(each._replace(lacks=lacks))
     needed = [each for each in needed if not each.assumption] or needed

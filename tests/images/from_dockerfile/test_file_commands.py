@@ -49,3 +49,8 @@ def test_moving_packages(verdict_of_copy, commands, folder, verdict):
 def test_changing_a_list(assess, commands, listed, verdict):
     dockerfile = f"FROM python:3.12-slim\nCOPY r.txt .\nRUN {commands} && pip install -r r.txt"
     assert assess(dockerfile, {"r.txt": listed}).verdict == verdict
+
+
+@pytest.mark.parametrize(("flag", "verdict"), [("", "cpu"), ("-r", "gpu")])
+def test_cp_omits_folders_unless_it_is_recursive(verdict_of_copy, flag, verdict):
+    assert verdict_of_copy(f"cp {flag} /a/* /out/ || true", "/out") == verdict

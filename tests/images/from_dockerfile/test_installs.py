@@ -242,8 +242,9 @@ def test_the_cuda_version_is_the_frameworks_or_else_the_bases(dockerfile, cuda, 
 
 def test_a_second_install_brings_what_no_deps_left_out(assess):
     first = SLIM + "RUN pip install --no-deps torch==2.5.1+cu124 onnxruntime-gpu==1.20.1\n"
-    assert [each.fault for each in assess(first).shortfalls] == ["missing"]
-    assert assess(first + "RUN pip install torch==2.5.1+cu124\n").shortfalls == ()
+    assert [each.fault for each in assess(first).shortfalls] == ["missing", "missing"]
+    [left] = assess(first + "RUN pip install torch==2.5.1+cu124\n").shortfalls
+    assert (left.fault, left.loaded_by) == ("path", "torch")
 
 
 @pytest.mark.parametrize(("ref", "has_release"), [("", True), ("@main", True), ("@v0.9", False)])
@@ -273,7 +274,8 @@ def test_the_libraries_inside_torch_serve_others_from_the_loaders_path(assess):
 
 def test_naming_one_of_torchs_wheels_keeps_the_others(assess):
     wheels = "torch==2.5.1 onnxruntime-gpu==1.20.1 nvidia-cuda-runtime-cu12==12.4.127"
-    assert assess(f"{SLIM}RUN pip install {wheels}\n").shortfalls == ()
+    [left] = assess(f"{SLIM}RUN pip install {wheels}\n").shortfalls
+    assert (left.fault, left.loaded_by) == ("path", "torch")
 
 
 @pytest.mark.parametrize(("later", "expected"), [("numpy", "gpu"), ("jax", "gpu cpu:JAX")])

@@ -79,6 +79,8 @@ def copy(call: Invocation) -> None:
             is_file = "." in posixpath.basename(source)[1:]
             taken = [(source, UnseenFile() if is_file else Folder(has_download=True))]
         for path, entry in taken:
+            if not is_recursive and isinstance(files.get(path), Folder):
+                continue  # The command omits a folder.
             entry = files.without(entry, options.all("--exclude"))
             folder = target
             if options.has("--parents"):

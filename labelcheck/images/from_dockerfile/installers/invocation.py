@@ -97,6 +97,13 @@ class Invocation:
                 return prefix
         return self.state.python
 
+    def system_prefix(self) -> str:
+        """Return the first Python on the path outside a virtual environment. conda's counts."""
+        for prefix in (*map(posixpath.dirname, self.search_path), self.state.python):
+            if self.files.get(f"{prefix}/{environments.CONDA}") is not None:
+                return prefix
+        return "/usr/local"
+
     def site(self, prefix: str) -> Site:
         """Return where an environment's packages go, and which other folders its Python sees."""
         state, user = self.state, f"{self.home}/.local"

@@ -68,7 +68,8 @@ class Sources(NamedTuple):
     def has_other_builds(self, requirement: Requirement, package: Package) -> bool:
         """Return whether the maker's own index may have the same version for another CUDA."""
         own = (catalogue.framework_of_index(url) == package.of for url in self._urls(requirement))
-        return bool(package.of) and not package.indexed and any(own)
+        names_its_build = flavour_of(requirement.specifier.partition("+")[2])
+        return bool(package.of) and not (package.indexed or names_its_build) and any(own)
 
     def switch_among(self, names: Sequence[str]) -> str:
         """Return the flag that turns one of these build options on, or ""."""
@@ -115,9 +116,11 @@ class Sources(NamedTuple):
         best, plain = _rank(requirement, url, python), _rank(requirement, "", python)
         is_older = bool(_index_of(url)) and best[0] < plain[0]
         is_other_vendor = all(each.platform == flavour.platform != "CUDA" for _, each in flavoured)
-        loses = is_older and best[0] and any(map(is_default_index, urls))
+        loses = is_older and any(map(is_default_index, urls))
+        loses = loses and bool(best[0] or _is_absent(requirement, url, python))
         if flavour.kind == "gpu" and is_other_vendor and loses and package.build:
-            why = f"since the default index has a later release than {url}"
+            later = f"the default index has a later release than {url}"
+            why = f"since {later}" if best[0] else f"since {url} lacks that release"
             return Choice(Flavour("CUDA"), why, losing_index=url)
         pin = versions.pinned(requirement.specifier)
         if flavour.kind == "gpu" and (is_older or not (best[0] or pin)):
@@ -143,6 +146,13 @@ def _index_of(url: str) -> str:
     """Return an index's name, such as `cu124`, or "" for nightly and test indexes."""
     match = _FLAVOURED_FOLDER.search(url)
     return match[1] if match and not re.search("nightly|/test/", url) else ""
+
+
+def _is_absent(requirement: Requirement, url: str, python: str) -> bool:
+    """Return whether the table shows that PyTorch's own index has no release that fits."""
+    release = releases.resolve(requirement.name, requirement.specifier, python)
+    is_listed = "pytorch.org/" in url and releases.is_known_index(requirement.name, _index_of(url))
+    return is_listed and release is not None and not release.is_assumed
 
 
 def _rank(requirement: Requirement, url: str, python: str) -> tuple[tuple[int, ...], str]:

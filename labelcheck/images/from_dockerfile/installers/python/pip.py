@@ -217,6 +217,8 @@ def finish(
         replaced = {name for name, each in present.items() if name in wanted or each.indirect}
         site.uninstall(state, replaced, None)
         site.uninstall(state, present, call.span, call.command.certain)
+    if gathering.dependencies:
+        wheels.doubt_missing_dependencies(state, site)
     sources = _sources(call, options, gathering)
     has_indexes = gathering.options or options.has(*INDEX_OPTIONS)
     if gathering.requirements or sources.build_flags or has_indexes:

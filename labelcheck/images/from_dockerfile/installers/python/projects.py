@@ -67,11 +67,12 @@ def _uv_pip_prefix(call: Invocation, options: Options) -> str:
     python = options.last("-p", "--python") or call.env.get("UV_PYTHON", "")
     if "/" in python:
         return call.prefix(python) if "/bin/" in python else call.path(python)
-    if not (options.has("--system") or call.is_on("UV_SYSTEM_PYTHON")):
-        if active := call.env.get("VIRTUAL_ENV"):
-            return call.path(active)
-        if environments.exists(call.state, call.path(".venv")):
-            return call.path(".venv")
+    if options.has("--system") or call.is_on("UV_SYSTEM_PYTHON"):
+        return call.system_prefix()
+    if active := call.env.get("VIRTUAL_ENV"):
+        return call.path(active)
+    if environments.exists(call.state, call.path(".venv")):
+        return call.path(".venv")
     return call.prefix()
 
 

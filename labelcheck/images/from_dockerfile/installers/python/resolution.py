@@ -225,6 +225,7 @@ def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
     version = versions.pinned(requirement.specifier)
     # A name, an index or a suffix that says `cpu` says so for every release.
     is_stated = "cpu" in name or bool(choice and choice.flavour and choice.flavour.kind == "cpu")
+    lacks_wheels = not (run.follows_dependencies or run.resolved or run.site.holds_wheels)
     plain = InstalledPackage(
         name=name,
         kind=cast(Kind, package.build or "either"),
@@ -248,6 +249,7 @@ def builds_of(wanted: Wanted, run: Install) -> Iterator[InstalledPackage]:
         platform="CUDA" if traced and traced.cuda else "",
         supply=supplied_by("pip", name, version or (str(release.version) if release else "")),
         required_by=wanted.required_by,
+        lacks_dependencies=lacks_wheels and traced is not None and traced.ships == "wheels",
     ).doubted(unless=run.certain and requirement.certain)
     yield from _from_extras(plain, wanted)
     if build := _build(plain, package, choice):
@@ -309,7 +311,8 @@ def _build(
     if choice:
         meaning = f"{subject} may be any build: {choice.why}"
         return plain._replace(kind="either", meaning=meaning).doubted()
-    if package.cpu_before and versions.is_below(plain.specifier, package.cpu_before):
+    is_early = package.cpu_before and versions.is_below(plain.specifier, package.cpu_before)
+    if is_early and plain.platform != "CUDA":
         meaning = f"{subject} is a CPU build before version {package.cpu_before}"
         return plain._replace(kind="cpu", meaning=meaning, needs=frozenset())
     return plain._replace(meaning=f"{subject} {_meaning(package)}")
@@ -319,32 +322,6 @@ def _is_built_for(release: Release | None, cuda: tuple[int, int] | None) -> bool
     """Return whether the table's build is for this CUDA. A URL or nightly index may differ."""
     built = release.cuda.version if release and release.cuda else None
     return cuda is None or built is None or built == cuda[: len(built)]
-
-
-def nvidia_wheels(package: InstalledPackage) -> Iterator[InstalledPackage]:
-    """Yield the runtime and cuDNN wheels of a build, which stand for all its NVIDIA wheels."""
-    release = package.release
-    if not (release and release.cuda and "cudnn" in release.libraries):
-        return
-    if release.ships != "wheels" or package.platform != "CUDA":
-        return
-    cuda = release.cuda.version
-    runtime = f"nvidia-cuda-runtime-cu{cuda[0]}".removesuffix("-cu13")
-    for name in (runtime, f"nvidia-cudnn-cu{cuda[0]}"):
-        if supply := supplied_by("pip", name):
-            libraries = release.libraries - {"cudnn"} if name == runtime else supply.libraries
-            yield InstalledPackage(
-                name=name,
-                kind="gpu",
-                span=package.span,
-                meaning=f"{package.name} brings NVIDIA's wheels for CUDA {cuda[0]}",
-                assumption=package.assumption,
-                indirect=True,
-                manager=package.manager,
-                command=package.command,
-                supply=supply._replace(libraries=libraries, cuda=cuda, cudnn=release.cudnn),
-                required_by=(package.name, *package.required_by),
-            )
 
 
 def _meaning(package: Package) -> str:

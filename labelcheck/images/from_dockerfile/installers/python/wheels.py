@@ -15,15 +15,15 @@ from labelcheck.images.from_dockerfile.installers.python.resolution import (
     Resolver,
     Wanted,
     builds_of,
-    nvidia_wheels,
     release_of,
     version_of,
 )
+from labelcheck.images.from_dockerfile.nvidia_wheels import nvidia_wheels
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.catalogue import Package
 from labelcheck.knowledge.gpu_words import backend_switch, flavour_of, mentions_gpus
-from labelcheck.reasons import Assumed
+from labelcheck.reasons import Assumed, Assumption
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
 
@@ -81,6 +81,14 @@ def _with_intent(state: StageState, new: InstalledPackage) -> InstalledPackage:
     elif new.kind == "either" and not new.chosen:
         return new._replace(overridden_request=state.cpu_choices.get(new.name))
     return new
+
+
+def doubt_missing_dependencies(state: StageState, site: Site) -> None:
+    """Record that an install may bring what an earlier `--no-deps` left out."""
+    for each in site.packages(state).values():
+        if each.lacks_dependencies and not each.assumption:
+            assumption = Assumption(Assumed.DEPENDENCIES_STAY_OUT, each.name, each.span)
+            site.add(state, each._replace(assumption=assumption))
 
 
 def uninstall(
@@ -189,6 +197,8 @@ def _install_one(
     elif replaces is False and (old.certain or old.kind == new.kind or old.command == run.span):
         if old.command != run.span and not requirement.indirect and old.kind != new.kind:
             state.remark("note", new.span, f"{new.name} is already installed, and stays")
+            if old.kind == "cpu" and new.kind == "gpu" and new.chosen and new.certain:
+                _mark_as_unwanted(state, old, new)
     elif (replaces and new.certain) or old.kind == new.kind:
         add(new if new.certain else new._replace(assumption=old.assumption))
         return True
@@ -196,6 +206,15 @@ def _install_one(
         meaning = f"{new.name} may be this build or the one from {old.span}"
         add(new._replace(kind="either", meaning=meaning, release=None, platform="").doubted())
     return False
+
+
+def _mark_as_unwanted(state: StageState, old: InstalledPackage, new: InstalledPackage) -> None:
+    """Record that a CPU build stays, although a later install asks for a GPU build."""
+    note = Note(
+        new.span, f"this asks for a {new.platform} build, but the installed one satisfies it"
+    )
+    marked = old._replace(overridden_request=Intent(new.platform, note))
+    state.files.rewrite_packages(lambda _, each: marked if each == old else each)
 
 
 def _replaces(
