@@ -207,8 +207,8 @@ PLACES = {
         "INDEX: '{url}'}}}}}}\n  b:\n    image: vllm/vllm-openai:${{{name}}}\n",
     },
     "kubernetes": {
-        "pod.yaml": "apiVersion: v1\nkind: Pod\nmetadata: {{name: a}}\nspec:\n  containers:\n"
-        "  - {{env: [{{name: {name}, value: {secret}}}], name: a-gpu, image: nvidia/cuda}}\n"
+        "pod.yaml": "apiVersion: v1\nkind: Pod\nmetadata: {{name: gpu}}\nspec:\n  containers:\n"
+        "  - {{env: [{{name: {name}, value: {secret}}}], name: a, image: vllm/vllm-openai}}\n"
     },
     "workflow": {
         "/.github/workflows/ci.yml": JOB + "    env:\n      {name}: {secret}\n    steps:\n"

@@ -37,6 +37,7 @@ def run_check(place: options.Place, chosen: options.CheckOptions) -> Finished:
         accepted = read_baseline(chosen.baseline, place.tree) if chosen.baseline else None
         outcome = checker.run_rules(project, selected)
     result = result_of(project, place.scopes, accepted, outcome, chosen.hints)
+    result = result._replace(shows_each=chosen.all)
     if report_file:
         report = _render(result, chosen.format, Style(colour=False))
         report_file.write(report.encode(errors="backslashreplace"))
@@ -46,9 +47,7 @@ def run_check(place: options.Place, chosen: options.CheckOptions) -> Finished:
         console.tell(result.sentence())
     if "GITHUB_STEP_SUMMARY" in os.environ:
         console.add_to_job_summary(github.job_summary(result, result.sentence()))
-    tell_blind_spots(result)
-    for entry in result.unneeded:
-        console.tell(f"no longer needed in the baseline: {entry.rule} in {entry.path}")
+    tell_blind_spots(result, chosen.quiet and chosen.format == "text")
     return Finished(exit_status(result, chosen.fail_on))
 
 

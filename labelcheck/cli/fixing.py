@@ -38,7 +38,7 @@ def run_fix(place: options.Place, chosen: options.FixOptions) -> Finished:
         style = console.style()
         lines = "".join(_line(each, style) + "\n" for each in fixes)
         console.emit((lines + "\n" if lines else "") + text.render(result, style))
-    tell_blind_spots(result)
+    tell_blind_spots(result, chosen.quiet and chosen.format == "text")
     if failures:
         raise LabelcheckError("; ".join(list(dict.fromkeys(failures.values()))[:5]))
     status = 1 if diff and plan.changes else exit_status(result, chosen.fail_on)

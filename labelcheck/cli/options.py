@@ -11,7 +11,7 @@ import typer
 
 from labelcheck import limits
 from labelcheck.cli import console
-from labelcheck.config import marked_root
+from labelcheck.config import CONFIG_NAME, marked_root
 from labelcheck.errors import LabelcheckError
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.text import decode
@@ -60,7 +60,13 @@ NoCache = Annotated[
     ),
 ]
 Quiet = Annotated[
-    bool, typer.Option("--quiet", "-q", help="As text, print nothing when all is well.")
+    bool,
+    typer.Option(
+        "--quiet", "-q", help="As text, print nothing when all is well, and only count blind spots."
+    ),
+]
+Tracked = Annotated[
+    bool, typer.Option("--tracked", help="Leave out the files that git does not track.")
 ]
 Hints = Annotated[
     bool, typer.Option("--hints", help="Also show the findings that rest on an assumption.")
@@ -96,6 +102,10 @@ class CheckOptions(NamedTuple):
     ] = None
     hints: Hints = False
     fail_on: FailOn = None
+    all: Annotated[
+        bool, typer.Option("--all", help="Show each finding by itself, even if many are alike.")
+    ] = False
+    tracked: Tracked = False
     quiet: Quiet = False
     no_cache: NoCache = False
 
@@ -111,6 +121,7 @@ class FixOptions(NamedTuple):
     format: Format = "text"
     hints: Hints = False
     fail_on: FailOn = None
+    tracked: Tracked = False
     quiet: Quiet = False
     no_cache: NoCache = False
 
@@ -160,7 +171,7 @@ class ProjectOptions(NamedTuple):
         ),
     ] = None
 
-    def locate(self, paths: Sequence[Path] = ()) -> Place:
+    def locate(self, paths: Sequence[Path] = (), tracked: bool = False) -> Place:
         """Return where the project is. `paths` must exist, and the first shows where to look."""
         paths = [located(path, self.root) for path in paths]
         root, manifest = self.root or marked_root(paths), self.manifest
@@ -172,7 +183,9 @@ class ProjectOptions(NamedTuple):
             raise LabelcheckError(f"the root {root} is not a folder")
         if manifest and not manifest.exists() and (root / manifest).exists():
             manifest = root / manifest
-        tree = DiskTree(root)
+        tree = DiskTree(root, reads_untracked=not tracked)
+        if tracked and (root / CONFIG_NAME).is_file():
+            tree.admit(CONFIG_NAME)  # Settings apply at once, even before they are committed.
         return Place(tree, self.config, manifest, list(map(tree.name_of, paths)))
 
     def open(self, paths: Sequence[Path] = ()) -> "Project":

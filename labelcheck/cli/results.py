@@ -6,6 +6,7 @@ from typing import Any
 from labelcheck.cli import console
 from labelcheck.report import documents
 from labelcheck.report.result import Result
+from labelcheck.report.terminal import listed
 
 
 def show_listing(
@@ -26,9 +27,19 @@ def show_listing(
         console.tell(f"warning: {fault}")
 
 
-def tell_blind_spots(result: Result) -> None:
-    for spot in result.blind_spots:
-        console.tell(f"warning: {spot}")
+def tell_blind_spots(result: Result, is_quiet: bool = False) -> None:
+    """List the blind spots and the needless baseline entries. A quiet run leaves that to others."""
+    lines = [f"warning: {spot}" for spot in result.blind_spots]
+    lines += (f"no longer needed in the baseline: {e.rule} in {e.path}" for e in result.unneeded)
+    if lines and is_quiet:
+        topics = {
+            "the blind spots": result.blind_spots,
+            "what the baseline no longer needs": result.unneeded,
+        }
+        present = [topic for topic, items in topics.items() if items]
+        lines = [f"Without --quiet, labelcheck lists {listed(present)}."]
+    for line in lines:
+        console.tell(line)
 
 
 def exit_status(result: Result, fail_on: str | None) -> int:

@@ -70,7 +70,7 @@ def ignored_settings(listing: Listing, config: Config, manifest: str | None) -> 
         (MANIFEST_NAME, manifest, "--manifest"),
     ):
         if not used and name in listing.ignored:
-            message = f"not read: git ignores it; commit it, or name it with {option}"
+            message = f"not read: it is {listing.why_ignored}; commit it, or name it with {option}"
             yield BlindSpot(Span(name), message)
 
 

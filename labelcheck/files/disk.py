@@ -18,6 +18,7 @@ from labelcheck.files.tree import (
     IGNORED,
     NEVER_ENTERED,
     SUBMODULE_NOT_COMPARED,
+    UNTRACKED,
     Listing,
     PathKind,
     Tree,
@@ -54,9 +55,12 @@ def _kind_on_disk(file: str) -> PathKind | None:
 class DiskTree(Tree):
     """The files on disk. It remembers its answers, so that the cache can check them later."""
 
-    def __init__(self, root: Path, enters_submodules: bool = True) -> None:
+    def __init__(
+        self, root: Path, enters_submodules: bool = True, reads_untracked: bool = True
+    ) -> None:
         super().__init__(Path(os.path.realpath(root)))
         self.enters_submodules = enters_submodules
+        self.reads_untracked = reads_untracked  # if not, they count as ignored
         self.index = _GitIndex(self)
         self.kinds: dict[str, PathKind | None] = {}
         self.resolved: dict[str, str] = {"": ""}
@@ -181,8 +185,9 @@ class _GitIndex:
             self._ask(root, "")
 
     def _ask(self, folder: Path, prefix: str) -> None:
-        untracked = ("--others", "--ignored", "--exclude-standard", "--exclude=node_modules")
-        ignored = git.records(folder, "ls-files", *untracked, "--directory")
+        only_ignored = ("--ignored", "--exclude-standard", "--exclude=node_modules")
+        choice = only_ignored if self.tree.reads_untracked else ()
+        ignored = git.records(folder, "ls-files", "--others", *choice, "--directory")
         self.ignored.update(prefix + name for name in ignored)
         sparse: dict[str, list[str]] = defaultdict(list)
         for record in git.records(folder, "ls-files", "-t", "--stage"):
@@ -224,7 +229,8 @@ class _Walk:
         self.files.sort()
         links = (self.tree.unfollowed_link(link, self.files) for link in self.links)
         unseen = [*self.unseen, *filter(None, links), *self.index.unseen]
-        return Listing(self.files, sorted(unseen), frozenset(self.index.ignored))
+        why = IGNORED if self.tree.reads_untracked else UNTRACKED
+        return Listing(self.files, sorted(unseen), frozenset(self.index.ignored), why)
 
     def _enter(self, prefix: str) -> Iterator[str]:
         """Note a folder's files, and yield the folders in it."""

@@ -24,6 +24,7 @@ NEVER_ENTERED = frozenset(
 )
 LINK_LEAVES_ROOT = "a link that leads out of the project's root"
 IGNORED = "ignored by git"
+UNTRACKED = "not tracked by git"
 SUBMODULE_NOT_COMPARED = "a submodule, whose files a revision does not hold"
 
 
@@ -40,6 +41,7 @@ class Listing(NamedTuple):
     files: list[str]
     unseen: list[Unseen]
     ignored: frozenset[str] = frozenset()  # by git; a folder's name ends in /
+    why_ignored: str = IGNORED
 
     def unseen_part(self, path: str) -> Unseen | None:
         """Return the part that a path lies in, if that part's files are not listed."""
@@ -50,7 +52,8 @@ class Listing(NamedTuple):
         if part := self.unseen_part(path):
             return part.cause if path == part.path else f"in {part.path}, {part.cause}"
         folders = (path[: at + 1] for at, char in enumerate(f"{path}/") if char == "/")
-        return IGNORED if self.ignored.intersection((path, f"{path}/", *folders)) else None
+        is_ignored = self.ignored.intersection((path, f"{path}/", *folders))
+        return self.why_ignored if is_ignored else None
 
 
 def join(folder: str, path: str) -> str | None:

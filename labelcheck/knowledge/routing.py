@@ -8,6 +8,7 @@ REQUEST_TYPES = ("interface", "compute", "preview")
 FALLBACK_QUEUE: Queue = "gpu"
 # The routing label only picks the queue. This one makes the runtime hand over a GPU.
 GRANT_LABEL, GRANT_VALUE = "com.nvidia.volumes.needed", "nvidia_driver"
+GRANT = f'{GRANT_LABEL}="{GRANT_VALUE}"'
 STANDARD_KEY = "isGPUWorker"
 
 _SYNONYMS: dict[str, Queue] = {"1": "gpu", "yes": "gpu", "0": "cpu", "no": "cpu"}

@@ -108,8 +108,10 @@ def as_markdown(review: Review) -> str:
 
 
 def as_github(review: Review) -> str:
-    findings = (_on_changed_line(each, review.comparison) for each in review.result.errors_first)
-    lines = [github.annotation(each, review.result) for each in findings]
+    result, lines = review.result, []
+    for cause in result.causes(result.errors_first):
+        moved = _on_changed_line(cause.finding, review.comparison)
+        lines.append(github.annotation(cause._replace(finding=moved), result))
     lines += (f"{kind}: {printable(remark)}" for kind, remark in review.remarks())
     return "\n".join([*lines, review.sentence()]) + "\n"
 

@@ -10,6 +10,7 @@ from labelcheck.errors import count
 from labelcheck.findings import BlindSpot, Finding
 from labelcheck.formats.baseline import BaselineEntry, subtract
 from labelcheck.project import Project
+from labelcheck.report.causes import Cause, causes_of
 from labelcheck.report.terminal import listed, printable
 from labelcheck.rules.coverage import unreadable_file
 from labelcheck.scope import is_under, narrow, touches, unneeded_among
@@ -26,6 +27,7 @@ class Result(NamedTuple):
     blind_spots: list[BlindSpot]
     hints: list[Finding]
     shows_hints: bool = False  # JSON always lists them
+    shows_each: bool = False  # even the findings that share a cause
 
     @property
     def errors(self) -> int:
@@ -48,6 +50,9 @@ class Result(NamedTuple):
     def errors_first(self) -> list[Finding]:
         """What is shown: the errors, then the warnings, then the hints."""
         return sorted(self.shown, key=lambda each: (each.level == "hint", each.level != "error"))
+
+    def causes(self, findings: Sequence[Finding]) -> list[Cause]:
+        return list(map(Cause, findings)) if self.shows_each else causes_of(findings)
 
     def hint_clause(self, noun: str = "hint") -> str:
         """Return the part of a summary that counts the hints."""
@@ -77,6 +82,8 @@ class Result(NamedTuple):
             gaps += f"; {count(summary.workers_without_image, 'worker')} had no image to compare"
         totals = [(self.errors, "error"), (self.warnings, "warning")]
         outcome = ", ".join(count(*total) for total in totals if total[0]) or "no findings"
+        if (causes := len(causes_of(self.findings))) < len(self.findings):
+            outcome += f", from {count(causes, 'cause')}"
         others = [(self.accepted, "in the baseline"), (self.elsewhere, "outside the paths given")]
         outcome += "".join(f"; {number:,} more {where}" for number, where in others if number)
         outcome += f"; {self.silenced:,} silenced" if self.silenced else ""

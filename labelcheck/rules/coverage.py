@@ -29,6 +29,9 @@ def unreadable_file(fault: InputError) -> Iterator[Problem]:
 
     Nothing in it is checked, so the run must not pass. The other files are still checked.
 
+    It must know that the file is one that the project uses: a worker's Dockerfile, a workflow, the
+    manifest, or a PATH of the command. Another file that does not parse is a blind spot.
+
     Bad:
 
     ```dockerfile title="workers/crop/Dockerfile"
@@ -44,7 +47,9 @@ def unreadable_file(fault: InputError) -> Iterator[Problem]:
     LABEL isGPUWorker="false"
     ```
     """
-    yield Problem(fault.span, fault.cause, consequence="what this file describes is not checked")
+    yield Problem(
+        fault.span, fault.cause, (), "what this file describes is not checked", "correct it"
+    )
 
 
 @rule("off", over=whole_project)
@@ -53,6 +58,8 @@ def unverified(project: Project) -> Iterator[Problem]:
 
     labelcheck says nothing where it cannot tell, because a false alarm costs more than a miss.
     Turn this rule on to make a finding of each gap, and classify private bases under `[bases]`.
+
+    It must know nothing more: it reports what is not known.
 
     Bad:
 
@@ -103,6 +110,8 @@ def unused_ignore(ignored: IgnoredName) -> Iterator[Problem]:
 
     It would hide a later, real finding. An ignore covers the instruction, step or row below it.
 
+    It must know that the rule was run on this file. An ignore that covers a hint is in use.
+
     Bad:
 
     ```dockerfile title="workers/crop/Dockerfile"
@@ -126,6 +135,8 @@ def unused_ignore(ignored: IgnoredName) -> Iterator[Problem]:
 def invalid_ignore(ignored: IgnoredName) -> Iterator[Problem]:
     """An inline ignore names a rule that does not exist, or names none.
 
+    It must know only the names of the rules.
+
     Bad:
 
     ```dockerfile title="workers/convert/Dockerfile"
@@ -146,5 +157,6 @@ def invalid_ignore(ignored: IgnoredName) -> Iterator[Problem]:
     yield Problem(
         ignored.span,
         message if ignored.name else "this ignore names no rule",
-        cure="write `# labelcheck: ignore[rule] reason`; `labelcheck rules` lists the names",
+        cure="remove it, or write `# labelcheck: ignore[rule] reason` with a name that "
+        "`labelcheck rules` lists",
     )

@@ -10,6 +10,8 @@ from labelcheck.formats.build import Build
 from labelcheck.images.index import ImageIndex
 from labelcheck.images.model import Image
 from labelcheck.knowledge import file_names
+from labelcheck.knowledge.bases import classify
+from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE
 from labelcheck.reasons import Reason, Why
 from labelcheck.workers.listing import RowMatcher, worker_name
 from labelcheck.workers.manifest.rows import Row
@@ -38,7 +40,7 @@ def discover(
     faults = [InputError(*e) for p in checked for e in _results(index, p) if isinstance(e, Note)]
     unmatched = [(row, note, why_unseen(row)) for row, note in matcher.unmatched]
     return Fleet(
-        workers=[_worker(index, path, matcher) for path in sorted(paths)],
+        workers=_with_missing_grants([_worker(index, path, matcher) for path in sorted(paths)]),
         left_out={path: why for path, why in left_out.items() if path not in paths},
         dockerfiles=sorted(files),
         faults=[*faults, *index.faults] if paths else [],
@@ -46,6 +48,21 @@ def discover(
         faulty_rows=matcher.faulty,
         unseen_rows=[(row, why) for row, _, why in unmatched if why],
     )
+
+
+def _with_missing_grants(workers: list[Worker]) -> list[Worker]:
+    """Return the workers. If any is granted a GPU by label, those that are not are marked."""
+    grants = (image.grant for worker in workers for image in worker.images if image.is_settled)
+    example = next(filter(None, grants), None)
+    if example is None:
+        return workers
+
+    def marked(image: WorkerImage) -> WorkerImage:
+        own = image.image.labels.get(GRANT_LABEL)
+        value = own.value if own else dict(classify(image.image.base, {}).labels).get(GRANT_LABEL)
+        return image if value == GRANT_VALUE else image._replace(missing_grant=example.span)
+
+    return [worker._replace(images=list(map(marked, worker.images))) for worker in workers]
 
 
 def _left_out(index: ImageIndex, bases: Mapping[str, str]) -> dict[str, Reason]:

@@ -8,7 +8,14 @@ from labelcheck.findings import Note
 from labelcheck.images.facts import CodeFacts, ImageFacts, PlacedValue
 from labelcheck.images.model import Image
 from labelcheck.knowledge.bases import Verdict
-from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE, STANDARD, Queue, Vocabulary
+from labelcheck.knowledge.routing import (
+    GRANT,
+    GRANT_LABEL,
+    GRANT_VALUE,
+    STANDARD,
+    Queue,
+    Vocabulary,
+)
 from labelcheck.reasons import Assumption, Reason, Why
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
@@ -38,6 +45,7 @@ class WorkerImage(NamedTuple):
     vocabulary: Vocabulary = STANDARD
     gpu_sign: Reason | None = None  # why a `cpu` verdict alone must not send it to the cpu queue
     is_worker: bool = True
+    missing_grant: Span | None = None  # another worker's grant label, if this image lacks its own
     # Only the images of the shipment have the rest, which depends on the project's workloads.
     purpose: Purpose = Purpose()
     code: CodeFacts = CodeFacts()
@@ -88,6 +96,14 @@ class WorkerImage(NamedTuple):
     def label_for(self, queue: Queue) -> str:
         """Return the label as it should be written for a queue."""
         return f'{self.key}="{self.vocabulary.word_for(queue)}"'
+
+    def steps_to(self, queue: Queue) -> str:
+        """Return the advice that moves the worker to a queue, and leaves no other finding."""
+        grant = f" {GRANT}" if queue == "gpu" and self.missing_grant else ""
+        steps = [] if self.labelled == queue else [f"write {self.label_for(queue)}{grant}"]
+        if self.listed not in (None, queue):
+            steps.append(f"move its row to {queue}")
+        return " and ".join(steps)
 
     @property
     def listed(self) -> Queue | None:

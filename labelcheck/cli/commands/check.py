@@ -25,7 +25,7 @@ def check(
         raise LabelcheckError("--update-baseline needs --baseline FILE")
     if output and baseline and os.path.realpath(output) == os.path.realpath(baseline):
         raise LabelcheckError(f"--output and --baseline both name {output}")
-    place = where.locate(paths or ())
+    place = where.locate(paths or (), chosen.tracked)
 
     def run() -> Finished:
         from labelcheck.cli.checking import run_check  # a cached run never loads the analysis

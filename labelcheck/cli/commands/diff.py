@@ -55,5 +55,5 @@ def diff(
         console.add_to_job_summary(report.as_markdown(review))
     if comparison.base_fault:
         console.tell(f"warning: the base cannot be read: {comparison.base_fault}")
-    tell_blind_spots(review.result)
+    tell_blind_spots(review.result._replace(unneeded=[]))  # It holds only the new findings.
     return exit_status(review.result, fail_on)

@@ -17,7 +17,7 @@ def fix(
     ] = None,
 ) -> int:
     """Fix labels and other findings, then report what is left."""
-    place = where.locate(paths or ())
+    place = where.locate(paths or (), chosen.tracked)
 
     def run() -> Finished:
         from labelcheck.cli.fixing import run_fix  # a cached run never loads the analysis

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from labelcheck.findings import Finding
 from labelcheck.knowledge.reasons import what_is_assumed
+from labelcheck.report.causes import Cause
 from labelcheck.report.result import Result
 from labelcheck.report.terminal import printable
 
@@ -14,7 +15,7 @@ _MOST_ROWS = 200  # GitHub drops a summary that passes 1 MiB
 
 def render(result: Result) -> str:
     # GitHub shows only ten annotations of a level, and fifty in all.
-    lines = [annotation(finding, result) for finding in result.errors_first]
+    lines = [annotation(cause, result) for cause in result.causes(result.errors_first)]
     return "\n".join([*lines, result.sentence()]) + "\n"
 
 
@@ -27,8 +28,8 @@ def details(finding: Finding) -> list[str]:
     return [printable(line) for line in lines]
 
 
-def annotation(finding: Finding, result: Result) -> str:
-    span = finding.span
+def annotation(cause: Cause, result: Result) -> str:
+    finding, span = cause.finding, cause.finding.span
     # GitHub has to find the file, so its line ends are encoded and not spelt out.
     path = "%0A".join(
         "%0D".join(_property(printable(piece)) for piece in line.split("\r"))
@@ -36,7 +37,8 @@ def annotation(finding: Finding, result: Result) -> str:
     )
     columns = f"col={span.column}" + (f",endColumn={span.end_column}" if span.end_column else "")
     place = f"file={path},line={span.line},endLine={span.line},{columns}"
-    message = "%0A".join(line.replace("%", "%25") for line in details(finding))
+    lines = [*details(finding), *map(printable, cause.reach)]
+    message = "%0A".join(line.replace("%", "%25") for line in lines)
     level = "notice" if finding.assumption else finding.severity
     return f"::{level} {place},title={_property(finding.rule)}::{message}"
 
@@ -54,15 +56,16 @@ def job_summary(result: Result, sentence: str, remarks: Iterable[tuple[str, str]
 
 def _summary_lines(result: Result) -> list[str]:
     """Return the lines that list the findings and the blind spots."""
-    lines = []
-    if result.shown:
+    lines, causes = [], result.causes(result.errors_first)
+    if causes:
         lines += ["| Severity | Rule | Place | Finding |", "|---|---|---|---|"]
-    for finding in result.errors_first[:_MOST_ROWS]:
+    for finding, others, _ in causes[:_MOST_ROWS]:
         place = f"{result.repository_path(finding.span.path)}:{finding.span.line}"
+        place += f" and {len(others):,} more" if others else ""
         cells = (finding.level, f"`{finding.rule}`", _escape(place), _escape(finding.message))
         lines.append(f"| {' | '.join(cells)} |")
-    if len(result.shown) > _MOST_ROWS:
-        lines += ["", f"The job's log has the other {len(result.shown) - _MOST_ROWS:,}."]
+    if len(causes) > _MOST_ROWS:
+        lines += ["", f"The job's log has the other {len(causes) - _MOST_ROWS:,}."]
     if result.blind_spots:
         lines += ["", "#### Blind spots", ""]
         lines += [f"- {_escape(str(spot))}" for spot in result.blind_spots[:_MOST_ROWS]]

@@ -1,11 +1,10 @@
 """Findings as a compiler would print them."""
 
-from collections import defaultdict
 from itertools import groupby
 
-from labelcheck.findings import Finding
 from labelcheck.knowledge.reasons import what_is_assumed
 from labelcheck.masking import mask_excerpt
+from labelcheck.report.causes import Cause
 from labelcheck.report.result import Result
 from labelcheck.report.terminal import Style, harmless, printable, width
 from labelcheck.source import Span
@@ -18,17 +17,12 @@ def render(result: Result, style: Style) -> str:
 
 
 def blocks(result: Result, style: Style) -> list[str]:
-    """Return a block of text for each fault. Findings that share a cause share a block."""
-    alike: dict[object, list[Finding]] = defaultdict(list)
-    for each in result.shown:
-        is_job = each.cause and each.cause.path.startswith(".github/workflows/")
-        wording = None if is_job else (each.message, each.cure)
-        alike[each.rule, each.level, each.cause or each.span, wording].append(each)
-    return [_finding(first, others, result, style) for first, *others in alike.values()]
+    """Return a block of text for each cause."""
+    return [_block(cause, result, style) for cause in result.causes(result.shown)]
 
 
-def _finding(finding: Finding, others: list[Finding], result: Result, style: Style) -> str:
-    span = finding.span
+def _block(cause: Cause, result: Result, style: Style) -> str:
+    finding, span = cause.finding, cause.finding.span
     margin = len(str(max(place.line for place in finding.places)))
     indent = " " * margin
 
@@ -52,9 +46,8 @@ def _finding(finding: Finding, others: list[Finding], result: Result, style: Sty
     for place, group in groupby(finding.related, key=lambda note: note.span):
         lines.append(f"{indent}{style('...', 'note')} {printable(str(place))}")
         lines += excerpt(place, "-", "note", "; ".join(note.message for note in group))
-    reached = "\n".join(str(other.span) for other in others)
     notes = {
-        "also reaches": reached,
+        "reach": "\n".join(cause.reach),
         "assumes": what_is_assumed(finding.assumption) if finding.assumption else "",
         "effect": finding.consequence,
         "help": finding.cure,

@@ -19,8 +19,12 @@ def _shipped_in(image: WorkerImage) -> tuple[Note, ...]:
 def code_needs_gpu(image: WorkerImage) -> Iterator[Problem]:
     """Shipped code demands a GPU with no guard, in a build that is meant for a CPU.
 
-    The code is followed from the image's entry point, so what nothing calls does not count. Nor
-    does a demand inside `try`, or under a condition that speaks of devices.
+    A demand is a `cuda` device, or a keyword such as `gpu=True` in a call of a library. The code is
+    followed from the image's entry point, so what nothing calls does not count. Nor does a demand
+    inside `try`, or under a condition that speaks of devices.
+
+    It must know what the image is meant for, and that its entry point reaches the demand. Where the
+    purpose is only assumed, this is a hint.
 
     Bad:
 
@@ -65,6 +69,9 @@ def code_ignores_gpu(image: WorkerImage) -> Iterator[Problem]:
 
     Loading to the CPU and reading back from it say where data lies, and do not count. Code that
     speaks of GPUs anywhere, or imports a framework that takes one unasked, is not reported.
+
+    It must know what the image is meant for, and all the code that its entry point imports. Where
+    the purpose is only assumed, this is a hint.
 
     Bad:
 

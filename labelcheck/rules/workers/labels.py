@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from labelcheck.errors import clipped
 from labelcheck.findings import Fix, Note, Problem
-from labelcheck.knowledge.bases import classify
 from labelcheck.knowledge.reasons import placed_words_for
-from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE, QUEUES, STANDARD, STANDARD_KEY
+from labelcheck.knowledge.routing import GRANT, GRANT_LABEL, QUEUES, STANDARD, STANDARD_KEY
 from labelcheck.project import Project
 from labelcheck.rules.rule import rule, whole_project, worker_images
 from labelcheck.workers.model import WorkerImage, is_misspelling
@@ -21,6 +20,8 @@ def _setting(project: Project, image: WorkerImage, place: str = "") -> str:
     queues = named if named and not doubt else QUEUES
     words = (f'"{image.vocabulary.word_for(queue)}"' for queue in queues)
     setting = f"{image.key}={' or '.join(words)}{place}"
+    if "gpu" in queues and image.missing_grant:
+        setting += f", with {GRANT}" + (" if it is for a GPU" if "cpu" in queues else "")
     return f"{setting}; no GPU stack is seen, but {placed_words_for(doubt)}" if doubt else setting
 
 
@@ -39,6 +40,9 @@ def missing_label(project: Project) -> Iterator[Problem]:
 
     The dispatcher sends an unlabelled worker to the gpu queue, where CPU work holds a GPU. Only
     the shipped stage and its ancestors count: a label in a builder stage is discarded with it.
+
+    It must know that the Dockerfile is a worker's, and which stage ships. The project's layout and
+    its builds settle both.
 
     Bad:
 
@@ -79,6 +83,9 @@ def invalid_label(project: Project) -> Iterator[Problem]:
     anything else as no label, and uses the gpu queue. A dispatcher with other words is described
     by `label_values` in the configuration.
 
+    It must know the label's value, which the Dockerfile and its build settle. A value that depends
+    on a missing build argument is not judged.
+
     Bad:
 
     ```dockerfile title="workers/crop/Dockerfile"
@@ -101,7 +108,13 @@ def invalid_label(project: Project) -> Iterator[Problem]:
         if image.key != STANDARD_KEY and image.vocabulary == STANDARD:
             cure += "; or, if this label has words of its own, declare them in `label_values`"
         yield Problem(
-            image.span, message, image.provenance, _FALLS_BACK, cure, about=(image.value,)
+            image.span,
+            message,
+            image.provenance,
+            _FALLS_BACK,
+            cure,
+            cause=image.label and image.label.span,
+            about=(image.value,),
         )
 
 
@@ -111,6 +124,8 @@ def nonstandard_label(image: WorkerImage) -> Iterator[Problem]:
 
     The dispatcher accepts `True`, `yes` and `0`, but `docker image ls --filter` and scripts that
     compare the text do not.
+
+    It must know the label's value, which the Dockerfile and its build settle.
 
     Bad:
 
@@ -133,6 +148,7 @@ def nonstandard_label(image: WorkerImage) -> Iterator[Problem]:
             image.provenance,
             "jobs are routed as meant, but filters that compare the text will miss this image",
             f'write {image.key}="{standard}"',
+            cause=image.label and image.label.span,
         )
 
 
@@ -142,6 +158,9 @@ def gpu_image_on_cpu_queue(image: WorkerImage) -> Iterator[Problem]:
 
     Its jobs raise no error there: they fall back to the CPU and run far slower. The manifest
     does not make it right, because label and manifest can both be wrong.
+
+    It must know the label, and that the image's [verdict](evidence.md) is `gpu`. An unknown verdict
+    is not judged.
 
     Bad:
 
@@ -159,16 +178,15 @@ def gpu_image_on_cpu_queue(image: WorkerImage) -> Iterator[Problem]:
     """
     if image.labelled == "cpu" and image.verdict == "gpu":
         related = image.facts.reasons + image.provenance
-        cure = f"write {image.label_for('gpu')}"
         if image.row and image.listed == "cpu":
             related += (Note(image.row.places["queue"], "the manifest says cpu too"),)
-            cure += " and move its row to gpu"
         yield Problem(
             image.span,
             "this image is built for a GPU, but is labelled for the cpu queue",
             related,
             "jobs will run on the cpu queue, with no GPU",
-            f"{cure}, or take the GPU stack out of the image",
+            f"{image.steps_to('gpu')}, or take the GPU stack out of the image",
+            cause=related[0].span if related else None,
         )
 
 
@@ -178,6 +196,9 @@ def cpu_image_on_gpu_queue(image: WorkerImage) -> Iterator[Problem]:
 
     Each of its jobs holds a GPU that it cannot use, while GPU work waits. This is only a
     warning, because a worker can bring GPU code by means that a Dockerfile does not show.
+
+    It must know the label, and that the image's [verdict](evidence.md) is `cpu`. An unknown verdict
+    is not judged.
 
     Bad:
 
@@ -194,7 +215,7 @@ def cpu_image_on_gpu_queue(image: WorkerImage) -> Iterator[Problem]:
     ```
     """
     if image.labelled == "gpu" and image.verdict == "cpu":
-        cure = f"write {image.label_for('cpu')}, or install the GPU build that it is meant to use"
+        cure = f"{image.steps_to('cpu')}, or install the GPU build that it is meant to use"
         if image.gpu_sign:
             sign = placed_words_for(image.gpu_sign)
             cure = f"first make sure that it uses no GPU, since {sign}; then {cure}"
@@ -204,17 +225,20 @@ def cpu_image_on_gpu_queue(image: WorkerImage) -> Iterator[Problem]:
             image.facts.reasons + image.provenance,
             "jobs will hold a GPU that they never use",
             cure,
+            cause=image.label and image.label.span,
         )
 
 
-@rule("warning", over=whole_project)
-def gpu_not_granted(project: Project) -> Iterator[Problem]:
+@rule("warning", over=worker_images)
+def gpu_not_granted(image: WorkerImage) -> Iterator[Problem]:
     """A GPU worker lacks the label that makes the runtime hand over a GPU.
 
     The routing label only picks the queue. The container gets a GPU when
     `com.nvidia.volumes.needed` is `nvidia_driver`. The rule applies only where other workers
     have that label, since a project without it must grant GPUs in another way. `fix --unsafe`
     adds it.
+
+    It must know that the project grants GPUs by this label, which its other workers show.
 
     Bad:
 
@@ -235,24 +259,18 @@ def gpu_not_granted(project: Project) -> Iterator[Problem]:
     LABEL isGPUWorker="true" com.nvidia.volumes.needed="nvidia_driver"
     ```
     """
-    example = next((image.grant for image in worker_images(project) if image.grant), None)
-    for image in worker_images(project):
-        if not example or image.labelled != "gpu":
-            continue
-        grant = image.image.labels.get(GRANT_LABEL)
-        inherited = dict(classify(image.image.base, {}).labels).get(GRANT_LABEL)
-        if (grant.value if grant else inherited) != GRANT_VALUE:
-            yield Problem(
-                image.span,
-                "this worker is routed to the gpu queue, but is not granted a GPU",
-                (Note(example.span, "other workers ask for one like this"),),
-                "its container will start on a GPU host with no GPU inside",
-                f'add LABEL {GRANT_LABEL}="{GRANT_VALUE}"',
-                fix=None if grant else _grant_fix(image),
-            )
+    if image.missing_grant and image.labelled == "gpu":
+        yield Problem(
+            image.span,
+            "this worker is routed to the gpu queue, but is not granted a GPU",
+            (Note(image.missing_grant, "other workers ask for one like this"),),
+            "its container will start on a GPU host with no GPU inside",
+            f"add LABEL {GRANT}",
+            fix=None if GRANT_LABEL in image.image.labels else _grant_fix(image),
+        )
 
 
 def _grant_fix(image: WorkerImage) -> Fix | None:
     edit = image.image.stage.grant_edit
     doubt = "only the other workers suggest that this is how GPUs are granted"
-    return edit and Fix((edit,), f'add LABEL {GRANT_LABEL}="{GRANT_VALUE}"', doubt)
+    return edit and Fix((edit,), f"add LABEL {GRANT}", doubt)

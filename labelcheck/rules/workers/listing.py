@@ -25,6 +25,8 @@ def manifest_mismatch(image: WorkerImage) -> Iterator[Problem]:
     The dispatcher follows the label, while people and deployment scripts follow the manifest. A
     variant such as `Dockerfile_M1` is not bound by its sibling's row.
 
+    It must know the label and the row, both of which are written down.
+
     Bad:
 
     ```dockerfile title="workers/crop/Dockerfile"
@@ -45,16 +47,15 @@ def manifest_mismatch(image: WorkerImage) -> Iterator[Problem]:
     ```
     """
     if image.row and image.listed and image.labelled and image.labelled != image.listed:
-        relabel = f"write {image.label_for(image.listed)}"
-        move = f"move its row to {image.labelled}"
-        cures = (move, relabel) if image.verdict == image.labelled else (relabel, move)
+        # The other queue would not suit an image whose verdict is known.
+        queues = [image.listed, image.labelled] if image.verdict == "unknown" else [image.verdict]
         row = Note(image.row.places["queue"], f"the manifest says {image.listed}")
         yield Problem(
             image.span,
             f"the label says {image.labelled}, but the manifest says {image.listed}",
             (row, *image.facts.reasons, *image.provenance),
             f"jobs will run on the {image.labelled} queue",
-            ", or ".join(cures),
+            ", or ".join(image.steps_to(queue) for queue in queues),
         )
 
 
@@ -64,6 +65,8 @@ def unlisted_worker(project: Project) -> Iterator[Problem]:
 
     Nothing but its own evidence checks that worker's label. Variants and `templates` need no
     row. If the manifest lists production only, turn this rule off.
+
+    It must know every row of the manifest, which it has read.
 
     Bad:
 
@@ -105,6 +108,9 @@ def stale_manifest_row(project: Project) -> Iterator[Problem]:
 
     The worker was deleted, moved or renamed. If it still exists under another name, its label is
     no longer compared with this row.
+
+    It must know that no such worker exists. A row whose worker may lie out of sight is a blind
+    spot.
 
     Bad:
 
@@ -152,6 +158,8 @@ def invalid_manifest_row(project: Project) -> Iterator[Problem]:
 
     The row still lists its worker, and its sound cells are still checked.
 
+    It must know only the manifest's own text, and the workers' names.
+
     Bad:
 
     ```dockerfile title="workers/crop/Dockerfile"
@@ -173,7 +181,7 @@ def invalid_manifest_row(project: Project) -> Iterator[Problem]:
     """
     for row in manifest_rows(project):
         for fault in row.faults:
-            yield Problem(fault.span, fault.message, consequence="this cell is not checked")
+            yield Problem(fault.span, fault.message, (), "this cell is not checked", "correct it")
     for fault, related in project.fleet.faulty_rows:
         cure = "remove one of them" if related else "give its path in a `dockerfile` column"
         yield Problem(fault.span, fault.message, related, "this row binds no label", cure)
@@ -190,6 +198,8 @@ def stale_image(match: BuiltMatch) -> Iterator[Problem]:
     A label does nothing until the image is rebuilt, which no check of the source can see. Give
     the built images to `labelcheck check --images inspect.json`. The dispatcher remembers a
     recognised label until it restarts.
+
+    It must know which Dockerfile a built image belongs to, which the image's name settles.
 
     Bad:
 

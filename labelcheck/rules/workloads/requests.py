@@ -88,6 +88,9 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
     For an AIR run, that is a CPU build among its dependencies. A GPU that is there for video or
     for monitoring is not reported, nor one whose container installs more when it starts.
 
+    It must know all that the image holds. A workload whose image is unknown, or is partly unread,
+    is not judged.
+
     Bad:
 
     ```yaml title="compose.yaml"
@@ -128,6 +131,8 @@ def invalid_gpu_request(workload: Workload) -> Iterator[Problem]:
     In Compose, a reservation needs `capabilities`, and may not have both `count` and `device_ids`.
     In Kubernetes, a GPU goes under the container's `limits`, as a whole number; `requests` may
     repeat it, and may neither differ nor stand alone.
+
+    It must know only the request's own text, and what the platform accepts.
 
     Bad:
 

@@ -42,6 +42,8 @@ def unknown_accelerator(request: _AcceleratorRequest) -> Iterator[Problem]:
     Types are case-sensitive. Which ones exist varies by account, so `[accelerators]` in the
     configuration can add to the catalogue.
 
+    It must know the types that exist, which are the catalogue's and the configuration's.
+
     Bad:
 
     ```dockerfile title="workers/train/Dockerfile"
@@ -78,6 +80,8 @@ def invalid_gpu_count(request: _AcceleratorRequest) -> Iterator[Problem]:
 
     `gpus` is a total, and must be a positive multiple of the type's GPUs per node.
 
+    It must know the type and the count, as each target that is deployed gets them.
+
     Bad:
 
     ```dockerfile title="workers/train/Dockerfile"
@@ -111,6 +115,7 @@ def invalid_gpu_count(request: _AcceleratorRequest) -> Iterator[Problem]:
             workload.span_of("gpus"),
             "this row asks for no GPUs on the gpu queue; the nearest valid count is 1",
             consequence=_REFUSED,
+            cure=_setting(workload, "gpus", 1),
         )
     elif workload.queue != "cpu" and accelerator and gpus is not None:
         size = accelerator.gpus_per_node
@@ -126,9 +131,11 @@ def invalid_gpu_count(request: _AcceleratorRequest) -> Iterator[Problem]:
             )
 
 
-def _setting(workload: Workload, column: str, value: object) -> str:
-    """Return a cure with a line to paste, or "" for a manifest's cell, which needs none."""
-    return f"write:\n  {workload.term(column)}: {value}" if workload.kind.terms else ""
+def _setting(workload: Workload, column: str, value: int, quote: str = "") -> str:
+    """Return a cure with a line to paste, or with the text of a manifest's cell."""
+    if workload.kind.terms:
+        return f"write:\n  {workload.term(column)}: {quote}{value}{quote}"
+    return f"write `{value}` in the cell"
 
 
 @rule("error", over=_requests)
@@ -136,6 +143,8 @@ def environment_too_old(request: _AcceleratorRequest) -> Iterator[Problem]:
     """`env_version` is below the least that the accelerator type supports.
 
     A version is written `6` or `databricks_ai_v6`, in any case.
+
+    It must know the type and the version, both of which are written down.
 
     Bad:
 
@@ -163,7 +172,7 @@ def environment_too_old(request: _AcceleratorRequest) -> Iterator[Problem]:
             workload.span_of("env_version"),
             f"{workload.accelerator} needs environment version {least} or later, not {version}",
             consequence=_REFUSED,
-            cure=_setting(workload, "env_version", f'"{least}"'),
+            cure=_setting(workload, "env_version", least, quote='"'),
         )
 
 
@@ -175,6 +184,9 @@ def invalid_memory_plan(workload: Workload) -> Iterator[Problem]:
     `memory_max_mb`. A multiplier of 1 is taken to mean none. In BPS's own files the cap is the
     lesser of `requestMemoryMax` and `memoryLimit`, and a top-level `pipetasks` section is reported
     too, since BPS reads only `pipetask`.
+
+    It must know the request and its cap. A cap that a file outside the project may raise is not
+    held against a task.
 
     Bad:
 
@@ -220,4 +232,6 @@ def invalid_memory_plan(workload: Workload) -> Iterator[Problem]:
             workload.span_of("memory_multiplier"),
             f"the multiplier can never take effect: {why if plan.grows else 'it is below 1'}",
             consequence="a job that runs out of memory will never be given more",
+            cure=f"remove `{workload.term('memory_multiplier')}`; or keep it above 1, with "
+            f"retries, and with a cap above `{workload.term('memory_mb')}`",
         )

@@ -190,3 +190,28 @@ def test_an_image_that_is_pushed_only_for_arm_is_not_read_as_amd64(project, opti
 def test_a_folders_last_word_names_the_vendor(project, path, is_reported):
     project.write({path: "FROM python:3.11\nRUN pip install torch==2.4.1\n"})
     assert any("wrong-vendor-build" in each for each in project.hints()) == is_reported
+
+
+WHEELS = "FROM python:3.12-slim\nRUN pip install torch==2.5.1\n"
+CPU_JAX = "FROM python:3.12-slim\nRUN pip install jax\n"
+RUNS_IT = "services: {a: {build: .}}\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "level"),
+    [
+        ({"Dockerfile.cpu": WHEELS}, "finding"),
+        ({"cpu/Dockerfile": WHEELS}, "hint"),
+        ({"Dockerfile": WHEELS, "Dockerfile.gpu": "FROM nvidia/cuda:12.4.1-base\n"}, "hint"),
+        ({"Dockerfile": WHEELS, "compose.cpu.yaml": RUNS_IT}, "finding"),
+        ({"Dockerfile": WHEELS, "compose.cpu.yaml": RUNS_IT, "compose.yaml": RUNS_IT}, None),
+        ({"Dockerfile.cuda": CPU_JAX}, "finding"),
+        ({"Dockerfile.xpu": CPU_JAX}, "hint"),
+        ({"Dockerfile.xpu-gpu": CPU_JAX}, "finding"),
+        ({"gpu/Dockerfile": CPU_JAX}, "hint"),
+        ({"gpu/Dockerfile": "FROM nvidia/cuda:12.4.1-base\nRUN pip install jax\n"}, "finding"),
+    ],
+)
+def test_which_sources_settle_a_purpose(project, files, level):
+    project.write(files)
+    assert (len(project.findings()), len(project.hints())) == (level == "finding", level == "hint")
