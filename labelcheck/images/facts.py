@@ -13,6 +13,11 @@ from labelcheck.reasons import Assumed, Assumption, Reason
 from labelcheck.source import Span
 
 
+def unchecked_release(name: str, specifier: str, checked: str, span: Span) -> Assumption:
+    """Return the assumption that a request for a later release than the tables cover makes."""
+    return Assumption(Assumed.RELEASE_UNCHECKED, name + specifier, span, f"{name}=={checked}")
+
+
 class Intent(NamedTuple):
     """A line that shows which platform the author wanted a framework for."""
 

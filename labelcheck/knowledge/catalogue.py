@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from labelcheck.data import load_data
+from labelcheck.knowledge.releases import asks_beyond
 
 _SEPARATORS = re.compile(r"[-_.]+")
 
@@ -22,12 +23,17 @@ class Package(NamedTuple):
     alias: str = ""  # `as` in the table
     cpu_before: str = ""
     series: str = ""
+    checked: str = ""  # a version, `releases` or `any`
     indexed: bool = False
     compiled: bool = False
     plugins: bool = False
     library: bool = False
     follows: bool = False
     extras: Mapping[str, Mapping[str, Any]] | None = None
+
+    def covers(self, specifier: str) -> bool:
+        """Return whether a specifier allows a release for which the entry itself was checked."""
+        return not (self.checked[:1].isdigit() and asks_beyond(specifier, self.checked))
 
 
 class _Table:

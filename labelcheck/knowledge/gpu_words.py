@@ -33,6 +33,7 @@ _BACKENDS = {
     "sycl": "SYCL",
     "vulkan": "Vulkan",
     "musa": "MUSA",
+    "clblast": "OpenCL",
     "gpu": "GPU",
 }
 

@@ -61,8 +61,13 @@ class Release(NamedTuple):
         added = (self.extras.get(canonicalize_name(extra), ()) for extra in extras)
         texts = chain(self.requirements, *added)
         if self.is_assumed:
-            texts = chain(text if "{version}" in text else _uncapped(text) for text in texts)
-        return [_parsed(text.replace("{version}", self.version.public)) for text in texts]
+            texts = chain(text if "{" in text else _uncapped(text) for text in texts)
+        own = {"version": self.version.public, "series": _series(self.version)}
+        return [_parsed(text.format_map(own)) for text in texts]
+
+
+def _series(version: Version) -> str:
+    return f"{version.major}.{version.minor}"
 
 
 def lower_bounds(specifier: str) -> str:
@@ -85,6 +90,15 @@ def is_later(version: str, checked: str) -> bool:
     """Return whether a version comes after `checked`, which covers all that begin with it."""
     last = Version(checked).release
     return Version(version).release[: len(last)] > last
+
+
+def asks_beyond(specifier: str, checked: str) -> bool:
+    """Return whether a specifier allows only versions after `checked`. An invalid one does not."""
+    try:
+        floors = SpecifierSet(lower_bounds(specifier))
+        return any(is_later(each.version, checked) for each in floors)
+    except (InvalidSpecifier, InvalidVersion):
+        return False
 
 
 def as_of() -> date:
@@ -158,7 +172,7 @@ def resolve(name: str, specifier: str = "", python: str = "", index: str = "") -
             fields = entry | _build(entry, suffix or index)
             version = max(fitting)
             # Between two ranges, only a patch of the earlier one is covered.
-            last = checked if end is None else ".".join(map(str, versions[-1].release[:2]))
+            last = checked if end is None else _series(versions[-1])
             is_newest = takes_later and (end is None or _is_past(python, newest))
             return _release(
                 name, version, fields, is_pinned, is_later(version.public, last), is_newest

@@ -1,5 +1,6 @@
 """Holds the tables to their own shape."""
 
+import fnmatch
 from datetime import date
 
 import pytest
@@ -55,6 +56,18 @@ def test_the_other_tables_give_their_date_and_sources():
         *(cards["nvidia"], cards["amd"]),
     ]
     assert [entry for entry in entries if not entry.get("source")] == []
+
+
+@pytest.mark.parametrize("manager", ["pip", "conda", "system"])
+def test_each_package_says_up_to_which_release_it_was_checked(manager):
+    listed = " ".join(TOPICS.values()).split()
+    for names, entry in load_data("packages")[manager].items():
+        if entry["checked"] == "releases":
+            assert any(fnmatch.filter(listed, name) for name in names.split()), names
+            # What a package brings is a fact about each name, and changes with its releases.
+            assert "brings" not in entry or all(map(is_listed, names.split())), names
+        elif entry["checked"] != "any":
+            assert Version(entry["checked"]), names
 
 
 def test_no_card_hides_another():

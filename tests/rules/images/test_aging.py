@@ -38,6 +38,10 @@ def problems(project, start, install):
         (CUDA_12, f"torch==2.99.0 {CPU_INDEX}", CPU_BUILD, None),
         (SLIM, "torch==2.99.0", WHEELS, UNCHECKED),
         (SLIM, "timm==99.0", WHEELS, UNCHECKED),
+        (SLIM, "fastai==2.8.12", WHEELS, None),
+        (SLIM, "fastai==3.0", WHEELS, UNCHECKED),
+        (CPU_TORCH, "torchtext==0.17.2", WHEELS, None),
+        (CUDA_12, "tensorflow-text==2.17.0", MISMATCH, None),
         (SLIM, "timm==99.0 accelerate", WHEELS, None),
         # Whichever torch its cap picks, that torch brings NVIDIA's wheels.
         (SLIM, "chai-lab", WHEELS, None),
@@ -54,6 +58,13 @@ def problems(project, start, install):
 def test_a_problem_names_what_it_assumes(project, start, install, rule, assumed):
     [found] = problems(project, start, install)
     assert (found.rule, found.assumption and found.assumption.kind) == (rule, assumed)
+
+
+@pytest.mark.parametrize(("version", "assumed"), [("2.10.1", None), ("2.99", UNCHECKED)])
+def test_condas_choice_is_known_only_for_the_releases_that_were_checked(project, version, assumed):
+    start = f"{CUDA_12}RUN conda install -c conda-forge pytorch={version}\n"
+    [found] = problems(project, start, "flask")
+    assert (found.rule, found.assumption and found.assumption.kind) == (CPU_BUILD, assumed)
 
 
 @pytest.mark.parametrize("start", [CPU_TORCH, ROCM], ids=["cpu", "rocm"])

@@ -96,6 +96,16 @@ FAULTS = {
         "cuda-version-mismatch",
         ("cuda11.cudnn86", "cuda12.cudnn89"),
     ),
+    "a plugin's name says its CUDA, whatever page of links is given": (
+        f"{CUDA}RUN pip install 'jax[cuda12_local]==0.5.3' {JAX_LINKS}\n",
+        "cuda-version-mismatch",
+        ("12.2.2-cudnn8", "12.6.3-cudnn"),
+    ),
+    "one TensorFlow does not find the wheels of its extra": (
+        SLIM + "RUN pip install 'tensorflow[and-cuda]==2.16.1'\n",
+        PATH,
+        ("2.16.1", "2.17.1"),
+    ),
     "only the first TensorFlow 1.15 has GPU code": (
         "FROM nvidia/cuda:10.0-cudnn7-runtime-ubuntu18.04\nRUN pip3 install tensorflow==1.15.2\n",
         CPU_BUILD,
@@ -112,6 +122,7 @@ FAULTS = {
             ("0.2.80", "LLAMA_HIPBLAS", "GGML_HIPBLAS"),
             ("0.3.1", "GGML_HIP", "GGML_HIPBLAS"),
             ("0.3.2", "GGML_HIPBLAS", "GGML_HIP"),
+            ("0.2.20", "GGML_CUDA", "LLAMA_CLBLAST"),
             ("0.3.16", "LLAMA_VULKAN", "GGML_VULKAN"),
         ]
     },

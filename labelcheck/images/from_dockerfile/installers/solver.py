@@ -9,7 +9,7 @@ from packaging.version import Version
 from labelcheck.formats.dependencies import versions
 from labelcheck.formats.dependencies.conda import Environment
 from labelcheck.formats.dependencies.requirements import Requirement
-from labelcheck.images.facts import InstalledPackage, Installer
+from labelcheck.images.facts import InstalledPackage, Installer, unchecked_release
 from labelcheck.images.from_dockerfile.environments import USUAL_CONDA_ROOT, Site
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation
 from labelcheck.knowledge import catalogue
@@ -97,6 +97,7 @@ class Solver:
             meaning = "holds GPU libraries" if package.library else _MEANINGS[kind]
         subject = f"{name}, which {parent} brings," if parent else name
         supplies = package.supplies or ("cuda cudnn" if package.of and kind != "cpu" else "")
+        unchecked = unchecked_release(name, specifier, package.checked, requirement.span)
         return InstalledPackage(
             name=package.alias or name,
             kind=kind,
@@ -106,6 +107,7 @@ class Solver:
             version="" if name in (*_TOOLKITS, "cpuonly") else versions.pinned(specifier),
             cuda=cuda if kind == "gpu" else None,
             supplies=frozenset(supplies.split()),
+            assumption=None if flavour or package.covers(specifier) else unchecked,
             chosen=bool(flavour) or "cpu" in name,
             indirect=requirement.indirect,
             follows=package.follows,

@@ -8,6 +8,7 @@ from labelcheck.formats.dependencies import versions
 from labelcheck.formats.dependencies.requirements import Requirement
 from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.catalogue import Package
+from labelcheck.knowledge.cuda import cuda_or_major_in
 from labelcheck.knowledge.gpu_words import Flavour, backend_switch, flavour_of
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
@@ -68,7 +69,8 @@ class Sources(NamedTuple):
     def has_other_builds(self, requirement: Requirement, package: Package) -> bool:
         """Return whether the maker's own index may have the same version for another CUDA."""
         own = (catalogue.framework_of_index(url) == package.of for url in self._urls(requirement))
-        names_its_build = flavour_of(requirement.specifier.partition("+")[2])
+        suffix = requirement.specifier.partition("+")[2]
+        names_its_build = cuda_or_major_in(f"{requirement.name} {suffix}")
         return bool(package.of) and not (package.indexed or names_its_build) and any(own)
 
     def switch_among(self, names: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 from labelcheck.findings import Note
 from labelcheck.formats.dependencies import versions
 from labelcheck.formats.dependencies.requirements import Requirement
-from labelcheck.images.facts import InstalledPackage, Installer, Intent
+from labelcheck.images.facts import InstalledPackage, Installer, Intent, unchecked_release
 from labelcheck.images.from_dockerfile.environments import Site
 from labelcheck.images.from_dockerfile.installers.python.indexes import Choice, Sources
 from labelcheck.knowledge import catalogue, releases
@@ -172,10 +172,9 @@ class Resolver:
 def _unchecked(wanted: Wanted, release: Release | None) -> Assumption | None:
     """Return an assumption if a requirement asks for a release that the tables do not cover."""
     name, span = wanted.requirement.name, wanted.requirement.span
-    if not (release and release.is_assumed):
+    if wanted.package.covers(wanted.narrowed) and not (release and release.is_assumed):
         return None
-    subject = f"{name} {release.version.public}"
-    return Assumption(Assumed.RELEASE_UNCHECKED, subject, span, f"{name}=={release.checked}")
+    return unchecked_release(name, wanted.narrowed, (release or wanted.package).checked, span)
 
 
 def _cap_of(release: Release, span: Span) -> Assumption | None:
