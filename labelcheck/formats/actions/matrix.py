@@ -1,4 +1,4 @@
-"""Expands a job's matrix as GitHub does."""
+"""Expands a job's matrix as GitHub does, in MatrixBuilder.cs of actions/runner."""
 
 from itertools import product
 from math import prod
@@ -11,10 +11,12 @@ from labelcheck.formats.actions.expressions.evaluation import Contexts, resolve
 from labelcheck.formats.actions.expressions.values import (
     PartlyKnown,
     as_text,
+    comparable,
     flattened,
     is_settled,
+    property_of,
 )
-from labelcheck.unknowns import derived, is_known, show
+from labelcheck.unknowns import derived, is_known, show, unknown
 
 # Combinations times exclusions. No matrix that ends within the limit of legs needs more.
 _MAX_COMPARISONS = 500_000
@@ -87,21 +89,37 @@ def _entries(value: Any) -> list[dict[str, Any]]:
 def _include(
     legs: list[dict[str, Any]], includes: list[dict[str, Any]], axes: dict[str, Any]
 ) -> list[dict[str, Any]]:
-    """Extend `legs` with the `include` entries, and return the entries that fit no leg."""
-    added = []
+    """Extend `legs` with the `include` entries, and return the entries that may fit no leg.
+
+    Keys are compared without regard to case. A new leg has the matrix's own keys first.
+    """
+    added, axis_names = [], set(map(str.lower, axes))
+    spellings: dict[str, str] = {}
     for entry in includes:
-        shared = {name: value for name, value in entry.items() if name in axes}
-        fitting = [leg for leg in legs if _fits(leg, shared)]
-        for leg in fitting:
-            leg.update({name: value for name, value in entry.items() if name not in axes})
-        if not fitting:
-            added.append(dict(entry))
+        shared = {name: value for name, value in entry.items() if name.lower() in axis_names}
+        extra = {
+            spellings.setdefault(name.lower(), name): value
+            for name, value in entry.items()
+            if name not in shared
+        }
+        fits = [_fits(leg, shared) for leg in legs]
+        for leg, fit in zip(legs, fits, strict=True):
+            if fit:
+                leg.update(extra)
+            elif fit is None:
+                leg.update({name: unknown(f"matrix.{name}") for name in extra})
+        if not any(fits):
+            added.append(shared | extra)
     return added
 
 
-def _fits(value: Any, wanted: Any) -> bool:
-    if isinstance(value, dict) and isinstance(wanted, dict):
-        return all(name in value and _fits(value[name], each) for name, each in wanted.items())
-    if isinstance(value, list | dict) or isinstance(wanted, list | dict):
-        return bool(value == wanted)
-    return is_settled(value) and as_text(value) == as_text(wanted)
+def _fits(value: Any, wanted: Any) -> bool | None:
+    """Return whether each scalar in a filter is `==` to the value at its place; None if unknown."""
+    if isinstance(wanted, list | dict):
+        places = wanted.items() if isinstance(wanted, dict) else enumerate(wanted)
+        fits = {_fits(property_of(value, key), each) for key, each in places}
+        return False if False in fits else None if None in fits else True
+    if not (is_settled(value) and is_settled(wanted)):
+        return None
+    left, right = comparable(value, wanted)
+    return bool(left == right)

@@ -1,10 +1,10 @@
 """The queue scenario that runs when none is given: pushes, through the project's workflows."""
 
-import re
 from collections import defaultdict
 from typing import Any
 
 from labelcheck.errors import LabelcheckError
+from labelcheck.formats.actions.cron import timing
 from labelcheck.simulate.loads.planned import (
     COST_PER_GPU_HOUR,
     PUSH_EVENTS,
@@ -17,10 +17,6 @@ from labelcheck.simulate.scenario.document import ScenarioDraft, clip
 
 _PUSHES_PER_HOUR = 1
 _BRANCHES = 4
-_DAY = 86_400
-_CRON_FIELDS = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
-_DAY_NAMES = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-_MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
 def draft_scenario(plan: WorkflowPlan, hours: float | None = None) -> ScenarioDraft:
@@ -86,32 +82,9 @@ def _scheduled(plan: WorkflowPlan, hours: float) -> list[dict[str, Any]]:
         if "schedule" in each.job.events:
             for cron in dict.fromkeys(each.workflow.triggers["schedule"].crons):
                 by_cron[clip(" ".join(cron.split()))].append(each)
-    timed = ((cron, _timing(cron), jobs) for cron, jobs in by_cron.items())
+    timed = ((cron, *times, jobs) for cron, jobs in by_cron.items() if (times := timing(cron)))
     return [
-        {"name": f"cron {cron}", **timing, "hours": hours - timing["at"] / 3600, "jobs": jobs}
-        for cron, timing, jobs in timed
-        if timing and timing["at"] < hours * 3600 - 1
+        {"name": f"cron {cron}", "at": at, "every": every, "hours": hours - at / 3600, "jobs": jobs}
+        for cron, at, every, jobs in timed
+        if at < hours * 3600 - 1
     ]
-
-
-def _timing(cron: str) -> dict[str, int] | None:
-    """Return a schedule's first time of day, and the mean time between its runs, in seconds."""
-    if len(fields := cron.split()) != len(_CRON_FIELDS):
-        return None
-    values = [_values(field, *bounds) for field, bounds in zip(fields, _CRON_FIELDS, strict=True)]
-    minutes, hours, days, months, weekdays = values
-    per_day = len(minutes) * len(hours) * len(days) / 31 * len(months) / 12 * len(weekdays) / 7
-    if not per_day:
-        return None
-    return {"at": min(hours) * 3600 + min(minutes) * 60, "every": round(_DAY / per_day)}
-
-
-def _values(field: str, low: int, high: int) -> set[int]:
-    field, found = field.lower(), set[int]()
-    for number, name in (*enumerate(_DAY_NAMES), *enumerate(_MONTH_NAMES, 1)):
-        field = field.replace(name, str(number))
-    for part in field.replace("*", f"{low}-{high}").split(","):
-        if match := re.fullmatch(r"(\d\d?)(?:-(\d\d?))?(?:/([1-9]\d?))?", part):
-            last = int(match[2] or (high if match[3] else match[1]))
-            found.update(range(int(match[1]), last + 1, int(match[3] or 1)))
-    return {low + (each - low) % (high - low + 1) for each in found}  # Sunday is 0 and 7

@@ -30,7 +30,7 @@ def matrix(text):
         ("name: Unit tests", ["Unit tests"]),
         ("name: T, " + matrix("{b: [1, 3.10], a: [true]}"), ["T (1, true)", "T (3.1, true)"]),
         (matrix("{a: [{x: p, y: [q, r]}], b: [null], c: ['']}"), ["j (p, q, r)"]),
-        (matrix("{a: [1], include: [{a: 1, b: x}, {b: y, a: 2}]}"), ["j (1)", "j (y, 2)"]),
+        (matrix("{a: [1], include: [{a: 1, b: x}, {b: y, a: 2}]}"), ["j (1)", "j (2, y)"]),
         (matrix("{include: [{a: 1, b: x}]}"), ["j (1, x)"]),
         (matrix(f"{{a: [{'x' * 96}, {'y' * 97}]}}"), [f"j ({'x' * 96})", f"j ({'y' * 94}..."]),
         ("name: 'T ${{ matrix.a }}', " + matrix("{a: [1, 2], b: [x]}"), ["T 1", "T 2"]),

@@ -50,8 +50,8 @@ def as_text(value: Any) -> str:
         return value.marker()
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
+    if isinstance(value, float):
+        return f"{value:.15G}"  # as .NET's G15: 3.10 is `3.1`, and 0.00001 is `1E-05`
     if isinstance(value, list | dict):
         return "Array" if isinstance(value, list) else "Object"
     return "" if value is None else str(value)
