@@ -79,11 +79,15 @@ class BuildFinder(WorkspaceHost):
         self, options: Options, targets: Sequence[str], cwd: str, environment: Mapping[str, str]
     ) -> None:
         """Add what `docker buildx bake` builds when it is run in the absolute folder `cwd`."""
-        files = (self.name_of(posixpath.join(cwd, each)) for each in options.all("-f", "--file"))
-        if (folder := self.name_of(cwd)) is not None:
-            paths, overrides = list(filter(None, files)), options.all("--set")
-            found = baked(self.tree, paths, folder, targets, overrides, environment, self._budget)
-            self.add(b._replace(is_pushed=b.is_pushed or options.has("--push")) for b in found)
+        if (folder := self.name_of(cwd)) is None:
+            return
+        named = options.all("-f", "--file") or environment.get("BUILDX_BAKE_FILE", "").split(":")
+        paths = [self.name_of(posixpath.join(cwd, each)) for each in named if each]
+        given = (each.partition("=") for each in options.all("--var"))
+        variables = {**environment, **{name: value for name, _, value in given}}
+        overrides, pushes = options.all("--set"), options.has("--push")
+        found = baked(self.files, paths, folder, targets, overrides, variables, self._budget)
+        self.add(each._replace(is_pushed=each.is_pushed or pushes) for each in found.values())
 
     def _engine(self, command: Command, shell: Shell) -> bool:
         """Follow a container engine's command, and return whether it was about images."""

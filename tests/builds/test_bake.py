@@ -6,8 +6,9 @@ import pytest
 
 from labelcheck import limits
 from labelcheck.builds.bake import baked
-from labelcheck.files.disk import DiskTree
+from labelcheck.builds.source import BuildFiles
 from labelcheck.limits import Budget
+from labelcheck.project import Project
 from labelcheck.unknowns import is_known
 
 DOCKERFILE = {"Dockerfile": "ARG A\nFROM debian\n"}
@@ -17,9 +18,14 @@ def target(expression):
     return f'target "t" {{\n  args = {{ A = {expression} }}\n}}\n'
 
 
+def bake(project, *targets, paths=(), overrides=(), environment=None):
+    files = BuildFiles(Project.load(project.root).compose, list)
+    return baked(files, paths, "", targets, overrides, environment or {}, Budget(10**9, "bake"))
+
+
 def argument(project, content, name="docker-bake.hcl"):
     project.write({**DOCKERFILE, name: content})
-    (build,) = baked(DiskTree(project.root), [], "", ["t"], [], {}, Budget(10**9, "bake"))
+    (build,) = bake(project, "t").values()
     return dict(build.args)["A"]
 
 
@@ -43,6 +49,12 @@ def numbered(text, count):
         ('join("-", concat([["a"], ["b"]]...))', "a-b"),
         (r'"caf\u00e9\t\"\\n$${a}%%{b}"', 'café\t"\\n${a}%{b}'),
         ('format("%s %d%%", "a", 1)', "a 1%"),
+        ('coalesce("", "a")', ""),
+        ("1 == true", "false"),
+        ('(true ? 1 : "a") == "1"', "true"),
+        ("0.00001", "0.00001"),
+        ('join("", [for k, v in {b = 1, a = 2} : k])', "ab"),
+        ('lookup({a = "x", b = MISSING}, "a", "")', "x"),
     ],
 )
 def test_expressions(project, expression, value):
@@ -55,6 +67,13 @@ def test_expressions(project, expression, value):
         'format("%02d", 1)',
         "concat(MISSING...)",
         'MISSING ? "a" : "b"',
+        'length(concat(["a"], MISSING))',
+        'contains([MISSING], "a")',
+        'length([for x in ["a"] : x if MISSING])',
+        '{a = "x", (MISSING) = "y"}.a',
+        'split(",", "a") == ["a"]',
+        '"a ${~ "b"}"',
+        "<<-END\n  a\n  END\n",
     ],
 )
 def test_what_is_not_worked_out_is_unknown(project, expression):
@@ -65,8 +84,70 @@ def test_a_table_of_arguments_that_is_not_worked_out_leaves_the_defaults_open(pr
     project.write(
         {**DOCKERFILE, "docker-bake.hcl": 'target "t" { args = {for k, v in T : k => v} }'}
     )
-    (build,) = baked(DiskTree(project.root), [], "", ["t"], [], {}, Budget(10**9, "bake"))
+    (build,) = bake(project, "t").values()
     assert build.has_unknown_args
+
+
+BASE = 'target "base" { args = { A = "base" } }\n'
+HEIR = 'target "t" {\ninherits = ["base"]\nargs = %s\n}\n'
+
+
+def test_a_null_argument_keeps_the_inherited_one(project):
+    assert argument(project, BASE + HEIR % "{ A = null }") == "base"
+
+
+def test_an_unknown_table_may_replace_an_inherited_argument(project):
+    assert not is_known(argument(project, BASE + HEIR % 'jsondecode("{}")'))
+
+
+def test_targets_whose_names_are_unknown_stay_apart(project):
+    text = 'target "t" {\nname = md5(v)\nmatrix = { v = ["a", "b"] }\nargs = { A = v }\n}'
+    project.write({**DOCKERFILE, "docker-bake.hcl": text})
+    assert [dict(each.args)["A"] for each in bake(project, "t").values()] == ["a", "b"]
+
+
+def test_a_target_with_an_unknown_parent_is_a_blind_spot(project):
+    assert "target `t` is not read" in blind_spot(project, HEIR % "{}")
+
+
+ON_CPU = {"Dockerfile": "ARG BASE=python:3.12-slim\nFROM ${BASE}\n"}
+CUDA = "nvidia/cuda:12.4.1-runtime-ubuntu22.04"
+TAGGED = 'target "a" { tags = ["acme/a:cuda"] }'
+SERVICE = f"services: {{a: {{gpus: all, build: {{context: ., args: [BASE={CUDA}]}}}}}}"
+PLAIN = f'target "a" {{ args = {{ BASE = "{CUDA}" }} }}'
+
+
+@pytest.mark.parametrize(
+    ("files", "is_reported"),
+    [
+        ({"docker-bake.hcl": TAGGED}, True),
+        ({"docker-bake.hcl": TAGGED, "compose.yaml": SERVICE}, False),
+        ({"docker-bake.hcl": TAGGED, "compose.other.yaml": SERVICE}, True),
+        ({"docker-bake.hcl": PLAIN, "docker-bake.release.hcl": TAGGED}, False),
+        ({"docker-bake.hcl": PLAIN.replace('"a"', '"b"'), "docker-bake.release.hcl": TAGGED}, True),
+    ],
+)
+def test_another_file_may_give_a_target_its_arguments(project, files, is_reported):
+    found = project.write(ON_CPU | files).findings()
+    assert any("tag-contradicts-image" in each for each in found) == is_reported
+
+
+@pytest.mark.parametrize(
+    ("command", "is_reported"),
+    [
+        ("docker buildx bake a --var BASE=debian", True),
+        ("docker buildx bake a --set a.args.BASE=debian", True),
+        ("BASE=debian docker buildx bake a", True),
+        ("BASE=debian docker buildx bake -f gone.hcl a", False),
+        ("BASE=debian BUILDX_BAKE_FILE=gone.hcl docker buildx bake a", False),
+        ('docker buildx bake a --set a.args.BASE=debian --set "$MORE"', False),
+    ],
+)
+def test_what_a_command_changes(project, command, is_reported):
+    variable = f'variable "BASE" {{ default = "{CUDA}" }}\n'
+    text = variable + TAGGED + '\ntarget "a" { args = { BASE = BASE } }'
+    found = project.write({**ON_CPU, "docker-bake.hcl": text, "build.sh": command}).findings()
+    assert any("tag-contradicts-image" in each for each in found) == is_reported
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -1,100 +1,46 @@
-"""Evaluates HCL's expressions. What cannot be known becomes a string with a hole."""
+"""Evaluates HCL's expressions. What cannot be known exactly becomes a string with a hole."""
 
-import operator
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from tree_sitter import Node
 
 from labelcheck import limits
-from labelcheck.formats.actions.expressions.values import as_text, is_settled
+from labelcheck.formats.bake.functions import OPERATORS, call, growth, is_built_in
 from labelcheck.formats.bake.hcl import Block, parts_of, text_of
-from labelcheck.unknowns import derived, is_known, unknown
+from labelcheck.formats.bake.values import (
+    attempt,
+    converted,
+    holes,
+    is_hole,
+    number,
+    overridden,
+    table,
+    text_or_unknown,
+    truth,
+)
+from labelcheck.unknowns import derived, unknown
 
 Locals = Mapping[str, Any]
 
 _ESCAPES = {"\\n": "\n", "\\r": "\r", "\\t": "\t", "$${": "${", "%%{": "%{"}
 _ESCAPE = re.compile(r'\\[nrt"\\]|\\u[0-9a-fA-F]{4}(?<![dD][89a-fA-F]..)|\$\$\{|%%\{')
-_WRAPPERS = ("expression", "literal_value", "template_expr", "collection_value", "operation")
+# A directive, a mark that strips spaces, a long escape, or a run of signs before a brace.
+_NOT_FOLLOWED = re.compile(rb"(?<!%)%\{|\$\{~|~\}|\\U|[$%]{3}\{")
+_WRAPPERS = (
+    "expression",
+    "literal_value",
+    "template_expr",
+    "collection_value",
+    "operation",
+    "for_expr",
+)
+_NAME = re.compile(r"[\w-]+")
 _STEP_CHARS = 50
 _ITEM_CHARS = 10  # the size of an item of a list or a table, apart from its text
-_KEEP_HOLES = ("format", "formatlist", "join", "concat", "compact", "merge", "lower")
-
-
-def _as_truth(value: Any) -> bool:
-    return bool(value) and value != "false"
-
-
-def _format(template: str, *values: Any) -> str:
-    following = iter(values)
-
-    def written(verb: re.Match[str]) -> str:
-        if verb[1] not in ("s", "d", "v", "%"):
-            raise ValueError(verb[0])
-        return "%" if verb[1] == "%" else as_text(next(following, ""))
-
-    return re.sub("%(.?)", written, template)
-
-
-def _flatten(value: Any) -> list[Any]:
-    if not isinstance(value, list):
-        return [value]
-    return [each for item in value for each in _flatten(item)]
-
-
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "&&": lambda left, right: _as_truth(left) and _as_truth(right),
-    "||": lambda left, right: _as_truth(left) or _as_truth(right),
-    "<": lambda left, right: float(left) < float(right),
-    "<=": lambda left, right: float(left) <= float(right),
-    ">": lambda left, right: float(left) > float(right),
-    ">=": lambda left, right: float(left) >= float(right),
-    "+": lambda left, right: float(left) + float(right),
-    "-": lambda left, right: float(left) - float(right),
-}
-
-# The characters that a call may add, for the functions that can multiply their input.
-_GROWTH: dict[str, Callable[..., int]] = {
-    "replace": lambda text, old, new: as_text(text).count(old) * len(new),
-    "join": lambda separator, items: len(separator) * len(items),
-    "formatlist": lambda template, items: len(template) * len(items),
-}
-
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "equal": operator.eq,
-    "notequal": operator.ne,
-    "and": _OPERATORS["&&"],
-    "or": _OPERATORS["||"],
-    "not": lambda value: not _as_truth(value),
-    "lower": str.lower,
-    "upper": str.upper,
-    "trimspace": str.strip,
-    "trimprefix": str.removeprefix,
-    "trimsuffix": str.removesuffix,
-    "replace": lambda text, old, new: as_text(text).replace(old, new),
-    "sanitize": lambda text: re.sub(r"[^\w-]", "_", text),
-    "substr": lambda text, start, size: text[int(start) :][: int(size) if size >= 0 else None],
-    "split": lambda separator, text: text.split(separator),
-    "join": lambda separator, items: separator.join(map(as_text, items)),
-    "format": _format,
-    "formatlist": lambda template, items: [_format(template, item) for item in items],
-    "concat": lambda *lists: [item for each in lists for item in each],
-    "compact": lambda items: [item for item in items if item],
-    "coalesce": lambda *values: next(each for each in values if each not in (None, "")),
-    "contains": operator.contains,
-    "flatten": _flatten,
-    "distinct": lambda items: list(dict.fromkeys(items)),
-    "element": lambda items, index: items[int(index) % len(items)],
-    "slice": lambda items, start, end: items[int(start) : int(end)],
-    "keys": sorted,
-    "length": len,
-    "lookup": lambda table, key, default=None: table.get(key, default),
-    "merge": lambda *tables: {key: value for each in tables for key, value in each.items()},
-}
+_TYPES = {name: name for name in ("string", "number", "bool", "any")}
 
 
 class BakeEvaluator:
@@ -105,9 +51,15 @@ class BakeEvaluator:
     ) -> None:
         self._spend = spend
         self._environment = environment
-        self._variables = {b.label: b for b in blocks if b.kind in ("variable", "global")}
-        self._functions = {block.label: block for block in blocks if block.kind == "function"}
-        self._values: dict[str, Any] = {}
+        self._variables, self._globals, self._functions, targets = (
+            {block.label: block for block in blocks if block.kind == kind}
+            for kind in ("variable", "global", "function", "target")
+        )
+        self._values: dict[str, Any] = {
+            "BAKE_CMD_CONTEXT": "cwd://",
+            "BAKE_LOCAL_PLATFORM": unknown("BAKE_LOCAL_PLATFORM"),
+            "target": {name: {"name": name} for name in targets},  # Its other fields are unknown.
+        }
         self._depth = 0
         self._spend(len(blocks))
 
@@ -122,21 +74,21 @@ class BakeEvaluator:
             inner = parts_of(suffix)[0]
             is_index = inner.type == "new_index"
             key = self.value(parts_of(inner)[0], scope) if is_index else text_of(inner).lstrip(".")
-            value = _attempt("index", _item, value, key)
+            value = call("index", value, key)
         self._spend(1 + (len(nodes) + first.child_count) // 10 + _size(value) // _STEP_CHARS)
         return value
 
     def _operand(self, node: Node, scope: Locals) -> Any:
-        if node.type in _WRAPPERS or node.type == "for_expr":
+        if node.type in _WRAPPERS:
             return self.value(node, scope)
         parts = parts_of(node)
         expressions = [each for each in parts if each.type == "expression"]
         match node.type:
             case "numeric_lit":
-                return _attempt("number", float, text_of(node))
+                return attempt("number", number, text_of(node))
             case "bool_lit" | "null_lit":
                 return {"true": True, "false": False}.get(text_of(node))
-            case "string_lit" | "quoted_template" | "heredoc_template":
+            case "string_lit" | "quoted_template":
                 return self._template(node, scope)
             case "variable_expr":
                 return self._variable(text_of(node), scope)
@@ -144,7 +96,7 @@ class BakeEvaluator:
                 return [self.value(each, scope) for each in expressions]
             case "object":
                 pairs = (each.named_children for each in parts if each.type == "object_elem")
-                return {self._key(pair[0], scope): self.value(pair[-1], scope) for pair in pairs}
+                return _object([(self._key(p[0], scope), self.value(p[-1], scope)) for p in pairs])
             case "conditional":
                 return self._conditional(expressions, scope)
             case "binary_operation" | "unary_operation":
@@ -155,32 +107,41 @@ class BakeEvaluator:
                 return self._for(node, expressions, scope)
         return unknown("expression")
 
-    def _key(self, node: Node, scope: Locals) -> str:
+    def _key(self, node: Node, scope: Locals) -> Any:
         is_bare = node.children[0].type == "variable_expr"
-        return text_of(node) if is_bare else as_text(self.value(node, scope))
+        return text_of(node) if is_bare else self.value(node, scope)
 
     def _variable(self, name: str, scope: Locals) -> Any:
         if name in scope:
             return scope[name]
         if name not in self._values:
             self._values[name] = unknown(name)  # in case it refers to itself
-            if block := self._variables.get(name):
-                default = block.attributes.get("default")
-                given = self._environment.get(name) if block.kind == "variable" else None
-                own = self.value(default.expression, {}) if default else ""
-                value = own if given is None else given
-                is_flag = isinstance(own, bool) and given is not None and is_known(given)
-                self._values[name] = _as_truth(value) if is_flag else value
+            if block := self._globals.get(name) or self._variables.get(name):
+                self._values[name] = self._declared(name, block)
         return self._values[name]
+
+    def _declared(self, name: str, block: Block) -> Any:
+        """Return a variable's value. A top-level attribute of its name replaces its default."""
+        default, written_type = map(block.attributes.get, ("default", "type"))
+        kind = self.value(written_type.expression, _TYPES) if written_type else None
+        value = self.value(default.expression, {}) if default else None if kind else ""
+        if name in self._variables:
+            given = self._environment.get(name)
+            if f"{name}_JSON" in self._environment or (given and not kind and is_hole(value)):
+                return unknown(name)
+            if given is not None:
+                return attempt(name, overridden, given, value, kind)
+        return attempt(name, converted, value, kind or "any")
 
     def _template(self, node: Node, scope: Locals) -> Any:
         """Evaluate a string. Its text is cut from the source, because the grammar drops spaces."""
         data, start = node.text or b"", node.start_byte
-        opening = node.children[1 if node.type == "heredoc_template" else 0]
+        if _NOT_FOLLOWED.search(data):
+            return unknown("template")
         pieces: list[Any] = []
-        done = opening.end_byte
+        done = node.children[0].end_byte
         for child in node.children:
-            if child.type in ("template_interpolation", "template_directive"):
+            if child.type == "template_interpolation":
                 inner = [each for each in child.children if each.type == "expression"]
                 pieces.append(_unescaped(data[done - start : child.start_byte - start]))
                 pieces.append(self.value(inner[0], scope) if inner else unknown("template"))
@@ -188,45 +149,54 @@ class BakeEvaluator:
         pieces.append(_unescaped(data[done - start : node.children[-1].start_byte - start]))
         if len(pieces) == 3 and pieces[0] == pieces[2] == "":
             return pieces[1]  # a lone interpolation keeps its type
-        return "".join(map(as_text, pieces))
+        return "".join(map(text_or_unknown, pieces))
 
     def _conditional(self, parts: Sequence[Node], scope: Locals) -> Any:
         """Evaluate `a ? b : c ? d : e`, which HCL groups from the right, unlike the grammar."""
         while (first := parts[0].children[0]).type == "conditional":
             parts = [*parts_of(first), *parts[1:]]
             self._spend(len(parts) // 10)
-        condition = self.value(parts[0], scope)
-        if not is_settled(condition):
-            return derived("condition", condition)
-        if _as_truth(condition):
-            return self.value(parts[1], scope)
-        return self._conditional(parts[2:], scope) if parts[3:] else self.value(parts[2], scope)
+
+        def branch(holds: bool) -> Any:
+            if not holds and parts[3:]:
+                return self._conditional(parts[2:], scope)
+            return self.value(parts[1 if holds else 2], scope)
+
+        condition = attempt("condition", truth, self.value(parts[0], scope))
+        if is_hole(condition):
+            return condition
+        value = branch(condition)
+        if isinstance(value, bool | Decimal) and isinstance(other := branch(not condition), str):
+            # Both results take one type.
+            return derived("condition", other) if is_hole(other) else text_or_unknown(value)
+        return value
 
     def _operation(self, nodes: Sequence[Node], scope: Locals) -> Any:
         at = next(i for i, each in enumerate(nodes) if not each.is_named and each.type not in "()")
         sign, right = nodes[at].type, self._term(nodes[at + 1 :], scope)
         if at == 0:
-            return _attempt("operation", _FUNCTIONS["not"] if sign == "!" else operator.neg, right)
-        return _attempt("operation", _OPERATORS.get(sign), self._term(nodes[:at], scope), right)
+            return call("not" if sign == "!" else "negate", right)
+        return call(OPERATORS.get(sign, "operation"), self._term(nodes[:at], scope), right)
 
     def _call(self, parts: Sequence[Node], scope: Locals) -> Any:
         name, given = text_of(parts[0]), parts[1].named_children if parts[1:] else []
         values = [self.value(each, scope) for each in given if each.type == "expression"]
         if given and given[-1].type == "ellipsis":
             if not isinstance(last := values.pop(), list):
-                return derived(name, as_text(last))
+                return derived(name, *holes(last))
             values += last
         block = self._functions.get(name)
-        if block is None or not {"params", "result"} <= block.attributes.keys():
-            with suppress(KeyError, TypeError):
-                self._spend(_GROWTH[name](*values) // _STEP_CHARS)
-            return _attempt(name, _FUNCTIONS.get(name), *values)
-        if self._depth >= limits.CALL_DEPTH:
+        if block is None or is_built_in(name):
+            self._spend(growth(name, *values) // _STEP_CHARS)
+            return call(name, *values)
+        if self._depth >= limits.CALL_DEPTH or not {"params", "result"} <= block.attributes.keys():
             return unknown(name)
-        names = re.findall(r"\w+", text_of(block.attributes["params"].expression))
+        names = _NAME.findall(text_of(block.attributes["params"].expression))
         self._spend((len(names) + len(given)) // 10)
-        self._depth += 1
         arguments = dict(zip(names, values, strict=False))
+        if rest := block.attributes.get("variadic_params"):
+            arguments[text_of(rest.expression).strip('"')] = values[len(names) :]
+        self._depth += 1
         result = self.value(block.attributes["result"].expression, arguments)
         self._depth -= 1
         return result
@@ -235,34 +205,27 @@ class BakeEvaluator:
         clauses = {each.type: parts_of(each) for each in node.named_children}
         *names, source = clauses["for_intro"]
         whole = self.value(source, scope)
-        if not isinstance(whole, list | dict):
-            return derived("list", as_text(whole))
-
-        def rounds() -> Iterator[list[Any]]:
-            for pair in whole.items() if isinstance(whole, dict) else enumerate(whole):
-                self._spend(len(scope) // 100)
-                named = zip(map(text_of, names), pair[-len(names) :], strict=False)
-                inner = {**scope, **dict(named)}
-                if all(_as_truth(self.value(each, inner)) for each in clauses.get("for_cond", ())):
-                    yield [self.value(each, inner) for each in results]
-
-        if node.type == "for_object_expr":
-            return {as_text(key): value for key, value in rounds()}
-        return [value for (value,) in rounds()]
-
-
-def _attempt(name: str, function: Callable[..., Any] | None, *values: Any) -> Any:
-    holes = [each for each in values if not is_settled(each)]
-    try:
-        if function and (not holes or name in _KEEP_HOLES):
-            return function(*values)
-    except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, StopIteration):
-        pass
-    return derived(name, *holes)
+        if not isinstance(whole, list | dict) or "ellipsis" in clauses:
+            return derived("list", *holes(whole))
+        keys = table(whole) if isinstance(whole, dict) else map(Decimal, range(len(whole)))
+        rounds = []
+        for key in keys:
+            self._spend(len(scope) // 100)
+            pair = (key, call("index", whole, key))[-len(names) :]
+            inner = {**scope, **dict(zip(map(text_of, names), pair, strict=False))}
+            tests = [self.value(each, inner) for each in clauses.get("for_cond", ())]
+            if is_hole(is_kept := attempt("condition", truth, tests[0] if tests else True)):
+                return is_kept
+            if is_kept:
+                rounds.append([self.value(each, inner) for each in results])
+        return _object(rounds) if node.type == "for_object_expr" else [each for (each,) in rounds]
 
 
-def _item(whole: Any, key: Any) -> Any:
-    return whole[int(key)] if isinstance(whole, list) else whole[as_text(key)]
+def _object(pairs: Sequence[Sequence[Any]]) -> Any:
+    """Return a table, or an unknown if a key is one, since that key may replace any other."""
+    entries = {text_or_unknown(key): value for key, value in pairs}
+    unknown_keys = list(holes(list(entries)))
+    return derived("table", *unknown_keys) if unknown_keys else entries
 
 
 def _size(value: Any) -> int:

@@ -16,6 +16,7 @@ from labelcheck.files.jsonfile import parse_json
 from labelcheck.source import Source, Span
 
 _PARSER = Parser(Language(tree_sitter_hcl.language()))
+_BLOCK_KINDS = ("variable", "function", "group", "target")
 _INTERPOLATION = re.compile(r"(?<!\$)\$\{[^{}]*+\}")
 
 
@@ -74,16 +75,18 @@ def _json_blocks(source: Source) -> list[Block]:
         text = _INTERPOLATION.sub(lambda match: re.sub(r'\\(["\\])', r"\1", match[0]), text)
         return Attribute(_children(_parse(text, source.path, key.span))[0].children[-1], key.span)
 
-    return [
-        Block(
-            kind,
-            label,
-            {name: attribute(body.key(name), value) for name, value in body.fields.items()},
-            table.key(label).span,
-        )
-        for kind, table in yamlfile.parse_yaml(source).fields.items()
-        for label, body in table.fields.items()
-    ]
+    root, blocks = yamlfile.parse_yaml(source), []
+    for kind, node in root.fields.items():
+        if kind not in _BLOCK_KINDS:
+            default = attribute(root.key(kind), node)
+            blocks.append(Block("global", kind, {"default": default}, default.span))
+            continue
+        for table in node.items or [node]:
+            for label, bodies in table.fields.items():
+                for body in bodies.items or [bodies]:
+                    attributes = {k: attribute(body.key(k), v) for k, v in body.fields.items()}
+                    blocks.append(Block(kind, label, attributes, table.key(label).span))
+    return blocks
 
 
 def _parse(text: str, path: str, place: Span | None = None) -> Node:

@@ -16,7 +16,7 @@ from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.knowledge.file_names import folder_of, folders_above, is_compose_file
 
 # In the order in which Compose looks for them.
-_MAIN_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml")
+MAIN_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml")
 _TEMPLATE = re.compile(r"\{%|(?<![\"'$])\{\{")
 _LAST_PART = re.compile(r"[._-][^._/-]+(\.ya?ml)$")
 
@@ -48,7 +48,7 @@ class ComposeReader:
         it takes that file's variables.
         """
         services = [each for each in self.project(path).services.values() if each.path == path]
-        if posixpath.basename(path) in _MAIN_NAMES:
+        if posixpath.basename(path) in MAIN_NAMES:
             return services
         borrowed = self._borrowed.get(None, self._borrowed_across_folders)
         return [each for each in services if (path, each.name) not in borrowed]
@@ -101,7 +101,7 @@ class ComposeReader:
 
     def default_paths(self, folder: str) -> list[str]:
         """Return the files that Compose reads in a folder when it is given none."""
-        paths = (posixpath.join(folder, name) for name in _MAIN_NAMES)
+        paths = (posixpath.join(folder, name) for name in MAIN_NAMES)
         main = next(filter(self.files.tree.is_file, paths), None)
         if main is None:
             return []
@@ -130,7 +130,7 @@ class ComposeReader:
     def _base_of(self, alone: ComposeProject) -> str | None:
         """Return the nearest file with a service that the given project only adjusts."""
         [path] = alone.paths
-        if posixpath.basename(path) in _MAIN_NAMES:
+        if posixpath.basename(path) in MAIN_NAMES:
             return None
         adjusted = {
             name
@@ -160,7 +160,7 @@ class ComposeReader:
         shorter = path
         while (name := _LAST_PART.sub(r"\1", shorter)) != shorter:
             shorter = name
-            if name in self.paths and posixpath.basename(name) not in _MAIN_NAMES:
+            if name in self.paths and posixpath.basename(name) not in MAIN_NAMES:
                 yield name
         for folder in folders_above(path):
             yield from self.default_paths(folder)[:1]
