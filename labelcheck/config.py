@@ -7,7 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-from labelcheck.errors import InputError
+from labelcheck.errors import InputError, clipped
 from labelcheck.files import globs
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.schema import violations
@@ -42,6 +42,11 @@ class RunnerEntry(NamedTuple):
     shared: bool | None = None
 
 
+class HostsEntry(NamedTuple):
+    driver: str = ""
+    gpu: Sequence[str] = ()
+
+
 class BuildEntry(NamedTuple):
     dockerfile: str
     context: str | None = None
@@ -70,6 +75,7 @@ class Config(NamedTuple):
     ignore: Mapping[str, Sequence[str]] = _EMPTY
     gpu_queue: GpuQueue = GpuQueue()
     runners: Mapping[str, RunnerEntry] = _EMPTY
+    hosts: HostsEntry = HostsEntry()
     accelerators: Mapping[str, Mapping[str, Any]] = _EMPTY
     queue_configured: bool = False  # whether there is a [gpu_queue] table at all
     source: Source | None = None
@@ -134,6 +140,8 @@ def parse_config(source: Source) -> Config:
         table = tool["labelcheck"]
     elif source.path.rpartition("/")[2] == PYPROJECT:
         table = {}
+    if isinstance(hosts := table.get("hosts"), dict) and "driver" in hosts:
+        _check_driver(source, hosts["driver"])  # first, since it can say more than the schema
     for violation in violations("config", table):
         raise InputError(locate_key(source, violation.route), violation.message)
     return Config(
@@ -143,6 +151,7 @@ def parse_config(source: Source) -> Config:
             "queues": _queues(source, table.get("queues", {})),
             "builds": [BuildEntry(**entry) for entry in table.get("builds", ())],
             "gpu_queue": GpuQueue(**table.get("gpu_queue", {})),
+            "hosts": _hosts(source, table["hosts"]) if "hosts" in table else HostsEntry(),
             "runners": {
                 name: RunnerEntry(**entry) for name, entry in table.get("runners", {}).items()
             },
@@ -150,6 +159,33 @@ def parse_config(source: Source) -> Config:
         queue_configured="gpu_queue" in table,
         source=source,
     )
+
+
+def _check_driver(source: Source, value: object) -> None:
+    from labelcheck.knowledge.drivers import driver_advice, parse_driver  # few runs need the tables
+
+    if not (isinstance(value, str) and parse_driver(value)):
+        place, text = locate_key(source, ["hosts", "driver"]), str(value)
+        # A number has lost its trailing zeros, as in 535.10.
+        if isinstance(value, float) and (found := re.search(f"{text}0*", source.line(place.line))):
+            text = found[0]
+        wanted = "a driver's version" if isinstance(value, str) else "text in quotes"
+        cause = f"`driver` must be {wanted}, not `{clipped(text)}`; {driver_advice(text)}"
+        raise InputError(place, cause)
+
+
+def _hosts(source: Source, table: Mapping[str, Any]) -> HostsEntry:
+    from labelcheck.knowledge.cards import amd_target, find_gpu, nearest_card
+
+    written = table.get("gpu", [])
+    cards = [written] if isinstance(written, str) else written
+    for card in cards:
+        if not (find_gpu(card) or amd_target(card)):
+            names = [f'"{nearest_card(each)}"' for each in card.split(",")[:8]]
+            meant = f"[{', '.join(names)}]" if names[1:] and card is written else ", ".join(names)
+            cause = f"unknown GPU `{clipped(card)}`; did you mean {meant}?"
+            raise InputError(locate_key(source, ["hosts", "gpu", card]), cause)
+    return HostsEntry(table.get("driver", ""), cards)
 
 
 def _vocabulary(source: Source, words: Mapping[str, str] | None) -> Vocabulary | None:

@@ -126,6 +126,10 @@ class Assumed(StrEnum):
     BUILD_ARGUMENTS_UNKNOWN = auto()
     TAG_UNCERTAIN = auto()
 
+    # The machines that run an image.
+    COMPAT_UNUSED = auto()
+    GEFORCE_HOST = auto()
+
     # What a workload needs.
     NEED_FROM_BUILD = auto()
     NEED_FROM_IMAGE = auto()

@@ -92,6 +92,11 @@ def show(text: str) -> str:
     return _MARKER.sub(r"${\1}", _TAG.sub("", text)) if _OPEN in text else text
 
 
+def elided(text: str) -> str:
+    """Format `text` as a name for people, with `…` for each run of holes."""
+    return re.sub("…+", "…", _MARKER.sub("…", _TAG.sub("", text))) if _OPEN in text else text
+
+
 def as_pattern(text: str) -> str:
     """Return `text` as a glob pattern, with `*` for each hole."""
     return _MARKER.sub("*", text) if _OPEN in text else text

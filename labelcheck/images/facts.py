@@ -94,6 +94,15 @@ class InstalledPackage(NamedTuple):
         return self._replace(assumption=Assumption(Assumed.INSTALL_UNCERTAIN, self.name, self.span))
 
     @property
+    def built_for(self) -> tuple[int, ...]:
+        """The CUDA of a build that has CUDA code, or () if it has none or that is not known."""
+        if self.kind == "cpu" or self.platform not in ("", "CUDA"):
+            return ()
+        return self.cuda or (
+            self.release.cuda.version if self.release and self.release.cuda else ()
+        )
+
+    @property
     def title(self) -> str:
         """Its name and release, and whether that is only what an unpinned install gives today."""
         name, release = self.name.partition("[")[0], self.release

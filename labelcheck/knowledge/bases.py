@@ -14,6 +14,7 @@ from labelcheck.unknowns import is_known, unknown
 
 Verdict = Literal["gpu", "cpu", "unknown"]
 _VERSION = re.compile(r"(\d{1,2})\.(\d{1,2})(?:\.\d+)?(?![\d.])")
+_ROCM_VERSION = re.compile(r"rocm[-_]?(\d{1,2})\.(\d{1,2})")
 Hardware = Literal["gpu", "either", "cpu", "unknown"]
 
 
@@ -38,6 +39,9 @@ class BaseImage(NamedTuple):
     venv: str = ""  # the virtual environment that is first on its PATH
     has_wheels: bool = False  # its framework came from pip, with NVIDIA's wheels
     later_than: str = ""  # the last version that the table covers, if the tag's is later
+    requires_its_cuda: bool = False  # by NVIDIA_REQUIRE_CUDA; it also holds cuda-compat
+    rocm: tuple[int, int] | None = None
+    site_name: str = ""  # of the folder that its own Python installs into, if that is known
     has_dash: bool = False  # /bin/sh is dash, and the image sets no SHELL
 
 
@@ -109,6 +113,7 @@ def _described(reference: Reference, entry: dict[str, Any]) -> BaseImage:
     python = f"{version[1]}.{version[2]}" if version and facts.get("tag_is") == "python" else ""
     release = re.search(facts["release"], tag) if "release" in facts else None
     checked = facts.get("checked", "")
+    rocm = version if facts.get("tag_is") == "rocm" else _ROCM_VERSION.search(tag)
     listed, cudnn = facts.get("libraries"), " cudnn" if "cudnn" in facts["supplies"] else ""
     return BaseImage(
         verdict,
@@ -130,6 +135,9 @@ def _described(reference: Reference, entry: dict[str, Any]) -> BaseImage:
         venv=facts.get("venv", ""),
         has_wheels=facts.get("wheels", False),
         later_than=checked if checked and version and is_later(version[0], checked) else "",
+        requires_its_cuda=facts.get("requires_its_cuda", False),
+        rocm=(int(rocm[1]), int(rocm[2])) if rocm else None,
+        site_name=facts.get("site", ""),
         has_dash=facts.get("dash", False),
     )
 

@@ -8,7 +8,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from labelcheck.data import load_data
-from labelcheck.knowledge.cuda import CudaVersion, parse_cuda
+from labelcheck.errors import nearest
+from labelcheck.knowledge.cuda import CudaVersion, dotted, parse_cuda
 
 _ARCHITECTURE = re.compile(r"(?:sm_|compute_)?(\d{1,2}?)\.?(\d)([af]?)(\+ptx|-real|-virtual)?")
 _PRODUCT_LINE = re.compile(r"^(rtx|gtx|quadro(?!rtx)|rx)")
@@ -35,6 +36,21 @@ def amd_target(text: str) -> str:
     """Return an AMD card's target, such as `gfx942` for `MI300X`, or "" for an unknown card."""
     found = _cards("amd").get(_key(text))
     return str(found[1]["target"]) if found else ""
+
+
+def nearest_card(text: str) -> str:
+    """Return the known model that an unknown name is most like."""
+    models = {
+        key: found[0] for vendor in ("amd", "nvidia") for key, found in _cards(vendor).items()
+    }
+    return models[nearest(_key(text), models, cutoff=0.3) or "l4"]
+
+
+def cuda_fault(cuda: CudaVersion, gpu: Gpu) -> Literal["", "predates", "has dropped"]:
+    """Return why a CUDA does not target a card, or "". An unstated minor version always fits."""
+    if cuda < gpu.first_cuda[: len(cuda)]:
+        return "predates"
+    return "has dropped" if gpu.dropped_in and (*cuda, 0) >= gpu.dropped_in else ""
 
 
 def support(architectures: str, gpu: Gpu) -> Literal["native", "ptx", "none", "unknown"]:
@@ -81,7 +97,7 @@ def _cards(vendor: str) -> dict[str, tuple[str, dict[str, Any]]]:
 def architectures(name: str, version: Version, cuda: CudaVersion) -> str:
     """Return a wheel's GPU architectures in the form that `support` reads, or ""."""
     entry = load_data("builds")["architectures"].get(name, {})
-    built_for = ".".join(map(str, cuda))
+    built_for = dotted(cuda)
     for build in entry.get("builds", ()):
         releases = SpecifierSet(build.get("versions", ""), prereleases=True)
         if built_for in SpecifierSet(build["cuda"]) and version in releases:

@@ -38,6 +38,10 @@ def parse_cuda(text: str) -> CudaVersion:
     return tuple(int(part) for part in text.split("."))
 
 
+def dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
 def cuda_in(text: str) -> tuple[int, int] | None:
     """Return the version in text such as `cu124`, `cuda126` or `cuda-12.4.1`."""
     match = _IN_NAME.search(text)

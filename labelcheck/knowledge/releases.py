@@ -116,6 +116,12 @@ def versions(name: str) -> list[Version]:
     return [each for known, _ in _ranges(name) for each in known]
 
 
+def indexes(name: str) -> list[str]:
+    """Return the PyTorch indexes that hold any release of a package, such as `cu124`."""
+    listed = (entry.get("indexes", "").split() for _, entry in _ranges(name))
+    return list(dict.fromkeys(chain(*listed)))
+
+
 @cache
 def listed_name(repository: str) -> str | None:
     """Return the listed package that a repository name stands for, such as `sam-2` for `sam2`."""

@@ -8,6 +8,7 @@ from labelcheck.findings import Note
 from labelcheck.images.facts import CodeFacts, ImageFacts, PlacedValue
 from labelcheck.images.model import Image
 from labelcheck.knowledge.bases import Verdict
+from labelcheck.knowledge.hosts import Hosts
 from labelcheck.knowledge.routing import (
     GRANT,
     GRANT_LABEL,
@@ -51,6 +52,7 @@ class WorkerImage(NamedTuple):
     code: CodeFacts = CodeFacts()
     is_base: bool = False  # of another of the project's images, and not a worker itself
     is_for_other_machine: bool = False  # than amd64
+    hosts: Hosts = Hosts()
 
     @property
     def facts(self) -> ImageFacts:
@@ -104,6 +106,11 @@ class WorkerImage(NamedTuple):
         if self.listed not in (None, queue):
             steps.append(f"move its row to {queue}")
         return " and ".join(steps)
+
+    @property
+    def names_own_card(self) -> bool:
+        """Whether its build or its row names a card, which outranks those under `[hosts]`."""
+        return bool(self.image.build.cards or (self.row and self.row.accelerator))
 
     @property
     def listed(self) -> Queue | None:

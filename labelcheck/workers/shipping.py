@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from labelcheck.config import Config
 from labelcheck.errors import InputError
 from labelcheck.findings import BlindSpot
 from labelcheck.formats.build import Build
 from labelcheck.images.index import ImageIndex
+from labelcheck.knowledge.cards import find_gpu
+from labelcheck.knowledge.hosts import Hosts
 from labelcheck.workers.discovery import bases_of
+from labelcheck.workers.manifest.accelerators import catalogue
 from labelcheck.workers.model import Fleet, Purpose, WorkerImage
 from labelcheck.workers.purposes import purpose_of, with_sibling_purposes
 
@@ -45,6 +49,7 @@ def find_shipment(index: ImageIndex, fleet: Fleet, deployed: Mapping[Build, Purp
     images = [
         each._replace(
             purpose=purpose_of(each, config, deployed),
+            hosts=_hosts_of(each, config),
             is_for_other_machine=_is_for_other_machine(each.image.build, index),
         )
         for each in images
@@ -63,6 +68,16 @@ def _with_code(subject: WorkerImage, index: ImageIndex) -> WorkerImage:
     if not subject.purpose.source or subject.is_base:  # No rule reads its code.
         return subject
     return subject._replace(code=index.code((subject.image.build, subject.purpose.hardware)))
+
+
+def _hosts_of(subject: WorkerImage, config: Config) -> Hosts:
+    """Return the driver and the cards that an image is meant to run on."""
+    names = [card.text for card in subject.image.build.cards]
+    cards = [find_gpu(name) for name in (names if subject.names_own_card else config.hosts.gpu)]
+    if subject.row and subject.row.accelerator:
+        accelerator = catalogue(config).get(subject.row.accelerator)
+        cards.append(accelerator.gpu if accelerator else None)
+    return Hosts(config.hosts.driver, tuple(filter(None, cards)))
 
 
 def _is_for_other_machine(build: Build, index: ImageIndex) -> bool:

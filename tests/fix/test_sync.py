@@ -144,7 +144,9 @@ def test_a_manifest_that_git_ignores_is_read_only_if_it_is_named(project):
     project.write({"workers/a/Dockerfile": CPU, ".gitignore": "*.tsv\n"})
     assert [project.run("manifest", "sync").status for _ in range(2)] == [0, 2]
     done = project.run("check")
-    assert "with no manifest" in done.out and "workers.tsv: not read: it is ignored by git" in done.err
+    assert (
+        "with no manifest" in done.out and "workers.tsv: not read: it is ignored by git" in done.err
+    )
     assert "against workers.tsv" in project.run("check", "--manifest", "workers.tsv").out
     for setting in ("manifest = 'workers.tsv'", "manifest_optional = true"):
         assert "against workers.tsv" in project.write({"labelcheck.toml": setting}).run("check").out

@@ -52,8 +52,10 @@ def init(where: options.ProjectOptions, format: options.Format = "text") -> int:
 
 def _sections(project: Project, fleet: Fleet) -> Iterator[str]:
     keys = (_workers(fleet), _manifest(project))
-    tables = (_queue(project), _runners(project), _hosts(project), _bases(project, fleet))
-    return filter(None, ("\n".join(lines) for lines in (*keys, *tables, _rules(project))))
+    tables = (_queue(project), _runners(project), _shared_hosts(project), _bases(project, fleet))
+    return filter(
+        None, ("\n".join(lines) for lines in (*keys, *tables, _hosts(project), _rules(project)))
+    )
 
 
 def _string(text: str) -> str:
@@ -94,7 +96,7 @@ def _queue(project: Project) -> Iterator[str]:
         yield f"devices = {_string(queue.devices)}"
 
 
-def _hosts(project: Project) -> Iterator[str]:
+def _shared_hosts(project: Project) -> Iterator[str]:
     hosts = project.workflows.shared_hosts
     if hosts:
         yield "# Hosts that jobs share. Give `slots`, too, for the simulator."
@@ -122,6 +124,14 @@ def _bases(project: Project, fleet: Fleet) -> Iterator[str]:
         yield "[bases]"
     for name, number in sorted(users.items()):
         yield f'# {_string(escape(name))} = "cpu"  # under {count(number, "image")}'
+
+
+def _hosts(project: Project) -> Iterator[str]:
+    if project.images.paths:
+        yield "# The machines that run the images: their oldest NVIDIA driver, and their cards."
+        yield "# [hosts]"
+        yield '# driver = "550.54"'
+        yield '# gpu = ["L4", "A100"]'
 
 
 def _rules(project: Project) -> Iterator[str]:

@@ -11,7 +11,7 @@ from labelcheck.formats.dependencies.requirements import (
     read_lines,
     read_requirements,
 )
-from labelcheck.images.facts import ImageFacts
+from labelcheck.images.facts import ImageFacts, Installer
 from labelcheck.images.from_dockerfile.environments import Site, site_packages
 from labelcheck.images.from_dockerfile.installers.python.indexes import Sources
 from labelcheck.images.from_dockerfile.installers.python.resolution import Install
@@ -36,6 +36,7 @@ def assess_listed(lines: Sequence[Written], tree: Tree, budget: Budget) -> Image
     state = StageState(BaseImage("gpu", note.message), note, StageLog(note, []), budget)
     sources = Sources(options=[option for each in listings for option in each.options])
     run = Install(Site(site_packages(state.python)), note.span, "pip", sources, constraints={})
+    run = run._replace(installer=Installer(program=""))  # the platform runs it
     install(state, [wanted for each in listings for wanted in each.requirements], run)
     builder = VerdictBuilder(state)
     cuda, cuda_reason = builder.cuda()

@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 from labelcheck.data import load_data
 from labelcheck.findings import Note, Problem
-from labelcheck.images.facts import ImageFacts
-from labelcheck.knowledge.cards import Gpu, architectures, find_gpu, support
+from labelcheck.images.facts import ImageFacts, InstalledPackage
+from labelcheck.knowledge.cards import Gpu, architectures, cuda_fault, find_gpu, support
+from labelcheck.knowledge.cuda import dotted
+from labelcheck.knowledge.hosts import Hosts
 from labelcheck.project import Project
 from labelcheck.reasons import Assumption
-from labelcheck.rules.images.subjects import machine_assumption, problem
+from labelcheck.rules.images.advice.hosts import rebuilding_advice
+from labelcheck.rules.images.subjects import machine_assumption, nvidia_images, problem
 from labelcheck.rules.rule import rule
 from labelcheck.source import Span
 from labelcheck.workers.manifest.accelerators import catalogue
@@ -25,9 +28,21 @@ class Placement(NamedTuple):
     gpu: Gpu
     span: Span  # where the card is named
     is_choice: bool  # the card is a type in the catalogue, so that another could be named
+    is_of_hosts: bool = False  # the card is under `[hosts]`, and so is not this image's own
 
 
 def _placements(project: Project) -> Iterator[Placement]:
+    own = list(_own_placements(project))
+    yield from own
+    placed = {each.image.image.build.recipe for each in own if each.image}
+    for name in project.config.hosts.gpu:
+        place, gpu = project.config.locate("hosts", "gpu", name), find_gpu(name)
+        for image in nvidia_images(project):
+            if gpu and not (image.names_own_card or image.image.build.recipe in placed):
+                yield Placement(image, image.facts, gpu, place, is_choice=False, is_of_hosts=True)
+
+
+def _own_placements(project: Project) -> Iterator[Placement]:
     shipped = {image.image.build.recipe: image for image in project.shipment.images}
     for image in project.shipment.images:
         if image.row:
@@ -61,6 +76,11 @@ def cuda_unfit_for_accelerator(placement: Placement) -> Iterator[Problem]:
     The version is that of the image's own framework build, or else of its base. An older build
     may still run through PTX, which is why this is a warning. The card comes from the
     accelerator of a manifest row or an AIR run, a pod's node selector, or `gpu` under `[[builds]]`.
+    An image that is meant for a GPU and has none of those is held against `gpu` under `[hosts]`.
+
+    It must know the card, and the image's CUDA or the architectures that its code is compiled for.
+    It is a hint where the install or its release is not settled, for an image that is not for
+    amd64, and where a card under `[hosts]` meets an image whose purpose is only suggested.
 
     Bad:
 
@@ -93,58 +113,79 @@ def _problem(
     notes: tuple[Note, ...],
     cure: str,
     assumption: Assumption | None,
+    effect: str = "its kernels will fail to load",
 ) -> Problem:
-    effect, card = "its kernels will fail to load", (placement.gpu.model,)
-    if placement.image:
-        named = Note(placement.span, "it is meant for this card")
-        return problem(placement.image, message, (*notes, named), effect, cure, card, assumption)
-    return Problem(placement.span, message, notes, effect, cure, assumption=assumption)
+    """Return a problem that points at the image, or at the card if there is no image."""
+    if not (image := placement.image):
+        return Problem(placement.span, message, notes, effect, cure, assumption=assumption)
+    notes = (*notes, Note(placement.span, "it is meant for this card"))
+    found = problem(image, message, notes, effect, cure, [placement.gpu.model], assumption)
+    # A card that is named for this very image settles its purpose.
+    return found if placement.is_of_hosts else found._replace(assumption=assumption)
 
 
 def _card(gpu: Gpu) -> str:
     return f"the {gpu.model} (compute capability {gpu.capability})"
 
 
+def _cure(placement: Placement, changes_base: bool, needed: str) -> str:
+    """Return advice that suits all of an image's cards, or else `needed`, which suits this one."""
+    hosts = placement.image.hosts if placement.image else Hosts()
+    hosts = hosts._replace(cards=(*hosts.cards, placement.gpu))
+    return (placement.image and rebuilding_advice(placement.facts, hosts, changes_base)) or needed
+
+
+def _assumption(placement: Placement, package: InstalledPackage) -> Assumption | None:
+    return (machine_assumption(placement.image) if placement.image else None) or package.assumption
+
+
 def _kernels_missing(placement: Placement) -> Iterator[Problem]:
-    image, facts, gpu = placement.image, placement.facts, placement.gpu
+    facts, gpu = placement.facts, placement.gpu
     for each in facts.frameworks:
         release = each.release
         if release and release.cuda and each.platform == "CUDA":
             held = architectures(release.name, release.version, release.cuda.version)
             if support(held, gpu) == "none":
-                is_old = release.cuda.version < gpu.first_cuda
-                cure = (
-                    f"install a build for CUDA {_version(gpu.first_cuda)} or later"
-                    if is_old
+                needed = (
+                    f"install a build for CUDA {dotted(gpu.first_cuda)} or later"
+                    if release.cuda.version < gpu.first_cuda
                     else "pin an earlier release, or a build for an earlier CUDA"
                 )
-                build = f"{each.title} for CUDA {_version(release.cuda.version)}"
+                build = f"{each.title} for CUDA {dotted(release.cuda.version)}"
                 message = f"{build} has no code for {_card(gpu)}"
-                assumption = (machine_assumption(image) if image else None) or each.assumption
-                yield _problem(placement, message, each.notes, cure, assumption)
+                cure = _cure(placement, False, needed)
+                yield _problem(placement, message, each.notes, cure, _assumption(placement, each))
     for compiled in facts.compilations:
         name, listed = compiled.architectures or ("", "")
         if support(listed, gpu) == "none":
             number = gpu.capability if name.startswith("TORCH") else gpu.capability.replace(".", "")
-            message = f"{name} leaves out {_card(gpu)}"
+            cure = f"add {number} to it"
+            if compiled.nvcc and cuda_fault(compiled.nvcc, gpu):
+                cure += f", and compile with {_fitting_cuda(compiled.nvcc, gpu)}"
             notes = (Note(compiled.span, "compiled here"),)
-            yield _problem(placement, message, notes, f"add {number} to it", assumption=None)
+            yield _problem(placement, f"{name} leaves out {_card(gpu)}", notes, cure, None)
+
+
+def _fitting_cuda(cuda: tuple[int, ...], gpu: Gpu) -> str:
+    if gpu.dropped_in and cuda_fault(cuda, gpu) == "has dropped":
+        return f"a CUDA before {dotted(gpu.dropped_in)}"
+    return f"CUDA {dotted(gpu.first_cuda)} or later"
 
 
 def _cuda_too_old_or_new(placement: Placement) -> Iterator[Problem]:
     gpu, facts = placement.gpu, placement.facts
-    if facts.cuda and facts.cuda < gpu.first_cuda:
-        fault, effect = "predates", "kernels will be compiled at each start, or fail to load"
-        cure = f"build on CUDA {_version(gpu.first_cuda)} or later"
-    elif facts.cuda and gpu.dropped_in and facts.cuda >= gpu.dropped_in:
-        fault, effect = "has dropped", "kernels will fail to load"
-        cure = f"build on a CUDA before {_version(gpu.dropped_in)}"
-    else:
+    if not (facts.cuda and (fault := cuda_fault(facts.cuda, gpu))):
         return
-    message = f"the image's CUDA {_version(facts.cuda)} {fault} {_card(gpu)}"
+    effect = "kernels will fail to load"
+    if fault == "predates":
+        effect = "kernels will be compiled at each start, or fail to load"
+    message = f"the image's CUDA {dotted(facts.cuda)} {fault} {_card(gpu)}"
     reasons = (facts.cuda_reason,) if facts.cuda_reason else ()
-    yield Problem(placement.span, message, reasons, effect, cure)
-
-
-def _version(parts: tuple[int, ...]) -> str:
-    return ".".join(map(str, parts))
+    own = (each for each in facts.frameworks if each.note in reasons and not each.is_preinstalled)
+    package = next(own, None)
+    cure = _cure(placement, package is None, f"build on {_fitting_cuda(facts.cuda, gpu)}")
+    assumption = package.build_assumption if package else None
+    if placement.is_of_hosts:
+        yield _problem(placement, message, reasons, cure, assumption, effect)
+    else:
+        yield Problem(placement.span, message, reasons, effect, cure, assumption=assumption)

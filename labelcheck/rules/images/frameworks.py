@@ -1,14 +1,12 @@
-"""Rules about which build of a framework an image holds, and how to get another."""
+"""Rules about which build of a framework an image holds."""
 
 from collections.abc import Iterator
 
-from labelcheck.data import load_data
 from labelcheck.findings import Problem
-from labelcheck.formats.dependencies.versions import allows
-from labelcheck.images.facts import ImageFacts, InstalledPackage
-from labelcheck.knowledge.cures import build_for, install_command, linked_build_for
 from labelcheck.knowledge.gpu_words import hardware_in_image_name
 from labelcheck.reasons import Assumed, Assumption
+from labelcheck.rules.images.advice.builds import gpu_build_advice, target_of
+from labelcheck.rules.images.advice.cpu_builds import cpu_build_advice
 from labelcheck.rules.images.subjects import (
     cpu_images,
     gpu_images,
@@ -18,8 +16,6 @@ from labelcheck.rules.images.subjects import (
 )
 from labelcheck.rules.rule import rule
 from labelcheck.workers.model import WorkerImage
-
-_LOCKING_MANAGERS = ("uv", "poetry", "pdm", "pipenv")
 
 
 @rule("warning", over=gpu_images)
@@ -33,6 +29,10 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
     A CPU build that is asked for by name, such as `tensorflow-cpu`, or that comes with another
     package, is not reported where another framework does use the GPU. Nor is one that the shipped
     code has no use for, can run without, or keeps on the CPU on purpose.
+
+    It must know that the image is meant for a GPU, and which build the install gives. It is a hint
+    where only a folder's name or a word with several meanings gives the purpose, where the install
+    or its release is not settled, and for an image that is not for amd64.
 
     Bad:
 
@@ -62,13 +62,13 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
     if names := list(dict.fromkeys(each.framework for each in builds)):
         verb = "is a CPU build" if len(names) == 1 else "are CPU builds"
         subject = "this is a GPU worker" if image.is_worker else "this image is meant for a GPU"
-        commands = _gpu_build_commands(facts, builds, gpu_platform(image) or "CUDA")
+        target = target_of(facts, gpu_platform(image) or "CUDA", image.hosts)
         yield problem(
             image,
             f"{subject}, but its {' and '.join(names)} {verb}",
             (note for each in builds for note in each.notes),
             "jobs will hold a GPU, and compute on the CPU",
-            f"install the GPU build in its place{commands}",
+            gpu_build_advice("install the GPU build in its place", facts, builds, target),
             about=sorted(names),
             # Markers and `uname` are read as on amd64, and the cure is for amd64 too.
             assumption=(machine_assumption(image) if image.is_for_other_machine else None)
@@ -82,6 +82,10 @@ def wrong_vendor_build(image: WorkerImage) -> Iterator[Problem]:
 
     The build finds no GPU of its kind, and falls back to the CPU. It is often an accident: a later
     install asks for a newer torch than the base has, and pip takes PyPI's, which is for CUDA.
+
+    It must know the image's vendor, from its base or its names, and which build the install gives.
+    It is a hint where the purpose or the install is not settled, where the base may already hold a
+    build that pip would keep, and for an image that is not for amd64.
 
     Bad:
 
@@ -111,12 +115,13 @@ def wrong_vendor_build(image: WorkerImage) -> Iterator[Problem]:
             assumption = assumption or Assumption(
                 Assumed.BASE_MAY_HOLD_PACKAGE, each.name, each.span
             )
+        lead = f"keep or install the {platform} build"
         yield problem(
             image,
             f"this image is for {platform}, but its {each.title} is for {each.platform}",
             each.notes,
             "it will find no GPU of its kind, and fail or compute on the CPU",
-            f"keep or install the {platform} build{_gpu_build_commands(facts, [each], platform)}",
+            gpu_build_advice(lead, facts, [each], target_of(facts, platform, image.hosts)),
             about=[each.framework],
             assumption=assumption,
         )
@@ -128,6 +133,10 @@ def cuda_wheels_in_cpu_image(image: WorkerImage) -> Iterator[Problem]:
 
     On Linux, PyPI's torch brings some gigabytes of CUDA libraries, which every pull then pays for.
     It often comes with another package. Install the CPU build first, and pip keeps it.
+
+    It must know that the image is meant for a CPU, and that the wheels are installed. It is a hint
+    where only a folder's name or a sibling file gives the purpose, where the install is not
+    settled, and for an image that is not for amd64.
 
     Bad:
 
@@ -158,60 +167,6 @@ def cuda_wheels_in_cpu_image(image: WorkerImage) -> Iterator[Problem]:
             "this image is meant for a CPU, but ships NVIDIA's CUDA wheels",
             culprit.notes,
             "it is gigabytes larger, and slower to build and to pull, for nothing",
-            _cpu_build_advice(image.facts, culprit),
+            cpu_build_advice(image.facts, culprit),
             assumption=machine_assumption(image) or wheel.build_assumption,
         )
-
-
-def _companions(facts: ImageFacts) -> dict[str, InstalledPackage]:
-    """Return the packages that must come from the same index as torch, by name."""
-    names = load_data("cures")["companions"]
-    return {each.name: each for each in facts.packages if each.name in names}
-
-
-def _gpu_build_commands(facts: ImageFacts, packages: list[InstalledPackage], platform: str) -> str:
-    """Return a colon and the commands that install these packages for a platform, or ""."""
-    cuda, commands = facts.base_image and facts.base_image.cuda, []
-    for each in packages:
-        command = build_for(each.framework, platform, cuda, each.manager, _companions(facts))
-        if platform == "CUDA" and each.release and each.release.find_links:
-            command = linked_build_for(each.framework, each.manager)
-        # A release that the project's own requirement forbids would not help.
-        pin = command.partition("==")[2]
-        if command and not (pin and each.specifier and not allows(each.specifier, pin)):
-            commands.append(command)
-    return "\n  ".join((":", *dict.fromkeys(commands))) if commands else ""
-
-
-def _cpu_build_advice(facts: ImageFacts, culprit: InstalledPackage) -> str:
-    """Return how to keep NVIDIA's wheels out. `culprit` is torch, or a wheel if torch is gone."""
-    companions = _companions(facts).values()
-    index, is_torch = "https://download.pytorch.org/whl/cpu", culprit.name == "torch"
-    if culprit.manager in _LOCKING_MANAGERS and culprit.span.path.endswith((".lock", ".toml")):
-        names = " and ".join(["torch", *(each.name for each in companions)])
-        if companions:
-            return f"make {names} direct dependencies, take them from {index}, and lock again"
-        return f"make torch a direct dependency, take it from {index}, and lock again"
-    if not is_torch and culprit.required_by[1:] and not culprit.overridden_request:
-        return (
-            f"{culprit.required_by[-1]} asks for another torch, whose wheels stay when it is "
-            f"replaced: install that very version first, from {index}"
-        )
-    if not (is_torch or culprit.required_by):
-        return "leave the nvidia-* wheels out of this image's requirements"
-    wanted = [_requirement(culprit) if is_torch else "torch", *map(_requirement, companions)]
-    command = f"{install_command(culprit.manager)} {' '.join(wanted)} --index-url {index}"
-    if is_torch and culprit.overridden_request:
-        return (
-            "the CPU build is of another version, or in another environment: "
-            f"install this one first, in the same environment:\n  {command}"
-        )
-    return f"install the CPU build first:\n  {command}"
-
-
-def _requirement(package: InstalledPackage) -> str:
-    """Return the package's name, with a pin if the later install would refuse a newer release."""
-    is_bounded = any(sign in package.specifier for sign in ("==", "<", "~="))
-    release = package.release
-    is_held = release and (release.is_pinned or is_bounded)
-    return f"{package.name}=={release.version}" if release and is_held else package.name

@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 
 from labelcheck.findings import Note, Problem
-from labelcheck.formats.dependencies.versions import allows
-from labelcheck.images.facts import ImageFacts, Shortfall
-from labelcheck.knowledge.cures import build_for, libraries_for, pin_for
+from labelcheck.images.facts import Shortfall
 from labelcheck.knowledge.references import Reference
 from labelcheck.knowledge.releases import import_names
 from labelcheck.reasons import Assumed, Assumption
+from labelcheck.rules.images.advice.libraries import (
+    compiler_advice,
+    mismatch_advice,
+    missing_advice,
+    path_advice,
+)
 from labelcheck.rules.images.subjects import (
     gpu_images,
     gpu_platform,
@@ -16,6 +20,7 @@ from labelcheck.rules.images.subjects import (
     problem,
 )
 from labelcheck.rules.rule import rule
+from labelcheck.unknowns import elided
 from labelcheck.workers.model import WorkerImage
 
 _FAILS = "jobs will hold a GPU, and fail or fall back to the CPU"
@@ -39,22 +44,6 @@ def _shortfalls(image: WorkerImage, fault: str) -> list[Shortfall]:
     return needed if needed and gpu_platform(image) in ("", "CUDA") else []
 
 
-def _fitting_base(shortfall: Shortfall) -> str:
-    """Return a phrase that names the nvidia/cuda tag which has what a framework lacks."""
-    package, release = shortfall.package, shortfall.package.release
-    loaded = release.libraries if release and release.cuda else package.needs
-    needs_cudnn = "cudnn" in loaded or shortfall.lacks_cudnn
-    cudnn = release.cudnn if release and needs_cudnn else None
-    # NVIDIA's tags named cuDNN's version until cuDNN 9.
-    flavour = f"cudnn{cudnn if cudnn and cudnn < 9 else ''}-runtime" if needs_cudnn else "runtime"
-    tag = f"a `{flavour}` tag of nvidia/cuda"
-    if not (release and release.cuda):
-        return f"{tag} {package.cuda[0]}" if package.cuda else tag
-    parts = release.cuda.version if release.cuda.is_strict else release.cuda.version[:1]
-    tag += " " + ".".join(map(str, parts))
-    return f"{tag}, with cuDNN {cudnn}" if cudnn else tag
-
-
 @rule("warning", over=gpu_images)
 def missing_cuda_libraries(image: WorkerImage) -> Iterator[Problem]:
     """An image is meant for a GPU, and lacks CUDA or cuDNN libraries that its framework loads.
@@ -62,6 +51,11 @@ def missing_cuda_libraries(image: WorkerImage) -> Iterator[Problem]:
     PyTorch's wheels bring their own libraries. Those of TensorFlow, ONNX Runtime and CuPy do not,
     unless an extra asks for them, and the first two then fall back to the CPU with only a line in
     the log. NVIDIA's `base` images lack the CUDA libraries, and only `cudnn` tags have cuDNN.
+
+    It must know that the image is meant for a GPU, all that its base and its installs supply, and
+    what the framework's release loads. It is a hint where the purpose is only suggested, where the
+    tables do not cover the release, and for an image that is not for amd64. Nothing is reported on
+    a base that is not known.
 
     Bad:
 
@@ -84,14 +78,12 @@ def missing_cuda_libraries(image: WorkerImage) -> Iterator[Problem]:
         names = list(dict.fromkeys(each.framework or each.name for each in packages))
         lacks = " and ".join(sorted({name.split()[0] for each in missing for name in each.lacks}))
         without = [Note(base.span, f"{base.message}, without {lacks}")] if base else []
-        cure = f"build on {_fitting_base(missing[0])}"
-        found = (libraries_for(each.release, each.manager) for each in packages if each.release)
-        if commands := "".join(f"\n  {command}" for command in found if command):
-            cure += f", or install the libraries with it:{commands}"
+        cure = missing_advice(image.facts, missing, image.hosts)
         verb = "needs" if len(names) == 1 else "need"
         message = f"{' and '.join(names)} {verb} {lacks}, which nothing in this image supplies"
         notes = (*(note for each in packages for note in each.notes), *without)
-        yield problem(image, message, notes, _FAILS, cure, sorted(names), missing[0].assumption)
+        assumption = machine_assumption(image) or missing[0].assumption
+        yield problem(image, message, notes, _FAILS, cure, sorted(names), assumption)
 
 
 @rule("warning", over=gpu_images)
@@ -101,6 +93,10 @@ def cuda_version_mismatch(image: WorkerImage) -> Iterator[Problem]:
     An unpinned package is taken to be the newest release that the image's Python allows. A wheel
     that brings its own CUDA, as torch does, need not match the base; but an extension cannot be
     compiled against it by an nvcc of another major version, and an optional one is then left out.
+
+    It must know the package's release, and the versions that the image supplies. It is a hint where
+    the purpose is only suggested, where the tables do not cover the release, and for an image that
+    is not for amd64.
 
     Bad:
 
@@ -122,12 +118,9 @@ def cuda_version_mismatch(image: WorkerImage) -> Iterator[Problem]:
 
 def _runtime_mismatch(image: WorkerImage, shortfall: Shortfall) -> Problem:
     package, release, lacks = shortfall.package, shortfall.package.release, shortfall.lacks
-    pin = _fitting_pin(image.facts, shortfall)
     # The newest release may no longer load a library that earlier releases need.
     if not release or "cudnn" in release.libraries or lacks[0].startswith("CUDA"):
         subject, consequence = f"{package.title} needs", _FAILS
-        if release and pin.endswith(f"=={release.version}"):
-            pin = ""  # This release fits the base's version, but the base lacks the libraries.
     else:
         subject = f"{package.name} is unpinned, and some of its recent releases need"
         consequence = f"with one of those, {_FAILS}"
@@ -136,23 +129,10 @@ def _runtime_mismatch(image: WorkerImage, shortfall: Shortfall) -> Problem:
         f"{subject} {' and '.join(lacks)}, but the image has another version",
         (*package.notes, *shortfall.found),
         consequence,
-        f"build on {_fitting_base(shortfall)}" + (f", or pin {pin}" if pin else ""),
+        mismatch_advice(image.facts, shortfall, image.hosts),
         about=[package.name],
         assumption=machine_assumption(image) or shortfall.assumption,
     )
-
-
-def _fitting_pin(facts: ImageFacts, shortfall: Shortfall) -> str:
-    """Return a requirement for a release that fits the base, or "" if none would help."""
-    package, base = shortfall.package, facts.base_image
-    if not (package.release and base) or (shortfall.lacks_cudnn and not base.cudnn):
-        return ""
-    pin = pin_for(package.release, base.cuda, base.cudnn, base.default_python)
-    # The package that requires this one may rule the pin out, and be held to its own release.
-    is_held = any(each.specifier for each in facts.packages if each.name in package.required_by)
-    if pin and is_held and package.specifier:
-        return pin if allows(package.specifier, pin.partition("==")[2]) else ""
-    return pin
 
 
 def _compiler_mismatches(image: WorkerImage) -> Iterator[Problem]:
@@ -160,16 +140,15 @@ def _compiler_mismatches(image: WorkerImage) -> Iterator[Problem]:
         torch, nvcc = compiled.torch, compiled.nvcc
         if not (torch and nvcc) or torch.is_preinstalled:
             continue
-        cuda = torch.cuda or (torch.release and torch.release.cuda and torch.release.cuda.version)
+        cuda = torch.built_for
         if cuda and cuda[0] != nvcc[0]:
-            command = build_for("PyTorch", "CUDA", nvcc, torch.manager)
             yield problem(
                 image,
-                f"{compiled.subject} is compiled by nvcc {nvcc[0]} against {torch.title}, "
+                f"{elided(compiled.subject)} is compiled by nvcc {nvcc[0]} against {torch.title}, "
                 f"which is built for CUDA {cuda[0]}",
                 (Note(compiled.span, "compiled here"), *torch.notes),
                 "the build fails or, if the extension is optional, silently leaves it out",
-                f"install the torch for this nvcc first:\n  {command}",
+                compiler_advice(image.facts, torch, nvcc, image.hosts),
                 assumption=machine_assumption(image) or torch.assumption,
             )
 
@@ -181,6 +160,10 @@ def cuda_library_path(image: WorkerImage) -> Iterator[Problem]:
     pip puts NVIDIA's wheels under `site-packages`. PyTorch, JAX and TensorFlow find them there;
     CTranslate2 and ONNX Runtime do not, unless the code loads them first. The driver in `compat`
     fails on consumer cards and beside a newer host driver, and those in `stubs` do nothing.
+
+    It must know the image's `LD_LIBRARY_PATH`, and that no command changes where the loader looks.
+    It is a hint where the shipped code may load the libraries itself, where the purpose is only
+    suggested or the tables do not cover the release, and for an image that is not for amd64.
 
     Bad:
 
@@ -201,13 +184,7 @@ def cuda_library_path(image: WorkerImage) -> Iterator[Problem]:
 
 
 def _wheels_off_path(image: WorkerImage, shortfall: Shortfall) -> Problem:
-    package, base = shortfall.package, image.facts.base_image
-    python = f"python{base.default_python}" if base and base.default_python else "python3.X"
-    site = "site-packages" if base and base.python else "dist-packages"
-    folders = ":".join(shortfall.folders).replace("python3*", python).replace("*-packages", site)
-    cure = f"add:\n  ENV LD_LIBRARY_PATH={folders}:$LD_LIBRARY_PATH"
-    if package.release and package.release.preload:
-        cure = f"call {package.release.preload}() before the first session, or {cure}"
+    package = shortfall.package
     assumption = (
         Assumption(Assumed.CODE_MAY_LOAD_LIBRARIES) if image.code.may_load_libraries else None
     )
@@ -217,7 +194,7 @@ def _wheels_off_path(image: WorkerImage, shortfall: Shortfall) -> Problem:
         "the wheels lie where the loader does not look",
         (*package.notes, *shortfall.found),
         _FAILS,
-        cure,
+        path_advice(image.facts, shortfall),
         about=[package.name],
         assumption=machine_assumption(image) or shortfall.assumption or assumption,
     )
@@ -234,7 +211,7 @@ def _hidden_driver(image: WorkerImage) -> Iterator[Problem]:
         if "cuda" in folder and {"compat", "stubs"} & set(folder.split("/")):
             yield problem(
                 image,
-                f"{folder} comes before the host's driver on LD_LIBRARY_PATH",
+                f"{elided(folder)} comes before the host's driver on LD_LIBRARY_PATH",
                 (Note(image.facts.variables["LD_LIBRARY_PATH"].span, "set here"),),
                 "CUDA fails to start on many hosts, and work falls back to the CPU",
                 "take it out of the shipped stage, and set it only on the RUN line that links",

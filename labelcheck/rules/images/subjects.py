@@ -14,6 +14,11 @@ def gpu_images(project: Project) -> Iterator[WorkerImage]:
     return (image for image in project.shipment.checked if image.purpose.hardware == "gpu")
 
 
+def nvidia_images(project: Project) -> Iterator[WorkerImage]:
+    """Yield the images that are meant for a GPU, except those for another vendor's."""
+    return (image for image in gpu_images(project) if gpu_platform(image) in ("", "CUDA"))
+
+
 def cpu_images(project: Project) -> Iterator[WorkerImage]:
     return (image for image in project.shipment.checked if image.purpose.hardware == "cpu")
 

@@ -10,7 +10,7 @@ from labelcheck.project import Project
 from labelcheck.reasons import Assumed, Assumption
 from labelcheck.rules.rule import rule, whole_project
 from labelcheck.source import Span
-from labelcheck.unknowns import is_known, show
+from labelcheck.unknowns import elided, is_known
 from labelcheck.workers.model import WorkerImage
 
 _HOLDS = {"gpu": "is built for a GPU", "cpu": "has no GPU stack"}
@@ -22,6 +22,10 @@ def tag_contradicts_image(project: Project) -> Iterator[Problem]:
 
     The usual cause is a wrong target or a missing argument where the image is built. `hardware` in
     the configuration counts as a tag. So does one tag that a workflow pushes for both kinds.
+
+    It must know the image's verdict, and which tag this build gets. It is a hint where a script's
+    undecided branches pair the tag with the build, or where an unknown argument may bring a GPU
+    stack.
 
     Bad:
 
@@ -49,7 +53,7 @@ def _contradictions(image: WorkerImage) -> Iterator[Problem]:
     build, facts = image.image.build, image.facts
     if facts.verdict == "unknown" or facts.is_gpu_by_accident or _only_holds_data(image):
         return
-    claims = [(hardware_in_image_name(t.text), t, f"the tag {show(t.text)}") for t in build.tags]
+    claims = [(hardware_in_image_name(t.text), t, f"the tag {elided(t.text)}") for t in build.tags]
     if build.hardware and not facts.cpu_builds:
         claims.append(
             ("gpu" if build.hardware.text == "gpu" else "cpu", build.hardware, "`hardware`")
@@ -60,7 +64,7 @@ def _contradictions(image: WorkerImage) -> Iterator[Problem]:
     if wrong:
         kind, claim, subject = min(wrong, key=lambda each: each[1].is_doubtful)
         assumption = (
-            Assumption(Assumed.TAG_UNCERTAIN, show(claim.text)) if claim.is_doubtful else None
+            Assumption(Assumed.TAG_UNCERTAIN, elided(claim.text)) if claim.is_doubtful else None
         )
         if facts.verdict == "cpu" and build.has_unknown_args:  # One may bring the GPU stack.
             assumption = Assumption(Assumed.BUILD_ARGUMENTS_UNKNOWN, span=build.origin)
@@ -69,7 +73,8 @@ def _contradictions(image: WorkerImage) -> Iterator[Problem]:
             f"{subject} says {kind}, but the image {_HOLDS[facts.verdict]}",
             (Note(image.span, "this is what is built"), *facts.reasons),
             "whoever pulls it gets the other kind of image, with no error",
-            "correct the build's target or arguments, or the tag",
+            "correct the build's target or arguments, or "
+            + ("the tag" if claim in build.tags else subject),
             assumption=assumption,
         )
 
@@ -95,7 +100,7 @@ def _overwritten(images: list[WorkerImage]) -> Iterator[Problem]:
         if len(places) > 1:
             yield Problem(
                 places["gpu"],
-                f"the tag {show(name)} is pushed for both the GPU image and the CPU image",
+                f"the tag {elided(name)} is pushed for both the GPU image and the CPU image",
                 (Note(places["cpu"], "pushed for the cpu image"),),
                 "it names whichever was pushed last",
                 "give each its own tag; with docker/metadata-action, set `flavor: latest=false`",

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from labelcheck.findings import Note, Problem
-from labelcheck.knowledge.cures import build_for
 from labelcheck.project import Project
+from labelcheck.rules.images.advice.builds import gpu_build_advice, target_of
 from labelcheck.rules.rule import rule
 from labelcheck.workloads.model import Workload
 
@@ -110,17 +110,18 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
     """
     request, software = workload.request, workload.software
     if request and request.gpus != 0 and software.hardware == "cpu" and not workload.doubt:
-        packages = (each for evidence in software.evidence for each in evidence.cpu_builds)
-        found = (build_for(each.framework, "CUDA", None, each.manager) for each in packages)
-        commands = "".join(dict.fromkeys(f"\n  {each}" for each in found if each))
+        facts = next((each for each in software.evidence if each.cpu_builds), None)
+        cure = "run an image for GPUs"
+        if facts:
+            target = target_of(facts, software.platform or "CUDA")
+            cure = gpu_build_advice("install the GPU build", facts, facts.cpu_builds, target)
         subject = "image" if workload.image or workload.build else "dependencies"
         yield Problem(
             request.span,
             f"{workload.title} holds a GPU, but its {subject} cannot use one",
             software.reasons,
             "the GPU will stand idle, and no host without one can run it",
-            "remove the request, or "
-            + (f"install the GPU build:{commands}" if commands else "run an image for GPUs"),
+            f"remove the request, or {cure}",
         )
 
 

@@ -105,7 +105,8 @@ def test_each_entry_of_the_table_is_sound(manager):
             assert set(f"{entry.needs} {entry.supplies}".split()) <= {"cuda", "cudnn"}, name
             assert all(find(manager, brought) for brought in entry.brings.split()), name
         if package.build in ("cpu", "solved"):
-            assert package.of in " ".join(load_data("cures")["pip"]), name
+            cures = load_data("cures")
+            assert package.of in " ".join([*cures["pip"], *cures["elsewhere"]]), name
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])

@@ -140,3 +140,18 @@ def test_builds_share_a_finding_only_if_they_share_the_fault(project):
     }
     found = outcome(project, files).findings
     assert [each.about for each in found] == [("JAX",), ("ONNX Runtime",)]
+
+
+@pytest.mark.parametrize(("index", "count"), [("onnxruntime-cuda-12", 0), ("tools", 1)])
+def test_the_makers_own_index_may_have_another_cuda(project, index, count):
+    dockerfile = (
+        "FROM nvidia/cuda:12.1.0-cudnn8-runtime-ubuntu22.04\n"
+        f"RUN pip install onnxruntime-gpu==1.17.0 --extra-index-url https://example.com/{index}/\n"
+    )
+    assert len(project.write({"Dockerfile": dockerfile}).findings()) == count
+
+
+def test_a_tag_is_named_without_the_markers_of_its_unknown_parts(project):
+    script = 'docker build -t "$(whoami | tr A-Z a-z)/app:gpu" .\n'
+    [finding] = outcome(project, {"Dockerfile": "FROM debian:12\n", "build.sh": script}).findings
+    assert finding.message.startswith("the tag …/app:gpu says")
