@@ -353,3 +353,20 @@ def test_every_cure_that_is_offered_leaves_a_working_image(project, base):
             assert (left, new_hints - hints, verdict) == ([], set(), "gpu"), cured
             tried += 1
     assert tried
+
+
+@pytest.mark.parametrize("python", ["3.8", "3.12"])
+@pytest.mark.parametrize(
+    "install",
+    [
+        "pip install sentence-transformers",
+        "pip install 'torch<2.4' torchaudio",
+        "uv pip install --system easyocr",
+        "python -m venv /v && /v/bin/pip install torchvision==0.19.1",
+    ],
+)
+def test_the_cpu_build_that_is_offered_keeps_nvidias_wheels_out(project, python, install):
+    line = "RUN " + install.rpartition("&& ")[2]
+    dockerfile = f"FROM python:{python}\nRUN {install}\n".replace(" && ", "\nRUN ")
+    files = {"Dockerfile.cpu": dockerfile}
+    assert_help_works(project, HelpCase("cuda-wheels-in-cpu-image", files, run_it_before(line)))

@@ -37,7 +37,7 @@ CHECKS = {
     "gpu-requested-for-cpu-image": [
         (service(f"{CPU}, gpus: all"), "its image cannot use one"),
         (run("num_accelerators: 1", "{dependencies: [jax]}"), "its dependencies cannot use one"),
-        (run("num_accelerators: 1", "{dependencies: [jax]}"), "install the GPU build:\n"),
+        (run("num_accelerators: 1", "{dependencies: [jax]}"), "ask for `jax[cuda12]`"),
     ],
     "invalid-gpu-request": [
         (service(f"{GPU}, resources: {{gpu: 1}}"), "cannot be asked for under `resources`"),
