@@ -57,6 +57,8 @@ class Why(StrEnum):
     INSTALLS_PARTLY_UNREAD = auto()
     OUTSIDE_IMAGE = auto()
     NO_IMAGE = auto()
+    UNFOLLOWED_SETTING = auto()
+    UNKNOWN_DEVICE = auto()
 
     # Workloads: why a request may be unnecessary, or may be useful with a CPU image.
     BUILDS_WORKER_OR_BASE = auto()
@@ -76,7 +78,6 @@ class Why(StrEnum):
     GPU_IN_ANOTHER_ROLE = auto()
     GPU_IN_ANOTHER_CONTAINER = auto()
     CPU_TWIN = auto()
-    UNFOLLOWED_PATCH = auto()
     NODE_TOOL_OR_TEMPLATE = auto()
     GPU_NOT_FOR_COMPUTING = auto()
     RUNS_MORE_THAN_IMAGE = auto()

@@ -90,6 +90,7 @@ class Workload(NamedTuple):
     request_faults: tuple[Problem, ...] = ()
     # Why it may not need a request or, if it has one, why a CPU image may still use the GPU.
     doubt: Reason | None = None
+    unsettled: Reason | None = None  # why the files do not show what it asks for
     accelerator: str | None = None  # a type in the catalogue
     card: Written | None = None  # the model by which it selects its node
     env_version: int | None = None
@@ -108,7 +109,7 @@ class Workload(NamedTuple):
         """The number that it asks for. None means all of the host's, or an unknown number."""
         if self.request:
             return self.request.gpus
-        return 0 if self.kind.asks_for_gpus else None
+        return 0 if self.kind.asks_for_gpus and not self.unsettled else None
 
     @property
     def image_key(self) -> object:
@@ -122,13 +123,17 @@ class Workload(NamedTuple):
 
     @property
     def is_judged(self) -> bool:
-        """False if an unknown image decides whether its request, or the lack of one, is right."""
+        """False if its request is unknown, or an unknown image decides whether that is right."""
+        if self.unsettled:
+            return False
         is_open = self.software.hardware == "unknown" and self.kind.is_container
         return not is_open or (not self.request and bool(self.doubt))
 
     @property
     def why_unjudged(self) -> Reason:
-        """The reason why its image is unknown, if it is not judged."""
+        """The reason why its request or its image is unknown, if it is not judged."""
+        if self.unsettled:
+            return self.unsettled
         images = self.software.evidence
         if unknown := [each for each in images if each.verdict == "unknown"]:
             return unknown[0].doubt or Reason(Why.CONTENTS_UNKNOWN)

@@ -48,7 +48,10 @@ PAST = {
         STEPS,
     ),
     "operations": (
-        kustomized("patches: [p]", p=numbered("- {op: add, path: /a@, value: 1}\n", 100)),
+        kustomized(
+            "patches: [{path: p, target: {}}]",
+            p=numbered("- {op: add, path: /a@, value: 1}\n", 100),
+        ),
         STEPS,
     ),
     "bases": (

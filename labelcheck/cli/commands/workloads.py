@@ -5,6 +5,7 @@ from typing import Any
 from labelcheck.cli import console, options
 from labelcheck.cli.results import show_listing
 from labelcheck.knowledge.reasons import words_for
+from labelcheck.reasons import Why
 from labelcheck.workloads.model import Workload
 
 _HEADER = ("PLACE", "KIND", "NAME", "IMAGE", "EVIDENCE", "GPUS", "ACCELERATOR", "ATTEMPTS (MB)")
@@ -27,7 +28,7 @@ def workloads(
     show_listing(format, {"workloads": list(map(_fields, found.items))}, [table], unjudged, faults)
     if not found.items:
         console.tell("No workloads. For a Helm chart, pipe `helm template` to `--workloads -`.")
-    elif any(not (each.is_judged or each.software.builds) and each.image for each in found.items):
+    elif any(not w.is_judged and w.why_unjudged.why is Why.OUTSIDE_IMAGE for w in found.items):
         console.tell("To say what an outside image holds, list it under [bases].")
     return 0
 

@@ -111,7 +111,6 @@ DOUBTS = {
     Why.CPU_TWIN: service("build: .")
     | service("build: ., gpus: all", "compose.gpu.yaml", "fast")
     | DOCKERFILE,
-    Why.UNFOLLOWED_PATCH: pod(GPU) | {"kustomization.yaml": "resources: [a.yaml]\npatches: [gone]"},
     Why.NODE_TOOL_OR_TEMPLATE: pod(GPU, kind="DaemonSet"),
     Why.GPU_NOT_FOR_COMPUTING: service(f"{CPU}, devices: [/dev/dri]"),
     Why.RUNS_MORE_THAN_IMAGE: service("image: redis, gpus: all, command: --install gpu"),

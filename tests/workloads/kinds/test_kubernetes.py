@@ -3,6 +3,9 @@ import sys
 
 import pytest
 
+from labelcheck.project import Project
+
+IDLE, MISSING = "gpu-requested-for-cpu-image", "gpu-not-requested"
 VLLM = "image: vllm/vllm-openai"
 LIMIT = "resources: {limits: {nvidia.com/gpu: 1}}"
 
@@ -31,6 +34,18 @@ def rules(project, *arguments):
         ("{requests: {nvidia.com/gpu: 1}}", False),
         ("{requests: {nvidia.com/gpu: 1}, limits: {nvidia.com/gpu: 2}}", False),
         ("{limits: {nvidia.com/gpu: 0.5}}", False),
+        ("{limits: {nvidia.com/gpu: 1e0}, requests: {nvidia.com/gpu: '+1'}}", True),
+        ("{limits: {nvidia.com/gpu: 0.9999}}", True),
+        ("{limits: {nvidia.com/gpu: GPU_COUNT}}", True),
+        ("{limits: {nvidia.com/gpu: 1}, requests: {nvidia.com/gpu: null}}", True),
+        ("{requests: {deviceclass.resource.kubernetes.io/gpu.nvidia.com: 1}}", True),
+        ("{requests: {nvidia.com/gpu: 0}}", False),
+        ("{requests: {nvidia.com/gpu: 0}, limits: {nvidia.com/gpu: 1}}", False),
+        ("{requests: {nvidia.com/a100: 1}}", False),
+        ("{requests: {nvidia.com/gpumem: 1k}, limits: {nvidia.com/gpumem: 1Ki}}", False),
+        ("{limits: {nvidia.com/gpu: -1}}", False),
+        ("{limits: {nvidia.com/gpu: all}}", False),
+        ("{limits: {nvidia.com/gpu: 500m}}", False),
         ("{limits: {gpu: 1}}", False),
         ("{limits: {nvidia.com/GPU: 1}}", False),
         ("{nvidia.com/gpu: 1}", False),
@@ -63,40 +78,77 @@ def test_when_a_missing_request_is_a_fault(project, text, is_reported):
     assert rules(project.write({"a.yaml": text})) == ["gpu-not-requested"] * is_reported
 
 
-JSON_PATCH = """
-resources: [../base]
-patches:
-  - target: {kind: Deployment, name: ll.*}
-    patch: |-
-      - op: add
-        path: /spec/template/spec/containers/0/resources/%s/nvidia.com~1gpu
-        value: 1
-"""
+def asked(project, container, pod="", more=""):
+    """Return what `workloads` says of the one container: its GPUs, or that it is not judged."""
+    project.write({"a.yaml": deployment(container, pod) + more})
+    [found] = Project.load(project.root).workloads.items
+    return "not judged" if found.unsettled else found.gpus
 
 
 @pytest.mark.parametrize(
-    ("overlay", "findings"),
+    ("limits", "gpus", "with_gpu_image", "with_cpu_image"),
     [
-        ("resources: [../base]", ["gpu-not-requested base/a.yaml:8"]),
-        ("resources: [../base]\npatches: [{path: gpu.yaml}]", []),
-        ("bases: [../base]\npatchesStrategicMerge: [gpu.yaml]", []),
-        (JSON_PATCH % "limits", []),
-        (JSON_PATCH % "requests", ["invalid-gpu-request prod/kustomization.yaml:7"]),
-        ("resources: [../base]\ncomponents: [https://example.com/gpu]", []),
-        ("resources: [../base]\nimages: [{name: vllm/vllm-openai, newName: redis}]", []),
-        ("resources: [../base, ../prod]", ["gpu-not-requested base/a.yaml:8"]),
+        ("nvidia.com/a100: 2", 2, [], [IDLE]),
+        ("nvidia.com/rtxa6000: 2", 2, [], [IDLE]),
+        ("nvidia.com/gpu.shared: 2", 2, [], [IDLE]),
+        ("amd.com/cpx_nps4: 2", 2, [], [IDLE]),
+        ("nvidia.com/gpumem: 3000, nvidia.com/gpu: 2", 2, [], [IDLE]),
+        ("nvidia.com/gpu: 0, amd.com/gpu: 2", 2, [], [IDLE]),
+        ("koordinator.sh/gpu: 100", None, [], [IDLE]),
+        ("nvidia.com/gpu: 0", 0, [], []),
+        ("nvidia.com/gpumem: 0", 0, [], []),
+        ("gpu.intel.com/i915: 1", 1, [], []),
+        ("gpu.intel.com/monitoring: 1", None, [], []),
+        ("huawei.com/Ascend910B2: 1", None, [], []),
+        ("nvidia.com/gpu: null", 0, [MISSING], []),
+        ("nvidia.com/hostdev: 1", 0, [MISSING], []),
+        ("rdma/hca: 1, vpc.amazonaws.com/efa: 1, hugepages-2Mi: 1Gi", 0, [MISSING], []),
+        ("example.com/card: 0", 0, [MISSING], []),
+        ("example.com/card: 1", "not judged", [], []),
+        ("example.com/card: 1, nvidia.com/gpu: 1", 1, [], [IDLE]),
     ],
 )
-def test_kustomize(project, overlay, findings):
-    project.write(
-        {
-            "base/a.yaml": deployment(),
-            "base/kustomization.yaml": "resources: [a.yaml]",
-            "prod/kustomization.yaml": overlay,
-            **({"prod/gpu.yaml": deployment(LIMIT)} if "gpu.yaml" in overlay else {}),
-        }
+def test_resource_names(project, limits, gpus, with_gpu_image, with_cpu_image):
+    resources = f"resources: {{limits: {{{limits}}}}}"
+    assert (asked(project, f"{VLLM}, {resources}"), rules(project)) == (gpus, with_gpu_image)
+    assert (asked(project, f"image: redis, {resources}"), rules(project)) == (gpus, with_cpu_image)
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("nvidia.com/gpus", "nvidia"), ("nvida.com/gpu", "nvidia"), ("amd.com/GPU", "amd")],
+)
+def test_a_misspelt_name_is_corrected_for_its_vendor(project, name, meant):
+    project.write({"a.yaml": deployment(f"{VLLM}, resources: {{limits: {{{name}: 2}}}}")})
+    assert f"{meant}.com/gpu: 2" in project.run("check").out
+
+
+@pytest.mark.parametrize(
+    ("classes", "gpus", "with_gpu_image", "with_cpu_image"),
+    [
+        (["gpu.nvidia.com"], None, [], [IDLE]),
+        (["mig.nvidia.com", "dranet"], None, [], [IDLE]),
+        (["dranet"], 0, [MISSING], []),
+        (["fast.example.com"], "not judged", [], []),
+        ([], "not judged", [], []),
+    ],
+)
+def test_a_claim_is_for_its_device_class(project, classes, gpus, with_gpu_image, with_cpu_image):
+    requests = ", ".join(f"{{exactly: {{deviceClassName: {each}}}}}" for each in classes)
+    claim = (
+        "---\napiVersion: resource.k8s.io/v1\nkind: ResourceClaimTemplate\nmetadata: {name: t}\n"
     )
-    assert project.reported() == findings
+    claim += f"spec: {{spec: {{devices: {{requests: [{requests}]}}}}}}"
+    pod = "resourceClaims: [{name: c, resourceClaimTemplateName: t}]"
+    for image, found in ((VLLM, with_gpu_image), ("image: redis", with_cpu_image)):
+        assert asked(project, f"{image}, resources: {{claims: [{{name: c}}]}}", pod, claim) == gpus
+        assert rules(project) == found
+
+
+def test_only_a_pod_has_no_resources_of_its_own(project):
+    text = deployment(pod=LIMIT)
+    assert rules(project.write({"a.yaml": text})) == ["invalid-gpu-request"]
+    assert rules(project.write({"a.yaml": text.replace("apps/", "example.com/")})) == []
 
 
 def test_an_image_is_joined_to_its_build_under_another_tag(project):

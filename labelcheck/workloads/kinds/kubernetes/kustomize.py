@@ -1,32 +1,41 @@
-"""Builds the resources of a file or a kustomization, with the patches applied."""
+"""Builds the resources of a file or a kustomization.
+
+Only what tests show to agree with Kustomize is followed. Anything else that may change a
+resource marks it as unfollowed.
+"""
 
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from fnmatch import fnmatchcase
-from functools import cache, reduce
-from typing import NamedTuple
+from functools import cache, partial
 
 from labelcheck import limits
+from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.files.yamlfile import Node, parse_embedded_yaml
 from labelcheck.formats.build import local_path
 from labelcheck.knowledge.file_names import folder_of
-from labelcheck.knowledge.references import Reference
 from labelcheck.limits import LimitReached
+from labelcheck.source import Span
+from labelcheck.workloads.kinds.kubernetes.patches import (
+    Inexact,
+    is_deletion,
+    json_patch,
+    strategic_merge,
+    with_fields,
+    with_text,
+)
+from labelcheck.workloads.kinds.kubernetes.targets import Resource, is_selected, matches
 from labelcheck.workloads.source import WorkloadSource
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
-_MERGED_BY_NAME = ("containers", "initContainers", "env", "volumes")
+_TABLE = load_data("workloads")["kustomize"]
+_IMAGE_FORM = r"^{}(:[\w.{{}}-]*)?(@sha256:[\w.{{}}-]*)?$"
+_IMAGE_PARTS = re.compile(r"((?:[^/]+/)?[^:@]*):?([^@]*)@?(.*)", re.DOTALL)
 
-
-class Resource(NamedTuple):
-    node: Node
-    kind: str
-    names: tuple[str, ...]  # the name that it is written with, then each that it is given
-    images: tuple[Node, ...] = ()  # the `images` lists that apply to it, in order
-    is_settled: bool = True  # False if something that is not followed may change it
+# Returns a resource as a setting leaves it, or None if it is deleted. Raises Inexact.
+_Change = Callable[[Resource], Resource | None]
 
 
 class Kustomizer:
@@ -36,8 +45,8 @@ class Kustomizer:
         self._source = source
         self._tree = source.files.tree
         self._inline = cache(_inline)
-        self._renamed = cache(self._rename)
         self._has_pods = cache(lambda path: source.has_marks(source.files.glance(path)))
+        self._has_own_schema = False  # An `openapi` setting holds for the whole build.
 
     def resources(self, path: str) -> Iterator[Resource]:
         """Yield the resources of a plain file."""
@@ -45,56 +54,50 @@ class Kustomizer:
             is_list = document.text_at("kind").endswith("List")
             for node in document.items_at("items") if is_list else [document]:
                 if node.text_at("apiVersion") and node.text_at("kind"):
-                    name = node.text_at("metadata", "name") or node.text_at("kind")
-                    yield Resource(node, node.text_at("kind"), (name,))
+                    yield Resource(node)
 
-    def build(self, callers: tuple[str, ...], resources: list[Resource]) -> list[Resource]:
+    def build(self, path: str) -> list[Resource]:
+        """Return what `kustomize build` prints for a kustomization, except from remote bases."""
+        local = ("metadata", "annotations", "config.kubernetes.io/local-config")
+        built = self._build((path,), [])
+        return [each for each in built if each.node.text_at(*local) in ("", "false")]
+
+    def _build(self, callers: tuple[str, ...], resources: list[Resource]) -> list[Resource]:
         """Build the last of `callers`. A component also acts on the given `resources`."""
-        for settings in self._source.documents(callers[-1], is_expected=True)[:1]:
-            for entry in (*settings.items_at("resources"), *settings.items_at("bases")):
-                resources += self._add(entry, callers, [])
+        path = callers[-1]
+        for settings in self._source.documents(path, is_expected=True)[:1]:
+            self._has_own_schema |= "openapi" in settings.fields
+            for entry in _entries(settings, "resources", "bases"):
+                resources = resources + self._base(entry, callers)
             for entry in settings.items_at("components"):
-                resources = self._add(entry, callers, resources)
-            for key in ("patchesStrategicMerge", "patches", "patchesJson6902"):
-                for entry in settings.items_at(key):
-                    resources = self._patched(resources, entry)
-            changes = map(settings.get, ("namePrefix", "nameSuffix", "images"))
-            self._charge(resources, *filter(None, changes))
-            resources = [_transformed(each, settings) for each in resources]
-        return resources
+                if inner := self._kustomization(entry, callers):
+                    resources = self._build((*callers, inner), resources)
+                else:
+                    resources = self._changed(resources, entry, _not_followed)
+            return self._transformed(resources, settings)
+        return [each._replace(unfollowed=each.unfollowed or Span(path)) for each in resources]
 
-    def image_name(self, resource: Resource, written: str) -> str:
-        """Return the name that a resource's kustomizations give an image."""
-        return reduce(self._renamed, resource.images, written)
+    def _base(self, entry: Node, callers: tuple[str, ...]) -> list[Resource]:
+        if inner := self._kustomization(entry, callers):
+            return self._build((*callers, inner), [])
+        path = self._path(entry)
+        if path and self._tree.is_file(path) and self._source.files.is_candidate(path):
+            return list(self.resources(path)) if self._has_pods(path) else []
+        return []
 
-    def _rename(self, written: str, entries: Node) -> str:
-        self._source.budget.spend(entries.size, self._source.path)
-        reference = Reference.parse(written)
-        for entry in entries.items:
-            if Reference.parse(entry.text_at("name")).name == reference.name:
-                name = entry.text_at("newName") or reference.name
-                tag = entry.text_at("newTag") or reference.tag
-                written = f"{name}:{tag}" if tag else name
-                reference = Reference.parse(written)
-        return written
-
-    def _add(self, entry: Node, callers: tuple[str, ...], outer: list[Resource]) -> list[Resource]:
-        """Return `outer` with the resources, and the changes, of the file or folder `entry`."""
-        files, path = self._source.files, self._path(entry)
-        if path is None:
-            return self._unsettled(outer)
-        if not self._tree.is_folder(path):
-            if files.is_candidate(path) and self._has_pods(path):
-                outer += self.resources(path)
-            return outer
-        paths = (posixpath.join(path, name) for name in KUSTOMIZATIONS)
+    def _kustomization(self, entry: Node, callers: tuple[str, ...]) -> str | None:
+        """Return the path of the kustomization in the folder that an entry names."""
+        folder = self._path(entry)
+        if folder is None or not self._tree.is_folder(folder):
+            return None
+        paths = (posixpath.join(folder, name) for name in KUSTOMIZATIONS)
         inner = next(filter(self._tree.is_file, paths), None)
         if inner is None or inner in callers:
-            return outer
+            return None
         if len(callers) > limits.CALL_DEPTH:
             raise LimitReached(entry.span, f"bases go deeper than the limit of {limits.CALL_DEPTH}")
         self._source.result.included.add(inner)
-        return self.build((*callers, inner), outer)
+        return inner
 
     def _path(self, entry: Node) -> str | None:
         """Return the path that an entry names, or None if it is remote or generated."""
@@ -104,48 +107,150 @@ class Kustomizer:
         self._source.result.included.add(path)
         return path
 
-    def _patched(self, resources: list[Resource], entry: Node) -> list[Resource]:
+    def _transformed(self, resources: list[Resource], settings: Node) -> list[Resource]:
+        """Apply a kustomization's own settings, in Kustomize's order."""
+        for entry in _entries(settings, "patchesStrategicMerge", "patches"):
+            resources = self._patched(resources, entry)
+        for key in ("namespace", "namePrefix", "nameSuffix"):
+            if settings.text_at(key):
+                value = settings.fields[key]
+                resources = self._changed(resources, value, partial(_renamed, key, value))
+        for key, pairs in (
+            *(("labels", each.get("pairs")) for each in settings.items_at("labels")),
+            ("labels", settings.get("commonLabels")),
+            ("annotations", settings.get("commonAnnotations")),
+        ):
+            if pairs:
+                resources = self._changed(resources, pairs, partial(_labelled, key, pairs))
+        for entry in settings.items_at("patchesJson6902"):
+            resources = self._patched(resources, entry, keeps_names=False)
+        for entry in _entries(settings, "images", "imageTags"):
+            resources = self._changed(resources, entry, partial(self._with_image, entry))
+        for entry in settings.items_at("replacements"):
+            resources = self._replaced(resources, entry)
+        for key, value in settings.fields.items():
+            if key not in _TABLE["known_keys"] and (value.items or value.fields or value.text_at()):
+                resources = self._changed(resources, settings.key(key), _not_followed)
+        return resources
+
+    def _changed(
+        self, resources: Sequence[Resource], setting: Node, change: _Change, size: int = 0
+    ) -> list[Resource]:
+        """Apply a change to each resource. Its work grows with its own size and each resource's."""
+        size += setting.size
+        steps = sum(1 + (each.node.size + size) * size // 100 for each in resources)
+        self._source.budget.spend(steps, self._source.path)
+        changed = []
+        for each in resources:
+            try:
+                changed.append(each if each.unfollowed else change(each))
+            except Inexact:
+                changed.append(each._replace(unfollowed=setting.span))
+        return list(filter(None, changed))
+
+    def _documents(self, file: Node, resources: Sequence[Resource]) -> list[Node]:
+        path = self._path(file)
+        return self._source.documents(path, is_expected=True) if path and resources else []
+
+    def _patched(
+        self, resources: list[Resource], entry: Node, keeps_names: bool = True
+    ) -> list[Resource]:
         written = entry.get("path") or entry.get("patch") or entry
         if "\n" in written.text or written is entry.get("patch"):
             patches = self._inline(written)
         else:
-            path = self._path(written)
-            patches = self._source.documents(path, is_expected=True) if path and resources else []
+            patches = self._documents(written, resources)
+        target = entry.get("target")
+        if target and target.is_null:
+            target = None
+
+        def patched(patch: Node | None, is_found: bool, resource: Resource) -> Resource | None:
+            if target and not is_selected(resource, target):
+                return resource
+            if patch is None or (patch.kind != "mapping" and not target):
+                raise Inexact
+            if patch.kind == "sequence":
+                node = json_patch(resource.node, patch)
+                earlier = resource.identities if keeps_names else resource.earlier
+                return self._grown(resource._replace(earlier=earlier), node, patch)
+            if not target and not _is_named_by(patch, resource):
+                # The build fails if a patch finds nothing, as where it lacks the namespace.
+                if not is_found and _is_like(patch, resource):
+                    raise Inexact
+                return resource
+            if any(each.text != "false" for each in entry.fields_at("options").values()):
+                raise Inexact
+            return None if is_deletion(patch) else self._merged(resource, patch)
+
         if not patches:
-            return self._unsettled(resources)
+            return self._changed(resources, entry, partial(patched, None, False))
         for patch in patches:
-            self._charge(resources, entry.get("target") or patch.get("metadata", "name") or entry)
-            is_target = _selector(entry.get("target"), patch)
-            applied = (self._applied(r, patch) if is_target(r) else r for r in resources)
-            resources = [each for each in applied if each.node.text_at("$patch") != "delete"]
+            is_found = any(_is_named_by(patch, each) for each in resources)
+            resources = self._changed(resources, entry, partial(patched, patch, is_found))
         return resources
 
-    def _applied(self, resource: Resource, patch: Node) -> Resource:
-        self._charge([resource], patch)
-        apply = _json_patch if patch.kind == "sequence" else _strategic_merge
-        node = copy(apply(resource.node, patch))
+    def _merged(self, resource: Resource, patch: Node) -> Resource:
+        """Apply a strategic merge patch, which leaves a resource's type and identity alone."""
+        node, group = resource.node, resource.node.text_at("apiVersion").rpartition("/")[0]
+        by_name = True if resource.type in _TABLE["built_in"] else False if "." in group else None
+        merged = strategic_merge(node, patch, None if self._has_own_schema else by_name)
+        namespace, name = (with_text(patch, text) for text in resource.identities[-1])
+        merged = with_fields(merged, ["metadata"], {"namespace": namespace, "name": name})
+        merged = with_fields(merged, [], {key: node.fields[key] for key in ("apiVersion", "kind")})
+        return self._grown(resource, merged, patch)
+
+    def _replaced(self, resources: list[Resource], entry: Node) -> list[Resource]:
+        """Mark the resources that a replacement may write to."""
+        file = entry.get("path")
+        documents = self._documents(file, resources) if file else [entry]
+        targets = [
+            target
+            for document in documents
+            for replacement in document.items or [document]
+            for target in replacement.items_at("targets")
+        ]
+
+        def replaced(resource: Resource) -> Resource:
+            if not targets or any(_may_select(each, resource) for each in targets):
+                raise Inexact
+            return resource
+
+        return self._changed(resources, entry, replaced, size=len(targets))
+
+    def _grown(self, resource: Resource, node: Node, patch: Node) -> Resource:
+        """Return the resource with its patched node, and charge for the patch."""
+        node = copy(node)
         node.size = resource.node.size + patch.size
+        self._source.budget.spend(node.size * patch.size // 100, self._source.path)
         return resource._replace(node=node)
 
-    def _unsettled(self, resources: Sequence[Resource]) -> list[Resource]:
-        self._charge(resources)
-        return [each._replace(is_settled=False) for each in resources]
+    def _with_image(self, entry: Node, resource: Resource) -> Resource:
+        """Apply an entry of `images` to each list of containers, at any depth."""
 
-    def _charge(self, resources: Sequence[Resource], *changes: Node) -> None:
-        """Count the work of a change, which grows with both its own size and each resource's."""
-        size = sum(each.size for each in changes)
-        steps = sum(1 + (each.node.size + size) * size // 100 for each in resources)
-        self._source.budget.spend(steps, self._source.path)
+        def renamed(node: Node, key: str, is_container: bool) -> Node:
+            image = node.get("image") if is_container or key == "container" else None
+            if image:
+                self._source.budget.spend(entry.size, self._source.path)
+                if not matches(entry.text_at("name"), image.text, _IMAGE_FORM):
+                    return node
+                # Only `configurations` can make Kustomize change the image of an Argo template.
+                if not is_container:
+                    raise Inexact
+                return with_fields(node, [], {"image": with_text(image, _image(image.text, entry))})
+            is_list = key in ("containers", "initContainers")
+            items = [renamed(each, "", is_list) for each in node.items]
+            fields = {name: renamed(each, name, False) for name, each in node.fields.items()}
+            if items == list(node.items) and fields == node.fields:
+                return node
+            node = copy(node)
+            node.items, node.fields = items, fields
+            return node
+
+        return resource._replace(node=renamed(resource.node, "", False))
 
 
-def _transformed(resource: Resource, settings: Node) -> Resource:
-    name = settings.text_at("namePrefix") + resource.names[-1] + settings.text_at("nameSuffix")
-    images = settings.get("images")
-    return resource._replace(
-        names=resource.names if name == resource.names[-1] else (*resource.names, name),
-        images=(*resource.images, images) if images else resource.images,
-        is_settled=resource.is_settled and not settings.get("transformers"),
-    )
+def _entries(settings: Node, *keys: str) -> list[Node]:
+    return [entry for key in keys for entry in settings.items_at(key)]
 
 
 def _inline(text: Node) -> list[Node]:
@@ -155,82 +260,49 @@ def _inline(text: Node) -> list[Node]:
         return []
 
 
-def _selector(target: Node | None, patch: Node) -> Callable[[Resource], bool]:
-    """Return a test for the resources that a patch is for. An empty field matches any."""
-    kind = (target or patch).text_at("kind")
-    name = target.text_at("name") if target else patch.text_at("metadata", "name")
-    # A target's name is a regular expression. It becomes a glob, which cannot backtrack badly.
-    patterns = [part.strip("^$()") for part in re.sub(r"\.[*+]", "*", name or "*").split("|")]
-    selector = target.text_at("labelSelector")[: limits.SELECTOR_CHARS] if target else ""
-    wanted = re.findall(r"([\w./-]++)==?([\w.-]++)", selector)
-
-    def matches(resource: Resource) -> bool:
-        labels = resource.node.fields_at("metadata", "labels")
-        return (
-            kind in ("", resource.kind)
-            and any(fnmatchcase(each, pattern) for each in resource.names for pattern in patterns)
-            and all(key not in labels or labels[key].text == value for key, value in wanted)
-        )
-
-    return matches
+def _not_followed(resource: Resource) -> Resource:
+    raise Inexact
 
 
-def _strategic_merge(base: Node, patch: Node, key: str = "") -> Node:
-    """Return a patched copy of `base`, whose scalars keep their positions."""
-    if base.kind != patch.kind or base.kind == "scalar" or patch.text_at("$patch") == "replace":
-        return patch
-    merged = copy(base)
-    if base.kind == "sequence":
-        if key not in _MERGED_BY_NAME:
-            return patch
-        items = {item.text_at("name"): item for item in base.items}
-        for item in patch.items:
-            name = item.text_at("name")
-            items[name] = _strategic_merge(items[name], item) if name in items else item
-            if _deletes(item):
-                del items[name]
-        merged.items = list(items.values())
-        return merged
-    merged.fields, merged.keys = dict(base.fields), {**patch.keys, **base.keys}
-    for name, value in patch.fields.items():
-        old = merged.fields.get(name)
-        merged.fields[name] = _strategic_merge(old, value, name) if old else value
-        if _deletes(value):
-            del merged.fields[name]
-    return merged
+def _is_named_by(patch: Node, resource: Resource) -> bool:
+    """Return whether a patch with no target is for a resource, by any name that it has had."""
+    named = Resource(patch)
+    return named.type == resource.type and named.identities[0] in resource.identities
 
 
-def _deletes(node: Node) -> bool:
-    return node.is_null or node.text_at("$patch") == "delete"
+def _is_like(patch: Node, resource: Resource) -> bool:
+    names = [each.name for each in resource.identities]
+    return patch.text_at("kind") == resource.kind and patch.text_at("metadata", "name") in names
 
 
-def _json_patch(base: Node, patch: Node) -> Node:
-    """Apply the operations `add`, `replace` and `remove` of RFC 6902."""
-    for operation in patch.items:
-        verb, path = operation.text_at("op"), operation.get("path")
-        if path and verb in ("add", "replace", "remove"):
-            steps = [s.replace("~1", "/").replace("~0", "~") for s in path.text.split("/")[1:]]
-            base = _changed(base, steps[: limits.YAML_DEPTH], operation, path)
-    return base
+def _may_select(target: Node, resource: Resource) -> bool:
+    kind, name = target.text_at("select", "kind"), target.text_at("select", "name")
+    return (not kind or matches(kind, resource.kind)) and (
+        not name or any(matches(name, each.name) for each in resource.identities)
+    )
 
 
-def _changed(node: Node, steps: Sequence[str], operation: Node, path: Node) -> Node:
-    value = operation.get("value")
-    if not steps:
-        return value or node
-    (step, *rest), changed = steps, copy(node)
-    verb = operation.text_at("op") if not rest else "replace"
-    if node.kind == "sequence":
-        at = int(step) if step.isdecimal() and len(step) < 9 else len(node.items)
-        old = node.get(at) or (None if rest else value)
-        new = [_changed(old, rest, operation, path)] if old and verb != "remove" else []
-        changed.items = [*node.items[:at], *new, *node.items[at + (verb != "add") :]]
-        return changed
-    changed.kind, changed.fields = "mapping", dict(node.fields)
-    changed.keys = {step: path, **node.keys}
-    if verb == "remove":
-        changed.fields.pop(step, None)
-    else:
-        old = node.get(step) or Node("mapping", path.source, path.start, path.end)
-        changed.fields[step] = _changed(old, rest, operation, path)
-    return changed
+def _renamed(key: str, value: Node, resource: Resource) -> Resource:
+    name = resource.identities[-1].name
+    fields = {key: value}
+    if key != "namespace":
+        name = value.text + name if key == "namePrefix" else name + value.text
+        fields = {"name": with_text(value, name)}
+    return Resource(with_fields(resource.node, ["metadata"], fields), resource.identities)
+
+
+def _labelled(key: str, pairs: Node, resource: Resource) -> Resource:
+    return resource._replace(node=with_fields(resource.node, ["metadata", key], dict(pairs.fields)))
+
+
+def _image(written: str, entry: Node) -> str:
+    """Return the name that an entry of `images` gives an image that it matches."""
+    parts = _IMAGE_PARTS.fullmatch(written)
+    # Kustomize adds a suffix twice in some kinds of resource, and once in others.
+    if not parts or entry.fields.keys() - {"name", "newName", "newTag", "digest"}:
+        raise Inexact
+    name, tag, digest = parts.groups()
+    if entry.text_at("newTag") or entry.text_at("digest"):
+        tag, digest = entry.text_at("newTag"), entry.text_at("digest")
+    name = entry.text_at("newName") or name
+    return name + (f":{tag}" if tag else "") + (f"@{digest}" if digest else "")
