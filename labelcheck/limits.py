@@ -4,6 +4,7 @@ from labelcheck.errors import InputError
 from labelcheck.source import Span
 
 MB = 1024 * 1024
+GB = 1024 * MB
 
 SOURCE_BYTES = 2 * MB  # a Dockerfile, workflow, script or configuration
 TABLE_BYTES = 50 * MB  # a manifest, lock file, scenario or baseline
@@ -99,6 +100,35 @@ RECORDS_BYTES = 150 * MB  # one file of job records, or one log; one emoji quadr
 RECORD_GAP_CHARS = 2 * MB  # JSON with no job in it is kept whole, at many times its size
 JOB_RECORDS = 200_000  # in all files; and as many of the queue's tasks
 FIX_PASSES = 32
+
+# Reading built images. Past one of these, the source is refused.
+ARCHIVE_BYTES = 500 * GB  # as it is stored, and unpacked
+EXPANSION_RATIO = 100  # of unpacked bytes to stored ones, beyond EXPANSION_BYTES
+EXPANSION_BYTES = 4 * GB
+IMAGE_ENTRIES = 5_000_000  # in all layers
+SUMMARY_BYTES = 2 * GB  # of their paths and of what is kept of their contents
+IMAGE_LAYERS = 1_000  # of one image, and of one stream
+ARCHIVE_MEMBERS = 20_000
+ARCHIVE_IMAGES = 1_000
+MANIFEST_JSON_BYTES = 4 * MB  # an index, a manifest or a configuration; registries allow no more
+ARCHIVE_JSON_BYTES = 32 * MB  # all of those in one stream
+INSTRUCTION_CHARS = 20_000  # that are kept of each instruction in the history
+TAR_HEADER_BYTES = 1 * MB  # as in Go's reader, which Docker uses
+PATH_BYTES = 4_096  # as on Linux
+LINK_STEPS = 2_000_000  # names that are looked up one by one while the layers are stacked
+
+# Past one of these, a file of a built image is marked as not read.
+ELF_BYTES = 8 * GB
+ELF_TABLE_BYTES = 4 * MB
+ELF_STRING_BYTES = 64 * 1024  # Bazel and Nix write long run paths
+ELF_NAMES = 1_000  # of needed libraries, of library names, and of architectures
+DEVICE_CODE_HEADERS = 2_000_000
+COMPRESSED_BUNDLE_STEPS = 50  # how many headers one compressed bundle counts as
+HASHED_BYTES = 64 * MB
+SCREENED_TEXT_BYTES = 12 * MB  # before it is cut down to the part that matters
+KEPT_TEXT_BYTES = 512 * 1024
+LAYER_TEXT_BYTES = 16 * MB  # for each kind of text
+LAYER_CACHE_BYTES = 512 * MB  # past this, the summaries that were used longest ago are deleted
 
 # Simulations. The scenario schemas bound each single number.
 RUN_TASKS = 300_000  # or requests, in one run

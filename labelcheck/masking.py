@@ -109,9 +109,7 @@ def is_secret_name(name: str) -> bool:
 def remember_secrets(path: str, text: str) -> None:
     """Remember the secrets in a file, so that `mask` finds them wherever they are copied to."""
     _paths.add(path)
-    places = _places(text, is_file=True)
-    if path.endswith(".py"):  # an unquoted value is code
-        places = [(start, end) for start, end in places if text[start - 1] in "\"'/"]
+    places = _places_in_file(path, text)
     values = {text[start:end] for start, end in places}
     values |= {part for value in values for part in re.split(r"[:;&}]|\r?\n\s*|\$\{\w+:?-", value)}
     if values:  # with `POSTGRES_PASSWORD=open-webui`, the image of that name stays readable
@@ -160,6 +158,11 @@ def mask_line(line: str) -> str:
     return _replaced(line, _places(line, is_file=True), keeps_width=False)
 
 
+def mask_file(path: str, text: str) -> str:
+    """Return a file's text with `***` for each secret, whatever other files have been read."""
+    return _replaced(text, _places_in_file(path, text), keeps_width=False)
+
+
 def mask_excerpt(source: Source, number: int) -> str:
     """Return a file's line with a `*` for each character of a secret, so that columns hold."""
     line = _starred(source).line(number)
@@ -201,6 +204,13 @@ def _places(text: str, is_file: bool) -> list[tuple[int, int]]:
     return [
         (start, end) for start, end in places if not _HOLDS_NO_SECRET.fullmatch(text, start, end)
     ]
+
+
+def _places_in_file(path: str, text: str) -> list[tuple[int, int]]:
+    places = _places(text, is_file=True)
+    if path.endswith(".py"):  # an unquoted value is code
+        return [(start, end) for start, end in places if text[start - 1] in "\"'/"]
+    return places
 
 
 def _named_values(text: str, is_file: bool) -> Iterator[re.Match[str]]:

@@ -31,7 +31,7 @@ from labelcheck.formats.build import Build
 from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.formats.ignores import Ignore
 from labelcheck.formats.project_files import ProjectFiles
-from labelcheck.images.from_archive.labels import BuiltImage
+from labelcheck.images.from_archive.model import ImageDescription
 from labelcheck.images.index import ImageIndex, find_dockerfiles
 from labelcheck.knowledge.file_names import may_hold_workloads
 from labelcheck.knowledge.reasons import words_for
@@ -84,7 +84,7 @@ class Project:
         self.compose = ComposeReader(ProjectFiles(tree, config))
         self.named_manifest = manifest_file
         self.named_config = config_file
-        self.built_images: Sequence[BuiltImage] | None = None  # None unless some were given
+        self.built_images: Sequence[ImageDescription] | None = None  # None unless some were given
         self.rendered: Mapping[str, Source] = {}  # the files of `--workloads`
         for name in config.named_files:
             tree.admit(tree.name_of(tree.file(name.replace("\\", "/"))))

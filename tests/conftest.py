@@ -97,11 +97,12 @@ def _places(found):
 
 
 @pytest.fixture(autouse=True)
-def plain_environment(monkeypatch):
+def plain_environment(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith(("GITHUB_", "GIT_", "LABELCHECK_")) or name == "NO_COLOR":
             monkeypatch.delenv(name)
     monkeypatch.setenv("LABELCHECK_DEBUG", "1")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
 
 
 @pytest.fixture

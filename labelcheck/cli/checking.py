@@ -1,17 +1,13 @@
 """The work of `labelcheck check`, which a run that is served from the cache never loads."""
 
 import os
-import sys
-from io import BufferedReader
-from typing import cast
 
 from labelcheck import checker
 from labelcheck.cli import console, options, outputs
 from labelcheck.cli.baselines import read_baseline, update_baseline
 from labelcheck.cli.cache import Finished
 from labelcheck.cli.results import exit_status, tell_blind_spots
-from labelcheck.errors import LabelcheckError
-from labelcheck.images.from_archive.labels import BuiltImage, read_built_images
+from labelcheck.images.from_archive.model import ImageDescription
 from labelcheck.report import documents
 from labelcheck.report.formats import github, gitlab, sarif, text
 from labelcheck.report.result import Result, result_of
@@ -55,20 +51,7 @@ def _render(result: Result, format: str, style: Style) -> str:
     return text.render(result, style) if format == "text" else str(_FORMATS[format].render(result))
 
 
-def _built_images(name: str) -> list[BuiltImage]:
-    if name == "-":
-        if sys.stdin is None or sys.stdin.isatty():
-            raise LabelcheckError("--images - reads standard input, but nothing is piped to it")
-        return read_built_images(cast(BufferedReader, sys.stdin.buffer), "standard input")
-    if not os.path.isfile(name):
-        cause = (
-            "is not a regular file; pipe it to --images -"
-            if os.path.exists(name)
-            else "does not exist"
-        )
-        raise LabelcheckError(f"{name} {cause}")
-    try:
-        with open(name, "rb") as stream:
-            return read_built_images(stream, name)
-    except OSError as error:
-        raise LabelcheckError(f"{name} cannot be read: {error.strerror}") from None
+def _built_images(name: str) -> list[ImageDescription]:
+    from labelcheck.images.from_archive.reading.sources import read_images  # few runs need it
+
+    return [ImageDescription(image.names, image.labels) for image in read_images(name)]

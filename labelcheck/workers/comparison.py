@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from labelcheck.images.from_archive.labels import BuiltImage
+from labelcheck.images.from_archive.model import ImageDescription
 from labelcheck.knowledge.references import Reference
 from labelcheck.unknowns import is_known
 from labelcheck.workers.model import Fleet, Worker, WorkerImage
@@ -12,11 +12,11 @@ from labelcheck.workers.model import Fleet, Worker, WorkerImage
 
 class BuiltMatch(NamedTuple):
     name: str
-    built: BuiltImage
+    built: ImageDescription
     sources: list[tuple[Worker, WorkerImage]]  # a file and its variant may share a name
 
 
-def compare(fleet: Fleet, built: Iterable[BuiltImage]) -> list[BuiltMatch]:
+def compare(fleet: Fleet, built: Iterable[ImageDescription]) -> list[BuiltMatch]:
     by_short_name: dict[str, list[tuple[Reference, BuiltMatch]]] = defaultdict(list)
     given = [(name, Reference.parse(name), image) for image in built for name in image.names]
     # An image that a later pull has replaced keeps only its digest.

@@ -131,6 +131,7 @@ class BuiltImage(NamedTuple):
     kind: SourceKind = "image"
     prefix: str = ""
     history: tuple[str, ...] = ()  # every instruction, also those that made no layer
+    unread_folders: tuple[str, ...] = ()  # the first few in a folder that may not be listed
 
     @property
     def is_partial(self) -> bool:

@@ -1,0 +1,320 @@
+"""The members of an archive or a layout by name: small JSON documents, and layers."""
+
+import os
+import posixpath
+import re
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from labelcheck import limits
+from labelcheck.errors import clipped
+from labelcheck.images.from_archive.reading import tar
+from labelcheck.images.from_archive.reading.cache import LayerCache
+from labelcheck.images.from_archive.reading.layers import NOT_A_LAYER, summarise_layer
+from labelcheck.images.from_archive.reading.meter import Meter, PastLimit
+from labelcheck.images.from_archive.reading.streams import (
+    Checksum,
+    Damaged,
+    Extent,
+    Piece,
+    Stream,
+    compression,
+    in_parallel,
+    pieces_of,
+    watched,
+)
+from labelcheck.images.from_archive.reading.summary import Fingerprint, Summary
+
+_NAMED_BY_DIGEST = re.compile(r"(?:^|/|sha256:)([0-9a-f]{64})(?:\.json|\.tar(?:\.\w+)?)?$")
+_STAMPED_BYTES = 8 * limits.MB  # a smaller layer is checked on every run
+
+Summarised = tuple[Summary, Fingerprint]
+
+
+class LayerBlob(NamedTuple):
+    """A layer as a manifest and a configuration describe it."""
+
+    name: str
+    diff_id: str
+    digest: str = ""
+    size: int | None = None
+
+
+def digest_in(name: str) -> str:
+    """Return the digest that a member's name states, or an empty string."""
+    match = _NAMED_BY_DIGEST.search(name)
+    return f"sha256:{match[1]}" if match else ""
+
+
+class Blobs(ABC):
+    def __init__(self, cache: LayerCache, meter: Meter) -> None:
+        self._cache = cache
+        self._meter = meter
+        self._links: dict[str, str] = {}
+        self._member_count = 0
+
+    @abstractmethod
+    def has(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def _document(self, name: str) -> bytes | None: ...
+
+    @abstractmethod
+    def _summarise(self, layers: Sequence[LayerBlob]) -> list[Summarised]: ...
+
+    def require(self, names: Iterable[str]) -> None:
+        for name in names:
+            if not self.has(name):
+                raise Damaged(f"a damaged archive: {clipped(name, 100)} is missing")
+
+    def document(self, name: str) -> bytes:
+        """Return the bytes of an index, a manifest or a configuration."""
+        self.require([name])
+        data = self._document(self._real(name))
+        if data is None:
+            size = limits.MANIFEST_JSON_BYTES // limits.MB
+            raise Damaged(f"a damaged archive: {name} is not JSON of at most {size} MB")
+        return data
+
+    def summaries(self, layers: Sequence[LayerBlob]) -> dict[LayerBlob, Summary]:
+        """Return each layer's summary, once its digests are found to be the stated ones."""
+        self.require(layer.name for layer in layers)
+        distinct = {self._real(each.name): each for each in layers}
+        named = [layer._replace(name=name) for name, layer in distinct.items()]
+        read = dict(zip(distinct, self._summarise(named), strict=True))
+        for layer in layers:
+            _verify(layer, read[self._real(layer.name)][1])
+        return {layer: read[self._real(layer.name)][0] for layer in layers}
+
+    def _note(self, member: tar.Member) -> None:
+        """Count an archive's member, and remember where it leads if it is a link."""
+        self._member_count += 1
+        if self._member_count > limits.ARCHIVE_MEMBERS:
+            raise Damaged(
+                f"not an image archive, or past the limit of {limits.ARCHIVE_MEMBERS:,} members"
+            )
+        if "link" in member.kind:
+            base = posixpath.dirname(member.path) if member.kind == "link" else "/"
+            self._links[member.path] = tar.inside(posixpath.join(base, member.target))
+
+    def _real(self, name: str) -> str:
+        """Return a member's path past any links. `docker save` links one layer to its twin."""
+        path = tar.inside(name)
+        for _ in range(limits.LINK_HOPS):
+            path = self._links.get(path, path)
+        return path
+
+    def _read_afresh(
+        self, pieces: Iterable[Piece], size: int, digests: Iterable[str], extent: Extent | None
+    ) -> Summarised:
+        """Summarise a layer, and cache it if its digest is one of those stated for it."""
+        summary, fingerprint = summarise_layer(pieces, size, self._meter, extent)
+        if {fingerprint.digest, fingerprint.diff_id} & set(digests):
+            self._cache.store(summary, fingerprint)
+        return summary, fingerprint
+
+
+def _bad_layer(name: str, cause: object) -> Damaged:
+    return Damaged(f"the layer {clipped(name.lstrip('/'), 100)} is damaged: {cause}")
+
+
+def _verify(layer: LayerBlob, found: Fingerprint) -> None:
+    if layer.size not in (None, found.size):
+        raise _bad_layer(layer.name, f"it has {found.size:,} bytes, and not {layer.size:,}")
+    if layer.digest not in ("", found.digest):
+        raise _bad_layer(layer.name, "it does not match its digest")
+    if layer.diff_id != found.diff_id:
+        raise _bad_layer(layer.name, "its content does not match the digest in the configuration")
+
+
+class _RandomBlobs(Blobs):
+    """Members that can be read in any order. Only the needed layers are read, in parallel."""
+
+    @abstractmethod
+    def _open(self, name: str) -> Extent:
+        """Return a member's bytes, through a descriptor that the caller closes."""
+
+    def _document(self, name: str) -> bytes | None:
+        extent = self._open(name)
+        try:
+            return (
+                extent.read(0, extent.size) if extent.size <= limits.MANIFEST_JSON_BYTES else None
+            )
+        finally:
+            os.close(extent.descriptor)
+
+    def _size(self, name: str) -> int:
+        extent = self._open(name)
+        os.close(extent.descriptor)
+        return extent.size
+
+    def _summarise(self, layers: Sequence[LayerBlob]) -> list[Summarised]:
+        sizes = {layer: self._size(layer.name) for layer in layers}
+        self._meter.total = sum(sizes.values())
+        largest_first = sorted(layers, key=lambda layer: -sizes[layer])
+        results = in_parallel(
+            [partial(self._layer, each) for each in largest_first], self._meter.stop
+        )
+        by_layer = dict(zip(largest_first, results, strict=True))
+        return [by_layer[layer] for layer in layers]
+
+    def _layer(self, layer: LayerBlob) -> Summarised:
+        extent = self._open(layer.name)
+        try:
+            if layer.size not in (None, extent.size):
+                raise Damaged(f"it has {extent.size:,} bytes, and not {layer.size:,}")
+            digest = layer.digest or digest_in(layer.name) or layer.diff_id
+            stamp = _stamp(extent, digest) if extent.size > _STAMPED_BYTES else ""
+            found = self._cache.load(digest)
+            if found and stamp and self._cache.has_seen(stamp):
+                self._meter.advance(extent.size)
+                return found
+            if not found or not self._is_same(extent, found[1]):
+                pieces = watched(pieces_of(extent), self._meter.read)
+                found = self._read_afresh(pieces, extent.size, [digest, layer.diff_id], extent)
+        except PastLimit:
+            raise
+        except Damaged as error:
+            raise _bad_layer(layer.name, error) from None
+        finally:
+            os.close(extent.descriptor)
+        _verify(layer, found[1])
+        if stamp and found[1].digest == digest:
+            self._cache.note_seen(stamp)
+        return found
+
+    def _is_same(self, extent: Extent, cached: Fingerprint) -> bool:
+        return extent.size == cached.size and cached.checksum == _checksum(
+            watched(pieces_of(extent), self._meter.read)
+        )
+
+
+def _checksum(pieces: Iterable[Piece]) -> int:
+    checksum = Checksum()
+    for piece in pieces:
+        checksum.update(piece)
+    return checksum.value
+
+
+def _stamp(extent: Extent, digest: str) -> str:
+    """Return a text that changes whenever the file that holds a layer is written or replaced."""
+    status = os.fstat(extent.descriptor)
+    times = status.st_mtime_ns, status.st_ctime_ns
+    return repr((digest, status.st_dev, status.st_ino, times, extent.start, extent.size))
+
+
+class FolderBlobs(_RandomBlobs):
+    """An OCI layout, or an unpacked `docker save`."""
+
+    def __init__(self, folder: str, cache: LayerCache, meter: Meter) -> None:
+        super().__init__(cache, meter)
+        self._folder = os.path.realpath(folder)
+
+    def _on_disk(self, name: str) -> str | None:
+        with suppress(OSError, ValueError):
+            path = os.path.realpath(self._folder + tar.inside(name))
+            if path.startswith(self._folder + "/") and stat.S_ISREG(os.stat(path).st_mode):
+                return path
+        return None
+
+    def has(self, name: str) -> bool:
+        return self._on_disk(name) is not None
+
+    def _open(self, name: str) -> Extent:
+        descriptor = os.open(self._on_disk(name) or "", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        return Extent(descriptor, 0, os.fstat(descriptor).st_size)
+
+
+class ArchiveBlobs(_RandomBlobs):
+    """An uncompressed archive in a regular file."""
+
+    def __init__(self, whole: Extent, cache: LayerCache, meter: Meter) -> None:
+        super().__init__(cache, meter)
+        self._extents: dict[str, Extent] = {}
+        reader = tar.Seeker(whole)
+        try:
+            for member in tar.members(reader):
+                self._note(member)
+                if member.kind == "file":
+                    self._extents[member.path] = whole.part(reader.position, member.size)
+        except Damaged as error:
+            raise Damaged(f"a damaged archive: {error}") from None
+
+    def has(self, name: str) -> bool:
+        return self._real(name) in self._extents
+
+    def _open(self, name: str) -> Extent:
+        extent = self._extents[name]
+        return extent._replace(descriptor=os.dup(extent.descriptor))
+
+
+class StreamedBlobs(Blobs):
+    """A pipe or a compressed archive. The manifest may come last, so every layer is summarised."""
+
+    def __init__(self, stream: Stream, cache: LayerCache, meter: Meter) -> None:
+        super().__init__(cache, meter)
+        self._documents: dict[str, bytes] = {}
+        self._room = limits.ARCHIVE_JSON_BYTES
+        # A fault matters only if the layer is needed, and a member may be no layer at all.
+        self._layers: dict[str, Summarised | Damaged] = {}
+        self._layer_count = 0
+        try:
+            for member in tar.members(stream):
+                self._note(member)
+                if member.kind == "file":
+                    self._take(member, stream)
+            stream.drain()
+        except PastLimit:
+            raise
+        except Damaged as error:
+            raise Damaged(f"a damaged archive: {error}") from None
+
+    def has(self, name: str) -> bool:
+        return self._real(name) in self._layers
+
+    def _document(self, name: str) -> bytes | None:
+        return self._documents.get(name)
+
+    def _summarise(self, layers: Sequence[LayerBlob]) -> list[Summarised]:
+        results = []
+        for layer in layers:
+            found = self._layers[layer.name]
+            if isinstance(found, Damaged):
+                raise _bad_layer(layer.name, found)
+            if not digest_in(layer.name) and found[1].diff_id == layer.diff_id:
+                self._cache.store(*found)  # only now is its digest known to be the stated one
+            results.append(found)
+        return results
+
+    def _take(self, member: tar.Member, stream: Stream) -> None:
+        head = stream.peek(min(member.size, tar.BLOCK))
+        self._layers[member.path] = Damaged(NOT_A_LAYER)
+        if not head or compression(head) or tar.is_tar(head):
+            self._layer_count += 1
+            if self._layer_count > limits.IMAGE_LAYERS:
+                raise PastLimit(f"past the limit of {limits.IMAGE_LAYERS:,} layers")
+            try:
+                self._layers[member.path] = self._layer(member, stream)
+            except PastLimit:
+                raise
+            except Damaged as error:
+                self._layers[member.path] = Damaged(str(error))
+        elif head.lstrip()[:1] in (b"{", b"[") and member.size <= limits.MANIFEST_JSON_BYTES:
+            self._room -= member.size
+            if self._room < 0:
+                size = limits.ARCHIVE_JSON_BYTES // limits.MB
+                raise PastLimit(f"past the limit of {size} MB of JSON")
+            self._documents[member.path] = stream.read(member.size)
+
+    def _layer(self, member: tar.Member, stream: Stream) -> Summarised:
+        digest = digest_in(member.path)
+        found = self._cache.load(digest) if digest else None
+        if found is None:
+            return self._read_afresh(stream.take(member.size), member.size, [digest], None)
+        if (member.size, _checksum(stream.take(member.size))) != (found[1].size, found[1].checksum):
+            raise Damaged("it does not match its digest")
+        return found

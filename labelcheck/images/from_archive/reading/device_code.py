@@ -1,0 +1,156 @@
+"""Lists the GPUs that a binary has code for, from the headers of its fat binaries."""
+
+import re
+import struct
+from collections.abc import Iterator
+
+from labelcheck import limits
+from labelcheck.images.from_archive.model import DeviceCode
+from labelcheck.images.from_archive.reading.streams import (
+    PIECE_BYTES,
+    Content,
+    Damaged,
+    compression,
+    decompressed,
+)
+
+# NVIDIA does not document its format. The tests compare this reading of it with cuobjdump's.
+_CONTAINER = struct.Struct("<4sHHQ")  # magic, version, the header's size, the entries' size
+_ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")  # kind, two sizes, version, architecture, flags
+_NVIDIA_MAGIC = b"\x50\xed\x55\xba"
+_PTX, _MACHINE_CODE = 1, 2
+_SUFFIXES = {0x100000: "a", 0x200000: "f"}
+
+# AMD's is Clang's offload bundle.
+_BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+_COMPRESSED_MAGIC = b"CCOB"
+_COMPRESSED_HEADERS = {1: (20, ""), 2: (24, "<8xI"), 3: (32, "<8xQ")}  # size, and the total's place
+_BUNDLE_HEAD_BYTES = 64 * 1024
+_COMPRESSED_PIECE_BYTES = 16 * 1024
+_BUNDLE_ENTRY = struct.Struct("<QQQ")  # offset, size, and the length of its name
+_GFX = re.compile(rb"-gfx(\d[\da-f]{0,5}(?:-\d)?(?:-generic)?)(?::|$)")
+
+_NEAR_BYTES = 8192  # padding is short, so the next magic is first sought close by
+
+
+class DeviceCodeReader:
+    """Collects the device code of one binary. What cannot be read sets `has_unread`."""
+
+    def __init__(self, content: Content) -> None:
+        self._content = content
+        self._steps = 0
+        self.found: set[DeviceCode] = set()
+        self.ptx_versions: set[tuple[int, int]] = set()
+        self.has_unread = False
+
+    def read_nvidia(self, start: int, end: int, is_section: bool = True) -> None:
+        """Read the fat binaries in a range. Outside their own section, a bad one is other data."""
+        at = start
+        while (at := self._find(_NVIDIA_MAGIC + b"\1\0", at, end)) < end:
+            try:
+                at = self._container(at, end)
+            except (struct.error, Damaged):
+                self.has_unread |= is_section
+                at += 1
+        self.has_unread |= is_section and end > start and not self.found
+
+    def read_amd(self, start: int, end: int, is_section: bool = True) -> None:
+        """Read the offload bundles in a range, whether they are compressed or not."""
+        is_compressed = self._content.read(start, len(_COMPRESSED_MAGIC)) == _COMPRESSED_MAGIC
+        magics = [_COMPRESSED_MAGIC, _BUNDLE_MAGIC][:: 1 if is_compressed else -1]
+        for magic in magics:
+            at = start
+            while (at := self._find(magic, at, end)) < end:
+                try:
+                    at += max(1, self._bundle(at, end))
+                except (struct.error, Damaged):
+                    self.has_unread |= is_section and magic == magics[0]
+                    at += 1
+        self.has_unread |= is_section and end > start and not self.found
+
+    def _step(self) -> bool:
+        """Count one header, and return whether the limits allow it to be read."""
+        self._steps += 1
+        is_allowed = self._steps <= limits.DEVICE_CODE_HEADERS
+        is_allowed &= len(self.found) <= limits.ELF_NAMES
+        self.has_unread |= not is_allowed
+        return is_allowed
+
+    def _find(self, magic: bytes, at: int, end: int) -> int:
+        """Return the offset of the next magic, or `end`."""
+        size = _NEAR_BYTES
+        while at < end and self._step():
+            index = self._content.read(at, min(size + len(magic), end - at)).find(magic)
+            if index >= 0:
+                return at + index
+            at, size = at + size, min(size * 4, PIECE_BYTES)
+        return end
+
+    def _container(self, at: int, limit: int) -> int:
+        """Read one of NVIDIA's containers, and return where it ends."""
+        _, _, header_size, size = _CONTAINER.unpack(self._content.read(at, _CONTAINER.size))
+        at += int(header_size)
+        end = at + int(size)
+        if header_size < _CONTAINER.size or end > limit:
+            raise Damaged
+        found, versions = set(), set()
+        while at < end and self._step():
+            entry = _ENTRY.unpack(self._content.read(at, _ENTRY.size))
+            kind, header_size, size, minor, major, architecture, flags = entry
+            at += header_size + size
+            if header_size < _ENTRY.size or at > end:
+                raise Damaged
+            if kind in (_PTX, _MACHINE_CODE):
+                if not 10 <= architecture <= 999:
+                    raise Damaged
+                suffix = next((name for bit, name in _SUFFIXES.items() if flags & bit), "")
+                found.add(
+                    DeviceCode("compute" if kind == _PTX else "sm", str(architecture), suffix)
+                )
+            if kind == _PTX:
+                versions.add((major, minor))
+        self.found |= found
+        self.ptx_versions |= versions
+        return end
+
+    def _bundle(self, at: int, limit: int) -> int:
+        """Read one of AMD's bundles, and return its size if that is stated."""
+        head = self._content.read(at, _NEAR_BYTES)
+        if head.startswith(_BUNDLE_MAGIC):
+            return self._bundle_head(self._content.read(at, _BUNDLE_HEAD_BYTES))
+        (version,) = struct.unpack_from("<H", head, len(_COMPRESSED_MAGIC))
+        if version not in _COMPRESSED_HEADERS:
+            raise Damaged
+        header_size, layout = _COMPRESSED_HEADERS[version]
+        size = int(struct.unpack_from(layout, head)[0]) if layout else 0
+        if at + size > limit:
+            raise Damaged
+        # The list of targets comes first, so only the start is decompressed.
+        self._steps += limits.COMPRESSED_BUNDLE_STEPS
+        pieces = self._pieces(at + header_size, at + size if size else limit)
+        name = "zstd" if compression(head[header_size:]) == "zstd" else "zlib"
+        self._bundle_head(next(decompressed(pieces, name), b""))
+        return size
+
+    def _pieces(self, start: int, end: int) -> Iterator[bytes]:
+        for at in range(start, min(end, start + PIECE_BYTES), _COMPRESSED_PIECE_BYTES):
+            yield self._content.read(at, min(_COMPRESSED_PIECE_BYTES, end - at))
+
+    def _bundle_head(self, head: bytes) -> int:
+        """Read the targets that a bundle lists, and return where its last code ends."""
+        magic, count = struct.unpack_from("<24sQ", head)
+        if magic != _BUNDLE_MAGIC:
+            raise Damaged
+        at, end = 32, 0
+        for _ in range(count):
+            offset, size, length = _BUNDLE_ENTRY.unpack_from(head, at)
+            at += _BUNDLE_ENTRY.size + length
+            if at > len(head) or not self._step():
+                raise Damaged
+            name = head[at - length : at]
+            if target := _GFX.search(name):
+                self.found.add(DeviceCode("gfx", target[1].decode()))
+            elif size and not name.startswith(b"host"):  # such as SPIR-V, which suits any card
+                self.has_unread = True
+            end = max(end, offset + size)
+        return end
