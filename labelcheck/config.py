@@ -40,6 +40,7 @@ class RunnerEntry(NamedTuple):
     gpus: int | None = None
     slots: int | None = None
     shared: bool | None = None
+    gpus_by_default: bool | None = None
 
 
 class HostsEntry(NamedTuple):

@@ -85,6 +85,7 @@ class Why(StrEnum):
     # Jobs.
     UNSETTLED_RUNNER = auto()
     UNKNOWN_RUNNER = auto()
+    RUNNER_IN_VARIABLE = auto()
     NOT_RUN_BY_DEFAULT = auto()
     FAULT = auto()
     LIMIT_REACHED = auto()
@@ -137,12 +138,14 @@ class Assumed(StrEnum):
     DEFAULT_RUNTIME = auto()
 
     # Runners and jobs.
+    HOST_SHARED = auto()
+    PLAIN_RUNTIME = auto()
     RUNNER_SIZE_ONLY = auto()
+    GPU_FROM_JOB_NAME = auto()
+    LAUNCHER_NEEDS_GPU = auto()
     LOCK_ON_ANY_DEVICE = auto()
     CONDITIONAL_WORK = auto()
-    UNDECIDED_BRANCH = auto()
     GRANT_IN_GAP = auto()
-    UNSETTLED_LIST = auto()
 
 
 class Assumption(NamedTuple):

@@ -39,5 +39,9 @@ class OneJob:
         return sorted({finding["rule"] for finding in self.findings})
 
     @property
+    def hinted(self):
+        return sorted({hint["rule"] for hint in self.project.json("check")["hints"]})
+
+    @property
     def listed(self):
         return self.project.json("jobs")["jobs"][0]

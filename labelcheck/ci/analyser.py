@@ -9,7 +9,7 @@ from labelcheck.ci.jobs.legs import LegExpander, RunContext, called_path, positi
 from labelcheck.ci.model import AnalysedWorkflow, Job, Workflow, WorkflowEdits, Workflows
 from labelcheck.ci.rewriting.concurrency import add_concurrency
 from labelcheck.ci.rewriting.queue_move import move_to_queue
-from labelcheck.ci.runners import Runners
+from labelcheck.ci.runners.registry import Runners
 from labelcheck.config import Config
 from labelcheck.errors import InputError
 from labelcheck.files.reads import Memo
@@ -30,7 +30,6 @@ from labelcheck.formats.actions.triggers import (
     events_that_run,
     read_concurrency,
     read_triggers,
-    runs_on_push,
 )
 from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.knowledge.tools import pattern
@@ -60,7 +59,8 @@ class WorkflowAnalyser:
             path=path,
             name=name,
             triggers=read_triggers(root),
-            concurrency=read_concurrency(root, {}, name),
+            # None of the events for which a group is worked out has inputs.
+            concurrency=read_concurrency(root, {"inputs": {}}, name),
             cancels_by_action=bool(pattern("actions", "cancelling").search(root.source.text)),
         )
         if wanted is None:
@@ -127,7 +127,6 @@ def _job(root: Node, name: str, run: RunContext, workflow: Workflow) -> Job:
         return job._replace(
             events=events_that_run(node, events),
             max_parallel=int(parallel) if parallel else None,
-            runs_on_push=runs_on_push(node),
             outlasts_cancel=condition.span if condition and outlasts else None,
         )
     except InputError:  # Following the job has already recorded this fault.

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from labelcheck.ci.model import AnalysedWorkflow, Job, JobKey, Leg, Workflows
-from labelcheck.ci.runners import Runners
+from labelcheck.ci.runners.registry import Runners
 from labelcheck.config import Config
 from labelcheck.errors import InputError
 from labelcheck.files.tree import starting_with

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 from labelcheck.ci.gpus.checkout import Checkout
 from labelcheck.ci.gpus.trace import Claim, GpuWork, QueueCall, Task, Trace
 from labelcheck.ci.gpus.visibility import Container
-from labelcheck.ci.runners import Runner, Selector
+from labelcheck.ci.runners.registry import Runner
+from labelcheck.ci.runners.selectors import VARIABLE, Selector
 from labelcheck.errors import InputError
 from labelcheck.findings import Fix, Note
 from labelcheck.formats.actions.check_names import could_be
@@ -14,9 +15,8 @@ from labelcheck.formats.actions.expressions.scalars import ExpandedScript
 from labelcheck.formats.actions.triggers import Concurrency, Trigger
 from labelcheck.formats.ignores import Ignore
 from labelcheck.knowledge.tools import pattern
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumed, Assumption, Reason, Why
 from labelcheck.source import Span
-from labelcheck.unknowns import is_known
 
 Allocation = Literal["queue", "adhoc", "none", "unknown"]
 JobKey = tuple[str, str]  # a workflow's path, and a key under its `jobs`
@@ -68,6 +68,7 @@ class Leg(NamedTuple):
     has_time_limit: bool = False  # on the job, or on each step that runs a program
     is_named_gpu_test: bool = False  # by its own name, or by its workflow's
     is_remote: bool = False  # its steps are in another repository's workflow
+    push_events: tuple[str, ...] = ()  # those under which a push to a pull request may run it
     is_portable: bool = False  # all that it runs is known, and behaves the same on any machine
     releases_always: bool = False  # it has a release step under `always()`
     unreleased: tuple[Claim | QueueCall, ...] = ()  # the acquisitions that no such step follows
@@ -88,8 +89,12 @@ class Leg(NamedTuple):
         return [work for work in self.trace.work if self.runner.is_amd or not work.if_amd]
 
     @property
+    def uses_amd(self) -> bool:
+        return self.runner.is_amd or any(work.is_amd for work in self.trace.work)
+
+    @property
     def possible_claims(self) -> list[Claim]:
-        """The ways in which it may take GPUs by its own means, including those in doubt."""
+        """The ways in which it may take GPUs by its own means, including the uncertain ones."""
         runner, claims = self.runner, self.trace.claims
         if runner.has_gpu is False or not claims:
             return [claim for claim in claims if claim.kind == "allocator"]
@@ -132,8 +137,30 @@ class Leg(NamedTuple):
             return True
         if self.runner.has_gpu is not None:
             return self.runner.has_gpu
-        is_shown = trace.all("needs-gpu") or any(not work.assumption for work in self.work)
-        return True if is_shown or (self.is_named_gpu_test and trace.all("program")) else None
+        is_named = self.is_named_gpu_test and trace.all("program")
+        return True if self._shows_gpu or is_named else None
+
+    @property
+    def _shows_gpu(self) -> bool:
+        is_certain = any(not (work.assumption or work.is_any_program) for work in self.work)
+        return is_certain or bool(self.trace.all("needs-gpu"))
+
+    @property
+    def if_gpu(self) -> Assumption | None:
+        """What `gpu` assumes where it is true; None if more than the job's name says so."""
+        if self.runner.has_gpu or self.trace.queue_calls or self.claims or self._shows_gpu:
+            return None
+        return Assumption(Assumed.GPU_FROM_JOB_NAME, setting=self.runner.host or "")
+
+    @property
+    def may_share_host(self) -> bool:
+        """Whether its host is shared, or the configuration could still say so.
+
+        A runner that a person names when starting the workflow is left to the default reading.
+        """
+        runner = self.runner
+        is_open = runner.if_shared and runner.host and (self.is_default or runner.is_fixed)
+        return runner.shared or bool(is_open)
 
     @property
     def tasks(self) -> list[Task]:
@@ -171,7 +198,6 @@ class Job(NamedTuple):
     # Every way in which it may run: also with inputs that a person chooses, but not if it is off.
     readings: tuple[Leg, ...] = ()
     checks: tuple[str, ...] = ()  # all that it reports, skipped jobs too; see `Leg.check`
-    runs_on_push: bool = True  # to a pull request, as far as its `if` goes
     outlasts_cancel: Span | None = None  # its `if`, where that is true in a cancelled run
 
     @property
@@ -202,7 +228,9 @@ class Job(NamedTuple):
         open_legs = [leg for leg in legs if leg.gpu is None and leg.runner.labels]
         if self.gpu is None and open_legs:
             leg = open_legs[0]
-            if leg.unsettled_labels or not all(map(is_known, leg.runner.labels)):
+            if variables := [name for name in leg.runner.labels if name.startswith(VARIABLE)]:
+                return Reason(Why.RUNNER_IN_VARIABLE, variables[0])
+            if leg.unsettled_labels:
                 return Reason(Why.UNSETTLED_RUNNER)
             return Reason(Why.UNKNOWN_RUNNER, "+".join(leg.runner.labels))
         gaps = (leg.trace.gaps[0].reason for leg in legs if leg.allocation == "unknown")

@@ -29,6 +29,6 @@ def unknown_runners(workflows: Workflows) -> Counter[str]:
         (leg.runner.host, job.span)
         for job in workflows.jobs
         for leg in job.legs
-        if leg.gpu is None and leg.runner.host and is_known(leg.runner.host) and not job.calls
+        if leg.gpu is None and leg.runner.host and leg.runner.is_fixed and not job.calls
     }
     return Counter(host for host, _ in uses)

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from labelcheck.ci.runners import Runners, Selector
+from labelcheck.ci.runners.registry import Runners
+from labelcheck.ci.runners.selectors import Selector
 from labelcheck.project import Project
 
 
@@ -36,6 +37,15 @@ from labelcheck.project import Project
         ("cuda-12-gpu", True, None),
         ("linux-mi35x-4", True, None),
         ("8cpu-gpu", True, None),
+        ("node-1-gpu", True, None),
+        ("ubuntu-22.04gpu", True, None),
+        ("mt-l-x86aavx2-45-167-a10g-4", True, 4),
+        ("gr6.4xlarge", True, None),
+        ("cuda-builder", None, None),
+        ("namespace-profile-big", None, None),
+        ("warp-runner", None, None),
+        ("warp-ubuntu-latest-x64-4x", False, 0),
+        ("0-gpu", False, 0),
     ],
 )
 def test_what_labels_say(labels, has_gpu, gpus):
@@ -131,6 +141,51 @@ def test_what_steps_say_of_an_unknown_runner(job, step, gpu):
     assert job.steps(f"- {step}", runner="box").listed["gpu"] is gpu
 
 
+@pytest.mark.parametrize(
+    ("label", "starts_pods"),
+    [
+        ("linux-x86-a3-8g-h100-8gpu", True),
+        ("linux-x86-g2-16-l4-1gpu", True),
+        ("mt-l-x86iamx-22-225-h100", True),
+        ("arc-gpu", True),
+        ("intel-arc", False),
+        ("arc-a770", False),
+        ("linux-x86-a100-8gpu", False),
+    ],
+)
+def test_labels_of_pods(label, starts_pods):
+    assert Runners({}, []).describe((Selector((label,)),)).starts_pods is starts_pods
+
+
+@pytest.mark.parametrize(
+    "runs_on",
+    [
+        "${{ vars.GPU_RUNNER }}",
+        "[self-hosted, '${{ vars.gpu_runner }}']",
+        "{group: '${{ vars.GPU_RUNNER }}'}",
+        "${{ fromJSON(vars.GPU_RUNNER) }}",
+        "${{ vars.GPU_RUNNER || 'ubuntu-latest' }}",
+        """${{ fromJSON(vars.GPU_RUNNER || '["a", "b"]') }}""",
+        "${{ matrix.r }}\n    strategy: {matrix: {r: ['${{ vars.GPU_RUNNER }}']}}",
+    ],
+)
+def test_a_runner_that_a_variable_names_can_be_declared(project, runs_on):
+    one_job(project, runs_on, "pytest")
+    listing = project.run("jobs")
+    assert '[runners."vars.GPU_RUNNER"]' in listing.out + listing.err
+    project.run("init")
+    draft = project.read("labelcheck.toml")
+    assert '# "vars.GPU_RUNNER" = { gpus = 0 }' in draft
+    declared = draft.replace(
+        '# "vars.GPU_RUNNER" = { gpus = 0 }', '"vars.GPU_RUNNER" = { gpus = 2 }'
+    )
+    assert project.write({"labelcheck.toml": declared}).json("jobs")["jobs"][0]["gpu"] is True
+    document = one_job(project, runs_on, "torchrun --nproc 4 t.py").json("check")
+    assert document["blind_spots"] == []
+    messages = [each["message"] for each in document["findings"]]
+    assert any("`vars.GPU_RUNNER` has 2" in message for message in messages)
+
+
 def one_job(project, runner, script, job="test", file="ci.yml"):
     steps = json.dumps([{"run": script}])
     text = f"on: push\njobs:\n  {job}:\n    runs-on: {runner}\n    steps: {steps}\n"
@@ -177,6 +232,7 @@ def test_a_job_that_is_named_as_a_gpu_test(project, job, file, runner, script, g
     ],
 )
 def test_a_poll_of_cards_that_the_runner_lacks(project, runner, monitor, count):
+    project.write({"labelcheck.toml": "[gpu_queue]"})
     one_job(project, runner, f'until [ "$({monitor})" -lt 9 ]; do sleep 5; done')
     assert len(project.findings()) == count
 

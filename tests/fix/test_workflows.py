@@ -195,7 +195,9 @@ def test_line_ends_and_encoding_stay(legacy):
     assert text[0] == "\ufeff" and "--task" in text and "\n" not in text.replace("\r\n", "")
 
 
-@pytest.mark.parametrize("queue", [{}, {"ci/gpu_task_queue.py": ""}])
+@pytest.mark.parametrize(
+    "queue", [{"labelcheck.toml": "runners.a100.shared = true"}, {"ci/gpu_task_queue.py": ""}]
+)
 def test_it_says_why_a_job_with_no_allocator_script_stays(project, queue):
     job = "on: push\njobs:\n  t:\n    runs-on: a100\n    steps:\n      - run: "
     project.write({WORKFLOW: job + "CUDA_VISIBLE_DEVICES=6,7 pytest\n", **queue})

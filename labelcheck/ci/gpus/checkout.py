@@ -7,7 +7,7 @@ from typing import NamedTuple
 from labelcheck.analysis.shell.workspace import WORKSPACE, in_project
 from labelcheck.ci.gpus.visibility import Container
 from labelcheck.files.tree import Tree
-from labelcheck.unknowns import is_known, unknown
+from labelcheck.unknowns import as_pattern, is_known, origins, unknown
 
 # The workspace's full path in a job's container or on a runner. It repeats the repository's name.
 _FULL_WORKSPACE = re.compile(r"(?:/__w|/home/runner/work)/([^/]+)/\1(?=/|$)")
@@ -20,6 +20,7 @@ class Checkout(NamedTuple):
     is_foreign: bool = False  # the workspace holds another repository
     made: frozenset[str] = frozenset()  # what earlier commands may have put under .github/
     parts: tuple[tuple[str, str], ...] = ()  # copies of the project's folders, with their names
+    is_altered: bool = False  # another revision, or an archive, may have put files in it
 
     def name_of(self, path: str, container: Container | None) -> str | None:
         """Return the project's name for an absolute path; None if it lies outside."""
@@ -73,8 +74,18 @@ class Checkout(NamedTuple):
         folder, found, _ = f"/{name}".partition("/.github/")
         if not found or tree.exists(name) or any(_is_under(name, each) for each in self.made):
             return False
+        if tree.why_hidden(name):  # It lies in a submodule, or git ignores it.
+            return False
         # A folder that the project does not hold is a clone or a submodule, with its own files.
         return not folder or bool(tree.files_under(folder[1:] + "/"))
+
+
+def may_be_other_files(repository: str, ref: str) -> bool:
+    """Return whether a checkout that is taken for the project may be of something else."""
+    if is_known(repository):
+        return not repository and is_known(ref) and ref not in ("", "main", "master")
+    is_own = all(origin.startswith("github_") for origin in origins(repository))
+    return not is_own or bool(as_pattern(repository).strip("*/"))
 
 
 def is_scratch(path: str) -> bool:

@@ -19,6 +19,7 @@ from labelcheck.ci.gpus.python.running import run_python, run_python_file
 from labelcheck.ci.gpus.queue_calls import run_known_script
 from labelcheck.ci.gpus.scripts import call_script
 from labelcheck.ci.gpus.step_host import StepHost
+from labelcheck.ci.gpus.trace import PINS
 from labelcheck.knowledge.tools import may_allocate, pattern
 from labelcheck.reasons import Why
 from labelcheck.unknowns import as_pattern, derived, is_known
@@ -31,7 +32,7 @@ class CommandHost(StepHost):
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         for name in filter(self.is_gpu_list, command.env):
-            chain = self.chain_to(command, "pins the GPU indices")
+            chain = self.chain_to(command, PINS)
             self.note_gpu_list(name, command.env[name], chain, shell.context)
         program = command.program
         if program in _UNREMARKABLE:
@@ -162,11 +163,13 @@ class CommandHost(StepHost):
         self.needs_host = True
         if launch.uses_gpus:
             if launch.listed and not self.state.grant:
-                chain = self.chain_to(command, "pins the GPU indices")
+                chain = self.chain_to(command, PINS)
                 self.note_gpu_list(*launch.listed, chain, shell.context)
             self.note("program", self.chain_to(command, launch.name))
             programs.note_device_options(self, command, shell)
-            programs.note_missing_gpu(self, command, launch.name, f"it runs `{launch.name}`")
+            launch = programs.with_its_script(self, command, launch)
+            if not (shell.guarded or launch.may_use_cpus):
+                programs.note_missing_gpu(self, command, launch.name, f"it runs `{launch.name}`")
             programs.note_work(self, command, shell, launch)
             file_commands.note_files(self, command)
         if launch.script and command.words[launch.script].endswith(".py"):

@@ -53,6 +53,8 @@ def _note_copies(host: StepHost, command: Command) -> None:
     for word in command.args:
         if ".github" in word:
             checkout = checkout.with_made(host.name_of(command.path(word)))
+    if pattern("programs", "unpacking").match(" ".join((command.program, *command.args))):
+        checkout = checkout._replace(is_altered=True)
     if command.program in ("cp", "rsync") and len(command.args) > 2:
         source, target = command.args[-2:]
         name = None if ":" in target else host.name_of(command.path(source.removesuffix("*")))

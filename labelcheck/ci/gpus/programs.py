@@ -11,12 +11,12 @@ from labelcheck.analysis.shell.process import Shell
 from labelcheck.ci.gpus.allocation.recognition import has_load
 from labelcheck.ci.gpus.checkout import is_scratch
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost
-from labelcheck.ci.gpus.trace import EventKind, GpuWork
+from labelcheck.ci.gpus.trace import PINS, EventKind, GpuWork
 from labelcheck.ci.gpus.visibility import NO_GPUS, fixed_indices, visibility
 from labelcheck.data import load_data
 from labelcheck.knowledge.tools import names, pattern, visible_variables, whole_number
 from labelcheck.reasons import Assumed, Assumption
-from labelcheck.unknowns import is_known, origins, show, unknown
+from labelcheck.unknowns import elided, is_known, origins, show, unknown
 
 _SET_BY_THE_SHELL = ("OPTARG", "REPLY", "ARGUMENTS")
 
@@ -28,6 +28,7 @@ class Launch(NamedTuple):
     script: int | None = None  # the index of the script that it starts
     listed: tuple[str, str] | None = None  # the flag that names its GPUs, and their list
     count_from_zero: int | None = None  # it drops the visible list, and takes this many GPUs
+    may_use_cpus: bool = False  # nothing shows that what it starts needs a GPU
 
 
 def read_launch(command: Command) -> Launch | None:
@@ -59,6 +60,27 @@ def read_launch(command: Command) -> Launch | None:
         script=script,
         listed=(listing[0], listed) if listed else None,
         count_from_zero=(needs or 1) if drops_list else None,
+    )
+
+
+def with_its_script(host: StepHost, command: Command, launch: Launch) -> Launch:
+    """Return the launch, corrected by what its script and its arguments say about GPUs.
+
+    A Python file that the project does not hold is taken for GPU work.
+    """
+    name = command.words[launch.script] if launch.script else ""
+    source = host.read(command.path(name)) if name else None
+    if source is None and is_known(name) and name.endswith(".py"):
+        return launch
+    text = source.text if source else ""
+    is_told = any(pattern("launched", "told").search(show(word)) for word in command.args)
+    demands = pattern("launched", "demands").search(text)
+    adapts = pattern("launched", "adapts").search(text)
+    is_gloo_only = "gloo" in text and "nccl" not in text and not is_told
+    shares = is_gloo_only or pattern("launched", "shares").search(text)
+    return launch._replace(
+        needs=None if shares else launch.needs,
+        may_use_cpus=not (is_told or (demands and not adapts)),
     )
 
 
@@ -115,7 +137,7 @@ def _only_builds(arguments: Sequence[str]) -> bool:
 def note_program(host: StepHost, command: Command, shell: Shell, name: str) -> None:
     """Record a test or a program. In a container that has GPUs, it is GPU work."""
     host.needs_host = True
-    host.note("program", host.chain_to(command, show(name)))
+    host.note("program", host.chain_to(command, elided(name)))
     note_device_options(host, command, shell)
     container = host.state.container
     if (container and container.has_gpus) or _withdrawn(command, shell):
@@ -138,7 +160,7 @@ def _names_gpus(image: str, command: Command) -> bool:
 def note_device_options(host: StepHost, command: Command, shell: Shell) -> None:
     for before, word in pairwise(command.words):
         if has_load(word) and pattern("programs", "device_options").search(f"{before} {word}"):
-            chain = host.chain_to(command, "pins the GPU indices")
+            chain = host.chain_to(command, PINS)
             host.note_gpu_list("its device", word, chain, shell.context)
 
 
@@ -147,10 +169,11 @@ def note_missing_gpu(
 ) -> None:
     """Record that a command needs a GPU, if it runs in a container that has none."""
     container = host.state.container
-    if container and container.has_no_gpu:
+    is_waived = any(command.env.get(name) in NO_GPUS for name in visible_variables())
+    if container and container.has_no_gpu and not is_waived:
         if container.gpu_count == 0:
-            kind, why = "no-gpu", "`--gpus 0` is a count, not an index"
-        host.note(kind, host.chain_to(command, f"runs `{show(name)}` in it"), why)
+            kind, why = "zero-gpus", "`--gpus 0` is a count, not an index"
+        host.note(kind, host.chain_to(command, f"runs `{elided(name)}` in it"), why)
 
 
 def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) -> None:
@@ -168,22 +191,25 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
     is_passed_in = container and visible.items() <= set(container.env)
     if visible and all(value.strip() in NO_GPUS for value in visible.values()) and not is_passed_in:
         return
-    assumption = None
     # Behind a wrapper, only some readings of the command may have this program.
-    if shell.guarded or (launch.uses_gpus and command.words[0] in command.branched):
-        assumption = Assumption(Assumed.CONDITIONAL_WORK if container else Assumed.UNDECIDED_BRANCH)
-    elif not (container or launch.uses_gpus):  # it is recorded only because a list was unset
-        assumption = Assumption(Assumed.UNDECIDED_BRANCH)
+    is_open = shell.guarded or (launch.uses_gpus and command.words[0] in command.branched)
+    guess = Assumption(Assumed.LAUNCHER_NEEDS_GPU, launch.name)
     chain = host.chain_to(command, "runs GPU work")
     host.trace.add_work(
         GpuWork(
             chain=chain,
-            program=show(launch.name),
+            program=elided(launch.name),
             needs=launch.needs,
             grant=grant,
             container=container.start if container else None,
             sees=visibility(container, visible, _withdrawn(command, shell), launch.count_from_zero),
-            assumption=assumption,
+            assumption=Assumption(Assumed.CONDITIONAL_WORK) if is_open else None,
+            is_amd=bool(container and container.is_amd),
+            is_sandboxed=bool(container and container.is_sandbox),
+            container_has_all=bool(container and visibility(container, {}).is_everything),
+            may_never_run=is_open and not container,
+            is_any_program=not (launch.uses_gpus or (container and container.has_gpus)),
+            if_needs_gpu=guess if launch.may_use_cpus and not container else None,
             container_gpus=container.gpu_count if container else None,
             if_amd=bool(container and container.if_amd and not launch.uses_gpus),
         )

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from labelcheck.analysis.facts import Chain
@@ -15,8 +16,8 @@ from labelcheck.ci.gpus.state import ENV_FILE
 from labelcheck.ci.gpus.step_host import StepHost
 from labelcheck.ci.gpus.trace import Claim, Grant, QueueCall, Task
 from labelcheck.ci.gpus.visibility import GRANTED
-from labelcheck.knowledge.tools import names, visible_variables, whole_number
-from labelcheck.unknowns import NOT_EMPTY, as_pattern, is_known, show, unknown
+from labelcheck.knowledge.tools import names, pattern, visible_variables, whole_number
+from labelcheck.unknowns import NOT_EMPTY, as_pattern, elided, is_known, unknown
 
 _INSTALL_METHODS = ("git", "editable", "install")
 
@@ -69,7 +70,7 @@ def _granted(variable: str) -> str:
 
 
 def _allocator(host: StepHost, command: Command, shell: Shell) -> Outcome:
-    gpus = next(filter(None, (whole_number(w.rpartition("=")[2]) for w in command.args)), None)
+    gpus = _number_of_gpus(command.words)
     chain = host.chain_to(command, "takes GPUs")
     host.update(grant=Grant(gpus, chain))
     source = host.read(command.path(command.words[0]))
@@ -82,6 +83,19 @@ def _allocator(host: StepHost, command: Command, shell: Shell) -> Outcome:
         shell.state.set(name, _granted(name))
         shell.state.exported |= {name}
     return Outcome(Status.LIKELY, _granted(host.workflow.queue.devices))
+
+
+def _number_of_gpus(words: Sequence[str]) -> int | None:
+    """Return an allocator's first number that is not the value of some other flag."""
+    for before, word in pairwise(words):
+        flag, equals, value = word.rpartition("=")
+        if not equals:
+            flag = before if before.startswith("-") and "=" not in before else ""
+        if whole_number(value) and (
+            not flag or pattern("programs", "count_options").fullmatch(flag)
+        ):
+            return whole_number(value)
+    return None
 
 
 def _queue(host: StepHost, command: Command, shell: Shell) -> Outcome:
@@ -187,7 +201,7 @@ class _TaskSyntax:
         if self.has_unknown_words:
             return self.found._replace(requests=requests or [TaskWords("task", None, 0)])
         if self.folders and not self.installs:
-            word = show(self.words[self.folders[0]])
+            word = elided(self.words[self.folders[0]])
             mistakes.append((f"the task `{word}` needs --install", self.folders[0]))
         if not requests and not mistakes:
             mistakes.append(("the queue is given no task", 0))
@@ -211,7 +225,7 @@ class _TaskSyntax:
         folder, colon, ranks = word.rpartition(":")
         if colon:
             self.folders.append(at)
-            self.found.requests.append(TaskWords(show(folder), self._ranks(ranks, at), at))
+            self.found.requests.append(TaskWords(elided(folder), self._ranks(ranks, at), at))
         elif not is_known(word):
             self.has_unknown_words = True
         elif not self.has_unknown_words:
@@ -227,7 +241,9 @@ class _TaskSyntax:
         if len(given) == 3 and given[2].strip():
             ranks = self._ranks(given[0], at + 1)
             command = range(at + 3, at + 4)
-            self.found.requests.append(TaskWords(show(given[1]), ranks, at, command, is_shell=True))
+            self.found.requests.append(
+                TaskWords(elided(given[1]), ranks, at, command, is_shell=True)
+            )
         elif any(word and not as_pattern(word).strip("*") for word in given):
             self.has_unknown_words = True
         else:

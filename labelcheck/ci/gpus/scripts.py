@@ -22,9 +22,9 @@ from labelcheck.errors import InputError
 from labelcheck.findings import Note
 from labelcheck.knowledge.tools import pattern, visible_variables
 from labelcheck.limits import Budget, LimitReached
-from labelcheck.reasons import Assumed, Assumption, Reason, Why
+from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
-from labelcheck.unknowns import show
+from labelcheck.unknowns import elided
 
 STARTED = "<started>"  # among a shell's `reads`, once it has looked for a running container
 _OUTSIDE = Note(Span(""), "")  # stands for where the caller's container was started
@@ -97,6 +97,8 @@ def _follow(
     host.inherited_lists = {
         name: shell.value(name) or "" for name in given.variables if host.is_gpu_list(name)
     }
+    if pattern("programs", "probing").search(script.text):
+        host.note("probe", ())
     try:
         follow(host, shell)
     except InputError as error:
@@ -174,14 +176,14 @@ def call_script(
     shell.reads.update(effects.reads)
     shell.budget.spend(1 + (len(effects.facts) + len(effects.trace.events)) // 4)
 
-    lead = host.chain_to(command, f"calls {show(command.program)}")
+    lead = host.chain_to(command, f"calls {elided(command.program)}")
     effects = as_called_from(effects, lead, host.state)
     host.state = effects.state._replace(is_obscured=host.state.is_obscured)
     host.needs_host |= effects.needs_host
     trace, flag = effects.trace, pattern("programs", "list_options").search(script.text)
     for at, work in enumerate(trace.work):
         if shell.guarded and not work.container:
-            work = work._replace(assumption=Assumption(Assumed.UNDECIDED_BRANCH))
+            work = work.under_condition()._replace(may_never_run=True)
         if flag and flag[1] not in command.args:
             work = work._replace(wrapper_flag=work.wrapper_flag or flag[1])
         trace.work[at] = work

@@ -31,7 +31,7 @@ from labelcheck.ci.gpus.allocation.classifier import host_wide_kill
 from labelcheck.ci.gpus.allocation.recognition import Where, has_load, recognise
 from labelcheck.ci.gpus.checkout import is_scratch
 from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, Effects, JobState, WorkflowContext
-from labelcheck.ci.gpus.trace import Event, EventKind, Trace, gap_at, joined
+from labelcheck.ci.gpus.trace import PINS, Event, EventKind, Trace, gap_at, joined
 from labelcheck.ci.gpus.visibility import (
     DEFAULTS_TO_ALL,
     GRANTED,
@@ -46,7 +46,7 @@ from labelcheck.formats.actions.expressions.values import FALLS_BACK
 from labelcheck.knowledge.tools import may_allocate, pattern, visible_variables
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
-from labelcheck.unknowns import as_pattern, derived, is_known, show, taints, unknown
+from labelcheck.unknowns import as_pattern, derived, elided, is_known, taints, unknown
 
 WITHDRAWN = "<withdrawn>"  # a variable that names a list which held a grant, and was unset
 
@@ -145,7 +145,7 @@ class StepHost(WorkspaceHost):
         if has_load(text) and "/dev/" not in path:
             for name, value in _assignments(text):
                 if self.is_gpu_list(name := name.removeprefix("export ")):
-                    self.note_gpu_list(name, value, place("pins the GPU indices"), context)
+                    self.note_gpu_list(name, value, place(PINS), context)
 
     def note_created(self, path: str, place: Where) -> None:
         """Record that a file or a folder is created, inside or outside a task's own copy."""
@@ -163,7 +163,7 @@ class StepHost(WorkspaceHost):
     ) -> None:
         for name, value in _assignments(text):
             if path == ENV_FILE and self.is_gpu_list(name):
-                self.note_gpu_list(name, value, place("pins the GPU indices"), context)
+                self.note_gpu_list(name, value, place(PINS), context)
             self.export(path, name, value, context, is_open)
 
     def export(
@@ -188,8 +188,16 @@ class StepHost(WorkspaceHost):
         name = self.name_of(path)
         if name is None:
             return None
+        if self.tree.exists(name):
+            return True
         is_lacking = name.endswith((".sh", ".py")) and self.state.checkout.lacks(name, self.tree)
-        return True if self.tree.exists(name) else False if is_lacking else None
+        return False if is_lacking and not self._may_see_other_files else None
+
+    @property
+    def _may_see_other_files(self) -> bool:
+        """Whether the workspace was changed, or the commands run in an image's own folder."""
+        folder = self.state.container.workdir if self.state.container else ""
+        return self.state.checkout.is_altered or bool(folder and self.name_of(folder) is None)
 
     def contents(self, path: str) -> str:
         return derived("stdin", path, dict(self.state.files).get(posixpath.normpath(path), ""))
@@ -197,8 +205,9 @@ class StepHost(WorkspaceHost):
     def missing(self, command: Command, path: str) -> None:
         name = self.name_of(path)
         if name and self.state.checkout.lacks(name, self.tree):
-            chain = self.chain_to(command, "calls it")
-            self.trace.missing.append(Event("missing-script", chain, name))
+            if not self._may_see_other_files:
+                chain = self.chain_to(command, "calls it")
+                self.trace.missing.append(Event("missing-script", chain, name))
             self.gap(command, Why.MISSING_SCRIPT)
         elif name and self.tree.exists(name) and not self.tree.is_folder(name):
             self._unreadable(command, name)
@@ -251,7 +260,7 @@ class StepHost(WorkspaceHost):
         if value == "all" and shell.guarded:  # as under `if [ -z "$NAME" ]`
             shell.state.set(name, unknown(name) + FALLS_BACK)
         if name in shell.state.exported or not is_known(value):  # else no program sees it
-            chain = self.chain(shell.calls, place.span, "pins the GPU indices")
+            chain = self.chain(shell.calls, place.span, PINS)
             self.note_gpu_list(name, value, chain, shell.context)
 
     def unset(self, name: str, shell: Shell) -> dict[str, str]:
@@ -289,7 +298,7 @@ def _within(guard: Guard, outer: Context) -> Guard:
 
 
 def _calling(call: Call) -> Note:
-    callee = show(call.callee).rpartition("/")[2]
+    callee = elided(call.callee).rpartition("/")[2]
     is_own = callee == call.script.name.rpartition("/")[2]
     return Note(call.span, "runs a command" if is_own else f"calls {callee}")
 

@@ -10,16 +10,20 @@ from labelcheck.knowledge.reasons import words_for
 from labelcheck.reasons import Assumed, Assumption, Reason
 from labelcheck.source import Span
 
+PINS = "pins the GPU indices"  # the note on a place that sets a list of GPUs
+
 ClaimKind = Literal["allocator", "lock", "poll", "pick", "pin"]
 
 EventKind = Literal[
     "fallback",  # a container gets every GPU if its grant is unset
     "needs-gpu",  # a command only makes sense where there are GPUs
+    "probe",  # a script looks at which GPUs its machine has
     "release",
     "handover",  # a wrapper starts the command that it was given
     "program",
     "no-gpu",  # a container that has no GPU runs a command that needs one
     "no-gpu-by-name",  # only the names of its image and its command suggest that need
+    "zero-gpus",  # a container that asks for 0 GPUs runs a program
     "kills-containers",  # of every job on the host
     "kills-processes",
     "missing-script",
@@ -75,19 +79,20 @@ class GpuWork(NamedTuple):
     grant: Grant | None
     container: Note | None  # where its container is started
     sees: Visibility
-    assumption: Assumption | None  # why it may never run, or never on a runner without GPUs
+    assumption: Assumption | None  # that it runs as written, where that depends on a condition
     container_gpus: int | None = None  # as with `--gpus 2`
     if_amd: bool = False  # it has GPUs only if the host's are AMD cards
     wrapper_flag: str = ""  # the option with which its wrapper script takes a list of GPUs
+    is_amd: bool = False  # its container is given AMD's compute device
+    is_sandboxed: bool = False  # its container is Apptainer's
+    container_has_all: bool = False  # whatever the process's own list selects
+    may_never_run: bool = False  # it lies in a branch of a script that the files do not decide
+    is_any_program: bool = False  # it is recorded only because its list of GPUs was unset
+    if_needs_gpu: Assumption | None = None  # of a launcher whose script may run on CPUs
 
     def under_condition(self) -> "GpuWork":
-        """Return the work with a doubt, since a condition may keep it off CPU runners."""
-        return self._replace(assumption=self.assumption or Assumption(Assumed.CONDITIONAL_WORK))
-
-    @property
-    def may_never_run(self) -> bool:
-        """Whether it lies in a branch of a script that the files do not decide."""
-        return bool(self.assumption and self.assumption.kind is Assumed.UNDECIDED_BRANCH)
+        """Return the work with the assumption that a condition around it holds."""
+        return self._replace(assumption=Assumption(Assumed.CONDITIONAL_WORK))
 
 
 class Event(NamedTuple):
@@ -134,7 +139,7 @@ class Trace(NamedTuple):
         return [event for event in self.events if event.kind in kinds]
 
     def add_work(self, work: GpuWork) -> None:
-        """Record work. After a gap it is in doubt, since the skipped code may acquire GPUs."""
+        """Record work. After a gap, it assumes that the skipped code acquired no GPUs."""
         if self.gaps:
             work = work._replace(
                 sees=work.sees._replace(assumption=Assumption(Assumed.GRANT_IN_GAP))

@@ -67,6 +67,8 @@ class Container(NamedTuple):
     is_privileged: bool = False
     is_opaque: bool = False  # some of its flags are unknown
     if_amd: bool = False  # it has the host's /dev, which is all that AMD's GPUs need
+    is_amd: bool = False  # it is given AMD's compute device
+    is_sandbox: bool = False  # as with Apptainer, which needs no flags for single GPUs
     env: tuple[tuple[str, str], ...] = ()
     mounts: tuple[tuple[str, str], ...] = ()  # the path inside, and the one outside
     workdir: str = ""
@@ -85,6 +87,9 @@ class Container(NamedTuple):
     @property
     def is_isolated(self) -> bool:
         """Whether it sees only some GPUs, so that indices inside it are its own."""
+        lacks_cards = self.is_amd and not (self.devices or self.is_privileged)
+        if self.is_opaque and (lacks_cards or not self.has_gpus):  # Unknown flags choose its GPUs.
+            return True
         hiding = (value for name, value in self.env if name in names("variables", "isolating"))
         lists = [*(value for _, value in self.devices), *hiding]
         return bool(self.gpu_count) or any(value not in ("all", *NO_GPUS) for value in lists)
@@ -107,7 +112,8 @@ class Visibility(NamedTuple):
     loss: Loss | None = None
     lost_variable: str = ""  # the one that held the grant
     falls_back: bool = False  # it assumes that a list which defaults to `all` is set
-    assumption: Assumption | None = None  # why it may have a grant that was not seen
+    assumption: Assumption | None = None  # that no code which was skipped got GPUs for it
+    grant_variable: str = ""  # the runner's own variable that its lists come from
 
     @property
     def is_everything(self) -> bool:
@@ -130,6 +136,19 @@ def visibility(
     lists, and takes that many GPUs.
     """
     given = [value for _, value in container.requests] if container else []
+    read = (name for value in (*given, *variables.values()) for name in sources(value))
+    source = next((name for name in read if name in visible_variables()), "")
+    sees = _through_layers(container, given, variables, withdrawn, launcher_count)
+    return sees._replace(grant_variable=source)
+
+
+def _through_layers(
+    container: Container | None,
+    given: list[str],
+    variables: Mapping[str, str],
+    withdrawn: str,
+    launcher_count: int | None,
+) -> Visibility:
     mentioned = bool(withdrawn) or any(map(mentions_grant, [*given, *variables.values()]))
     gpus, loss, lost = _devices(container) if container else (HOST, None, "")
     applied = [value for _, value in container.devices] if container and not loss else []

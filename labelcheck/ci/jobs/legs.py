@@ -10,16 +10,18 @@ from labelcheck.ci.gpus.state import WorkflowContext
 from labelcheck.ci.gpus.trace import Trace, gap_at
 from labelcheck.ci.jobs.steps import LOCAL, StepFollower, StepScope
 from labelcheck.ci.model import JobKey, Leg, StepLines
-from labelcheck.ci.runners import Runners, Selector, names_gpu_test, selectors
+from labelcheck.ci.runners.labels import names_gpu_test
+from labelcheck.ci.runners.registry import Runners
+from labelcheck.ci.runners.selectors import Selector, selectors, unsettled_labels
 from labelcheck.errors import InputError
 from labelcheck.files.tree import join
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
 from labelcheck.formats.actions.check_names import ANY_JOB, SEPARATOR, check_name, skipped_name
-from labelcheck.formats.actions.documents import in_order, passed_inputs, result_of
+from labelcheck.formats.actions.documents import in_order, passed_inputs, result_of, texts_at
 from labelcheck.formats.actions.expressions.evaluation import (
+    STATUS_CHECK,
     Contexts,
-    alternatives,
     holds,
     resolve,
     resolve_text,
@@ -28,10 +30,14 @@ from labelcheck.formats.actions.expressions.values import (
     ChosenInputs,
     PartlyKnown,
     as_number,
-    is_settled,
 )
 from labelcheck.formats.actions.matrix import expand, leg_name
-from labelcheck.formats.actions.triggers import Concurrency, read_concurrency
+from labelcheck.formats.actions.triggers import (
+    PULL_REQUEST_EVENTS,
+    Concurrency,
+    read_concurrency,
+    runs_on_push,
+)
 from labelcheck.knowledge.tools import names
 from labelcheck.limits import LimitReached
 from labelcheck.reasons import Reason, Why
@@ -49,6 +55,7 @@ class RunContext(NamedTuple):
     is_enabled: bool = True  # False under a job that is switched off
     check_prefix: str = ""  # the callers' part of a check's name
     concurrency: tuple[Concurrency, ...] = ()  # of the callers, and of the workflows they call
+    push_events: tuple[str, ...] = PULL_REQUEST_EVENTS  # see `Leg.push_events`
     results: dict[str, Any] | None = None  # the `needs` context, as this run's jobs fill it
 
     @property
@@ -84,6 +91,7 @@ class LegExpander:
         self.runners = runners
         self.legs: dict[JobKey, list[Leg]] = defaultdict(list)
         self.checks: dict[JobKey, list[str]] = defaultdict(list)
+        self._push_events: dict[JobKey, tuple[str, ...]] = {}  # in the run that is being expanded
         self._reported: list[str] = []  # every check so far, so that a caller gets its callees'
 
     def expand(self, root: Node, name: str, run: RunContext) -> list[Leg]:
@@ -106,7 +114,10 @@ class LegExpander:
             self._reported.append(run.check_prefix + check)
 
     def _legs(self, root: Node, name: str, run: RunContext) -> list[Leg]:
-        job, outer = root.fields["jobs"].fields[name], run.contexts
+        job = root.fields["jobs"].fields[name]
+        outer = {**run.contexts, "vars": self.runners.variables}
+        run = run._replace(push_events=self._events_of_push(job, run))
+        self._push_events[root.source.path, name] = run.push_events
         if holds(job.get("if"), outer) is False:
             self._report(run, skipped_name(name, job, outer))
             if run.callers or not run.is_default:
@@ -136,6 +147,20 @@ class LegExpander:
         if run.results is not None and run.is_enabled:
             run.results[name] = result_of(name, outputs)
         return legs
+
+    def _events_of_push(self, job: Node, run: RunContext) -> tuple[str, ...]:
+        """Return the events under which a push to a pull request may start the job.
+
+        A job is skipped with those that it needs, unless its `if` checks their status.
+        """
+        needs = () if STATUS_CHECK.search(job.text_at("if")) else texts_at(job, "needs")
+        needed = [self._push_events.get((job.source.path, n), run.push_events) for n in needs]
+        inputs = run.contexts["inputs"] if run.callers else {}
+        return tuple(
+            event
+            for event in run.push_events
+            if all(event in events for events in needed) and runs_on_push(job, event, inputs)
+        )
 
     def _remote_leg(self, root: Node, name: str, run: RunContext, contexts: Contexts) -> Leg | None:
         """Return the leg of a call to another repository, if an input plainly names its runner."""
@@ -207,10 +232,11 @@ def _leg(
         container=steps.state.container,
         has_time_limit="timeout-minutes" in job.fields or _limits_each_program(job, trace),
         is_named_gpu_test=names_gpu_test(name, source.path.rpartition("/")[2]),
+        push_events=run.push_events,
         is_portable=not (steps.needs_host or trace.gaps or trace.claims),
         releases_always=steps.releases_always,
         unreleased=tuple(steps.unreleased),
-        unsettled_labels=tuple(_unsettled_labels(runs_on, contexts)) if runs_on else (),
+        unsettled_labels=tuple(unsettled_labels(runs_on, contexts)) if runs_on else (),
         inputs=tuple(steps.inputs),
         steps=tuple(_step_lines(job, contexts)) if trace.acquisitions else (),
         commands=tuple((span, source.text_of(span)) for span in spans if span.end_column),
@@ -222,12 +248,6 @@ def _limits_each_program(job: Node, trace: Trace) -> bool:
     limited = [step.lines() for step in job.items_at("steps") if step.get("timeout-minutes")]
     lines = (event.chain[0].span.line for event in trace.all("program"))
     return bool(limited) and all(any(line in step for step in limited) for line in lines)
-
-
-def _unsettled_labels(node: Node, contexts: Contexts) -> Iterator[str]:
-    for each in node.descendants():
-        if "${{" in each.text and not all(map(is_settled, alternatives(each, contexts))):
-            yield " ".join(each.text.split())
 
 
 def _step_lines(job: Node, contexts: Contexts) -> Iterator[StepLines]:

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 from labelcheck import limits
 from labelcheck.analysis.facts import Chain
 from labelcheck.analysis.shell.workspace import WORKSPACE, in_project
+from labelcheck.ci.gpus.checkout import Checkout, may_be_other_files
 from labelcheck.ci.gpus.containers.flags import Caller, read_job_options
 from labelcheck.ci.gpus.state import ENV_FILE, OUTPUT_FILE, Effects, JobState, WorkflowContext
-from labelcheck.ci.gpus.trace import Claim, Event, QueueCall, Trace, gap_at, joined
+from labelcheck.ci.gpus.trace import PINS, Claim, Event, QueueCall, Trace, gap_at, joined
+from labelcheck.ci.jobs.default_lists import DefaultLists
 from labelcheck.ci.jobs.metadata_action import metadata_outputs
 from labelcheck.ci.jobs.run_step import follow_job_container, follow_run_step, follow_variable
 from labelcheck.ci.model import ActionInput, ScriptInput
-from labelcheck.ci.runners import Selector
+from labelcheck.ci.runners.selectors import Selector
 from labelcheck.errors import InputError
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
@@ -65,6 +67,7 @@ class StepFollower:
         self.unreleased: list[Claim | QueueCall] = []
         self.inputs: list[ScriptInput | ActionInput] = []
         self.env: dict[str, str] = {}
+        self.default_lists = DefaultLists()
         self.defaults = {**root.fields_at("defaults", "run"), **job.fields_at("defaults", "run")}
         self.default_shell = "bash"
 
@@ -80,6 +83,7 @@ class StepFollower:
                 owner, {**contexts, "env": PartlyKnown("env", self.env)}, ()
             )
         contexts = self._steps(self.job.items_at("steps"), StepScope(contexts, {}))
+        self.trace.claims[:] = _effective_claims(self.trace.claims, self.default_lists.unused)
         outputs = self.job.fields_at("outputs")
         return {name: resolve_text(node, contexts) for name, node in outputs.items()}
 
@@ -104,8 +108,11 @@ class StepFollower:
         for name in env:
             if name in visible_variables() and name not in overridden:
                 place = node.source.span(node.key(name).start, node.fields[name].end)
-                chain = joined(*lead, Note(place, "pins the GPU indices"))
-                self._add(follow_variable(self.context, name, env[name], chain, self.state))
+                chain = joined(*lead, Note(place, PINS))
+                effects = follow_variable(self.context, name, env[name], chain, self.state)
+                self._add(effects)
+                if owner is self.root or owner is self.job:
+                    self.default_lists.pins[name] = effects.trace.claims
         return env
 
     def _enter_container(self, contexts: Contexts) -> None:
@@ -187,14 +194,19 @@ class StepFollower:
         if run := step.get("run"):
             return self.run(step, run, scope)
         uses = resolve_text(step.get("uses"), scope.contexts).strip()
+
+        def given(key: str) -> str:
+            return resolve_text(step.get("with", key), scope.contexts)
+
         if uses.startswith(LOCAL):
             return self._action(step, uses, scope)
         if uses.lower().startswith("actions/checkout@"):
-            given = [
-                resolve_text(step.get("with", k), scope.contexts) for k in ("repository", "path")
-            ]
-            checkout = self.state.checkout.with_repository(*given)
-            self.state = self.state._replace(checkout=checkout)
+            repository, path, ref = map(given, ("repository", "path", "ref"))
+            checkout = self.state.checkout.with_repository(repository, path)
+            self._check_out(checkout, may_be_other_files(repository, ref))
+        elif "/download-artifact" in uses:
+            path = posixpath.normpath(posixpath.join(WORKSPACE, given("path")))
+            self._check_out(self.state.checkout.with_made(in_project(path)), path == WORKSPACE)
         elif pattern("actions", "docker").match(uses):
             inputs = {k: resolve_text(v, scope.contexts) for k, v in step.fields_at("with").items()}
             action, env = uses.partition("@")[0].lower(), {**self.env, **scope.env}
@@ -204,6 +216,10 @@ class StepFollower:
         elif "retry" in uses.lower() and (command := step.get("with", "command")):
             return self.run(step, command, scope)
         return {}
+
+    def _check_out(self, checkout: Checkout, alters: bool) -> None:
+        checkout = checkout._replace(is_altered=checkout.is_altered or alters)
+        self.state = self.state._replace(checkout=checkout)
 
     def _run_setting(self, step: Node, key: str, scope: StepScope) -> str:
         node = step.get(key) or (None if scope.actions else self.defaults.get(key))
@@ -223,6 +239,7 @@ class StepFollower:
         effects = follow_run_step(self.context, text, given, shell, scope.lead, self.state)
         self.state = effects.state
         self._add(effects, scope.is_conditional, scope.tests_hardware)
+        self.default_lists.note_step(effects, scope.env)
         may_release = effects.trace.all("release") or any(g.is_broken for g in effects.trace.gaps)
         if scope.always_runs and may_release:
             self.releases_always = True
@@ -264,6 +281,16 @@ class StepFollower:
         contexts = self._steps(action.items_at("runs", "steps"), inner)
         outputs = action.fields_at("outputs").items()
         return {key: resolve_text(node.get("value"), contexts) for key, node in outputs}
+
+
+def _effective_claims(claims: list[Claim], unused: list[Claim]) -> list[Claim]:
+    """Drop the `unused` pins, and each pick that only passes on an earlier step's choice."""
+    kept: list[Claim] = []
+    for claim in claims:
+        is_passed_on = claim.kind == "pick" and not claim.monitors
+        if claim not in unused and not (is_passed_on and any(each.monitors for each in kept)):
+            kept.append(claim)
+    return kept
 
 
 @lru_cache(maxsize=64)

@@ -13,8 +13,17 @@ from labelcheck.formats.actions.triggers import PULL_REQUEST_EVENTS
 from labelcheck.knowledge.tools import names, pattern
 
 _SUMMARY = "add a cancelling concurrency group"
-_PER_JOB = "give only the GPU jobs a cancelling group, named for the job and the pull request"
-_PER_EVENT = "add a cancelling group whose name also holds the event's name, action and sender"
+_REQUEST = "${{ github.event.pull_request.number || github.run_id }}"
+# The legs of a matrix would cancel one another if they shared a group.
+_PER_JOB = (
+    "give only the GPU jobs `cancel-in-progress: true`, each in the group "
+    "`${{ github.workflow }}-JOB-${{ strategy.job-index }}-" + _REQUEST + "`"
+)
+_PER_EVENT = (
+    "give the workflow `cancel-in-progress: true` in the group "
+    "`${{ github.workflow }}-${{ github.event_name }}-${{ github.event.action }}-"
+    "${{ github.actor }}-" + _REQUEST + "`"
+)
 _SCRIPT_NAME = re.compile(r"(?<![\w.-])(?:[\w.-]+\.(?:sh|bash|py)|Makefile)\b")
 _RUNS_MAKE = re.compile(r"(?m)(?:^|[;&|])[ \t]*+make\b")
 
@@ -34,7 +43,7 @@ def add_concurrency(path: str, workflows: Workflows, roots: Mapping[str, Node], 
     # Any other event gets a group of its own, so that no push or nightly run is cancelled.
     lines = [
         "concurrency:",
-        f"  group: {prefix}${{{{ github.event.pull_request.number || github.run_id }}}}",
+        f"  group: {prefix}{_REQUEST}",
         "  cancel-in-progress: true",
     ]
     return Fix((insert_before(root.key("jobs"), lines),), _SUMMARY)
@@ -42,14 +51,14 @@ def add_concurrency(path: str, workflows: Workflows, roots: Mapping[str, Node], 
 
 def _pull_request_event(workflow: Workflow, root: Node) -> str:
     """Return the one trigger whose runs will share a group."""
+    if "workflow_call" in workflow.triggers:
+        raise Unprovable("its callers would share the group", _PER_JOB)
     if "concurrency" in root.fields:
         raise Unprovable(
             "the workflow has a group already",
-            "unless its runs must wait for one another, name it for the pull request and set "
-            "`cancel-in-progress: true`",
+            f"{_PER_EVENT}; if runs must also wait for one another, give the GPU job the "
+            "present group, with `queue: max`",
         )
-    if "workflow_call" in workflow.triggers:
-        raise Unprovable("its callers would share the group", "give each caller a cancelling group")
     events = sorted(workflow.triggers.keys() - names("rewriting", "separate_events"))
     if len(events) != 1 or events[0] not in PULL_REQUEST_EVENTS:
         raise Unprovable(f"runs for {' and '.join(events)} might cancel one another", _PER_EVENT)

@@ -80,9 +80,8 @@ def _cells(job: Job) -> list[str]:
 
 def _labels(leg: Leg) -> list[str]:
     """Return a leg's labels, with unsettled ones as they were written."""
-    labels = leg.runner.labels
-    known = list(filter(is_known, labels))
-    return [*known, *leg.unsettled_labels] if leg.unsettled_labels else list(labels)
+    literals = (label for selector in leg.selectors for label in selector.literals)
+    return list(dict.fromkeys((*literals, *leg.unsettled_labels)))
 
 
 def _runner(leg: Leg) -> str:

@@ -43,6 +43,7 @@ class Trigger(NamedTuple):
 class ConcurrencyGroup(NamedTuple):
     name: str  # may hold BRANCH, RUN and holes
     cancels: bool | None  # `cancel-in-progress`; None where the files do not settle it
+    keeps_waiting: bool = False  # `queue: max`: a newer run does not replace one that waits
 
 
 class Concurrency(NamedTuple):
@@ -68,9 +69,10 @@ def _group(node: Node, contexts: Contexts, event: str, workflow_name: str) -> Co
     try:
         name = resolve_text(node.get("group") or node, naming)
         cancels = resolve(node.get("cancel-in-progress"), deciding)
+        queue = resolve_text(node.get("queue"), deciding)
     except InputError:
         return ConcurrencyGroup(unknown("group"), None)
-    return ConcurrencyGroup(name, cancels != "false" and truth(cancels))
+    return ConcurrencyGroup(name, cancels != "false" and truth(cancels), queue == "max")
 
 
 def read_triggers(root: Node) -> dict[str, Trigger]:
@@ -97,11 +99,14 @@ def events_that_run(job: Node, events: Iterable[str]) -> tuple[str, ...]:
     )
 
 
-def runs_on_push(job: Node) -> bool:
+def runs_on_push(job: Node, event: str, inputs: Any) -> bool:
     """Return whether a job's `if` can be true when somebody pushes to a pull request."""
     request = PartlyKnown("github.event.pull_request", {"merged": False})
-    event = PartlyKnown("github.event", {"action": "synchronize", "pull_request": request})
-    return holds(job.get("if"), _with_github({}, {"event": event})) is not False
+    payload = {"action": "synchronize", "pull_request": request, "inputs": None, "label": None}
+    known = {"event_name": event, "event": PartlyKnown("github.event", payload)}
+    if event == "pull_request":
+        known |= {key: _identifiers(event)[key] for key in ("ref", "ref_name")}
+    return holds(job.get("if"), _with_github({"inputs": inputs}, known)) is not False
 
 
 def _with_github(contexts: Contexts, known: dict[str, Any]) -> Contexts:
@@ -120,11 +125,13 @@ def _identifiers(event: str) -> dict[str, Any]:
         "github.event.pull_request.head", {"ref": BRANCH, "label": BRANCH, "sha": RUN}
     )
     request = {"number": BRANCH, "id": BRANCH, "head": head}
+    pull_request = PartlyKnown("github.event.pull_request", request)
     payload = PartlyKnown(
         "github.event",
-        {"pull_request": PartlyKnown("github.event.pull_request", request), "number": BRANCH},
+        {"pull_request": pull_request, "number": BRANCH, "after": RUN, "inputs": None},
     )
     # `pull_request_target` runs on the base branch, whichever the pull request.
     ref = f"refs/pull/{BRANCH}/merge" if event == "pull_request" else "refs/heads/base"
-    ref_name = ref.split("/", 2)[2]
-    return of_run | {"ref": ref, "ref_name": ref_name, "head_ref": BRANCH, "event": payload}
+    sha = RUN if event == "pull_request" else "base"
+    of_ref = {"ref": ref, "ref_name": ref.split("/", 2)[2], "head_ref": BRANCH, "sha": sha}
+    return of_run | of_ref | {"event": payload}

@@ -8,6 +8,12 @@ from labelcheck.ci.model import Leg
 from labelcheck.errors import clipped
 from labelcheck.findings import Problem
 from labelcheck.reasons import Assumed, Assumption
+from labelcheck.rules.jobs.advice import (
+    how_to_give_gpus,
+    how_to_isolate,
+    how_to_pass,
+    instead_of_claim,
+)
 from labelcheck.rules.jobs.subjects import JobRun, job_runs
 from labelcheck.rules.rule import rule
 
@@ -37,28 +43,15 @@ _LOSSES = {
 }
 
 
-def _how_to_pass(run: JobRun, work: GpuWork) -> str:
-    """Return advice on passing the grant. Rules share it, so that following two does no harm."""
-    devices = run.config.gpu_queue.devices if work.grant or run.workflows.has_queue else ""
-    if work.wrapper_flag:
-        return f'give its wrapper {work.wrapper_flag} "${devices or "CUDA_VISIBLE_DEVICES"}"'
-    if work.sees.loss is Loss.LAUNCHER_COUNT:
-        return "leave out --num_gpus: the launcher then keeps to the visible list"
-    if work.sees.loss is Loss.UNSET:
-        return "leave the list as it was given"
-    if run.leg.runner.is_amd:
-        given = devices or "HIP_VISIBLE_DEVICES"
-        return f'pass the grant once: all of /dev/dri, with -e HIP_VISIBLE_DEVICES="${{{given}:?}}"'
-    given = devices or "CUDA_VISIBLE_DEVICES"
-    return f'pass the grant once: --gpus all, with -e CUDA_VISIBLE_DEVICES="${{{given}:?}}"'
-
-
 @rule("error", over=job_runs)
 def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
     """A job takes GPUs by its own means: an allocator, a lock, a poll, a pick, fixed indices.
 
-    The queue cannot see those GPUs, or cannot be fair to the job. Where the project has no queue,
-    this is a warning.
+    The queue cannot see those GPUs, or cannot be fair to the job.
+
+    It must know that others may want the same GPUs. With a queue in the project, this is an error.
+    On a host that `[runners]` declares shared, it is a warning. Otherwise it is a hint, and
+    `shared = false` ends it.
 
     Bad:
 
@@ -86,38 +79,34 @@ def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
           - run: python3 ci/gpu_task_queue.py --task 2 tests 'pytest tests'
     ```
     """
-    for claim in run.leg.possible_claims:
+    leg, has_queue = run.leg, run.workflows.has_queue
+    if not (has_queue or leg.may_share_host):
+        return
+    for claim in leg.possible_claims:
         does, effect = _CLAIMS[claim.kind]
-        message = f"job `{run.leg.job}` {does.format(f'`{clipped(claim.detail)}`')}"
-        if not run.workflows.has_queue:
-            cure = (
-                "give each runner its own GPUs and drop this, "
-                "or name the team's queue under [gpu_queue]"
-            )
-            problem = run.problem(claim.chain, message, effect, cure, assumption=claim.assumption)
-            yield problem._replace(severity="warning")
-            continue
-        start = claim.chain if claim.kind == "pin" else ()
-        call, fix = run.queue_call(claim.gpus or run.leg.gpus_needed, start), None
-        cure = f"ask the queue instead:\n{call}"
-        if claim.kind == "allocator":
-            fix, script = run.edits.moves[run.leg.path, run.leg.job, claim]
+        message = f"job `{leg.job}` {does.format(f'`{clipped(claim.detail)}`')}"
+        cure, fix = instead_of_claim(run, claim), None
+        if has_queue and claim.kind == "allocator":
+            fix, script = run.edits.moves[leg.path, leg.job, claim]
             if script:
                 cure = f"drop this, and ask the queue (`fix --workflows` does):\n{script}"
             else:
                 cure += f"\n`fix --workflows` cannot, because {fix.withheld}"
-        yield run.problem(claim.chain, message, effect, cure, assumption=claim.assumption)._replace(
-            fix=fix
-        )
+        assumption = claim.assumption if has_queue else leg.runner.if_shared
+        problem = run.problem(claim.chain, message, effect, cure, assumption=assumption)
+        yield problem._replace(fix=fix, severity=None if has_queue else "warning")
 
 
 @rule("error", over=job_runs)
 def queue_bypassed(run: JobRun) -> Iterator[Problem]:
     """A job on a shared host runs GPU work with neither queue nor allocator.
 
-    It uses GPUs that the queue believes are free. A host is shared if it has more than one slot,
-    or if some job calls the queue or an allocator script on its label. Work that keeps to the GPUs
-    which its runner was given is sound.
+    It uses GPUs that the queue believes are free. Work that keeps to the GPUs which its runner was
+    given is sound.
+
+    It must know that the host is shared: `[runners]` says so, or the project has a queue and some
+    job acquires GPUs on the same labels. Where only an allocator script suggests it, this is a
+    hint. So is work in an undecided branch, or after code that could not be followed.
 
     Bad:
 
@@ -149,24 +138,22 @@ def queue_bypassed(run: JobRun) -> Iterator[Problem]:
           - run: python3 ci/gpu_task_queue.py --task 4 bench 'torchrun --nproc_per_node=4 bench.py'
     ```
     """
-    leg = run.leg
+    leg, has_queue = run.leg, run.workflows.has_queue
     if not leg.runner.shared or leg.runner.has_gpu is False or leg.claims:
         return
     ungranted = {work: _grant_assumption(leg, work) for work in leg.work if work.grant is None}
     certain = [work for work, assumption in ungranted.items() if not assumption]
     for work in _most_certain_work(leg, certain or list(ungranted)):
-        if work.sees.mentions_grant or work.sees.gpus == ():
+        # Where there is no queue, a list that the files do not settle is the runner's own.
+        is_runners_own = work.sees.gpus is None and not has_queue
+        if work.sees.mentions_grant or work.sees.gpus == () or is_runners_own:
             continue
-        # Where there is no queue, a list that the files do not settle may be the runner's own.
-        is_open = work.sees.gpus is None and not run.workflows.has_queue
         yield run.problem(
             work.chain,
             f"`{work.program}` runs outside the queue, on the shared host {run.host}",
             "it uses GPUs that other jobs have been granted",
-            f"ask the queue for GPUs:\n{run.queue_call(work.needs, work.chain)}"
-            if run.workflows.has_queue
-            else "run it through a queue, and name that under [gpu_queue]",
-            assumption=Assumption(Assumed.UNSETTLED_LIST) if is_open else ungranted[work],
+            how_to_pass(run, work),
+            assumption=(None if has_queue else leg.runner.if_shared) or ungranted[work],
         )._replace(cause=leg.runs_on)
 
 
@@ -205,6 +192,9 @@ def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
     or dropped by `deepspeed --num_gpus`. One that is applied twice leaves no GPU at all. Where the
     grant is a list in the runner's own environment, this is a warning.
 
+    It must know that there is a grant. A runner's own list that is only widened to every GPU is a
+    hint, unless the runner has a stated number of GPUs or is declared shared.
+
     Bad:
 
     ```yaml title=".github/workflows/ci.yml"
@@ -233,14 +223,16 @@ def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
               'docker run --gpus all -e CUDA_VISIBLE_DEVICES=$GPU_DEVICES acme/dev pytest'
     ```
     """
-    if run.leg.runner.has_gpu is False:
+    runner = run.leg.runner
+    if runner.has_gpu is False:
         return
     for work in run.leg.work:
         sees, grant = work.sees, work.grant
         is_granted_container = grant and work.container
         if sees.keeps_to_grant is not False or not (sees.loss or is_granted_container):
             continue
-        if not grant and run.leg.runner.owned and sees.is_everything:
+        is_only_widened = not grant and sees.is_everything
+        if is_only_widened and (runner.owned or not run.leg.may_share_host):
             continue
         message = f"`{work.program}` runs in a container that is not told which GPUs were granted"
         if sees.loss:
@@ -251,9 +243,10 @@ def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
             work.chain,
             message,
             "it uses other jobs' GPUs, while its own stand idle" if sees.gpus else "it has no GPU",
-            _how_to_pass(run, work),
+            how_to_pass(run, work),
             *filter(None, [work.container]),
             *granted,
+            assumption=runner.if_shared if is_only_widened and not runner.gpus else None,
         )._replace(severity=None if grant else "warning")
 
 
@@ -261,8 +254,12 @@ def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
 def all_gpus_exposed(run: JobRun) -> Iterator[Problem]:
     """A container has every GPU of a shared host, or falls back to `all` when its grant is unset.
 
-    On a machine that the job owns, `--gpus all` is fine. A fallback is not: it turns a grant that
-    went missing into every GPU of the node.
+    On a machine that the job owns, `--gpus all` is fine. A fallback turns a grant that went missing
+    into every GPU of the node. Indices from 0 inside such a container name the host's first GPUs,
+    and not the runner's.
+
+    It must know that the host is shared, which only `[runners]` can say. On a host where some job
+    acquires GPUs, it is a hint. So is a fallback on any host that is not declared.
 
     Bad:
 
@@ -273,6 +270,10 @@ def all_gpus_exposed(run: JobRun) -> Iterator[Problem]:
         runs-on: gpu-pod
         steps:
           - run: docker run --gpus "device=${NVIDIA_VISIBLE_DEVICES:-all}" acme/dev pytest
+    ```
+
+    ```toml title="labelcheck.toml"
+    runners.gpu-pod.shared = true
     ```
 
     Good:
@@ -287,23 +288,26 @@ def all_gpus_exposed(run: JobRun) -> Iterator[Problem]:
     ```
     """
     leg = run.leg
-    if leg.runner.has_gpu is False:
+    if leg.runner.has_gpu is False or not leg.may_share_host:
         return
     for fallback in leg.trace.all("fallback")[:1]:
         yield run.problem(
             fallback.chain,
             "this container gets every GPU if its grant is unset",
             "a lost grant goes unnoticed, and the job uses other jobs' GPUs",
-            "fail instead: write ${NAME:?} in place of ${NAME:-all}",
+            "fail instead: write `:?` in place of `:-all`, as in ${NAME:?}",
+            assumption=leg.runner.if_shared,
         )
     for work in _most_certain_work(leg, leg.local_work):
-        if leg.runner.shared and work.container and work.sees.is_everything:
+        is_miscounted = run.counts_as_if_alone(work)
+        if leg.runner.shared and work.container and (work.sees.is_everything or is_miscounted):
             yield run.problem(
                 work.chain,
                 f"the container of `{work.program}` has every GPU of the shared host {run.host}",
                 "it can use GPUs that other jobs have been granted",
-                _how_to_pass(run, work),
+                how_to_isolate(run) if is_miscounted else how_to_pass(run, work),
                 work.container,
+                assumption=leg.runner.if_shared,
             )._replace(cause=leg.runs_on)
 
 
@@ -314,6 +318,10 @@ def container_without_gpu(run: JobRun) -> Iterator[Problem]:
     It is meant to if it runs a GPU launcher or a monitor, if its flag is `--gpus 0`, or if both
     its image and its command are named for GPUs while nothing else in the job uses one. The names
     do not count for a command that only builds.
+
+    It must know that the container gets no GPU without asking. Where nvidia is Docker's default
+    runtime it does, so this is a hint until the runner's `gpus_by_default` is set. `--gpus 0` is a
+    finding anywhere.
 
     Bad:
 
@@ -345,12 +353,15 @@ def container_without_gpu(run: JobRun) -> Iterator[Problem]:
     if leg.container and leg.runner.starts_pods:
         return
     is_used = any(work.sees.gpus != () for work in leg.work)
-    lacks = leg.trace.all("no-gpu") if is_used else leg.trace.all("no-gpu", "no-gpu-by-name")
-    flags = "--device /dev/kfd --device /dev/dri" if leg.runner.is_amd else "--gpus all"
+    lacks = leg.trace.all("zero-gpus")
+    assumption = None if lacks else leg.runner.if_plain_runtime
+    if not leg.runner.gpus_by_default:
+        lacks += leg.trace.all("no-gpu") if is_used else leg.trace.all("no-gpu", "no-gpu-by-name")
     for lack in lacks[:1]:
         yield run.problem(
             (leg.container.start, *lack.chain) if leg.container else lack.chain,
             f"this container gets no GPU of {run.host}: {lack.detail}",
             "its work fails or falls back to the CPU, while the runner's GPUs stand idle",
-            f"start it with {flags}, or with only those GPUs that the runner was given",
+            how_to_give_gpus(run),
+            assumption=assumption,
         )

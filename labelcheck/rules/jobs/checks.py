@@ -15,7 +15,10 @@ def required_check_missing(project: Project) -> Iterator[Problem]:
 
     Every pull request then waits for it for ever, until an administrator changes the rule. A check
     is named after its job's `name`, with the values of its matrix and the names of its callers;
-    `labelcheck jobs --format json` lists them. A name that the files do not settle raises nothing.
+    `labelcheck jobs --format json` lists them.
+
+    It must know every job's name. A name that the files do not settle, or a workflow that cannot be
+    read, raises nothing. In a ruleset that is only being evaluated, this is a warning.
 
     Bad:
 

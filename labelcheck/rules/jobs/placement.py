@@ -3,13 +3,24 @@
 from collections.abc import Iterator
 
 from labelcheck.analysis.facts import Chain
+from labelcheck.ci.gpus.trace import GpuWork
+from labelcheck.ci.model import Leg
 from labelcheck.errors import did_you_mean
 from labelcheck.findings import Note, Problem
 from labelcheck.reasons import Assumption
 from labelcheck.rules.jobs.subjects import JobRun, job_runs
 from labelcheck.rules.rule import rule
 
-_ASK_FOR_FEWER = "ask for fewer, or use a runner with more"
+_ASK_FOR_FEWER = "ask for at most {}, or use a runner with more"
+_USE_GPU_RUNNER = "use a GPU runner"
+_FOR_CPUS = f"{_USE_GPU_RUNNER}; or, for a run that is meant for CPUs, "
+_FOR_CONTAINER = _FOR_CPUS + "start the container without GPU flags"
+_FOR_LAUNCHER = _FOR_CPUS + 'put `CUDA_VISIBLE_DEVICES=""` before the command'
+
+
+def _unguarded(leg: Leg, work: list[GpuWork]) -> list[GpuWork]:
+    """Return the work, less what is under a condition in a job that probes its hardware."""
+    return [each for each in work if not (each.assumption and leg.trace.all("probe"))]
 
 
 def _requests(run: JobRun) -> Iterator[tuple[str, int | None, Chain]]:
@@ -26,7 +37,10 @@ def _requests(run: JobRun) -> Iterator[tuple[str, int | None, Chain]]:
 def too_many_gpus(run: JobRun) -> Iterator[Problem]:
     """A task or launcher needs more GPUs than its runner or its grant has.
 
-    A runner's GPUs come from `[runners]`, or from a label that states the number.
+    It must know both numbers. A runner's comes from `[runners]`, or from a label that states it. A
+    launcher needs none if its script uses only gloo, or spreads its ranks over the GPUs that there
+    are. Work under a condition that the files do not settle is a hint, unless the job looks at
+    its GPUs first.
 
     Bad:
 
@@ -52,16 +66,21 @@ def too_many_gpus(run: JobRun) -> Iterator[Problem]:
     """
     leg, has = run.leg, run.leg.runner.gpus
     where = f", in {leg.name}" if leg.name != leg.job else ""
-    counted = {work.container: work for work in reversed(leg.local_work) if work.container_gpus}
+    local = _unguarded(leg, leg.local_work)
+    counted = {work.container: work for work in reversed(local) if work.container_gpus}
     containers = [
-        (f"the container of `{work.program}`", work.container_gpus, work.chain)
+        (f"the container of `{work.program}`", work.container_gpus, work.chain, work.assumption)
         for work in counted.values()
     ]
-    for what, needs, chain in (*_requests(run), *containers):
+    for what, needs, chain, assumption in (
+        *((*each, None) for each in _requests(run)),
+        *containers,
+    ):
         if needs and has and needs > has:
             message = f"{what} needs {needs} GPUs, but {run.host} has {has}{where}"
-            yield run.problem(chain, message, "the request can never be met", _ASK_FOR_FEWER)
-    for work in leg.work:
+            effect, cure = "the request can never be met", _ASK_FOR_FEWER.format(has)
+            yield run.problem(chain, message, effect, cure, assumption=assumption)
+    for work in _unguarded(leg, leg.work):
         needs, grant, cure = work.needs or 0, work.grant, "make the two numbers agree"
         related: list[Note] = []
         if grant and grant.gpus and needs > grant.gpus:
@@ -72,13 +91,12 @@ def too_many_gpus(run: JobRun) -> Iterator[Problem]:
         elif grant and (grant.gpus or grant.remote):
             continue
         elif has and needs > has >= (work.container_gpus or 0):  # else its container is reported
-            lack, cure = f"{run.host} has {has}", _ASK_FOR_FEWER
+            lack, cure = f"{run.host} has {has}", _ASK_FOR_FEWER.format(has)
         else:
             continue
         message = f"`{work.program}` needs {needs} GPUs, but {lack}{where}"
-        assumption = work.assumption if work.may_never_run else None
         effect = "its ranks fail, or share a GPU"
-        yield run.problem(work.chain, message, effect, cure, *related, assumption=assumption)
+        yield run.problem(work.chain, message, effect, cure, *related, assumption=work.assumption)
 
 
 @rule("error", over=job_runs)
@@ -86,7 +104,11 @@ def gpu_job_on_cpu_runner(run: JobRun) -> Iterator[Problem]:
     """A job runs GPU work, or its container asks for GPUs, on a runner that has none.
 
     Compiling for GPUs, a CUDA image and MPI ranks are not GPU work. Nor is a launcher that is told
-    to use CPUs, or work behind a condition that the files do not settle.
+    to use CPUs, or work under a condition in a job that looks for a GPU first.
+
+    It must know that the runner has no GPU, and that the work needs one. It is a hint if the label
+    states only a size, if the files do not settle a condition, or if a launcher's script may also
+    run on CPUs.
 
     Bad:
 
@@ -113,19 +135,25 @@ def gpu_job_on_cpu_runner(run: JobRun) -> Iterator[Problem]:
     leg = run.leg
     if leg.runner.has_gpu is not False:
         return
-    uses: list[tuple[str, Chain, Assumption | None]] = [(a, b, None) for a, _, b in _requests(run)]
-    uses += [(f"`{work.program}`", work.chain, work.assumption) for work in leg.local_work]
+    uses: list[tuple[str, Chain, str, Assumption | None]] = [
+        (what, chain, _USE_GPU_RUNNER, None) for what, _, chain in _requests(run)
+    ]
+    for work in _unguarded(leg, leg.local_work):
+        guess = None if leg.trace.all("needs-gpu") else work.if_needs_gpu
+        cure = _FOR_CONTAINER if work.container else _FOR_LAUNCHER
+        if not work.is_any_program:
+            uses.append((f"`{work.program}`", work.chain, cure, work.assumption or guess))
     if leg.container and leg.container.has_gpus:
-        uses.append(("the job's container", (leg.container.start,), None))
+        uses.append(("the job's container", (leg.container.start,), _FOR_CONTAINER, None))
     if uses:
-        what, chain, assumption = min(uses, key=lambda use: bool(use[2]))  # the first certain one
+        what, chain, cure, assumption = min(uses, key=lambda use: bool(use[3]))  # certain first
         yield run.problem(
             chain,
             f"{what} needs a GPU, but {run.host} has none",
             "the job fails, or passes without having touched a GPU",
-            'use a GPU runner; or, for a run that is meant for CPUs, set CUDA_VISIBLE_DEVICES=""',
+            cure,
             Note(leg.runs_on, "chooses the runner"),
-            assumption=leg.runner.assumption or assumption,
+            assumption=leg.runner.if_no_gpu or assumption,
         )
 
 
@@ -135,6 +163,9 @@ def unknown_runner(run: JobRun) -> Iterator[Problem]:
 
     GitHub does not refuse such a job: it waits. GitHub's own runners, runner groups and generic
     labels such as `self-hosted`, `linux` and `x64` need no entry in `[runners]`.
+
+    It must know every runner, which `runners_complete` declares. A label that the files do not
+    settle raises nothing.
 
     Bad:
 

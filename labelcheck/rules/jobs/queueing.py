@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from labelcheck.errors import clipped
 from labelcheck.findings import Problem
+from labelcheck.rules.jobs.advice import release_step
 from labelcheck.rules.jobs.subjects import JobRun, job_runs
 from labelcheck.rules.rule import rule
 
@@ -12,8 +13,10 @@ from labelcheck.rules.rule import rule
 def invalid_queue_call(run: JobRun) -> Iterator[Problem]:
     """The queue is given ranks that are not a positive integer, no task, or `DIR:RANKS` alone.
 
-    The job fails, but only once it has waited for a slot. The arguments of a queue other than
-    `gpu_task_queue.py` are not checked.
+    The job fails, but only once it has waited for a slot.
+
+    It must know the queue's syntax, so only `gpu_task_queue.py` is checked. An argument that the
+    files do not settle raises nothing.
 
     Bad:
 
@@ -55,8 +58,10 @@ def invalid_queue_call(run: JobRun) -> Iterator[Problem]:
 def expression_in_task(run: JobRun) -> Iterator[Problem]:
     """An input, or other text that outsiders choose, is spliced into a task's command by `${{ }}`.
 
-    A shell on the GPU host reads that text as code. Inputs that are booleans, numbers or choices
-    are safe, and so are those to which every caller gives a literal.
+    A shell on the GPU host reads that text as code.
+
+    It must know that somebody can choose the text. Inputs that are booleans, numbers or choices are
+    safe, and so are those to which every caller gives a literal.
 
     Bad:
 
@@ -104,8 +109,9 @@ def expression_in_task(run: JobRun) -> Iterator[Problem]:
 def missing_release(run: JobRun) -> Iterator[Problem]:
     """A job calls the queue or an allocator script, and does not release under `always()`.
 
-    The GPUs of a job that is cancelled or killed come back only through that step. The rule
-    applies where the project has a release script.
+    The GPUs of a job that is cancelled or killed come back only through that step.
+
+    It must know that GPUs need releasing, which a release script in the project shows.
 
     Bad:
 
@@ -151,7 +157,7 @@ def missing_release(run: JobRun) -> Iterator[Problem]:
             leg.unreleased[0].chain,
             f"job `{run.leg.job}` does not release its GPUs under `always()`",
             "if it is cancelled or killed, its GPUs stay taken",
-            f"end the job with:\n- if: always()\n  run: bash {script}",
+            release_step(script),
             *(each.chain[0]._replace(message=why) for each in leg.trace.all("release")[-1:]),
         )
 
@@ -160,8 +166,11 @@ def missing_release(run: JobRun) -> Iterator[Problem]:
 def missing_script(run: JobRun) -> Iterator[Problem]:
     """A GPU job calls a script under `.github/` that does not exist.
 
-    GPU jobs often run only at night or after the merge, so a deleted script is found late. A script
-    that an earlier command writes or downloads is not reported.
+    GPU jobs often run only at night or after the merge, so a deleted script is found late.
+
+    It must know which files the job has. Nothing is reported for a script that an earlier step may
+    write, download or check out, for one in a submodule, or in a reusable workflow that only other
+    repositories call, since that runs on their files.
 
     Bad:
 
@@ -180,7 +189,8 @@ def missing_script(run: JobRun) -> Iterator[Problem]:
     python bench.py
     ```
     """
-    if not run.leg.gpu:
+    is_for_others = run.workflows.by_path[run.leg.path].is_only_called and not run.leg.callers
+    if not run.leg.gpu or is_for_others:
         return
     for _, chain, path in run.leg.trace.missing:
         yield run.problem(

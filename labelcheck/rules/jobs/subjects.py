@@ -1,19 +1,16 @@
 """The subjects of the rules about workflow jobs, and the form of their findings."""
 
-import re
 from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
 from labelcheck.analysis.facts import Chain
+from labelcheck.ci.gpus.trace import GpuWork
 from labelcheck.ci.model import Job, Leg, Workflow, WorkflowEdits, Workflows
 from labelcheck.config import Config
 from labelcheck.findings import Note, Problem
 from labelcheck.project import Project
 from labelcheck.reasons import Assumption
-
-# A short command that fits in single quotes, and splices in no expression but the matrix's.
-_QUOTABLE = re.compile(r"(?!.*\$\{\{(?! matrix\.))[^']{1,100}")
 
 
 class JobRun(NamedTuple):
@@ -29,6 +26,18 @@ class JobRun(NamedTuple):
     def host(self) -> str:
         return f"`{self.leg.runner.host}`" if self.leg.runner.host else "its runner"
 
+    def counts_as_if_alone(self, work: GpuWork) -> bool:
+        """Return whether work takes indices for its runner's own, in a container with all GPUs.
+
+        Such indices start from 0, or stay below the number that a runner without `slots` has.
+        """
+        runner, gpus = self.leg.runner, work.sees.gpus
+        if self.workflows.has_queue or work.sees.mentions_grant or work.sees.is_everything:
+            return False
+        used = {index for each in self.leg.work for index in each.sees.gpus or ()}
+        limit = runner.gpus if runner.gpus and not runner.slots else len(used)
+        return bool(gpus and work.container_has_all and max(gpus) < limit)
+
     def problem(
         self,
         chain: Chain,
@@ -39,32 +48,14 @@ class JobRun(NamedTuple):
         assumption: Assumption | None = None,
     ) -> Problem:
         """Return a problem at the chain's first line, with the rest of the chain as notes."""
+        if assumption and not assumption.setting:
+            assumption = assumption._replace(setting=self.leg.runner.host or "")
         related: dict[tuple[str, int], Note] = {}
         for note in (*chain, *more, *self.leg.callers):
             related.setdefault((note.span.path, note.span.line), note)
         return Problem(
             chain[0].span, message, tuple(related.values())[1:], effect, cure, assumption=assumption
         )
-
-    def queue_call(self, gpus: int | None, start: Chain = ()) -> str:
-        """Return a call of the queue. With `start`, it quotes the command that runs from there."""
-        queue = self.config.gpu_queue
-        command = self._command_from(start[0].span.line) if start else ""
-        if not _QUOTABLE.fullmatch(command):
-            command = "COMMAND"
-        if not queue.has_task_syntax:
-            return f"{queue.command} ... {command}"
-        if len({leg.gpus_needed for leg in self.siblings}) > 1:
-            gpus = None  # no one number suits every leg
-        script = self.workflows.queue_script or queue.command
-        return f"python3 {script} --task {gpus or 'RANKS'} {self.leg.job} '{command}'"
-
-    def _command_from(self, line: int) -> str:
-        """Return the text of the first GPU work from a line on, or else of the first program."""
-        work = [each.chain[0].span for each in self.leg.work]
-        programs = [each.chain[0].span for each in self.leg.trace.all("program")]
-        first = next((span for span in (*work, *programs) if span.line >= line), None)
-        return next((text for span, text in self.leg.commands if span == first), "")
 
 
 class WorkflowRun(NamedTuple):

@@ -1,28 +1,41 @@
 """Rules about what keeps a GPU runner busy for nothing, or throws its work away."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import product
 
 from labelcheck.ci.model import Leg, Workflow
+from labelcheck.ci.runners.labels import names_closing_job
 from labelcheck.findings import Note, Problem
 from labelcheck.formats.actions.triggers import BRANCH, RUN, ConcurrencyGroup
 from labelcheck.rules.jobs.subjects import JobRun, WorkflowRun, job_runs, workflow_runs
 from labelcheck.rules.rule import rule
-from labelcheck.unknowns import is_known
+
+_KILL_OWN = {
+    "kills-containers": 'start containers with `--label "runner=$RUNNER_NAME"`, and list them '
+    'with `--filter "label=runner=$RUNNER_NAME"`',
+    "kills-processes": 'after starting each process, write `echo $! >> "$RUNNER_TEMP/pids"`, and '
+    'stop them with `xargs -r kill < "$RUNNER_TEMP/pids"`',
+}
 
 
 def _may_pile_up(leg: Leg, workflow: Workflow, event: str) -> bool:
     settings = filter(None, (workflow.concurrency, *leg.outer_concurrency, leg.concurrency))
     groups = (setting.groups[event] for setting in settings)
-    return not (leg.is_remote or any(map(_bounds_backlog, groups)))
+    return event in leg.push_events and not (leg.is_remote or any(map(_bounds_backlog, groups)))
 
 
 def _bounds_backlog(group: ConcurrencyGroup) -> bool:
-    if not is_known(group.name):
-        return group.cancels is not False
-    is_lock = BRANCH not in group.name  # all runs share it, and only one of them may wait
-    return RUN not in group.name and (is_lock or group.cancels is not False)
+    if RUN in group.name:
+        return False
+    # If all runs share a group, only one of them may wait, unless it has `queue: max`.
+    is_lock = BRANCH not in group.name and not group.keeps_waiting
+    return is_lock or group.cancels is not False
+
+
+def _surest(legs: Iterable[Leg]) -> Leg | None:
+    """Return the first of the legs that is known to have a GPU, or else is assumed to."""
+    return min((leg for leg in legs if leg.gpu), key=lambda leg: bool(leg.if_gpu), default=None)
 
 
 @rule("warning", over=workflow_runs)
@@ -31,8 +44,11 @@ def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
 
     Each push then adds a run to the GPU runners' backlog, and nobody reads the older results. A
     group that names the run or the commit cancels nothing. One that all runs share is taken for a
-    lock on the GPU, and is not reported. `fix --workflows` adds a group to a workflow that only
-    tests.
+    lock on the GPU, and is not reported unless `queue: max` lets the runs pile up in it.
+    `fix --workflows` adds a group to a workflow that only tests.
+
+    It must know that the job has a GPU, and that a push to a pull request can start it. Where only
+    the job's name suggests a GPU, it is a hint.
 
     Bad:
 
@@ -63,23 +79,18 @@ def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
     if run.is_cancelled_by_action:
         return
     for trigger in workflow.triggers.values():
-        legs = [
-            leg
-            for job in run.jobs
-            if trigger.follows_pushes and trigger.event in job.events and job.runs_on_push
-            for leg in job.readings
-            if leg.gpu and _may_pile_up(leg, workflow, trigger.event)
-        ]
-        if legs:
-            own = workflow.concurrency or (None if legs[0].callers else legs[0].concurrency)
+        legs = (leg for job in run.jobs for leg in job.readings if trigger.follows_pushes)
+        if leg := _surest(leg for leg in legs if _may_pile_up(leg, workflow, trigger.event)):
+            own = workflow.concurrency or (None if leg.callers else leg.concurrency)
             fix = run.edits.groups[workflow.path]
             yield Problem(
                 own.span if own else trigger.span,
-                f"a newer push to a pull request does not cancel GPU job `{legs[0].job}`",
-                (Note(legs[0].runs_on, "it runs here"),),
+                f"a newer push to a pull request does not cancel GPU job `{leg.job}`",
+                (Note(leg.runs_on, "it runs here"),),
                 "outdated runs hold GPUs, while the run that counts waits behind them",
                 fix.withheld or "\n".join(["give the workflow:", *fix.edits[0].text.splitlines()]),
                 fix=fix,
+                assumption=leg.if_gpu,
             )
             return
 
@@ -89,7 +100,9 @@ def uncancellable_job(run: WorkflowRun) -> Iterator[Problem]:
     """A GPU job's own `if` contains `always()`.
 
     GitHub cancels a job only if its condition turns false, so this one runs to its end. A job that
-    only cleans up is not reported.
+    only cleans up or reports is left alone.
+
+    It must know that the job has a GPU. Where only the job's name suggests one, it is a hint.
 
     Bad:
 
@@ -116,14 +129,15 @@ def uncancellable_job(run: WorkflowRun) -> Iterator[Problem]:
     ```
     """
     for job in run.jobs:
-        if job.outlasts_cancel and any(
-            leg.gpu and leg.trace.all("program") for leg in job.readings
-        ):
+        if not job.outlasts_cancel or names_closing_job(job.name):
+            continue
+        if leg := _surest(leg for leg in job.readings if leg.trace.all("program")):
             yield Problem(
                 job.outlasts_cancel,
                 f"GPU job `{job.name}` cannot be cancelled, because its `if` contains `always()`",
                 consequence="it keeps its runner after the run is cancelled or superseded",
                 cure="write `!cancelled()` in its place, inside ${{ }}",
+                assumption=leg.if_gpu,
             )
 
 
@@ -134,6 +148,8 @@ def missing_timeout(run: JobRun) -> Iterator[Problem]:
     A hung kernel or collective then holds the runner for GitHub's default of six hours. A limit on
     each step that runs a program will do. Most projects have such jobs, so the rule is off until
     `init` or the configuration turns it on.
+
+    It must know that the job has a GPU. Where only the job's name suggests one, it is a hint.
 
     Bad:
 
@@ -169,6 +185,7 @@ def missing_timeout(run: JobRun) -> Iterator[Problem]:
             f"GPU job `{leg.job}` has no time limit",
             consequence="if it hangs, it holds its runner for six hours",
             cure="add `timeout-minutes`, at about twice what the job usually takes",
+            assumption=leg.if_gpu,
         )
 
 
@@ -178,6 +195,9 @@ def cpu_job_on_gpu_runner(run: JobRun) -> Iterator[Problem]:
 
     Only programs that do the same on any machine count, such as linters, file tools and uploads. A
     job that builds, runs a container, or touches the host's own files is not reported.
+
+    It must know everything that the job runs, and that its runner has a GPU, from `[runners]` or a
+    label. Anything less raises nothing.
 
     Bad:
 
@@ -216,6 +236,9 @@ def host_wide_kill(run: JobRun) -> Iterator[Problem]:
 
     The other runners' jobs then fail at random. On a machine that the job owns, this is fine.
 
+    It must know that the host is shared, which only `[runners]` can say. On a GPU runner that is
+    not declared, it is a hint.
+
     Bad:
 
     ```yaml title=".github/workflows/ci.yml"
@@ -242,16 +265,17 @@ def host_wide_kill(run: JobRun) -> Iterator[Problem]:
           - run: docker ps -q --filter "label=runner=$RUNNER_NAME" | xargs -r docker stop
     ```
     """
-    kills = run.leg.trace.all("kills-containers", "kills-processes")
-    if kills and run.leg.runner.shared:
+    leg, runner = run.leg, run.leg.runner
+    kills = leg.trace.all("kills-containers", "kills-processes")
+    may_be_shared = leg.gpu and leg.may_share_host and not (runner.owned or runner.starts_pods)
+    if kills and (runner.shared or may_be_shared):
         kill = kills[0]
         yield run.problem(
             kill.chain,
             f"this stops {kill.detail} on the shared host {run.host}",
             "jobs of the host's other runners die with no cause in their logs",
-            'start containers with --label "runner=$RUNNER_NAME", and filter by that'
-            if kill.kind == "kills-containers"
-            else "kill only the job's own process group, or run its work in a container",
+            _KILL_OWN[kill.kind],
+            assumption=runner.if_shared,
         )
 
 
@@ -260,6 +284,8 @@ def task_output_lost(run: JobRun) -> Iterator[Problem]:
     """A later step reads what a task wrote only in its private copy of the checkout.
 
     The queue deletes that copy when the task ends.
+
+    It must know that tasks run in a copy, as those of `gpu_task_queue.py` do, and both paths.
 
     Bad:
 
@@ -303,7 +329,7 @@ def task_output_lost(run: JobRun) -> Iterator[Problem]:
                 read.chain,
                 f"{written.detail} is written in a task's private copy, which is gone by now",
                 "the step fails, or uploads nothing",
-                f'end the task with: && cp -r {top} "$GITHUB_WORKSPACE/"',
+                f'end the task with `&& cp -r {top} "$GITHUB_WORKSPACE/"`',
                 written.chain[-1],
             )
             return

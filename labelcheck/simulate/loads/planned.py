@@ -68,6 +68,8 @@ def _constraints(run: PlannedJob) -> dict[str, Any]:
         # A group whose name contains the run's id, or an unknown value, may never be shared.
         if group and group.name and RUN not in group.name and is_known(group.name):
             keys[key] = {"group": clip(group.name), "cancel_in_progress": bool(group.cancels)}
+            if group.keeps_waiting:
+                keys[key]["queue"] = "max"
     return keys
 
 
@@ -124,7 +126,7 @@ class _Needs:
 
 
 def _host_name(leg: Leg) -> str:
-    return clip(show(leg.runner.host or "runner").lower())
+    return clip((leg.runner.host or "runner").lower())
 
 
 def _known_gpus(legs: list[Leg]) -> int | None:

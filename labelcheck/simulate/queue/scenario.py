@@ -148,9 +148,10 @@ def _read_gates(entry: Mapping[str, Any]) -> Iterator[Gate]:
         if key == "matrix" and key in entry:
             yield Gate(entry[key], "wait", places=int(entry.get("max_parallel", 1)))
         elif key in entry:
+            cancels, waits = entry[key].get("cancel_in_progress"), entry[key].get("queue") == "max"
             yield Gate(
                 name=entry[key]["group"].lower(),
-                policy="cancel" if entry[key].get("cancel_in_progress") else "replace",
+                policy="cancel" if cancels else "wait" if waits else "replace",
                 is_for_workflow=key == "workflow_concurrency",
             )
 

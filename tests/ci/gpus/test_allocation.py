@@ -308,6 +308,11 @@ def test_indices_are_harmless_on_a_machine_of_the_jobs_own(job, runner, indices,
     assert job.rules == ["adhoc-allocator"] * is_found
 
 
+def queue_call(gpus, command):
+    task = f'cd "$GITHUB_WORKSPACE" && CUDA_VISIBLE_DEVICES="$GPU_DEVICES" {command}'
+    return f"python3 ci/gpu_task_queue.py --task {gpus} test '{task}'"
+
+
 def test_the_finding_shows_the_chain_and_the_call_to_write(job):
     job.write(
         {"a.sh": '. "$(dirname "$0")/b.sh"\ntake', "b.sh": "take() {\n ci/acquire_gpus.sh 4\n}"}
@@ -318,38 +323,38 @@ def test_the_finding_shows_the_chain_and_the_call_to_write(job):
         ("a.sh", 2),
         ("b.sh", 2),
     ]
-    assert finding["cure"].splitlines()[1] == "python3 ci/gpu_task_queue.py --task 4 test 'COMMAND'"
+    assert finding["cure"].splitlines()[1] == queue_call(4, "COMMAND")
 
 
 @pytest.mark.parametrize(
     ("script", "call"),
     [
-        ("CUDA_VISIBLE_DEVICES=6,7 pytest tests", "2 test 'pytest tests'"),
-        ("./prepare\nexport CUDA_VISIBLE_DEVICES=6\npytest -x  # all", "1 test 'pytest -x'"),
-        ("export CUDA_VISIBLE_DEVICES=6\n./prepare\ntorchrun t.py", "1 test 'torchrun t.py'"),
-        ("CUDA_VISIBLE_DEVICES=6 pytest -k 'a or b'", "1 test 'COMMAND'"),
-        ("CUDA_VISIBLE_DEVICES=6 pytest \\\n tests", "1 test 'COMMAND'"),
-        ("CUDA_VISIBLE_DEVICES=6 pytest ${{ github.head_ref }}", "1 test 'COMMAND'"),
-        ("CUDA_VISIBLE_DEVICES=6 pytest " + "x" * 100, "1 test 'COMMAND'"),
+        ("CUDA_VISIBLE_DEVICES=6,7 pytest tests", (2, "pytest tests")),
+        ("./prepare\nexport CUDA_VISIBLE_DEVICES=6\npytest -x  # all", (1, "pytest -x")),
+        ("export CUDA_VISIBLE_DEVICES=6\n./prepare\ntorchrun t.py", (1, "torchrun t.py")),
+        ("CUDA_VISIBLE_DEVICES=6 pytest -k 'a or b'", (1, "COMMAND")),
+        ("CUDA_VISIBLE_DEVICES=6 pytest \\\n tests", (1, "COMMAND")),
+        ("CUDA_VISIBLE_DEVICES=6 pytest ${{ github.head_ref }}", (1, "COMMAND")),
+        ("CUDA_VISIBLE_DEVICES=6 pytest " + "x" * 100, (1, "COMMAND")),
     ],
 )
 def test_the_suggested_call_quotes_a_pinned_command_if_it_safely_can(job, script, call):
     (finding,) = job.script(script).findings
-    assert finding["cure"].splitlines()[1] == f"python3 ci/gpu_task_queue.py --task {call}"
+    assert finding["cure"].splitlines()[1] == queue_call(*call)
 
 
 def test_the_suggested_call_does_not_take_an_action_for_a_command(job):
     step = "{shell: bash, run: CUDA_VISIBLE_DEVICES=6 pytest}"
     job.write({"act/action.yml": f"runs: {{using: composite, steps: [{step}]}}"})
     (finding,) = job.steps("- uses: ./act").findings
-    assert finding["cure"].endswith("--task 1 test 'COMMAND'")
+    assert finding["cure"].endswith(queue_call(1, "COMMAND"))
 
 
 def test_the_suggested_call_quotes_the_command_that_bypasses_the_queue(job):
     job.write({"labelcheck.toml": 'runners."*" = { gpus = 8, slots = 4 }'})
     (finding,) = job.script("./prepare\ntorchrun --nproc_per_node=4 bench.py").findings
     assert finding["rule"] == "queue-bypassed"
-    assert finding["cure"].endswith("--task 4 test 'torchrun --nproc_per_node=4 bench.py'")
+    assert finding["cure"].endswith(queue_call(4, "torchrun --nproc_per_node=4 bench.py"))
 
 
 @pytest.mark.parametrize(
@@ -392,7 +397,7 @@ def test_only_a_device_or_a_backend_keeps_a_launcher_on_cpus(job, arguments, is_
 )
 def test_a_fallback_under_any_name(job, flags, is_found):
     job.script(f"docker run {flags} img pytest", runner="gpu-pod")
-    assert job.rules == ["all-gpus-exposed"] * is_found
+    assert job.hinted == ["all-gpus-exposed"] * is_found
 
 
 WAIT = f"def wait():\n while int({QUERY}) < 9000:\n  time.sleep(5)\n"

@@ -58,5 +58,6 @@ def test_a_service_that_pins_its_gpus(job):
 def test_a_job_and_a_workload_agree_on_what_a_request_is(job, settings, is_missing):
     service = f"image: vllm/vllm-openai, command: torchrun test.py --device cuda, {settings}"
     job.write({"compose.yaml": f"services: {{test: {{{service}}}}}"})
-    rules = job.script("docker compose run test").rules
+    job.script("docker compose run test")
+    rules = job.rules + job.hinted
     assert ("gpu-not-requested" in rules, "container-without-gpu" in rules) == (is_missing,) * 2

@@ -52,7 +52,7 @@ def test_a_grant_that_arrives(job, task):
 def test_following_the_help_of_both_rules_cures_both(job):
     job.script(f"{QUEUE} --task 2 a 'docker run --gpus all i t'")
     (cure,) = {each["cure"] for each in job.findings}
-    flags = cure.partition(": ")[2].replace(", with", "")
+    flags = cure.split("`")[1]
     assert job.script(f"{QUEUE} --task 2 a 'docker run {flags} i t'").rules == []
 
 
@@ -156,4 +156,5 @@ def test_a_script_is_judged_by_what_it_does(job, code, is_work):
     ],
 )
 def test_a_container_that_gets_no_gpu(job, script, is_found):
+    job.write({"labelcheck.toml": "runners.a100-box.gpus_by_default = false"})
     assert job.script(script, runner="a100-box").rules == ["container-without-gpu"] * is_found

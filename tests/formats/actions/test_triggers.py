@@ -47,13 +47,13 @@ def test_crons_filters_and_the_events_of_a_job(project):
 )
 def test_a_group_depends_on_the_event(project, group, cancel, event, expected):
     head = f"name: CI\non: push\nconcurrency:\n  group: {group}\n  cancel-in-progress: {cancel}"
-    assert load(project, head).by_path[PATH].concurrency.groups[event] == expected
+    assert load(project, head).by_path[PATH].concurrency.groups[event][:2] == expected
 
 
 def test_a_job_has_a_group_for_each_leg(project):
     job = "concurrency: gpu-${{ matrix.n }}\n    strategy: {matrix: {n: [1, 2]}}"
     legs = load(project, "on: push", job).jobs[0].legs
-    assert [leg.concurrency.groups["push"] for leg in legs] == [
+    assert [leg.concurrency.groups["push"][:2] for leg in legs] == [
         ("gpu-1", False),
         ("gpu-2", False),
     ]

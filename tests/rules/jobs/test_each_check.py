@@ -44,7 +44,8 @@ def test_dropping_the_runners_list_is_harmless_on_the_jobs_own_machine(job, runn
 
 @pytest.mark.parametrize(("cancels", "is_found"), [("true", False), ("false", True)])
 def test_a_group_with_an_unsettled_name(project, cancels, is_found):
-    group = f"concurrency: {{group: '${{{{ vars.G }}}}', cancel-in-progress: {cancels}}}"
+    name = "${{ vars.G }}-${{ github.ref }}"
+    group = f"concurrency: {{group: '{name}', cancel-in-progress: {cancels}}}"
     project.write({WORKFLOW: f"on: pull_request\n{group}\n{JOB}"})
     assert project.findings() == [f"superseded-runs {WORKFLOW}:2"] * is_found
 
@@ -55,3 +56,81 @@ def test_another_workflow_may_cancel_superseded_runs(project):
     job = "{runs-on: ubuntu-latest, steps: [uses: styfle/cancel-workflow-action@v1]}"
     project.write({".github/workflows/cancel.yml": f"on: push\njobs:\n  cancel: {job}\n"})
     assert project.findings() == []
+
+
+@pytest.mark.parametrize(
+    ("step", "is_found"),
+    [
+        ("uses: actions/checkout@v4", True),
+        ("{uses: actions/checkout@v4, with: {ref: '${{ github.head_ref }}'}}", True),
+        ("{uses: actions/checkout@v4, with: {ref: gh-pages}}", False),
+        ("{uses: actions/checkout@v4, with: {repository: '${{ github.repository }}'}}", True),
+        ("{uses: actions/checkout@v4, with: {repository: '${{ vars.REPO }}'}}", False),
+        ("{uses: actions/checkout@v4, with: {repository: '${{ github.actor }}/ci'}}", False),
+        ("uses: actions/download-artifact@v4", False),
+        ("{uses: actions/download-artifact@v4, with: {path: .github/scripts}}", False),
+        ("{uses: actions/download-artifact@v4, with: {path: dist}}", True),
+        ("run: git checkout v1.0", False),
+        ("run: tar xzf source.tgz", False),
+        ("run: tar xzf data.tgz -C /data", True),
+    ],
+)
+def test_a_script_is_missing_only_from_the_projects_own_files(job, step, is_found):
+    job.steps(f"- {step}\n- run: bash .github/scripts/bench.sh")
+    assert job.rules == ["missing-script"] * is_found
+
+
+def test_a_workflow_for_other_repositories_runs_their_scripts(job):
+    assert job.script("bash .github/scripts/bench.sh", on="workflow_call").rules == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_found"),
+    [("16", True), ("--gpus=16", True), ("-n 16", True), ("--timeout 600 2", False)],
+)
+def test_only_an_allocators_count_is_a_number_of_gpus(job, arguments, is_found):
+    assert ("too-many-gpus" in job.script(f"bash ci/acquire_gpus.sh {arguments}").rules) is is_found
+
+
+EXPORT = 'run: echo "CUDA_VISIBLE_DEVICES=$CARDS" >> "$GITHUB_ENV"'
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_found"),
+    [
+        (f"- run: ./prepare\n- {EXPORT}\n- run: pytest", False),
+        ("- {run: pytest, env: {CUDA_VISIBLE_DEVICES: '${{ vars.CARDS }}'}}", False),
+        ("- run: CUDA_VISIBLE_DEVICES=$CARDS pytest", False),
+        (f"- run: pytest\n- {EXPORT}\n- run: pytest", True),
+        ("- run: ./solve", True),
+    ],
+)
+def test_a_default_list_that_is_replaced_pins_nothing(job, steps, is_found):
+    job.steps(steps, keys="env: {CUDA_VISIBLE_DEVICES: 0}")
+    assert (job.rules, job.hinted) == (["adhoc-allocator"] * is_found, [])
+
+
+def test_passing_on_a_pick_is_not_another_pick(job):
+    pick = "nvidia-smi --query-gpu=memory.free,index --format=csv | sort | tail -1"
+    job.steps(
+        f'- run: echo "CUDA_VISIBLE_DEVICES=$({pick})" >> "$GITHUB_ENV"\n'
+        '- run: ./bench --gpu-id "$CUDA_VISIBLE_DEVICES"'
+    )
+    assert [each["line"] for each in job.findings] == [6]
+
+
+@pytest.mark.parametrize(
+    ("devices", "rules"),
+    [
+        ("--device /dev/dri", {"adhoc-allocator", "all-gpus-exposed"}),
+        ("$(cat /etc/podinfo/devices)", set()),
+    ],
+)
+def test_indices_in_a_pods_container(project, devices, rules):
+    steps = [f"docker run -d --name box --device /dev/kfd {devices} acme/rocm sleep infinity"]
+    steps += [f"docker exec -e HIP_VISIBLE_DEVICES={index} box pytest" for index in (0, 1)]
+    workflow = "on: push\njobs:\n  t:\n    runs-on: pod\n    steps:\n"
+    project.write({WORKFLOW: workflow + "".join(f"      - run: {step}\n" for step in steps)})
+    project.write({"labelcheck.toml": "runners.pod = { gpus = 2, shared = true }"})
+    document = project.json("check")
+    assert {each["rule"] for each in document["findings"] + document["hints"]} == rules

@@ -31,11 +31,51 @@ JOB = "jobs:\n  t:\n    runs-on: gpu\n    steps: [run: pytest]\n"
             False,
         ),
         ("on: pull_request\nconcurrency: {group: a, cancel-in-progress: '${{ vars.C }}'}", False),
+        ("on: pull_request\nconcurrency: {group: a, queue: max}", True),
+        ("on: pull_request\nconcurrency: {group: a, queue: single}", False),
+        ("on: pull_request\nconcurrency: gpu-${{ github.repository }}", False),
+        ("on: pull_request\nconcurrency: ${{ inputs.group || github.ref }}", True),
+        ("on: pull_request_target\nconcurrency: ${{ github.sha }}", False),
+        (
+            "on: pull_request\nconcurrency:\n  group: ${{ vars.G }}-${{ github.run_id }}\n"
+            "  cancel-in-progress: true",
+            True,
+        ),
     ],
 )
 def test_superseded_runs(project, head, is_found):
     found = project.write({WORKFLOW: f"{head}\n{JOB}"}).findings()
     assert [each.split()[0] for each in found] == ["superseded-runs"] * is_found
+
+
+@pytest.mark.parametrize("where", ["own", "needed", "called"])
+@pytest.mark.parametrize(
+    ("condition", "is_found"),
+    [
+        ("github.event_name == 'push'", False),
+        ("github.ref == 'refs/heads/main'", False),
+        ("startsWith(github.ref, 'refs/tags/')", False),
+        ("github.event.label.name == 'gpu'", False),
+        ("github.event.inputs.gpu == 'true'", False),
+        ("github.ref != 'refs/heads/main'", True),
+        ("contains(github.event.pull_request.labels.*.name, 'gpu')", True),
+    ],
+)
+def test_a_job_that_no_push_to_a_pull_request_starts(project, where, condition, is_found):
+    guard, called = f"    if: {condition}\n", ".github/workflows/b.yml"
+    jobs = {
+        "own": JOB + guard,
+        "needed": f"{JOB}    needs: gate\n  gate:\n    runs-on: ubuntu-latest\n{guard}",
+        "called": f"jobs:\n  a:\n    uses: ./{called}\n",
+    }
+    project.write({WORKFLOW: f"on: [push, pull_request]\n{jobs[where]}"})
+    project.write({called: f"on: workflow_call\n{JOB}{guard}"})
+    assert project.findings() == [f"superseded-runs {WORKFLOW}:1"] * is_found
+
+
+def test_a_job_that_cleans_up_may_outlast_a_cancellation(project):
+    job = JOB.replace("  t:", "  clean-up:") + "    if: always()\n"
+    assert project.write({WORKFLOW: f"on: push\n{job}"}).findings() == []
 
 
 @pytest.mark.parametrize("where", ["caller", "called", "nowhere"])
@@ -155,5 +195,5 @@ def test_task_output_lost(job, task, later, is_found):
 )
 def test_other_ways_in_which_a_container_gets_gpus(project, runner, lines, count):
     workflow = f"on: push\njobs:\n  test:\n    runs-on: {runner}\n    {lines}\n"
-    found = project.write({".github/workflows/ci.yml": workflow}).findings()
-    assert sum(each.startswith("container-without-gpu") for each in found) == count
+    hints = project.write({".github/workflows/ci.yml": workflow}).json("check")["hints"]
+    assert sum(each["rule"] == "container-without-gpu" for each in hints) == count

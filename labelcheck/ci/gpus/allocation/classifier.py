@@ -37,7 +37,7 @@ from labelcheck.ci.gpus.visibility import fixed_indices, is_choice, mentions_gra
 from labelcheck.findings import Note
 from labelcheck.knowledge.tools import is_gpu_lock, names, pattern
 from labelcheck.reasons import Assumed, Assumption
-from labelcheck.unknowns import COMPUTED, is_known, show
+from labelcheck.unknowns import COMPUTED, elided, is_known, show
 
 State = Literal["free", "busy"]
 _EITHER: frozenset[State] = frozenset({"free", "busy"})
@@ -66,8 +66,9 @@ def _locks(facts: Sequence[Fact]) -> Iterator[Claim]:
                 held[fact.path] = latest = fact
                 if is_gpu_lock(name := show(fact.path)):
                     is_certain = pattern("locks", "certain").search(name)
+                    path = elided(fact.path)
                     assumption = (
-                        None if is_certain else Assumption(Assumed.LOCK_ON_ANY_DEVICE, name)
+                        None if is_certain else Assumption(Assumed.LOCK_ON_ANY_DEVICE, path)
                     )
                     yield Claim("lock", fact.place, assumption=assumption)
             if fact.action == "probe" and fact.context.loops:

@@ -22,6 +22,7 @@ from labelcheck.analysis.facts import (
     presence,
 )
 from labelcheck.analysis.shell.workspace import WORKSPACE
+from labelcheck.ci.gpus.trace import PINS
 from labelcheck.data import load_data
 from labelcheck.knowledge.tools import is_harmless_lock, names, pattern, visible_variables
 from labelcheck.unknowns import (
@@ -184,9 +185,7 @@ def _setter(run: Run, place: Where) -> Recognised | None:
     """Recognise a call such as `os.putenv(NAME, value)` that sets a list of GPUs."""
     for name, value in zip(run.arguments, run.arguments[1:], strict=False):
         if name in visible_variables():
-            return Recognised(
-                (WatchedValue(place("pins the GPU indices"), run.context, name, value),)
-            )
+            return Recognised((WatchedValue(place(PINS), run.context, name, value),))
     return None
 
 
@@ -195,7 +194,7 @@ def _device_call(run: Run, place: Where) -> Recognised | None:
     value = "".join(run.arguments[-1:])
     is_index = "set_device" in run.program.lower().replace("setdevice", "set_device")
     if has_load(value) and (is_index or "cuda:*" in as_pattern(value)):
-        setting = WatchedValue(place("pins the GPU indices"), run.context, "its device", value)
+        setting = WatchedValue(place(PINS), run.context, "its device", value)
         return Recognised((setting,))
     return None
 

@@ -25,7 +25,7 @@ from labelcheck.ci.gpus.python.screening import (
 from labelcheck.ci.gpus.queue_calls import run_known_script
 from labelcheck.ci.gpus.scripts import call_script
 from labelcheck.ci.gpus.step_host import StepHost
-from labelcheck.ci.gpus.trace import gap_at
+from labelcheck.ci.gpus.trace import PINS, gap_at
 from labelcheck.ci.gpus.visibility import UNREAD
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
@@ -257,7 +257,7 @@ class JobPythonHost(LibraryWatcher):
     def assigned(self, name: str, value: str, python: Python) -> None:
         if self.host.is_gpu_list(name):
             self._lists[name] = value
-            place = self._place(python, "pins the GPU indices")
+            place = self._place(python, PINS)
             self.host.note_gpu_list(name, value, place, python.context)
             self.host.note("program", place)
 

@@ -33,7 +33,7 @@ from labelcheck.unknowns import derived, is_known, unknown
 Contexts: TypeAlias = Mapping[str, Any]
 STATUS = "<status>"
 _NOWHERE = Span("")  # a caller that has the node replaces it with the node's span
-_STATUS_CHECK = re.compile(r"\b(always|success|failure|cancelled)\s*+\(", re.IGNORECASE)
+STATUS_CHECK = re.compile(r"\b(always|success|failure|cancelled)\s*+\(", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([0-9]{1,3})\}")
 
 
@@ -104,7 +104,7 @@ def holds(condition: Node | None, contexts: Contexts, status: str | None = None)
     text = condition.text.strip() if condition else ""
     if condition is None or not text:
         return status in (None, "success")
-    if status not in (None, "success") and not _STATUS_CHECK.search(text):
+    if status not in (None, "success") and not STATUS_CHECK.search(text):
         return False
     contexts = {**contexts, STATUS: status}
     try:

@@ -6,7 +6,7 @@ from typing import Any
 
 from labelcheck import limits
 from labelcheck.knowledge.tools import pattern
-from labelcheck.unknowns import as_pattern, derived, is_known, tag, unknown
+from labelcheck.unknowns import NOT_EMPTY, as_pattern, derived, is_known, tag, unknown
 
 OUTSIDE = tag("outside")  # on text that someone outside the project chooses
 FALLS_BACK = tag("falls_back")  # on a list of GPUs that becomes `all` where it is unset
@@ -41,7 +41,7 @@ def truth(value: Any) -> bool | None:
     if isinstance(value, PartlyKnown):
         return None
     if isinstance(value, str) and not is_known(value):
-        return True if as_pattern(value).strip("*") else None
+        return True if NOT_EMPTY in value or as_pattern(value).strip("*") else None
     return isinstance(value, list | dict) or (bool(value) and value == value)
 
 

@@ -1,0 +1,179 @@
+"""Advice on getting and passing on GPUs. Rules share it, so that their advice agrees."""
+
+import re
+
+from labelcheck.analysis.facts import Chain
+from labelcheck.ci.gpus.trace import Claim, GpuWork
+from labelcheck.ci.gpus.visibility import Loss
+from labelcheck.rules.jobs.subjects import JobRun
+
+# A short command that fits in single quotes, and splices in no expression but the matrix's.
+_QUOTABLE = re.compile(r"(?!.*\$\{\{(?! matrix\.))[^']{1,100}")
+_LEADING_PIN = re.compile(r"^(?:env +)?(?:\w+_VISIBLE_DEVICES=\S+ +)+")
+_OWN_GPUS = "have each runner set {} to GPUs of its own"
+
+
+def how_to_pass(run: JobRun, work: GpuWork) -> str:
+    """Return advice on keeping work to its grant, and on getting a grant if it has none."""
+    if work.sees.loss is Loss.LAUNCHER_COUNT:
+        return "leave out --num_gpus: the launcher then keeps to the visible list"
+    if work.sees.loss is Loss.UNSET:
+        return f"leave {work.sees.lost_variable} as it was given"
+    if work.grant:
+        return _pass_on(run, work, run.config.gpu_queue.devices)
+    if work.sees.grant_variable:
+        return _pass_on(run, work, work.sees.grant_variable)
+    if run.workflows.has_queue:
+        return _ask_queue(run, "ask the queue for GPUs", work.needs, work.chain, work)
+    return _use_runners_list(run, work)
+
+
+def how_to_isolate(run: JobRun) -> str:
+    """Return advice that hides other GPUs from a container, so that its indices can stay."""
+    if run.leg.uses_amd:
+        source = "ROCR_VISIBLE_DEVICES"
+        flags = f'{_all_gpus(run)} -e {source}="${{{source}:?}}"'
+    else:
+        source = "CUDA_VISIBLE_DEVICES"
+        flags = f'--gpus "\\"device=${{{source}:?}}\\""'
+    return (
+        f"{_OWN_GPUS.format(source)}, and give the container `{flags}` as its only GPU flags; "
+        "the indices inside it then count within those GPUs"
+    )
+
+
+def how_to_give_gpus(run: JobRun) -> str:
+    """Return advice for a container that has no GPU."""
+    leg, flags = run.leg, _all_gpus(run)
+    if not leg.runner.shared:
+        return f"start it with `{flags}`"
+    if leg.trace.queue_calls and not leg.container:
+        return _start_with_list(run, run.config.gpu_queue.devices)
+    if run.workflows.has_queue:
+        return _ask_queue(run, "ask the queue for GPUs", None, (), None, is_in_container=True)
+    return f"{_OWN_GPUS.format(_visible(run))}, and {_start_with_list(run, _visible(run))}"
+
+
+def instead_of_claim(run: JobRun, claim: Claim) -> str:
+    """Return advice on replacing a job's own way of taking GPUs."""
+    leg = run.leg
+    work = _work_from(run, claim.chain[0].span.line)
+    pins = [each.indices for each in leg.claims if each.kind == "pin"]
+    if claim.kind == "pin" and work and run.counts_as_if_alone(work):
+        return how_to_isolate(run)
+    if claim.kind == "pin" and len(set(pins)) > 1:
+        return _divide_grant(run, claim, sorted({index for pin in pins for index in pin}))
+    if not run.workflows.has_queue:
+        return (
+            f"drop this, {_use_runners_list(run, work)}\n"
+            "if this is the team's queue, name it as `command` under [gpu_queue] instead"
+        )
+    start = claim.chain if claim.kind == "pin" else ()
+    gpus = claim.gpus or leg.gpus_needed
+    return _ask_queue(run, "drop this, and ask the queue instead", gpus, start, work)
+
+
+def release_step(script: str) -> str:
+    return f"end the job with:\n- if: always()\n  run: bash {script}"
+
+
+def _visible(run: JobRun) -> str:
+    return "HIP_VISIBLE_DEVICES" if run.leg.uses_amd else "CUDA_VISIBLE_DEVICES"
+
+
+def _all_gpus(run: JobRun) -> str:
+    return "--device /dev/kfd --device /dev/dri" if run.leg.uses_amd else "--gpus all"
+
+
+def _setting(run: JobRun, source: str) -> str:
+    """Return an assignment of the visible list that fails if the variable `source` is empty."""
+    return f'{_visible(run)}="${{{source}:?}}"'
+
+
+def _start_with_list(run: JobRun, source: str) -> str:
+    # No shell reads the options of a job's container, but Docker looks a bare name up.
+    setting = _visible(run) if run.leg.container else _setting(run, source)
+    return f"give the container `{_all_gpus(run)} -e {setting}` as its only GPU flags"
+
+
+def _pass_on(run: JobRun, work: GpuWork | None, source: str) -> str:
+    """Return advice on handing work the list in the variable `source`."""
+    if work and work.wrapper_flag:
+        return f'give its wrapper `{work.wrapper_flag} "${source}"`'
+    if work and work.is_sandboxed:
+        return f"give the container `--env {_setting(run, source)}`"
+    is_task = bool(work and work.grant)
+    if work and work.container and not (run.leg.container and is_task):
+        return _start_with_list(run, source)
+    return f"put `{_setting(run, source)}` before the command"
+
+
+def _use_runners_list(run: JobRun, work: GpuWork | None) -> str:
+    return f"{_OWN_GPUS.format(_visible(run))}, and {_pass_on(run, work, _visible(run))}"
+
+
+def _divide_grant(run: JobRun, claim: Claim, indices: list[str]) -> str:
+    """Return advice for a job that puts its commands on different GPUs, which must stay so."""
+    has_queue = run.workflows.has_queue
+    source = run.config.gpu_queue.devices if has_queue else _visible(run)
+    fields = ",".join(str(indices.index(index) + 1) for index in claim.indices)
+    own = f'write `$(echo "${source}" | cut -d, -f{fields})` for {",".join(claim.indices)}'
+    if not has_queue:
+        return f"have each runner set {source} to {len(indices)} GPUs of its own, and {own}"
+    lead = f"{own}, likewise for the job's other indices, and run those commands in one task"
+    return _with_release(run, f"{lead}:\n{_queue_call(run, len(indices), 'COMMANDS')}")
+
+
+def _ask_queue(
+    run: JobRun,
+    lead: str,
+    gpus: int | None,
+    start: Chain,
+    work: GpuWork | None,
+    is_in_container: bool = False,
+) -> str:
+    """Return advice with a call of the queue. With `start`, it quotes the command from there."""
+    queue, leg = run.config.gpu_queue, run.leg
+    command = _LEADING_PIN.sub("", _command_from(run, start[0].span.line)) if start else ""
+    if not _QUOTABLE.fullmatch(command):
+        command = "COMMAND"
+    if leg.container and is_in_container:
+        lead = f"give the container `{_all_gpus(run)}`, and {lead}"
+    if not leg.container and work and work.container:
+        lead += f"; in the command, {_pass_on(run, work, queue.devices)}"
+    elif not leg.container and is_in_container:
+        lead += f"; in the command, {_start_with_list(run, queue.devices)}"
+    elif queue.has_task_syntax:  # It sets only its own variable.
+        command = f'{_visible(run)}="${queue.devices}" {command}'
+    if len({each.gpus_needed for each in run.siblings}) > 1:
+        gpus = None  # No one number suits every leg.
+    return _with_release(run, f"{lead}:\n{_queue_call(run, gpus, command)}")
+
+
+def _queue_call(run: JobRun, gpus: int | None, command: str) -> str:
+    queue = run.config.gpu_queue
+    if not queue.has_task_syntax:
+        return f"{queue.command} ... {command}"
+    # A task starts in a copy of the checkout, which later steps would not see.
+    task = f"--task {gpus or 'RANKS'} {run.leg.job} 'cd \"$GITHUB_WORKSPACE\" && {command}'"
+    return f"python3 {run.workflows.queue_script or queue.command} {task}"
+
+
+def _with_release(run: JobRun, advice: str) -> str:
+    script = run.workflows.release_script
+    if script and not run.leg.releases_always:
+        return f"{advice}\nand {release_step(script)}"
+    return advice
+
+
+def _work_from(run: JobRun, line: int) -> GpuWork | None:
+    return next((work for work in run.leg.work if work.chain[0].span.line >= line), None)
+
+
+def _command_from(run: JobRun, line: int) -> str:
+    """Return the text of the first GPU work from a line on, or else of the first program."""
+    leg = run.leg
+    work = [each.chain[0].span for each in leg.work]
+    programs = [each.chain[0].span for each in leg.trace.all("program")]
+    first = next((span for span in (*work, *programs) if span.line >= line), None)
+    return next((text for span, text in leg.commands if span == first), "")
