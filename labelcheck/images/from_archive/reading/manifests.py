@@ -192,7 +192,7 @@ class _Lister:
         whole = tuple(layer._replace(diff_id=diff_id) for layer, diff_id in pairs)
         lacks_content = is_foreign and not all(self._blobs.has(each.name) for each in whole)
         return Listed(
-            texts(names), digest, parsed, () if lacks_content else whole, lacks_content, index
+            texts(names), digest, parsed, () if lacks_content else whole, lacks_content, group
         )
 
     def _json(self, name: str) -> tuple[str, Any]:
