@@ -59,6 +59,8 @@ class Why(StrEnum):
     NO_IMAGE = auto()
     UNFOLLOWED_SETTING = auto()
     UNKNOWN_DEVICE = auto()
+    UNSETTLED_SITE = auto()
+    UNSETTLED_SETTING = auto()
 
     # Workloads: why a request may be unnecessary, or may be useful with a CPU image.
     BUILDS_WORKER_OR_BASE = auto()

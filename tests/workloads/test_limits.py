@@ -131,7 +131,7 @@ def test_a_long_file_of_runs_is_read(project):
 @pytest.mark.parametrize(("excess", "is_known"), [(0, True), (1, False)])
 def test_a_long_default_of_a_variable_is_unknown(project, excess, is_known):
     default = "x" * (limits.BUNDLE_VARIABLE_CHARS + excess)
-    text = RUN.replace("GPU_1xA10", "'${var.a}'") + f"variables: {{a: {{default: {default}}}}}"
+    text = JOBS + job("").replace("A10", "'${var.a}'") + f"variables: {{a: {{default: {default}}}}}"
     [run] = project.write({"a.yaml": text}).json("workloads")["workloads"]
     assert (run["accelerator"] == default) is is_known
 

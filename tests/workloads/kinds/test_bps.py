@@ -2,6 +2,10 @@ import pytest
 
 TASK = "pipetask:\n  stack: {requestMemory: 4000}\n"
 PANDA = "wmsServiceClass: lsst.ctrl.bps.panda.PanDAService\n"
+PARSL = "wmsServiceClass: lsst.ctrl.bps.parsl.ParslService\n"
+SITES = "site: {far: {memoryLimit: 5000}, near: {memoryLimit: 1}}\n"
+FAR = [4000, 5000]
+CLUSTER = "cluster: {c: {pipetasks: stack, requestMemory: 100}}\n"
 
 
 def ladders(project):
@@ -22,12 +26,42 @@ def ladders(project):
         ),
         ("cluster: {c: {pipetasks: 'crop, stack', numberOfRetries: 0}}", [4000]),
         ("memoryMultiplier: null", [4000]),
+        ("memoryMultiplier: 1\nrequestMemoryMax: 3000", [4000]),
+        (PANDA + "memoryLimit: 3000\nnumberOfRetries: 2", [4000, 8000]),
+        (PARSL + "memoryLimit: 3000", [4000]),
+        (SITES + "computeSite: near\ncluster: {c: {pipetasks: stack, computeSite: far}}", FAR),
+        (SITES + "computeSite: '{chosen}'", None),
+        (SITES, None),
+        (CLUSTER + "clusterAlgorithm: single_quantum_clustering\nmemoryLimit: 5000", FAR),
+        (CLUSTER + "payload: {requestMemory: 200}\nnumberOfRetries: 0", [100]),
         ("wmsServiceClass: lsst.ctrl.bps.parsl.ParslService", [4000]),
     ],
 )
 def test_the_ladder(project, text, ladder):
     assert ladders(project.write({"submit.yaml": TASK + text}))["stack"] == ladder
     assert project.findings() == []
+
+
+def test_a_tasks_own_site_gives_its_limit_and_nothing_else(project):
+    text = """
+        computeSite: near
+        site:
+          near: {memoryLimit: 1, memoryMultiplier: 3}
+          far: {memoryLimit: 20000, memoryMultiplier: 4}
+        pipetask: {stack: {requestMemory: 4000, computeSite: far, memoryLimit: 2}}
+    """
+    assert ladders(project.write({"submit.yaml": text}))["stack"] == [4000, 12000, 20000]
+
+
+def test_a_cluster_gets_the_most_that_its_tasks_ask_for(project):
+    text = TASK + "  crop: {requestMemory: 10, requestMemoryMax: 5000}\nrequestMemoryMax: 3000\n"
+    project.write({"submit.yaml": text + "cluster: {c: {pipetasks: 'crop, stack'}}"})
+    assert (ladders(project), project.findings()) == ({"stack": FAR, "crop": FAR}, [])
+
+
+@pytest.mark.parametrize("text", [TASK + SITES, TASK.replace("4000", "'{size}'")])
+def test_a_task_whose_memory_is_unknown_is_not_judged(project, text):
+    assert "1 could not be judged" in project.write({"submit.yaml": text}).run("check").out
 
 
 def test_a_later_include_outranks_an_earlier_and_the_file_outranks_both(project):
@@ -51,6 +85,9 @@ def test_a_later_include_outranks_an_earlier_and_the_file_outranks_both(project)
         (TASK + "memoryMultiplier: 2\nnumberOfRetries: 0", 3),
         (TASK.replace("pipetask", "pipetasks"), 1),
         (TASK + "requestMemoryMax: 4000", None),
+        (PANDA + TASK.replace("4000", "600000") + "requestMemoryMax: 900000", None),
+        (TASK + "finalJob: {requestMemory: 500000}", 3),
+        (TASK + "finalJob: {requestMemory: 500000, whenRun: NEVER}", None),
         (TASK + "  crop: {requestMemory: 10}\nrequestMemoryMax: 4000\nmemoryMultiplier: 2", None),
         (TASK.replace("4000", "500000") + "includeConfigs: ['${SITE_DIR}/site.yaml']", None),
     ],
