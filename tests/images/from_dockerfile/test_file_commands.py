@@ -54,3 +54,6 @@ def test_changing_a_list(assess, commands, listed, verdict):
 @pytest.mark.parametrize(("flag", "verdict"), [("", "cpu"), ("-r", "gpu")])
 def test_cp_omits_folders_unless_it_is_recursive(verdict_of_copy, flag, verdict):
     assert verdict_of_copy(f"cp {flag} /a/* /out/ || true", "/out") == verdict
+    packages = "python -m venv /v && /v/bin/pip install cupy-cuda12x"
+    copy = f"cp {flag} /v/lib/python3.12/site-packages/* /out/ || true"
+    assert verdict_of_copy(f"{packages} && {copy}", "/out") == verdict

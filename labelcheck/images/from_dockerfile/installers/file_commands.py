@@ -8,8 +8,10 @@ from labelcheck import limits
 from labelcheck.analysis.shell.options import Options, read_options
 from labelcheck.data import load_data
 from labelcheck.formats.dependencies.requirements import RequirementList
+from labelcheck.images.facts import InstalledPackage
 from labelcheck.images.from_dockerfile.files.entries import (
     Archive,
+    Entry,
     Folder,
     Link,
     ProjectFile,
@@ -79,8 +81,8 @@ def copy(call: Invocation) -> None:
             is_file = "." in posixpath.basename(source)[1:]
             taken = [(source, UnseenFile() if is_file else Folder(has_download=True))]
         for path, entry in taken:
-            if not is_recursive and isinstance(files.get(path), Folder):
-                continue  # The command omits a folder.
+            if not is_recursive and _is_folder(path, files.get(path)):
+                continue
             entry = files.without(entry, options.all("--exclude"))
             folder = target
             if options.has("--parents"):
@@ -88,6 +90,12 @@ def copy(call: Invocation) -> None:
             is_inside = inside or (program == "rsync" and isinstance(entry, Folder))
             files.place(path, entry, folder, is_inside and not means_contents)
     return None
+
+
+def _is_folder(path: str, entry: "Entry | None") -> bool:
+    """Return whether an entry is a folder, as an installed Python package is."""
+    is_python_package = isinstance(entry, InstalledPackage) and not entry.is_wheel
+    return isinstance(entry, Folder) or (is_python_package and "-packages/" in path)
 
 
 def _may_hold_code(words: list[str], is_recursive: bool) -> bool:
