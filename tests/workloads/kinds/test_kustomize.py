@@ -1,6 +1,7 @@
 """Each expected value is what Kustomize 5.8.1 prints, or else "not judged"."""
 
 import json
+import textwrap
 
 import pytest
 
@@ -8,7 +9,7 @@ from labelcheck.project import Project
 from tests.workloads.kinds.test_kubernetes import LIMIT, deployment
 
 CONTAINER = "/spec/template/spec/containers/0"
-ADD = f"[{{op: add, path: {CONTAINER}/resources, value: {{limits: {{nvidia.com/gpu: 1}}}}}}]"
+ADD = f"- {{op: add, path: {CONTAINER}/resources, value: {{limits: {{nvidia.com/gpu: 1}}}}}}"
 BASE = deployment("image: 'app:1'").replace(
     "name: llm", "name: llm, namespace: ml, labels: {tier: a}, annotations: {pool: b}"
 )
@@ -104,7 +105,7 @@ def test_a_new_container_comes_first(project):
         "replacements: [{targets: [{select: {kind: Deployment, name: llm}}]}]",
         "openapi: {path: schema.json}\n" + patch(deployment(LIMIT)),
         patch(ADD.replace("resources", "resources/limits")),
-        patch(f"[{{op: copy, from: {CONTAINER}/name, path: {CONTAINER}/image}}]"),
+        patch(f"- {{op: copy, from: {CONTAINER}/name, path: {CONTAINER}/image}}"),
         patch(deployment(LIMIT), target="null"),  # It lacks the namespace, so the build fails.
     ],
 )
@@ -148,6 +149,19 @@ def test_a_finding_points_into_the_patch(project):
 def test_a_patch_file_is_no_workload_of_its_own(project, key):
     project.write({"prod/gpu.yaml": deployment(f"image: b, {LIMIT}")})
     assert built(project, key, resource=deployment("image: a")) == [("b", 1)]
+
+
+def test_a_transformers_patch_is_no_workload_of_its_own(project):
+    project.write({"prod/t.yaml": "kind: PatchTransformer\npath: p.yaml", "prod/p.yaml": BASE})
+    assert built(project, "transformers: [t.yaml]") == [UNKNOWN]
+
+
+def test_a_list_of_patches(project):
+    items = textwrap.indent(deployment(LIMIT), "  ").replace("  ", "- ", 1)
+    project.write({"prod/p.yaml": f"apiVersion: v1\nkind: List\nitems:\n{items}"})
+    assert built(project, "patches: [{path: p.yaml}]", resource=deployment("image: a")) == [
+        ("a", 1)
+    ]
 
 
 def test_a_claim_is_found_in_another_file_of_the_kustomization(project):

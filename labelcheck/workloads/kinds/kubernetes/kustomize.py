@@ -50,11 +50,9 @@ class Kustomizer:
 
     def resources(self, path: str) -> Iterator[Resource]:
         """Yield the resources of a plain file."""
-        for document in self._source.documents(path):
-            is_list = document.text_at("kind").endswith("List")
-            for node in document.items_at("items") if is_list else [document]:
-                if node.text_at("apiVersion") and node.text_at("kind"):
-                    yield Resource(node)
+        for node in _without_lists(self._source.documents(path)):
+            if node.text_at("apiVersion") and node.text_at("kind"):
+                yield Resource(node)
 
     def build(self, path: str) -> list[Resource]:
         """Return what `kustomize build` prints for a kustomization, except from remote bases."""
@@ -128,6 +126,11 @@ class Kustomizer:
             resources = self._changed(resources, entry, partial(self._with_image, entry))
         for entry in settings.items_at("replacements"):
             resources = self._replaced(resources, entry)
+        for entry in settings.items_at("transformers"):
+            # A transformer's patch is marked as included, so that it is not judged on its own.
+            for plugin in self._documents(entry, resources):
+                for file in filter(None, (plugin.get("path"), *plugin.items_at("paths"))):
+                    self._path(file)
         for key, value in settings.fields.items():
             if key not in _TABLE["known_keys"] and (value.items or value.fields or value.text_at()):
                 resources = self._changed(resources, settings.key(key), _not_followed)
@@ -150,7 +153,8 @@ class Kustomizer:
 
     def _documents(self, file: Node, resources: Sequence[Resource]) -> list[Node]:
         path = self._path(file)
-        return self._source.documents(path, is_expected=True) if path and resources else []
+        is_wanted = resources and path and self._tree.is_file(path)
+        return self._source.documents(path, is_expected=True) if path and is_wanted else []
 
     def _patched(
         self, resources: list[Resource], entry: Node, keeps_names: bool = True
@@ -184,7 +188,7 @@ class Kustomizer:
 
         if not patches:
             return self._changed(resources, entry, partial(patched, None, False))
-        for patch in patches:
+        for patch in _without_lists(patches):
             is_found = any(_is_named_by(patch, each) for each in resources)
             resources = self._changed(resources, entry, partial(patched, patch, is_found))
         return resources
@@ -247,6 +251,12 @@ class Kustomizer:
             return node
 
         return resource._replace(node=renamed(resource.node, "", False))
+
+
+def _without_lists(documents: Sequence[Node]) -> Iterator[Node]:
+    for document in documents:
+        is_list = document.text_at("kind").endswith("List")
+        yield from document.items_at("items") if is_list else [document]
 
 
 def _entries(settings: Node, *keys: str) -> list[Node]:
