@@ -157,7 +157,7 @@ class CommandHost(StepHost):
         return Outcome(Status.UNKNOWN, tests=answer.tests if answer else facts.NO_TESTS)
 
     def _launcher(self, command: Command, shell: Shell) -> Outcome | None:
-        launch = programs.read_launch(command)
+        launch = programs.read_launch(command, shell)
         if launch is None:
             return None
         self.needs_host = True

@@ -31,7 +31,7 @@ class Launch(NamedTuple):
     may_use_cpus: bool = False  # nothing shows that what it starts needs a GPU
 
 
-def read_launch(command: Command) -> Launch | None:
+def read_launch(command: Command, shell: Shell) -> Launch | None:
     launchers, name = load_data("gpu_tools")["launchers"], command.program
     if name not in launchers and command.args:
         name += f" {command.args[0]}"
@@ -49,7 +49,10 @@ def read_launch(command: Command) -> Launch | None:
     if needs and machines is not None:
         count = whole_number(machines)
         needs = -(-needs // count) if count else None
-    on_cpus = any(map(_selects_cpu, command.words, command.args))
+    on_cpus = any(map(_selects_cpu, command.words, command.args)) or any(
+        (shell.exported_value(variable, command) or "").lower() in values
+        for variable, values in load_data("gpu_tools")["on_cpus"]["variables"].items()
+    )
     uses_gpus = not on_cpus and not options.has(*names("programs", "informative"))
     script = options.operands[0] if options.operands else None
     drops_list = options.has(*flags.get("drops_list", "").split())
@@ -70,10 +73,12 @@ def with_its_script(host: StepHost, command: Command, launch: Launch) -> Launch:
     """
     name = command.words[launch.script] if launch.script else ""
     source = host.read(command.path(name)) if name else None
-    if source is None and is_known(name) and name.endswith(".py"):
+    words = show(" ".join(command.args))
+    mentions_cpus = pattern("launched", "denied").search(words)
+    if source is None and is_known(name) and name.endswith(".py") and not mentions_cpus:
         return launch
     text = source.text if source else ""
-    is_told = any(pattern("launched", "told").search(show(word)) for word in command.args)
+    is_told = not mentions_cpus and pattern("launched", "told").search(words)
     demands = pattern("launched", "demands").search(text)
     adapts = pattern("launched", "adapts").search(text)
     is_gloo_only = "gloo" in text and "nccl" not in text and not is_told
@@ -193,6 +198,7 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
         return
     # Behind a wrapper, only some readings of the command may have this program.
     is_open = shell.guarded or (launch.uses_gpus and command.words[0] in command.branched)
+    has_gpus = container and container.has_gpus
     guess = Assumption(Assumed.LAUNCHER_NEEDS_GPU, launch.name)
     chain = host.chain_to(command, "runs GPU work")
     host.trace.add_work(
@@ -208,8 +214,8 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
             is_sandboxed=bool(container and container.is_sandbox),
             container_has_all=bool(container and visibility(container, {}).is_everything),
             may_never_run=is_open and not container,
-            is_any_program=not (launch.uses_gpus or (container and container.has_gpus)),
-            if_needs_gpu=guess if launch.may_use_cpus and not container else None,
+            is_any_program=not (launch.uses_gpus or has_gpus),
+            if_needs_gpu=guess if launch.may_use_cpus and not has_gpus else None,
             container_gpus=container.gpu_count if container else None,
             if_amd=bool(container and container.if_amd and not launch.uses_gpus),
         )

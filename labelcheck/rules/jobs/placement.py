@@ -141,7 +141,8 @@ def gpu_job_on_cpu_runner(run: JobRun) -> Iterator[Problem]:
     for work in _unguarded(leg, leg.local_work):
         guess = None if leg.trace.all("needs-gpu") else work.if_needs_gpu
         cure = _FOR_CONTAINER if work.container else _FOR_LAUNCHER
-        if not work.is_any_program:
+        is_started_without = work.container and work.sees.gpus == ()
+        if not (work.is_any_program or is_started_without):
             uses.append((f"`{work.program}`", work.chain, cure, work.assumption or guess))
     if leg.container and leg.container.has_gpus:
         uses.append(("the job's container", (leg.container.start,), _FOR_CONTAINER, None))

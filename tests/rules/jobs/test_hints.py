@@ -140,9 +140,25 @@ def test_what_a_launchers_script_shows(project, script, on_cpus, on_two_gpus):
 
 
 @pytest.mark.parametrize(
+    ("arguments", "result"),
+    [
+        ("-m pytest", "hints"),
+        ("-m pytest tests/gpu", "findings"),
+        ("-m pytest -m 'not gpu'", "hints"),
+    ],
+)
+def test_what_a_launchers_arguments_show(project, arguments, result):
+    write(project, "ubuntu-latest", f"torchrun {arguments}")
+    assert outcome(project, "gpu-job-on-cpu-runner") == result
+
+
+@pytest.mark.parametrize(
     ("runner", "script"),
     [
         ("ubuntu-latest", f"if command -v nvidia-smi; then {LAUNCH}; fi"),
+        ("ubuntu-latest", f"docker run i {LAUNCH}"),
+        ("ubuntu-latest", "DS_ACCELERATOR=cpu deepspeed t.py"),
+        ("ubuntu-latest", "export ACCELERATE_USE_CPU=True; accelerate launch t.py"),
         ("ubuntu-latest", "unset CUDA_VISIBLE_DEVICES; pytest"),
         ("linux-2gpu", f'if [ "$(nvidia-smi -L | wc -l)" -ge 4 ]; then {LAUNCH}; fi'),
         ("g5.12xlarge", "pkill -9 python; pytest"),
