@@ -213,7 +213,8 @@ PLACES = {
     "workflow": {
         "/.github/workflows/ci.yml": JOB + "    env:\n      {name}: {secret}\n    steps:\n"
         "      - run: CUDA_VISIBLE_DEVICES=${{{{ env.{name} }}}} torchrun a.py\n"
-        "      - run: CUDA_VISIBLE_DEVICES=1 python a.py --{name} {secret} {url}\n"
+        "      - run: CUDA_VISIBLE_DEVICES=1 python a.py --{name} {secret} {url}\n",
+        "/labelcheck.toml": "[gpu_queue]\n",
     },
     "matrix": {
         "/.github/workflows/ci.yml": JOB + "    strategy: {{matrix: {{index: ['{url}']}}}}\n"

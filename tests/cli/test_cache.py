@@ -26,6 +26,7 @@ VERSIONS = {
     "notes.yaml": ["a: 1", "services: {a: {image: vllm/vllm-openai}}"],
     ".github/workflows/ci.yml": [JOB],
     "ci/t.sh": ["CUDA_VISIBLE_DEVICES=3 python a.py", "echo"],
+    "ci/gpu_task_queue.py": ["# The queue.", ""],
     "README.md": ["one", "two"],
 }
 

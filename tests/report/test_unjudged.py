@@ -49,7 +49,7 @@ PRIVATE = "FROM acme/runtime\n"
         ),
         (
             "jobs",
-            {".github/workflows/t.yml": JOB.format("${{ vars.RUNNER }}", "echo")},
+            {".github/workflows/t.yml": JOB.format("${{ needs.a.outputs.runner }}", "echo")},
             "the files do not settle its runner",
             "",
         ),
