@@ -10,6 +10,7 @@ def printed(command, folder, environment=()):
     """A program's JSON output, or None if it refuses its input. It sees no other variable."""
     variables = {"HOME": str(folder), **dict(environment)}
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+    print(done.stderr[-300:])  # shown if the test fails
     return None if done.returncode else json.loads(done.stdout)
 
 

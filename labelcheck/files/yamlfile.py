@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
@@ -304,4 +305,7 @@ def _pair(children: list[Node]) -> tuple[dict[str, Node], dict[str, Node]]:
         for name, value in mapping.fields.items():
             if name not in fields:
                 keys[name], fields[name] = mapping.key(name), value
+            elif fields[name].tag == "!reset":  # Compose drops such a key before it merges `<<`.
+                fields[name] = copy(value)
+                fields[name].tag = "!override"
     return keys, fields

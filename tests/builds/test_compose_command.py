@@ -59,3 +59,26 @@ WEB, TRAIN = "web Dockerfile plain", "train Dockerfile -"
 )
 def test_builds(project, script, builds):
     assert built(project, script) == builds
+
+
+@pytest.mark.parametrize(
+    ("files", "script", "builds"),
+    [
+        ({".env": "COMPOSE_PROFILES=gpu"}, "docker compose build", [TRAIN, WEB]),
+        ({".env": "COMPOSE_PROFILES=gpu"}, "docker compose --profile other build", [WEB]),
+        (
+            {".env": "COMPOSE_FILE=compose.yaml:more.yaml"},
+            "docker compose build",
+            ["web Dockerfile more"],
+        ),
+        (
+            {"docker-compose.override.yml": FILES["more.yaml"]},
+            "docker compose build",
+            ["web Dockerfile more"],
+        ),
+        ({".env": "V=a\t#b #c"}, "docker compose build", ["web Dockerfile a\t#b"]),
+        ({}, "cd sub && docker compose build", [WEB]),
+    ],
+)
+def test_what_chooses_the_files_and_the_services(project, files, script, builds):
+    assert built(project.write(files), script) == builds

@@ -13,10 +13,11 @@ from labelcheck.formats.build import Build, NamedContext, Written, local_path
 from labelcheck.formats.compose.values import (
     Interpolation,
     Setting,
+    apply_tags,
+    expand_gpus,
     merge,
-    read_variables,
-    remove_resets,
 )
+from labelcheck.formats.compose.variables import read_variables
 from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.knowledge.file_names import folder_of
 from labelcheck.limits import Budget
@@ -62,11 +63,11 @@ class ComposeLoader:
     def project(
         self, paths: Sequence[str], folder: str, variables: Mapping[str, str]
     ) -> ComposeProject:
-        scope = Interpolation(variables, folder, self._budget)
+        scope = Interpolation(variables, variables, folder, self._budget)
         declared = self._services(paths, scope).items()
-        self._merged = {name: each for name, each in declared if each.settings.node.tag != "!reset"}
+        self._merged = {name: each for name, each in declared if each.settings.tag != "!reset"}
         for service in self._merged.values():
-            remove_resets(service.settings)
+            _finish(service, folder)
         documents = (document for path in paths for document in self._documents(path))
         names = [scope.text(each.get("name")) for each in documents if each.get("name")]
         implied = re.sub(r"[^a-z0-9_-]", "", posixpath.basename(folder).lower()).lstrip("_-")
@@ -97,6 +98,7 @@ class ComposeLoader:
                     if earlier := services.get(service.name):
                         settings = merge(earlier.settings, service.settings)
                         service = earlier._replace(settings=settings, path=path)
+                    expand_gpus(service.settings)
                     services[service.name] = service
         return services
 
@@ -134,7 +136,7 @@ class ComposeLoader:
             variables = read_variables(
                 self._files.tree, folder, scope.variables, list(filter(None, env_files))
             )
-            services = self._services(paths, Interpolation(variables, folder, self._budget))
+            services = self._services(paths, scope._replace(variables=variables, folder=folder))
         except InputError as error:
             if self._budget.is_spent:
                 raise
@@ -143,6 +145,8 @@ class ComposeLoader:
         finally:
             self._open.pop()
         self._borrowed.update((path, name) for path in paths for name in services)
+        for service in services.values():
+            _finish(service, folder)
         return list(services.values())
 
     def _extended(
@@ -154,6 +158,8 @@ class ComposeLoader:
         """
         node = table.fields[name]
         own = scope.value(node, table.key(name))
+        if heirs and heirs[0].source.path != node.source.path:
+            expand_gpus(own)
         extends = own.get("extends")
         if extends is None or node in heirs:
             return own
@@ -171,7 +177,9 @@ class ComposeLoader:
             self._note(extends.span, f"there is no service `{parent}` to extend")
             return own
         own.fields = {key: value for key, value in own.fields.items() if key != "extends"}
-        return merge(self._extended(holder, parent, scope, (*heirs, node)), own)
+        inherited = self._extended(holder, parent, scope, (*heirs, node))
+        apply_tags(inherited)
+        return merge(inherited, own)
 
     def _existing(self, written: Setting) -> str | None:
         path = local_path(written.folder, written.text)
@@ -184,10 +192,9 @@ class ComposeLoader:
     def _build(self, service: Service, users: tuple[str, ...] = ()) -> Build | None:
         """Return the service's build, or None unless it builds a file of the project."""
         build = service.settings.get("build")
-        if build is None or not build.fields or "dockerfile_inline" in build.fields:
+        if build is None or build.kind != "mapping" or "dockerfile_inline" in build.fields:
             return None
-        written = build.get("context")
-        context = local_path(written.folder, written.text) if written else service.folder
+        context = local_path(build.fields["context"].folder, build.text_at("context"))
         dockerfile = local_path(context, build.text_at("dockerfile") or "Dockerfile")
         if not dockerfile or not is_known(build.text_at("target")):
             return None
@@ -220,6 +227,16 @@ class ComposeLoader:
         elif self._project_name:
             tags.insert(0, Written(f"{self._project_name}-{service.name}", service.span))
         return tuple(tags)
+
+
+def _finish(service: Service, folder: str) -> None:
+    """Apply a service's tags once its project is merged, and give its build the default context."""
+    apply_tags(service.settings)
+    build = service.settings.get("build")
+    if build and build.kind == "mapping" and "context" not in build.fields:
+        context = Setting(build.own_key, None, folder)
+        context.text = "."
+        build.fields = {**build.fields, "context": context}
 
 
 def _listed(value: Setting | None) -> Sequence[Setting]:

@@ -11,12 +11,16 @@ from labelcheck.errors import InputError
 from labelcheck.files.reads import Memo
 from labelcheck.files.yamlfile import Node, parse_yaml_documents
 from labelcheck.formats.compose.loading import ComposeLoader, ComposeProject, Service
-from labelcheck.formats.compose.values import MERGE_TAGS, read_variables
+from labelcheck.formats.compose.values import MERGE_TAGS
+from labelcheck.formats.compose.variables import read_variables
 from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.knowledge.file_names import folder_of, folders_above, is_compose_file
 
 # In the order in which Compose looks for them.
 MAIN_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml")
+_OVERRIDE_NAMES = tuple(
+    f"{stem}.override.{end}" for stem in ("compose", "docker-compose") for end in ("yml", "yaml")
+)
 _TEMPLATE = re.compile(r"\{%|(?<![\"'$])\{\{")
 _LAST_PART = re.compile(r"[._-][^._/-]+(\.ya?ml)$")
 
@@ -67,19 +71,25 @@ class ComposeReader:
         """
         directory = options.last("--project-directory")
         folder = name_of(directory or ".")
-        written = options.all("-f", "--file") or environment.get("COMPOSE_FILE", "").split(":")
-        given = [name_of(each) for each in written if each]
-        paths = list(filter(None, given)) or self.default_paths(folder or "")
-        if None in given or not paths or (folder is None and (directory or not given)):
-            return []
         env_files = list(filter(None, map(name_of, options.all("--env-file"))))
+        written = options.all("-f", "--file")
         try:
-            services = self.load(paths, environment, directory and folder, env_files).services
+            if folder is not None and not written:  # Its `.env` may name the files.
+                environment = read_variables(self.files.tree, folder, environment, env_files)
+            written = written or environment.get("COMPOSE_FILE", "").split(":")
+            given = [name_of(each) for each in written if each]
+            paths = list(filter(None, given)) or self._nearest_paths(folder or "")
+            if None in given or not paths or (folder is None and (directory or not given)):
+                return []
+            home = folder if directory and folder is not None else folder_of(paths[0])
+            variables = read_variables(self.files.tree, home, environment, env_files)
+            services = self.load(paths, variables, home, env_files).services
         except InputError:
             return []
         if names:
             return [services[name] for name in names if name in services]
-        profiles = {*options.all("--profile"), *environment.get("COMPOSE_PROFILES", "").split(",")}
+        listed = options.all("--profile") or variables.get("COMPOSE_PROFILES", "").split(",")
+        profiles = set(map(str.strip, listed))
         return [
             service
             for service in services.values()
@@ -105,8 +115,13 @@ class ComposeReader:
         main = next(filter(self.files.tree.is_file, paths), None)
         if main is None:
             return []
-        overrides = (f"{main.rpartition('.')[0]}.override.{end}" for end in ("yml", "yaml"))
+        overrides = (posixpath.join(folder, name) for name in _OVERRIDE_NAMES)
         return [main, *list(filter(self.files.tree.is_file, overrides))[:1]]
+
+    def _nearest_paths(self, folder: str) -> list[str]:
+        """Return the default files of a folder, or else of the nearest one above it with any."""
+        folders = folders_above(posixpath.join(folder, MAIN_NAMES[0]))
+        return next(filter(None, map(self.default_paths, folders)), [])
 
     def _parsed(self, path: str) -> list[Node]:
         """Return a file's documents, or [] for a template, such as Jinja's."""
@@ -151,7 +166,9 @@ class ComposeReader:
             return False
         if "build" not in settings.fields:
             return "image" in settings.fields
-        if not (settings.get("build", "context") or settings.get("build", "dockerfile")):
+        context = settings.get("build", "context")
+        is_implied = context is None or context.node is settings.fields["build"].own_key
+        if is_implied and not settings.get("build", "dockerfile"):
             return False
         return service.build is None or self.files.tree.exists(service.build.dockerfile)
 

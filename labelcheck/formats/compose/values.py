@@ -1,18 +1,14 @@
 """A service's settings: interpolated, in one form, and merged over those of another service."""
 
-import io
-import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import copy
 from typing import NamedTuple
 
-from labelcheck import limits
-from labelcheck.files.tree import Tree
 from labelcheck.files.yamlfile import Node
-from labelcheck.limits import Budget, LimitReached, too_long
-from labelcheck.source import Source, Span
-from labelcheck.unknowns import derived, is_known, unknown
+from labelcheck.formats.compose.variables import interpolate
+from labelcheck.limits import Budget
+from labelcheck.unknowns import unknown
 
 Route = tuple[str, ...]  # the keys that lead to a value, from its service
 
@@ -27,19 +23,25 @@ _TABLES = (
 MERGE_TAGS = ("!override", "!reset")
 _REPLACED = (("command",), ("entrypoint",), ("healthcheck", "test"))
 _MOUNTS = (("volumes",), ("devices",))  # one item for each path in the container
-_TOKEN = re.compile(r"\$\$|\$\{(\w+)(:?[-+?])?|\$([^\W\d]\w*)|\}")
-# Unlike python-dotenv, Compose also takes `KEY: value`.
-_KEY_AND_COLON = re.compile(r"^([ \t]*+(?:export[ \t]++)?[\w.-]++[ \t]*+):", re.MULTILINE)
+# Unquoted text that Compose's YAML parser turns into another number, or into a time.
+_CONVERTED = re.compile(
+    r"[-+]?(?:0[0-9]+|0[xob][0-9a-f_]+|[0-9]++_[0-9_.]*|[0-9]{7,}\.[0-9]*|[0-9]{19,})"
+    r"|[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}(?:[t ][0-9].*)?|-0|[0-9.]++e[-+]?[0-9]+",
+    re.IGNORECASE,
+)
 
 
 class Setting(Node):
     """A YAML node whose `text` is interpolated, and may hold `unknowns` markers."""
 
-    __slots__ = ("folder", "node", "own_key")
+    __slots__ = ("folder", "is_listed", "node", "own_key", "replaced")
 
     def __init__(self, node: Node, key: Node | None, folder: str) -> None:
         super().__init__("null" if node.is_null else node.kind, node.source, node.start, node.end)
         self.node = node  # as it is written; of a merged collection, the last part that was merged
+        self.tag = node.tag  # until `apply_tags` has applied it
+        self.is_listed = node.kind == "sequence"  # Compose also holds a merged table as a list
+        self.replaced: Setting | None = None  # an earlier value of another kind
         self.own_key = key or node  # the key that it is written under
         self.folder = folder  # where a relative path in it starts
 
@@ -48,6 +50,7 @@ class Interpolation(NamedTuple):
     """Turns nodes into settings. Raises InputError."""
 
     variables: Mapping[str, str]
+    outermost: Mapping[str, str]  # the variables without those of an included project
     folder: str
     budget: Budget
 
@@ -72,13 +75,15 @@ class Interpolation(NamedTuple):
         if node is None or node.kind != "scalar":
             return ""
         if "$" in node.text:
-            return _interpolate(node.text, node.span, self.variables)
+            return interpolate(node.text, node.span, self.variables)
+        if not node.style and _CONVERTED.fullmatch(node.text):
+            return unknown("number")
         match node.plain():
             case None:
                 return ""
             case bool(truth):
                 return str(truth).lower()
-            case float(number):
+            case int(number) | float(number):
                 return str(number).removesuffix(".0")
         return node.text
 
@@ -89,33 +94,49 @@ class Interpolation(NamedTuple):
             name, equals, item.text = item.text.partition("=")
             item.kind = "scalar" if equals else "null"
             fields[name] = item
+        variables = self.outermost if route == ("build", "args") else self.variables
         for name, field in fields.items():
-            if field.kind == "null" and route in _VARIABLE_TABLES and name in self.variables:
-                field.kind, field.text = "scalar", self.variables[name]
+            if field.kind == "null" and route in _VARIABLE_TABLES and name in variables:
+                field.kind, field.text = "scalar", variables[name]
         return fields
 
 
 def merge(base: Setting, over: Setting, route: Route = ()) -> Setting:
-    """Merge `over` into `base`. Tags stay until `remove_resets` applies them."""
-    if over.node.tag in MERGE_TAGS or base.node.tag == "!reset" or route in _REPLACED:
+    """Merge `over` into `base`. Tags stay until `apply_tags` applies them."""
+    if over.tag in MERGE_TAGS or base.tag == "!reset" or route in _REPLACED:
         return over
     if over.kind == "null" and route[:-1] not in _TABLES:
         return base
     if base.kind != over.kind:
+        over.replaced = base
         return over
     fields = dict(base.fields)
     for name, value in over.fields.items():
+        if name in fields and value.tag == "!reset" and route in _TABLES and base.is_listed:
+            # Compose resets no item of a list, but its releases differ over when it makes one.
+            value = copy(value)
+            value.kind, value.tag, value.text = "scalar", "", unknown(name)
         fields[name] = merge(fields[name], value, (*route, name)) if name in fields else value
     items = {_identity(item, route): item for item in (*base.items, *over.items)}
     merged = copy(over)
-    merged.fields, merged.items = fields, list(items.values())
+    merged.fields, merged.items, merged.is_listed = fields, list(items.values()), True
     return merged
 
 
-def remove_resets(settings: Setting) -> None:
+def expand_gpus(settings: Setting) -> None:
+    """Turn `gpus: all` into a list of one device, as Compose does once it has read a file."""
+    if (gpus := settings.get("gpus")) and gpus.text == "all":
+        device, count = copy(gpus), copy(gpus)
+        device.kind, device.text, device.fields = "mapping", "", {"count": count}
+        gpus.kind, gpus.text, gpus.items = "sequence", "", [device]
+
+
+def apply_tags(settings: Setting) -> None:
+    """Remove what is `!reset`, and the tags, which act only on the merge that they take part in."""
     for value in settings.descendants():
-        value.items = [item for item in value.items if item.node.tag != "!reset"]
-        value.fields = {k: v for k, v in value.fields.items() if v.node.tag != "!reset"}
+        value.tag = ""
+        value.items = [item for item in value.items if item.tag != "!reset"]
+        value.fields = {k: v for k, v in value.fields.items() if v.tag != "!reset"}
 
 
 def _identity(item: Setting, route: Route) -> object:
@@ -123,69 +144,9 @@ def _identity(item: Setting, route: Route) -> object:
     if route in _MOUNTS:
         source, _, rest = item.text.partition(":")
         return item.text_at("target") or rest.partition(":")[0] or source or id(item)
-    return item.text or id(item)
+    return item.text or _contents(item)
 
 
-def read_variables(
-    tree: Tree, folder: str, outer: Mapping[str, str], env_files: Sequence[str]
-) -> dict[str, str]:
-    """Return the variables of `env_files`, or else of the folder's `.env`. `outer` wins."""
-    variables = dict(outer)
-    for source in filter(None, map(tree.try_read, env_files or [posixpath.join(folder, ".env")])):
-        variables |= _read_dotenv(source, outer)
-    return variables
-
-
-def _read_dotenv(source: Source, outer: Mapping[str, str]) -> dict[str, str]:
-    from dotenv.parser import parse_stream  # It loads `logging`, and few projects have a `.env`.
-
-    variables = dict(outer)
-    text = _KEY_AND_COLON.sub(r"\1=", "\n".join(source.lines()))
-    size = 0
-    for binding in parse_stream(io.StringIO(text)):
-        if binding.key is None or binding.value is None or binding.key in outer:
-            continue
-        value, place = binding.value, Span(source.path, binding.original.line)
-        # The library does not say how a value was quoted, and single quotes keep `$` as it is.
-        if not binding.original.string.partition("=")[2].lstrip().startswith("'"):
-            value = _interpolate(value.replace("\\$", "$$"), place, variables)
-        variables[binding.key] = value
-        size += len(value)
-        if size > limits.BUILD_CHARS:
-            cause = f"its values together pass the limit of {limits.BUILD_CHARS // limits.MB} MB"
-            raise LimitReached(place, cause)
-    return variables
-
-
-def _interpolate(text: str, place: Span, variables: Mapping[str, str]) -> str:
-    """Substitute variables; one with no value and no default is unknown. Raises InputError."""
-    done = size = 0
-    stack: list[tuple[str, str, list[str]]] = [("", "", [])]  # name, modifier, the text so far
-    for token in _TOKEN.finditer(text):
-        stack[-1][2].append(text[done : token.start()])
-        done = token.end()
-        if token[1]:
-            stack.append((token[1], token[2] or "", []))
-            continue
-        if token[3]:
-            piece = _resolve(token[3], "", "", variables)
-        elif token[0] == "}" and len(stack) > 1:
-            name, modifier, word = stack.pop()
-            piece = _resolve(name, modifier, "".join(word), variables)
-        else:
-            piece = token[0][0]
-        stack[-1][2].append(piece)
-        size += len(piece)
-        if size > limits.VALUE_CHARS:
-            raise too_long(place)
-    return "".join(stack[0][2]) + text[done:]
-
-
-def _resolve(name: str, modifier: str, word: str, variables: Mapping[str, str]) -> str:
-    value = variables.get(name)
-    is_set = bool(value) if modifier.startswith(":") else value is not None
-    if modifier.endswith("+"):
-        return derived(name) if not is_known(value or "") else word if is_set else ""
-    if modifier.endswith("-") and not is_set:
-        return word
-    return unknown(name) if value is None else value
+def _contents(value: Setting) -> object:
+    fields = frozenset((name, _contents(each)) for name, each in value.fields.items())
+    return value.text, fields, tuple(map(_contents, value.items))

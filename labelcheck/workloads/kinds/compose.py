@@ -11,7 +11,8 @@ from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Problem
 from labelcheck.formats.build import Build, Written
 from labelcheck.formats.compose.loading import ComposeProject, Service
-from labelcheck.formats.compose.requests import faults_of, is_left_to_a_variable, requests_of
+from labelcheck.formats.compose.refusals import faults_of
+from labelcheck.formats.compose.requests import is_left_to_a_variable, requests_of
 from labelcheck.formats.gpu_request import GpuRequest
 from labelcheck.knowledge.bases import service_hardware
 from labelcheck.knowledge.file_names import affix, folder_of, is_compose_file

@@ -41,12 +41,15 @@ CHECKS = {
     ],
     "invalid-gpu-request": [
         (service(f"{GPU}, resources: {{gpu: 1}}"), "cannot be asked for under `resources`"),
-        (service(f"{GPU}, {RESERVING % '{gpus: 1}'}"), "not something that Compose can reserve"),
+        (service(f"{GPU}, {RESERVING % '{gpus: 1}'}"), "resources.reservations.gpus`"),
         (service(f"{GPU}, devices: [{{driver: nvidia}}]"), "a reservation belongs under"),
         (service(f"{GPU}, gpus: some"), "`gpus` takes `all` or a list"),
         (service(f"{GPU}, {RESERVING % '{devices: {count: 1}}'}"), "`devices` must be a list"),
         (service(f"{GPU}, {RESERVING % '{devices: [{count: 1}]}'}"), "has no `capabilities`"),
-        (service(f"{GPU}, gpus: [{{cuont: 1}}]"), "did you mean `count`?"),
+        (
+            service(f"{GPU}, {RESERVING % '{devices: [{capabilities: [gpu], cuont: 1}]}'}"),
+            "did you mean `count`?",
+        ),
         (service(f"{GPU}, gpus: [{{device_ids: [0]}}]"), "a number needs quotes"),
         (service(f"{GPU}, gpus: [{{count: 1, device_ids: ['0']}}]"), "exclude each other"),
         (service(f"{GPU}, gpus: [{{count: 0.5}}]"), "must be `all` or a whole number"),
