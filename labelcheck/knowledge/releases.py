@@ -129,11 +129,6 @@ def listed_name(repository: str) -> str | None:
     return next((name for name in _topics() if name.replace("-", "") == wanted), None)
 
 
-def is_known_index(name: str, index: str) -> bool:
-    """Return whether the table lists an index, such as `rocm6.4`, for any release of a package."""
-    return any(index in entry.get("indexes", "").split() for _, entry in _ranges(name))
-
-
 def is_companion(name: str) -> bool:
     """Return whether a package is built for one release of another, as torchvision is for torch."""
     return "follows" in _entry(canonicalize_name(name))

@@ -80,7 +80,10 @@ def _is_unused(package: InstalledPackage, facts: ImageFacts, code: ShippedCode) 
     modules = {module for name in names for module in releases.import_names(name)}
     if package.framework in used or not modules.isdisjoint(code.imports):
         pin = table["cpu_pins"].get(package.framework)
-        return has_other and bool(pin) and code.mentions(pin)
+        # A fallback to the CPU, beside a request for a GPU, does not keep it there.
+        gpu_call = table["gpu_calls"].get(package.framework)
+        is_pinned = has_other and bool(pin) and code.mentions(pin)
+        return is_pinned and not (gpu_call and code.mentions(gpu_call))
     is_plain = bool(code.imports) and code.imports <= {*sys.stdlib_module_names, *table["neutral"]}
     return has_other or (is_plain and not code.mentions(table["delegating"]))
 

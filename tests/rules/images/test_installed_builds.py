@@ -153,6 +153,20 @@ def test_an_import_that_may_load_torchs_libraries_is_enough(project, first):
     assert problems(project, PYTORCH + ORT + STARTS, code=f"import {first}, onnxruntime\n") == []
 
 
+@pytest.mark.parametrize(
+    ("text", "pin", "request_", "rule"),
+    [
+        (SLIM + ORT, '["CPUExecutionProvider"]', '["CUDAExecutionProvider"]', MISSING),
+        (ROCM_7 + "RUN pip install torch==2.9.0\n", 'dict(device="cpu")', "net.cuda()", VENDOR),
+    ],
+)
+def test_a_fallback_to_the_cpu_hides_no_fault(project, text, pin, request_, rule):
+    code = f"import onnxruntime, torch\nx = {pin}\n"
+    assert problems(project, text + STARTS, code=code) == []
+    [found] = problems(project, text + STARTS, code=f"{code}y = {request_}\n")
+    assert found.rule == rule
+
+
 def test_each_of_torchs_libraries_has_its_own_folder(project):
     [found] = problems(project, PYTORCH + ORT + STARTS)
     for part in ("cuda_runtime", "cublas", "cufft", "curand", "cuda_nvrtc", "cudnn"):

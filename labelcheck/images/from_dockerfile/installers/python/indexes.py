@@ -153,7 +153,7 @@ def _index_of(url: str) -> str:
 def _is_absent(requirement: Requirement, url: str, python: str) -> bool:
     """Return whether the table shows that PyTorch's own index has no release that fits."""
     release = releases.resolve(requirement.name, requirement.specifier, python)
-    is_listed = "pytorch.org/" in url and releases.is_known_index(requirement.name, _index_of(url))
+    is_listed = "pytorch.org/" in url and _index_of(url) in releases.indexes(requirement.name)
     return is_listed and release is not None and not release.is_assumed
 
 
