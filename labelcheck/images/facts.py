@@ -180,6 +180,7 @@ class CodeFacts(NamedTuple):
     cpu_helpers: frozenset[str] = frozenset()  # light frameworks that it never asks for a GPU
     without_cudnn: frozenset[str] = frozenset()  # frameworks whose cuDNN parts it does not use
     may_load_libraries: bool = False  # it may show the loader where NVIDIA's libraries are
+    preloaded: frozenset[str] = frozenset()  # packages that it tells to load NVIDIA's wheels
     sole_import: str = ""  # its one outside module that may import a framework, if it has just one
     faults: tuple[Note, ...] = ()  # why parts of it could not be read
 

@@ -44,6 +44,12 @@ def _on_gpu(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
         ),
         may_load_libraries=any(each.fault == "path" for each in facts.shortfalls)
         and code.may_mention(table["loading"]),
+        preloaded=frozenset(
+            each.package.name
+            for each in facts.shortfalls
+            if each.fault == "path" and each.package.release and each.package.release.preload
+            if code.mentions(rf"\b{each.package.release.preload}\b")
+        ),
         sole_import=_sole_import(code) if any(e.loaded_by for e in facts.shortfalls) else "",
     )
 

@@ -36,7 +36,8 @@ def _shortfalls(image: WorkerImage, fault: str) -> list[Shortfall]:
         is_spared = users and package.framework in image.code.without_cudnn
         if is_spared and not any(other.name in users for other in facts.packages):
             lacks = tuple(name for name in lacks if not name.startswith("cuDNN"))
-        if each.loaded_by and image.code.sole_import not in import_names(package.name):
+        may_import_owner = image.code.sole_import not in import_names(package.name)
+        if (each.loaded_by and may_import_owner) or package.name in image.code.preloaded:
             continue
         if each.fault == fault and lacks and package not in image.code.unused:
             needed.append(each._replace(lacks=lacks))

@@ -76,6 +76,11 @@ FAULTS = {
         VENDOR,
         ("python3 -m venv", "ls"),
     ),
+    "the base's torch has its companions, which stay unless they are reinstalled": (
+        f"{ROCM_7}RUN pip install -I --no-deps torchaudio==2.8.0 --index-url {INDEX}/cu128\n",
+        VENDOR,
+        ("-I ", ""),
+    ),
     "an extra index lacks the pinned release": (
         f"{ROCM_DEV}RUN pip install torch==2.4.1 --extra-index-url {INDEX}/rocm5.6\n",
         VENDOR,
@@ -165,6 +170,12 @@ def test_a_fallback_to_the_cpu_hides_no_fault(project, text, pin, request_, rule
     assert problems(project, text + STARTS, code=code) == []
     [found] = problems(project, text + STARTS, code=f"{code}y = {request_}\n")
     assert found.rule == rule
+
+
+def test_code_that_calls_the_frameworks_own_loader_finds_the_wheels(project):
+    text = f"{SLIM}RUN pip install 'onnxruntime-gpu[cuda,cudnn]==1.22.0'\n{STARTS}"
+    assert [each.rule for each in problems(project, text)] == [PATH]
+    assert problems(project, text, code="import onnxruntime\nonnxruntime.preload_dlls()\n") == []
 
 
 def test_each_of_torchs_libraries_has_its_own_folder(project):

@@ -45,6 +45,8 @@ def install(state: StageState, requirements: Sequence[Requirement], run: Install
         if state.has_unseen_packages and new.indirect and not (run.forces or new.version):
             new = new._replace(release=None)  # an unseen package may have brought any release
         new = _with_intent(state, _replacing_by_cap(state, each, new, run))
+        if _comes_with_base(state, each.requirement, run):
+            new = new._replace(kind="cpu", framework="", indirect=True, cuda=None, platform="")
         has_arrived = _install_one(state, each.requirement, new, run)
         if run.follows_dependencies:
             # A package that is kept still gets its missing dependencies, as after `--no-deps`.
@@ -57,6 +59,16 @@ def install(state: StageState, requirements: Sequence[Requirement], run: Install
     switch = backend_switch(run.sources.build_flags)
     if switch and not any(each.package.compiled for each in wanted):
         state.unread(run.span, f"what {switch[0]} compiles is not known", True)
+
+
+def _comes_with_base(state: StageState, requirement: Requirement, run: Install) -> bool:
+    """Return whether a companion of the base's torch is taken to be there already, and to stay."""
+    if run.forces or run.upgrades or "+" in requirement.specifier or requirement.url:
+        return False
+    if not (state.base.holds and releases.is_companion(requirement.name)):
+        return False
+    torch = run.site.packages(state).get("torch")
+    return torch is not None and torch.is_preinstalled
 
 
 def _replacing_by_cap(
