@@ -46,6 +46,7 @@ class RunnerEntry(NamedTuple):
 class HostsEntry(NamedTuple):
     driver: str = ""
     gpu: Sequence[str] = ()
+    gpus_by_default: bool | None = None
 
 
 class BuildEntry(NamedTuple):
@@ -186,7 +187,7 @@ def _hosts(source: Source, table: Mapping[str, Any]) -> HostsEntry:
             meant = f"[{', '.join(names)}]" if names[1:] and card is written else ", ".join(names)
             cause = f"unknown GPU `{clipped(card)}`; did you mean {meant}?"
             raise InputError(locate_key(source, ["hosts", "gpu", card]), cause)
-    return HostsEntry(table.get("driver", ""), cards)
+    return HostsEntry(table.get("driver", ""), cards, table.get("gpus_by_default"))
 
 
 def _vocabulary(source: Source, words: Mapping[str, str] | None) -> Vocabulary | None:

@@ -75,6 +75,7 @@ class Why(StrEnum):
     REQUEST_IN_COMMENT = auto()
     ADJUSTS_BASE_FILE = auto()
     INCLUDED_OR_EXTENDED = auto()
+    GPU_BY_DEFAULT = auto()
     GPU_FROM_OVERLAY = auto()
     GPU_FROM_OPERATOR = auto()
     GPU_IN_ANOTHER_ROLE = auto()

@@ -13,6 +13,9 @@ _OPEN, _CLOSE = "\ue000", "\ue001"
 _MARKER = re.compile(f"{_OPEN}(\\w*){_CLOSE}")
 _TAG = re.compile(f"{_OPEN}__\\w*{_CLOSE}")
 _TAINT = re.compile(f"{_OPEN}__taint_\\w*{_CLOSE}")
+# This begins the origin of a hole that a program or an operation fills, and not a variable.
+_RESULT = "_of_"
+_HOLES = re.compile(f"(?:{_OPEN}\\w*{_CLOSE})+")
 # Next to a marker, this says that the hole is not empty. Derived values do not inherit it.
 NOT_EMPTY = f"{_OPEN}__{_CLOSE}"
 
@@ -70,7 +73,7 @@ def known_prefix(text: str) -> str:
 
 def origins(text: str) -> list[str]:
     """Return the distinct origins of the holes in `text`."""
-    return list(dict.fromkeys(_MARKER.findall(text)))
+    return list(dict.fromkeys(name.removeprefix(_RESULT) for name in _MARKER.findall(text)))
 
 
 def derived(origin: str, *inputs: str) -> str:
@@ -80,16 +83,29 @@ def derived(origin: str, *inputs: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _derived(origin: str, text: str) -> str:
-    inherited = origins(text.replace(NOT_EMPTY, ""))
+    inherited = dict.fromkeys(_MARKER.findall(text.replace(NOT_EMPTY, "")))
     tags = [name for name in inherited if name.startswith("__")]
     others = [name for name in inherited if not name.startswith("__")]
     names = dict.fromkeys([*tags, *others[: limits.ORIGINS]])
-    return unknown(origin) + "".join(_OPEN + name + _CLOSE for name in names if name != origin)
+    own = origin if origin.isupper() or origin.startswith("__") else _RESULT + origin
+    return unknown(own) + "".join(_OPEN + e + _CLOSE for e in names if e not in (origin, own))
+
+
+def spelt_out(text: str) -> str:
+    """Return `text` with each hole as `${ORIGIN}`, so that a pattern can match those names too."""
+    if _OPEN not in text:
+        return text
+    return _MARKER.sub(r"${\1}", _TAG.sub("", text).replace(_OPEN + _RESULT, _OPEN))
 
 
 def show(text: str) -> str:
-    """Format `text` for people, with each hole as `${ORIGIN}`."""
-    return _MARKER.sub(r"${\1}", _TAG.sub("", text)) if _OPEN in text else text
+    """Format `text` for people: a variable is `${NAME}`, and what is computed is `…`."""
+    if _OPEN not in text:
+        return text
+    return _HOLES.sub(
+        lambda holes: "…" if _OPEN + _RESULT in holes[0] else spelt_out(holes[0]),
+        _TAG.sub("", text),
+    )
 
 
 def elided(text: str) -> str:

@@ -20,7 +20,7 @@ _STRICTNESS = {"off": 0, "warning": 1, "error": 2}
 # A change to one of these loosens the gate only if it hides a finding.
 _DESCRIPTIVE_KEYS = (
     *("workers", "templates", "bases", "runners", "runners_complete", "gpu_queue"),
-    *("label", "manifest_optional", "required_checks", "accelerators"),
+    *("label", "manifest_optional", "required_checks", "accelerators", "hosts", "builds"),
 )
 
 

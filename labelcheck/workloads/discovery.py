@@ -98,7 +98,7 @@ def join_workloads(
     built = set(workers)
     if any(each.signs.only_builds for each in found):
         built.update(*map(index.sources, index.shipped_paths))
-    found = [_with_image_doubt(each, built) for each in found]
+    found = [_exempted_by_image(each, built) for each in found]
     paths = {path for each in found for path in each.paths}
     faults = [fault for file in files for fault in file.faults]
     spots = [BlindSpot(span, f"its workloads are not read: {why}", True) for span, why in faults]
@@ -118,12 +118,12 @@ def join_workloads(
     )
 
 
-def _with_image_doubt(workload: Workload, workers_and_bases: Collection[str]) -> Workload:
+def _exempted_by_image(workload: Workload, workers_and_bases: Collection[str]) -> Workload:
     build, image = workload.build, workload.image
     if workload.signs.only_builds and build and build.dockerfile in workers_and_bases:
-        return workload.with_doubt(Why.BUILDS_WORKER_OR_BASE)
+        return workload.exempted(Why.BUILDS_WORKER_OR_BASE)
     if image and hardware_in_image_name(image.text) == "cpu":
-        return workload.with_doubt(Why.IMAGE_NAMED_FOR_CPUS)
+        return workload.exempted(Why.IMAGE_NAMED_FOR_CPUS)
     return workload
 
 

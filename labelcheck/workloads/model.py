@@ -89,7 +89,7 @@ class Workload(NamedTuple):
     request: GpuRequest | None = None
     request_faults: tuple[Problem, ...] = ()
     # Why it may not need a request or, if it has one, why a CPU image may still use the GPU.
-    doubt: Reason | None = None
+    exemption: Reason | None = None
     unsettled: Reason | None = None  # why the files do not show what it asks for
     accelerator: str | None = None  # a type in the catalogue
     card: Written | None = None  # the model by which it selects its node
@@ -127,7 +127,7 @@ class Workload(NamedTuple):
         if self.unsettled:
             return False
         is_open = self.software.hardware == "unknown" and self.kind.is_container
-        return not is_open or (not self.request and bool(self.doubt))
+        return not is_open or (not self.request and bool(self.exemption))
 
     @property
     def why_unjudged(self) -> Reason:
@@ -164,9 +164,13 @@ class Workload(NamedTuple):
         parts = filter(None, (self, self.request, *self.request_faults))
         return {span.path for span in (*(each.span for each in parts), *self.places.values())}
 
-    def with_doubt(self, why: Why | None) -> "Workload":
-        """Return the workload with this doubt, unless it already has a request or a doubt."""
-        return self if self.request or self.doubt or not why else self._replace(doubt=Reason(why))
+    def exempted(self, why: Why | None) -> "Workload":
+        """Return the workload with this exemption, unless it has a request or is exempt already."""
+        return (
+            self
+            if self.request or self.exemption or not why
+            else self._replace(exemption=Reason(why))
+        )
 
     def span_of(self, column: str) -> Span:
         return self.places.get(column, self.span)
@@ -191,7 +195,7 @@ class Workloads(NamedTuple):
         for recipe, pairs in grouped(runs, lambda run: run[0]).items():
             users = [each for _, each in pairs]
             for each in reversed(users):
-                if each.request and each.gpus != 0 and not each.doubt:
+                if each.request and each.gpus != 0 and not each.exemption:
                     why = Note(each.request.span, f"{each.title} asks for a GPU for it")
                     found[recipe] = Purpose("gpu", "workload", why)
             if all(each.signs.is_in_cpu_file and not each.request for each in users):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from labelcheck.findings import Note
 from labelcheck.images.index import ImageIndex
 from labelcheck.knowledge.references import Reference
-from labelcheck.reasons import Assumed, Assumption
+from labelcheck.reasons import Assumed, Assumption, Why
 from labelcheck.workloads.model import Need, Workload
 
 _BUILT_FOR_GPU = "runs an image that is built for a GPU"
@@ -17,15 +17,14 @@ def with_needs(workloads: Sequence[Workload], index: ImageIndex) -> Iterator[Wor
     is_asked = any(each.request or each.request_faults for each in on_docker)
     # Picking GPUs while nothing asks for any works only where nvidia is the default runtime.
     picking = [] if is_asked else [each for each in on_docker if each.signs.selection]
+    by_default = index.config.hosts.gpus_by_default
     for each in workloads:
-        need = None if each.request or each.request_faults or each.doubt else _need(each, index)
+        may_get_them = each.kind.runs_on_docker and each.software.platform in ("", "CUDA")
+        each = each.exempted(Why.GPU_BY_DEFAULT if may_get_them and by_default else None)
+        is_open = not (each.request or each.request_faults or each.exemption)
+        need = _need(each, index) if is_open else None
         is_habit = len(picking) > 1 or (each in picking and not each.signs.demand)
-        if (
-            need
-            and is_habit
-            and each.kind.runs_on_docker
-            and each.software.platform in ("", "CUDA")
-        ):
+        if need and is_habit and may_get_them and by_default is None:
             need = need._replace(assumption=Assumption(Assumed.DEFAULT_RUNTIME))
         yield each._replace(need=need)
 

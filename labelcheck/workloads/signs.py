@@ -23,7 +23,7 @@ def with_signs(
     environment: Sequence[Written],
     names: Sequence[Written],
 ) -> Workload:
-    """Return the workload with its signs, and with any doubt that they raise.
+    """Return the workload with its signs, and with any exemption that they give.
 
     `environment` holds `NAME=value`. `names` are those of the workload, and last that of its file.
     """
@@ -54,15 +54,15 @@ def with_signs(
     workload = workload._replace(signs=signs)
     is_idle = search("command", "idles", line)
     if workload.request and (workload.request.use != "compute" or variable("not_for_computing")):
-        return workload._replace(doubt=Reason(Why.GPU_NOT_FOR_COMPUTING))
+        return workload._replace(exemption=Reason(Why.GPU_NOT_FOR_COMPUTING))
     if workload.request and (is_idle or search("command", "adds_to_image", line)):
-        return workload._replace(doubt=Reason(Why.RUNS_MORE_THAN_IMAGE))
+        return workload._replace(exemption=Reason(Why.RUNS_MORE_THAN_IMAGE))
     if (name and hardware_in(name.text) == "cpu") or variable("needs_none"):
-        return workload.with_doubt(Why.SET_UP_WITHOUT_GPU)
+        return workload.exempted(Why.SET_UP_WITHOUT_GPU)
     is_chore = (is_idle or search("command", "needs_none", line)) and not flag
     is_named_for_chore = any(search("names", "needs_none", each.text) for each in names)
     is_excused = is_chore or (is_named_for_chore and not demand)
-    return workload.with_doubt(Why.DOES_NOT_COMPUTE if is_excused else None)
+    return workload.exempted(Why.DOES_NOT_COMPUTE if is_excused else None)
 
 
 def _statement(names: Sequence[Written]) -> Note | None:

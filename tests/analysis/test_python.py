@@ -6,7 +6,7 @@ from labelcheck.analysis.python.process import PythonHost
 from labelcheck.analysis.scripts import Script
 from labelcheck.limits import LimitReached
 from labelcheck.source import Source
-from labelcheck.unknowns import show
+from labelcheck.unknowns import spelt_out
 
 MODULES = {"/w/helper.py": "name = 'a'\n_hidden = 'b'\n", "/w/broken.py": "def (\n"}
 
@@ -22,10 +22,10 @@ class Recorder(PythonHost):
 
     def called(self, run, python):
         if run.program == "see":
-            self.seen.append(show(" ".join(run.arguments)))
+            self.seen.append(spelt_out(" ".join(run.arguments)))
 
     def started(self, words, env, python):
-        self.seen.append(show(" ".join([*(f"{k}={v}" for k, v in env.items()), *words])))
+        self.seen.append(spelt_out(" ".join([*(f"{k}={v}" for k, v in env.items()), *words])))
         return Answer("")
 
     def noted(self):

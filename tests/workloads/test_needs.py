@@ -48,6 +48,13 @@ def test_what_settles_a_need(project, files, level):
     assert (len(project.findings()), len(project.hints())) == (level == "finding", level == "hint")
 
 
+@pytest.mark.parametrize(("value", "findings"), [("true", 0), ("false", 1)])
+def test_the_configuration_settles_the_default_runtime(project, value, findings):
+    project.write(services(a=PICKS) | {"labelcheck.toml": f"hosts.gpus_by_default = {value}"})
+    assert (len(project.findings()), project.hints()) == (findings, [])
+    assert bool(project.json("workloads")["workloads"][0]["exempt"]) == (not findings)
+
+
 def test_a_project_that_shares_out_gpus_and_asks_for_none_gets_only_hints(project):
     project.write(services(a=PICKS, b=PICKS, c="image: acme/c, environment: [DEVICE=cuda]"))
     assert (project.findings(), len(project.hints())) == ([], 2)

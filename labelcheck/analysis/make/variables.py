@@ -119,7 +119,7 @@ class Variables:
         if "$" not in text:
             return text
         if self._depth >= limits.CALL_DEPTH:  # as where a variable refers to itself
-            return unknown("make")
+            return derived("make")
         self._depth += 1
         pieces, done = [], 0
         while 0 <= (start := text.find("$", done)) < len(text) - 1:
@@ -193,7 +193,7 @@ class Variables:
 
     def _shell(self, text: str) -> str:
         command = self.expand(text).strip()
-        return self.folder if command in _PRINTS_FOLDER else unknown(command.partition(" ")[0])
+        return self.folder if command in _PRINTS_FOLDER else derived(command.partition(" ")[0])
 
     def _absolute(self, text: str) -> str:
         paths = (posixpath.join(self.folder, word) for word in self.expand(text).split())
@@ -204,7 +204,7 @@ class Variables:
         for word in self.expand(text).split():
             paths = self.host.glob(self._absolute(word)) if is_known(word) else None
             if paths is None:
-                return unknown("wildcard")
+                return derived("wildcard")
             is_relative = not word.startswith("/")
             found += [posixpath.relpath(p, self.folder) if is_relative else p for p in paths]
         return " ".join(found)

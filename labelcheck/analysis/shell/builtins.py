@@ -168,7 +168,7 @@ def _cat(command: Command, shell: Shell) -> Outcome:
 
 def _tee(command: Command, shell: Shell) -> Outcome:
     options = read_options(command.words, ())
-    text = unknown("stdin") if command.stdin is None else command.stdin
+    text = derived("stdin") if command.stdin is None else command.stdin
     for name in options.positional:
         shell.host.wrote(command.path(name), text, options.has("-a", "--append"), shell)
     return Outcome(output=command.stdin)

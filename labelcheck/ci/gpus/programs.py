@@ -16,7 +16,7 @@ from labelcheck.ci.gpus.visibility import NO_GPUS, fixed_indices, visibility
 from labelcheck.data import load_data
 from labelcheck.knowledge.tools import names, pattern, visible_variables, whole_number
 from labelcheck.reasons import Assumed, Assumption
-from labelcheck.unknowns import elided, is_known, origins, show, unknown
+from labelcheck.unknowns import elided, is_known, origins, spelt_out, unknown
 
 _SET_BY_THE_SHELL = ("OPTARG", "REPLY", "ARGUMENTS")
 
@@ -73,7 +73,7 @@ def with_its_script(host: StepHost, command: Command, launch: Launch) -> Launch:
     """
     name = command.words[launch.script] if launch.script else ""
     source = host.read(command.path(name)) if name else None
-    words = show(" ".join(command.args))
+    words = spelt_out(" ".join(command.args))
     mentions_cpus = pattern("launched", "denied").search(words)
     if source is None and is_known(name) and name.endswith(".py") and not mentions_cpus:
         return launch
@@ -158,7 +158,7 @@ def _names_gpus(image: str, command: Command) -> bool:
     The image alone says little, because packages are also built in GPU images.
     """
     words = pattern("containers", "gpu_words")
-    is_named = words.search(image) and words.search(show(" ".join(command.words)))
+    is_named = words.search(image) and words.search(spelt_out(" ".join(command.words)))
     return bool(is_named) and not _may_only_compile(command.words)
 
 

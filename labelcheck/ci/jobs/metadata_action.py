@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from labelcheck.unknowns import unknown
+from labelcheck.unknowns import derived
 
 _USUAL_RULES = "type=schedule\ntype=ref,event=branch\ntype=ref,event=tag\ntype=ref,event=pr"
 _RELEASES = ("semver", "pep440", "match")  # these add `latest`, as a tag's own name does
@@ -28,9 +28,9 @@ def _tags(inputs: Mapping[str, str]) -> Iterator[str]:
         if rule.get("enable") != "false":
             is_release = kind in _RELEASES or rule.get("event") == "tag"
             has_latest |= is_release and flavour.get("latest", "auto") == "auto"
-            text = rule.get(_TEMPLATE_KEYS.get(kind, ""), unknown(kind))
+            text = rule.get(_TEMPLATE_KEYS.get(kind, ""), derived(kind))
             whole = rule.get("prefix", "") + text + rule.get("suffix", "")
-            yield re.sub(r"\{\{.*?\}\}", unknown("value"), whole)
+            yield re.sub(r"\{\{.*?\}\}", derived("value"), whole)
     if has_latest and flavour.get("onlatest") == "true":
         yield f"{flavour.get('prefix', '')}latest{flavour.get('suffix', '')}"
     elif has_latest:

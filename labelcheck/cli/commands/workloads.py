@@ -25,7 +25,9 @@ def workloads(
     unjudged = ((str(w.span), words_for(w.why_unjudged)) for w in found.items if not w.is_judged)
     table = [_HEADER[at] for at in filled], [[row[at] or "-" for at in filled] for row in rows]
     faults = [*(project.images.faults if project.images.paths else ()), *found.blind_spots]
-    show_listing(format, {"workloads": list(map(_fields, found.items))}, [table], unjudged, faults)
+    exempt = [(str(each.span), why) for each in found.items if (why := _exemption(each))]
+    tables = (table, (["EXEMPT", "WHY"], exempt))
+    show_listing(format, {"workloads": list(map(_fields, found.items))}, tables, unjudged, faults)
     if not found.items:
         console.tell("No workloads. For a Helm chart, pipe `helm template` to `--workloads -`.")
     elif any(not w.is_judged and w.why_unjudged.why is Why.OUTSIDE_IMAGE for w in found.items):
@@ -45,7 +47,14 @@ def _fields(workload: Workload) -> dict[str, Any]:
         "requests_gpu": workload.request is not None and workload.gpus != 0,
         "accelerator": _accelerator(workload),
         "attempts_mb": workload.attempts_mb,
+        "exempt": _exemption(workload),
     }
+
+
+def _exemption(workload: Workload) -> str | None:
+    """Return why a request that does not fit the workload's image is no fault, if there is one."""
+    is_unfit = workload.verdict == ("cpu" if workload.request else "gpu") and workload.is_judged
+    return words_for(workload.exemption) if is_unfit and workload.exemption else None
 
 
 def _image(workload: Workload) -> str | None:

@@ -105,7 +105,7 @@ class BakeEvaluator:
                 return self._call(parts, scope)
             case "for_tuple_expr" | "for_object_expr":
                 return self._for(node, expressions, scope)
-        return unknown("expression")
+        return derived("expression")
 
     def _key(self, node: Node, scope: Locals) -> Any:
         is_bare = node.children[0].type == "variable_expr"
@@ -137,14 +137,14 @@ class BakeEvaluator:
         """Evaluate a string. Its text is cut from the source, because the grammar drops spaces."""
         data, start = node.text or b"", node.start_byte
         if _NOT_FOLLOWED.search(data):
-            return unknown("template")
+            return derived("template")
         pieces: list[Any] = []
         done = node.children[0].end_byte
         for child in node.children:
             if child.type == "template_interpolation":
                 inner = [each for each in child.children if each.type == "expression"]
                 pieces.append(_unescaped(data[done - start : child.start_byte - start]))
-                pieces.append(self.value(inner[0], scope) if inner else unknown("template"))
+                pieces.append(self.value(inner[0], scope) if inner else derived("template"))
                 done = child.end_byte
         pieces.append(_unescaped(data[done - start : node.children[-1].start_byte - start]))
         if len(pieces) == 3 and pieces[0] == pieces[2] == "":

@@ -14,7 +14,7 @@ from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.images.code.shipped import ShippedCode, has_match
 from labelcheck.source import Source, Span
-from labelcheck.unknowns import show
+from labelcheck.unknowns import spelt_out
 
 _MAY_DEMAND = r"""\.cuda\(|["'](cuda(:\d+)?|gpu)["']|(gpu|cuda)\s*="""
 _CUDA = re.compile(r"cuda(:\d+)?|gpu")
@@ -35,7 +35,7 @@ class _DemandHost(PythonHost):
             return
         guards = load_data("code")["guards"]
         tests = (test for guard in run.context.guards for test in guard.tests)
-        if not any(re.search(guards, show(test.data) + test.against) for test in tests):
+        if not any(re.search(guards, spelt_out(test.data) + test.against) for test in tests):
             self.demands.append((python.here().span, *(call.span for call in python.calls[:1])))
 
     def may_skip(self, function: ast.AST, source: Source) -> bool:

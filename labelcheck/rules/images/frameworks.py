@@ -159,6 +159,8 @@ def cuda_wheels_in_cpu_image(image: WorkerImage) -> Iterator[Problem]:
     build, base = image.image.build, image.facts.base_image
     is_claimed = image.is_worker or build.hardware or any(map(hardware_in_image_name, build.images))
     is_plain = base is not None and base.verdict == "cpu"
+    if image.code.gpu_demand:  # The wheels may be what is right, so `code-needs-gpu` speaks alone.
+        return
     if wheel and (image.verdict != "gpu" or (is_plain and not is_claimed)):
         torch = (each for each in packages if each.name == "torch" and each.platform == "CUDA")
         culprit = next((each for each in torch if each.certain or not wheel.certain), wheel)

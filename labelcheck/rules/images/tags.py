@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from labelcheck.findings import Note, Problem
-from labelcheck.knowledge.gpu_words import hardware_in_image_name
+from labelcheck.knowledge.gpu_words import hardware_in_image_name, is_ambiguous
 from labelcheck.knowledge.references import Reference
 from labelcheck.project import Project
 from labelcheck.reasons import Assumed, Assumption
@@ -66,6 +66,9 @@ def _contradictions(image: WorkerImage) -> Iterator[Problem]:
         assumption = (
             Assumption(Assumed.TAG_UNCERTAIN, elided(claim.text)) if claim.is_doubtful else None
         )
+        if is_ambiguous(claim.text):
+            name = elided(claim.text)
+            assumption = Assumption(Assumed.PURPOSE_FROM_AMBIGUOUS_WORD, name, setting=image.path)
         if facts.verdict == "cpu" and build.has_unknown_args:  # One may bring the GPU stack.
             assumption = Assumption(Assumed.BUILD_ARGUMENTS_UNKNOWN, span=build.origin)
         yield Problem(

@@ -69,8 +69,8 @@ def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
         notes += tuple(Note(e.span, f"{e.title} runs it too, and asks for none") for e in others)
         platform = workload.software.platform
         cure = "add to each service that computes:" if others else "add:"
-        if workload.kind.runs_on_docker and platform in ("", "CUDA"):
-            cure = f"unless nvidia is the host's default runtime, {cure}"
+        if workload.kind.runs_on_docker and platform in ("", "CUDA") and not assumption:
+            cure = f"unless nvidia is the default runtime (`gpus_by_default` in [hosts]), {cure}"
         yield Problem(
             workload.span,
             f"{workload.title} {phrase}, but asks for none",
@@ -109,7 +109,7 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
     ```
     """
     request, software = workload.request, workload.software
-    if request and request.gpus != 0 and software.hardware == "cpu" and not workload.doubt:
+    if request and request.gpus != 0 and software.hardware == "cpu" and not workload.exemption:
         facts = next((each for each in software.evidence if each.cpu_builds), None)
         cure = "run an image for GPUs"
         if facts:

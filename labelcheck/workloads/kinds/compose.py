@@ -30,7 +30,7 @@ _BUILD_WORD = re.compile(r"(?<![a-z])(?:build|builder|bake)(?![a-z])")
 
 
 def join_siblings(files: Sequence[WorkloadFile], config: Config) -> Iterator[Workload]:
-    """Yield the services of all files, with the doubts that they raise about each other."""
+    """Yield the services of all files, with the exemptions that they give each other."""
     services = [each for file in files for each in file.workloads]
     borrowed = {each for file in files for each in file.borrowed}
     asking = [each for each in services if each.request]
@@ -47,13 +47,13 @@ def join_siblings(files: Sequence[WorkloadFile], config: Config) -> Iterator[Wor
             served_images.add((service.group, service.image_key))
     for each in services:
         if (each.group, each.name) in overlaid:
-            each = each.with_doubt(Why.GPU_FROM_OVERLAY)
+            each = each.exempted(Why.GPU_FROM_OVERLAY)
         elif (_folder(each), _plain_build(each)) in gpu_variants:
-            each = each.with_doubt(Why.CPU_TWIN)
+            each = each.exempted(Why.CPU_TWIN)
         elif (each.group[-1], each.name) in borrowed:
-            each = each.with_doubt(Why.INCLUDED_OR_EXTENDED)
+            each = each.exempted(Why.INCLUDED_OR_EXTENDED)
         elif (each.group, each.image_key) in served_images:
-            each = each.with_doubt(Why.GPU_IN_ANOTHER_ROLE)
+            each = each.exempted(Why.GPU_IN_ANOTHER_ROLE)
         if each.image or each.build or each.request or each.request_faults:
             yield each
 
@@ -130,7 +130,7 @@ class ComposeServices(WorkloadSource):
         )
         for service in self.files.compose.services(self.path):
             why = Why.ONLY_BUILT if starts_nothing else _why_no_request(service, project)
-            yield _with_signs(_workload(service, project), service).with_doubt(why)
+            yield _with_signs(_workload(service, project), service).exempted(why)
 
 
 def _is_compose(document: Node) -> bool:

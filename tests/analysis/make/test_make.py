@@ -13,7 +13,7 @@ from labelcheck.analysis.shell.workspace import WORKSPACE, WorkspaceHost
 from labelcheck.files.disk import DiskTree
 from labelcheck.limits import LimitReached
 from labelcheck.source import Source
-from labelcheck.unknowns import show
+from labelcheck.unknowns import spelt_out
 
 
 class Echoes(WorkspaceHost):
@@ -31,7 +31,7 @@ class Echoes(WorkspaceHost):
 
     @property
     def lines(self):
-        return [show(" ".join(command.args)) for command in self.commands]
+        return [spelt_out(" ".join(command.args)) for command in self.commands]
 
 
 def follow(project, makefile, line="make", **others):

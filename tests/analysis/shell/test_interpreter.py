@@ -9,7 +9,7 @@ from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.process import ShellHost
 from labelcheck.errors import InputError
 from labelcheck.source import Source
-from labelcheck.unknowns import show
+from labelcheck.unknowns import spelt_out
 
 
 class Recorder(ShellHost):
@@ -34,7 +34,7 @@ class Recorder(ShellHost):
         self.losses.append((span.line, cause))
 
     def wrote(self, path, text, appends, shell):
-        self.written.append((show(path), text, appends))
+        self.written.append((spelt_out(path), text, appends))
 
 
 def follow(text, files=None):
@@ -44,7 +44,7 @@ def follow(text, files=None):
 
 
 def seen(text, files=None):
-    return [[show(word) for word in command.args] for command in follow(text, files).seen]
+    return [[spelt_out(word) for word in command.args] for command in follow(text, files).seen]
 
 
 DECIDED = [

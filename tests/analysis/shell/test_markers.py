@@ -1,12 +1,12 @@
 from labelcheck.analysis.shell import syntax as sh
 from labelcheck.analysis.shell.conditions import decide
 from labelcheck.analysis.shell.parser import parse
-from labelcheck.unknowns import NOT_EMPTY, derived, show, tag, unknown
+from labelcheck.unknowns import NOT_EMPTY, derived, spelt_out, tag, unknown
 
 
 def test_a_tag_outlasts_a_long_pipeline_and_is_never_shown():
     text = unknown("source") + tag("mark")
-    assert show(text) == "${source}"
+    assert spelt_out(text) == "${source}"
     for stage in range(40):
         text = derived(f"stage{stage}", text)
     assert tag("mark") in text

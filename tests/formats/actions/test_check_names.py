@@ -47,7 +47,7 @@ def test_a_job_of_steps(project, job, expected):
 def test_generated_legs_are_unsettled(project):
     generated = "'${{ fromJSON(needs.plan.outputs.legs) }}'"
     (whole,) = checks(project, f"{matrix(generated)}, {REST}")
-    assert whole.startswith("j (${") and whole.endswith(") ?")
+    assert whole.startswith("j (…)") and whole.endswith(") ?")
     partly = checks(project, matrix(f"{{a: [1], include: {generated}}}") + f", {REST}")
     assert partly == ["j (${matrix}) ?", "j (1)"]
 

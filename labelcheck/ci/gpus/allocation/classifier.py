@@ -37,7 +37,7 @@ from labelcheck.ci.gpus.visibility import fixed_indices, is_choice, mentions_gra
 from labelcheck.findings import Note
 from labelcheck.knowledge.tools import is_gpu_lock, names, pattern
 from labelcheck.reasons import Assumed, Assumption
-from labelcheck.unknowns import COMPUTED, elided, is_known, show
+from labelcheck.unknowns import COMPUTED, elided, is_known, spelt_out
 
 State = Literal["free", "busy"]
 _EITHER: frozenset[State] = frozenset({"free", "busy"})
@@ -64,7 +64,7 @@ def _locks(facts: Sequence[Fact]) -> Iterator[Claim]:
                 held.pop(fact.path, None)
             elif _is_taken(fact, probed, awaited):
                 held[fact.path] = latest = fact
-                if is_gpu_lock(name := show(fact.path)):
+                if is_gpu_lock(name := spelt_out(fact.path)):
                     is_certain = pattern("locks", "certain").search(name)
                     path = elided(fact.path)
                     assumption = (
@@ -82,7 +82,7 @@ def _locks(facts: Sequence[Fact]) -> Iterator[Claim]:
 def _is_taken(lock: Lock, probed: set[str], awaited: set[Loop]) -> bool:
     """Return whether a lock is taken. A plain file counts only if it is exclusive or awaited."""
     if lock.action == "probe":
-        return not awaited.isdisjoint(lock.context.loops) and is_gpu_lock(show(lock.path))
+        return not awaited.isdisjoint(lock.context.loops) and is_gpu_lock(spelt_out(lock.path))
     is_exclusive = lock.action == "create" and lock.context.is_tested
     return lock.action == "hold" or is_exclusive or lock.path in probed
 
@@ -142,7 +142,7 @@ def _loops_that_test(fact: Fact, meaning: Meaning, state: State) -> Iterable[Loo
 
 
 def _may_free_gpus(kill: Kill) -> bool:
-    target = show(kill.target)
+    target = spelt_out(kill.target)
     if PROCESSES in kill.target:
         return True
     if pattern("kills", "bystanders").search(target):

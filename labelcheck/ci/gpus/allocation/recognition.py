@@ -31,7 +31,7 @@ from labelcheck.unknowns import (
     computed,
     derived,
     is_known,
-    show,
+    spelt_out,
     tag,
     taint,
     taints,
@@ -153,7 +153,7 @@ def _filter(run: Run, place: Where) -> Recognised | None:
 
 
 def _lock(run: Run, place: Where) -> Recognised | None:
-    words = " ".join(map(show, run.arguments))
+    words = " ".join(map(spelt_out, run.arguments))
     kinds = (
         kind for kind in _lock_kinds(run.program) if re.search(kind.get("arguments", ""), words)
     )
@@ -165,7 +165,7 @@ def _lock(run: Run, place: Where) -> Recognised | None:
         paths = [word for word in operands if "/" in word][:1] or operands[:1]
     else:
         paths = operands if action == "release" else list(filter(_is_marker, operands))
-    paths = [posixpath.normpath(path) for path in paths if not is_harmless_lock(show(path))]
+    paths = [posixpath.normpath(path) for path in paths if not is_harmless_lock(spelt_out(path))]
     if not paths:
         return None
     chain = () if action == "release" else place("locks a GPU")
@@ -178,7 +178,7 @@ def _is_marker(path: str) -> bool:
     """Return whether a path is named like a lock, and lies where other jobs can see it."""
     is_relative = is_known(path[:1]) and not path.startswith(("/", "~"))
     is_private = is_relative or path.startswith(f"{WORKSPACE}/")
-    return not is_private and bool(pattern("locks", "markers").search(show(path)))
+    return not is_private and bool(pattern("locks", "markers").search(spelt_out(path)))
 
 
 def _setter(run: Run, place: Where) -> Recognised | None:

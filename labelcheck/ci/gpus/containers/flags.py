@@ -10,7 +10,7 @@ from labelcheck.ci.gpus.visibility import NO_GPUS, Container, fixed_indices, sou
 from labelcheck.findings import Note
 from labelcheck.formats.gpu_request import GpuRequest, request_of_flag
 from labelcheck.knowledge.tools import names, pattern
-from labelcheck.unknowns import as_pattern, is_known, show, unknown
+from labelcheck.unknowns import as_pattern, is_known, spelt_out, unknown
 
 
 class ContainerCommand(NamedTuple):
@@ -191,7 +191,7 @@ def _sandbox(words: Sequence[str], caller: Caller) -> ContainerCommand | None:
         image=image,
         has_gpus=has_flag or has_devices,
         is_sandbox=True,
-        if_amd=has_devices and not pattern("containers", "amd_images").search(show(image)),
+        if_amd=has_devices and not pattern("containers", "amd_images").search(spelt_out(image)),
         is_opaque=is_opaque or options.has("--env-file") or image.startswith("instance://"),
         env=tuple((env | given).items()),
         mounts=_mounts(binds, options.all("--mount"), caller),

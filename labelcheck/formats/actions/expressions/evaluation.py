@@ -27,7 +27,7 @@ from labelcheck.formats.actions.expressions.values import (
 )
 from labelcheck.limits import too_long
 from labelcheck.source import Span
-from labelcheck.unknowns import derived, is_known, unknown
+from labelcheck.unknowns import derived, is_known
 
 # By name. Under STATUS it may also hold the job's status: success, failure or cancelled.
 Contexts: TypeAlias = Mapping[str, Any]
@@ -41,9 +41,9 @@ def evaluate(text: str, contexts: Contexts) -> list[Any]:
     """Return the possible values of the text between `${{` and `}}`."""
     expression = parse_expression(text)
     try:
-        return _values(expression, contexts) if expression else [unknown("expression")]
+        return _values(expression, contexts) if expression else [derived("expression")]
     except RecursionError:
-        return [unknown("expression")]
+        return [derived("expression")]
 
 
 def alternatives(node: Node, contexts: Contexts) -> list[Any]:

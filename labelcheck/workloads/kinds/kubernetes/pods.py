@@ -72,7 +72,7 @@ class KubernetesContainers(WorkloadSource):
         patches = [each for each in found if not (each.image or _is_unfollowed(each))]
         patched = {each.group for each in patches if each.request or each.unsettled}
         distinct = {
-            (each.name, each.span, each.image, each.request, each.request_faults): each.with_doubt(
+            (each.name, each.span, each.image, each.request, each.request_faults): each.exempted(
                 Why.GPU_FROM_OVERLAY if each.span in served or each.group in patched else None
             )
             for each in found
@@ -103,7 +103,7 @@ def _workloads(resource: Resource, claims: Claims) -> Iterator[Workload]:
             if at < len(containers) or workload.request or workload.request_faults:
                 found.append(workload)
     why = _why_no_request(resource, found) if found else None
-    yield from (each.with_doubt(why) for each in found)
+    yield from (each.exempted(why) for each in found)
 
 
 def _containers(pod: Node) -> list[Node]:
@@ -138,7 +138,7 @@ def _workload(container: Node, pod: Node, resource: Resource, claims: Claims) ->
         request_faults=tuple(faults),
     )
     if isinstance(request, Reason):
-        workload = workload._replace(unsettled=request, doubt=request)
+        workload = workload._replace(unsettled=request, exemption=request)
     elif request:
         workload = workload._replace(request=request, card=_card(pod))
     words = (*container.items_at("command"), *container.items_at("args"))
@@ -153,7 +153,7 @@ def _workload(container: Node, pod: Node, resource: Resource, claims: Claims) ->
         Written(posixpath.basename(path), Span(path)),
     ]
     if any(each.text.startswith("NVIDIA_VISIBLE_DEVICES=") for each in environment):
-        workload = workload.with_doubt(Why.REACHES_DEVICES)
+        workload = workload.exempted(Why.REACHES_DEVICES)
     return with_signs(workload, words, environment, names)
 
 

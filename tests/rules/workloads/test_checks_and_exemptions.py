@@ -1,4 +1,4 @@
-"""Each check inside a rule about workloads, and each doubt that holds a finding back."""
+"""Each check inside a rule about workloads, and each exemption from one."""
 
 import pytest
 
@@ -89,7 +89,7 @@ def test_each_check(project, rule, files, words):
     assert words in f"{finding.message}\n{finding.cure}"
 
 
-DOUBTS = {
+EXEMPTIONS = {
     Why.BUILDS_WORKER_OR_BASE: service("build: workers/a")
     | {"workers/a/Dockerfile": DOCKERFILE["Dockerfile"] + "LABEL isGPUWorker=true\n"},
     Why.ONLY_BUILT: service("build: .", "compose.build.yaml") | DOCKERFILE,
@@ -120,15 +120,15 @@ DOUBTS = {
 }
 
 
-@pytest.mark.parametrize("why", DOUBTS)
-def test_a_doubt_holds_its_finding_back(project, why):
-    loaded = Project.load(project.write(DOUBTS[why]).root)
+@pytest.mark.parametrize("why", EXEMPTIONS)
+def test_an_exempt_workload_raises_nothing(project, why):
+    loaded = Project.load(project.write(EXEMPTIONS[why]).root)
     outcome = run_rules(loaded)
     assert (outcome.findings, outcome.hints) == ([], [])
-    assert why in [each.doubt.why for each in loaded.workloads.items if each.doubt]
+    assert why in [each.exemption.why for each in loaded.workloads.items if each.exemption]
 
 
-def test_a_service_in_doubt_does_not_hide_another_with_the_same_image(project):
+def test_an_exempt_service_does_not_hide_another_with_the_same_image(project):
     text = f"services:\n  a: {{{GPU}, privileged: true}}\n  b: {{{SERVER}}}\n"
     assert project.write({"compose.yaml": text}).findings() == ["gpu-not-requested compose.yaml:3"]
 

@@ -1,0 +1,17 @@
+"""A part of an image's name that only a run would compute is not shown by its inner marker."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "name"),
+    [
+        ("build.sh", 'docker build -t "$(echo "$REPO" | tr A-Z a-z):gpu" .', "…:gpu"),
+        ("build.sh", "docker build -t acme/app:$(git describe)-gpu .", "acme/app:…-gpu"),
+        ("Makefile", "all:\n\tdocker build -t acme/app:$(shell date +%s)-gpu .", "acme/app:…-gpu"),
+        ("build.sh", 'docker build -t "$REGISTRY/app:$tag-gpu" .', "${REGISTRY}/app:${tag}-gpu"),
+    ],
+)
+def test_only_variables_are_named(project, file, text, name):
+    project.write({"Dockerfile": "FROM nvidia/cuda:12.4.1-base\nRUN pip install jax\n", file: text})
+    assert f"it is tagged {name}\n" in project.run("check").out
