@@ -26,6 +26,7 @@ class Target(NamedTuple):
     toolkit: tuple[int, ...] = ()  # the image's CUDA or ROCm, where that is known
     supplies: tuple[Supply, ...] = ()  # NVIDIA's libraries on the loader's path
     hosts: Hosts = Hosts()
+    bounds: str = ""  # the specifier that other packages set on the framework
     has_nvcc: bool = True
     compiles_for: int | None = None  # the major CUDA of an nvcc that compiles against the build
 
@@ -111,14 +112,14 @@ def best_offer(ways: Sequence[Way], specifier: str, target: Target) -> Offer | N
     offers = [
         each._replace(specifier=f"=={each.release.number}", unmet=_unmet(each, target))
         for way in ways
-        for each in _offers(way, specifier, python="")
+        for each in _offers(way, f"{specifier},{target.bounds}", python="")
     ]
     offers.sort(key=lambda each: _preference(each, target), reverse=True)
     return min(offers, key=lambda each: _cost(each.unmet, target), default=None)
 
 
 def _newest_fitting(way: Way, specifier: str, target: Target) -> Offer | None:
-    offers = _offers(way, specifier, target.python)
+    offers = _offers(way, f"{specifier},{target.bounds}", target.python)
     newest = next((each for each in offers if not any(_unmet(each, target))), None)
     if newest is None:
         return None

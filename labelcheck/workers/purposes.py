@@ -20,6 +20,7 @@ from labelcheck.knowledge.gpu_words import (
 )
 from labelcheck.knowledge.routing import Queue
 from labelcheck.reasons import Assumed, Assumption
+from labelcheck.unknowns import elided
 from labelcheck.workers.model import Purpose, WorkerImage
 
 
@@ -68,7 +69,7 @@ def _named_purposes(image: Image) -> Iterator[Purpose]:
     tags = {kind: tag for tag in reversed(build.tags) if (kind := hardware_in_image_name(tag.text))}
     if len(tags) == 1:
         [(kind, tag)] = tags.items()
-        yield named(kind, tag.text, Note(tag.span, f"it is tagged {tag.text}"))
+        yield named(kind, elided(tag.text), Note(tag.span, f"it is tagged {elided(tag.text)}"))
     if kind := hardware_in(stage.name):
         yield named(kind, stage.name, Note(stage.span, f"its stage is called {stage.name}"))
     folder, file = posixpath.split(build.dockerfile)

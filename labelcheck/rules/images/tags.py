@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from labelcheck.findings import Note, Problem
+from labelcheck.formats.build import Written
 from labelcheck.knowledge.gpu_words import hardware_in_image_name, is_ambiguous
 from labelcheck.knowledge.references import Reference
 from labelcheck.project import Project
@@ -23,9 +24,9 @@ def tag_contradicts_image(project: Project) -> Iterator[Problem]:
     The usual cause is a wrong target or a missing argument where the image is built. `hardware` in
     the configuration counts as a tag. So does one tag that a workflow pushes for both kinds.
 
-    It must know the image's verdict, and which tag this build gets. It is a hint where a script's
-    undecided branches pair the tag with the build, or where an unknown argument may bring a GPU
-    stack.
+    It must know the image's verdict, and which tag this build gets. It is a hint where the word has
+    several meanings, as `xpu` has, where a script's undecided branches pair the tag with the build,
+    and where an unknown argument or release may bring a GPU stack.
 
     Bad:
 
@@ -62,15 +63,7 @@ def _contradictions(image: WorkerImage) -> Iterator[Problem]:
         return
     wrong = [each for each in claims if each[0] not in (None, facts.verdict)]
     if wrong:
-        kind, claim, subject = min(wrong, key=lambda each: each[1].is_doubtful)
-        assumption = (
-            Assumption(Assumed.TAG_UNCERTAIN, elided(claim.text)) if claim.is_doubtful else None
-        )
-        if is_ambiguous(claim.text):
-            name = elided(claim.text)
-            assumption = Assumption(Assumed.PURPOSE_FROM_AMBIGUOUS_WORD, name, setting=image.path)
-        if facts.verdict == "cpu" and build.has_unknown_args:  # One may bring the GPU stack.
-            assumption = Assumption(Assumed.BUILD_ARGUMENTS_UNKNOWN, span=build.origin)
+        kind, claim, subject = min(wrong, key=lambda each: bool(_assumption(image, each[1])))
         yield Problem(
             claim.span,
             f"{subject} says {kind}, but the image {_HOLDS[facts.verdict]}",
@@ -78,8 +71,21 @@ def _contradictions(image: WorkerImage) -> Iterator[Problem]:
             "whoever pulls it gets the other kind of image, with no error",
             "correct the build's target or arguments, or "
             + ("the tag" if claim in build.tags else subject),
-            assumption=assumption,
+            assumption=_assumption(image, claim),
         )
+
+
+def _assumption(image: WorkerImage, claim: Written) -> Assumption | None:
+    """Return what has to be assumed of an image, or of a tag, for the two to contradict."""
+    build, name = image.image.build, elided(claim.text)
+    if image.verdict == "cpu" and build.has_unknown_args:  # One may bring the GPU stack.
+        return Assumption(Assumed.BUILD_ARGUMENTS_UNKNOWN, span=build.origin)
+    if claim.is_doubtful:
+        return Assumption(Assumed.TAG_UNCERTAIN, name)
+    if is_ambiguous(claim.text):
+        return Assumption(Assumed.PURPOSE_FROM_AMBIGUOUS_WORD, name, claim.span, build.dockerfile)
+    builds = image.facts.cpu_builds if image.verdict == "cpu" else ()
+    return next(filter(None, (each.build_assumption for each in builds)), None)
 
 
 def _only_holds_data(image: WorkerImage) -> bool:
@@ -91,20 +97,24 @@ def _only_holds_data(image: WorkerImage) -> bool:
 
 def _overwritten(images: list[WorkerImage]) -> Iterator[Problem]:
     """Yield a problem for each tag that a workflow pushes for a GPU image and a CPU image."""
-    pushed: dict[tuple[str, str, str], dict[str, Span]] = defaultdict(dict)
+    pushed: dict[tuple[str, str, str], dict[str, tuple[Span, Assumption | None]]] = defaultdict(
+        dict
+    )
     for image in images:
         build = image.image.build
         if build.is_pushed and build.source == "workflow" and image.purpose.source == "name":
             for tag in build.tags:
                 if is_known(tag.text.rpartition("/")[2]) and not hardware_in_image_name(tag.text):
                     places = pushed[tag.text, tag.span.path, build.platform]
-                    places.setdefault(image.purpose.hardware, tag.span)
+                    places.setdefault(image.purpose.hardware, (tag.span, image.purpose.assumption))
     for (name, *_), places in pushed.items():
         if len(places) > 1:
+            (for_gpu, gpu_assumption), (for_cpu, cpu_assumption) = places["gpu"], places["cpu"]
             yield Problem(
-                places["gpu"],
+                for_gpu,
                 f"the tag {elided(name)} is pushed for both the GPU image and the CPU image",
-                (Note(places["cpu"], "pushed for the cpu image"),),
+                (Note(for_cpu, "pushed for the cpu image"),),
                 "it names whichever was pushed last",
                 "give each its own tag; with docker/metadata-action, set `flavor: latest=false`",
+                assumption=gpu_assumption or cpu_assumption,
             )

@@ -133,6 +133,20 @@ CASES = [
         change_base,
     ),
     HelpCase(
+        "cuda-version-mismatch",
+        cuda(
+            "11.8.0-devel-ubuntu22.04",
+            "pip install 'torch>=2.5' 'torchvision>=0.20'",
+            "pip install flash-attn",
+        ),
+        run_it_before("RUN pip install flash-attn"),
+    ),
+    HelpCase(
+        "missing-cuda-libraries",
+        {"Dockerfile.gpu": "FROM python:3.11-slim\nRUN pip install --no-deps torch==2.5.1\n"},
+        lambda advice: advice.append(as_run_lines(advice.pasted)),
+    ),
+    HelpCase(
         "cuda-library-path",
         cuda("12.4.1-runtime-ubuntu22.04", f"python3.11 -m pip install {WHISPER}"),
         lambda advice: advice.says("/usr/local/lib/python3.11/dist-packages/").append(
@@ -238,6 +252,8 @@ def test_what_is_not_known_to_work_is_not_offered(project, tag, install, unwante
         ("pip install --user --break-system-packages jax", "--user --break-system-packages"),
         ("pip install jax==0.4.35", '"jax[cuda12]==0.4.35"'),
         ("pip install llama-cpp-python==0.2.20", '-DLLAMA_CUBLAS=on" pip install --force'),
+        ("pip install jax flax", 'pip install "jax[cuda12]"'),
+        ("conda install -c pytorch pytorch==2.1.0 cpuonly", '"pytorch=2.1.0=cuda*"'),
         ("pip install llama-cpp-python", "--no-cache-dir"),
         ("uv pip install --system llama-cpp-python", "--no-cache llama"),
         (

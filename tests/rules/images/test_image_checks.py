@@ -155,3 +155,8 @@ def test_a_tag_is_named_without_the_markers_of_its_unknown_parts(project):
     script = 'docker build -t "$(whoami | tr A-Z a-z)/app:gpu" .\n'
     [finding] = outcome(project, {"Dockerfile": "FROM debian:12\n", "build.sh": script}).findings
     assert finding.message.startswith("the tag …/app:gpu says")
+
+
+def test_a_tag_whose_word_has_several_meanings_makes_a_hint(project):
+    project.write({"Dockerfile": "FROM debian:12\n", "build.sh": "docker build -t app:xpu .\n"})
+    assert (project.findings(), project.hints()) == ([], ["tag-contradicts-image build.sh:1"])

@@ -86,6 +86,9 @@ class Solver:
 
     def _build(self, requirement: Requirement, package: Package, parent: str) -> InstalledPackage:
         name, specifier = requirement.name, requirement.specifier
+        if name == "cpuonly":  # It only picks the build of the pytorch that is asked for beside it.
+            beside = (each for each in self.environment.packages if each.name == "pytorch")
+            specifier = next(beside, requirement).specifier
         cuda = _version(self.toolkit.specifier) if self.toolkit else None
         if flavour := flavour_of(requirement.build):
             kind, cuda = flavour.kind, flavour.cuda or cuda

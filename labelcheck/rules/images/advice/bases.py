@@ -12,13 +12,20 @@ from labelcheck.knowledge.releases import Release
 
 
 def supplies_of(facts: ImageFacts) -> Iterator[Supply]:
-    """Yield NVIDIA's libraries that the loader finds without being told where they are."""
+    """Yield NVIDIA's libraries on the loader's path."""
     base = facts.base_image
     if base and any(each.manager == "base" for each in facts.packages):
         coarse = library_names(" ".join(base.supplies).replace("cuda", "toolkit"))
         libraries = coarse if base.libraries is None else base.libraries
         yield Supply(libraries, base.cuda, base.cudnn, bool(base.nvcc), "")
     yield from (e.supply for e in facts.packages if e.supply and e.manager == "system")
+    search = facts.value_of("LD_LIBRARY_PATH")
+    for each in facts.packages:
+        if each.supply and each.supply.folder:
+            # One of torch's wheels stands for them all, whatever its own folder.
+            is_torchs = facts.searches_wheels and each.required_by[:1] == ("torch",)
+            if is_torchs or each.supply.folder in search:
+                yield each.supply
 
 
 def need_of_release(release: Release) -> BaseNeed:
@@ -64,8 +71,9 @@ def base_in_words(facts: ImageFacts, needs: list[BaseNeed], hosts: Hosts) -> str
     cudas = (f"CUDA {dotted(each.cuda.version)}" for each in needs if each.cuda)
     cudnns = (f"cuDNN {each.cudnn}" for each in needs if each.cudnn and each.loads_cudnn)
     libraries = " and ".join(dict.fromkeys((*cudas, *cudnns))) or "CUDA"
-    if facts.base_image is None:  # A platform supplies the environment.
-        return libraries
+    base = facts.base_image
+    if base is None or (base.verdict != "cpu" and not base.cuda):
+        return f"{'a base' if base else 'an environment'} that is known to have {libraries}"
     if image := base_for(facts, needs, hosts):
         return str(image)
     if image := base_for(facts, needs, Hosts(cards=hosts.cards)):

@@ -57,10 +57,10 @@ def target_of(facts: ImageFacts, platform: str = "CUDA", hosts: Hosts | None = N
 
 
 def step_for(facts: ImageFacts, package: InstalledPackage, target: Target) -> Step:
-    name = package.framework
+    name, target = package.framework, target._replace(bounds=_bounds(facts, package))
     if package.manager == "conda" and target.platform == "CUDA":
         step = _conda_step(package, target)
-    elif offer := offer_for(facts, package, target, held_to(facts, package)):
+    elif offer := offer_for(facts, package, target, asked_for(facts, package)):
         step = _pip_step(facts, package, offer, target)
     else:
         step = None
@@ -90,22 +90,31 @@ def offer_for(
     return best_offer(ways, specifier, target)
 
 
-def held_to(facts: ImageFacts, package: InstalledPackage) -> str:
-    """Return the specifier that the project, and the packages which need a framework, set on it."""
-    family = [each for each in _family(facts, package) if not releases.is_companion(each.name)]
-    names = {each.name for each in family}
-    own = [each.specifier for each in family if not each.indirect or each.specifier[:2] == "=="]
-    others = [
+def asked_for(facts: ImageFacts, package: InstalledPackage) -> str:
+    """Return the specifier that the project itself sets on a package's framework."""
+    family = (each for each in _family(facts, package) if not releases.is_companion(each.name))
+    return ",".join(dict.fromkeys(filter(None, map(_own_specifier, family))))
+
+
+def is_capped(package: InstalledPackage) -> bool:
+    """Return whether the request for a package would refuse a newer release."""
+    return any(sign in package.specifier for sign in ("==", "<", "~="))
+
+
+def _bounds(facts: ImageFacts, package: InstalledPackage) -> str:
+    """Return the specifier that the packages which need a framework set on it."""
+    names = {e.name for e in _family(facts, package) if not releases.is_companion(e.name)}
+    specifiers = (
         str(needed.specifier)
         for each in facts.packages
-        if each.release and each.name not in names and each.installer == package.installer
-        # A companion that is not pinned follows whichever release is installed.
-        if each.specifier or not releases.is_companion(each.name)
+        if each.release and each.name not in names
+        if each.installer.prefix == package.installer.prefix
+        # A companion that is free to move follows whichever release is installed.
+        if is_capped(each) or not releases.is_companion(each.name)
         for needed in each.release.dependencies()
         if needed.name in names and not needed.marker
-    ]
-    specifiers = dict.fromkeys(each for each in (*own, *others) if each and is_known(each))
-    return _LOCAL_VERSION.sub("", ",".join(specifiers))
+    )
+    return _LOCAL_VERSION.sub("", ",".join(dict.fromkeys(specifiers)))
 
 
 def companions_of(facts: ImageFacts) -> list[InstalledPackage]:
@@ -134,10 +143,11 @@ def _pip_step(facts: ImageFacts, package: InstalledPackage, offer: Offer, target
     # Builds under other names own the same files. A plugin's host, like jaxlib, must stay.
     rivals = [e for e in family if e.name != offer.way.name and not e.takes_plugins]
     names = [each.name for each in rivals if not releases.is_companion(each.name)]
+    is_masked = any(each.name == offer.way.name and not each.takes_plugins for each in family)
     if offer.flag:  # pip would take the wheel that it compiled for CPUs from its cache.
         command = commands.reinstall(installer, arguments, uses_cache=False)
         command = f'CMAKE_ARGS="-D{offer.flag}=on" {command}'
-    elif offer.way.torch_index or (names and any(each.name == offer.way.name for each in family)):
+    elif offer.way.torch_index or (names and is_masked):
         command = commands.reinstall(installer, arguments)
     else:
         command = commands.install(installer, arguments)
@@ -183,7 +193,7 @@ def _elsewhere(facts: ImageFacts, package: InstalledPackage, target: Target) -> 
     """Return where else to look for a build that the tables do not know."""
     if remark := load_data("cures")["elsewhere"].get(f"{package.framework} {target.platform}"):
         return str(remark)
-    held = held_to(facts, package)
+    held = asked_for(facts, package)
     subject = f"{package.name}{held}" if held else package.framework
     return f"no {target.platform} build of {subject} is known to fit this image"
 
@@ -210,4 +220,6 @@ def _conda_step(package: InstalledPackage, target: Target) -> Step | None:
         remark = f"ask for {asked}, solve with `CONDA_OVERRIDE_CUDA={cuda}`, and lock again"
         return Step(package.framework, remark=remark)
     command = commands.install(installer, ["-y", "-c", "conda-forge", *wanted])
-    return Step(package.framework, f"CONDA_OVERRIDE_CUDA={cuda} {command}")
+    is_chosen = package.chosen and package.kind == "cpu"
+    remark = "take out what asks for the CPU build, such as `cpuonly`" if is_chosen else ""
+    return Step(package.framework, f"CONDA_OVERRIDE_CUDA={cuda} {command}", remark)

@@ -3,7 +3,7 @@
 from labelcheck.data import load_data
 from labelcheck.images.facts import ImageFacts, InstalledPackage
 from labelcheck.rules.images.advice import commands
-from labelcheck.rules.images.advice.builds import companions_of
+from labelcheck.rules.images.advice.builds import companions_of, is_capped
 
 
 def cpu_build_advice(facts: ImageFacts, culprit: InstalledPackage) -> str:
@@ -40,7 +40,6 @@ def cpu_build_advice(facts: ImageFacts, culprit: InstalledPackage) -> str:
 
 def _requirement(package: InstalledPackage) -> str:
     """Return the package's name, with a pin if the later install would refuse a newer release."""
-    is_bounded = any(sign in package.specifier for sign in ("==", "<", "~="))
     release = package.release
-    is_held = release and (release.is_pinned or is_bounded)
+    is_held = release and (release.is_pinned or is_capped(package))
     return f"{package.name}=={release.version.public}" if release and is_held else package.name

@@ -35,7 +35,7 @@ def rebuilding_advice(facts: ImageFacts, hosts: Hosts, changes_base: bool) -> st
     names = {each.framework for each in stuck}
     loose = facts._replace(packages=tuple(_unpinned(each, names) for each in facts.packages))
     lead = ", and ".join(steps)
-    if any(builds.held_to(facts, each) for each in stuck):
+    if any(map(builds.is_capped, stuck)):
         lead += ", in place of the pinned release"
     return builds.gpu_build_advice(lead, loose, [_unpinned(e, names) for e in unfit], target)
 
