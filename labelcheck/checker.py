@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from labelcheck.config import Config
 from labelcheck.errors import InputError, LabelcheckError, clipped, did_you_mean, nearest
-from labelcheck.findings import Finding, Problem, Severity
+from labelcheck.findings import Finding, Problem
 from labelcheck.formats.ignores import Ignore
-from labelcheck.knowledge.reasons import how_to_settle
 from labelcheck.project import Project
 from labelcheck.rules.catalogue import all_rules
 from labelcheck.rules.coverage import IgnoredName, invalid_ignore, unreadable_file, unused_ignore
@@ -186,15 +185,7 @@ class _Checker:
             return True
         # Only a run of the other rules shows which ignores are unused.
         is_wanted = not self.selected or unused_ignore.name in self.selected
-        return is_wanted and self.config.rules.get(rule.name, rule.severity) != "off"
-
-    def _finding(self, rule: Rule, problem: Problem) -> Finding:
-        severity: Severity = self.config.rules.get(rule.name) or problem.severity or rule.severity
-        problem = problem._replace(severity="warning" if severity == "off" else severity)
-        if problem.assumption:  # A hint says how to settle it, and is never fixed.
-            cure = f"; if it is a fault, {problem.cure}" if problem.cure else ""
-            problem = problem._replace(cure=how_to_settle(problem.assumption) + cure, fix=None)
-        return Finding(rule.name, **problem._asdict())
+        return is_wanted and rule.is_on(self.config)
 
     def apply(self, rule: Rule, subjects: Iterable[object]) -> Iterator[Finding]:
         """Yield a rule's findings that are not silenced, unless the rule is off."""
@@ -202,7 +193,7 @@ class _Checker:
             return
         for subject in subjects:
             for problem in rule.check(subject):
-                finding = self._finding(rule, problem)
+                finding = rule.finding(problem, self.config)
                 if self._is_silenced(rule.name, problem):
                     self.silenced.append(finding)
                 else:

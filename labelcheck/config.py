@@ -121,6 +121,14 @@ def find_config(tree: Tree) -> str | None:
     return PYPROJECT if has_pyproject_section(tree) else None
 
 
+def load_config(tree: Tree, file: Path | None = None) -> Config:
+    """Return the configuration in a file, or else the root's. Raises LabelcheckError."""
+    if file:
+        tree.admit(tree.name_of(file))
+    path = tree.name_of(file) if file else find_config(tree)
+    return parse_config(tree.read(path, named=bool(file))) if path else Config()
+
+
 def has_pyproject_section(tree: Tree) -> bool:
     source = tree.try_read(PYPROJECT) if tree.exists(PYPROJECT) else None
     if source is None or "labelcheck" not in source.text:

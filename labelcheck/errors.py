@@ -1,6 +1,6 @@
 """The failures that labelcheck expects, and words for them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from labelcheck.findings import Note
@@ -56,6 +56,11 @@ def invisible_cause(line: str) -> str:
     if "\u00a0" in line:
         return "; there is a non-breaking space here"
     return "; a line here is indented with a tab" if line.lstrip(" ").startswith("\t") else ""
+
+
+def listed(items: Sequence[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def count(number: int, noun: str) -> str:

@@ -117,6 +117,11 @@ TAR_HEADER_BYTES = 1 * MB  # as in Go's reader, which Docker uses
 PATH_BYTES = 4_096  # as on Linux
 LINK_STEPS = 2_000_000  # names that are looked up one by one while the layers are stacked
 
+# Judging a built image. What lies past one of these is left out.
+LAUNCHES = 200  # programs that an entry point starts
+GPU_PROGRAMS = 50  # those that the entry point starts come first
+LOADER_ROUNDS = 4  # of finding what else is missing, once the missing libraries are found
+
 # Past one of these, a file of a built image is marked as not read.
 ELF_BYTES = 8 * GB
 ELF_TABLE_BYTES = 4 * MB

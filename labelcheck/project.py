@@ -13,10 +13,9 @@ from labelcheck.config import (
     CONFIG_NAME,
     MANIFEST_NAME,
     Config,
-    find_config,
     has_pyproject_section,
+    load_config,
     marked_root,
-    parse_config,
 )
 from labelcheck.engine import blind_spots
 from labelcheck.engine.units import Units
@@ -105,11 +104,7 @@ class Project:
         cls, tree: Tree, config_file: Path | None = None, manifest_file: Path | None = None
     ) -> "Project":
         """Open any tree. Raises LabelcheckError if its configuration cannot be used."""
-        if config_file:
-            tree.admit(tree.name_of(config_file))
-        path = tree.name_of(config_file) if config_file else find_config(tree)
-        config = parse_config(tree.read(path, named=bool(config_file))) if path else Config()
-        return cls(tree, config, manifest_file, config_file)
+        return cls(tree, load_config(tree, config_file), manifest_file, config_file)
 
     def at(self, revision: str) -> "Project":
         """Return the project as it was at a git revision, with its configuration of the time."""

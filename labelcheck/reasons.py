@@ -131,6 +131,18 @@ class Assumed(StrEnum):
     BUILD_ARGUMENTS_UNKNOWN = auto()
     TAG_UNCERTAIN = auto()
 
+    # What a built image loads.
+    PURPOSE_FROM_CONTENTS = auto()
+    ENTRY_UNFOLLOWED = auto()
+    ENTRY_INSTALLS = auto()
+    NOT_IMPORTED_FIRST = auto()
+    ENVIRONMENT_USED = auto()
+    PROGRAM_USED = auto()
+    CPU_BUILD_UNWANTED = auto()
+    SYSTEM_LACKS_LIBRARIES = auto()
+    LOADER_LIKE_GLIBC = auto()
+    BINARY_UNREAD = auto()
+
     # The machines that run an image.
     COMPAT_UNUSED = auto()
     GEFORCE_HOST = auto()

@@ -18,7 +18,7 @@ from labelcheck.masking import forget_secrets
 CANNOT_RUN, INTERRUPTED, OUTPUT_CLOSED = 2, 130, 141
 # Each is a module in `commands/`: a command or a subcommand is the function of its name.
 _COMMANDS = (
-    *("check", "diff", "fix", "explain", "workers", "images", "workloads", "jobs"),
+    *("check", "inspect", "diff", "fix", "explain", "workers", "images", "workloads", "jobs"),
     *("history", "rules", "init"),
 )
 _GROUPS = {"manifest": ["sync"], "simulate": ["queue", "dispatch"]}

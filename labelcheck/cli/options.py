@@ -33,6 +33,13 @@ ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The configuration to use.")
 ]
 Format = Annotated[Literal["text", "json"], typer.Option("--format", help="The output's format.")]
+ReportFormat = Annotated[
+    Literal["text", "json", "github", "sarif", "gitlab"], typer.Option(help="The output's format.")
+]
+Output = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write the report here, and not to stdout.")
+]
+Select = Annotated[list[str] | None, typer.Option(metavar="RULE,...", help="Run only these rules.")]
 FailOn = Annotated[
     Literal["error", "warning"] | None,
     typer.Option(
@@ -90,16 +97,9 @@ class CheckOptions(NamedTuple):
     update_baseline: Annotated[
         bool, typer.Option("--update-baseline", help="Write today's findings to the baseline.")
     ] = False
-    format: Annotated[
-        Literal["text", "json", "github", "sarif", "gitlab"],
-        typer.Option(help="The output's format."),
-    ] = "text"
-    output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the report here, and not to stdout.")
-    ] = None
-    select: Annotated[
-        list[str] | None, typer.Option(metavar="RULE,...", help="Run only these rules.")
-    ] = None
+    format: ReportFormat = "text"
+    output: Output = None
+    select: Select = None
     hints: Hints = False
     fail_on: FailOn = None
     all: Annotated[

@@ -19,6 +19,7 @@ _FINDING_LINE = re.compile(
     rb"(?:error|warning|hint)\[|::(?:error|warning|notice) | *+\d*+ ?(?:-->|\.{3}|[|=])|$"
 )
 _SUMMARY_LINE = re.compile(rb"Checked \d.* could not be judged.*\.")
+_INSPECTION_LINE = re.compile(rb"Inspected \d+ images? \(\d+ could not be judged\): .*\.")
 _GITLAB_KEYS = {"description", "check_name", "fingerprint", "severity", "location"}
 _PAGE_START = re.compile(
     rb'<!doctype html>\s(?s:.{0,300})"default-src \'none\';[^<>]*+>\s++'
@@ -85,14 +86,18 @@ def _with_checksum(scenario: bytes) -> bytes:
 
 
 def _is_report(data: bytes) -> bool:
-    """Return whether `check` wrote this data, in any of its formats."""
+    """Return whether `check` or `inspect` wrote this data, in any of its formats."""
     try:
         document = json.loads(data)
     except (ValueError, RecursionError):
         *findings, summary = data.splitlines()
+        if _INSPECTION_LINE.fullmatch(summary):
+            return True
         return bool(_SUMMARY_LINE.fullmatch(summary)) and all(map(_FINDING_LINE.match, findings))
     match document:
         case {"version": int(), "findings": _, "summary": _, "blind_spots": _, "unneeded": _}:
+            return True
+        case {"version": int(), "images": _, "findings": _, "hints": _}:
             return True
         case {"runs": [{"tool": {"driver": {"name": "labelcheck"}}}]}:
             return True

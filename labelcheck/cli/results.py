@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from labelcheck.cli import console
+from labelcheck.errors import listed
 from labelcheck.report import documents
 from labelcheck.report.result import Result
-from labelcheck.report.terminal import listed
 
 
 def show_listing(
@@ -43,5 +43,4 @@ def tell_blind_spots(result: Result, is_quiet: bool = False) -> None:
 
 
 def exit_status(result: Result, fail_on: str | None) -> int:
-    fail_on = fail_on or result.project.config.fail_on
-    return int(bool(result.findings if fail_on == "warning" else result.errors))
+    return int(result.fails(fail_on or result.project.config.fail_on))

@@ -16,6 +16,7 @@ from labelcheck.images.code.shipped import EntryHost, ShippedCode
 from labelcheck.images.code.usage import code_facts
 from labelcheck.images.facts import CodeFacts, ImageFacts, PlacedValue
 from labelcheck.images.from_dockerfile.assessor import Assessor
+from labelcheck.images.from_dockerfile.loading import driver_shadows
 from labelcheck.images.from_dockerfile.resolver import StageResolver
 from labelcheck.images.from_dockerfile.verdict import judge
 from labelcheck.images.index import ImageIndex
@@ -118,7 +119,8 @@ class ImageAnalyser:
         def assess() -> tuple[ImageFacts, EntryHost | None]:
             try:
                 contents = self._assessor.contents(stage)
-                facts = judge(contents)
+                shadows = tuple(driver_shadows(contents, stage.ancestry[0].base))
+                facts = judge(contents)._replace(driver_shadows=shadows)
             except RecursionError:
                 note = Note(stage.span, "stages or folders are nested too deeply")
                 doubt = Reason(Why.IMAGE_PART_UNREAD, note.message, note.span)

@@ -6,11 +6,14 @@ from typing import Literal, NamedTuple
 from labelcheck.data import load_data
 from labelcheck.findings import Note
 from labelcheck.knowledge.bases import BaseImage, Verdict
-from labelcheck.knowledge.cuda import Supply
+from labelcheck.knowledge.cards import architectures
+from labelcheck.knowledge.cuda import CudaVersion, Supply
 from labelcheck.knowledge.gpu_words import Kind
 from labelcheck.knowledge.releases import Release
 from labelcheck.reasons import Assumed, Assumption, Reason
 from labelcheck.source import Span
+
+Fault = Literal["missing", "mismatch", "path"]
 
 
 def unchecked_release(name: str, specifier: str, checked: str, span: Span) -> Assumption:
@@ -36,6 +39,17 @@ class Installer(NamedTuple):
     lacks_nvcc: bool = False  # it compiled the package in a stage that has no CUDA compiler
 
 
+class Binary(NamedTuple):
+    """What a framework's or a program's own files show. Only a built image has them."""
+
+    path: str  # of the file that shows its build
+    site: str = ""  # the folder of Python packages that it lies in; empty for a program
+    architectures: tuple[str, ...] = ()  # such as `sm_80` or `gfx942`; empty if not known
+    loads: bool | None = None  # None if that rests on `doubt`
+    missing: tuple[str, ...] = ()  # the libraries that the loader does not find
+    doubt: Assumption | None = None
+
+
 class InstalledPackage(NamedTuple):
     """A package, library or compiled program in an image."""
 
@@ -45,7 +59,7 @@ class InstalledPackage(NamedTuple):
     meaning: str  # a sentence about it
     framework: str = ""
     version: str = ""  # empty unless it is pinned
-    cuda: tuple[int, int] | None = None
+    cuda: CudaVersion | None = None
     needs: frozenset[str] = frozenset()  # of "cuda" and "cudnn"
     supplies: frozenset[str] = frozenset()
     assumption: Assumption | None = None  # what a finding about it would have to assume
@@ -65,6 +79,22 @@ class InstalledPackage(NamedTuple):
     overridden_request: Intent | None = None  # what the build tried for, and got this in its place
     is_preinstalled: bool = False  # the outside base is known to hold it
     lacks_dependencies: bool = False  # it needs NVIDIA's wheels, and was installed without them
+    binary: Binary | None = None
+
+    @property
+    def is_program(self) -> bool:
+        """Whether it is a compiled program, which no installer can replace."""
+        return bool(self.binary and not self.binary.site)
+
+    @property
+    def architectures(self) -> str:
+        """The cards that it has code for, as `cards.support` reads them; empty if not known."""
+        if self.binary:
+            return " ".join(self.binary.architectures)
+        release = self.release
+        if release and release.cuda and self.platform == "CUDA":
+            return architectures(release.name, release.version, release.cuda.version)
+        return ""
 
     @property
     def is_evidence(self) -> bool:
@@ -135,20 +165,38 @@ class Compilation(NamedTuple):
     architectures: tuple[str, str] | None  # the variable or flag that lists them, and its value
 
 
+class Lack(NamedTuple):
+    """A library file that the loader does not find."""
+
+    soname: str
+    copy: str = ""  # the path of the library, where the image has it elsewhere
+    was_removed: bool = False  # an earlier layer had it
+
+
 class Shortfall(NamedTuple):
     """A framework that will not get the libraries which it loads."""
 
-    fault: Literal["missing", "mismatch", "path"]
+    fault: Fault
     package: InstalledPackage
-    lacks: tuple[str, ...]  # as people name them, such as `cuDNN 9`
+    lacks: tuple[str, ...]  # as people name them, such as `cuDNN 9`, or by their files
     found: tuple[Note, ...] = ()  # what the image has in their place, or where they lie
     folders: tuple[str, ...] = ()  # those that the loader would have to search
     assumption: Assumption | None = None  # about the package, or about what supplies it
     loaded_by: str = ""  # a package that loads all that is lacking, if it is imported first
+    files: tuple[Lack, ...] = ()  # where the very files are known
+    path_setter: str = ""  # a script's line that sets LD_LIBRARY_PATH, whatever the image's is
 
     @property
     def lacks_cudnn(self) -> bool:
         return any(name.startswith("cuDNN") for name in self.lacks)
+
+
+class DriverShadow(NamedTuple):
+    """A folder with a stub or a copy of the driver, which the loader finds before the host's."""
+
+    folder: str
+    notes: tuple[Note, ...]
+    assumption: Assumption | None = None
 
 
 class PlacedValue(NamedTuple):
@@ -191,12 +239,13 @@ class ImageFacts(NamedTuple):
     verdict: Verdict
     reasons: tuple[Note, ...] = ()  # the lines that decide the verdict, the strongest first
     doubt: Reason | None = None  # why the verdict is unknown
-    cuda: tuple[int, int] | None = None  # of the image's own framework build, or else of its base
+    cuda: CudaVersion | None = None  # of the image's own framework build, or else of its base
     cuda_reason: Note | None = None
     packages: tuple[InstalledPackage, ...] = ()
     frameworks: tuple[InstalledPackage, ...] = ()  # the build of each that is in force
     cpu_builds: tuple[InstalledPackage, ...] = ()  # those of them that cannot use a GPU
     shortfalls: tuple[Shortfall, ...] = ()
+    driver_shadows: tuple[DriverShadow, ...] = ()
     compilations: tuple[Compilation, ...] = ()
     base_image: BaseImage | None = None
     base: Note | None = None
@@ -207,6 +256,15 @@ class ImageFacts(NamedTuple):
 
     def value_of(self, variable: str) -> str:
         return self.variables[variable].value if variable in self.variables else ""
+
+    @property
+    def hidden_gpus(self) -> Note | None:
+        """The setting that hides every GPU from the image, if there is one."""
+        devices = self.variables.get("CUDA_VISIBLE_DEVICES")
+        if devices is None or devices.value not in ("", "-1"):
+            return None
+        setting = f'CUDA_VISIBLE_DEVICES="{devices.value}"'
+        return Note(devices.span, f"{setting} hides every GPU, unless a launch overrides it")
 
     @property
     def searches_wheels(self) -> bool:

@@ -20,6 +20,7 @@ class Gpu(NamedTuple):
     capability: str
     first_cuda: tuple[int, ...]
     dropped_in: tuple[int, ...] | None
+    platform: str = "CUDA"  # for ROCm, `capability` is a target such as `gfx942`
 
 
 def find_gpu(text: str) -> Gpu | None:
@@ -36,6 +37,17 @@ def amd_target(text: str) -> str:
     """Return an AMD card's target, such as `gfx942` for `MI300X`, or "" for an unknown card."""
     found = _cards("amd").get(_key(text))
     return str(found[1]["target"]) if found else ""
+
+
+def find_any_gpu(text: str) -> Gpu | None:
+    """Return the card of either vendor that a spelling names."""
+    found = _cards("amd").get(_key(text))
+    return find_gpu(text) or (found and Gpu(found[0], found[1]["target"], (), None, "ROCm"))
+
+
+def usual_cards() -> list[Gpu]:
+    """Return the cards by which a report says what some code runs on."""
+    return list(filter(None, map(find_any_gpu, load_data("accelerators")["usual"])))
 
 
 def nearest_card(text: str) -> str:
@@ -60,6 +72,10 @@ def support(architectures: str, gpu: Gpu) -> Literal["native", "ptx", "none", "u
     number is taken to ask for machine code alone.
     """
     words = re.findall(r"[^\s;,]+", architectures.lower())
+    if gpu.platform != "CUDA":
+        # Code for a generic target runs on a whole family, which the table does not describe.
+        is_listed = words and all(re.fullmatch(r"gfx[0-9a-f]+", word) for word in words)
+        return "native" if gpu.capability in words else "none" if is_listed else "unknown"
     matches = [match for word in words if (match := _ARCHITECTURE.fullmatch(word))]
     card = tuple(int(part) for part in gpu.capability.split("."))
     has_ptx = False
@@ -71,7 +87,8 @@ def support(architectures: str, gpu: Gpu) -> Literal["native", "ptx", "none", "u
         is_virtual = form == "-virtual" or match[0].startswith("compute_")
         if built[0] == card[0] and not is_virtual:
             return "native"
-        has_ptx |= not variant and (is_virtual or form == "+ptx")
+        is_in_reach = not variant or built[0] == card[0]  # `f` stays within its family
+        has_ptx |= is_in_reach and (is_virtual or form == "+ptx")
     if not words or len(matches) < len(words):
         return "unknown"
     return "ptx" if has_ptx else "none"

@@ -85,10 +85,25 @@ def supplied_by(
 
 def wheel_folder(library: str, supply: Supply) -> str:
     """Return the folder of one library, among the wheels that a supply stands for."""
-    parts = {name: part for part, name in reversed(load_data("libraries")["parts"].items())}
     major = supply.cuda[0] if supply.cuda else ""
-    own = supplied_by("pip", f"nvidia-{parts.get(library, library)}-cu{major}")
+    own = supplied_by("pip", f"{_wheel_stem(library)}-cu{major}")
     return own.folder if own else supply.folder
+
+
+def wheel_for(library: str, cuda: int, major: str) -> tuple[str, str] | None:
+    """Return the requirement and the folder of the wheel that has a library in a major version."""
+    stem = _wheel_stem(library)
+    for name in (f"{stem}-cu{cuda}", stem):
+        supply = supplied_by("pip", name)
+        if supply and supply.cuda == (cuda,):
+            is_open = name == stem or library == "cudnn"  # the name does not settle the version
+            return name + (f"=={major}.*" if is_open else ""), supply.folder
+    return None
+
+
+def _wheel_stem(library: str) -> str:
+    parts = {name: part for part, name in reversed(load_data("libraries")["parts"].items())}
+    return f"nvidia-{parts.get(library, library)}"
 
 
 def _supply(entry: Mapping[str, Any], name: str, part: str, version: str) -> Supply:

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 from labelcheck.changes.comparison import Comparison
 from labelcheck.changes.sides import Change
 from labelcheck.data import load_data
-from labelcheck.errors import count
+from labelcheck.errors import count, listed
 from labelcheck.findings import Finding, Note
 from labelcheck.grouping import grouped
 from labelcheck.report import documents
 from labelcheck.report.formats import github, text
 from labelcheck.report.result import Result
-from labelcheck.report.terminal import Style, listed, printable
+from labelcheck.report.terminal import Style, printable
 
 _MOST_NAMED, _MOST_PATHS = 6, 3
 _KINDS, _ALLOCATIONS = load_data("changes")["kinds"], load_data("changes")["allocations"]

@@ -1,13 +1,15 @@
 """The JSON outputs' shared parts. `schemas/` describes each document."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from labelcheck.findings import BlindSpot, Finding, Note
 from labelcheck.knowledge.reasons import what_is_assumed
 from labelcheck.masking import mask_data
-from labelcheck.report.result import Result
 from labelcheck.unknowns import show
+
+if TYPE_CHECKING:  # `inspect` writes JSON without loading the readers of a project
+    from labelcheck.report.result import Result
 
 VERSION = 1
 
@@ -45,7 +47,7 @@ def finding(finding: Finding) -> dict[str, Any]:
     }
 
 
-def result_fields(result: Result) -> dict[str, Any]:
+def result_fields(result: "Result") -> dict[str, Any]:
     totals = {"errors": result.errors, "warnings": result.warnings, "elsewhere": result.elsewhere}
     totals |= {
         "in_baseline": result.accepted,
@@ -60,6 +62,6 @@ def result_fields(result: Result) -> dict[str, Any]:
     }
 
 
-def render(result: Result) -> str:
+def render(result: "Result") -> str:
     """Return the JSON document of `check`."""
     return dump(**result_fields(result), unneeded=[entry._asdict() for entry in result.unneeded])

@@ -1,22 +1,24 @@
 """What a check has to report, in whichever format."""
 
-import posixpath
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from labelcheck import checker
-from labelcheck.errors import count
+from labelcheck.errors import count, listed
+from labelcheck.files.tree import Tree
 from labelcheck.findings import BlindSpot, Finding
 from labelcheck.formats.baseline import BaselineEntry, subtract
 from labelcheck.project import Project
-from labelcheck.report.causes import Cause, causes_of
-from labelcheck.report.terminal import listed, printable
+from labelcheck.report.causes import causes_of
+from labelcheck.report.report import Report
+from labelcheck.report.terminal import printable
 from labelcheck.rules.coverage import unreadable_file
 from labelcheck.scope import is_under, narrow, touches, unneeded_among
+from labelcheck.source import Source
 
 
-class Result(NamedTuple):
+class _Fields(NamedTuple):
     project: Project
     findings: list[Finding]
     summary: checker.Summary
@@ -29,40 +31,18 @@ class Result(NamedTuple):
     shows_hints: bool = False  # JSON always lists them
     shows_each: bool = False  # even the findings that share a cause
 
-    @property
-    def errors(self) -> int:
-        return sum(finding.severity == "error" for finding in self.findings)
 
+class Result(_Fields, Report):
     @property
-    def warnings(self) -> int:
-        return len(self.findings) - self.errors
+    def tree(self) -> Tree:
+        return self.project.tree
+
+    def source(self, path: str) -> Source | None:
+        return self.project.source(path)
 
     @property
     def is_clean(self) -> bool:
         return not (self.shown or self.blind_spots or self.summary.manifest_absent)
-
-    @property
-    def shown(self) -> list[Finding]:
-        """The findings, followed by the hints if they were asked for."""
-        return [*self.findings, *self.hints] if self.shows_hints else self.findings
-
-    @property
-    def errors_first(self) -> list[Finding]:
-        """What is shown: the errors, then the warnings, then the hints."""
-        return sorted(self.shown, key=lambda each: (each.level == "hint", each.level != "error"))
-
-    def causes(self, findings: Sequence[Finding]) -> list[Cause]:
-        return list(map(Cause, findings)) if self.shows_each else causes_of(findings)
-
-    def hint_clause(self, noun: str = "hint") -> str:
-        """Return the part of a summary that counts the hints."""
-        if not self.hints:
-            return ""
-        return f"; {count(len(self.hints), noun)}{'' if self.shows_hints else ' (see --hints)'}"
-
-    def repository_path(self, path: str) -> str:
-        """Return a path from the top of the repository, as code hosts expect it."""
-        return posixpath.normpath(posixpath.join(self.project.tree.place_in_repository, path))
 
     def sentence(self) -> str:
         """Return the summary: what was checked, against what, and with which outcome."""
@@ -80,8 +60,7 @@ class Result(NamedTuple):
             gaps += f"; {count(len(self.blind_spots), 'blind spot')}"
         if summary.workers_without_image is not None:
             gaps += f"; {count(summary.workers_without_image, 'worker')} had no image to compare"
-        totals = [(self.errors, "error"), (self.warnings, "warning")]
-        outcome = ", ".join(count(*total) for total in totals if total[0]) or "no findings"
+        outcome = self.totals()
         if (causes := len(causes_of(self.findings))) < len(self.findings):
             outcome += f", from {count(causes, 'cause')}"
         others = [(self.accepted, "in the baseline"), (self.elsewhere, "outside the paths given")]

@@ -39,11 +39,6 @@ def width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in visible)
 
 
-def listed(items: Sequence[str]) -> str:
-    *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last
-
-
 class Style:
     def __init__(self, colour: bool) -> None:
         self.colour = colour

@@ -24,7 +24,7 @@ from labelcheck.workers.manifest.rows import Row
 
 WorkerKind = Literal["worker", "variant", "template"]
 PurposeSource = Literal[
-    "label", "manifest", "configuration", "name", "workload", "base", "install", "sibling"
+    "label", "manifest", "configuration", "name", "workload", "base", "install", "sibling", "option"
 ]
 
 
@@ -53,6 +53,8 @@ class WorkerImage(NamedTuple):
     is_base: bool = False  # of another of the project's images, and not a worker itself
     is_for_other_machine: bool = False  # than amd64
     hosts: Hosts = Hosts()
+    platform: str = ""  # such as CUDA, where the cards that it is meant for say so
+    told: Queue | None = None  # the hardware that is named in place of a label
 
     @property
     def facts(self) -> ImageFacts:
@@ -81,6 +83,18 @@ class WorkerImage(NamedTuple):
         return self.vocabulary.recognise(self.value)
 
     @property
+    def claimed(self) -> Queue | None:
+        """The hardware that the label, or what stands in for it, names."""
+        return self.told or self.labelled
+
+    @property
+    def claim(self) -> str:
+        """A phrase for what `claimed` says."""
+        if self.told:
+            return f"meant for a {self.told.upper()}"
+        return f"labelled for the {self.labelled} queue"
+
+    @property
     def queue(self) -> Queue:
         """The queue that the worker's compute jobs go to."""
         return self.vocabulary.route(self.value)
@@ -101,6 +115,8 @@ class WorkerImage(NamedTuple):
 
     def steps_to(self, queue: Queue) -> str:
         """Return the advice that moves the worker to a queue, and leaves no other finding."""
+        if self.told:
+            return f"mark it and run it as an image for a {queue.upper()}"
         grant = f" {GRANT}" if queue == "gpu" and self.missing_grant else ""
         steps = [] if self.labelled == queue else [f"write {self.label_for(queue)}{grant}"]
         if self.listed not in (None, queue):

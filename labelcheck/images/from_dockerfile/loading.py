@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from labelcheck.findings import Note
-from labelcheck.images.facts import InstalledPackage, Shortfall
+from labelcheck.images.facts import DriverShadow, InstalledPackage, Shortfall
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.knowledge.cuda import CudaNeed, CudaVersion, Supply, library_names, wheel_folder
+from labelcheck.knowledge.references import Reference
 from labelcheck.reasons import Assumed, Assumption
 from labelcheck.unknowns import is_known
 
 # What every release that depends on NVIDIA's wheels takes from them.
 _LINKED = frozenset({"cublas", "cudnn"})
+_DRIVER_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/local/nvidia/lib64", "")
 
 
 class _Provision(NamedTuple):
@@ -71,7 +73,11 @@ def _need_of(package: InstalledPackage, names: set[str]) -> _LibraryNeed | None:
         return None
     if not (release and release.cuda):
         coarse = frozenset({"cuda": "cublas"}.get(each, each) for each in package.needs)
-        return _LibraryNeed(coarse, package.cuda and CudaNeed(package.cuda)) if coarse else None
+        return (
+            _LibraryNeed(coarse, CudaNeed(package.cuda) if package.cuda else None)
+            if coarse
+            else None
+        )
     if release.ships:
         is_bare = package.lacks_dependencies and not (package.chosen and release.index_bundles)
         linked = release.libraries & _LINKED
@@ -214,3 +220,17 @@ def _is_found(package: InstalledPackage, library: str, provision: _Provision, se
     # A space that a continued line leaves in front of an entry becomes part of its name.
     entries = (each for each in search.split(":") if not each[:1].isspace())
     return any(f"nvidia/{library}" in each or tail in each for each in entries)
+
+
+def driver_shadows(contents: ImageContents, base: str) -> Iterator[DriverShadow]:
+    """Yield the folders of stubs or of cuda-compat that LD_LIBRARY_PATH has before the driver's."""
+    path = contents.variables.get("LD_LIBRARY_PATH")
+    # NVIDIA's NGC images keep that driver a folder further down, and link it in where it fits.
+    if path is None or (Reference.parse(base).registry == "nvcr.io" and "/cuda" not in base):
+        return
+    # An empty entry stands for the base's own `$LD_LIBRARY_PATH`, which may include the driver.
+    for folder in path.value.split(":"):
+        if folder.rstrip("/") in _DRIVER_FOLDERS:
+            break
+        if "cuda" in folder and {"compat", "stubs"} & set(folder.split("/")):
+            yield DriverShadow(folder, (Note(path.span, "set here"),))

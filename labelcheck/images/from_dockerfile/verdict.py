@@ -12,6 +12,7 @@ from labelcheck.images.from_dockerfile.files.entries import Opaque, contents_of
 from labelcheck.images.from_dockerfile.loading import shortfalls
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge.bases import Verdict
+from labelcheck.knowledge.cuda import CudaVersion
 from labelcheck.reasons import Reason, Why
 
 
@@ -30,7 +31,7 @@ def judge(contents: ImageContents) -> ImageFacts:
         has_unread=state.has_unread,
         unread_files=state.unread_files,
     )
-    verdict, notes = builder.verdict(_hides_gpus(facts), _asks_for_gpus(facts))
+    verdict, notes = builder.verdict(facts.hidden_gpus, _asks_for_gpus(facts))
     facts = facts._replace(reasons=tuple(dict.fromkeys(notes))[: limits.VERDICT_REASONS])
     if isinstance(verdict, Why):
         facts = facts._replace(doubt=Reason(verdict, notes[0].message, notes[0].span))
@@ -41,15 +42,6 @@ def judge(contents: ImageContents) -> ImageFacts:
     cuda, cuda_reason = builder.cuda()
     lacks = () if builder.unread else shortfalls(contents, [*builder.frameworks, *builder.programs])
     return facts._replace(cuda=cuda, cuda_reason=cuda_reason, shortfalls=tuple(lacks))
-
-
-def _hides_gpus(facts: ImageFacts) -> Note | None:
-    """Return the setting that hides every GPU from the image, if there is one."""
-    devices = facts.variables.get("CUDA_VISIBLE_DEVICES")
-    if devices is None or devices.value not in ("", "-1"):
-        return None
-    setting = f'CUDA_VISIBLE_DEVICES="{devices.value}"'
-    return Note(devices.span, f"{setting} hides every GPU, unless a launch overrides it")
 
 
 def _asks_for_gpus(facts: ImageFacts) -> Note | None:
@@ -125,7 +117,7 @@ class VerdictBuilder:
             return [e for e in found if e.kind == "gpu" or not (e.follows or e.needs - supplied)]
         return [each for each in found if not (each.follows and self.frameworks)]
 
-    def cuda(self) -> tuple[tuple[int, int] | None, Note | None]:
+    def cuda(self) -> tuple[CudaVersion | None, Note | None]:
         """Return the CUDA version that the image's work runs on, and the line that shows it."""
         own = [each for each in self.frameworks if each.kind != "cpu" and each.certain]
         if stated := next((each for each in own if each.cuda), None):

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from labelcheck.findings import Finding
 from labelcheck.knowledge.reasons import what_is_assumed
 from labelcheck.report.causes import Cause
-from labelcheck.report.result import Result
+from labelcheck.report.report import Report
 from labelcheck.report.terminal import printable
 
 _MOST_ROWS = 200  # GitHub drops a summary that passes 1 MiB
 
 
-def render(result: Result) -> str:
+def render(result: Report) -> str:
     # GitHub shows only ten annotations of a level, and fifty in all.
     lines = [annotation(cause, result) for cause in result.causes(result.errors_first)]
     return "\n".join([*lines, result.sentence()]) + "\n"
@@ -28,7 +28,7 @@ def details(finding: Finding) -> list[str]:
     return [printable(line) for line in lines]
 
 
-def annotation(cause: Cause, result: Result) -> str:
+def annotation(cause: Cause, result: Report) -> str:
     finding, span = cause.finding, cause.finding.span
     # GitHub has to find the file, so its line ends are encoded and not spelt out.
     path = "%0A".join(
@@ -47,14 +47,14 @@ def _property(text: str) -> str:
     return text.replace("%", "%25").replace(":", "%3A").replace(",", "%2C")
 
 
-def job_summary(result: Result, sentence: str, remarks: Iterable[tuple[str, str]] = ()) -> str:
+def job_summary(result: Report, sentence: str, remarks: Iterable[tuple[str, str]] = ()) -> str:
     """Return Markdown with a sentence, a list of remarks under their headings, and the findings."""
     items = "\n".join(f"- **{heading}**: {_escape(remark)}" for heading, remark in remarks)
     parts = ["### labelcheck", _escape(sentence), items, "\n".join(_summary_lines(result))]
     return "\n\n".join(filter(None, parts)).rstrip() + "\n\n"
 
 
-def _summary_lines(result: Result) -> list[str]:
+def _summary_lines(result: Report) -> list[str]:
     """Return the lines that list the findings and the blind spots."""
     lines, causes = [], result.causes(result.errors_first)
     if causes:

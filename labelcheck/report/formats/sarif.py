@@ -10,7 +10,7 @@ from labelcheck import __version__
 from labelcheck.findings import Finding
 from labelcheck.report import documents
 from labelcheck.report.formats.github import details
-from labelcheck.report.result import Result
+from labelcheck.report.report import Report
 from labelcheck.report.terminal import printable
 from labelcheck.rules.catalogue import all_rules
 from labelcheck.rules.rule import Rule
@@ -23,7 +23,7 @@ _MOST_RESULTS = 25_000  # GitHub refuses a run with more
 _HASH_WINDOW, _HASH_BASE, _HASH_END = 100, 37, 0xFFFF
 
 
-def render(result: Result) -> str:
+def render(result: Report) -> str:
     rules = [_rule(rule) for rule in all_rules().values()]
     run = {
         "tool": {"driver": {"name": "labelcheck", "version": __version__, "rules": rules}},
@@ -44,9 +44,9 @@ def _rule(rule: Rule) -> dict[str, Any]:
     }
 
 
-def _result(finding: Finding, result: Result) -> dict[str, Any]:
+def _result(finding: Finding, result: Report) -> dict[str, Any]:
     lines = details(finding._replace(related=()))
-    source = result.project.source(finding.span.path) or Source(finding.span.path, "")
+    source = result.source(finding.span.path) or Source(finding.span.path, "")
     hashes = line_hashes(source)
     return {
         "ruleId": finding.rule,
@@ -74,8 +74,8 @@ def _message(text: str) -> str:
     return text
 
 
-def _location(span: Span, result: Result) -> dict[str, Any]:
-    source, tree = result.project.source(span.path), result.project.tree
+def _location(span: Span, result: Report) -> dict[str, Any]:
+    source, tree = result.source(span.path), result.tree
     line_end = len(source.line(span.line)) + 1 if source else span.column
     region = {
         "startLine": span.line,

@@ -5,29 +5,29 @@ from itertools import groupby
 from labelcheck.knowledge.reasons import what_is_assumed
 from labelcheck.masking import mask_excerpt
 from labelcheck.report.causes import Cause
-from labelcheck.report.result import Result
+from labelcheck.report.report import Report
 from labelcheck.report.terminal import Style, harmless, printable, width
 from labelcheck.source import Span
 
 _LONGEST_LINE = 140
 
 
-def render(result: Result, style: Style) -> str:
+def render(result: Report, style: Style) -> str:
     return "\n".join([*blocks(result, style), result.sentence() + "\n"])
 
 
-def blocks(result: Result, style: Style) -> list[str]:
+def blocks(result: Report, style: Style) -> list[str]:
     """Return a block of text for each cause."""
     return [_block(cause, result, style) for cause in result.causes(result.shown)]
 
 
-def _block(cause: Cause, result: Result, style: Style) -> str:
+def _block(cause: Cause, result: Report, style: Style) -> str:
     finding, span = cause.finding, cause.finding.span
     margin = len(str(max(place.line for place in finding.places)))
     indent = " " * margin
 
     def excerpt(place: Span, mark: str, look: str, message: str = "") -> list[str]:
-        source = result.project.source(place.path)
+        source = result.source(place.path)
         text, start, length = _window(mask_excerpt(source, place.line) if source else "", place)
         if not text.strip():
             return [f"{indent} {style('|', 'note')} {printable(message)}"] if message else []

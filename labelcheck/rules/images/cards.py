@@ -1,15 +1,14 @@
 """The rule about whether an image's CUDA code runs on the card that it is meant for."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from labelcheck.data import load_data
 from labelcheck.findings import Note, Problem
 from labelcheck.images.facts import ImageFacts, InstalledPackage
-from labelcheck.knowledge.cards import Gpu, architectures, cuda_fault, find_gpu, support
+from labelcheck.knowledge.cards import Gpu, cuda_fault, find_gpu, support
 from labelcheck.knowledge.cuda import dotted
 from labelcheck.knowledge.hosts import Hosts
-from labelcheck.project import Project
 from labelcheck.reasons import Assumption
 from labelcheck.rules.images.advice.hosts import rebuilding_advice
 from labelcheck.rules.images.subjects import machine_assumption, nvidia_images, problem
@@ -18,6 +17,9 @@ from labelcheck.source import Span
 from labelcheck.workers.manifest.accelerators import catalogue
 from labelcheck.workers.model import WorkerImage
 from labelcheck.workloads.model import Workload, workload_of
+
+if TYPE_CHECKING:  # `inspect` runs rules without loading the readers of a project
+    from labelcheck.project import Project
 
 
 class Placement(NamedTuple):
@@ -31,7 +33,7 @@ class Placement(NamedTuple):
     is_of_hosts: bool = False  # the card is under `[hosts]`, and so is not this image's own
 
 
-def _placements(project: Project) -> Iterator[Placement]:
+def _placements(project: "Project") -> Iterator[Placement]:
     own = list(_own_placements(project))
     yield from own
     placed = {each.image.image.build.recipe for each in own if each.image}
@@ -42,7 +44,7 @@ def _placements(project: Project) -> Iterator[Placement]:
                 yield Placement(image, image.facts, gpu, place, is_choice=False, is_of_hosts=True)
 
 
-def _own_placements(project: Project) -> Iterator[Placement]:
+def _own_placements(project: "Project") -> Iterator[Placement]:
     shipped = {image.image.build.recipe: image for image in project.shipment.images}
     for image in project.shipment.images:
         if image.row:
@@ -57,7 +59,7 @@ def _own_placements(project: Project) -> Iterator[Placement]:
 
 
 def _placements_of(
-    workload: Workload, image: WorkerImage | None, project: Project
+    workload: Workload, image: WorkerImage | None, project: "Project"
 ) -> Iterator[Placement]:
     name, card = workload.accelerator, workload.card
     accelerator = catalogue(project.config).get(name) if name else None
@@ -125,7 +127,8 @@ def _problem(
 
 
 def _card(gpu: Gpu) -> str:
-    return f"the {gpu.model} (compute capability {gpu.capability})"
+    kind = "compute capability " if gpu.platform == "CUDA" else ""
+    return f"the {gpu.model} ({kind}{gpu.capability})"
 
 
 def _cure(placement: Placement, changes_base: bool, needed: str) -> str:
@@ -142,19 +145,12 @@ def _assumption(placement: Placement, package: InstalledPackage) -> Assumption |
 def _kernels_missing(placement: Placement) -> Iterator[Problem]:
     facts, gpu = placement.facts, placement.gpu
     for each in facts.frameworks:
-        release = each.release
-        if release and release.cuda and each.platform == "CUDA":
-            held = architectures(release.name, release.version, release.cuda.version)
-            if support(held, gpu) == "none":
-                needed = (
-                    f"install a build for CUDA {dotted(gpu.first_cuda)} or later"
-                    if release.cuda.version < gpu.first_cuda
-                    else "pin an earlier release, or a build for an earlier CUDA"
-                )
-                build = f"{each.title} for CUDA {dotted(release.cuda.version)}"
-                message = f"{build} has no code for {_card(gpu)}"
-                cure = _cure(placement, False, needed)
-                yield _problem(placement, message, each.notes, cure, _assumption(placement, each))
+        if each.platform in ("", gpu.platform) and support(each.architectures, gpu) == "none":
+            built = f"{each.platform} {dotted(each.built_for)}".strip()
+            message = f"{each.title} for {built} has no code for {_card(gpu)}"
+            held = (Note(each.span, f"it has {each.architectures}"),) if each.binary else ()
+            notes, cure = (*each.notes, *held), _code_cure(placement, each)
+            yield _problem(placement, message, notes, cure, _assumption(placement, each))
     for compiled in facts.compilations:
         name, listed = compiled.architectures or ("", "")
         if support(listed, gpu) == "none":
@@ -166,6 +162,23 @@ def _kernels_missing(placement: Placement) -> Iterator[Problem]:
             yield _problem(placement, f"{name} leaves out {_card(gpu)}", notes, cure, None)
 
 
+def _code_cure(placement: Placement, package: InstalledPackage) -> str:
+    """Return how to get a build of a package that has code for the card."""
+    gpu, cuda = placement.gpu, package.built_for
+    if gpu.platform != "CUDA":
+        return f"install a build for that card, or compile with `--offload-arch={gpu.capability}`"
+    if package.is_program:
+        number = gpu.capability.replace(".", "")
+        toolkit = f", with {_fitting_cuda(cuda, gpu)}" if cuda and cuda_fault(cuda, gpu) else ""
+        return f"compile it with `-gencode arch=compute_{number},code=sm_{number}` too{toolkit}"
+    needed = (
+        f"install a build for CUDA {dotted(gpu.first_cuda)} or later"
+        if cuda < gpu.first_cuda
+        else "pin an earlier release, or a build for an earlier CUDA"
+    )
+    return _cure(placement, False, needed)
+
+
 def _fitting_cuda(cuda: tuple[int, ...], gpu: Gpu) -> str:
     if gpu.dropped_in and cuda_fault(cuda, gpu) == "has dropped":
         return f"a CUDA before {dotted(gpu.dropped_in)}"
@@ -174,6 +187,8 @@ def _fitting_cuda(cuda: tuple[int, ...], gpu: Gpu) -> str:
 
 def _cuda_too_old_or_new(placement: Placement) -> Iterator[Problem]:
     gpu, facts = placement.gpu, placement.facts
+    if any(each.binary and each.architectures for each in facts.frameworks):
+        return  # The code itself shows which cards it runs on.
     if not (facts.cuda and (fault := cuda_fault(facts.cuda, gpu))):
         return
     effect = "kernels will fail to load"

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from labelcheck.data import load_data
 from labelcheck.findings import Note, Problem
 from labelcheck.images.facts import ImageFacts, InstalledPackage
 from labelcheck.knowledge import drivers
+from labelcheck.knowledge.cards import support
 from labelcheck.knowledge.cuda import CudaVersion, dotted, parse_cuda
 from labelcheck.knowledge.hosts import Hosts
-from labelcheck.project import Project
 from labelcheck.reasons import Assumed, Assumption
 from labelcheck.rules.images.advice.hosts import rebuilding_advice
 from labelcheck.rules.images.subjects import machine_assumption, nvidia_images, problem
@@ -18,6 +18,8 @@ from labelcheck.rules.rule import rule
 from labelcheck.source import Span
 from labelcheck.workers.model import WorkerImage
 
+if TYPE_CHECKING:  # `inspect` runs rules without loading the readers of a project
+    from labelcheck.project import Project
 _REQUIRED_CUDA = re.compile(r"(?<!\S)cuda>=(\d{1,2}\.\d{1,2})(?![\d,])")
 
 
@@ -41,8 +43,26 @@ def unmet_needs(facts: ImageFacts, hosts: Hosts) -> Iterator[DriverNeed]:
         if not drivers.runs(hosts.driver, need.cuda):
             compat = _compat_assumption(facts, hosts, need.cuda)
             yield need._replace(assumption=need.assumption or compat)
+    yield from _uncompiled(facts, hosts.driver, hosts)
     if required and drivers.runs(hosts.driver, required.cuda):
         yield from _refusal(required, hosts.driver, hosts)
+
+
+def oldest_driver(facts: ImageFacts) -> str:
+    """Return the oldest driver that runs all of an image, or "" if that is not known."""
+    needed = (each.driver for each in _needs(facts, _required_cuda(facts)) if not each.assumption)
+    return max(filter(None, needed), key=parse_cuda, default="")
+
+
+def _uncompiled(facts: ImageFacts, driver: drivers.Driver, hosts: Hosts) -> Iterator[DriverNeed]:
+    """Yield the code that a card runs only as PTX, which needs a driver as new as its toolkit."""
+    for each in facts.frameworks:
+        branch = drivers.branch_of(each.built_for) if each.binary else None
+        cards = [card for card in hosts.cards if support(each.architectures, card) == "ptx"]
+        if branch and cards and driver[0] < branch and drivers.runs(driver, each.built_for):
+            subject = f"{each.title}, which has only PTX for the {cards[0].model},"
+            assumption = each.assumption or _compat_assumption(facts, hosts, each.built_for)
+            yield DriverNeed(subject, each.built_for, str(branch), each.notes, each, assumption)
 
 
 def _needs(facts: ImageFacts, required: DriverNeed | None) -> Iterator[DriverNeed]:
@@ -100,7 +120,7 @@ def _refusal(required: DriverNeed, driver: drivers.Driver, hosts: Hosts) -> Iter
             yield need
 
 
-def _images_with_driver(project: Project) -> Iterator[tuple[WorkerImage, Span]]:
+def _images_with_driver(project: "Project") -> Iterator[tuple[WorkerImage, Span]]:
     """Yield the images for NVIDIA's GPUs, each with the place that names the hosts' driver."""
     if project.config.hosts.driver:
         place = project.config.locate("hosts", "driver")

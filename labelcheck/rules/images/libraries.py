@@ -1,10 +1,10 @@
 """Rules about NVIDIA's libraries: that they are there, of the right version, and found."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from labelcheck.errors import listed
 from labelcheck.findings import Note, Problem
 from labelcheck.images.facts import Shortfall
-from labelcheck.knowledge.references import Reference
 from labelcheck.knowledge.releases import import_names
 from labelcheck.reasons import Assumed, Assumption
 from labelcheck.rules.images.advice.libraries import (
@@ -24,7 +24,14 @@ from labelcheck.unknowns import elided
 from labelcheck.workers.model import WorkerImage
 
 _FAILS = "jobs will hold a GPU, and fail or fall back to the CPU"
-_DRIVER_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/local/nvidia/lib64", "")
+_MOST_NAMED = 3
+
+
+def _listed(libraries: Sequence[str]) -> str:
+    """Return the names of some libraries, or of the first few. A finding's notes name them all."""
+    if len(libraries) > _MOST_NAMED + 1:
+        libraries = [*libraries[:_MOST_NAMED], f"{len(libraries) - _MOST_NAMED} more libraries"]
+    return listed(libraries)
 
 
 def _shortfalls(image: WorkerImage, fault: str) -> list[Shortfall]:
@@ -42,7 +49,12 @@ def _shortfalls(image: WorkerImage, fault: str) -> list[Shortfall]:
         if each.fault == fault and lacks and package not in image.code.unused:
             needed.append(each._replace(lacks=lacks))
     needed = [each for each in needed if not each.assumption] or needed
-    return needed if needed and gpu_platform(image) in ("", "CUDA") else []
+    return [e for e in needed if gpu_platform(image) in ("", e.package.platform or "CUDA")]
+
+
+def _shown(image: WorkerImage, fault: str) -> list[Shortfall]:
+    """Return each shortfall whose files are known. Of the others, one cure usually mends all."""
+    return [each for at, each in enumerate(_shortfalls(image, fault)) if at == 0 or each.files]
 
 
 @rule("warning", over=gpu_images)
@@ -77,12 +89,13 @@ def missing_cuda_libraries(image: WorkerImage) -> Iterator[Problem]:
     if missing := _shortfalls(image, "missing"):
         packages, base = [each.package for each in missing], image.facts.base
         names = list(dict.fromkeys(each.framework or each.name for each in packages))
-        lacks = " and ".join(sorted({name.split()[0] for each in missing for name in each.lacks}))
+        lacks = _listed(sorted({name.split()[0] for each in missing for name in each.lacks}))
         without = [Note(base.span, f"{base.message}, without {lacks}")] if base else []
         cure = missing_advice(image.facts, missing, image.hosts)
         verb = "needs" if len(names) == 1 else "need"
         message = f"{' and '.join(names)} {verb} {lacks}, which nothing in this image supplies"
-        notes = (*(note for each in packages for note in each.notes), *without)
+        found = (note for each in missing for note in each.found)
+        notes = (*(note for each in packages for note in each.notes), *found, *without)
         assumption = machine_assumption(image) or missing[0].assumption
         yield problem(image, message, notes, _FAILS, cure, sorted(names), assumption)
 
@@ -113,7 +126,7 @@ def cuda_version_mismatch(image: WorkerImage) -> Iterator[Problem]:
     RUN pip install faster-whisper==1.0.3
     ```
     """
-    yield from (_runtime_mismatch(image, each) for each in _shortfalls(image, "mismatch")[:1])
+    yield from (_runtime_mismatch(image, each) for each in _shown(image, "mismatch"))
     yield from _compiler_mismatches(image)
 
 
@@ -127,7 +140,7 @@ def _runtime_mismatch(image: WorkerImage, shortfall: Shortfall) -> Problem:
         consequence = f"with one of those, {_FAILS}"
     return problem(
         image,
-        f"{subject} {' and '.join(lacks)}, but the image has another version",
+        f"{subject} {_listed(lacks)}, but the image has another version",
         (*package.notes, *shortfall.found),
         consequence,
         mismatch_advice(image.facts, shortfall, image.hosts),
@@ -180,7 +193,7 @@ def cuda_library_path(image: WorkerImage) -> Iterator[Problem]:
     ENV LD_LIBRARY_PATH=/opt/lib
     ```
     """
-    yield from (_wheels_off_path(image, each) for each in _shortfalls(image, "path")[:1])
+    yield from (_wheels_off_path(image, each) for each in _shown(image, "path"))
     yield from _hidden_driver(image)
 
 
@@ -191,8 +204,8 @@ def _wheels_off_path(image: WorkerImage, shortfall: Shortfall) -> Problem:
     )
     return problem(
         image,
-        f"{package.title} will not find {' and '.join(shortfall.lacks)}: "
-        "the wheels lie where the loader does not look",
+        f"{package.title} will not find {_listed(shortfall.lacks)}, "
+        "which the image has where the loader does not look",
         (*package.notes, *shortfall.found),
         _FAILS,
         path_advice(image.facts, shortfall),
@@ -202,18 +215,12 @@ def _wheels_off_path(image: WorkerImage, shortfall: Shortfall) -> Problem:
 
 
 def _hidden_driver(image: WorkerImage) -> Iterator[Problem]:
-    # NVIDIA's NGC images keep that driver a folder further down, and link it in where it fits.
-    if Reference.parse(image.image.base).registry == "nvcr.io" and "/cuda" not in image.image.base:
-        return
-    # An empty entry stands for the base's own `$LD_LIBRARY_PATH`, which may include the driver.
-    for folder in image.facts.value_of("LD_LIBRARY_PATH").split(":"):
-        if folder.rstrip("/") in _DRIVER_FOLDERS:
-            break
-        if "cuda" in folder and {"compat", "stubs"} & set(folder.split("/")):
-            yield problem(
-                image,
-                f"{elided(folder)} comes before the host's driver on LD_LIBRARY_PATH",
-                (Note(image.facts.variables["LD_LIBRARY_PATH"].span, "set here"),),
-                "CUDA fails to start on many hosts, and work falls back to the CPU",
-                "take it out of the shipped stage, and set it only on the RUN line that links",
-            )
+    for shadow in image.facts.driver_shadows:
+        yield problem(
+            image,
+            f"{elided(shadow.folder)} comes before the host's driver on the loader's path",
+            shadow.notes,
+            "CUDA fails to start on many hosts, and work falls back to the CPU",
+            "take it out of the shipped stage, and set it only on the RUN line that links",
+            assumption=shadow.assumption,
+        )

@@ -2,29 +2,34 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from labelcheck.findings import Note, Problem
 from labelcheck.knowledge.gpu_words import PLATFORMS, is_for_arm, vendor_in
-from labelcheck.project import Project
 from labelcheck.reasons import Assumed, Assumption
 from labelcheck.workers.model import WorkerImage
 
+if TYPE_CHECKING:  # `inspect` runs rules without loading the readers of a project
+    from labelcheck.project import Project
 
-def gpu_images(project: Project) -> Iterator[WorkerImage]:
+
+def gpu_images(project: "Project") -> Iterator[WorkerImage]:
     return (image for image in project.shipment.checked if image.purpose.hardware == "gpu")
 
 
-def nvidia_images(project: Project) -> Iterator[WorkerImage]:
+def nvidia_images(project: "Project") -> Iterator[WorkerImage]:
     """Yield the images that are meant for a GPU, except those for another vendor's."""
     return (image for image in gpu_images(project) if gpu_platform(image) in ("", "CUDA"))
 
 
-def cpu_images(project: Project) -> Iterator[WorkerImage]:
+def cpu_images(project: "Project") -> Iterator[WorkerImage]:
     return (image for image in project.shipment.checked if image.purpose.hardware == "cpu")
 
 
 def machine_assumption(image: WorkerImage) -> Assumption | None:
     """Return an assumption unless the image is for amd64, which the tables describe."""
+    if any(each.binary for each in image.facts.frameworks):
+        return None  # The binaries themselves were read.
     names = f"{image.path} {image.image.base} {image.image.build.target}"
     return (
         Assumption(Assumed.OTHER_MACHINE)
@@ -35,6 +40,8 @@ def machine_assumption(image: WorkerImage) -> Assumption | None:
 
 def gpu_platform(image: WorkerImage) -> str:
     """Return the kind of GPU that an image's base, names or package index are for, or ""."""
+    if image.platform:
+        return image.platform
     base, build = image.facts.base_image, image.image.build
     folder, _, file = image.path.rpartition("/")
     words = " ".join([file, build.target or "", *build.images])

@@ -1,19 +1,21 @@
 """Rules about the routing label: that it is there, and that it fits the image."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from labelcheck.errors import clipped
 from labelcheck.findings import Fix, Note, Problem
 from labelcheck.knowledge.reasons import placed_words_for
 from labelcheck.knowledge.routing import GRANT, GRANT_LABEL, QUEUES, STANDARD, STANDARD_KEY
-from labelcheck.project import Project
 from labelcheck.rules.rule import rule, whole_project, worker_images
 from labelcheck.workers.model import WorkerImage, is_misspelling
 
+if TYPE_CHECKING:  # `inspect` runs rules without loading the readers of a project
+    from labelcheck.project import Project
 _FALLS_BACK = "jobs will fall back to the gpu queue, with a warning at each dispatch"
 
 
-def _setting(project: Project, image: WorkerImage, place: str = "") -> str:
+def _setting(project: "Project", image: WorkerImage, place: str = "") -> str:
     """Return the label to write, with both values unless the manifest or the image settles it."""
     doubt = project.cpu_doubt(image) if image.verdict == "cpu" and not image.listed else None
     named = [queue for queue in QUEUES if queue in (image.listed, image.verdict)]
@@ -35,7 +37,7 @@ def _likely_causes(image: WorkerImage) -> Iterator[tuple[str, Note]]:
 
 
 @rule("error", over=whole_project)
-def missing_label(project: Project) -> Iterator[Problem]:
+def missing_label(project: "Project") -> Iterator[Problem]:
     """The image that ships has no routing label.
 
     The dispatcher sends an unlabelled worker to the gpu queue, where CPU work holds a GPU. Only
@@ -76,7 +78,7 @@ def missing_label(project: Project) -> Iterator[Problem]:
 
 
 @rule("error", over=whole_project)
-def invalid_label(project: Project) -> Iterator[Problem]:
+def invalid_label(project: "Project") -> Iterator[Problem]:
     """The dispatcher does not recognise the label's value.
 
     It understands `true`, `1` and `yes`, and `false`, `0` and `no`, in any case. It treats
@@ -176,13 +178,13 @@ def gpu_image_on_cpu_queue(image: WorkerImage) -> Iterator[Problem]:
     LABEL isGPUWorker="true"
     ```
     """
-    if image.labelled == "cpu" and image.verdict == "gpu":
+    if image.claimed == "cpu" and image.verdict == "gpu":
         related = image.facts.reasons + image.provenance
         if image.row and image.listed == "cpu":
             related += (Note(image.row.places["queue"], "the manifest says cpu too"),)
         yield Problem(
             image.span,
-            "this image is built for a GPU, but is labelled for the cpu queue",
+            f"this image is built for a GPU, but is {image.claim}",
             related,
             "jobs will run on the cpu queue, with no GPU",
             f"{image.steps_to('gpu')}, or take the GPU stack out of the image",
@@ -214,14 +216,14 @@ def cpu_image_on_gpu_queue(image: WorkerImage) -> Iterator[Problem]:
     LABEL isGPUWorker="false"
     ```
     """
-    if image.labelled == "gpu" and image.verdict == "cpu":
+    if image.claimed == "gpu" and image.verdict == "cpu":
         cure = f"{image.steps_to('cpu')}, or install the GPU build that it is meant to use"
         if image.gpu_sign:
             sign = placed_words_for(image.gpu_sign)
             cure = f"first make sure that it uses no GPU, since {sign}; then {cure}"
         yield Problem(
             image.span,
-            "this image has no GPU stack, but is labelled for the gpu queue",
+            f"this image has no GPU stack, but is {image.claim}",
             image.facts.reasons + image.provenance,
             "jobs will hold a GPU that they never use",
             cure,

@@ -36,7 +36,7 @@ def need_of_release(release: Release) -> BaseNeed:
 def need_of(package: InstalledPackage) -> BaseNeed:
     if package.release and package.release.cuda:
         return need_of_release(package.release)
-    return BaseNeed(package.cuda and CudaNeed(package.cuda), "cudnn" in package.needs)
+    return BaseNeed(CudaNeed(package.cuda) if package.cuda else None, "cudnn" in package.needs)
 
 
 def users_of_base(facts: ImageFacts) -> Iterator[InstalledPackage]:

@@ -9,7 +9,7 @@ from packaging.version import Version
 from labelcheck.data import load_data
 from labelcheck.formats.dependencies.versions import pinned
 from labelcheck.images.facts import ImageFacts, InstalledPackage
-from labelcheck.knowledge import drivers, releases
+from labelcheck.knowledge import binaries, drivers, releases
 from labelcheck.knowledge.cards import conda_cudas
 from labelcheck.knowledge.cuda import dotted
 from labelcheck.knowledge.cures import Offer, Target, Way, aimed_version, best_offer, ways_to
@@ -58,6 +58,8 @@ def target_of(facts: ImageFacts, platform: str = "CUDA", hosts: Hosts | None = N
 
 def step_for(facts: ImageFacts, package: InstalledPackage, target: Target) -> Step:
     name, target = package.framework, target._replace(bounds=_bounds(facts, package))
+    if package.is_program:
+        return Step(name, remark=_recompilation(package, target))
     if package.manager == "conda" and target.platform == "CUDA":
         step = _conda_step(package, target)
     elif offer := offer_for(facts, package, target, asked_for(facts, package)):
@@ -152,6 +154,14 @@ def _pip_step(facts: ImageFacts, package: InstalledPackage, offer: Offer, target
     else:
         command = commands.install(installer, arguments)
     return Step(package.framework, commands.after_uninstalling(installer, names, command))
+
+
+def _recompilation(program: InstalledPackage, target: Target) -> str:
+    """Return how to compile a program again, so that the hosts can run it."""
+    majors = [major for major in binaries.major_cudas() if target.hosts.run((major,))]
+    is_bounded = target.platform == "CUDA" and majors and target.hosts != Hosts()
+    toolkit = f"CUDA {max(majors)}" if is_bounded else target.platform
+    return f"compile {program.name} with {toolkit}"
 
 
 def _own_specifier(package: InstalledPackage) -> str:

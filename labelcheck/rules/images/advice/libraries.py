@@ -8,12 +8,14 @@ from labelcheck.knowledge.cuda import CudaNeed, CudaVersion
 from labelcheck.knowledge.cuda_images import BaseNeed
 from labelcheck.knowledge.cures import Way, ways_to
 from labelcheck.knowledge.hosts import Hosts
-from labelcheck.rules.images.advice import bases, builds, commands
+from labelcheck.rules.images.advice import bases, builds, commands, files
 from labelcheck.unknowns import is_known
 
 
 def missing_advice(facts: ImageFacts, missing: Sequence[Shortfall], hosts: Hosts) -> str:
     """Return how to supply the libraries that nothing in an image supplies."""
+    if missing[0].files:
+        return files.supply_advice(missing)
     packages = [each.package for each in missing]
     found = [_libraries_command(facts, each) for each in packages]
     pasted = "".join(f"\n  {each}" for each in dict.fromkeys(found)) if all(found) else ""
@@ -25,6 +27,8 @@ def missing_advice(facts: ImageFacts, missing: Sequence[Shortfall], hosts: Hosts
 
 def mismatch_advice(facts: ImageFacts, shortfall: Shortfall, hosts: Hosts) -> str:
     """Return how to change the base, or the package, so that their versions agree."""
+    if shortfall.files:
+        return files.supply_advice([shortfall])
     package, target = shortfall.package, builds.target_of(facts, "CUDA", hosts)
     change = ""
     if pin := _fitting_pin(facts, package, hosts):
@@ -50,6 +54,8 @@ def compiler_advice(
 
 def path_advice(facts: ImageFacts, shortfall: Shortfall) -> str:
     """Return how to show the loader where NVIDIA's wheels are."""
+    if shortfall.files:
+        return files.path_advice(shortfall)
     package = shortfall.package
     python, site = package.installer.python, facts.base_image and facts.base_image.site_name
     folders = ":".join(shortfall.folders)

@@ -1,0 +1,78 @@
+"""Decides whether a built image can use a GPU."""
+
+import re
+from collections.abc import Iterator
+
+from labelcheck.data import load_data
+from labelcheck.findings import Note
+from labelcheck.images.facts import ImageFacts
+from labelcheck.images.from_archive.stack.entry import Entry
+from labelcheck.images.from_archive.stack.history import History
+from labelcheck.images.from_archive.stack.programs import has_gpu_code, is_tool
+from labelcheck.knowledge.binaries import platform_of
+from labelcheck.reasons import Reason, Why
+
+
+def with_verdict(
+    facts: ImageFacts, runtime: Note | None, entry: Entry, history: History
+) -> ImageFacts:
+    """Return the facts with their verdict. `runtime` shows a GPU runtime outside any package."""
+    able = [
+        each.note
+        for each in facts.frameworks
+        if each.kind == "gpu" or (each.kind == "either" and each.binary and each.binary.loads)
+    ]
+    others = [each for each in facts.packages if not (each.binary or each.indirect)]
+    able += (each.note for each in others if each.kind == "gpu")
+    able += filter(None, [runtime])
+    hidden = facts.hidden_gpus
+    if able and not hidden:
+        return facts._replace(verdict="gpu", reasons=tuple(able[:2]))
+    if able and hidden:
+        return _unknown(facts, Why.GPUS_HIDDEN, hidden)
+    possible = [each for each in (*facts.frameworks, *others) if each.kind == "either"]
+    if not facts.frameworks:
+        possible += (each for each in facts.packages if each.is_nvidia_wheel)
+    if note := next((each.note for each in possible), None) or next(
+        _signs(facts, entry, history), None
+    ):
+        return _unknown(facts, Why.PACKAGE_SUITS_EITHER, note)
+    if entry.installing:
+        note = Note(history.setting("(?:ENTRYPOINT|CMD)"), "packages are installed as it starts")
+        return _unknown(facts, Why.INSTALLS_AT_START, note)
+    nothing = Note(history.locate(None), "none of its binaries has code for a GPU")
+    reasons = [each.note for each in facts.frameworks] or [nothing]
+    return facts._replace(verdict="cpu", reasons=tuple(reasons[:2]))
+
+
+def _unknown(facts: ImageFacts, why: Why, note: Note) -> ImageFacts:
+    return facts._replace(reasons=(note,), doubt=Reason(why, note.message, note.span))
+
+
+def _signs(facts: ImageFacts, entry: Entry, history: History) -> Iterator[Note]:
+    """Yield the binaries that may use a GPU, although nothing is known to make them do so."""
+    files, opens = history.image.files, load_data("binaries")["signs"]["opens"]
+    started = {file.path for e in entry.launches if e.path and (file := files.resolve(e.path))}
+    draws = re.search("all|video|graphics", facts.value_of("NVIDIA_DRIVER_CAPABILITIES"))
+    # What is left of an overwritten GPU build is of no use to the CPU build that replaced it.
+    replaced = tuple(
+        e.binary.path.rpartition("/")[0] + "/"
+        for e in facts.frameworks
+        if e.binary and e.binary.site
+    )
+    for file in files.binaries():
+        if (
+            not file.elf
+            or is_tool(file)
+            or platform_of(file.name)
+            or file.path.startswith(replaced)
+        ):
+            continue
+        if file.elf.malformed and file.path in started:
+            yield history.note(file, f"{file.path} cannot be read: {file.elf.malformed}")
+        elif has_gpu_code(file.elf) and "-packages/nvidia/" not in file.path:
+            yield history.note(file, f"{file.path} has code for a GPU, and may be loaded")
+        elif draws or file.path in started:
+            names = (*file.elf.needed, *file.elf.library_names)
+            if name := next((each for each in names if re.fullmatch(opens, each)), ""):
+                yield history.note(file, f"{file.path} may open {name}")
