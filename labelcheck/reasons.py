@@ -117,6 +117,7 @@ class Assumed(StrEnum):
     PURPOSE_FROM_AMBIGUOUS_WORD = auto()
     PURPOSE_FROM_FOLDER = auto()
     PURPOSE_FROM_SIBLING = auto()
+    PURPOSE_FROM_REPOSITORY = auto()
 
     # What an image holds.
     INSTALL_UNCERTAIN = auto()
@@ -130,6 +131,7 @@ class Assumed(StrEnum):
     CODE_MAY_LOAD_LIBRARIES = auto()
     BUILD_ARGUMENTS_UNKNOWN = auto()
     TAG_UNCERTAIN = auto()
+    STUB_IS_LOADED = auto()
 
     # What a built image loads.
     PURPOSE_FROM_CONTENTS = auto()

@@ -68,6 +68,7 @@ class Container(NamedTuple):
     is_opaque: bool = False  # some of its flags are unknown
     if_amd: bool = False  # it has the host's /dev, which is all that AMD's GPUs need
     is_amd: bool = False  # it is given AMD's compute device
+    is_display_only: bool = False  # it is given only /dev/dri, which hosts with no GPU have too
     is_sandbox: bool = False  # as with Apptainer, which needs no flags for single GPUs
     env: tuple[tuple[str, str], ...] = ()
     mounts: tuple[tuple[str, str], ...] = ()  # the path inside, and the one outside

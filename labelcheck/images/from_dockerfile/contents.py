@@ -39,6 +39,10 @@ class ImageContents:
     def has_path(self, path: str) -> bool:
         return self._entry_at(absolute(self._workdir, path)) is not None
 
+    def has_link(self, path: str) -> bool:
+        """Return whether the build made a link at a path, wherever that link leads."""
+        return isinstance(self._files().get(absolute(self._workdir, path), follow=False), Link)
+
     def project_paths(self) -> list[str]:
         """Return the path in the image of each of the project's files that ships."""
         return self._files().project_paths()

@@ -232,5 +232,8 @@ def driver_shadows(contents: ImageContents, base: str) -> Iterator[DriverShadow]
     for folder in path.value.split(":"):
         if folder.rstrip("/") in _DRIVER_FOLDERS:
             break
-        if "cuda" in folder and {"compat", "stubs"} & set(folder.split("/")):
-            yield DriverShadow(folder, (Note(path.span, "set here"),))
+        if "cuda" in folder and (kinds := {"compat", "stubs"} & set(folder.split("/"))):
+            # The toolkit's stub is libcuda.so, and nearly every program asks for libcuda.so.1.
+            is_found = "compat" in kinds or contents.has_link(f"{folder}/libcuda.so.1")
+            guess = None if is_found else Assumption(Assumed.STUB_IS_LOADED, folder, path.span)
+            yield DriverShadow(folder, (Note(path.span, "set here"),), guess)

@@ -177,7 +177,8 @@ def cuda_library_path(image: WorkerImage) -> Iterator[Problem]:
 
     It must know the image's `LD_LIBRARY_PATH`, and that no command changes where the loader looks.
     It is a hint where the shipped code may load the libraries itself, where the purpose is only
-    suggested or the tables do not cover the release, and for an image that is not for amd64.
+    suggested or the tables do not cover the release, and for an image that is not for amd64. So it
+    is for `stubs`, unless the build links libcuda.so.1 there, the name that programs ask for.
 
     Bad:
 

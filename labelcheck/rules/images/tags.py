@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from labelcheck.findings import Note, Problem
 from labelcheck.formats.build import Written
-from labelcheck.knowledge.gpu_words import hardware_in_image_name, is_ambiguous
+from labelcheck.knowledge.gpu_words import hardware_in, hardware_in_image_name, is_ambiguous
 from labelcheck.knowledge.references import Reference
 from labelcheck.project import Project
 from labelcheck.reasons import Assumed, Assumption
@@ -84,6 +84,10 @@ def _assumption(image: WorkerImage, claim: Written) -> Assumption | None:
         return Assumption(Assumed.TAG_UNCERTAIN, name)
     if is_ambiguous(claim.text):
         return Assumption(Assumed.PURPOSE_FROM_AMBIGUOUS_WORD, name, claim.span, build.dockerfile)
+    # With no framework at all, a repository such as `exporter-gpu` may only be about GPUs.
+    is_in_tag = claim not in build.tags or hardware_in(Reference.parse(claim.text).tag)
+    if image.verdict == "cpu" and not (is_in_tag or image.facts.frameworks):
+        return Assumption(Assumed.PURPOSE_FROM_REPOSITORY, name, claim.span, build.dockerfile)
     builds = image.facts.cpu_builds if image.verdict == "cpu" else ()
     return next(filter(None, (each.build_assumption for each in builds)), None)
 

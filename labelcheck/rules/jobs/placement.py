@@ -144,7 +144,7 @@ def gpu_job_on_cpu_runner(run: JobRun) -> Iterator[Problem]:
         is_started_without = work.container and work.sees.gpus == ()
         if not (work.is_any_program or is_started_without):
             uses.append((f"`{work.program}`", work.chain, cure, work.assumption or guess))
-    if leg.container and leg.container.has_gpus:
+    if leg.container and leg.container.has_gpus and not leg.container.is_display_only:
         uses.append(("the job's container", (leg.container.start,), _FOR_CONTAINER, None))
     if uses:
         what, chain, cure, assumption = min(uses, key=lambda use: bool(use[3]))  # certain first

@@ -157,6 +157,7 @@ CASES = [
         "cuda-library-path",
         {
             "Dockerfile": "FROM nvidia/cuda:12.4.1-devel-ubuntu22.04\n"
+            "RUN ln -s libcuda.so /usr/local/cuda/lib64/stubs/libcuda.so.1\n"
             "ENV LD_LIBRARY_PATH=/usr/local/cuda/lib64/stubs\nRUN make\n"
         },
         lambda advice: (

@@ -6,6 +6,7 @@ from labelcheck.checker import run_rules
 from labelcheck.project import Project
 from labelcheck.reasons import Assumed
 
+STUBS = "ENV LD_LIBRARY_PATH=/usr/local/cuda/lib64/stubs\n"
 CUDA = "FROM nvidia/cuda:12.4.1-cudnn-runtime-ubuntu22.04\n"
 OLD_NVCC = "FROM nvidia/cuda:11.8.0-cudnn8-devel-ubuntu22.04\n"
 WHEELS = (
@@ -46,7 +47,11 @@ CHECKS = {
         ("/opt/lib", "/x/site-packages/nvidia/cublas/lib:/x/site-packages/nvidia/cudnn/lib"),
     ),
     "stubs before the driver": (
-        {"Dockerfile": CUDA + "ENV LD_LIBRARY_PATH=/usr/local/cuda/lib64/stubs\n"},
+        {
+            "Dockerfile": CUDA
+            + STUBS
+            + "RUN ln -s libcuda.so /usr/local/cuda/lib64/stubs/libcuda.so.1\n"
+        },
         ("cuda-library-path", "stubs comes before the host's driver"),
         ("=/usr", "=/usr/local/nvidia/lib64:/usr"),
     ),
@@ -118,6 +123,11 @@ DOUBTS = {
     Assumed.CODE_MAY_LOAD_LIBRARIES: {
         "Dockerfile": WHEELS + STARTS_RUN_PY,
         "run.py": "import ctypes, faster_whisper\nctypes.CDLL('libcudnn.so.9')\n",
+    },
+    Assumed.STUB_IS_LOADED: {"Dockerfile": CUDA + STUBS},
+    Assumed.PURPOSE_FROM_REPOSITORY: {
+        "Dockerfile": "FROM debian:12\n",
+        "build.sh": "docker build -t acme/exporter-gpu:1.0 .\n",
     },
     Assumed.BUILD_ARGUMENTS_UNKNOWN: {
         "Dockerfile": "FROM debian:12\n",

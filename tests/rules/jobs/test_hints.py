@@ -202,3 +202,12 @@ def test_no_marker_is_printed(project, script):
     worded = [line for line in text.splitlines() if script not in line]
     assert "…" in text
     assert not re.search(r"\$\{(id|vars_pool)\}|\ue000", "\n".join(worded))
+
+
+@pytest.mark.parametrize(
+    ("options", "rules"), [("--device /dev/dri", []), ("--gpus all", ["gpu-job-on-cpu-runner"])]
+)
+def test_a_display_device_is_no_request_that_a_cpu_runner_must_fail(job, options, rules):
+    container = f"container: {{image: acme/ci, options: {options}}}"
+    job.steps("- run: make", runner="[self-hosted, cpu]", keys=container)
+    assert (job.rules, job.hinted) == (rules, [])

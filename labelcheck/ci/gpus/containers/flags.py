@@ -127,6 +127,7 @@ def _container_of(options: Options, caller: Caller) -> Container:
         is_privileged=options.has("--privileged") and options.last("--privileged") != "false",
         is_opaque=is_opaque,
         is_amd=has_kfd,
+        is_display_only=bool(gpus) and all(each.use == "display" for each in gpus),
         env=tuple(env.items()),
         mounts=_mounts(options.all("-v", "--volume"), options.all("--mount"), caller),
         workdir=options.last("-w", "--workdir") or "",
