@@ -10,7 +10,7 @@ from labelcheck.ci.runners.labels import any_of
 from labelcheck.data import load_data
 from labelcheck.files.yamlfile import Node
 from labelcheck.formats.actions.expressions.evaluation import Contexts, alternatives
-from labelcheck.formats.actions.expressions.values import flattened, is_settled
+from labelcheck.formats.actions.expressions.values import flattened
 from labelcheck.unknowns import as_pattern, is_known, origins
 
 VARIABLE = "vars."  # begins the name of a label that a configuration variable holds
@@ -69,7 +69,7 @@ def selectors(node: Node | None, contexts: Contexts) -> tuple[Selector, ...]:
 def unsettled_labels(node: Node, contexts: Contexts) -> Iterator[str]:
     """Yield the scalars of a `runs-on` whose values the files do not settle, as written."""
     for each in node.descendants():
-        if "${{" in each.text and not all(map(is_settled, alternatives(each, contexts))):
+        if "${{" in each.text and not all(map(is_known, flattened(alternatives(each, contexts)))):
             yield " ".join(each.text.split())
 
 

@@ -82,6 +82,7 @@ def test_a_gpu_that_only_the_jobs_name_suggests(project):
         ("{group: lab}", "lab"),
         ("${{ vars.GPU_RUNNER }}", "vars.GPU_RUNNER"),
         ("gpu-${{ needs.plan.outputs.card }}", "gpu-*"),
+        ("""${{ fromJSON(format('["{0}"]', needs.a.outputs.b)) }}""", "needs.a.outputs.b"),
         ("${{ needs.plan.outputs.runner }}", "needs.plan.outputs.runner"),
         ("${{ github.ref_name == 'main' && 'a100' || 'ubuntu-latest' }}", "a100"),
     ],
