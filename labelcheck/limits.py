@@ -133,6 +133,9 @@ HASHED_BYTES = 64 * MB
 SCREENED_TEXT_BYTES = 12 * MB  # before it is cut down to the part that matters
 KEPT_TEXT_BYTES = 512 * 1024
 LAYER_TEXT_BYTES = 16 * MB  # for each kind of text
+
+# The cache of layers.
+RECHECKED_BYTES = 1 * GB  # of a source's smallest layers; the rest are only sampled
 LAYER_CACHE_BYTES = 512 * MB  # past this, the summaries that were used longest ago are deleted
 
 # Simulations. The scenario schemas bound each single number.

@@ -5,29 +5,30 @@ import posixpath
 import re
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.errors import clipped
 from labelcheck.images.from_archive.reading import tar
 from labelcheck.images.from_archive.reading.cache import LayerCache
+from labelcheck.images.from_archive.reading.checksums import checksum_of, samples
+from labelcheck.images.from_archive.reading.compressed import compression
 from labelcheck.images.from_archive.reading.layers import NOT_A_LAYER, summarise_layer
 from labelcheck.images.from_archive.reading.meter import Meter, PastLimit
 from labelcheck.images.from_archive.reading.streams import (
-    Checksum,
     Damaged,
     Extent,
     Piece,
     Stream,
-    compression,
-    in_parallel,
     pieces_of,
     watched,
 )
 from labelcheck.images.from_archive.reading.summary import Fingerprint, Summary
+from labelcheck.images.from_archive.reading.threads import in_parallel
 
 _NAMED_BY_DIGEST = re.compile(r"(?:^|/|sha256:)([0-9a-f]{64})(?:\.json|\.tar(?:\.\w+)?)?$")
 _STAMPED_BYTES = 8 * limits.MB  # a smaller layer is checked on every run
@@ -94,7 +95,7 @@ class Blobs(ABC):
         """Count an archive's member, and remember where it leads if it is a link."""
         self._member_count += 1
         if self._member_count > limits.ARCHIVE_MEMBERS:
-            raise Damaged(
+            raise PastLimit(
                 f"not an image archive, or past the limit of {limits.ARCHIVE_MEMBERS:,} members"
             )
         if "link" in member.kind:
@@ -118,13 +119,32 @@ class Blobs(ABC):
         return summary, fingerprint
 
 
+def _layer_subject(name: str) -> str:
+    return f"the layer {clipped(name.lstrip('/'), 100)} is damaged"
+
+
 def _bad_layer(name: str, cause: object) -> Damaged:
-    return Damaged(f"the layer {clipped(name.lstrip('/'), 100)} is damaged: {cause}")
+    return Damaged(f"{_layer_subject(name)}: {cause}")
+
+
+@contextmanager
+def _blaming(subject: str) -> Iterator[None]:
+    """Put a subject before the cause of any damage."""
+    try:
+        yield
+    except PastLimit:
+        raise
+    except Damaged as error:
+        raise Damaged(f"{subject}: {error}") from None
+
+
+def _verify_size(layer: LayerBlob, size: int) -> None:
+    if layer.size not in (None, size):
+        raise _bad_layer(layer.name, f"it has {size:,} bytes, and not {layer.size:,}")
 
 
 def _verify(layer: LayerBlob, found: Fingerprint) -> None:
-    if layer.size not in (None, found.size):
-        raise _bad_layer(layer.name, f"it has {found.size:,} bytes, and not {layer.size:,}")
+    _verify_size(layer, found.size)
     if layer.digest not in ("", found.digest):
         raise _bad_layer(layer.name, "it does not match its digest")
     if layer.diff_id != found.diff_id:
@@ -155,31 +175,32 @@ class _RandomBlobs(Blobs):
     def _summarise(self, layers: Sequence[LayerBlob]) -> list[Summarised]:
         sizes = {layer: self._size(layer.name) for layer in layers}
         self._meter.total = sum(sizes.values())
-        largest_first = sorted(layers, key=lambda layer: -sizes[layer])
-        results = in_parallel(
-            [partial(self._layer, each) for each in largest_first], self._meter.stop
-        )
-        by_layer = dict(zip(largest_first, results, strict=True))
+        by_size = sorted(layers, key=sizes.__getitem__)
+        totals = accumulate(map(sizes.__getitem__, by_size))
+        tasks = [
+            partial(self._layer, layer, is_sampled=total > limits.RECHECKED_BYTES)
+            for layer, total in zip(by_size, totals, strict=True)
+        ]
+        results = in_parallel(tasks[::-1], self._meter.stop)  # the largest starts first
+        by_layer = dict(zip(by_size[::-1], results, strict=True))
         return [by_layer[layer] for layer in layers]
 
-    def _layer(self, layer: LayerBlob) -> Summarised:
+    def _layer(self, layer: LayerBlob, is_sampled: bool) -> Summarised:
         extent = self._open(layer.name)
         try:
-            if layer.size not in (None, extent.size):
-                raise Damaged(f"it has {extent.size:,} bytes, and not {layer.size:,}")
+            _verify_size(layer, extent.size)
             digest = layer.digest or digest_in(layer.name) or layer.diff_id
             stamp = _stamp(extent, digest) if extent.size > _STAMPED_BYTES else ""
             found = self._cache.load(digest)
-            if found and stamp and self._cache.has_seen(stamp):
+            if found and stamp and self._is_trusted(extent, found[1], stamp, is_sampled):
                 self._meter.advance(extent.size)
                 return found
-            if not found or not self._is_same(extent, found[1]):
-                pieces = watched(pieces_of(extent), self._meter.read)
-                found = self._read_afresh(pieces, extent.size, [digest, layer.diff_id], extent)
-        except PastLimit:
-            raise
-        except Damaged as error:
-            raise _bad_layer(layer.name, error) from None
+            pieces = partial(self._pieces, extent)
+            if not found or not _is_same(found[1], extent.size, pieces()):
+                with _blaming(_layer_subject(layer.name)):
+                    found = self._read_afresh(
+                        pieces(), extent.size, [digest, layer.diff_id], extent
+                    )
         finally:
             os.close(extent.descriptor)
         _verify(layer, found[1])
@@ -187,17 +208,22 @@ class _RandomBlobs(Blobs):
             self._cache.note_seen(stamp)
         return found
 
-    def _is_same(self, extent: Extent, cached: Fingerprint) -> bool:
-        return extent.size == cached.size and cached.checksum == _checksum(
-            watched(pieces_of(extent), self._meter.read)
-        )
+    def _pieces(self, extent: Extent) -> Iterator[Piece]:
+        return watched(pieces_of(extent), self._meter.read)
+
+    def _is_trusted(
+        self, extent: Extent, cached: Fingerprint, stamp: str, is_sampled: bool
+    ) -> bool:
+        """Return whether a cached layer need not be read whole again."""
+        if self._cache.has_seen(stamp):
+            return True
+        pieces = (extent.read(each.start, len(each)) for each in samples(extent.size))
+        is_comparable = is_sampled and extent.size == cached.size
+        return is_comparable and checksum_of(pieces) == cached.sample_checksum
 
 
-def _checksum(pieces: Iterable[Piece]) -> int:
-    checksum = Checksum()
-    for piece in pieces:
-        checksum.update(piece)
-    return checksum.value
+def _is_same(cached: Fingerprint, size: int, pieces: Iterable[Piece]) -> bool:
+    return size == cached.size and checksum_of(pieces) == cached.checksum
 
 
 def _stamp(extent: Extent, digest: str) -> str:
@@ -236,13 +262,11 @@ class ArchiveBlobs(_RandomBlobs):
         super().__init__(cache, meter)
         self._extents: dict[str, Extent] = {}
         reader = tar.Seeker(whole)
-        try:
+        with _blaming("a damaged archive"):
             for member in tar.members(reader):
                 self._note(member)
                 if member.kind == "file":
                     self._extents[member.path] = whole.part(reader.position, member.size)
-        except Damaged as error:
-            raise Damaged(f"a damaged archive: {error}") from None
 
     def has(self, name: str) -> bool:
         return self._real(name) in self._extents
@@ -262,16 +286,12 @@ class StreamedBlobs(Blobs):
         # A fault matters only if the layer is needed, and a member may be no layer at all.
         self._layers: dict[str, Summarised | Damaged] = {}
         self._layer_count = 0
-        try:
+        with _blaming("a damaged archive"):
             for member in tar.members(stream):
                 self._note(member)
                 if member.kind == "file":
                     self._take(member, stream)
             stream.drain()
-        except PastLimit:
-            raise
-        except Damaged as error:
-            raise Damaged(f"a damaged archive: {error}") from None
 
     def has(self, name: str) -> bool:
         return self._real(name) in self._layers
@@ -315,6 +335,6 @@ class StreamedBlobs(Blobs):
         found = self._cache.load(digest) if digest else None
         if found is None:
             return self._read_afresh(stream.take(member.size), member.size, [digest], None)
-        if (member.size, _checksum(stream.take(member.size))) != (found[1].size, found[1].checksum):
+        if not _is_same(found[1], member.size, stream.take(member.size)):
             raise Damaged("it does not match its digest")
         return found

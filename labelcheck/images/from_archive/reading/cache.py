@@ -13,7 +13,8 @@ from pathlib import Path
 
 import labelcheck
 from labelcheck import limits
-from labelcheck.images.from_archive.reading.streams import Checksum, Extent, pieces_of, watched
+from labelcheck.images.from_archive.reading.checksums import Checksum
+from labelcheck.images.from_archive.reading.streams import Extent, pieces_of, watched
 from labelcheck.images.from_archive.reading.summary import Fingerprint, Summary
 
 _HEAD_BYTES = 256

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 from labelcheck import limits
 from labelcheck.images.from_archive.model import DeviceCode
+from labelcheck.images.from_archive.reading.compressed import compression, decompressed
 from labelcheck.images.from_archive.reading.streams import (
     PIECE_BYTES,
     Content,
     Damaged,
-    compression,
-    decompressed,
 )
 
 # NVIDIA does not document its format. The tests compare this reading of it with cuobjdump's.
@@ -20,6 +19,9 @@ _ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")  # kind, two sizes, version, architectu
 _NVIDIA_MAGIC = b"\x50\xed\x55\xba"
 _PTX, _MACHINE_CODE = 1, 2
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
+_CUBINS = 64  # the first ones, in which a toolkit is sought
+_RELEASE = re.compile(rb"Cuda compilation tools, release (\d\d?)\.(\d\d?)")
+_NUMBERED_TOOLKITS = range(90, 130)  # a cubin from CUDA 12.4 has the ELF version 124
 
 # AMD's is Clang's offload bundle.
 _BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
@@ -38,9 +40,10 @@ class DeviceCodeReader:
 
     def __init__(self, content: Content) -> None:
         self._content = content
-        self._steps = 0
+        self._steps = self._cubins = 0
         self.found: set[DeviceCode] = set()
         self.ptx_versions: set[tuple[int, int]] = set()
+        self.toolkits: set[tuple[int, int]] = set()  # that its machine code names
         self.has_unread = False
 
     def read_nvidia(self, start: int, end: int, is_section: bool = True) -> None:
@@ -109,9 +112,21 @@ class DeviceCodeReader:
                 )
             if kind == _PTX:
                 versions.add((major, minor))
+            elif kind == _MACHINE_CODE and self._cubins < _CUBINS:
+                self._cubins += 1
+                self._cubin(self._content.read(at - size, min(size, _NEAR_BYTES)))
         self.found |= found
         self.ptx_versions |= versions
         return end
+
+    def _cubin(self, head: bytes) -> None:
+        """Note the toolkit that uncompressed machine code names, in a note or as its version."""
+        if head.startswith(b"\x7fELF"):
+            version = int.from_bytes(head[20:24], "little")
+            if release := _RELEASE.search(head):
+                self.toolkits.add((int(release[1]), int(release[2])))
+            elif version in _NUMBERED_TOOLKITS:
+                self.toolkits.add(divmod(version, 10))
 
     def _bundle(self, at: int, limit: int) -> int:
         """Read one of AMD's bundles, and return its size if that is stated."""

@@ -126,7 +126,7 @@ class _ElfFile:
             marks=tuple(sorted(marks)),
             device_code=tuple(sorted(code.found, key=_by_age)),
             has_unread_device_code=code.has_unread,
-            toolkit=keeping().toolkit(code.ptx_versions),
+            toolkit=max(code.toolkits | keeping().toolkits(code.ptx_versions), default=None),
         )
 
     def _read(self, offset: int, size: int, subject: str) -> bytes:

@@ -73,12 +73,13 @@ class Keeping:
                 if name and name.end() > at:
                     yield name[0].decode()
 
-    def toolkit(self, ptx_versions: Iterable[tuple[int, int]]) -> tuple[int, int] | None:
-        """Return the CUDA toolkit that writes the newest of these versions of PTX."""
-        newest = max(ptx_versions, default=(0, 0))
-        if newest in self._toolkits or newest < _FIRST_REGULAR_PTX:
-            return self._toolkits.get(newest)
-        return newest[0] + _PTX_TO_CUDA, newest[1]
+    def toolkits(self, ptx_versions: Iterable[tuple[int, int]]) -> set[tuple[int, int]]:
+        """Return the CUDA toolkits that write these versions of PTX."""
+        return {
+            self._toolkits.get(ptx) or (ptx[0] + _PTX_TO_CUDA, ptx[1])
+            for ptx in ptx_versions
+            if ptx in self._toolkits or ptx >= _FIRST_REGULAR_PTX
+        }
 
 
 def _version(text: str) -> tuple[int, int]:

@@ -8,23 +8,22 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from labelcheck.images.from_archive.reading import tar
+from labelcheck.images.from_archive.reading.checksums import Checksum, SampleChecksum
+from labelcheck.images.from_archive.reading.compressed import compression_of, decompressed
 from labelcheck.images.from_archive.reading.contents import ContentReader
 from labelcheck.images.from_archive.reading.elf import HEAD_BYTES
 from labelcheck.images.from_archive.reading.meter import Meter
 from labelcheck.images.from_archive.reading.streams import (
-    Checksum,
     Content,
     Damaged,
     Extent,
     InMemory,
     Piece,
     Stream,
-    ahead,
-    compression_of,
-    decompressed,
     watched,
 )
 from labelcheck.images.from_archive.reading.summary import Fingerprint, Summary, SummaryWriter
+from labelcheck.images.from_archive.reading.threads import ahead
 
 NOT_A_LAYER = "it is not a tar archive, whether plain or compressed"
 _MEMORY_BYTES = 2 * 1024 * 1024  # a larger file goes through a temporary one
@@ -35,14 +34,14 @@ def summarise_layer(
     pieces: Iterable[Piece], size: int, meter: Meter, extent: Extent | None = None
 ) -> tuple[Summary, Fingerprint]:
     """Read a layer to its end. `extent` is where the same bytes lie in a file, if they do."""
-    checksum, stored = Checksum(), sha256()
+    checksum, sampled, stored = Checksum(), SampleChecksum(size), sha256()
     unpacked = stored
     with ExitStack() as stack:
 
         def stage(source: Iterable[Piece]) -> Iterable[Piece]:
             return stack.enter_context(closing(ahead(source))) if size > _THREADED_BYTES else source
 
-        stream = Stream(stage(watched(pieces, checksum.update, stored.update)))
+        stream = Stream(stage(watched(pieces, checksum.update, sampled.update, stored.update)))
         if name := compression_of(stream):
             unpacked, extent = sha256(), None
             plain = stage(watched(decompressed(stream.rest(), name), meter.unpacked))
@@ -52,8 +51,8 @@ def summarise_layer(
             raise Damaged(NOT_A_LAYER)
         summary = _LayerWalk(stream, extent, stack).summary(meter)
         stream.drain()
-    digests = (f"sha256:{each.hexdigest()}" for each in (stored, unpacked))
-    return summary, Fingerprint(next(digests), next(digests), size, checksum.value)
+    digest, diff_id = (f"sha256:{each.hexdigest()}" for each in (stored, unpacked))
+    return summary, Fingerprint(digest, diff_id, size, checksum.value, sampled.value)
 
 
 class _LayerWalk:

@@ -24,6 +24,7 @@ from labelcheck.images.from_archive.reading.blobs import (
     StreamedBlobs,
 )
 from labelcheck.images.from_archive.reading.cache import LayerCache
+from labelcheck.images.from_archive.reading.compressed import compression_of, decompressed
 from labelcheck.images.from_archive.reading.configuration import built_image, inspected_images
 from labelcheck.images.from_archive.reading.folders import read_folder
 from labelcheck.images.from_archive.reading.manifests import Listed
@@ -34,11 +35,9 @@ from labelcheck.images.from_archive.reading.streams import (
     Damaged,
     Extent,
     Stream,
-    ahead,
-    compression_of,
-    decompressed,
     watched,
 )
+from labelcheck.images.from_archive.reading.threads import ahead, short_turns
 
 _NO_IMAGE = "not an image: expected an archive from `docker save`, or an OCI archive"
 
@@ -205,7 +204,7 @@ def _opened(source: str, use_cache: bool, progress: Progress | None) -> Iterator
     cache, stack = LayerCache(use_cache), ExitStack()
     opened = _Source(source, cache, Meter(progress), stack)
     try:
-        with stack:
+        with short_turns(), stack:
             yield opened
     except Damaged as error:
         raise LabelcheckError(f"{opened.name}: {error}") from None

@@ -34,7 +34,8 @@ class Fingerprint(NamedTuple):
     digest: str  # of the bytes as they are stored
     diff_id: str  # of the uncompressed bytes
     size: int
-    checksum: int  # CRC-32 of the stored bytes, which is many times as quick to check as a digest
+    checksum: int  # of the stored bytes
+    sample_checksum: int
 
 
 class Batch(NamedTuple):
