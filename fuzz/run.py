@@ -18,6 +18,9 @@ from pkgutil import walk_packages
 
 import atheris
 
+sys.path.append(str(Path(__file__).parent.parent))
+from tests.images.from_archive.building import HardLink, Link, bundle, elf, fatbin, tar
+
 with atheris.instrument_imports(include=["labelcheck"]):
     import labelcheck
 
@@ -42,6 +45,12 @@ with atheris.instrument_imports(include=["labelcheck"]):
     from labelcheck.formats.build import Build
     from labelcheck.formats.dockerfile.parser import parse_dockerfile
     from labelcheck.formats.dockerfile.stages import BuildStages
+    from labelcheck.images.from_archive.reading.device_code import DeviceCodeReader
+    from labelcheck.images.from_archive.reading.elf import read_elf
+    from labelcheck.images.from_archive.reading.layers import summarise_layer
+    from labelcheck.images.from_archive.reading.meter import Meter
+    from labelcheck.images.from_archive.reading.stacking import StackedFiles
+    from labelcheck.images.from_archive.reading.streams import Damaged, InMemory
     from labelcheck.limits import Budget
     from labelcheck.project import Project
     from labelcheck.simulate.records.figures import measure
@@ -263,24 +272,89 @@ READERS = {
 }
 
 
+def binary(data):
+    facts = read_elf(InMemory(data))
+    assert bool(facts.malformed) != bool(facts.machine)
+
+
+def device_code(data):
+    for is_section in (True, False):
+        reader = DeviceCodeReader(InMemory(data))
+        reader.read_nvidia(0, len(data), is_section)
+        reader.read_amd(0, len(data), is_section)
+
+
+def layer(data):
+    with suppress(Damaged):
+        summary, _ = summarise_layer([data], len(data), Meter())
+        files = StackedFiles([summary, summary])
+        for each in [*files.find("*"), *(removal.file for removal in files.removals("*"))]:
+            assert ".." not in each.path.split("/")
+            files.resolve(each.path)
+
+
+def headers(data):
+    """A layer whose headers are given right checksums, which few changes would keep."""
+    blocks = [data[at : at + 512] for at in range(0, len(data), 512)]
+    for number, block in enumerate(blocks):
+        if block[257:262] == b"ustar":
+            total = sum(block[:148]) + 256 + sum(block[156:])
+            blocks[number] = block[:148] + b"%06o\0 " % total + block[156:]
+    layer(b"".join(blocks))
+
+
+CODE = {".nv_fatbin": fatbin("sm_80", "compute_90a"), ".hip_fatbin": bundle("gfx90a", version=2)}
+ENTRIES = {"a/b.sh": "", "c": Link("a"), "c/.wh.b.sh": "", "d": HardLink("c"), "é/.wh..wh..opq": ""}
+# These readers take bytes, and may refuse nothing.
+BINARY_READERS = {
+    "elf": (
+        binary,
+        [
+            elf("liba.so", soname="b", rpath="c", strings=["libcuda.so.1"], sections=CODE),
+            elf("liba.so", interpreter="/ld", sections=CODE, has_section_headers=False),
+            elf("liba.so", runpath="c", machine="386"),
+            elf("liba.so", machine="s390x"),
+        ],
+        ".nv_fatbin|__nv_relfatbin|.hip_fatbin|.rodata",
+    ),
+    "device-code": (
+        device_code,
+        [*CODE.values(), bundle("gfx90a")[:300], bundle("gfx906", version=1, method="zlib")],
+        "CCOB|__CLANG_OFFLOAD_BUNDLE__|-gfx|\x7fELF|Cuda compilation tools, release 1.1",
+    ),
+    "layer": (
+        headers,
+        [
+            tar(ENTRIES).rstrip(b"\0") + bytes(512),
+            tar({"conda-meta/a.json": '{"files": []}'})[:1024],
+        ],
+        "../|.wh.|.wh..wh..opq| size=| path=| linkpath=| GNU.sparse.size=|#!",
+    ),
+}
+
+
 def main():
     name, *flags = sys.argv[1:]
-    read, seeds, words = READERS[name]
+    read, seeds, words = (READERS | BINARY_READERS)[name]
 
     def attempt(data):
-        with suppress(InputError):
-            read(decode("input", data))
+        if name in BINARY_READERS:
+            read(data)
+        else:
+            with suppress(InputError):
+                read(decode("input", data))
 
     folder = Path(tempfile.mkdtemp(prefix=f"fuzz-{name}-"))
     (folder / "corpus").mkdir()
     for number, seed in enumerate(seeds):
-        (folder / "corpus" / str(number)).write_text(seed)
+        data = seed if name in BINARY_READERS else seed.encode()
+        (folder / "corpus" / str(number)).write_bytes(data)
     spelt = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in words.split("|"))
     (folder / "words").write_text("".join(f'"{word}"\n' for word in spelt))
     defaults = [
         f"-dict={folder}/words",
         f"-artifact_prefix={folder}/",
-        "-max_len=600",
+        f"-max_len={6000 if name in BINARY_READERS else 600}",
         "-timeout=10",
     ]
     atheris.Setup([sys.argv[0], str(folder / "corpus"), *defaults, *flags], attempt)

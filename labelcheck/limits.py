@@ -104,18 +104,20 @@ FIX_PASSES = 32
 # Reading built images. Past one of these, the source is refused.
 ARCHIVE_BYTES = 500 * GB  # as it is stored, and unpacked
 EXPANSION_RATIO = 100  # of unpacked bytes to stored ones, beyond EXPANSION_BYTES
-EXPANSION_BYTES = 4 * GB
+EXPANSION_BYTES = 2 * GB
 IMAGE_ENTRIES = 5_000_000  # in all layers
 SUMMARY_BYTES = 2 * GB  # of their paths and of what is kept of their contents
 IMAGE_LAYERS = 1_000  # of one image, and of one stream
 ARCHIVE_MEMBERS = 20_000
+MEMBER_NAME_CHARS = 500
 ARCHIVE_IMAGES = 1_000
 MANIFEST_JSON_BYTES = 4 * MB  # an index, a manifest or a configuration; registries allow no more
 ARCHIVE_JSON_BYTES = 32 * MB  # all of those in one stream
 INSTRUCTION_CHARS = 20_000  # that are kept of each instruction in the history
 TAR_HEADER_BYTES = 1 * MB  # as in Go's reader, which Docker uses
 PATH_BYTES = 4_096  # as on Linux
-LINK_STEPS = 2_000_000  # names that are looked up one by one while the layers are stacked
+STACKING_STEPS = 2_000_000  # of following links and applying whiteouts
+STACKED_BYTES = 4 * GB  # of the temporary file that lists an image's entries
 
 # Judging a built image. What lies past one of these is left out.
 LAUNCHES = 200  # programs that an entry point starts
@@ -127,8 +129,8 @@ ELF_BYTES = 8 * GB
 ELF_TABLE_BYTES = 4 * MB
 ELF_STRING_BYTES = 64 * 1024  # Bazel and Nix write long run paths
 ELF_NAMES = 1_000  # of needed libraries, of library names, and of architectures
-DEVICE_CODE_HEADERS = 2_000_000
-COMPRESSED_BUNDLE_STEPS = 50  # how many headers one compressed bundle counts as
+DEVICE_CODE_HEADERS = 200  # and one more for every DEVICE_HEADER_BYTES of the file
+DEVICE_HEADER_BYTES = 64
 HASHED_BYTES = 64 * MB
 SCREENED_TEXT_BYTES = 12 * MB  # before it is cut down to the part that matters
 KEPT_TEXT_BYTES = 512 * 1024

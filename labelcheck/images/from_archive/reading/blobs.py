@@ -24,6 +24,7 @@ from labelcheck.images.from_archive.reading.streams import (
     Extent,
     Piece,
     Stream,
+    open_extent,
     pieces_of,
     watched,
 )
@@ -31,6 +32,7 @@ from labelcheck.images.from_archive.reading.summary import Fingerprint, Summary
 from labelcheck.images.from_archive.reading.threads import in_parallel
 
 _NAMED_BY_DIGEST = re.compile(r"(?:^|/|sha256:)([0-9a-f]{64})(?:\.json|\.tar(?:\.\w+)?)?$")
+_NOT_AN_IMAGE = "not an image archive, or past the limit of"
 _STAMPED_BYTES = 8 * limits.MB  # a smaller layer is checked on every run
 
 Summarised = tuple[Summary, Fingerprint]
@@ -95,9 +97,9 @@ class Blobs(ABC):
         """Count an archive's member, and remember where it leads if it is a link."""
         self._member_count += 1
         if self._member_count > limits.ARCHIVE_MEMBERS:
-            raise PastLimit(
-                f"not an image archive, or past the limit of {limits.ARCHIVE_MEMBERS:,} members"
-            )
+            raise PastLimit(f"{_NOT_AN_IMAGE} {limits.ARCHIVE_MEMBERS:,} members")
+        if len(member.path) + len(member.target) > limits.MEMBER_NAME_CHARS:
+            raise PastLimit(f"{_NOT_AN_IMAGE} {limits.MEMBER_NAME_CHARS} characters for a name")
         if "link" in member.kind:
             base = posixpath.dirname(member.path) if member.kind == "link" else "/"
             self._links[member.path] = tar.inside(posixpath.join(base, member.target))
@@ -243,7 +245,7 @@ class FolderBlobs(_RandomBlobs):
     def _on_disk(self, name: str) -> str | None:
         with suppress(OSError, ValueError):
             path = os.path.realpath(self._folder + tar.inside(name))
-            if path.startswith(self._folder + "/") and stat.S_ISREG(os.stat(path).st_mode):
+            if path.startswith(self._folder + os.sep) and stat.S_ISREG(os.stat(path).st_mode):
                 return path
         return None
 
@@ -251,8 +253,7 @@ class FolderBlobs(_RandomBlobs):
         return self._on_disk(name) is not None
 
     def _open(self, name: str) -> Extent:
-        descriptor = os.open(self._on_disk(name) or "", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        return Extent(descriptor, 0, os.fstat(descriptor).st_size)
+        return open_extent(self._on_disk(name) or "")
 
 
 class ArchiveBlobs(_RandomBlobs):
@@ -316,7 +317,7 @@ class StreamedBlobs(Blobs):
         if not head or compression(head) or tar.is_tar(head):
             self._layer_count += 1
             if self._layer_count > limits.IMAGE_LAYERS:
-                raise PastLimit(f"past the limit of {limits.IMAGE_LAYERS:,} layers")
+                raise PastLimit(f"{_NOT_AN_IMAGE} {limits.IMAGE_LAYERS:,} layers")
             try:
                 self._layers[member.path] = self._layer(member, stream)
             except PastLimit:

@@ -114,7 +114,7 @@ def _private_folder() -> Path | None:
         folder = user_cache_path("labelcheck") / "layers"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
-        if status.st_uid == os.getuid() and not status.st_mode & 0o022:
+        if os.name == "nt" or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
             return folder
     return None
 

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from labelcheck import limits
 from labelcheck.images.from_archive.model import DeviceCode
@@ -14,9 +14,9 @@ from labelcheck.images.from_archive.reading.streams import (
 )
 
 # NVIDIA does not document its format. The tests compare this reading of it with cuobjdump's.
-_CONTAINER = struct.Struct("<4sHHQ")  # magic, version, the header's size, the entries' size
+_CONTAINER = struct.Struct("<6xHQ")  # the header's size, the entries' size
 _ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")  # kind, two sizes, version, architecture, flags
-_NVIDIA_MAGIC = b"\x50\xed\x55\xba"
+_NVIDIA_MAGIC = b"\x50\xed\x55\xba\1\0"  # with the version
 _PTX, _MACHINE_CODE = 1, 2
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 _CUBINS = 64  # the first ones, in which a toolkit is sought
@@ -29,6 +29,7 @@ _COMPRESSED_MAGIC = b"CCOB"
 _COMPRESSED_HEADERS = {1: (20, ""), 2: (24, "<8xI"), 3: (32, "<8xQ")}  # size, and the total's place
 _BUNDLE_HEAD_BYTES = 64 * 1024
 _COMPRESSED_PIECE_BYTES = 16 * 1024
+_DECOMPRESSING_STEPS = 8
 _BUNDLE_ENTRY = struct.Struct("<QQQ")  # offset, size, and the length of its name
 _GFX = re.compile(rb"-gfx(\d[\da-f]{0,5}(?:-\d)?(?:-generic)?)(?::|$)")
 
@@ -40,58 +41,52 @@ class DeviceCodeReader:
 
     def __init__(self, content: Content) -> None:
         self._content = content
-        self._steps = self._cubins = 0
+        self._steps_left = limits.DEVICE_CODE_HEADERS + content.size // limits.DEVICE_HEADER_BYTES
+        self._cubins = 0
         self.found: set[DeviceCode] = set()
         self.ptx_versions: set[tuple[int, int]] = set()
         self.toolkits: set[tuple[int, int]] = set()  # that its machine code names
         self.has_unread = False
 
     def read_nvidia(self, start: int, end: int, is_section: bool = True) -> None:
+        self._read([_NVIDIA_MAGIC], self._container, range(start, end), is_section)
+
+    def read_amd(self, start: int, end: int, is_section: bool = True) -> None:
+        self._read([_BUNDLE_MAGIC, _COMPRESSED_MAGIC], self._bundle, range(start, end), is_section)
+
+    def _read(
+        self, magics: list[bytes], read: Callable[[int, int], int], place: range, is_section: bool
+    ) -> None:
         """Read the fat binaries in a range. Outside their own section, a bad one is other data."""
-        at = start
-        while (at := self._find(_NVIDIA_MAGIC + b"\1\0", at, end)) < end:
+        at, end = place.start, place.stop
+        while (at := self._find(magics, at, end)) < end:
             try:
-                at = self._container(at, end)
+                at = max(at + 1, read(at, end))
             except (struct.error, Damaged):
                 self.has_unread |= is_section
                 at += 1
-        self.has_unread |= is_section and end > start and not self.found
-
-    def read_amd(self, start: int, end: int, is_section: bool = True) -> None:
-        """Read the offload bundles in a range, whether they are compressed or not."""
-        is_compressed = self._content.read(start, len(_COMPRESSED_MAGIC)) == _COMPRESSED_MAGIC
-        magics = [_COMPRESSED_MAGIC, _BUNDLE_MAGIC][:: 1 if is_compressed else -1]
-        for magic in magics:
-            at = start
-            while (at := self._find(magic, at, end)) < end:
-                try:
-                    at += max(1, self._bundle(at, end))
-                except (struct.error, Damaged):
-                    self.has_unread |= is_section and magic == magics[0]
-                    at += 1
-        self.has_unread |= is_section and end > start and not self.found
+        self.has_unread |= is_section and bool(place) and not self.found
 
     def _step(self) -> bool:
         """Count one header, and return whether the limits allow it to be read."""
-        self._steps += 1
-        is_allowed = self._steps <= limits.DEVICE_CODE_HEADERS
-        is_allowed &= len(self.found) <= limits.ELF_NAMES
+        self._steps_left -= 1
+        is_allowed = self._steps_left >= 0 and len(self.found) <= limits.ELF_NAMES
         self.has_unread |= not is_allowed
         return is_allowed
 
-    def _find(self, magic: bytes, at: int, end: int) -> int:
+    def _find(self, magics: list[bytes], at: int, end: int) -> int:
         """Return the offset of the next magic, or `end`."""
         size = _NEAR_BYTES
         while at < end and self._step():
-            index = self._content.read(at, min(size + len(magic), end - at)).find(magic)
-            if index >= 0:
-                return at + index
+            data = self._content.read(at, min(size + len(_BUNDLE_MAGIC), end - at))
+            if found := [index for index in map(data.find, magics) if index >= 0]:
+                return at + min(found)
             at, size = at + size, min(size * 4, PIECE_BYTES)
         return end
 
     def _container(self, at: int, limit: int) -> int:
         """Read one of NVIDIA's containers, and return where it ends."""
-        _, _, header_size, size = _CONTAINER.unpack(self._content.read(at, _CONTAINER.size))
+        header_size, size = _CONTAINER.unpack(self._content.read(at, _CONTAINER.size))
         at += int(header_size)
         end = at + int(size)
         if header_size < _CONTAINER.size or end > limit:
@@ -129,10 +124,10 @@ class DeviceCodeReader:
                 self.toolkits.add(divmod(version, 10))
 
     def _bundle(self, at: int, limit: int) -> int:
-        """Read one of AMD's bundles, and return its size if that is stated."""
+        """Read one of AMD's bundles, and return where it ends, if that is stated."""
         head = self._content.read(at, _NEAR_BYTES)
         if head.startswith(_BUNDLE_MAGIC):
-            return self._bundle_head(self._content.read(at, _BUNDLE_HEAD_BYTES))
+            return at + self._bundle_head(self._content.read(at, _BUNDLE_HEAD_BYTES))
         (version,) = struct.unpack_from("<H", head, len(_COMPRESSED_MAGIC))
         if version not in _COMPRESSED_HEADERS:
             raise Damaged
@@ -141,11 +136,11 @@ class DeviceCodeReader:
         if at + size > limit:
             raise Damaged
         # The list of targets comes first, so only the start is decompressed.
-        self._steps += limits.COMPRESSED_BUNDLE_STEPS
+        self._steps_left -= _DECOMPRESSING_STEPS
         pieces = self._pieces(at + header_size, at + size if size else limit)
         name = "zstd" if compression(head[header_size:]) == "zstd" else "zlib"
         self._bundle_head(next(decompressed(pieces, name), b""))
-        return size
+        return at + size
 
     def _pieces(self, start: int, end: int) -> Iterator[bytes]:
         for at in range(start, min(end, start + PIECE_BYTES), _COMPRESSED_PIECE_BYTES):

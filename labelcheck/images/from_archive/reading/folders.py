@@ -9,7 +9,7 @@ from labelcheck.images.from_archive.reading.contents import ContentReader
 from labelcheck.images.from_archive.reading.elf import HEAD_BYTES
 from labelcheck.images.from_archive.reading.meter import Meter
 from labelcheck.images.from_archive.reading.stacking import StackedFiles
-from labelcheck.images.from_archive.reading.streams import Damaged, Extent
+from labelcheck.images.from_archive.reading.streams import Damaged, open_extent
 from labelcheck.images.from_archive.reading.summary import Details, SummaryWriter
 from labelcheck.images.from_archive.reading.tar import Member, as_text
 
@@ -78,14 +78,13 @@ class _FolderWalk:
 
     def _details(self, on_disk: bytes, path: str, size: int) -> Details:
         try:
-            descriptor = os.open(on_disk, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            extent = open_extent(on_disk)
         except PermissionError:
             return self._reader.unread(path, "it may not be read")
         try:
-            extent = Extent(descriptor, 0, size)
             details = self._reader.details(path, size, extent.read(0, HEAD_BYTES), lambda: extent)
         finally:
-            os.close(descriptor)
+            os.close(extent.descriptor)
         if details:
             self._meter.advance(size)
         return details

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from labelcheck.data import load_data
 
-_LIBRARY_NAME = re.compile(rb"lib[\w+-]{1,80}\.so(?:\.(?:\d+|%[dsu])){0,4}")
-_SUFFIX = re.compile(rb"\.so(?![a-zA-Z_])")
-_NAME_BYTES = 128
+_REST_OF_NAME = rb"[\w+-]{0,80}+\.so(?![a-zA-Z_])(?:\.(?:\d{1,8}|%[dsu])){0,4}"
+_NAME_BYTES = 200
 _FIRST_REGULAR_PTX = (7, 0)
 _PTX_TO_CUDA = 4
 
@@ -25,7 +24,7 @@ class TextRule(NamedTuple):
 
 class Keeping:
     def __init__(self, table: dict[str, Any]) -> None:
-        self._library_names = re.compile(table["library_names"].encode())
+        self._library_names = re.compile(table["library_names"].encode() + _REST_OF_NAME)
         self._hashed = re.compile(table["hashed"])
         self._packages = re.compile(table["packages"])
         self._standard_library = re.compile(table["standard_library"])
@@ -62,16 +61,11 @@ class Keeping:
     def marks_in(self, data: bytes) -> Iterator[str]:
         return (name for name, text in self._marks.items() if text in data)
 
-    def library_names_in(self, data: bytes, is_last: bool) -> Iterator[str]:
-        """Yield the names that are kept. Unless `is_last`, one near the end may be cut short."""
-        for suffix in _SUFFIX.finditer(data):
-            at = suffix.start()
-            if not is_last and at > len(data) - _NAME_BYTES:
-                break
-            for start in self._library_names.finditer(data, max(0, at - _NAME_BYTES), at):
-                name = _LIBRARY_NAME.match(data, start.start())
-                if name and name.end() > at:
-                    yield name[0].decode()
+    def library_names_in(self, data: bytes, is_last: bool) -> set[str]:
+        """Return the names that are kept. Unless `is_last`, those that may be cut are left out."""
+        end = len(data) if is_last else len(data) - _NAME_BYTES
+        names = {found[0] for found in self._library_names.finditer(data) if found.start() < end}
+        return {name.decode() for name in names}
 
     def toolkits(self, ptx_versions: Iterable[tuple[int, int]]) -> set[tuple[int, int]]:
         """Return the CUDA toolkits that write these versions of PTX."""

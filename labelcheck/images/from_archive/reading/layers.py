@@ -1,7 +1,7 @@
 """Summarises one layer as it streams past, and works out its digests on the way."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 from hashlib import sha256
 from tempfile import TemporaryFile
@@ -39,7 +39,7 @@ def summarise_layer(
     with ExitStack() as stack:
 
         def stage(source: Iterable[Piece]) -> Iterable[Piece]:
-            return stack.enter_context(closing(ahead(source))) if size > _THREADED_BYTES else source
+            return stack.enter_context(ahead(source)) if size > _THREADED_BYTES else source
 
         stream = Stream(stage(watched(pieces, checksum.update, sampled.update, stored.update)))
         if name := compression_of(stream):

@@ -9,7 +9,7 @@ import sqlite3
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import IO
 
@@ -147,7 +147,7 @@ class _Source:
         stream = Stream(watched(iter(read, b""), self.meter.read))
         if name := compression_of(stream):
             plain = watched(decompressed(stream.rest(), name), self.meter.unpacked)
-            stream = Stream(self._stack.enter_context(closing(ahead(plain))))
+            stream = Stream(self._stack.enter_context(ahead(plain)))
         is_archive = tar.is_tar(stream.peek(tar.BLOCK))
         return StreamedBlobs(stream, self._cache, self.meter) if is_archive else stream
 
@@ -161,9 +161,10 @@ class _Source:
             raise Damaged("nothing is piped to it")
         # A thread that waits in a buffered file would keep Python from shutting down.
         file: IO[bytes] = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
-        with suppress(OSError, AttributeError):
+        with suppress(OSError, ImportError, AttributeError):
             import fcntl
 
+            # A larger pipe takes fewer turns to empty. Only Linux allows one.
             fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 2 * PIECE_BYTES)
         return file
 

@@ -32,9 +32,12 @@ _NEW = ", ".join(f"excluded.{column}" for column in _COLUMNS.split(", ")[2:])
 _PATH = "old.folder || '/' || old.name"
 # `0` is the character after `/`.
 _BELOW = "(folder = {0} OR (folder >= {0} || '/' AND folder < {0} || '0'))"
+_PAGE_BYTES = 8192
 _SCHEMA = f"""
 PRAGMA journal_mode = OFF;
 PRAGMA cache_size = -8000;
+PRAGMA page_size = {_PAGE_BYTES};
+PRAGMA max_page_count = {limits.STACKED_BYTES // _PAGE_BYTES};
 CREATE TABLE files (folder TEXT, name TEXT, {_CONTENT}, layer, PRIMARY KEY (folder, name))
     WITHOUT ROWID;
 CREATE INDEX binaries ON files (is_elf) WHERE is_elf;
@@ -56,6 +59,7 @@ _ENTRY = "SELECT * FROM files WHERE folder = ? AND name = ?"
 _WILDCARD = re.compile(r"[*?[]")
 _OUTER = "files.folder || '/' || files.name"
 _STEP_BYTES = 64  # of the path of a folder that no layer lists
+_STEP_ROWS = 20  # that a whiteout covers
 _ACTIONS = {"hard link": "link", "whiteout": "remove", "opaque": "remove"}
 _ROOT = ("", "", "folder", 0, "", 1, 0, None, 0, 0)
 _KIND, _TARGET = 2, 4
@@ -177,8 +181,12 @@ class StackedFiles:
                     where = clipped(written)
                     raise Damaged(f"layer {layer + 1} writes to {where}, where links never end")
                 self._add(_path(record), rows, number or 0, layer)
-                if self._steps > limits.LINK_STEPS:
-                    raise Damaged(f"past the limit of {limits.LINK_STEPS:,} steps through links")
+                self._check_steps()
+
+    def _check_steps(self) -> None:
+        if self._steps > limits.STACKING_STEPS:
+            limit = f"{limits.STACKING_STEPS:,} steps"
+            raise Damaged(f"its links and whiteouts are past the limit of {limit}")
 
     def _add(self, folder: str, rows: list[Row], batch: int, layer: int) -> None:
         for action, alike in groupby(rows, lambda row: _ACTIONS.get(row[1], "")):
@@ -190,6 +198,7 @@ class StackedFiles:
                     self._link(folder, name, target, layer)
                 else:
                     self._remove(folder, name if kind == "whiteout" else None, layer)
+                self._check_steps()
 
     def _link(self, folder: str, name: str, target: str, layer: int) -> None:
         self._steps -= 1
@@ -209,6 +218,8 @@ class StackedFiles:
         places = ["folder = :path", "folder >= :path || '/' AND folder < :path || '0'"]
         own = f"SELECT 1 FROM files AS own WHERE own.layer = :layer AND {_BELOW.format(_OUTER)}"
         for place in [*places, "folder = :folder AND name = :name"]:
+            count = f"SELECT count(*) FROM files WHERE {place}"
+            self._steps += self._database.execute(count, values).fetchone()[0] // _STEP_ROWS
             where = f"FROM files WHERE {place} AND layer < :layer"
             keep = f"INSERT INTO removals SELECT *, :layer, 0 {where} AND kind != 'folder'"
             self._database.execute(keep, values)

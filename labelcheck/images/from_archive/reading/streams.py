@@ -3,11 +3,14 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from threading import Lock
 from typing import NamedTuple, Protocol
 
 Piece = bytes | memoryview
 
 PIECE_BYTES = 512 * 1024
+_OPEN_FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+_seeking = Lock()
 
 
 class Damaged(Exception):
@@ -44,10 +47,27 @@ class Extent(NamedTuple):
 
     def read(self, offset: int, size: int) -> bytes:
         size = min(size, self.size - offset)
-        return os.pread(self.descriptor, size, self.start + offset) if size > 0 else b""
+        return _read_at(self.descriptor, size, self.start + offset) if size > 0 else b""
 
     def part(self, offset: int, size: int) -> "Extent":
         return Extent(self.descriptor, self.start + offset, min(size, self.size - offset))
+
+
+def open_extent(path: str | bytes) -> Extent:
+    """Return a whole file, through a descriptor that the caller closes. It may not be a link."""
+    descriptor = os.open(path, os.O_RDONLY | _OPEN_FLAGS)
+    return Extent(descriptor, 0, os.fstat(descriptor).st_size)
+
+
+def _read_at(descriptor: int, size: int, offset: int) -> bytes:
+    if hasattr(os, "pread"):
+        return os.pread(descriptor, size, offset)
+    with _seeking:  # on Windows
+        position = os.lseek(descriptor, 0, os.SEEK_CUR)
+        os.lseek(descriptor, offset, os.SEEK_SET)
+        data = os.read(descriptor, size)
+        os.lseek(descriptor, position, os.SEEK_SET)
+        return data
 
 
 def pieces_of(content: Content) -> Iterator[bytes]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from labelcheck import limits
+from labelcheck.errors import clipped
 from labelcheck.images.from_archive.reading.streams import Content, Damaged
 
 BLOCK = 512
@@ -91,7 +92,7 @@ def members(reader: Reader) -> Iterator[Member]:
         if stored:
             reader.skip(end + -stored % BLOCK - reader.position)
             if reader.position < end:
-                raise Damaged(f"it ends early, within {member.path[1:]}")
+                raise Damaged(f"it ends early, within {clipped(member.path[1:])}")
         fields, extensions = {}, 0
 
 

@@ -6,7 +6,7 @@ no other process to count or to stop.
 
 import os
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from queue import Empty, Queue
 from threading import Event, Thread
@@ -32,9 +32,10 @@ def short_turns() -> Iterator[None]:
         sys.setswitchinterval(usual)
 
 
-def ahead(pieces: Iterable[Piece]) -> Generator[Piece, None, None]:
-    """Yield pieces that another thread makes a little in advance. Closing this ends the thread."""
-    queue: Queue[Piece | BaseException | None] = Queue(_PIECES_AHEAD)
+@contextmanager
+def ahead(pieces: Iterable[Piece]) -> Iterator[Iterator[Piece]]:
+    """Give pieces that another thread makes a little in advance, until the block ends."""
+    queue: Queue[Piece | Exception | None] = Queue(_PIECES_AHEAD)
     closed = Event()
 
     def produce() -> None:
@@ -44,30 +45,26 @@ def ahead(pieces: Iterable[Piece]) -> Generator[Piece, None, None]:
                 if closed.is_set():
                     return
             queue.put(None)
-        except BaseException as error:
+        except Exception as error:
             queue.put(error)
+
+    def consume() -> Iterator[Piece]:
+        while (item := queue.get()) is not None:
+            if isinstance(item, Exception):
+                raise item
+            yield item
 
     thread = Thread(target=produce, daemon=True)
     thread.start()
     try:
-        while (item := queue.get()) is not None:
-            if isinstance(item, BaseException):
-                raise item
-            yield item
+        yield consume()
     finally:
         closed.set()
         with suppress(Empty):
             while True:
                 queue.get_nowait()
-        if not _is_interrupted():  # the thread may be waiting for a pipe
+        if not isinstance(sys.exception(), KeyboardInterrupt):  # it may be waiting for a pipe
             thread.join()
-
-
-def _is_interrupted() -> bool:
-    error = sys.exception()
-    while error and not isinstance(error, KeyboardInterrupt):
-        error = error.__context__
-    return error is not None
 
 
 def in_parallel(tasks: Sequence[Callable[[], _T]], stop: Callable[[], None]) -> list[_T]:
