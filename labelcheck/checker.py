@@ -69,7 +69,7 @@ def has_subjects(project: Project) -> bool:
 
 
 def _expects_workers(project: Project) -> bool:
-    return project.config.workers is not None or project.manifest is not None
+    return bool(project.config.workers) or project.manifest is not None
 
 
 def summarise(project: Project) -> Summary:

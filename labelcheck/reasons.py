@@ -114,6 +114,7 @@ class Assumed(StrEnum):
     """A kind of evidence that leaves a matter open. A problem that rests on one is a hint."""
 
     # What an image is meant for.
+    WORKER_FROM_FOLDER = auto()
     PURPOSE_FROM_AMBIGUOUS_WORD = auto()
     PURPOSE_FROM_FOLDER = auto()
     PURPOSE_FROM_SIBLING = auto()
@@ -132,6 +133,8 @@ class Assumed(StrEnum):
     BUILD_ARGUMENTS_UNKNOWN = auto()
     TAG_UNCERTAIN = auto()
     STUB_IS_LOADED = auto()
+    FRAMEWORK_IS_USED = auto()
+    NO_UNSEEN_GPU_USE = auto()
 
     # What a built image loads.
     PURPOSE_FROM_CONTENTS = auto()

@@ -86,6 +86,7 @@ class Workload(NamedTuple):
     signs: Signs = Signs()
 
     need: Need | None = None
+    if_unused: Assumption | None = None  # under which its image cannot use the GPU that it holds
     request: GpuRequest | None = None
     request_faults: tuple[Problem, ...] = ()
     # Why it may not need a request or, if it has one, why a CPU image may still use the GPU.

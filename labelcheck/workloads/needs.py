@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from labelcheck.findings import Note
 from labelcheck.images.index import ImageIndex
+from labelcheck.knowledge.reasons import words_for
 from labelcheck.knowledge.references import Reference
 from labelcheck.reasons import Assumed, Assumption, Why
 from labelcheck.workloads.model import Need, Workload
@@ -26,7 +27,7 @@ def with_needs(workloads: Sequence[Workload], index: ImageIndex) -> Iterator[Wor
         is_habit = len(picking) > 1 or (each in picking and not each.signs.demand)
         if need and is_habit and may_get_them and by_default is None:
             need = need._replace(assumption=Assumption(Assumed.DEFAULT_RUNTIME))
-        yield each._replace(need=need)
+        yield each._replace(need=need, if_unused=_if_unused(each, index))
 
 
 def _need(workload: Workload, index: ImageIndex) -> Need | None:
@@ -35,7 +36,9 @@ def _need(workload: Workload, index: ImageIndex) -> Need | None:
         return None
     if software.hardware == "gpu" or software.named_for == "gpu":
         need = Need(_BUILT_FOR_GPU, software.reasons)
-        own = signs.demand or signs.statement or signs.selection or _demand(workload, index)
+        # A name often repeats its image's, so it confirms nothing that only the image's name says.
+        statement = signs.statement if software.hardware != "unknown" else None
+        own = signs.demand or statement or signs.selection or _demand(workload, index)
         if own:
             return need._replace(notes=(own, *need.notes))
         return need if software.is_declared else need._replace(assumption=_from_image(workload))
@@ -59,6 +62,21 @@ def _demand(workload: Workload, index: ImageIndex) -> Note | None:
         return None
     demands = [index.code((build, "cpu")).gpu_demand for build in software.builds]
     return Note(demands[0][0], "its code demands one") if demands and all(demands) else None
+
+
+def _if_unused(workload: Workload, index: ImageIndex) -> Assumption | None:
+    """Return what must be assumed to say that a workload has no use for the GPU it asks for."""
+    software = workload.software
+    if not workload.request or workload.exemption or software.hardware != "cpu":
+        return None
+    builds = [each for facts in software.evidence for each in facts.cpu_builds]
+    if builds:
+        return builds[0].build_assumption
+    if any(facts.frameworks for facts in software.evidence):
+        return None
+    # With no framework at all, the verdict rests only on what was not found.
+    sign = next(filter(None, map(index.gpu_sign, software.builds)), None)
+    return sign and Assumption(Assumed.NO_UNSEEN_GPU_USE, words_for(sign), sign.span)
 
 
 def _from_image(workload: Workload) -> Assumption:

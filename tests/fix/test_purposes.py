@@ -8,7 +8,8 @@ WITNESSES = {
         "labelcheck.toml": '[[builds]]\ndockerfile = "workers/a/Dockerfile"\nhardware = "gpu"\n'
     },
     "service `a` asks for a GPU for it": {
-        "compose.yaml": "services:\n  a:\n    build: workers/a\n    gpus: all\n"
+        "compose.yaml": "services:\n  a:\n    build: workers/a\n    gpus: all\n",
+        "labelcheck.toml": 'workers = ["workers/*"]\n',
     },
     "it is tagged a:cuda": {"build.sh": "docker build -t a:cuda workers/a\n"},
 }

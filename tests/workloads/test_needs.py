@@ -40,6 +40,13 @@ def services(file="compose.yaml", **settings):
             | {"labelcheck.toml": '[[builds]]\ndockerfile = "Dockerfile"\nhardware = "gpu"'},
             "finding",
         ),
+        (services(a_gpu="image: acme/console-gpu"), "hint"),
+        (services(a="build: ., gpus: all") | {"Dockerfile": "FROM debian:12\n"}, "finding"),
+        (
+            services(a="build: ., gpus: all")
+            | {"Dockerfile": "FROM debian:12\nCOPY a.sh /\n", "a.sh": "ffmpeg -c:v h264_nvenc\n"},
+            "hint",
+        ),
         (services(a="image: telegraf, runtime: nvidia"), None),
     ],
 )

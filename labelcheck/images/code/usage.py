@@ -31,6 +31,7 @@ def _on_gpu(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
         cpu_only_choice=cpu_only_choice(code) if needs_named_device else None,
         unused=tuple(each for each in facts.frameworks if _is_unused(each, facts, code)),
         optional=frozenset(name for name in secondary if _is_optional(name, code)),
+        unimported=frozenset(secondary and secondary - frameworks_of(_possible_imports(code))),
         cpu_helpers=frozenset(
             name
             for name in secondary.intersection(table["helpers"])
@@ -68,6 +69,11 @@ def _secondary_cpu_builds(facts: ImageFacts) -> set[str]:
         return set()
     capable = {each.framework for each in facts.packages if each.kind != "cpu"}
     return {each.framework for each in facts.cpu_builds} - capable
+
+
+def _possible_imports(code: ShippedCode) -> set[str]:
+    modules = (each for each in code.possible_sources if each.path.endswith(".py"))
+    return {name.partition(".")[0] for each in modules for name in imported_names(each.text)}
 
 
 def _is_unused(package: InstalledPackage, facts: ImageFacts, code: ShippedCode) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from labelcheck.findings import Problem
+from labelcheck.images.facts import InstalledPackage
 from labelcheck.knowledge.gpu_words import hardware_in_image_name
 from labelcheck.reasons import Assumed, Assumption
 from labelcheck.rules.images.advice.builds import gpu_build_advice, target_of
@@ -32,7 +33,8 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
 
     It must know that the image is meant for a GPU, and which build the install gives. It is a hint
     where only a folder's name or a word with several meanings gives the purpose, where the install
-    or its release is not settled, and for an image that is not for amd64.
+    or its release is not settled, and for an image that is not for amd64. So it is outside a
+    worker, where another framework has the GPU and no shipped code imports this one.
 
     Bad:
 
@@ -58,7 +60,7 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
         return
     unneeded = code.optional if image.is_worker else code.optional | code.cpu_helpers
     builds = [e for e in facts.cpu_builds if e not in code.unused and e.framework not in unneeded]
-    builds = [each for each in builds if not each.build_assumption] or builds
+    builds = [each for each in builds if not _cpu_build_assumption(image, each)] or builds
     if names := list(dict.fromkeys(each.framework for each in builds)):
         verb = "is a CPU build" if len(names) == 1 else "are CPU builds"
         subject = "this is a GPU worker" if image.is_worker else "this image is meant for a GPU"
@@ -72,8 +74,18 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
             about=sorted(names),
             # Markers and `uname` are read as on amd64, and the cure is for amd64 too.
             assumption=(machine_assumption(image) if image.is_for_other_machine else None)
-            or builds[0].build_assumption,
+            or _cpu_build_assumption(image, builds[0]),
         )
+
+
+def _cpu_build_assumption(image: WorkerImage, build: InstalledPackage) -> Assumption | None:
+    """Return what must be assumed for a CPU build to be a fault in an image for a GPU."""
+    is_wanted = (
+        image.is_worker or build.overridden_request or build.framework not in image.code.unimported
+    )
+    if build.build_assumption or is_wanted:
+        return build.build_assumption
+    return Assumption(Assumed.FRAMEWORK_IS_USED, build.framework, build.span)
 
 
 @rule("warning", over=gpu_images)

@@ -7,6 +7,7 @@ from labelcheck.errors import clipped
 from labelcheck.findings import Fix, Note, Problem
 from labelcheck.knowledge.reasons import placed_words_for
 from labelcheck.knowledge.routing import GRANT, GRANT_LABEL, QUEUES, STANDARD, STANDARD_KEY
+from labelcheck.reasons import Assumed, Assumption
 from labelcheck.rules.rule import rule, whole_project, worker_images
 from labelcheck.workers.model import WorkerImage, is_misspelling
 
@@ -36,6 +37,27 @@ def _likely_causes(image: WorkerImage) -> Iterator[tuple[str, Note]]:
             yield "; it is set in a stage that is discarded", Note(span, "this stage does not ship")
 
 
+def _uses_labels(project: "Project") -> bool:
+    """Return whether anything but a folder's name shows that the project routes by a label."""
+    config = project.config
+    if project.manifest_path or config.workers or config.templates or config.label != STANDARD_KEY:
+        return True
+    return any(each.label or any(_likely_causes(each)) for each in project.fleet.images())
+
+
+def _worker_assumption(project: "Project", image: WorkerImage) -> Assumption | None:
+    """Return an assumption, unless the image lies in `workers/NAME/` and is run by no service."""
+    top, *below = image.path.split("/")
+    is_run = any(
+        build.dockerfile == image.path and not workload.signs.only_builds
+        for workload in project.workloads.items
+        for build in workload.software.builds
+    )
+    if top == "workers" and len(below) > 1 and not is_run:
+        return None
+    return Assumption(Assumed.WORKER_FROM_FOLDER, setting=image.path.rpartition("/")[0])
+
+
 @rule("error", over=whole_project)
 def missing_label(project: "Project") -> Iterator[Problem]:
     """The image that ships has no routing label.
@@ -43,8 +65,9 @@ def missing_label(project: "Project") -> Iterator[Problem]:
     The dispatcher sends an unlabelled worker to the gpu queue, where CPU work holds a GPU. Only
     the shipped stage and its ancestors count: a label in a builder stage is discarded with it.
 
-    It must know that the Dockerfile is a worker's, and which stage ships. The project's layout and
-    its builds settle both.
+    It must know that a dispatcher routes the image by its label. Another image's label, a manifest
+    or `workers` in the configuration shows that, and so does a `workers/NAME/` folder at the root
+    whose image no service runs. Under any other `workers` folder, this is a hint.
 
     Bad:
 
@@ -64,6 +87,7 @@ def missing_label(project: "Project") -> Iterator[Problem]:
     LABEL isGPUWorker="false"
     ```
     """
+    uses_labels = _uses_labels(project)
     for image in worker_images(project):
         if image.label:
             continue
@@ -74,6 +98,7 @@ def missing_label(project: "Project") -> Iterator[Problem]:
             (*(note for _, note in misses), *image.provenance),
             _FALLS_BACK,
             f"add LABEL {_setting(project, image, ' to this stage')}",
+            assumption=None if uses_labels else _worker_assumption(project, image),
         )
 
 

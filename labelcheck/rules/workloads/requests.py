@@ -89,7 +89,8 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
     for monitoring is not reported, nor one whose container installs more when it starts.
 
     It must know all that the image holds. A workload whose image is unknown, or is partly unread,
-    is not judged.
+    is not judged. Where the image has no framework, and its files mention GPUs or include a program
+    that was not read, this is a hint.
 
     Bad:
 
@@ -122,6 +123,7 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
             software.reasons,
             "the GPU will stand idle, and no host without one can run it",
             f"remove the request, or {cure}",
+            assumption=workload.if_unused,
         )
 
 

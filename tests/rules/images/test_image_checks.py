@@ -6,6 +6,7 @@ from labelcheck.checker import run_rules
 from labelcheck.project import Project
 from labelcheck.reasons import Assumed
 
+LINKS_STUB = "RUN ln -s libcuda.so /usr/local/cuda/lib64/stubs/libcuda.so.1\n"
 STUBS = "ENV LD_LIBRARY_PATH=/usr/local/cuda/lib64/stubs\n"
 CUDA = "FROM nvidia/cuda:12.4.1-cudnn-runtime-ubuntu22.04\n"
 OLD_NVCC = "FROM nvidia/cuda:11.8.0-cudnn8-devel-ubuntu22.04\n"
@@ -47,11 +48,7 @@ CHECKS = {
         ("/opt/lib", "/x/site-packages/nvidia/cublas/lib:/x/site-packages/nvidia/cudnn/lib"),
     ),
     "stubs before the driver": (
-        {
-            "Dockerfile": CUDA
-            + STUBS
-            + "RUN ln -s libcuda.so /usr/local/cuda/lib64/stubs/libcuda.so.1\n"
-        },
+        {"Dockerfile": CUDA + STUBS + LINKS_STUB},
         ("cuda-library-path", "stubs comes before the host's driver"),
         ("=/usr", "=/usr/local/nvidia/lib64:/usr"),
     ),
@@ -124,6 +121,7 @@ DOUBTS = {
         "Dockerfile": WHEELS + STARTS_RUN_PY,
         "run.py": "import ctypes, faster_whisper\nctypes.CDLL('libcudnn.so.9')\n",
     },
+    Assumed.FRAMEWORK_IS_USED: {"Dockerfile": CUDA + "RUN pip install torch==2.5.1 jax\n"},
     Assumed.STUB_IS_LOADED: {"Dockerfile": CUDA + STUBS},
     Assumed.PURPOSE_FROM_REPOSITORY: {
         "Dockerfile": "FROM debian:12\n",

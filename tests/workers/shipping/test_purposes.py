@@ -107,8 +107,8 @@ def test_tags_keep_their_words_beside_undecided_expressions(project):
     assert [each.split()[0] for each in project.findings()] == ["tag-contradicts-image"]
 
 
-@pytest.mark.parametrize(("first", "count"), [("onnxruntime-gpu==1.20.1", 1), ("numpy", 0)])
-def test_code_that_falls_back_to_the_cpu_does_not_excuse_a_masked_build(project, first, count):
+@pytest.mark.parametrize("first", ["onnxruntime-gpu==1.20.1", "numpy"])
+def test_code_that_falls_back_to_the_cpu_does_not_excuse_a_cpu_build(project, first):
     dockerfile = f"""
         FROM nvidia/cuda:12.4.1-cudnn-runtime-ubuntu22.04
         RUN pip install torch {first} && pip install onnxruntime
@@ -121,7 +121,7 @@ def test_code_that_falls_back_to_the_cpu_does_not_excuse_a_masked_build(project,
         if not torch.cuda.is_available():
             providers = ["CPUExecutionProvider"]
     """
-    assert len(project.write({"Dockerfile": dockerfile, "run.py": code}).findings()) == count
+    assert len(project.write({"Dockerfile": dockerfile, "run.py": code}).findings()) == 1
 
 
 @pytest.mark.parametrize(("program", "count"), [("sys.executable, 'serve.py'", 1), ("'ls'", 0)])

@@ -11,7 +11,7 @@ from labelcheck.workloads.kinds.kubernetes.patches import Inexact
 
 # The regular expressions that mean the same in Go and in Python.
 _PLAIN_PATTERN = re.compile(
-    r"(?:(?:[\w/:@.-]|\\[.dw-]|\[\^?(?:\w(?:-\w)?+)++-?\])[*+?]?+|[|()^$])*+", re.ASCII
+    r"(?>(?:[\w/:@.-]|\\[.dw-]|\[\^?(?>\w(?>-\w)?+)++-?\])[*+?]?+|[|()^$])*+", re.ASCII
 )
 _LABEL_TEST = re.compile(
     r" *+(!?) *+([\w./-]++)"
