@@ -172,6 +172,7 @@ class Image:
         packed = map(COMPRESSORS[compression], self.layers)
         kind = "layer.v1.tar" + f"+{compression}" * (compression != "plain")
         manifest = {
+            "schemaVersion": 2,
             "config": add_blob(members, self.config, "config.v1+json"),
             "layers": [add_blob(members, each, kind) for each in packed],
         }

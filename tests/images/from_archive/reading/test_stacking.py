@@ -7,7 +7,8 @@ import tarfile
 import pytest
 
 from labelcheck.errors import LabelcheckError
-from tests.images.from_archive.building import HardLink, Link, elf, tar, write_folder
+from labelcheck.images.from_archive.reading.sources import read_image
+from tests.images.from_archive.building import HardLink, Image, Link, elf, oci, tar, write_folder
 
 
 def listed(files):
@@ -132,3 +133,27 @@ def test_a_sparse_file_is_listed_and_not_expanded(stacked, tmp_path, tool, optio
     hole = files.entry("/libhole.so")
     assert hole.size == (tmp_path / "libhole.so").stat().st_size and "sparse" in hole.elf.malformed
     assert files.entry("/after.sh").text == "true"
+
+
+def test_the_result_is_what_buildah_mounts(source, tmp_path, tool):
+    layers = [
+        {"usr/lib/a": "1", "usr/lib/b": "22", "lib": Link("usr/lib"), "opt/x/y": "", "srv/z": ""},
+        {"lib/c": "333", "lib/.wh.a": "", "usr/d": HardLink("usr/lib/b"), "opt/x": Link("/srv")},
+        {"srv/.wh..wh..opq": "", "srv/new": "", "usr/lib/b": None, "usr/lib/b/e": "4444"},
+        {"usr/.wh.none": "", "/absolute": "", "var/../f": "", "lib": None},
+    ]
+    layout = source(oci(Image(*layers, name="a")), "folder")
+    buildah = [tool("buildah"), "--storage-driver=vfs", "--root=store", "--runroot=run"]
+
+    def run(*arguments):
+        return subprocess.check_output([*buildah, *arguments], cwd=tmp_path, text=True).strip()
+
+    mounted = run("mount", run("from", "--quiet", f"oci:{os.path.basename(layout)}:a"))
+    ours, theirs = (
+        [
+            (each.path, each.kind, each.size, each.target)
+            for each in read_image(path).files.find("*")
+        ]
+        for path in (layout, mounted)
+    )
+    assert ours == theirs and len(ours) > 10
