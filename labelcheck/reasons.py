@@ -156,11 +156,13 @@ class Assumed(StrEnum):
     NEED_FROM_BUILD = auto()
     NEED_FROM_IMAGE = auto()
     DEFAULT_RUNTIME = auto()
+    NOT_STAND_IN = auto()
 
     # Runners and jobs.
     HOST_SHARED = auto()
     PLAIN_RUNTIME = auto()
     RUNNER_SIZE_ONLY = auto()
+    NOT_UPKEEP = auto()
     GPU_FROM_JOB_NAME = auto()
     LAUNCHER_NEEDS_GPU = auto()
     LOCK_ON_ANY_DEVICE = auto()

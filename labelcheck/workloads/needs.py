@@ -6,6 +6,7 @@ from labelcheck.findings import Note
 from labelcheck.images.index import ImageIndex
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.knowledge.references import Reference
+from labelcheck.knowledge.workloads import search
 from labelcheck.reasons import Assumed, Assumption, Why
 from labelcheck.workloads.model import Need, Workload
 
@@ -69,6 +70,10 @@ def _if_unused(workload: Workload, index: ImageIndex) -> Assumption | None:
     software = workload.software
     if not workload.request or workload.exemption or software.hardware != "cpu":
         return None
+    path = workload.span.path
+    is_stock = not (software.builds or workload.kind.runs_on_docker)
+    if workload.image and is_stock and search("folders", "examples", path):
+        return Assumption(Assumed.NOT_STAND_IN, workload.image.text, setting=path)
     builds = [each for facts in software.evidence for each in facts.cpu_builds]
     if builds:
         return builds[0].build_assumption

@@ -14,7 +14,7 @@ from labelcheck.source import Source
 from labelcheck.unknowns import show
 from labelcheck.workloads.model import Signs, Workload
 
-_SHELL = re.compile(r"^(?:\S*/)?(?:ba|z|da)?sh\s+-\w*c\s+[\"']?")
+_SHELL = re.compile(r"^(?:\S*/)?(?:ba|z|da)?sh\s+-\w*c\s+(?:--\s+)?[\"']?")
 
 
 def with_signs(

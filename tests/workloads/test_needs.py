@@ -65,3 +65,20 @@ def test_the_configuration_settles_the_default_runtime(project, value, findings)
 def test_a_project_that_shares_out_gpus_and_asks_for_none_gets_only_hints(project):
     project.write(services(a=PICKS, b=PICKS, c="image: acme/c, environment: [DEVICE=cuda]"))
     assert (project.findings(), len(project.hints())) == ([], 2)
+
+
+@pytest.mark.parametrize(
+    ("path", "settings", "level"),
+    [
+        ("deploy/a.yaml", "", "finding"),
+        ("examples/a.yaml", "", "hint"),
+        ("deploy/a.yaml", "command: [sh, -c, --], args: [sleep 600], ", None),
+    ],
+)
+def test_a_stock_image_may_stand_in_for_a_real_one(project, path, settings, level):
+    container = f"name: a, image: nginx, {settings}resources: {{limits: {{nvidia.com/gpu: 1}}}}"
+    pod = (
+        f"apiVersion: v1\nkind: Pod\nmetadata: {{name: a}}\nspec: {{containers: [{{{container}}}]}}"
+    )
+    project.write({path: pod})
+    assert (len(project.findings()), len(project.hints())) == (level == "finding", level == "hint")

@@ -8,6 +8,7 @@ from labelcheck.ci.model import Leg, Workflow
 from labelcheck.ci.runners.labels import names_closing_job
 from labelcheck.findings import Note, Problem
 from labelcheck.formats.actions.triggers import BRANCH, RUN, ConcurrencyGroup
+from labelcheck.reasons import Assumed, Assumption
 from labelcheck.rules.jobs.subjects import JobRun, WorkflowRun, job_runs, workflow_runs
 from labelcheck.rules.rule import rule
 
@@ -17,6 +18,8 @@ _KILL_OWN = {
     "kills-processes": 'after starting each process, write `echo $! >> "$RUNNER_TEMP/pids"`, and '
     'stop them with `xargs -r kill < "$RUNNER_TEMP/pids"`',
 }
+
+_OCCASIONAL_EVENTS = {"schedule", "workflow_dispatch"}
 
 
 def _may_pile_up(leg: Leg, workflow: Workflow, event: str) -> bool:
@@ -197,7 +200,8 @@ def cpu_job_on_gpu_runner(run: JobRun) -> Iterator[Problem]:
     job that builds, runs a container, or touches the host's own files is not reported.
 
     It must know everything that the job runs, and that its runner has a GPU, from `[runners]` or a
-    label. Anything less raises nothing.
+    label. Anything less raises nothing. A job that only a schedule or a person starts may look
+    after the runner, so that is a hint.
 
     Bad:
 
@@ -222,11 +226,14 @@ def cpu_job_on_gpu_runner(run: JobRun) -> Iterator[Problem]:
     ```
     """
     if run.leg.runner.has_gpu and all(leg.is_portable for leg in run.siblings):
+        path = run.leg.path
+        is_occasional = run.workflows.by_path[path].triggers.keys() <= _OCCASIONAL_EVENTS
         yield Problem(
             run.leg.runs_on,
             f"job `{run.leg.job}` holds a GPU runner, and runs nothing that can use a GPU",
             consequence="GPU jobs wait behind it",
             cure="move it to a CPU runner, such as ubuntu-latest",
+            assumption=Assumption(Assumed.NOT_UPKEEP, setting=path) if is_occasional else None,
         )
 
 

@@ -90,7 +90,8 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
 
     It must know all that the image holds. A workload whose image is unknown, or is partly unread,
     is not judged. Where the image has no framework, and its files mention GPUs or include a program
-    that was not read, this is a hint.
+    that was not read, this is a hint. So it is for a pod among examples or tests, where a public
+    image may be a stand-in.
 
     Bad:
 

@@ -387,3 +387,10 @@ def test_the_cpu_build_that_is_offered_keeps_nvidias_wheels_out(project, python,
     dockerfile = f"FROM python:{python}\nRUN {install}\n".replace(" && ", "\nRUN ")
     files = {"Dockerfile.cpu": dockerfile}
     assert_help_works(project, HelpCase("cuda-wheels-in-cpu-image", files, run_it_before(line)))
+
+
+def test_a_companion_of_a_replaced_torch_is_not_pinned(project):
+    cpu = "torch==2.1.0 torchaudio==2.1.0 --index-url https://download.pytorch.org/whl/cpu"
+    text = f"FROM python:3.11\nRUN pip install {cpu}\nRUN pip install 'torch>=2.3'\n"
+    [finding] = project.write({"Dockerfile.cpu": text}).json("check")["findings"]
+    assert "torchaudio --index-url" in finding["cure"]

@@ -212,3 +212,9 @@ def test_a_display_device_is_no_request_that_a_cpu_runner_must_fail(job, options
     container = f"container: {{image: acme/ci, options: {options}}}"
     job.steps("- run: make", runner="[self-hosted, cpu]", keys=container)
     assert (job.rules, job.hinted) == (rules, [])
+
+
+@pytest.mark.parametrize(("on", "is_hint"), [("push", False), ("workflow_dispatch", True)])
+def test_an_occasional_job_may_look_after_its_runner(job, on, is_hint):
+    job.steps("- run: echo alive", on=on)
+    assert (bool(job.all_findings), bool(job.hinted)) == (not is_hint, is_hint)

@@ -26,7 +26,9 @@ def cpu_build_advice(facts: ImageFacts, culprit: InstalledPackage) -> str:
         )
     if is_torch and culprit.chosen:
         return f"take torch from {index}, and drop the index or the `+cu` suffix that asks for CUDA"
-    wanted = [_requirement(culprit) if is_torch else "torch", *map(_requirement, companions)]
+    wanted = [_requirement(culprit) if is_torch else "torch"]
+    # A companion's pin belongs to the torch that it was installed with, which may be gone.
+    wanted += (_requirement(e) if e.command == culprit.command else e.name for e in companions)
     lead = "install the CPU build first"
     if is_torch and culprit.overridden_request:
         lead = (
