@@ -133,7 +133,7 @@ class Assumed(StrEnum):
     BUILD_ARGUMENTS_UNKNOWN = auto()
     TAG_UNCERTAIN = auto()
     STUB_IS_LOADED = auto()
-    FRAMEWORK_IS_USED = auto()
+    FRAMEWORK_NEEDS_GPU = auto()
     NO_UNSEEN_GPU_USE = auto()
 
     # What a built image loads.

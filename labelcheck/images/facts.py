@@ -225,7 +225,7 @@ class CodeFacts(NamedTuple):
     unused: tuple[InstalledPackage, ...] = ()  # frameworks that it has no use for on a GPU
     # The next four are looked for only where they could explain a CPU build or a shortfall.
     optional: frozenset[str] = frozenset()  # frameworks that it runs without
-    unimported: frozenset[str] = frozenset()  # CPU builds beside a GPU one, that no file imports
+    perhaps_for_cpu: frozenset[str] = frozenset()  # not imported, or somewhere kept on the CPU
     cpu_helpers: frozenset[str] = frozenset()  # light frameworks that it never asks for a GPU
     without_cudnn: frozenset[str] = frozenset()  # frameworks whose cuDNN parts it does not use
     may_load_libraries: bool = False  # it may show the loader where NVIDIA's libraries are

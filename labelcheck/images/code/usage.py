@@ -31,7 +31,7 @@ def _on_gpu(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
         cpu_only_choice=cpu_only_choice(code) if needs_named_device else None,
         unused=tuple(each for each in facts.frameworks if _is_unused(each, facts, code)),
         optional=frozenset(name for name in secondary if _is_optional(name, code)),
-        unimported=frozenset(secondary and secondary - frameworks_of(_possible_imports(code))),
+        perhaps_for_cpu=frozenset(name for name in secondary if _may_suit_cpu(name, code)),
         cpu_helpers=frozenset(
             name
             for name in secondary.intersection(table["helpers"])
@@ -71,9 +71,12 @@ def _secondary_cpu_builds(facts: ImageFacts) -> set[str]:
     return {each.framework for each in facts.cpu_builds} - capable
 
 
-def _possible_imports(code: ShippedCode) -> set[str]:
+def _may_suit_cpu(framework: str, code: ShippedCode) -> bool:
+    """Return whether no shipped file imports a framework, or one keeps it on the CPU."""
+    pin = load_data("code")["cpu_pins"].get(framework)
     modules = (each for each in code.possible_sources if each.path.endswith(".py"))
-    return {name.partition(".")[0] for each in modules for name in imported_names(each.text)}
+    imports = {name.partition(".")[0] for each in modules for name in imported_names(each.text)}
+    return framework not in frameworks_of(imports) or bool(pin and code.may_mention(pin))
 
 
 def _is_unused(package: InstalledPackage, facts: ImageFacts, code: ShippedCode) -> bool:

@@ -34,7 +34,8 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
     It must know that the image is meant for a GPU, and which build the install gives. It is a hint
     where only a folder's name or a word with several meanings gives the purpose, where the install
     or its release is not settled, and for an image that is not for amd64. So it is outside a
-    worker, where another framework has the GPU and no shipped code imports this one.
+    worker, where something else may use the GPU and the CPU build may be meant: it is asked for by
+    name, no shipped code imports it, or some code keeps it on the CPU.
 
     Bad:
 
@@ -80,12 +81,13 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
 
 def _cpu_build_assumption(image: WorkerImage, build: InstalledPackage) -> Assumption | None:
     """Return what must be assumed for a CPU build to be a fault in an image for a GPU."""
-    is_wanted = (
-        image.is_worker or build.overridden_request or build.framework not in image.code.unimported
-    )
-    if build.build_assumption or is_wanted:
+    if build.build_assumption or build.overridden_request or image.is_worker:
         return build.build_assumption
-    return Assumption(Assumed.FRAMEWORK_IS_USED, build.framework, build.span)
+    # An install that was not read may bring what does use the GPU.
+    is_deliberate = build.chosen and image.facts.has_unread
+    if is_deliberate or build.framework in image.code.perhaps_for_cpu:
+        return Assumption(Assumed.FRAMEWORK_NEEDS_GPU, build.framework, build.span, image.path)
+    return None
 
 
 @rule("warning", over=gpu_images)

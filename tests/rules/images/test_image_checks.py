@@ -121,7 +121,7 @@ DOUBTS = {
         "Dockerfile": WHEELS + STARTS_RUN_PY,
         "run.py": "import ctypes, faster_whisper\nctypes.CDLL('libcudnn.so.9')\n",
     },
-    Assumed.FRAMEWORK_IS_USED: {"Dockerfile": CUDA + "RUN pip install torch==2.5.1 jax\n"},
+    Assumed.FRAMEWORK_NEEDS_GPU: {"Dockerfile": CUDA + "RUN pip install torch==2.5.1 jax\n"},
     Assumed.STUB_IS_LOADED: {"Dockerfile": CUDA + STUBS},
     Assumed.PURPOSE_FROM_REPOSITORY: {
         "Dockerfile": "FROM debian:12\n",

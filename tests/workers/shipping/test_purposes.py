@@ -107,8 +107,8 @@ def test_tags_keep_their_words_beside_undecided_expressions(project):
     assert [each.split()[0] for each in project.findings()] == ["tag-contradicts-image"]
 
 
-@pytest.mark.parametrize("first", ["onnxruntime-gpu==1.20.1", "numpy"])
-def test_code_that_falls_back_to_the_cpu_does_not_excuse_a_cpu_build(project, first):
+@pytest.mark.parametrize(("first", "masks"), [("onnxruntime-gpu==1.20.1", True), ("numpy", False)])
+def test_beside_code_that_may_pick_the_cpu_only_a_masking_build_is_certain(project, first, masks):
     dockerfile = f"""
         FROM nvidia/cuda:12.4.1-cudnn-runtime-ubuntu22.04
         RUN pip install torch {first} && pip install onnxruntime
@@ -121,7 +121,15 @@ def test_code_that_falls_back_to_the_cpu_does_not_excuse_a_cpu_build(project, fi
         if not torch.cuda.is_available():
             providers = ["CPUExecutionProvider"]
     """
-    assert len(project.write({"Dockerfile": dockerfile, "run.py": code}).findings()) == 1
+    project.write({"Dockerfile": dockerfile, "run.py": code})
+    assert (len(project.findings()), len(project.hints())) == (masks, not masks)
+
+
+def test_a_cpu_build_by_name_may_be_a_helper_of_an_install_that_was_not_read(project):
+    text = f"{CUDA}\nRUN pip install tensorflow-cpu"
+    assert len(project.write({"Dockerfile": text}).findings()) == 1
+    project.write({"Dockerfile": f"{text} git+https://example.com/solver.git"})
+    assert (project.findings(), len(project.hints())) == ([], 1)
 
 
 @pytest.mark.parametrize(("program", "count"), [("sys.executable, 'serve.py'", 1), ("'ls'", 0)])
