@@ -170,7 +170,7 @@ def _purposes(
     if facts.base_image and facts.base_image.verdict == "gpu":
         yield Purpose("gpu", "base", Note(whole, "it has a GPU runtime of its own"))
     for each in facts.frameworks:
-        if each.kind != "cpu":
+        if each.kind != "cpu" and not each.assumption:
             why = f"its {each.title} has code for GPUs"
             assumption = Assumption(Assumed.PURPOSE_FROM_CONTENTS, each.title)
             yield Purpose("gpu", "install", Note(each.span, why), assumption)

@@ -122,6 +122,7 @@ STACKED_BYTES = 4 * GB  # of the temporary file that lists an image's entries
 # Judging a built image. What lies past one of these is left out.
 LAUNCHES = 200  # programs that an entry point starts
 GPU_PROGRAMS = 50  # those that the entry point starts come first
+LOADER_STEPS = 1_000_000  # paths that are tried for one image; past this, it is refused
 LOADER_ROUNDS = 4  # of finding what else is missing, once the missing libraries are found
 
 # Past one of these, a file of a built image is marked as not read.

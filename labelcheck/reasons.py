@@ -143,6 +143,7 @@ class Assumed(StrEnum):
     NOT_IMPORTED_FIRST = auto()
     ENVIRONMENT_USED = auto()
     PROGRAM_USED = auto()
+    PACKAGE_USED = auto()
     CPU_BUILD_UNWANTED = auto()
     SYSTEM_LACKS_LIBRARIES = auto()
     LOADER_LIKE_GLIBC = auto()

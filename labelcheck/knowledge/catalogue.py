@@ -71,6 +71,11 @@ def find(manager: str, name: str) -> Package | None:
     return Package(**{"alias" if key == "as" else key: value for key, value in entry.items()})
 
 
+def is_only_for_gpus(wheel: str) -> bool:
+    package = find("pip", wheel)
+    return package is not None and package.build == "gpu"
+
+
 def with_extras(package: Package, extras: tuple[str, ...]) -> Iterator[tuple[str, Package]]:
     """Yield each of `extras` that the entry lists, with what that extra adds."""
     if not (extras and package.extras):

@@ -68,7 +68,8 @@ def missing_cuda_libraries(image: WorkerImage) -> Iterator[Problem]:
     It must know that the image is meant for a GPU, all that its base and its installs supply, and
     what the framework's release loads. It is a hint where the purpose is only suggested, where the
     tables do not cover the release, and for an image that is not for amd64. Nothing is reported on
-    a base that is not known.
+    a base that is not known. In a [built image](inspect.md), any library that a GPU build needs
+    counts, and the loader's own search decides.
 
     Bad:
 

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from labelcheck.images.from_archive.model import File, ImageFiles
+from labelcheck.images.from_archive.stack.dependents import Binaries
 from labelcheck.images.from_archive.stack.entry import Entry, Launch
 from labelcheck.images.from_archive.stack.environments import (
     Distribution,
@@ -20,7 +21,8 @@ from labelcheck.images.from_archive.stack.system import text_of
 from labelcheck.knowledge.binaries import Framework, frameworks
 from labelcheck.reasons import Assumed, Assumption
 
-_CACHES = re.compile(r"/(pkgs|\.cache|__pycache__)/")
+_CACHES = re.compile(r"/(pkgs|\.cache)/")
+_NEEDS_WHEELS = re.compile(r"(?m)^Requires-Dist: (nvidia-cublas|cuda-toolkit)(?!.*extra ==)")
 
 
 class Component(NamedTuple):
@@ -37,10 +39,18 @@ class Component(NamedTuple):
     manager: str = "compiler"
     masked: tuple[str, ...] = ()  # other packages that own the same files, and have lost them
     lost: tuple[str, ...] = ()  # files that its RECORD lists, and that are gone
+    brings_libraries: bool = False  # its package depends on NVIDIA's wheels
     assumption: Assumption | None = None  # that it is used at all
 
+    @property
+    def is_extension(self) -> bool:
+        """Whether it is a Python package that the table does not describe."""
+        return bool(self.site and not self.framework.name)
 
-def python_components(files: ImageFiles, entry: Entry) -> tuple[list[Component], list[Environment]]:
+
+def python_components(
+    files: ImageFiles, binaries: Binaries, entry: Entry
+) -> tuple[list[Component], list[Environment]]:
     """Return the frameworks that a container would import, and the environments that count.
 
     If the Python in use has none, those of the image's other environments stand in.
@@ -49,7 +59,9 @@ def python_components(files: ImageFiles, entry: Entry) -> tuple[list[Component],
     found = {(e.site, e.name): e for each in reversed(used) for e in components_of(files, each)}
     if found:
         return list(found.values()), used
-    others = [environment_around(files, site, entry) for site in dict.fromkeys(_all_sites(files))]
+    others = [
+        environment_around(files, site, entry) for site in dict.fromkeys(_all_sites(binaries))
+    ]
     components = [each for environment in others for each in components_of(files, environment)]
     if len({each.site for each in components}) > 1:
         components = [
@@ -59,13 +71,13 @@ def python_components(files: ImageFiles, entry: Entry) -> tuple[list[Component],
     return components, [*others, *used]
 
 
-def _all_sites(files: ImageFiles) -> Iterator[str]:
-    roots = [root for each in frameworks() for root in each.roots]
-    for file in files.binaries():
-        if not _CACHES.search(file.path):
-            for root in roots:
-                if fnmatchcase(file.path, f"*/{root}"):
-                    yield file.path.rsplit("/", root.count("/") + 1)[0]
+def _all_sites(binaries: Binaries) -> Iterator[str]:
+    """Yield the folders that hold a framework, apart from installers' caches."""
+    for root in (root for each in frameworks() for root in each.roots):
+        top = "/" + root.partition("/")[0] + "/"
+        for path in binaries.all:
+            if top in path and fnmatchcase(path, f"*/{root}") and not _CACHES.search(path):
+                yield path.rsplit("/", root.count("/") + 1)[0]
 
 
 def components_of(files: ImageFiles, environment: Environment) -> Iterator[Component]:
@@ -95,6 +107,7 @@ def _component(
     in_conda = conda_packages(files, environment.prefix).items()
     conda = next((each for each in in_conda if re.fullmatch(framework.conda, each[0])), None)
     name, version = (owner.name, owner.version) if owner else (framework.module, "")
+    metadata = text_of(files, f"{owner.folder.path}/METADATA") if owner else ""
     return Component(
         _variant(files, framework, site),
         name,
@@ -107,6 +120,7 @@ def _component(
         manager="conda" if conda else "pip",
         masked=tuple(each.name for each in rivals if each != owner),
         lost=() if roots else tuple(lost),
+        brings_libraries=bool(_NEEDS_WHEELS.search(metadata)),
     )
 
 
@@ -132,6 +146,12 @@ def _record(files: ImageFiles, distribution: Distribution) -> dict[str, tuple[st
     lines = text_of(files, f"{distribution.folder.path}/RECORD").splitlines()
     rows = (line.rsplit(",", 2) for line in lines)
     return {row[0]: (row[1], row[2]) for row in rows if len(row) == 3}
+
+
+def distribution_of(files: ImageFiles, site: str, file: File) -> Distribution | None:
+    """Return the package whose RECORD lists a file."""
+    path = file.path.removeprefix(f"{site}/")
+    return next((e for e in distributions(files, [site]) if path in _record(files, e)), None)
 
 
 def _owner(

@@ -2,6 +2,7 @@
 
 import glob
 import posixpath
+import re
 from collections.abc import Iterator
 
 from labelcheck.images.from_archive.model import File, Removal
@@ -9,11 +10,15 @@ from labelcheck.images.from_archive.stack.search import is_stub
 from labelcheck.images.from_archive.stack.system import SystemLibraries
 from labelcheck.knowledge.binaries import family_of, major_of, stem_of
 
+_BUNDLED = re.compile(r"-packages/(?!nvidia/|cusparselt/)")
+
 
 class Copies:
     """An image's libraries for one machine. Those that lie `near` a folder go first."""
 
-    def __init__(self, system: SystemLibraries, near: str) -> None:
+    def __init__(self, system: SystemLibraries, near: str, borrows: bool = True) -> None:
+        """Unless it `borrows`, the copies that other Python packages bundle do not count."""
+        self._borrows = borrows
         self._system = system
         self._near = near
         self._families: dict[str, list[tuple[File, str]]] = {}
@@ -49,6 +54,8 @@ class Copies:
     def _find(self, family: str) -> Iterator[tuple[File, str]]:
         files = self._system.files
         for entry in files.find(f"lib{glob.escape(family)}*.so*"):
+            if not self._borrows and _BUNDLED.search(entry.path):
+                continue
             file = files.resolve(entry.path)
             if file and file.elf and self._system.fits(file.elf) and not is_stub(file):
                 soname = file.elf.soname or entry.name

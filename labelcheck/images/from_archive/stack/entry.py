@@ -30,7 +30,7 @@ _CONDAS = ("conda", "mamba", "micromamba")
 _INSTALLS = re.compile(
     r"(?:^| )(?:pip3?|uv|poetry|\w*conda|\w*mamba|apt|apt-get|dnf|yum) .*?\b(install|sync)\b"
 )
-_STEERS_LOADER = re.compile(r"LD_LIBRARY_PATH|LD_PRELOAD|\bactivate\b")
+_STEERS_LOADER = re.compile(r"LD_(LIBRARY_PATH|PRELOAD)\+?=|\bactivate\b(?!\.d)")
 _START_UP_FILES = ("/etc/profile", "/etc/profile.d/*", "/etc/bash.bashrc", "/root/.*", "/home/*/.*")
 
 
@@ -152,6 +152,9 @@ class _EntryHost(ShellHost):
             return Outcome()
         if program in ("echo", "ls") and "*" in "".join(command.args):
             return self._listing(command)
+        if folder := load_data("binaries")["entry"]["wrappers"].get(launch.path):
+            self._source_all(folder, command, shell)
+            return shell.run_command(command.after(1)) if command.args else Outcome()
         self._note_changes(command, shell)
         if program in SHELLS or program in ("source", ".") or not launch.path:
             return None if not program.endswith(".py") else self._started(launch, shell)
@@ -232,8 +235,12 @@ class _EntryHost(ShellHost):
         with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
             stated = json.loads(text_of(self.files, f"{prefix}/conda-meta/state"))["env_vars"]
             self._export(shell, **{name: str(value) for name, value in stated.items()})
-        for file in self.files.children(f"{prefix}/etc/conda/activate.d", "*.sh"):
-            if (source := self.read(file.path)) and "LD_" in source.text:
+        self._source_all(f"{prefix}/etc/conda/activate.d", command, shell)
+
+    def _source_all(self, folder: str, command: Command, shell: Shell) -> None:
+        """Source those of a folder's scripts that may change where the loader looks."""
+        for file in self.files.children(folder, "*.sh"):
+            if (source := self.read(file.path)) and _STEERS_LOADER.search(source.text):
                 shell.include(Script.of_file(source, file.path), command, None)
 
     @staticmethod

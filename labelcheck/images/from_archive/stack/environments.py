@@ -62,7 +62,9 @@ def environments_in_use(files: ImageFiles, entry: Entry) -> list[Environment]:
         on_path = [entry.last.which(name, files) for name in ("python", "python3")]
         folders = entry.last.value("PATH").split(":")
         ranked = (p for folder in (*folders, "") for p in on_path if p and p.startswith(folder))
-        python = next(ranked, "")
+        # A virtual environment that is inspected by itself has a link to a Python outside it.
+        link = files.entry(f"{folders[0]}/python")
+        python = next(ranked, link.path if link else "")
         return [Environment(python, _sites(files, python, entry.last), (entry.last,))]
     return [
         Environment(python, _sites(files, python, launches[-1]), tuple(launches), is_started=True)
@@ -89,7 +91,8 @@ def _python_of(launch: Launch, files: ImageFiles) -> str:
 
 def _sites(files: ImageFiles, python: str, launch: Launch) -> tuple[str, ...]:
     listed = filter(None, launch.value("PYTHONPATH").split(":"))
-    patterns = [*(posixpath.join(launch.cwd, each) for each in listed), launch.cwd]
+    scripts = [posixpath.dirname(word) for word in launch.words[:2] if word.endswith(".py")]
+    patterns = [posixpath.join(launch.cwd, each) for each in (*(scripts or [""]), *listed)]
     prefix, real = posixpath.dirname(posixpath.dirname(python)), files.resolve(python or "/")
     settings = files.resolve(f"{prefix}/pyvenv.cfg")
     stated = _VERSION.search(real.name if real else "")

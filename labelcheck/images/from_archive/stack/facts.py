@@ -14,7 +14,9 @@ from labelcheck.images.facts import (
 )
 from labelcheck.images.from_archive.model import BuiltImage, Elf
 from labelcheck.images.from_archive.stack.components import python_components
+from labelcheck.images.from_archive.stack.dependents import Binaries
 from labelcheck.images.from_archive.stack.entry import Entry, follow_entry
+from labelcheck.images.from_archive.stack.environments import Environment
 from labelcheck.images.from_archive.stack.history import History, Locate
 from labelcheck.images.from_archive.stack.packages import (
     framework_package,
@@ -22,11 +24,15 @@ from labelcheck.images.from_archive.stack.packages import (
     system_of,
     system_packages,
 )
-from labelcheck.images.from_archive.stack.programs import program_components
+from labelcheck.images.from_archive.stack.programs import (
+    extension_components,
+    opened_components,
+    program_components,
+)
 from labelcheck.images.from_archive.stack.search import Process
 from labelcheck.images.from_archive.stack.shortfalls import shortfalls_of
 from labelcheck.images.from_archive.stack.system import SystemLibraries
-from labelcheck.images.from_archive.stack.trials import Result, Trial
+from labelcheck.images.from_archive.stack.trials import Result, Trials
 from labelcheck.images.from_archive.stack.verdict import with_verdict
 from labelcheck.knowledge.binaries import DRIVER, is_driver
 from labelcheck.reasons import Assumed, Assumption
@@ -35,16 +41,11 @@ from labelcheck.reasons import Assumed, Assumption
 def facts_of(image: BuiltImage, locate: Locate) -> ImageFacts:
     """Return what an image holds. `locate` gives the places that the facts point at."""
     history, entry = History(image, locate), follow_entry(image)
-    components, environments = python_components(image.files, entry)
-    results = [Trial(image, entry, each, components).result() for each in components]
-    has_gpu_build = any(each.loading.build.platform for each in results)
-    for program in program_components(image.files, entry, has_gpu_build):
-        result = Trial(image, entry, program, ()).result()
-        if result.loading.build.platform or (program.framework.name and not program.assumption):
-            results.append(result)
+    binaries = Binaries(image.files)
+    results, environments = _trials(image, binaries, entry)
     judged = [_judged(each, history, entry) for each in results]
     frameworks = tuple(package for package, _ in judged)
-    system = SystemLibraries(image.files, _machine(image), entry.cached_folders)
+    system = SystemLibraries(image.files, _machine(image, binaries), entry.cached_folders)
     processes = [Process(system, each) for each in entry.last.settings]
     base, runtime = system_of(history)
     main = next((each for each in frameworks if each.cuda), None)
@@ -71,15 +72,37 @@ def facts_of(image: BuiltImage, locate: Locate) -> ImageFacts:
         if words
         else None,
     )
-    return with_verdict(facts, runtime, entry, history)
+    return with_verdict(facts, runtime, entry, history, binaries)
 
 
-def _machine(image: BuiltImage) -> Elf:
+def _trials(
+    image: BuiltImage, binaries: Binaries, entry: Entry
+) -> tuple[list[Result], list[Environment]]:
+    """Try the frameworks, then other packages and programs. Return the environments too."""
+    frameworks, environments = python_components(image.files, binaries, entry)
+    extensions = extension_components(image.files, binaries, environments, bool(frameworks))
+    trials = Trials(image, entry, frameworks)
+    results = trials.of([*frameworks, *extensions])
+    for each in environments:
+        results += trials.of(opened_components(image.files, binaries, each, trials))
+    has_work = any(
+        each.loading.build.platform and not each.component.assumption for each in results
+    )
+    results += trials.of(program_components(image.files, binaries, entry, has_work))
+    return [each for each in results if _is_of_interest(each)], environments
+
+
+def _is_of_interest(result: Result) -> bool:
+    """Return whether something is for a GPU, or is a framework that could have been."""
+    component = result.component
+    is_spare = component.assumption and not component.environment
+    return bool(result.loading.build.platform or (component.framework.name and not is_spare))
+
+
+def _machine(image: BuiltImage, binaries: Binaries) -> Elf:
     """Return the kind of binary that an image is for. A folder does not state it."""
     stated = image.platform.split("/")[1:2]
-    found = (
-        each.elf.machine for each in image.files.binaries() if each.elf and each.elf.is_program
-    )
+    found = (elf.machine for _, elf in binaries.all.values() if elf.is_program)
     return Elf(next(iter(stated), None) or next(found, "amd64"))
 
 
@@ -112,8 +135,8 @@ def _cpu_builds(
     able = [
         each
         for each in frameworks
-        if each.kind == "gpu"
-        or (each.kind == "either" and each.binary and each.binary.loads is not False)
+        if not each.assumption
+        if each.kind == "gpu" or (each.platform and each.binary and each.binary.loads is not False)
     ]
     for each, result in zip(frameworks, results, strict=True):
         if each.kind == "cpu" and not any(other.framework == each.framework for other in able):

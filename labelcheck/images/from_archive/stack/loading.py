@@ -9,7 +9,7 @@ from typing import NamedTuple
 from labelcheck.data import load_data
 from labelcheck.images.from_archive.model import DeviceCode, Elf, ImageFiles
 from labelcheck.images.from_archive.stack.components import Component
-from labelcheck.images.from_archive.stack.programs import is_tool
+from labelcheck.images.from_archive.stack.dependents import is_tool
 from labelcheck.images.from_archive.stack.search import Loaded, Missing, Process
 from labelcheck.knowledge import binaries
 from labelcheck.knowledge.binaries import DRIVER, major_of, platform_of, stem_of
@@ -63,6 +63,9 @@ def load(process: Process, component: Component, build: GpuBuild | None = None) 
         missing += process.open(path)
     loaded = [each for path, each in process.loaded.items() if path not in earlier]
     own = [each for each in loaded if not (_is_vendors(each) or is_tool(each.file))]
+    if component.is_extension:  # The framework that it is built against is not its own.
+        top = f"{component.site}/{component.framework.module}"
+        own = [each for each in own if each.file.path.startswith(top)]
     stated = _stated_text(process.system.files, component)
     build = build or _build(own, component, stated)
     wanted: list[Missing] = []
@@ -73,7 +76,8 @@ def load(process: Process, component: Component, build: GpuBuild | None = None) 
             for stem in getattr(component.framework, stems).split():
                 names = _names_for(stem, component, build.cuda, own, stated)
                 group += _open_any(process, names, opener)
-        missing += _open_cudnn_parts(process, own)
+        if not component.is_extension:
+            missing += _open_cudnn_parts(process, own)
     malformed = next((each for each in process.loaded.values() if each.elf.malformed), None)
     return Loading(build, _distinct(missing), _distinct(wanted), malformed)
 
@@ -128,7 +132,7 @@ def _platform(loaded: Loaded) -> str:
     if elf.device_code:
         return "ROCm" if elf.device_code[0].kind == "gfx" else "CUDA"
     linked = next(filter(None, map(platform_of, (*elf.needed, loaded.file.name))), "")
-    return linked or ("CUDA" if "cuda_runtime" in elf.marks or elf.has_unread_device_code else "")
+    return linked or ("CUDA" if elf.has_unread_device_code else "")
 
 
 def _build(own: Sequence[Loaded], component: Component, stated: str) -> GpuBuild:

@@ -13,7 +13,7 @@ from labelcheck.images.from_archive.stack.search import Process, is_stub
 from labelcheck.images.from_archive.stack.trials import Result
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.bases import BaseImage
-from labelcheck.knowledge.binaries import major_cudas, sonames_for
+from labelcheck.knowledge.binaries import major_cudas, platform_of, sonames_for
 from labelcheck.knowledge.cuda import Supply, dotted, library_names, supplied_by
 from labelcheck.knowledge.gpu_words import Kind
 
@@ -26,6 +26,8 @@ def framework_package(result: Result, history: History) -> InstalledPackage:
     component, build = result.component, result.loading.build
     framework, environment = component.framework, component.environment
     kind: Kind = "either" if framework.serves_cpus else "gpu"
+    if component.is_extension:
+        kind = "gpu" if catalogue.is_only_for_gpus(component.name) else "either"
     file = build.file.file if build.file else component.roots[-1]
     flavour = f"{build.platform or 'CPU'} {dotted(build.cuda)}".strip()
     subject = f"{component.name} {component.version}".strip()
@@ -49,6 +51,7 @@ def framework_package(result: Result, history: History) -> InstalledPackage:
         manager=component.manager,
         installer=_installer(history.image.files, environment, component.manager),
         platform=build.platform,
+        lacks_dependencies=component.brings_libraries and bool(result.loading.missing),
         binary=Binary(file.path, component.site, tuple(map(str, build.code))),
     )
 
@@ -101,10 +104,12 @@ def other_packages(
 
 def system_packages(history: History, process: Process) -> Iterator[InstalledPackage]:
     """Yield NVIDIA's libraries that any program would find, and cuda-compat. Advice uses them."""
-    cudnn = next((major for major in (9, 8, 7) if process.find(f"libcudnn.so.{major}")), None)
+    present = {each.name for each in history.image.files.find("lib[cn][uv]*.so.*")}
+    found = {name for name in present if platform_of(name) and process.find(name)}
+    cudnn = next((major for major in (9, 8, 7) if f"libcudnn.so.{major}" in found), None)
     for cuda in major_cudas():
-        names = {each: sonames_for(each, cuda) for each in library_names("toolkit cupti")}
-        held = {each for each in names if any(map(process.find, names[each]))}
+        stems = library_names("toolkit cupti")
+        held = {each for each in stems if not found.isdisjoint(sonames_for(each, cuda))}
         if "cublas" in held:
             nvcc = any(history.image.files.glob("/usr/local/cuda*/bin/nvcc"))
             libraries = frozenset(held | {"cudnn"} if cudnn else held)

@@ -41,6 +41,7 @@ class Code(NamedTuple):
     imports: frozenset[str] | None  # all that it may import from outside; None if not known
     may_load_more: bool  # it may load libraries in a way that was not followed
     text: str  # of all the modules that were read
+    required: frozenset[str] = frozenset()  # the modules that it imports under no condition
 
 
 NONE = Code((), frozenset(), may_load_more=False, text="")
@@ -62,7 +63,8 @@ def follow_code(files: ImageFiles, environment: Environment) -> Code:
     unfollowed = host.package_texts(imports) if is_whole else _all_own_texts(files)
     has_unreached = len(_LOADS_FOR_GPUS.findall(text)) > len(host.loading_lines) and _loads(text)
     may_load_more = host.is_lost or has_unreached or any(map(_loads, unfollowed))
-    return Code(tuple(host.steps), frozenset(imports) if is_whole else None, may_load_more, text)
+    known = frozenset(imports) if is_whole else None
+    return Code(tuple(host.steps), known, may_load_more, text, frozenset(host.required))
 
 
 def _loads(text: str) -> bool:
@@ -83,6 +85,7 @@ class _CodeHost(PythonHost):
         self.sources: dict[str, str] = {}
         self.own_modules: set[str] = set()
         self.outside: set[str] = set()
+        self.required: set[str] = set()
         self.loading_lines: set[tuple[str, int]] = set()
         self.is_lost = False
         self._preloaders = {e.get("preloader") for each in frameworks() for e in each.variants}
@@ -148,6 +151,8 @@ class _CodeHost(PythonHost):
     def imported(self, dotted: str, python: Python) -> None:
         name = dotted.partition(".")[0]
         self.outside.add(name)
+        if not (python.context.guards or python.context.is_tested):
+            self.required.add(name)
         self.steps.append(Step("import", name))
 
     def called(self, run: Run, python: Python) -> Answer | None:

@@ -1,39 +1,28 @@
-"""Finds the compiled programs that use a GPU, and sets aside those that are not an image's work."""
+"""Finds the compiled programs and Python extensions that use a GPU, apart from tools."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 
 from labelcheck import limits
 from labelcheck.data import load_data
-from labelcheck.images.from_archive.model import Elf, File, ImageFiles
-from labelcheck.images.from_archive.stack.components import Component
+from labelcheck.grouping import grouped
+from labelcheck.images.from_archive.model import File, ImageFiles
+from labelcheck.images.from_archive.stack.components import Component, distribution_of
+from labelcheck.images.from_archive.stack.dependents import Binaries, is_set_aside, is_tool
 from labelcheck.images.from_archive.stack.entry import Entry, Launch
-from labelcheck.images.from_archive.stack.environments import conda_packages
-from labelcheck.knowledge.binaries import Framework, frameworks, platform_of, stem_of
+from labelcheck.images.from_archive.stack.environments import Environment, conda_packages
+from labelcheck.images.from_archive.stack.trials import Trials
+from labelcheck.knowledge.binaries import Framework, frameworks, platform_of
+from labelcheck.knowledge.catalogue import is_only_for_gpus
 from labelcheck.reasons import Assumed, Assumption
 
 
-def has_gpu_code(elf: Elf) -> bool:
-    """Return whether a binary itself holds code for a GPU, or links a vendor's library."""
-    holds = elf.device_code or elf.has_unread_device_code or "cuda_runtime" in elf.marks
-    return bool(holds) or any(map(platform_of, elf.needed))
-
-
-def is_tool(file: File) -> bool:
-    """Return whether a binary belongs to a toolkit, a monitor or a library that connects GPUs."""
-    table = load_data("binaries")["ignored"]
-    is_plumbing = re.fullmatch(table["plumbing"], stem_of(file.name))
-    return bool(is_plumbing or re.fullmatch(table["programs"], file.name))
-
-
-def is_ignored(file: File) -> bool:
-    return is_tool(file) or bool(re.search(load_data("binaries")["ignored"]["folders"], file.path))
-
-
-def program_components(files: ImageFiles, entry: Entry, has_framework: bool) -> list[Component]:
-    """Return the programs that may use a GPU. Only the loader can confirm that one does.
+def program_components(
+    files: ImageFiles, binaries: Binaries, entry: Entry, has_framework: bool
+) -> list[Component]:
+    """Return the programs that may use a GPU.
 
     One that the entry point does not start is only assumed to be used, unless there is no other.
     """
@@ -43,8 +32,8 @@ def program_components(files: ImageFiles, entry: Entry, has_framework: bool) -> 
             launches[file.path].append(launch)
     found = [
         (file, framework)
-        for file, framework in _candidates(list(files.binaries()))
-        if not (is_tool(file) if file.path in launches else is_ignored(file))
+        for file, framework in _candidates(binaries)
+        if not is_tool(file) and (file.path in launches or not is_set_aside(file))
     ]
     found.sort(key=lambda each: (each[0].path not in launches, _rank(*each)))
     has_work = has_framework or any(file.path in launches for file, _ in found)
@@ -71,29 +60,67 @@ def _rank(file: File, framework: Framework) -> int:
     return names.index(file.name) if file.name in names else len(names)
 
 
-def _candidates(binaries: Sequence[File]) -> Iterator[tuple[File, Framework]]:
-    """Yield each program that may reach GPU code or a framework, going by names alone."""
-    users: dict[str, list[File]] = defaultdict(list)
-    for file in binaries:
-        for name in file.elf.needed if file.elf else ():
-            users[name].append(file)
-
-    def reaching(start: Sequence[File]) -> Iterator[File]:
-        seen, waiting = {each.path for each in start}, list(start)
-        for file in waiting:
-            if file.elf and file.elf.is_program:
-                yield file
-            elif file.elf and not is_tool(file):
-                new = [e for e in users.get(file.elf.soname or file.name, ()) if e.path not in seen]
-                seen.update(each.path for each in new)
-                waiting += new
-
-    found: dict[str, tuple[File, Framework]] = {}
+def _candidates(binaries: Binaries) -> list[tuple[File, Framework]]:
+    found = {file.path: (file, Framework()) for file in binaries.reaching_gpu_code}
     for framework in (each for each in frameworks() if each.library):
-        named = [name for name in users if fnmatchcase(name, framework.library)]
-        start = [file for name in named for file in users[name]]
-        start += (each for each in binaries if each.name in framework.programs)
-        found |= {each.path: (each, framework) for each in reaching(start)}
-    for file in reaching([each for each in binaries if each.elf and has_gpu_code(each.elf)]):
-        found.setdefault(file.path, (file, Framework()))
-    return iter(found.values())
+        named = (file for file, _ in binaries.all.values() if file.name in framework.programs)
+        found |= {e.path: (e, framework) for e in (*binaries.reaching(framework.library), *named)}
+    return [each for each in found.values() if each[0].elf and each[0].elf.is_program]
+
+
+def extension_components(
+    files: ImageFiles, binaries: Binaries, environments: Sequence[Environment], has_framework: bool
+) -> Iterator[Component]:
+    """Yield the largest extension module of each other package that may reach GPU code.
+
+    Each is only assumed to be used, unless it is a build for GPUs and the image has no framework.
+    """
+    table = load_data("binaries")["extensions"]
+    modules = [e for e in binaries.reaching_gpu_code if re.fullmatch(table["files"], e.name)]
+    taken = {root.partition("/")[0] for each in frameworks() for root in each.roots}
+    taken |= {each.module for each in frameworks()}
+    sites = {site: each for each in environments for site in each.sites if site != "/"}
+    placed = [
+        (site, re.split("[/.]", file.path[len(site) + 1 :])[0], file)
+        for file in modules
+        if (site := max((e for e in sites if file.path.startswith(f"{e}/")), key=len, default=""))
+    ]
+    groups = grouped(placed, lambda each: each[:2])
+    for (site, module), members in list(groups.items())[: limits.GPU_PROGRAMS]:
+        file = max((each[2] for each in members), key=lambda each: each.size)
+        is_elsewhere = "-packages/" in file.path[len(site) :]  # in an environment under the folder
+        if module in taken or is_elsewhere or re.fullmatch(table["ignored"], module):
+            continue
+        owner = distribution_of(files, site, file)
+        is_the_work = owner and is_only_for_gpus(owner.name) and not has_framework
+        links_torch = file.elf and any(re.match("lib(c10|torch)", e) for e in file.elf.needed)
+        yield Component(
+            Framework(module=module, also_imports="PyTorch" if links_torch else ""),
+            owner.name if owner else module,
+            (file,),
+            sites[site].launches,
+            owner.version if owner else "",
+            environment=sites[site],
+            site=site,
+            manager="pip",
+            assumption=None if is_the_work else Assumption(Assumed.PACKAGE_USED, module),
+        )
+
+
+def opened_components(
+    files: ImageFiles, binaries: Binaries, environment: Environment, trials: Trials
+) -> Iterator[Component]:
+    """Yield the image's own libraries with GPU code that its Python opens, as through ctypes."""
+    own = {
+        file.path: file
+        for file in binaries.reaching_gpu_code
+        if not (is_tool(file) or is_set_aside(file) or platform_of(file.name))
+    }
+    steps = trials.code_of(environment).steps if own and environment.is_started else ()
+    cwd = environment.launches[-1].cwd
+    for name in dict.fromkeys(step.name for step in steps if step.kind == "open"):
+        named = (each for each in own.values() if each.name == name)
+        file = files.resolve(posixpath.join(cwd, name)) if "/" in name else next(named, None)
+        if file and file.path in own:
+            launches = environment.launches
+            yield Component(Framework(), file.name, (file,), launches, environment=environment)

@@ -76,11 +76,12 @@ class Process:
         # The caller's run path finds this library, but is not inherited by it.
         return self._require(name, caller, None, queue) + self._load_needs(queue)
 
-    def open_or_fail(self, name: str) -> None:
-        """Load a library if all that it needs is found, and else nothing."""
+    def open_or_fail(self, name: str, caller: Loaded | None = None) -> bool:
+        """Load a library if all that it needs is found, or else nothing. Return which."""
         before = dict(self.loaded), dict(self._names)
-        if self.open(name):
+        if missing := self.open(name, caller):
             self.loaded, self._names = before
+        return not missing
 
     def _load_needs(self, queue: list[Loaded]) -> list[Missing]:
         missing = []
@@ -137,7 +138,7 @@ class Process:
 
     def _first(self, paths: Iterable[str]) -> tuple[str, File] | None:
         for path in paths:
-            file = self.system.files.resolve(path)
+            file = self.system.file_at(path)
             if file and file.elf and self.system.fits(file.elf):
                 return path, file
         return None

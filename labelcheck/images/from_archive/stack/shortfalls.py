@@ -19,7 +19,8 @@ def shortfalls_of(
     essential = [each for each in loading.missing if not is_driver(each.name)]
     groups = grouped(essential, lambda each: _fault(each, result))
     for each in loading.wanted:
-        if (fault := _fault(each, result)) in groups:
+        is_new = all(each.name != other.name for other in essential)
+        if is_new and (fault := _fault(each, result)) in groups:
             groups[fault].append(each)
     for fault, group in groups.items():
         lacks = [_lack(each, result) for each in group]

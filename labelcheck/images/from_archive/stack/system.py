@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from labelcheck import limits
 from labelcheck.images.from_archive.model import Elf, File, ImageFiles
+from labelcheck.limits import Budget
 
 _TRIPLETS = {
     "amd64": "x86_64-linux-gnu",
@@ -21,6 +23,10 @@ def text_of(files: ImageFiles, path: str) -> str:
     return (file and file.text) or ""
 
 
+def loader_budget() -> Budget:
+    return Budget(limits.LOADER_STEPS, "finding an image's libraries")
+
+
 class SystemLibraries:
     """What `ldconfig` would find for one machine.
 
@@ -28,7 +34,14 @@ class SystemLibraries:
     container starts. `more_folders` are those that the entry point adds to it.
     """
 
-    def __init__(self, files: ImageFiles, like: Elf, more_folders: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        files: ImageFiles,
+        like: Elf,
+        more_folders: Sequence[str] = (),
+        budget: Budget | None = None,
+    ) -> None:
+        self._budget = budget or loader_budget()
         self.files = files
         self._machine = (like.machine, like.bits)
         self._more_folders = more_folders
@@ -37,6 +50,11 @@ class SystemLibraries:
         self.lib = f"lib/{triplet}" if is_debian else "lib64"  # what `$LIB` stands for
         self.default_folders = (f"/{self.lib}", f"/usr/{self.lib}", "/lib", "/usr/lib")
         self._sonames: dict[str, dict[str, File]] = {}
+
+    def file_at(self, path: str) -> File | None:
+        """Return what the loader would open at a path. Raises LimitReached after too many."""
+        self._budget.spend(1, path)
+        return self.files.resolve(path)
 
     def fits(self, elf: Elf) -> bool:
         """Return whether a file is for this machine. The loader passes over one that is not."""
@@ -58,7 +76,7 @@ class SystemLibraries:
         for folder in self.cached_folders:
             path = f"{folder}/{name}"
             # ldconfig lists a library under its soname, and makes the link of that name.
-            file = self.files.resolve(path) or self._by_soname(folder).get(name)
+            file = self.file_at(path) or self._by_soname(folder).get(name)
             if file and file.elf and self.fits(file.elf):
                 is_listed = file.elf.soname in (name, "") or name.endswith(".so")
                 if is_listed or file.elf.malformed or folder in self.default_folders:

@@ -1,8 +1,7 @@
 """Tries each framework as the container would load it, and says what that leaves in doubt."""
 
 import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from labelcheck import limits
@@ -11,6 +10,7 @@ from labelcheck.images.from_archive.model import BuiltImage, Elf, File
 from labelcheck.images.from_archive.stack.components import Component
 from labelcheck.images.from_archive.stack.copies import Copies
 from labelcheck.images.from_archive.stack.entry import Entry
+from labelcheck.images.from_archive.stack.environments import Environment
 from labelcheck.images.from_archive.stack.loading import (
     Loading,
     import_into,
@@ -18,8 +18,9 @@ from labelcheck.images.from_archive.stack.loading import (
     searched_folders,
 )
 from labelcheck.images.from_archive.stack.search import Missing, Process, Settings
-from labelcheck.images.from_archive.stack.system import SystemLibraries
+from labelcheck.images.from_archive.stack.system import SystemLibraries, loader_budget
 from labelcheck.knowledge.binaries import family_of, is_driver, platform_of
+from labelcheck.masking import MASK
 from labelcheck.reasons import Assumed, Assumption
 from labelcheck.unknowns import is_known
 
@@ -36,21 +37,45 @@ class Result(NamedTuple):
     is_judged: bool = True  # False if even a success would not be known
 
 
-class Trial:
-    """One component, and the frameworks that share its process."""
+class Trials:
+    """What the trials of one image share."""
 
-    def __init__(
-        self, image: BuiltImage, entry: Entry, component: Component, others: Sequence[Component]
-    ) -> None:
+    def __init__(self, image: BuiltImage, entry: Entry, frameworks: Sequence[Component]) -> None:
         self.image = image
         self.entry = entry
+        self.frameworks = frameworks  # those that the code may import before another
+        self.budget = loader_budget()
+        self._codes: dict[tuple[str, ...], Code] = {}
+
+    def of(self, components: Iterable[Component]) -> list[Result]:
+        return [_Trial(self, each).result() for each in components]
+
+    def code_of(self, environment: Environment | None) -> "Code":
+        # Imported here, because an image whose libraries all load needs no Python to be followed.
+        from labelcheck.images.from_archive.stack import preloads
+
+        if environment is None:
+            return preloads.NONE
+        if (key := (environment.python, *environment.sites)) not in self._codes:
+            self._codes[key] = preloads.follow_code(self.image.files, environment)
+        return self._codes[key]
+
+
+class _Trial:
+    """One component, and the frameworks that share its process."""
+
+    def __init__(self, trials: Trials, component: Component) -> None:
+        self.trials = trials
+        self.image = trials.image
+        self.entry = trials.entry
         self.component = component
-        environment = component.environment
-        self.siblings = [e for e in others if environment and e.environment == environment]
-        self.python = image.files.resolve(environment.python or "/") if environment else None
+        environment, files = component.environment, trials.image.files
+        self.siblings = [each for each in trials.frameworks if each.environment == environment]
+        self.python = files.resolve(environment.python or "/") if environment else None
         like = component.roots[0].elf or (self.python and self.python.elf) or Elf()
-        self.system = SystemLibraries(image.files, like, entry.cached_folders)
-        self.copies = Copies(self.system, component.site or component.roots[0].folder)
+        self.system = SystemLibraries(files, like, self.entry.cached_folders, trials.budget)
+        self._near = component.site or component.roots[0].folder
+        self.copies = Copies(self.system, self._near)
 
     def result(self) -> Result:
         launches = reversed(self.component.launches)
@@ -61,25 +86,28 @@ class Trial:
         assumption = self._other_loader(self.python or self.component.roots[0])
         if loading.malformed:
             assumption = Assumption(Assumed.BINARY_UNREAD, loading.malformed.file.path)
-        result = Result(self.component, loading, self.copies, assumption, is_judged=not assumption)
+        component = self.component
+        if component.is_extension and component.framework.module in self.code.required:
+            component = component._replace(assumption=None)
+        result = Result(component, loading, self.copies, assumption, is_judged=not assumption)
         if not loading.missing:
             return result
+        if not all(each.stub or self.copies.of(each.name) for each in loading.missing):
+            # Another package's stray copy of one library is no cure where others are absent.
+            self.copies = Copies(self.system, self._near, borrows=False)
         if self.image.is_partial:
             assumption = assumption or Assumption(Assumed.SYSTEM_LACKS_LIBRARIES, self.image.prefix)
         return result._replace(
             loading=self._completed(loading, settings[0]),
+            copies=self.copies,
             assumption=assumption or self.entry.installing,
             path_assumption=self._entry_assumption(loading, settings)
             or self._code_assumption(loading, settings[0]),
         )
 
-    @cached_property
+    @property
     def code(self) -> "Code":
-        # Imported here, because an image whose libraries all load needs no Python to be followed.
-        from labelcheck.images.from_archive.stack import preloads
-
-        environment = self.component.environment
-        return preloads.follow_code(self.image.files, environment) if environment else preloads.NONE
+        return self.trials.code_of(self.component.environment)
 
     def _load(self, settings: Settings, steps: Sequence["Step"] = ()) -> Loading:
         """Load the component, after the steps that the code takes."""
@@ -150,13 +178,15 @@ class Trial:
         others = (
             self._load(each, self.code.steps) for each in settings[1 : limits.POSSIBLE_VALUES]
         )
-        is_unknown = not all(is_known(each.library_path + each.preload) for each in settings)
+        texts = (each.library_path + each.preload for each in settings)
+        is_unknown = not all(is_known(each) and MASK not in each for each in texts)
         if is_unknown or any(self._improves(other, loading) for other in others):
             return Assumption(Assumed.ENTRY_UNFOLLOWED, "the entry point")
         return self.entry.steering
 
     def _code_assumption(self, loading: Loading, settings: Settings) -> Assumption | None:
-        if self.code.may_load_more:
+        # What a package that the table does not describe does as it is imported is not known.
+        if self.code.may_load_more or self.component.is_extension:
             return Assumption(Assumed.CODE_MAY_LOAD_LIBRARIES)
         plain = {*load_data("code")["neutral"], self.component.framework.module}
         for each in self.siblings:

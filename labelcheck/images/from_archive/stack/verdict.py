@@ -6,21 +6,28 @@ from collections.abc import Iterator
 from labelcheck.data import load_data
 from labelcheck.findings import Note
 from labelcheck.images.facts import ImageFacts
+from labelcheck.images.from_archive.model import File
+from labelcheck.images.from_archive.stack.dependents import (
+    Binaries,
+    has_gpu_code,
+    is_set_aside,
+    is_tool,
+)
 from labelcheck.images.from_archive.stack.entry import Entry
 from labelcheck.images.from_archive.stack.history import History
-from labelcheck.images.from_archive.stack.programs import has_gpu_code, is_tool
 from labelcheck.knowledge.binaries import platform_of
 from labelcheck.reasons import Reason, Why
 
 
 def with_verdict(
-    facts: ImageFacts, runtime: Note | None, entry: Entry, history: History
+    facts: ImageFacts, runtime: Note | None, entry: Entry, history: History, binaries: Binaries
 ) -> ImageFacts:
     """Return the facts with their verdict. `runtime` shows a GPU runtime outside any package."""
     able = [
         each.note
         for each in facts.frameworks
-        if each.kind == "gpu" or (each.kind == "either" and each.binary and each.binary.loads)
+        if each.kind == "gpu"
+        or (each.framework and each.platform and each.binary and each.binary.loads)
     ]
     others = [each for each in facts.packages if not (each.binary or each.indirect)]
     able += (each.note for each in others if each.kind == "gpu")
@@ -34,7 +41,7 @@ def with_verdict(
     if not facts.frameworks:
         possible += (each for each in facts.packages if each.is_nvidia_wheel)
     if note := next((each.note for each in possible), None) or next(
-        _signs(facts, entry, history), None
+        _signs(facts, entry, history, binaries), None
     ):
         return _unknown(facts, Why.PACKAGE_SUITS_EITHER, note)
     if entry.installing:
@@ -49,7 +56,7 @@ def _unknown(facts: ImageFacts, why: Why, note: Note) -> ImageFacts:
     return facts._replace(reasons=(note,), doubt=Reason(why, note.message, note.span))
 
 
-def _signs(facts: ImageFacts, entry: Entry, history: History) -> Iterator[Note]:
+def _signs(facts: ImageFacts, entry: Entry, history: History, binaries: Binaries) -> Iterator[Note]:
     """Yield the binaries that may use a GPU, although nothing is known to make them do so."""
     files, opens = history.image.files, load_data("binaries")["signs"]["opens"]
     started = {file.path for e in entry.launches if e.path and (file := files.resolve(e.path))}
@@ -60,19 +67,21 @@ def _signs(facts: ImageFacts, entry: Entry, history: History) -> Iterator[Note]:
         for e in facts.frameworks
         if e.binary and e.binary.site
     )
-    for file in files.binaries():
-        if (
-            not file.elf
-            or is_tool(file)
-            or platform_of(file.name)
-            or file.path.startswith(replaced)
-        ):
-            continue
-        if file.elf.malformed and file.path in started:
-            yield history.note(file, f"{file.path} cannot be read: {file.elf.malformed}")
-        elif has_gpu_code(file.elf) and "-packages/nvidia/" not in file.path:
-            yield history.note(file, f"{file.path} has code for a GPU, and may be loaded")
-        elif draws or file.path in started:
-            names = (*file.elf.needed, *file.elf.library_names)
-            if name := next((each for each in names if re.fullmatch(opens, each)), ""):
-                yield history.note(file, f"{file.path} may open {name}")
+    for file, elf in binaries.all.values():
+        names = (*elf.needed, *elf.library_names) if draws or file.path in started else ()
+        if elf.malformed and file.path in started:
+            sign = f"cannot be read: {elf.malformed}"
+        elif has_gpu_code(elf) or "cuda_runtime" in elf.marks:
+            sign = "has code for a GPU, and may be loaded"
+        else:
+            sign = next((f"may open {each}" for each in names if re.fullmatch(opens, each)), "")
+        if sign and not (_is_vendors(file) or file.path.startswith(replaced)):
+            yield history.note(file, f"{file.path} {sign}")
+
+
+def _is_vendors(file: File) -> bool:
+    """Return whether a binary only serves other code that uses a GPU."""
+    packages = load_data("binaries")["extensions"]["ignored"]
+    if "-packages/" in file.path and not re.search(f"-packages/({packages})/", file.path):
+        return bool(is_tool(file) or platform_of(file.name))
+    return bool(is_tool(file) or is_set_aside(file) or platform_of(file.name))

@@ -23,18 +23,16 @@ def path_advice(shortfall: Shortfall) -> str:
 
 def supply_advice(shortfalls: Sequence[Shortfall]) -> str:
     """Return how to supply libraries that the image lacks, or has only in another version."""
-    lacks = [(each.package, lack) for each in shortfalls for lack in each.files]
-    removed = [lack.soname for _, lack in lacks if lack.was_removed]
-    steps = (
-        [f"keep {listed(list(dict.fromkeys(removed)))}, which a later step removes"]
-        if removed
-        else []
-    )
+    removed = {lack.soname for each in shortfalls for lack in each.files if lack.was_removed}
+    steps = [f"do not remove {listed(sorted(removed))}"] if removed else []
     lines: list[str] = []
     folders: list[str] = []
     for shortfall in shortfalls:
         package = shortfall.package
         names = [each.soname for each in shortfall.files if not each.was_removed]
+        if package.lacks_dependencies and any(map(platform_of, names)):
+            steps.append(f"install {package.name} with its dependencies, and keep those")
+            continue
         wheels = dict(_wheels(package, names))
         if wheels and package.binary:
             requirements = dict.fromkeys(requirement for requirement, _ in wheels.values())
