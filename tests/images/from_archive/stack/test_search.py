@@ -4,6 +4,7 @@ import os
 import platform
 import random
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -37,49 +38,62 @@ int main(int count, char **names) {
 
 
 class Scene:
-    """A program and its libraries, in random folders with random run paths."""
+    """A program and its libraries, each compiled in several ways, and laid out at random."""
 
-    def __init__(self, root, seed, gcc):
-        self.root, self.random, self.gcc = root, random.Random(seed), gcc
-        write_folder(root, {"pyvenv.cfg": "", "bin": None, **dict.fromkeys(FOLDERS)})
-        self.stubs = Path(write_folder(root.parent / "stubs", {".": None}))
+    def __init__(self, folder, seed, gcc):
+        self.root, self.random, self.gcc = folder / "prefix", random.Random(seed), gcc
+        self.stubs = Path(write_folder(folder / "stubs", {".": None}))
+        self.output = folder / "output"
         for name in NAMES:
-            self.compile(self.stubs / name, "", "-shared", f"-Wl,-soname,{name}")
-        for at, name in enumerate(NAMES):
-            for folder in self.random.sample(FOLDERS, self.random.choice([1, 2, 2, 3])):
-                self.library(root / folder / name, self.random.sample(NAMES[at:], 1))
-        opener = root / "bin/libopener.so"
-        self.compile(opener, OPENER, "-shared", *self.run_path())
-        needs = [self.stubs / name for name in self.random.sample(NAMES, seed % 3 == 0)]
-        self.compile(root / "bin/main", PROGRAM, opener, *needs, *self.run_path())
+            (self.stubs / name).write_bytes(self.library(name, []))
+        self.variants = {
+            name: [self.library(name, self.needs(NAMES[at + 1 :])) for _ in range(8)]
+            for at, name in enumerate(NAMES)
+        }
+        opener = ("-shared", "-Wl,-soname,$ORIGIN/libopener.so")
+        self.openers = [self.compile(OPENER, *opener) for _ in range(6)]
+        (self.stubs / "libopener.so").write_bytes(self.openers[0])
+        needs = [["libopener.so", *NAMES[2 : 2 + (at > 3)]] for at in range(6)]
+        self.programs = [self.compile(PROGRAM, *(self.stubs / n for n in each)) for each in needs]
 
-    def compile(self, file, source, *options):
-        command = [self.gcc, "-fPIC", "-o", file, "-Wl,--no-as-needed,--allow-shlib-undefined"]
+    def compile(self, source, *options):
+        """Return a binary with a random run path of either kind, or none."""
+        command = [self.gcc, "-fPIC", "-o", self.output, "-Wl,--no-as-needed"]
         command += ["-x", "c" if source else "assembler", "-", "-x", "none", *options]
         command += [f"-Wl,-rpath-link,{self.stubs}"] if source else ["-nostdlib"]
+        if folders := self.some_folders():
+            tags = self.random.choice(["enable", "disable", "disable"])
+            command.append(f"-Wl,--{tags}-new-dtags,-rpath,{':'.join(folders)}")
         subprocess.run(command, input=source, text=True, check=True, capture_output=True)
+        return self.output.read_bytes()
 
-    def library(self, file, needs):
-        kind = self.random.random()
-        others = [each for each in self.root.glob(f"*/{file.name}") if not each.is_symlink()]
-        if kind < 0.1:
-            file.write_bytes(elf(soname=file.name, machine="386"))
-        elif kind < 0.3 and others:
-            file.symlink_to(os.path.relpath(min(others), file.parent))
-        else:
-            stubs = [self.stubs / name for name in needs if name != file.name]
-            self.compile(file, "", "-shared", f"-Wl,-soname,{file.name}", *stubs, *self.run_path())
+    def library(self, name, needs):
+        return self.compile("", "-shared", f"-Wl,-soname,{name}", *(self.stubs / n for n in needs))
 
-    def some_folders(self, least=0):
+    def needs(self, names):
+        return self.random.sample(names, min(len(names), self.random.randint(1, 2)))
+
+    def some_folders(self):
         forms = ("$ORIGIN/../{}", "${{ORIGIN}}/../{}/", f"{self.root}/{{}}", "{}")
-        chosen = self.random.sample(FOLDERS, self.random.randint(least, 3))
+        chosen = self.random.sample(FOLDERS, self.random.randint(0, 2))
         folders = [self.random.choice(forms).format(each) for each in chosen]
-        return folders + ["$ORIGIN"] * (self.random.random() < 0.3)
+        return folders + ["$ORIGIN"] * (self.random.random() < 0.4)
 
-    def run_path(self):
-        tags = self.random.choice(["--enable-new-dtags", "--disable-new-dtags"])
-        folders = self.some_folders()
-        return [f"-Wl,{tags},-rpath,{':'.join(folders)}"] if folders else []
+    def lay_out(self):
+        """Write another layout, with some links and some files for another machine."""
+        pick = self.random.choice
+        entries = {"pyvenv.cfg": "", **dict.fromkeys(FOLDERS)}
+        entries |= {"bin/main": pick(self.programs), "bin/libopener.so": pick(self.openers)}
+        for name in NAMES:
+            first, *others = self.random.sample(FOLDERS, self.random.randint(1, 4))
+            entries[f"{first}/{name}"] = pick(self.variants[name])
+            for folder in others:
+                link = Link(os.path.relpath(f"{first}/{name}", folder))
+                odd = pick([link, link, elf(soname=name, machine="386")])
+                entries[f"{folder}/{name}"] = pick([odd, pick(self.variants[name])])
+        shutil.rmtree(self.root, ignore_errors=True)
+        write_folder(self.root, entries)
+        (self.root / "bin/main").chmod(0o755)
 
     def settings(self):
         preloaded = [str(each) for each in sorted(self.root.glob("*/libd.so.1"))] + [NAMES[3]]
@@ -109,13 +123,18 @@ class Scene:
         return opened, {path for path in process.loaded if path.endswith(NAMES)}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LOADER_SEEDS", "12"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LOADER_SEEDS", "2"))))
 def test_the_same_files_are_loaded_as_by_glibc(tmp_path, tool, seed):
-    scene = Scene(tmp_path.resolve() / "prefix", seed, tool("gcc"))
-    files = read_image(str(scene.root)).files
-    for _ in range(15):
-        settings, names = scene.settings(), scene.random.sample(NAMES, 3)
-        assert scene.ours(files, settings, names) == scene.real(settings, names), (settings, names)
+    scene, outcomes = Scene(tmp_path.resolve(), seed, tool("gcc")), set()
+    for _ in range(50):
+        scene.lay_out()
+        files = read_image(str(scene.root)).files
+        for _ in range(4):
+            settings, names = scene.settings(), scene.random.sample(NAMES, 3)
+            real = scene.real(settings, names)
+            assert scene.ours(files, settings, names) == real, (settings, names)
+            outcomes.update(real[0] if real else ())
+    assert outcomes == {True, False}
 
 
 def test_the_same_files_are_listed_as_by_ldconfig(tmp_path, tool):
