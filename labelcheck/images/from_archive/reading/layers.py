@@ -41,7 +41,9 @@ def summarise_layer(
         def stage(source: Iterable[Piece]) -> Iterable[Piece]:
             return stack.enter_context(ahead(source)) if size > _THREADED_BYTES else source
 
-        stream = Stream(stage(watched(pieces, checksum.update, sampled.update, stored.update)))
+        # Hashing a plain layer is the slowest step, so it has a thread to itself.
+        read = stage(watched(pieces, checksum.update, sampled.update))
+        stream = Stream(stage(watched(read, stored.update)))
         if name := compression_of(stream):
             unpacked, extent = sha256(), None
             plain = stage(watched(decompressed(stream.rest(), name), meter.unpacked))
