@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from tempfile import gettempdir
 from typing import IO
 
 from labelcheck import limits
@@ -204,6 +205,8 @@ def _as_description() -> Iterator[None]:
 def _opened(source: str, use_cache: bool, progress: Progress | None) -> Iterator[_Source]:
     cache, stack = LayerCache(use_cache), ExitStack()
     opened = _Source(source, cache, Meter(progress), stack)
+    with suppress(OSError):
+        gettempdir()  # its first call tries a named file, which a later signal could leave behind
     try:
         with short_turns(), stack:
             yield opened
