@@ -20,7 +20,7 @@ def run_check(place: options.Place, chosen: options.CheckOptions) -> Finished:
     place.warn_of_hidden_paths()
     if chosen.images:
         names = dict.fromkeys(chosen.images)
-        project.built_images = [each for name in names for each in _built_images(name)]
+        project.built_images = [each for name in names for each in _built_images(name, chosen)]
     options.add_rendered(project, chosen.workloads)
     accepted = None
     if chosen.baseline and chosen.update_baseline:
@@ -36,7 +36,8 @@ def run_check(place: options.Place, chosen: options.CheckOptions) -> Finished:
     return Finished(exit_status(result, chosen.fail_on))
 
 
-def _built_images(name: str) -> list[ImageDescription]:
+def _built_images(name: str, chosen: options.CheckOptions) -> list[ImageDescription]:
     from labelcheck.images.from_archive.reading.sources import read_images  # few runs need it
 
-    return [ImageDescription(image.names, image.labels) for image in read_images(name)]
+    images = read_images(name, use_cache=not chosen.no_cache)
+    return [ImageDescription(image.names, image.labels) for image in images]

@@ -58,6 +58,14 @@ def test_no_cache_neither_reads_nor_writes(source, reads, folder):
     assert len(reads) == 3
 
 
+@pytest.mark.parametrize("command", [["inspect"], ["check", "--images"]])
+def test_each_command_obeys_no_cache(project, source, folder, command):
+    project.write({"Dockerfile": "FROM debian\n"})
+    for options in ["--no-cache"], []:
+        assert project.run(*command, source(saved(IMAGE)), *options).status != 2
+        assert folder.exists() == (not options)
+
+
 @pytest.mark.parametrize("form", ["file", "pipe", "folder"])
 def test_a_damaged_copy_of_a_cached_layer_is_refused(source, form):
     read_image(source(saved(IMAGE)))
