@@ -3,7 +3,7 @@
 import json
 
 from labelcheck.data import load_data
-from labelcheck.reasons import Assumption, Reason
+from labelcheck.reasons import Assumed, Assumption, Reason
 
 
 def words_for(reason: Reason) -> str:
@@ -15,6 +15,14 @@ def words_for(reason: Reason) -> str:
 def placed_words_for(reason: Reason) -> str:
     """Return a clause that states the reason, followed by its place in parentheses."""
     return f"{words_for(reason)} ({reason.span})"
+
+
+def no_unseen_gpu_use(sign: Reason | None) -> Assumption | None:
+    """Return what a `cpu` verdict assumes if the image has no framework, but this sign of a GPU.
+
+    Such a verdict rests only on what was not found.
+    """
+    return sign and Assumption(Assumed.NO_UNSEEN_GPU_USE, words_for(sign), sign.span)
 
 
 def what_is_assumed(assumption: Assumption) -> str:

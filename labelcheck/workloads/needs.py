@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from labelcheck.findings import Note
 from labelcheck.images.index import ImageIndex
-from labelcheck.knowledge.reasons import words_for
+from labelcheck.knowledge.reasons import no_unseen_gpu_use
 from labelcheck.knowledge.references import Reference
 from labelcheck.knowledge.workloads import search
 from labelcheck.reasons import Assumed, Assumption, Why
@@ -79,9 +79,7 @@ def _if_unused(workload: Workload, index: ImageIndex) -> Assumption | None:
         return builds[0].build_assumption
     if any(facts.frameworks for facts in software.evidence):
         return None
-    # With no framework at all, the verdict rests only on what was not found.
-    sign = next(filter(None, map(index.gpu_sign, software.builds)), None)
-    return sign and Assumption(Assumed.NO_UNSEEN_GPU_USE, words_for(sign), sign.span)
+    return no_unseen_gpu_use(next(filter(None, map(index.gpu_sign, software.builds)), None))
 
 
 def _from_image(workload: Workload) -> Assumption:

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 from labelcheck.findings import Note, Problem
 from labelcheck.formats.build import Written
+from labelcheck.images.index import ImageIndex
 from labelcheck.knowledge.gpu_words import hardware_in, hardware_in_image_name, is_ambiguous
+from labelcheck.knowledge.reasons import no_unseen_gpu_use
 from labelcheck.knowledge.references import Reference
 from labelcheck.project import Project
 from labelcheck.reasons import Assumed, Assumption
@@ -26,7 +28,8 @@ def tag_contradicts_image(project: Project) -> Iterator[Problem]:
 
     It must know the image's verdict, and which tag this build gets. It is a hint where the word has
     several meanings, as `xpu` has, where a script's undecided branches pair the tag with the build,
-    and where an unknown argument or release may bring a GPU stack.
+    and where an unknown argument or release may bring a GPU stack. So it is where the image has no
+    framework, and its files mention GPUs, graphics or video drivers, or an unread program.
 
     Bad:
 
@@ -46,11 +49,11 @@ def tag_contradicts_image(project: Project) -> Iterator[Problem]:
     ```
     """
     for image in project.shipment.images:
-        yield from _contradictions(image)
+        yield from _contradictions(image, project.images)
     yield from _overwritten(project.shipment.images)
 
 
-def _contradictions(image: WorkerImage) -> Iterator[Problem]:
+def _contradictions(image: WorkerImage, index: ImageIndex) -> Iterator[Problem]:
     build, facts = image.image.build, image.facts
     if facts.verdict == "unknown" or facts.is_gpu_by_accident or _only_holds_data(image):
         return
@@ -63,7 +66,7 @@ def _contradictions(image: WorkerImage) -> Iterator[Problem]:
         return
     wrong = [each for each in claims if each[0] not in (None, facts.verdict)]
     if wrong:
-        kind, claim, subject = min(wrong, key=lambda each: bool(_assumption(image, each[1])))
+        kind, claim, subject = min(wrong, key=lambda each: bool(_assumption(image, each[1], index)))
         yield Problem(
             claim.span,
             f"{subject} says {kind}, but the image {_HOLDS[facts.verdict]}",
@@ -71,11 +74,11 @@ def _contradictions(image: WorkerImage) -> Iterator[Problem]:
             "whoever pulls it gets the other kind of image, with no error",
             "correct the build's target or arguments, or "
             + ("the tag" if claim in build.tags else subject),
-            assumption=_assumption(image, claim),
+            assumption=_assumption(image, claim, index),
         )
 
 
-def _assumption(image: WorkerImage, claim: Written) -> Assumption | None:
+def _assumption(image: WorkerImage, claim: Written, index: ImageIndex) -> Assumption | None:
     """Return what has to be assumed of an image, or of a tag, for the two to contradict."""
     build, name = image.image.build, elided(claim.text)
     if image.verdict == "cpu" and build.has_unknown_args:  # One may bring the GPU stack.
@@ -88,6 +91,8 @@ def _assumption(image: WorkerImage, claim: Written) -> Assumption | None:
     is_in_tag = claim not in build.tags or hardware_in(Reference.parse(claim.text).tag)
     if image.verdict == "cpu" and not (is_in_tag or image.facts.frameworks):
         return Assumption(Assumed.PURPOSE_FROM_REPOSITORY, name, claim.span, build.dockerfile)
+    if image.verdict == "cpu" and not image.facts.frameworks:
+        return no_unseen_gpu_use(index.gpu_sign(build))
     builds = image.facts.cpu_builds if image.verdict == "cpu" else ()
     return next(filter(None, (each.build_assumption for each in builds)), None)
 

@@ -106,5 +106,5 @@ def test_an_entry_point_may_install_what_the_image_lacks(project, image, rule, l
         "start.sh": f"#!/bin/sh\n{line}\n",
         "build.sh": "docker build -t acme/app:gpu .\n",
     }
-    rules = [finding.split()[0] for finding in project.write(files).findings()]
+    rules = [finding.split()[0] for finding in project.write(files).reported()]
     assert rules == ([] if may_mend else [rule])

@@ -88,6 +88,23 @@ def test_a_scripts_branches_do_not_lend_a_tag_to_the_wrong_build(project):
     assert project.findings() == ["tag-contradicts-image build.sh:6"]
 
 
+@pytest.mark.parametrize(
+    ("step", "is_known"),
+    [
+        ("apt-get install -y imagemagick libgl1-mesa-glx", True),
+        ("apt-get install -y libgl1-mesa-dri", False),
+        ("apt-get install -y ffmpeg intel-media-va-driver", False),
+        ("cargo install renderer", False),
+        ("apt-get install -y libgl1-mesa-dri && pip install tensorflow-cpu", True),
+    ],
+)
+def test_an_image_with_no_framework_may_use_its_gpu_in_another_way(project, step, is_known):
+    project.write({"Dockerfile": f"{PLAIN}\nRUN {step}\n", "build.sh": "docker build -t a:gpu ."})
+    contradiction = "tag-contradicts-image build.sh:1"
+    findings, hints = project.findings(), project.hints()
+    assert (contradiction in findings, contradiction in hints) == (is_known, not is_known)
+
+
 def test_tags_keep_their_words_beside_undecided_expressions(project):
     workflow = """
         on: [push, release]
