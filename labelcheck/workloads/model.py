@@ -8,6 +8,7 @@ from labelcheck.findings import BlindSpot, Note, Problem
 from labelcheck.formats.build import Build, Written
 from labelcheck.formats.gpu_request import GpuRequest
 from labelcheck.formats.ignores import Ignore
+from labelcheck.formats.launch import Launch
 from labelcheck.grouping import grouped
 from labelcheck.images.facts import ImageFacts
 from labelcheck.knowledge.bases import Hardware, Verdict
@@ -84,6 +85,7 @@ class Workload(NamedTuple):
     build: Build | None = None  # if it builds its own image
     software: Software = Software()
     signs: Signs = Signs()
+    launches: tuple[Launch, ...] = ()  # one for each deployment that has the container
 
     need: Need | None = None
     if_unused: Assumption | None = None  # under which its image cannot use the GPU that it holds

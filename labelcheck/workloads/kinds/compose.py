@@ -10,6 +10,7 @@ from labelcheck.data import load_data
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Problem
 from labelcheck.formats.build import Build, Written
+from labelcheck.formats.compose.launches import launch_of
 from labelcheck.formats.compose.loading import ComposeProject, Service
 from labelcheck.formats.compose.refusals import faults_of
 from labelcheck.formats.compose.requests import is_left_to_a_variable, requests_of
@@ -159,6 +160,7 @@ def _workload(service: Service, project: ComposeProject) -> Workload:
         },
         image=Written(image.text, image.span) if image and image.text else None,
         build=service.build,
+        launches=(launch_of(service, project),),
         request=_total(requests_of(settings)),
         request_faults=tuple(
             Problem(place, cause, consequence="Compose will refuse the file", cure=cure)

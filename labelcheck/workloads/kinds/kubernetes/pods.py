@@ -9,12 +9,15 @@ from labelcheck.data import load_data
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Note
 from labelcheck.formats.build import Written
+from labelcheck.grouping import grouped
+from labelcheck.knowledge.file_names import folder_of
 from labelcheck.knowledge.gpu_words import hardware_in
 from labelcheck.knowledge.workloads import search
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
 from labelcheck.unknowns import unknown
 from labelcheck.workloads.kinds.kubernetes.kustomize import KUSTOMIZATIONS, Kustomizer
+from labelcheck.workloads.kinds.kubernetes.launches import launch_of
 from labelcheck.workloads.kinds.kubernetes.requests import (
     Claims,
     claims_in,
@@ -59,8 +62,9 @@ class KubernetesContainers(WorkloadSource):
         kustomizer, path = Kustomizer(self), self.path
         found = kustomizer.build(path) if self.is_named(path) else list(kustomizer.resources(path))
         claims = claims_in(found)
+        deployment = (path if self.is_named(path) else folder_of(path),)
         for resource in dict.fromkeys(found):
-            yield from _workloads(resource, claims)
+            yield from _workloads(resource, claims, deployment)
 
     @staticmethod
     def join(files: Sequence[WorkloadFile], config: Config) -> list[Workload]:
@@ -71,33 +75,43 @@ class KubernetesContainers(WorkloadSource):
         served = {each.span for each in found if each.request or each.unsettled}
         patches = [each for each in found if not (each.image or _is_unfollowed(each))]
         patched = {each.group for each in patches if each.request or each.unsettled}
-        distinct = {
-            (each.name, each.span, each.image, each.request, each.request_faults): each.exempted(
+        copies = grouped(
+            (each for each in found if each.image or _is_unfollowed(each)),
+            lambda each: (each.name, each.span, each.image, each.request, each.request_faults),
+        )
+        distinct = (
+            same[-1]._replace(launches=tuple(launch for each in same for launch in each.launches))
+            for same in copies.values()
+        )
+        return [
+            each.exempted(
                 Why.GPU_FROM_OVERLAY if each.span in served or each.group in patched else None
             )
-            for each in found
-            if each.image or _is_unfollowed(each)
-        }
-        return list(distinct.values())
+            for each in distinct
+        ]
 
 
 def _is_unfollowed(workload: Workload) -> bool:
     return workload.unsettled is not None and workload.unsettled.why is Why.UNFOLLOWED_SETTING
 
 
-def _workloads(resource: Resource, claims: Claims) -> Iterator[Workload]:
+def _workloads(
+    resource: Resource, claims: Claims, deployment: tuple[str, ...]
+) -> Iterator[Workload]:
     pods = [node for node in resource.node.descendants() if _containers(node)]
     if resource.unfollowed:
         reason = Reason(Why.UNFOLLOWED_SETTING, str(resource.unfollowed), resource.unfollowed)
         for pod in pods:
             for container in _containers(pod):
-                yield _named(container, pod, resource)._replace(unsettled=reason)
+                launches = (launch_of(container, deployment),)
+                yield _named(container, pod, resource)._replace(unsettled=reason, launches=launches)
         return
     found = []
     for pod in pods:
         containers, placement = _containers(pod), _placement(pod)
         for at, container in enumerate((*containers, *pod.items_at("initContainers"))):
             workload = _workload(container, pod, resource, claims)
+            workload = workload._replace(launches=(launch_of(container, deployment),))
             if placement:
                 workload = workload._replace(signs=workload.signs._replace(expectation=placement))
             if at < len(containers) or workload.request or workload.request_faults:
