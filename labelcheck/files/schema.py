@@ -1,8 +1,9 @@
 """Validation against the JSON Schemas in `schemas/`, in plain words."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import count, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,6 +22,7 @@ _TYPE_NAMES = {
     "null": "empty",
 }
 _BOUNDS = {"minimum": "at least", "maximum": "at most", "exclusiveMinimum": "more than"}
+_REMEMBERED = 1_000  # valid scalars, for each part of a schema
 
 
 class SchemaFault(NamedTuple):
@@ -39,10 +41,51 @@ def load_schema(name: str) -> Any:
 
 def violations(name: str, document: Any) -> Iterator[SchemaFault]:
     """Yield each way in which a document breaks the schema `name`."""
-    from jsonschema import Draft202012Validator  # slow to import, and many runs validate nothing
+    return map(_describe, _validator(name).iter_errors(document))
 
-    for error in Draft202012Validator(load_schema(name)).iter_errors(document):
-        yield _describe(error)
+
+@cache
+def _validator(name: str) -> Any:
+    """Return jsonschema's validator for a schema, with a quicker way down into tables and lists.
+
+    The library's own way makes a new validator and resolves a reference for every value, which
+    takes most of the time of a long document. Here each part of the schema gets one validator,
+    and remembers the scalars that it has passed.
+    """
+    from jsonschema import Draft202012Validator, validators  # slow to import, and seldom needed
+
+    root = load_schema(name)
+    parts: dict[int, tuple[Any, set[object]]] = {}  # by the identity of a part of the schema
+
+    def errors_in(values: Iterable[tuple[str | int, Any, Any]]) -> Iterator["ValidationError"]:
+        for step, value, part in values:
+            if id(part) not in parts:
+                is_alias = "$ref" in part and len(part.keys() & whole.VALIDATORS.keys()) == 1
+                meant = root["$defs"][part["$ref"].removeprefix("#/$defs/")] if is_alias else part
+                parts[id(part)] = whole.evolve(schema=meant), set()
+            validator, passed = parts[id(part)]
+            scalar = value if type(value) in (str, int) else None  # since True equals 1
+            if scalar in passed:
+                continue
+            for error in validator.iter_errors(value):
+                error.path.appendleft(step)
+                scalar = None
+                yield error
+            if scalar is not None and len(passed) < _REMEMBERED:
+                passed.add(scalar)
+
+    def properties(_: Any, wanted: Any, table: Any, schema: Any) -> Iterable["ValidationError"]:
+        if not isinstance(table, dict):
+            return ()
+        return errors_in([(key, table[key], wanted[key]) for key in wanted if key in table])
+
+    def items(_: Any, wanted: Any, values: Any, schema: Any) -> Iterable["ValidationError"]:
+        return errors_in(zip(count(), values, repeat(wanted))) if isinstance(values, list) else ()
+
+    keywords = {"properties": properties, "items": items}
+    extend: Any = validators.extend
+    whole = extend(Draft202012Validator, keywords)(root)
+    return whole
 
 
 def _describe(error: "ValidationError") -> SchemaFault:

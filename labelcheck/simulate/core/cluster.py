@@ -106,7 +106,8 @@ class Cluster:
                 self._seat(ticket, machine)
                 if pools in self._lines:
                     heappush(fronts, (self._front(pools).rank, pools))
-        self._scale_up()
+        if self._lines and any(self._switched_off):
+            self._scale_up()
 
     def _first_fit(self, ticket: Ticket) -> Machine | None:
         machines = (machine for pool in ticket.pools for machine in self._vacant[pool])
