@@ -50,7 +50,8 @@ def render_split(halves: Sequence[Measured], show_all: bool, style: Style) -> st
     for labels in before.pools | after.pools:
         add_rows(pool_title(labels), [half.pools.get(labels, {}) for half in halves])
     for name in before.workflows | after.workflows:
-        add_rows(name or "-", [half.workflows.get(name, {}) for half in halves])
+        title = measures.workflow_title(name or "-")
+        add_rows(title, [half.workflows.get(name, {}) for half in halves])
     names = [f"before ({_length(before)})", f"after ({_length(after)})"]
     answer = "".join(printable(line) + "\n" for line in measures.answer(_SIDES, rows, 1))
     return answer + "\n" + measures.table(names, rows, show_all, style)

@@ -33,7 +33,7 @@ MEASURES = load_data("measures")
 class FigureRow(NamedTuple):
     """One figure, on each side of a comparison."""
 
-    part: str  # a pool or a workflow; empty for the whole run
+    part: str  # whose figure it is; empty where there are only those of the whole run
     key: str
     values: list[float | None]
     cells: list[str]
@@ -72,6 +72,10 @@ def pool_name(labels: Labels) -> str:
 
 def pool_title(labels: Labels) -> str:
     return f"pool {pool_name(labels)}"
+
+
+def workflow_title(name: str) -> str:
+    return f"workflow {name}"
 
 
 def table(names: Sequence[str], rows: Sequence[FigureRow], show_all: bool, style: Style) -> str:

@@ -69,3 +69,20 @@ def test_a_long_run_shows_progress_only_on_a_terminal(in_checkout, monkeypatch):
     shown = in_checkout.run(*arguments)
     assert "Simulating" in shown.err
     assert shown.out == piped.out
+
+
+def test_each_figure_says_whose_it_is(in_checkout):
+    records = "../history/jobs.json"
+    text = in_checkout.run("simulate", "queue", "--history", records, "--set", "runners=2,4").out
+    lines = text.splitlines()
+    assert [
+        line for line in lines[1:] if line.endswith(":") and not line.startswith("Assumed")
+    ] == [
+        "all tasks in all pools:",
+        "pool cpu:",
+        "pool gpu:",
+        "workflow CI in all pools:",
+    ]
+    clauses = lines[1].removeprefix("Better: ").split("; ")
+    assert len(clauses) == 3
+    assert all(clause.startswith("for ") for clause in clauses)

@@ -218,7 +218,8 @@ def _curve(experiment: Experiment) -> Iterator[str]:
     if target := experiment.sweep.target:
         series.append(_Series("target", [target.seconds] * len(results), "target"))
     whose = ", ".join(experiment.sweep.labels) or "the slowest pool"
-    yield f'<div class="charts">{_chart(f"Wait in {whose}", series, ticks, duration)}</div>'
+    chart = _chart(f"Wait to start in {whose}", series, ticks, duration)
+    yield f'<div class="charts">{chart}</div>'
 
 
 def _chart(

@@ -96,8 +96,8 @@ def rows(experiment: Experiment) -> list[FigureRow]:
     """Return the figures of the whole run, of each pool that had work, and of each workflow."""
     results, workflows = experiment.results, experiment.workflows
     pools = dict.fromkeys(labels for result in results for labels in result.first.uses)
-    found = list(_rows(results, MEASURES, None))
-    overall = {row.key: row.cells for row in found}
+    whole = list(_rows(results, MEASURES, None))
+    overall, found = {row.key: row.cells for row in whole}, list[FigureRow]()
     if len(pools) > 1 or experiment.study.recorded:
         for labels in [each for each in pools if _has_work(results, each)][:_MOST_PARTS]:
             found += _rows(results, _POOL_MEASURES, labels)
@@ -106,7 +106,16 @@ def rows(experiment: Experiment) -> list[FigureRow]:
             # A lone workflow that is the whole run would only repeat the figures above it.
             if len(workflows) > 1 or row.cells != overall.get(row.key):
                 found.append(row)
-    return found
+    if not found:
+        return whole
+    # Beside the figures of its parts, those of the whole run need a title too.
+    title = f"all {results[0].first.noun}s{_across(results)}"
+    return [*(row._replace(part=title) for row in whole), *found]
+
+
+def _across(results: Sequence[SideResult]) -> str:
+    """Return the end of a title, which says so if its figures add up several pools."""
+    return " in all pools" if any(len(result.first.uses) > 1 for result in results) else ""
 
 
 def _has_work(results: Sequence[SideResult], pool: Labels) -> bool:
@@ -115,7 +124,9 @@ def _has_work(results: Sequence[SideResult], pool: Labels) -> bool:
 
 def _rows(results: Sequence[SideResult], keys: Iterable[str], part: Part) -> Iterator[FigureRow]:
     """Yield a row for each of the figures that some side has."""
-    title = measures.pool_title(part) if isinstance(part, tuple) else part or ""
+    title = measures.pool_title(part) if isinstance(part, tuple) else ""
+    if isinstance(part, str):
+        title = measures.workflow_title(part) + _across(results)
     for key in keys:
         spreads = [result.spread(key, part) for result in results]
         if any(each and (each.max or not MEASURES[key].get("hidden_if_zero")) for each in spreads):
@@ -174,7 +185,7 @@ def replayed(experiment: Experiment) -> list[list[str]]:
         waits = (figures.get(f"runner_wait_{each}_seconds") for each in ("mean", "median", "p90"))
         return [str(figures["runners"]), *("-" if w is None else duration(w) for w in waits)]
 
-    table = [["POOL", "", "RUNNERS", "MEAN WAIT", "MEDIAN", "P90"]]
+    table = [["POOL", "", "RUNNERS", "MEAN WAIT FOR A RUNNER", "MEDIAN", "P90"]]
     for labels, recorded in experiment.study.recorded.items():
         table.append([measures.pool_name(labels), "recorded", *cells(recorded)])
         sides = {r.name: cells(r.first.metrics.pools[labels]) for r in experiment.results}
