@@ -14,6 +14,11 @@ inputs:
   baseline:
     description: A baseline file. Only the findings that it lacks are reported.
     default: ""
+  images:
+    description: >-
+      Built images to judge by, one on each line: an archive, an OCI layout, or the name of an
+      image in the runner's Docker. It cannot be combined with `base`.
+    default: ""
   fail-on:
     description: The least severity that fails the step. By default the configuration's, or error.
     default: ""
@@ -71,6 +76,7 @@ runs:
         CONFIG: ${{ inputs.config }}
         MANIFEST: ${{ inputs.manifest }}
         BASELINE: ${{ inputs.baseline }}
+        IMAGES: ${{ inputs.images }}
         FAIL_ON: ${{ inputs.fail-on }}
         FORMAT: ${{ inputs.format }}
         OUTPUT: ${{ inputs.output }}
@@ -85,6 +91,22 @@ runs:
           command=(diff)
           if [ -s "$OUTPUT" ]; then set -o noclobber; fi
           if [ -n "$OUTPUT" ]; then exec >"$OUTPUT"; fi
+        fi
+        names=()
+        while read -r image; do
+          if [ -f "$image" ] || [ -f "${image%%:*}" ] || [ -f "${image%%:*}/oci-layout" ]; then
+            command+=("--images=$image")
+          elif [ -n "$image" ]; then
+            names+=("$image")
+          fi
+        done <<<"$IMAGES"
+        if [ -n "$BASE" ] && [ -n "$IMAGES" ]; then
+          echo "::error::The inputs base and images cannot be combined; use two steps." >&2
+          exit 2
+        fi
+        if [ ${#names[@]} -gt 0 ]; then
+          exec < <(docker save -- "${names[@]}")
+          command+=(--images=-)
         fi
         "$RUNNER_TEMP/labelcheck/bin/labelcheck" "${command[@]}" "--format=$FORMAT" \
           ${FAIL_ON:+"--fail-on=$FAIL_ON"} ${ROOT:+"--root=$ROOT"} ${CONFIG:+"--config=$CONFIG"} \

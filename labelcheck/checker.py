@@ -28,6 +28,7 @@ class Summary(NamedTuple):
     unjudged_images: int = 0
     workloads: int = 0
     unjudged_workloads: int = 0
+    judged_as_built: int = 0  # Dockerfiles for which a built image was read
 
 
 class CheckOutcome(NamedTuple):
@@ -89,6 +90,7 @@ def summarise(project: Project) -> Summary:
         unjudged_images=len({image.path for image in others if image.verdict == "unknown"}),
         workloads=len(project.workloads.items),
         unjudged_workloads=sum(not each.is_judged for each in project.workloads.items),
+        judged_as_built=len({each.path for each in project.shipment.images if each.image.built}),
     )
 
 

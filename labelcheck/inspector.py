@@ -16,11 +16,11 @@ from labelcheck.knowledge.gpu_words import PLATFORMS, hardware_in_image_name, is
 from labelcheck.knowledge.hosts import Hosts
 from labelcheck.knowledge.references import Reference
 from labelcheck.knowledge.routing import Queue
-from labelcheck.reasons import Assumed, Assumption
 from labelcheck.rules.images import cards, drivers, frameworks, libraries
 from labelcheck.rules.rule import Rule
 from labelcheck.rules.workers.labels import cpu_image_on_gpu_queue, gpu_image_on_cpu_queue
 from labelcheck.source import Span
+from labelcheck.workers.built_purposes import purposes_from_binaries
 from labelcheck.workers.model import Purpose, WorkerImage
 
 _COMMAND_LINE = Span("<command line>")
@@ -164,16 +164,7 @@ def _purposes(
             yield Purpose(queue, "name", Note(whole, f"it is named {name}"))
     if wishes.cards or wishes.driver:
         yield Purpose("gpu", "option", Note(_COMMAND_LINE, "a card or a driver is named for it"))
-    for each in facts.frameworks:
-        if each.kind == "gpu" and not each.assumption:
-            yield Purpose("gpu", "install", Note(each.span, f"its {each.title} is only for GPUs"))
-    if facts.base_image and facts.base_image.verdict == "gpu":
-        yield Purpose("gpu", "base", Note(whole, "it has a GPU runtime of its own"))
-    for each in facts.frameworks:
-        if each.kind != "cpu" and not each.assumption:
-            why = f"its {each.title} has code for GPUs"
-            assumption = Assumption(Assumed.PURPOSE_FROM_CONTENTS, each.title)
-            yield Purpose("gpu", "install", Note(each.span, why), assumption)
+    yield from purposes_from_binaries(facts, whole)
 
 
 def _cards(

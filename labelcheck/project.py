@@ -49,6 +49,8 @@ if TYPE_CHECKING:  # These are slow to load, so each is imported where it is fir
     from labelcheck.builds.discovery import DeclaredBuilds
     from labelcheck.ci.analyser import WorkflowAnalyser
     from labelcheck.images.analyser import ImageAnalyser
+    from labelcheck.images.from_archive.alignment import DockerfileStep
+    from labelcheck.workers.archives import Archive
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -84,6 +86,7 @@ class Project:
         self.named_manifest = manifest_file
         self.named_config = config_file
         self.built_images: Sequence[ImageDescription] | None = None  # None unless some were given
+        self._unused_archives: Sequence[BlindSpot] = ()
         self.rendered: Mapping[str, Source] = {}  # the files of `--workloads`
         for name in config.named_files:
             tree.admit(tree.name_of(tree.file(name.replace("\\", "/"))))
@@ -259,6 +262,19 @@ class Project:
         """The paths of the Dockerfiles that are checked."""
         return sorted({*self.fleet.dockerfiles, *(image.path for image in self.shipment.images)})
 
+    def use_archives(self, archives: Sequence["Archive"]) -> None:
+        """Judge each build by its built image, if it has one. No join may have been used yet."""
+        from labelcheck.images.from_archive.alignment import steps_of
+        from labelcheck.workers.archives import with_archives
+
+        def steps(build: Build) -> Sequence["DockerfileStep"]:
+            return self.units.run(
+                "build steps", build, lambda: steps_of(self.image_analyser.stages.shipped(build))
+            )
+
+        self.images, self._unused_archives = with_archives(self.images, self.fleet, archives, steps)
+        del self.fleet  # It holds the guesses.
+
     @cached_property
     def comparisons(self) -> list[BuiltMatch]:
         return compare(self.fleet, self.built_images) if self.built_images else []
@@ -306,6 +322,7 @@ class Project:
         if self.built_images is None:
             return []
         compared = {worker.path for each in self.comparisons for worker, _ in each.sources}
+        compared.update(each.path for each in self.fleet.images() if each.image.built)
         return [worker for worker in self.fleet.workers if worker.path not in compared]
 
     def blind_spots(self) -> list[BlindSpot]:
@@ -335,6 +352,7 @@ class Project:
         images = (each.image for each in self.shipment.images)
         yield from blind_spots.bases_under_other_tags(self.images, images)
         yield from self.shipment.blind_spots
+        yield from self._unused_archives
         yield from self.workloads.blind_spots
         for span, cause in (fault for each in self.shipment.checked for fault in each.code.faults):
             is_unread = span.path.endswith(".py")

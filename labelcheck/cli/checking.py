@@ -6,7 +6,6 @@ from labelcheck.cli.baselines import read_baseline, update_baseline
 from labelcheck.cli.cache import Finished
 from labelcheck.cli.reporting import deliver
 from labelcheck.cli.results import exit_status, tell_blind_spots
-from labelcheck.images.from_archive.model import ImageDescription
 from labelcheck.report import documents
 from labelcheck.report.formats import text
 from labelcheck.report.result import result_of
@@ -19,8 +18,9 @@ def run_check(place: options.Place, chosen: options.CheckOptions) -> Finished:
     project = place.open()
     place.warn_of_hidden_paths()
     if chosen.images:
-        names = dict.fromkeys(chosen.images)
-        project.built_images = [each for name in names for each in _built_images(name, chosen)]
+        from labelcheck.cli.built_images import add_built_images  # few runs need it
+
+        add_built_images(project, chosen.images, use_cache=not chosen.no_cache)
     options.add_rendered(project, chosen.workloads)
     accepted = None
     if chosen.baseline and chosen.update_baseline:
@@ -34,10 +34,3 @@ def run_check(place: options.Place, chosen: options.CheckOptions) -> Finished:
     deliver(result, chosen.format, report_file, text.render, documents.render, is_silent)
     tell_blind_spots(result, chosen.quiet and chosen.format == "text")
     return Finished(exit_status(result, chosen.fail_on))
-
-
-def _built_images(name: str, chosen: options.CheckOptions) -> list[ImageDescription]:
-    from labelcheck.images.from_archive.reading.sources import read_images  # few runs need it
-
-    images = read_images(name, use_cache=not chosen.no_cache)
-    return [ImageDescription(image.names, image.labels) for image in images]

@@ -88,8 +88,8 @@ class CheckOptions(NamedTuple):
         list[str] | None,
         typer.Option(
             metavar="FILE",
-            help="Built images to compare: the output of `docker image inspect`, or a "
-            "`docker save` or OCI archive. Repeatable; - is standard input.",
+            help="Built images to judge by: a `docker save` or OCI archive, or for labels alone "
+            "the output of `docker image inspect`. Repeatable; - is standard input.",
         ),
     ] = None
     workloads: Rendered = None

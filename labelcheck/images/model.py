@@ -55,13 +55,16 @@ class Image(NamedTuple):
     facts: ImageFacts
     logs: tuple[StageLog, ...]  # each stage after those that it builds on or copies from
     missing_argument: Note | None  # why it would not build without another build argument
+    built: Note | None = None  # names the built image, if `facts` were read from one
+    guessed: ImageFacts | None = None  # and then, what the Dockerfile alone gave
 
     @property
     def provenance(self) -> tuple[Note, ...]:
-        """Where the build is described, if that changes what the Dockerfile gives."""
+        """Where the build is described, if that changes the image, and what was read."""
         build = self.build
         is_special = build.target or build.args
-        return (Note(build.origin, "as built here"),) if build.origin and is_special else ()
+        origin = (Note(build.origin, "as built here"),) if build.origin and is_special else ()
+        return (*origin, self.built) if self.built else origin
 
 
 class BuildResult(NamedTuple):

@@ -58,7 +58,9 @@ class Result(_Fields, Report):
             gaps += f": see {listed(commands)}"
         if self.blind_spots:
             gaps += f"; {count(len(self.blind_spots), 'blind spot')}"
-        if summary.workers_without_image is not None:
+        if summary.judged_as_built:
+            gaps += f"; {summary.judged_as_built:,} judged as built"
+        if summary.workers_without_image is not None and summary.workers:
             gaps += f"; {count(summary.workers_without_image, 'worker')} had no image to compare"
         outcome = self.totals()
         if (causes := len(causes_of(self.findings))) < len(self.findings):

@@ -21,6 +21,7 @@ from labelcheck.knowledge.gpu_words import (
 from labelcheck.knowledge.routing import Queue
 from labelcheck.reasons import Assumed, Assumption
 from labelcheck.unknowns import elided
+from labelcheck.workers.built_purposes import purposes_from_binaries
 from labelcheck.workers.model import Purpose, WorkerImage
 
 
@@ -56,7 +57,11 @@ def _purposes(
     if base.verdict == "gpu":
         why = Note(image.stage.base_span, f"{image.base} is {base.description}")
         yield Purpose("gpu", "base", why)
-    yield from _installed_purposes(image)
+    if image.guessed:  # Only the Dockerfile shows what was asked for.
+        yield from _installed_purposes(image._replace(facts=image.guessed))
+        yield from purposes_from_binaries(image.facts, image.stage.span)
+    else:
+        yield from _installed_purposes(image)
 
 
 def _named_purposes(image: Image) -> Iterator[Purpose]:

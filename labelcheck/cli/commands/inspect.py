@@ -1,25 +1,22 @@
 """`labelcheck inspect`."""
 
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import typer
 
 from labelcheck.cli import console, options
+from labelcheck.cli.progress import progress_of
 from labelcheck.cli.reporting import deliver
 from labelcheck.config import Config, load_config, marked_root
 from labelcheck.errors import LabelcheckError, clipped
 from labelcheck.files.disk import DiskTree
-from labelcheck.images.from_archive.reading.meter import Progress
 from labelcheck.images.from_archive.reading.sources import read_image
 from labelcheck.inspector import RULES, Wishes, inspect_image
 from labelcheck.knowledge.cards import find_any_gpu, nearest_card
 from labelcheck.knowledge.drivers import driver_advice, parse_driver
 from labelcheck.report import inspection as report
-from labelcheck.report.terminal import printable
 
 
 class InspectOptions(NamedTuple):
@@ -76,7 +73,7 @@ def inspect(
         report_file = claim_report(chosen.output, tree.root)
     inspected = []
     for source in dict.fromkeys(images):
-        with _progress(source) as progress:
+        with progress_of(source) as progress:
             image = read_image(source, chosen.platform, not chosen.no_cache, progress)
         name = "<stdin>" if source == "-" else source
         inspected.append(inspect_image(name, image, wishes, config, selected))
@@ -114,19 +111,3 @@ def _selected(lists: Sequence[str], config: Config) -> frozenset[str]:
     if selected and selected.isdisjoint(own):
         raise LabelcheckError(f"--select: `inspect` runs only {', '.join(own)}")
     return selected
-
-
-@contextmanager
-def _progress(source: str) -> Iterator[Progress | None]:
-    """Show a bar while a source is read, if standard error is a terminal."""
-    if sys.stderr is None or not sys.stderr.isatty():
-        yield None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    name = progress.TextColumn("{task.description}", markup=False)
-    columns = (name, progress.BarColumn(), progress.DownloadColumn(), progress.TimeElapsedColumn())
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(printable(f"Reading {source}"), total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)

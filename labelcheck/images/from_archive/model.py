@@ -102,7 +102,7 @@ class ImageFiles(Protocol):
 
 class Layer(NamedTuple):
     digest: str  # of its uncompressed content; empty for a folder
-    instruction: str = ""  # from the image's history, with secrets masked
+    step: int | None = None  # the index, in `BuiltImage.history`, of the one that made it
 
 
 class ImageDescription(NamedTuple):

@@ -67,9 +67,9 @@ def built_image(names: tuple[str, ...], parsed: Configuration, files: ImageFiles
     )
     history = tuple(map(mask, instructions))
     diff_ids = parsed.diff_ids or ()
-    makers = [text for text, (_, is_layer) in zip(history, parsed.history, strict=True) if is_layer]
+    makers: list[int | None] = [at for at, (_, is_layer) in enumerate(parsed.history) if is_layer]
     if len(makers) != len(diff_ids):  # the history is optional, and some tools leave it stale
-        makers = [""] * len(diff_ids)
+        makers = [None] * len(diff_ids)
     return BuiltImage(
         names,
         mask_data(dict(parsed.labels)),

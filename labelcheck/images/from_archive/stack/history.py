@@ -25,15 +25,14 @@ def as_written(instruction: str) -> str:
     return text
 
 
+def changes_files(instruction: str) -> bool:
+    return instruction.startswith(("RUN ", "COPY ", "ADD "))
+
+
 class History:
     def __init__(self, image: BuiltImage, locate: Locate) -> None:
         self.image = image
         self.locate = locate
-        remaining = iter(enumerate(image.history))
-        self._steps = [
-            next((at for at, text in remaining if text == layer.instruction), None)
-            for layer in image.layers
-        ]
 
     def place_of(self, file: File) -> Span:
         return self._place(file.layer)
@@ -55,10 +54,19 @@ class History:
         return self.locate(next((at for at, s in steps if pattern.match(as_written(s))), None))
 
     def _place(self, layer: int) -> Span:
-        return self.locate(self._steps[layer] if layer < len(self._steps) else None)
+        return self.locate(self._step(layer))
+
+    def _step(self, layer: int) -> int | None:
+        """Return the step that made a layer, or None if several may have been squashed into it."""
+        layers, history = self.image.layers, self.image.history
+        if layer >= len(layers) or (step := layers[layer].step) is None:
+            return None
+        before = layers[layer - 1].step if layer else None
+        skipped = history[0 if before is None else before + 1 : step]
+        return None if any(changes_files(as_written(each)) for each in skipped) else step
 
     def _instruction(self, layer: int) -> str:
-        text = self.image.layers[layer].instruction if layer < len(self.image.layers) else ""
-        text = as_written(text)
+        step = self._step(layer)
+        text = "" if step is None else as_written(self.image.history[step])
         end = "..." if len(text) > _LONGEST_INSTRUCTION else ""
         return text and f"`{clipped(text, _LONGEST_INSTRUCTION)}{end}`"

@@ -223,8 +223,9 @@ def test_any_field_of_the_wrong_type_is_refused_or_harmless(source, data):
 
 
 READER = """
-import os, sys
+import os, signal, sys
 from labelcheck.images.from_archive.reading.sources import read_image
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
 try:
     read_image("-", progress=lambda done, total: done > 2_600_000 and os.write(1, b"."))
 except KeyboardInterrupt:

@@ -65,7 +65,8 @@ def test_every_form_gives_the_same_image(source, layout, form):
             ("a.sh",),
         )
         assert (image.workdir, image.platform, image.is_partial) == ("/app", "linux/amd64", False)
-        assert image.layers[1] == (digest(APP.layers[1]), "RUN rm /gone")
+        assert image.layers[1].digest == digest(APP.layers[1])
+        assert image.history[image.layers[1].step] == "RUN rm /gone"
         assert paths(image) == ["/etc/ld.so.conf", "/usr/lib/liba.so"]
         assert [each.layer for each in image.files.removals("gone")] == [1, 3]
         (library,) = image.files.binaries()
@@ -199,7 +200,9 @@ def test_secrets_are_masked(source):
     built = read_image(source(oci(image)))
     shown = repr([built, *built.files.find("*")])
     assert "kkPq" not in shown and "hf_Ab" not in shown
-    assert built.variables["PATH"] == "/bin" and "pip install" in built.layers[0].instruction
+    assert (
+        built.variables["PATH"] == "/bin" and "pip install" in built.history[built.layers[0].step]
+    )
     assert built.files.entry("/a.py").text == "token = get()\npassword = '***'\n"
 
 
