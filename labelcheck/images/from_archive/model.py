@@ -131,7 +131,8 @@ class BuiltImage(NamedTuple):
     kind: SourceKind = "image"
     prefix: str = ""
     history: tuple[str, ...] = ()  # every instruction, also those that made no layer
-    unread_folders: tuple[str, ...] = ()  # the first few in a folder that may not be listed
+    user: str = ""  # as USER gives it; empty for root
+    unread_folder: str = ""  # the first that may hold software, and that may not be listed
 
     @property
     def is_partial(self) -> bool:

@@ -28,6 +28,7 @@ class Configuration(NamedTuple):
     entry_point: tuple[str, ...]
     command: tuple[str, ...]
     workdir: str
+    user: str
     history: tuple[tuple[str, bool], ...]  # each instruction, and whether it made a layer
     diff_ids: tuple[str, ...] | None
 
@@ -51,6 +52,7 @@ def configuration(document: Any) -> Configuration:
         entry_point=texts(settings.get("Entrypoint")),
         command=texts(settings.get("Cmd")),
         workdir=inside(*texts([settings.get("WorkingDir") or "/"])),
+        user=texts([settings.get("User") or ""])[0],
         history=tuple(
             zip(instructions, (not each.get("empty_layer") for each in steps), strict=True)
         ),
@@ -81,6 +83,7 @@ def built_image(names: tuple[str, ...], parsed: Configuration, files: ImageFiles
         workdir=parsed.workdir,
         platform=parsed.platform,
         history=history,
+        user=parsed.user,
     )
 
 

@@ -15,7 +15,7 @@ from labelcheck.images.from_archive.reading.tar import Member, as_text
 
 _SYSTEM_FOLDERS = ("usr", "etc", "bin", "lib", "lib64", "opt")
 _MOUNTED_AT_RUN_TIME = ("/proc", "/sys", "/dev")
-_LISTED_FOLDERS = 20
+_WITHOUT_SOFTWARE = ("/etc/", "/var/", "/run/", "/tmp/", "/lost+found/")
 
 
 def read_folder(folder: str, meter: Meter) -> BuiltImage:
@@ -30,8 +30,12 @@ def read_folder(folder: str, meter: Meter) -> BuiltImage:
         raise Damaged(
             "not an OCI layout, a root file system, a virtual environment or a conda prefix"
         )
-    unread = tuple(walk.unread[:_LISTED_FOLDERS])
-    return BuiltImage((), {}, files, (Layer(""),), kind=kind, prefix=prefix, unread_folders=unread)
+    unread = min((e for e in walk.unread if prefix or _may_hold_software(e)), default="")
+    return BuiltImage((), {}, files, (Layer(""),), kind=kind, prefix=prefix, unread_folder=unread)
+
+
+def _may_hold_software(folder: str) -> bool:
+    return not f"{folder}/".startswith(_WITHOUT_SOFTWARE)
 
 
 def _kind(folder: str) -> SourceKind:

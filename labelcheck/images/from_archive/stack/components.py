@@ -99,10 +99,10 @@ def _component(
     lost = [path for path in listed if any(fnmatchcase(path, each) for each in framework.roots)]
     if not (roots or (owner and lost)):
         return None
-    plugins = _binaries(files, environment.sites, framework.plugins)
-    if (
-        len(rivals) > 1 and listed
-    ):  # The build whose files survived does not know another's plugins.
+    # Only a plugin outside the framework's own package may come from another site.
+    is_inside = all(each.startswith(f"{framework.module}/") for each in framework.plugins)
+    plugins = _binaries(files, [site] if is_inside else environment.sites, framework.plugins)
+    if len(rivals) > 1 and listed:  # The surviving build does not know another's plugins.
         plugins = [each for each in plugins if each.path.removeprefix(f"{site}/") in listed]
     in_conda = conda_packages(files, environment.prefix).items()
     conda = next((each for each in in_conda if re.fullmatch(framework.conda, each[0])), None)

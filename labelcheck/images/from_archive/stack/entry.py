@@ -71,6 +71,8 @@ def follow_entry(image: BuiltImage) -> Entry:
     variables = {"PATH": f"{image.prefix}/bin"} if image.is_partial else dict(image.variables)
     if image.kind == "conda":
         variables["CONDA_PREFIX"] = image.prefix
+    if image.kind == "image" and (home := _home_of(image)):
+        variables.setdefault("HOME", home)
     host = _EntryHost(image, Launch("", (), image.workdir, {k: (v,) for k, v in variables.items()}))
     if words := (*image.entry_point, *image.command):
         # Imported here, because it loads the shell's grammar.
@@ -82,6 +84,14 @@ def follow_entry(image: BuiltImage) -> Entry:
         except InputError as error:
             host.doubt(error.span.path)
     return host.entry._replace(launches=tuple(host.launches))
+
+
+def _home_of(image: BuiltImage) -> str:
+    """Return the folder that the runtime gives as HOME to an image's user, or "" if it has none."""
+    user = image.user.partition(":")[0] or "0"
+    accounts = (line.split(":") for line in text_of(image.files, "/etc/passwd").splitlines())
+    homes = (each[5] for each in accounts if len(each) > 5 and user in (each[0], each[2]))
+    return next(homes, "/root" if user in ("0", "root") else "")
 
 
 class _EntryHost(ShellHost):

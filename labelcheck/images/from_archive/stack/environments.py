@@ -93,20 +93,27 @@ def _sites(files: ImageFiles, python: str, launch: Launch) -> tuple[str, ...]:
     listed = filter(None, launch.value("PYTHONPATH").split(":"))
     scripts = [posixpath.dirname(word) for word in launch.words[:2] if word.endswith(".py")]
     patterns = [posixpath.join(launch.cwd, each) for each in (*(scripts or [""]), *listed)]
+    sites = list(_folders(files, patterns))
+    for site in _folders(files, list(_site_patterns(files, python, launch))):
+        sites += (site, *_folders(files, list(_added_paths(files, site))))
+    return tuple(dict.fromkeys(sites))
+
+
+def _site_patterns(files: ImageFiles, python: str, launch: Launch) -> Iterator[str]:
+    """Yield patterns for the folders that Python's `site` module adds, in its order."""
     prefix, real = posixpath.dirname(posixpath.dirname(python)), files.resolve(python or "/")
     settings = files.resolve(f"{prefix}/pyvenv.cfg")
     stated = _VERSION.search(real.name if real else "")
     name = f"python{stated[1]}" if stated else "python3*"
     if settings:
-        patterns.append(f"{prefix}/lib*/python*/site-packages")
+        yield f"{prefix}/lib*/python*/site-packages"
     if python and real and (not settings or _SHARES_PACKAGES.search(settings.text or "")):
         home = posixpath.dirname(real.folder).rstrip("/")
-        users = (launch.value("PYTHONUSERBASE", "/root/.local"), "/home/*/.local")
-        tops = (*users, f"{home}/local", home)
-        patterns += (f"{top}/lib*/{name}/*-packages" for top in tops)
-        patterns.append(f"{home}/lib/python3/dist-packages")
-    sites = list(_folders(files, patterns))
-    return tuple(dict.fromkeys((*sites, *_folders(files, list(_added_paths(files, sites))))))
+        own = launch.value("PYTHONUSERBASE") or f"{launch.value('HOME', '/root')}/.local"
+        yield from (f"{top}/lib*/{name}/*-packages" for top in (own, f"{home}/local", home))
+        yield f"{home}/lib/python3/dist-packages"
+        # An entry point, or the command that starts the container, may change the user.
+        yield from (f"{top}/.local/lib*/{name}/*-packages" for top in ("/root", "/home/*"))
 
 
 def _folders(files: ImageFiles, patterns: Sequence[str]) -> Iterator[str]:
@@ -114,9 +121,9 @@ def _folders(files: ImageFiles, patterns: Sequence[str]) -> Iterator[str]:
     return (each.path for each in found if each and each.kind == "folder")
 
 
-def _added_paths(files: ImageFiles, sites: Sequence[str]) -> Iterator[str]:
+def _added_paths(files: ImageFiles, site: str) -> Iterator[str]:
     """Yield the folders that `.pth` files add."""
-    for file in (each for site in sites for each in files.children(site, "*.pth")):
+    for file in files.children(site, "*.pth"):
         for line in (file.text or "").splitlines():
             if line.strip() and not line.startswith(("#", "import ", "import\t")):
                 yield posixpath.join(file.folder, line.strip())

@@ -95,6 +95,8 @@ class _Trial:
         if not all(each.stub or self.copies.of(each.name) for each in loading.missing):
             # Another package's stray copy of one library is no cure where others are absent.
             self.copies = Copies(self.system, self._near, borrows=False)
+        if self.image.unread_folder:
+            assumption = assumption or Assumption(Assumed.BINARY_UNREAD, self.image.unread_folder)
         if self.image.is_partial:
             assumption = assumption or Assumption(Assumed.SYSTEM_LACKS_LIBRARIES, self.image.prefix)
         return result._replace(

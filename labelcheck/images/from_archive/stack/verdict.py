@@ -47,6 +47,9 @@ def with_verdict(
     if entry.installing:
         note = Note(history.setting("(?:ENTRYPOINT|CMD)"), "packages are installed as it starts")
         return _unknown(facts, Why.INSTALLS_AT_START, note)
+    if folder := history.image.unread_folder:
+        note = Note(history.locate(None), f"the folder {folder} may not be read")
+        return _unknown(facts, Why.IMAGE_PART_UNREAD, note)
     nothing = Note(history.locate(None), "none of its binaries has code for a GPU")
     reasons = [each.note for each in facts.frameworks] or [nothing]
     return facts._replace(verdict="cpu", reasons=tuple(reasons[:2]))

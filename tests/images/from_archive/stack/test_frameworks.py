@@ -1,5 +1,7 @@
 """Which build each framework is, what it needs, and which Python it belongs to."""
 
+import os
+
 import pytest
 
 from tests.images.from_archive import wheels as w
@@ -247,3 +249,48 @@ def test_a_package_that_is_only_for_gpus_counts_where_there_is_no_framework(proj
     files = w.wheel("faiss-gpu-cu12", "1.14", {"faiss/_swigfaiss.so": elf("libcublas.so.12")})
     assert inspect(project, files).rules == [MISSING]
     assert inspect(project, files, w.nvidia(), Env=ON_PATH).is_sound
+
+
+@pytest.mark.parametrize(
+    ("user", "rules"),
+    [
+        ("", []),
+        ("app", ["cpu-framework-in-gpu-image"]),
+        ("1000:1000", ["cpu-framework-in-gpu-image"]),
+    ],
+)
+def test_only_the_users_own_packages_hide_the_systems(project, user, rules):
+    accounts = {"etc/passwd": "root:x:0:0::/root:/bin/sh\napp:x:1000:1000::/home/app:/bin/sh\n"}
+    own = w.onnxruntime(is_gpu=False, site="home/app/.local/lib/python3.12/site-packages")
+    layers = (w.nvidia(), w.onnxruntime(), own, accounts)
+    found = inspect(project, *layers, User=user, Env=ON_PATH)
+    assert [each for each in found.rules if each != "cpu-image-on-gpu-queue"] == rules
+
+
+def test_what_a_pth_file_adds_comes_before_the_next_site(project):
+    added = {"root/.local/lib/python3.12/site-packages/more.pth": "/opt/more\n"}
+    layers = (w.nvidia(), w.onnxruntime(is_gpu=False), w.onnxruntime(site="opt/more"), added)
+    assert inspect(project, *layers, Env=ON_PATH).is_sound
+
+
+@pytest.mark.parametrize(
+    ("layer", "closed", "rules", "hinted"),
+    [
+        (w.onnxruntime(), "opt/closed", [], ["missing-cuda-libraries"]),
+        ({}, "opt/closed", [], []),
+        ({}, "etc/closed", ["cpu-image-on-gpu-queue"], []),
+    ],
+)
+def test_a_folder_that_may_not_be_read_is_not_taken_to_be_empty(
+    project, monkeypatch, layer, closed, rules, hinted
+):
+    def scandir(path, real=os.scandir):
+        if os.fsdecode(path).endswith("/closed"):
+            raise PermissionError
+        return real(path)
+
+    root = write_folder(project.root / "root", w.SYSTEM | layer | {closed: None})
+    monkeypatch.setattr(os, "scandir", scandir)
+    found = w.Inspected(project.json("inspect", root, "--hardware", "gpu"))
+    assert (found.rules, found.hinted) == (rules, hinted)
+    assert bool(found.image["not_judged"]) == (not rules)
