@@ -16,6 +16,10 @@ from labelcheck.scope import unread_paths, was_tried
 from labelcheck.source import Span
 
 
+class NothingToCheck(LabelcheckError):
+    """The project has no worker, image, workload or workflow."""
+
+
 class Summary(NamedTuple):
     workers: int
     jobs: int
@@ -53,7 +57,7 @@ def run_rules(project: Project, selected: Collection[str] = ()) -> CheckOutcome:
     """
     validate_rule_names(project.config)
     if not has_subjects(project):
-        raise LabelcheckError(_nothing_to_check(project))
+        raise NothingToCheck(_nothing_to_check(project))
     return _Checker(project, selected).outcome()
 
 

@@ -38,7 +38,7 @@ def commit_all(folder):
 def release(tmp_path_factory, checkout):
     """A repository that holds the working tree's product, committed or not."""
     folder = tmp_path_factory.mktemp("release")
-    for name in ("labelcheck", "schemas"):
+    for name in ("labelcheck", "schemas", "docs"):
         shutil.copytree(
             checkout / name, folder / name, ignore=shutil.ignore_patterns("__pycache__")
         )

@@ -28,6 +28,16 @@ _ROUTING_RULES = (
     labels.cpu_image_on_gpu_queue,
     listing.manifest_mismatch,
 )
+# The rules whose findings a new label can cure.
+LABEL_RULES = frozenset(
+    rule.name
+    for rule in (
+        *_ROUTING_RULES,
+        labels.missing_label,
+        labels.invalid_label,
+        labels.nonstandard_label,
+    )
+)
 
 
 class _Decision(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from labelcheck import limits
 from labelcheck.findings import Edit, Finding, Fix
-from labelcheck.fix.labels import with_labels
+from labelcheck.fix.labels import LABEL_RULES, with_labels
 from labelcheck.fix.model import DECIDE, Correction, EditGroup, FixPlan
 from labelcheck.formats.ignores import Ignore
 from labelcheck.grouping import grouped
@@ -34,6 +34,31 @@ def plan_fixes(
     return _with_carried_fixes(plan, scopes, unsafe, workflows)
 
 
+def plan_fix(
+    project: Project, findings: list[Finding], finding: Finding, unsafe: bool = False
+) -> FixPlan:
+    """Plan the fix of one of the project's `findings`. Without one, the plan changes nothing."""
+    start, path = FixPlan(project), finding.span.path
+    start.findings = findings
+    if finding.fix:
+        change, reason = _offer(finding, finding.fix, unsafe)
+        trial = start if reason else start.then([change])
+        if reason := reason or next((why for _, why in _failures(start, trial, [change])), ""):
+            return FixPlan(project, withheld=change.withhold(reason))
+        return trial
+    if finding.rule not in LABEL_RULES:
+        return start
+    plan = with_labels(start, [path], unsafe)
+    return plan.then(list(_moved_ignores(plan)))
+
+
+def _offer(finding: Finding, fix: Fix, unsafe: bool) -> tuple[EditGroup, str]:
+    """Return a finding's fix as a change, with the reason if it is withheld."""
+    doubt = f"{fix.doubt}; {DECIDE}" if fix.doubt and not unsafe else ""
+    correction = Correction(finding.span, old=None, new=fix.summary, rule=finding.rule)
+    return EditGroup(finding.span.path, [correction], fix.edits), fix.withheld or doubt
+
+
 def _with_carried_fixes(
     plan: FixPlan, scopes: Sequence[str], unsafe: bool, workflows: bool
 ) -> FixPlan:
@@ -49,10 +74,8 @@ def _with_carried_fixes(
                 and is_under(path, scopes)
                 and (workflows or not _touches_workflow(finding, fix))
             ):
-                doubt = f"{fix.doubt}; {DECIDE}" if fix.doubt and not unsafe else ""
-                reason = fix.withheld or doubt or failed.get((path, finding.rule))
-                correction = Correction(finding.span, old=None, new=fix.summary, rule=finding.rule)
-                yield EditGroup(path, [correction], fix.edits), reason
+                change, reason = _offer(finding, fix, unsafe)
+                yield change, reason or failed.get((path, finding.rule))
 
     for _ in range(limits.FIX_PASSES):
         changes = _non_overlapping(change for change, reason in offered() if not reason)

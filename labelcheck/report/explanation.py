@@ -1,6 +1,6 @@
 """Shows one build's labels, purpose, verdict and route, for `explain`."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from labelcheck.errors import clipped
@@ -49,7 +49,8 @@ def fields(subject: WorkerImage) -> dict[str, Any]:
     }
 
 
-def render(subject: WorkerImage, style: Style) -> str:
+def render(subject: WorkerImage, style: Style, omitted: Container[str] = ()) -> str:
+    """Return the explanation as text, without the sections whose titles are `omitted`."""
     image, facts, purpose, row = subject.image, subject.facts, subject.purpose, subject.row
     labels = [
         Note(span, f'{k}="{clipped(value, 200)}"') for k, (value, span) in image.labels.items()
@@ -74,6 +75,8 @@ def render(subject: WorkerImage, style: Style) -> str:
         sections["route"] = [printable(_route(subject))]
     lines = [style(printable(subject.path), "bold")]
     for title, entries in sections.items():
+        if title in omitted:
+            continue
         # The bar keeps users' text from starting a line, where a CI runner might obey it.
         for at, entry in enumerate(entries):
             margin = f"{'' if at else title:<9} |"

@@ -7,12 +7,11 @@ from typing import Annotated
 import typer
 
 from labelcheck.cli import console, options
-from labelcheck.errors import InputError, LabelcheckError, did_you_mean
+from labelcheck.errors import LabelcheckError, did_you_mean
+from labelcheck.explainer import explained
 from labelcheck.formats.build import Build
 from labelcheck.project import Project
 from labelcheck.report import documents, explanation
-from labelcheck.workers.discovery import describe
-from labelcheck.workers.model import WorkerImage
 
 
 def explain(
@@ -44,27 +43,13 @@ def explain(
         builds = [Build(path, folder, target, tuple(_build_args(build_arg or []).items()))]
     else:
         builds = project.images.builds(path)
-    subjects = describe(project.images, builds, project.fleet.workers)
-    for subject in subjects:
-        if fault := subject.image.missing_argument:
-            raise InputError(fault.span, f"{fault.message}; give it with --build-arg")
-    explained = [_with_purpose(project, each) for each in subjects]
+    subjects = explained(project, builds)
     if format == "json":
-        first, *others = map(explanation.fields, explained)
+        first, *others = map(explanation.fields, subjects)
         console.emit(documents.dump(**first, other_builds=others))
     else:
-        console.emit("\n".join(explanation.render(each, console.style()) for each in explained))
+        console.emit("\n".join(explanation.render(each, console.style()) for each in subjects))
     return 0
-
-
-def _with_purpose(project: Project, subject: WorkerImage) -> WorkerImage:
-    """Add an image's purpose. As in `check`, a sibling Dockerfile may outrank its installs."""
-    purpose = project.purpose_of(subject)
-    if purpose.source in (None, "install"):
-        same = (e.purpose for e in project.shipment.images if e.image.build == subject.image.build)
-        purpose = next(same, purpose)
-    is_worker = any(worker.path == subject.path for worker in project.fleet.workers)
-    return subject._replace(purpose=purpose, is_worker=is_worker)
 
 
 def _named_by_path(project: Project, file: Path) -> str:

@@ -1,0 +1,1 @@
+"""`labelcheck server`: findings in an editor, over the Language Server Protocol."""
