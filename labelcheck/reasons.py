@@ -126,6 +126,7 @@ class Assumed(StrEnum):
     CAP_PICKS_RELEASE = auto()
     CAP_REPLACES_BUILD = auto()
     DEPENDENCIES_STAY_OUT = auto()
+    LIBRARY_IS_CALLED = auto()
     BASE_UNCHECKED = auto()
     OTHER_MACHINE = auto()
     BASE_MAY_HOLD_PACKAGE = auto()

@@ -32,6 +32,7 @@ class Release(NamedTuple):
     cuda: CudaNeed | None  # None if this build has no CUDA code, or its CUDA is not known
     cudnn: int | None
     libraries: frozenset[str]
+    on_demand: frozenset[str]
     cudnn_for: frozenset[str]
     ships: Literal["", "bundled", "wheels"]
     index_bundles: bool
@@ -258,6 +259,7 @@ def _release(
         cuda=CudaNeed(parse_cuda(cuda), entry.get("exact_cuda", False)) if cuda else None,
         cudnn=entry.get("cudnn"),
         libraries=frozenset(words("libraries")),
+        on_demand=frozenset(entry.get("on_demand", "").split()),
         cudnn_for=frozenset(words("cudnn_for")),
         ships=entry.get("ships", ""),
         index_bundles=entry.get("index_bundles", False),

@@ -15,6 +15,7 @@ from labelcheck.knowledge.releases import as_of, is_listed, resolve
 TOPICS = load_data("releases/index")["topics"]
 FIELDS = {
     *("source", "releases", "versions", "python", "requires", "extras", "imports", "cuda", "cudnn"),
+    "on_demand",
     *("exact_cuda", "libraries", "cudnn_for", "ships", "finds_wheels", "preload", "indexes"),
     *("index_bundles", "also_imports"),
     *("follows", "find_links", "compiles", "ignored_flags", "refused_flags", "checked"),

@@ -179,7 +179,9 @@ def _base_assumption(contents: ImageContents) -> Assumption | None:
 def _faults(
     package: InstalledPackage, need: _LibraryNeed, supplied: Sequence[_Provision], search: str
 ) -> Iterator[Shortfall]:
-    for library in sorted(need.libraries, key=lambda name: (name == "cudnn", name)):
+    on_demand = package.release.on_demand if package.release else frozenset()
+    # The first shortfall speaks for the rest, so the libraries that are always loaded come first.
+    for library in sorted(need.libraries, key=lambda n: (n in on_demand, n == "cudnn", n)):
         holders = [each for each in supplied if library in each.libraries]
         # Where the image has libraries of its own, nobody counts on those of a stray torch.
         holders = [each for each in holders if not each.is_stray] or holders
@@ -192,6 +194,8 @@ def _faults(
         elif not holders and library not in need.optional:
             is_bare = package.lacks_dependencies
             assumed = package.assumption if is_bare else package.build_assumption
+            if library in on_demand and not assumed:
+                assumed = Assumption(Assumed.LIBRARY_IS_CALLED, package.framework, package.span)
             yield Shortfall("missing", package, lacks, assumption=assumed)
         elif fitting and not any(_is_found(package, library, each, search) for each in fitting):
             is_loaded = library in (package.release.libraries if package.release else ())

@@ -67,9 +67,10 @@ def missing_cuda_libraries(image: WorkerImage) -> Iterator[Problem]:
 
     It must know that the image is meant for a GPU, all that its base and its installs supply, and
     what the framework's release loads. It is a hint where the purpose is only suggested, where the
-    tables do not cover the release, and for an image that is not for amd64. Nothing is reported on
-    a base that is not known. In a [built image](inspect.md), any library that a GPU build needs
-    counts, and the loader's own search decides.
+    tables do not cover the release, where the framework loads the absent libraries only on demand,
+    and for an image that is not for amd64. Nothing is reported on a base that is not known. In a
+    [built image](inspect.md), any library that a GPU build needs counts, and the loader's own
+    search decides.
 
     Bad:
 
