@@ -59,6 +59,11 @@ class BuildEntry(NamedTuple):
     gpu: str | Sequence[str] = ()
 
 
+class ChartEntry(NamedTuple):
+    path: str
+    values: Sequence[str] = ()
+
+
 class Config(NamedTuple):
     label: str = STANDARD_KEY
     label_values: Vocabulary | None = None  # None: not declared, so true and false
@@ -72,6 +77,7 @@ class Config(NamedTuple):
     exclude: Sequence[str] = ()
     templates: Sequence[str] = ()
     builds: Sequence[BuildEntry] = ()
+    charts: Sequence[ChartEntry] = ()
     bases: Mapping[str, str] = _EMPTY
     rules: Mapping[str, Severity] = _EMPTY
     ignore: Mapping[str, Sequence[str]] = _EMPTY
@@ -91,6 +97,7 @@ class Config(NamedTuple):
         """The files that the configuration asks to have read, even if git ignores them."""
         manifest = self.manifest or (MANIFEST_NAME if self.manifest_optional else None)
         names = [manifest, self.required_checks, *(build.dockerfile for build in self.builds)]
+        names += (name for chart in self.charts for name in chart.values)
         return [name for name in names if isinstance(name, str) and "\0" not in name]
 
     def excludes(self, path: str) -> bool:
@@ -160,6 +167,7 @@ def parse_config(source: Source) -> Config:
             "label_values": _vocabulary(source, table.get("label_values")),
             "queues": _queues(source, table.get("queues", {})),
             "builds": [BuildEntry(**entry) for entry in table.get("builds", ())],
+            "charts": [ChartEntry(**entry) for entry in table.get("charts", ())],
             "gpu_queue": GpuQueue(**table.get("gpu_queue", {})),
             "hosts": _hosts(source, table["hosts"]) if "hosts" in table else HostsEntry(),
             "runners": {

@@ -101,6 +101,21 @@ RECORD_GAP_CHARS = 2 * MB  # JSON with no job in it is kept whole, at many times
 JOB_RECORDS = 200_000  # in all files; and as many of the queue's tasks
 FIX_PASSES = 32
 
+# Rendering a Helm chart. Past one of these, the chart is a blind spot.
+CHART_BYTES = 50 * MB  # with its dependencies, unpacked
+CHART_FILE_BYTES = 5 * MB
+CHART_FILES = 10_000
+HELM_SECONDS = 60
+HELM_CPU_SECONDS = 10
+HELM_MEMORY_BYTES = 1 * GB
+HELM_OUTPUT_BYTES = 20 * MB
+TEMPLATE_SIBLINGS = 200  # items of one list in a template, among which a rendered one is sought
+PROPOSED_VALUES = 20  # files from elsewhere that `init` proposes for one chart
+
+# The files that are opened for each format that is not read, by whether their paths suggest it.
+LIKELY_FILES = 1_000
+UNLIKELY_FILES = 100
+
 # Reading built images. Past one of these, the source is refused.
 ARCHIVE_BYTES = 500 * GB  # as it is stored, and unpacked
 EXPANSION_RATIO = 100  # of unpacked bytes to stored ones, beyond EXPANSION_BYTES

@@ -32,7 +32,7 @@ from labelcheck.formats.ignores import Ignore
 from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.images.from_archive.model import ImageDescription
 from labelcheck.images.index import ImageIndex, find_dockerfiles
-from labelcheck.knowledge.file_names import may_hold_workloads
+from labelcheck.knowledge.file_names import is_chart, may_hold_workloads
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source, Span
@@ -44,6 +44,7 @@ from labelcheck.workers.model import Fleet, Purpose, Worker, WorkerImage
 from labelcheck.workers.purposes import purpose_of
 from labelcheck.workers.shipping import Shipment, find_shipment
 from labelcheck.workloads.model import Workloads
+from labelcheck.workloads.unread import unread_formats
 
 if TYPE_CHECKING:  # These are slow to load, so each is imported where it is first needed.
     from labelcheck.builds.discovery import DeclaredBuilds
@@ -231,7 +232,9 @@ class Project:
 
     @cached_property
     def workloads(self) -> Workloads:
-        if not (self.rendered or any(map(may_hold_workloads, self.tree.files))):
+        if not (
+            self.rendered or self.config.charts or any(map(may_hold_workloads, self.tree.files))
+        ):
             return Workloads([], [], [], frozenset(), frozenset())
         # A project without such files never loads the readers of workloads.
         from labelcheck.workloads.discovery import join_workloads, read_workload_files
@@ -239,7 +242,12 @@ class Project:
 
         files = WorkloadFiles(self.compose, self.rendered)
         results = read_workload_files(files, partial(self.units.run, "workload file"))
-        return join_workloads(results, self.images, {w.path for w in self.fleet.workers})
+        charts = None
+        if self.config.charts or files.named(is_chart):
+            from labelcheck.workloads.helm.loader import read_charts
+
+            charts = read_charts(files, self.units)
+        return join_workloads(results, charts, self.images, {w.path for w in self.fleet.workers})
 
     @cached_property
     def deployed_purposes(self) -> Mapping[Build, Purpose]:
@@ -354,6 +362,9 @@ class Project:
         yield from self.shipment.blind_spots
         yield from self._unused_archives
         yield from self.workloads.blind_spots
+        yield from self.units.run(
+            "unread formats", None, lambda: unread_formats(self.compose.files)
+        )
         for span, cause in (fault for each in self.shipment.checked for fault in each.code.faults):
             is_unread = span.path.endswith(".py")
             yield BlindSpot(span, f"shipped code is not read: {cause}", is_unread=is_unread)

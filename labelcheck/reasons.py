@@ -159,6 +159,7 @@ class Assumed(StrEnum):
     NEED_FROM_IMAGE = auto()
     DEFAULT_RUNTIME = auto()
     NOT_STAND_IN = auto()
+    VALUES_COMPLETE = auto()
 
     # Runners and jobs.
     HOST_SHARED = auto()

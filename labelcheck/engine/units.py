@@ -34,6 +34,10 @@ class Units:
         self._recorder.current.parts.add(record)
         return cast(T, result)
 
+    def is_current(self, kind: str, key: Hashable) -> bool:
+        """Return whether `run` would give a unit's result without analysing it."""
+        return (kind, key) in self._done
+
     def finished(self) -> list[Unit[object]]:
         """Return the units that have been analysed so far."""
         return [

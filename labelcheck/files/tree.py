@@ -82,6 +82,8 @@ def too_large(path: str, limit: int) -> InputError:
 class Tree(ABC):
     """The files under a root. Paths are relative to it, with `/`. Each file is read once."""
 
+    is_steady = True  # False once something has happened that another run may not repeat
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self._sources: dict[str, Source] = {}

@@ -139,22 +139,26 @@ def parse_yaml(source: Source, max_nodes: int = limits.YAML_NODES) -> Node:
 
 
 def parse_yaml_documents(
-    source: Source, max_nodes: int = limits.YAML_NODES, part: slice = _WHOLE
+    source: Source,
+    max_nodes: int = limits.YAML_NODES,
+    part: slice = _WHOLE,
+    last_key_wins: bool = False,  # as in Helm; otherwise a duplicate key is a fault
 ) -> list[Node]:
     """Parse the documents in a `part` of the text, skipping empty ones. Raises InputError."""
     from ruamel.yaml import YAML  # slow to load, and many projects have no YAML to read
     from ruamel.yaml.error import YAMLError
 
     text, start = source.text[part], part.start or 0
+    settings = source, start, max_nodes, last_key_wins
     try:
         try:
-            return _Composer(source, start, max_nodes).compose(YAML(typ="safe").parse(text))
+            return _Composer(*settings).compose(YAML(typ="safe").parse(text))
         except YAMLError:
             if len(text) > limits.YAML_RETRY_CHARS:
                 raise
             # The C parser rejects some valid YAML, such as {image: cuda:12}.
             events = YAML(typ="safe", pure=True).parse(text)
-            return _Composer(source, start, max_nodes).compose(events)
+            return _Composer(*settings).compose(events)
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         # A key with no colon is noticed only where the next token begins.
         is_bare_key = "simple key" in (getattr(error, "context", None) or "")
@@ -203,8 +207,9 @@ class _Composer:
     ruamel.yaml's own composer recurses, in C, so deep nesting would crash the process.
     """
 
-    def __init__(self, source: Source, start: int, max_nodes: int) -> None:
+    def __init__(self, source: Source, start: int, max_nodes: int, last_key_wins: bool) -> None:
         self.source = source
+        self.last_key_wins = last_key_wins
         self.start = start  # of the text that is parsed
         self.max_nodes = max_nodes
         self.total = 0  # nodes so far, with aliases expanded
@@ -267,7 +272,7 @@ class _Composer:
         if node.kind == "sequence":
             node.items = tuple(children)
         else:
-            node.keys, node.fields = _pair(children)
+            node.keys, node.fields = _pair(children, self.last_key_wins)
         if opened.anchor:
             self.anchors[opened.anchor] = _Anchored(node, height=self.deepest - len(self.open))
         opened.siblings.append(node)
@@ -286,7 +291,7 @@ class _Composer:
         return InputError(self.source.span(self.start + event.start_mark.index), cause)
 
 
-def _pair(children: list[Node]) -> tuple[dict[str, Node], dict[str, Node]]:
+def _pair(children: list[Node], last_key_wins: bool) -> tuple[dict[str, Node], dict[str, Node]]:
     """Return a mapping's key nodes and its values, by name, with `<<` merged in."""
     keys: dict[str, Node] = {}
     fields: dict[str, Node] = {}
@@ -296,7 +301,7 @@ def _pair(children: list[Node]) -> tuple[dict[str, Node], dict[str, Node]]:
             raise InputError(key.span, "a key must be plain text; quote a value that starts with {")
         if key.text == "<<" and not key.style:
             merged += value.items or [value]
-        elif key.text in keys:
+        elif key.text in keys and not last_key_wins:
             first = keys[key.text].span.line
             raise InputError(key.span, f"duplicate key `{key.text}`, first on line {first}")
         else:

@@ -2,6 +2,7 @@
 
 import re
 
+CHART = "Chart.yaml"
 PLAIN_NAMES = ("Dockerfile", "Containerfile")
 _DOCKERFILE = re.compile(
     r"(?:docker|container)file(?:[._-](?P<after>.+))?|(?P<before>.+)\.(?:docker|container)file",
@@ -64,6 +65,10 @@ def is_compose_file(path: str) -> bool:
 
 def may_hold_workloads(path: str) -> bool:
     return path.lower().endswith((".yml", ".yaml")) and not path.startswith(".github/workflows/")
+
+
+def is_chart(path: str) -> bool:
+    return path.endswith(CHART) and path.rpartition("/")[2] == CHART
 
 
 def is_bake_file(path: str) -> bool:

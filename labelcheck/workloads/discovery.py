@@ -85,16 +85,21 @@ def _read(files: WorkloadFiles, path: str) -> list[WorkloadFile]:
 
 
 def join_workloads(
-    files: Sequence[WorkloadFile], index: ImageIndex, workers: Collection[str]
+    files: Sequence[WorkloadFile],
+    charts: Workloads | None,
+    index: ImageIndex,
+    workers: Collection[str],
 ) -> Workloads:
     """Return all workloads, each with what it runs. `workers` are paths of Dockerfiles."""
     included = {path for file in files for path in file.included - {file.path}}
     outermost = [file for file in files if file.path not in included]
+    charts = charts or Workloads([], [], [], frozenset(), frozenset())
     found = [
-        each._replace(software=_software_of(each, index))
+        each
         for source in all_sources()
         for each in source.join([f for f in outermost if f.kind == source.kind.name], index.config)
     ]
+    found = [each._replace(software=_software_of(each, index)) for each in found + charts.items]
     built = set(workers)
     if any(each.signs.only_builds for each in found):
         built.update(*map(index.sources, index.shipped_paths))
@@ -102,19 +107,20 @@ def join_workloads(
     paths = {path for each in found for path in each.paths}
     faults = [fault for file in files for fault in file.faults]
     spots = [BlindSpot(span, f"its workloads are not read: {why}", True) for span, why in faults]
-    spots += [spot for file in outermost for spot in file.blind_spots]
+    spots += [spot for file in outermost for spot in file.blind_spots] + charts.blind_spots
     # A Compose file that describes builds has had its fault reported already.
     reported: set[Span] = set()
     if index.may_have_images:
         reported.update(each.span for each in index.faults)
         reported.update(each.span for each in index.declared.blind_spots)
-    ignores = dict.fromkeys(ignore for file in outermost for ignore in file.ignores)
+    ignores = dict.fromkeys([*(each for f in outermost for each in f.ignores), *charts.ignores])
     return Workloads(
         items=sorted(with_needs(found, index), key=lambda each: each.span.start),
         blind_spots=[spot for spot in dict.fromkeys(spots) if spot.span not in reported],
         ignores=[ignore for ignore in ignores if ignore.span.path in paths],
-        unread=frozenset(fault.span.path for fault in faults),
-        passed_over=frozenset(path for file in files for path in file.passed_over),
+        unread=frozenset(fault.span.path for fault in faults) | charts.unread,
+        passed_over=frozenset(path for file in files for path in file.passed_over)
+        | (charts.unread - paths),
     )
 
 

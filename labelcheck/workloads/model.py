@@ -86,6 +86,9 @@ class Workload(NamedTuple):
     software: Software = Software()
     signs: Signs = Signs()
     launches: tuple[Launch, ...] = ()  # one for each deployment that has the container
+    is_patch: bool = False  # it only changes a container that is written elsewhere
+    values: tuple[Note, ...] = ()  # the values files, if it comes from a chart
+    if_incomplete: Assumption | None = None  # under which those files are all of its values
 
     need: Need | None = None
     if_unused: Assumption | None = None  # under which its image cannot use the GPU that it holds
@@ -174,6 +177,15 @@ class Workload(NamedTuple):
             if self.request or self.exemption or not why
             else self._replace(exemption=Reason(why))
         )
+
+    def with_values(self, problem: Problem) -> Problem:
+        """Name the values files in a problem. One line of a template may render many workloads."""
+        if not self.values:
+            return problem
+        named = {note.span.path for note in problem.related}
+        notes = (note for note in self.values if note.span.path not in named)
+        about = problem.about or (self.name,)
+        return problem._replace(related=(*problem.related, *notes), about=about)
 
     def span_of(self, column: str) -> Span:
         return self.places.get(column, self.span)

@@ -28,6 +28,8 @@ def with_needs(workloads: Sequence[Workload], index: ImageIndex) -> Iterator[Wor
         is_habit = len(picking) > 1 or (each in picking and not each.signs.demand)
         if need and is_habit and may_get_them and by_default is None:
             need = need._replace(assumption=Assumption(Assumed.DEFAULT_RUNTIME))
+        if need and not need.assumption:
+            need = need._replace(assumption=each.if_incomplete)
         yield each._replace(need=need, if_unused=_if_unused(each, index))
 
 

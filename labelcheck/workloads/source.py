@@ -18,7 +18,7 @@ from labelcheck.findings import BlindSpot, Note
 from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.formats.ignores import Ignore, find_ignores
 from labelcheck.formats.project_files import ProjectFiles
-from labelcheck.knowledge.file_names import folders_above, may_hold_workloads
+from labelcheck.knowledge.file_names import CHART, folders_above, may_hold_workloads
 from labelcheck.limits import Budget, LimitReached
 from labelcheck.source import Source, Span
 from labelcheck.workloads.model import Workload, WorkloadKind
@@ -46,7 +46,7 @@ class WorkloadFiles(ProjectFiles):
         if not may_hold_workloads(path) or self.is_excluded(path):
             return False
         folders = (each for each in folders_above(path) if f"/{each}".endswith("/templates"))
-        charts = (each.removesuffix("templates") + "Chart.yaml" for each in folders)
+        charts = (each.removesuffix("templates") + CHART for each in folders)
         return not any(map(self.tree.is_file, charts))
 
     def glance(self, path: str) -> bytes:

@@ -20,6 +20,7 @@ from labelcheck.report.terminal import printable
 from labelcheck.workers.discovery import discover
 from labelcheck.workers.model import Fleet
 from labelcheck.workers.shipping import find_shipment
+from labelcheck.workloads.helm.proposals import proposed_renderings
 
 
 def init(where: options.ProjectOptions, format: options.Format = "text") -> int:
@@ -53,9 +54,8 @@ def init(where: options.ProjectOptions, format: options.Format = "text") -> int:
 def _sections(project: Project, fleet: Fleet) -> Iterator[str]:
     keys = (_workers(fleet), _manifest(project))
     tables = (_queue(project), _runners(project), _shared_hosts(project), _bases(project, fleet))
-    return filter(
-        None, ("\n".join(lines) for lines in (*keys, *tables, _hosts(project), _rules(project)))
-    )
+    sections = (*keys, *tables, _charts(project), _hosts(project), _rules(project))
+    return filter(None, map("\n".join, sections))
 
 
 def _string(text: str) -> str:
@@ -124,6 +124,19 @@ def _bases(project: Project, fleet: Fleet) -> Iterator[str]:
         yield "[bases]"
     for name, number in sorted(users.items()):
         yield f'# {_string(escape(name))} = "cpu"  # under {count(number, "image")}'
+
+
+def _charts(project: Project) -> Iterator[str]:
+    for number, each in enumerate(proposed_renderings(project.compose.files)):
+        if number:
+            yield ""
+        else:
+            yield "# Values files that lie apart from their charts, matched by their keys."
+            yield "# Each entry is one `helm template`. Remove those that you do not install."
+        yield "[[charts]]"
+        yield f"path = {_string(each.chart or '.')}"
+        if each.values:
+            yield f"values = [{', '.join(map(_string, each.values))}]"
 
 
 def _hosts(project: Project) -> Iterator[str]:

@@ -42,7 +42,7 @@ def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
     so, its code demands one, it runs a server that cannot start without one, or the configuration
     says that its image is for one. Where only the image's contents say so, this is a hint. So it is
     where services pick GPUs by index and none asks for any, since nvidia is then likely to be the
-    host's default runtime.
+    host's default runtime, and where a chart's values leave the request to whoever installs it.
 
     Bad:
 
@@ -71,7 +71,7 @@ def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
         cure = "add to each service that computes:" if others else "add:"
         if workload.kind.runs_on_docker and platform in ("", "CUDA") and not assumption:
             cure = f"unless nvidia is the default runtime (`gpus_by_default` in [hosts]), {cure}"
-        yield Problem(
+        problem = Problem(
             workload.span,
             f"{workload.title} {phrase}, but asks for none",
             notes,
@@ -79,6 +79,7 @@ def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
             cure + workload.kind.request_to_paste(platform),
             assumption=assumption,
         )
+        yield workload.with_values(problem)
 
 
 @rule("warning", over=_workloads)
@@ -118,7 +119,7 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
             target = target_of(facts, software.platform or "CUDA")
             cure = gpu_build_advice("install the GPU build", facts, facts.cpu_builds, target)
         subject = "image" if workload.image or workload.build else "dependencies"
-        yield Problem(
+        problem = Problem(
             request.span,
             f"{workload.title} holds a GPU, but its {subject} cannot use one",
             software.reasons,
@@ -126,6 +127,7 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
             f"remove the request, or {cure}",
             assumption=workload.if_unused,
         )
+        yield workload.with_values(problem)
 
 
 @rule("warning", over=_workloads)
@@ -160,4 +162,4 @@ def invalid_gpu_request(workload: Workload) -> Iterator[Problem]:
           resources: {limits: {nvidia.com/gpu: 1}}
     ```
     """
-    yield from workload.request_faults
+    yield from map(workload.with_values, workload.request_faults)

@@ -179,7 +179,7 @@ def test_templates_are_silent_and_broken_files_are_not(project):
     project.write(
         {
             "ok.yaml": deployment("image: redis"),
-            "chart/Chart.yaml": "name: x",
+            "chart/Chart.yaml": "type: library",
             "chart/templates/a.yaml": deployment(),
             "jinja.yaml": deployment(pod="{% if gpu %}"),
             "broken.yaml": deployment(pod="a: b: c"),

@@ -50,9 +50,7 @@ class Kustomizer:
 
     def resources(self, path: str) -> Iterator[Resource]:
         """Yield the resources of a plain file."""
-        for node in _without_lists(self._source.documents(path)):
-            if node.text_at("apiVersion") and node.text_at("kind"):
-                yield Resource(node)
+        return resources_in(self._source.documents(path))
 
     def build(self, path: str) -> list[Resource]:
         """Return what `kustomize build` prints for a kustomization, except from remote bases."""
@@ -195,7 +193,7 @@ class Kustomizer:
 
     def _merged(self, resource: Resource, patch: Node) -> Resource:
         """Apply a strategic merge patch, which leaves a resource's type and identity alone."""
-        node, group = resource.node, resource.node.text_at("apiVersion").rpartition("/")[0]
+        node, group = resource.node, resource.group
         by_name = True if resource.type in _TABLE["built_in"] else False if "." in group else None
         merged = strategic_merge(node, patch, None if self._has_own_schema else by_name)
         namespace, name = (with_text(patch, text) for text in resource.identities[-1])
@@ -251,6 +249,12 @@ class Kustomizer:
             return node
 
         return resource._replace(node=renamed(resource.node, "", False))
+
+
+def resources_in(documents: Sequence[Node]) -> Iterator[Resource]:
+    for node in _without_lists(documents):
+        if node.text_at("apiVersion") and node.text_at("kind"):
+            yield Resource(node)
 
 
 def _without_lists(documents: Sequence[Node]) -> Iterator[Node]:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from labelcheck.config import Config
 from labelcheck.data import load_data
@@ -11,11 +12,17 @@ from labelcheck.findings import Note
 from labelcheck.formats.build import Written
 from labelcheck.grouping import grouped
 from labelcheck.knowledge.file_names import folder_of
-from labelcheck.knowledge.gpu_words import hardware_in
+from labelcheck.knowledge.gpu_words import hardware_in, mentions_gpus
 from labelcheck.knowledge.workloads import search
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
 from labelcheck.unknowns import unknown
+from labelcheck.workloads.kinds.kubernetes.containers import (
+    OPERATORS,
+    Container,
+    containers_of,
+    may_be_completed,
+)
 from labelcheck.workloads.kinds.kubernetes.kustomize import KUSTOMIZATIONS, Kustomizer
 from labelcheck.workloads.kinds.kubernetes.launches import launch_of
 from labelcheck.workloads.kinds.kubernetes.requests import (
@@ -35,6 +42,8 @@ _TABLE = load_data("workloads")["kubernetes"]
 _PLACEHOLDER = re.compile(
     r"\$\{[^}]{0,200}+\}|\$\([^)]{0,200}+\)|\$\w++|\{\{[^}]{0,200}+\}\}|<[^<>]*+>"
 )
+_CUSTOM_GROUP = re.compile(rb"""apiVersion["']?[ \t]*+:[ \t"']*+([a-z0-9-]++\.[a-z0-9.-]++)/""")
+_VENDORS_KEY = re.compile(rb"""\.(?:com|sh|ai)/(?:v?gpu|GPU|mig-)[\w.-]{0,60}+["']?[ \t]*+:""")
 _SCHEDULING = ("tolerations", "nodeSelector", "affinity")
 
 
@@ -52,7 +61,12 @@ class KubernetesContainers(WorkloadSource):
     @classmethod
     def has_marks(cls, data: bytes) -> bool:
         """Return whether a file may have containers, or the claims that they name."""
-        return super().has_marks(data) or b"deviceClassName:" in data
+        if super().has_marks(data) or b"deviceClassName:" in data:
+            return True
+        groups = _CUSTOM_GROUP.findall(data) if b"apiVersion" in data else []
+        is_operators = any(group.decode() in OPERATORS for group in groups)
+        may_ask = is_operators and (b"image" in data or b"esources" in data)
+        return may_ask or bool(groups and _VENDORS_KEY.search(data))
 
     @staticmethod
     def is_named(path: str) -> bool:
@@ -64,7 +78,7 @@ class KubernetesContainers(WorkloadSource):
         claims = claims_in(found)
         deployment = (path if self.is_named(path) else folder_of(path),)
         for resource in dict.fromkeys(found):
-            yield from _workloads(resource, claims, deployment)
+            yield from workloads_of(resource, claims, deployment)
 
     @staticmethod
     def join(files: Sequence[WorkloadFile], config: Config) -> list[Workload]:
@@ -73,10 +87,10 @@ class KubernetesContainers(WorkloadSource):
         # An overlay may give the GPU. So may a patch that is applied by hand, which has no image
         # and shares the kind and the name of its resource.
         served = {each.span for each in found if each.request or each.unsettled}
-        patches = [each for each in found if not (each.image or _is_unfollowed(each))]
+        patches = [each for each in found if each.is_patch]
         patched = {each.group for each in patches if each.request or each.unsettled}
         copies = grouped(
-            (each for each in found if each.image or _is_unfollowed(each)),
+            (each for each in found if not each.is_patch),
             lambda each: (each.name, each.span, each.image, each.request, each.request_faults),
         )
         distinct = (
@@ -91,81 +105,91 @@ class KubernetesContainers(WorkloadSource):
         ]
 
 
-def _is_unfollowed(workload: Workload) -> bool:
-    return workload.unsettled is not None and workload.unsettled.why is Why.UNFOLLOWED_SETTING
-
-
-def _workloads(
-    resource: Resource, claims: Claims, deployment: tuple[str, ...]
+def workloads_of(
+    resource: Resource,
+    claims: Claims,
+    deployment: tuple[str, ...],
+    file_name: Written | None = None,
 ) -> Iterator[Workload]:
-    pods = [node for node in resource.node.descendants() if _containers(node)]
+    """Yield a resource's containers. `file_name` replaces the name of the resource's own file."""
+    path = resource.node.source.path
+    file_name = file_name or Written(posixpath.basename(path), Span(path))
+    containers = containers_of(resource)
     if resource.unfollowed:
         reason = Reason(Why.UNFOLLOWED_SETTING, str(resource.unfollowed), resource.unfollowed)
-        for pod in pods:
-            for container in _containers(pod):
-                launches = (launch_of(container, deployment),)
-                yield _named(container, pod, resource)._replace(unsettled=reason, launches=launches)
+        for each in containers:
+            if each.found_by != "init":
+                yield _named(each, resource, deployment)._replace(unsettled=reason)
         return
-    found = []
-    for pod in pods:
-        containers, placement = _containers(pod), _placement(pod)
-        for at, container in enumerate((*containers, *pod.items_at("initContainers"))):
-            workload = _workload(container, pod, resource, claims)
-            workload = workload._replace(launches=(launch_of(container, deployment),))
-            if placement:
-                workload = workload._replace(signs=workload.signs._replace(expectation=placement))
-            if at < len(containers) or workload.request or workload.request_faults:
-                found.append(workload)
+    found, placement_of = [], cache(_placement)
+    is_completed = _is_template(resource) or may_be_completed(resource)
+    for each in containers:
+        workload = _with_request(
+            _named(each, resource, deployment), each, resource, claims, is_completed
+        )
+        workload = _with_signs(workload, each.node, resource, file_name)
+        if placement := placement_of(each.pod):
+            workload = workload._replace(signs=workload.signs._replace(expectation=placement))
+        is_main = each.found_by == "pod" or (each.found_by == "table" and workload.image)
+        if is_main or workload.request or workload.request_faults:
+            found.append(workload)
     why = _why_no_request(resource, found) if found else None
     yield from (each.exempted(why) for each in found)
 
 
-def _containers(pod: Node) -> list[Node]:
-    """Return a pod's containers. An Argo template has one, under `container`."""
-    listed = [each for each in pod.items_at("containers") if each.fields]
-    return listed or [each for each in [pod.get("container")] if each and each.text_at("image")]
-
-
-def _named(container: Node, pod: Node, resource: Resource) -> Workload:
-    name = container.text_at("name") or pod.text_at("name")
+def _named(container: Container, resource: Resource, deployment: tuple[str, ...]) -> Workload:
+    node = container.node
+    name = node.text_at("name") or container.pod.text_at("name") or container.key
     owner = resource.identities[0].name or resource.kind
     return Workload(
         kind=KubernetesContainers.kind,
-        name=owner if name in ("", owner) else f"{owner}/{name}",
-        span=(container.get("name") or container).span,
+        name=owner if name in ("", "spec", owner) else f"{owner}/{name}",
+        span=(node.get("name") or node).span,
         group=(resource.kind, owner),
+        launches=(launch_of(node, deployment),),
     )
 
 
-def _workload(container: Node, pod: Node, resource: Resource, claims: Claims) -> Workload:
+def _with_request(
+    workload: Workload, found: Container, resource: Resource, claims: Claims, is_completed: bool
+) -> Workload:
+    """Return the workload with its image, its request and the faults of that."""
+    container, pod = found.node, found.pod
     image, request = container.get("image"), request_of(container, pod, claims)
     written = _PLACEHOLDER.sub(
         lambda match: unknown(match[0].strip("${}()<> .")), container.text_at("image")
     )
-    faults = list(faults_of(container, is_template=_is_template(resource)))
+    faults = list(faults_of(container, is_template=is_completed or found.found_by == "shape"))
     # A custom resource may have `resources` of its own beside its containers.
     if container is pod.get("containers", 0) and "." not in resource.node.text_at("apiVersion"):
         for table in pod.fields_at("resources").values():
             faults += misplaced("the pod's own `resources`", table)
-    workload = _named(container, pod, resource)._replace(
+    # An operator may choose the image, so that a container with none is still deployed.
+    is_operators = found.found_by == "shape" or resource.group in OPERATORS
+    workload = workload._replace(
         image=Written(written, image.span) if image and written else None,
         request_faults=tuple(faults),
+        is_patch=not (written or (is_operators and (request or faults))),
     )
     if isinstance(request, Reason):
         workload = workload._replace(unsettled=request, exemption=request)
     elif request:
         workload = workload._replace(request=request, card=_card(pod))
-    words = (*container.items_at("command"), *container.items_at("args"))
+    return workload
+
+
+def _with_signs(
+    workload: Workload, container: Node, resource: Resource, file_name: Written
+) -> Workload:
+    script = OPERATORS.get(resource.group, {}).get("script", "")
+    words = [*container.items_at("command"), *container.items_at("args")]
+    words += filter(None, [container.get(script)] if script else [])
     environment = [
         Written(f"{each.text_at('name')}={each.text_at('value')}", each.span)
         for each in container.items_at("env")
         if each.get("value")
     ]
-    path = resource.node.source.path
-    names = [
-        Written(workload.group[1], resource.node.span),
-        Written(posixpath.basename(path), Span(path)),
-    ]
+    names = [Written(workload.group[1], resource.node.span), file_name]
     if any(each.text.startswith("NVIDIA_VISIBLE_DEVICES=") for each in environment):
         workload = workload.exempted(Why.REACHES_DEVICES)
     return with_signs(workload, words, environment, names)
@@ -196,7 +220,8 @@ def _why_no_request(resource: Resource, containers: Sequence[Workload]) -> Why |
         if search("kubernetes", "devices", node.text_at("hostPath", "path")):
             return Why.REACHES_DEVICES
     for node in resource.node.descendants(skipped=(*_SCHEDULING, "labels", "resources")):
-        if any(search("kubernetes", "other_keys", key) for key in node.fields):
+        is_patched = mentions_gpus(node.text_at("podSpecPatch"))
+        if is_patched or any(search("kubernetes", "other_keys", key) for key in node.fields):
             return Why.GPU_FROM_OPERATOR
     if has_commented_request("kubernetes", resource.node.source, resource.node.lines()):
         return Why.REQUEST_IN_COMMENT

@@ -73,6 +73,12 @@ def has_accelerator(node: Node) -> bool:
     return any(_quantity(value) != 0 for value in asked.values())
 
 
+def names_accelerator(node: Node) -> bool:
+    """Return whether a `resources` mapping names an accelerator, even with a misspelling."""
+    names = (*node.fields_at("requests"), *node.fields_at("limits"))
+    return has_accelerator(node) or any("/" in name and _is_misspelt(name) for name in names)
+
+
 def _quantity(node: Node) -> float | None:
     """Parse a quantity, rounded up to thousandths as the API does. None if it is not one."""
     match = _QUANTITY.fullmatch(node.text)
@@ -144,6 +150,11 @@ def faults_of(container: Node, is_template: bool) -> Iterator[Problem]:
             message = f"the request for `{name}` differs from its limit of {value.text}"
             yield _fault(requests[name], message, name, value)
     for table in filter(None, (container.get("resources", key) for key in ("limits", "requests"))):
+        # With no space after its colon, a key and its value are one string.
+        if glued := search("kubernetes", "glued", table.text):
+            message = f"`{glued[0]}` is a string, since no space follows its colon"
+            cure = "put a space there; in a template, `{{-` and `-}}` remove the space beside them"
+            yield Problem(table.span, message, consequence=_REFUSED, cure=cure)
         for name in filter(_is_misspelt, table.fields):
             meant = "amd.com/gpu" if name.lower().startswith("amd") else "nvidia.com/gpu"
             message = f"no device plugin offers `{name}`"

@@ -34,6 +34,10 @@ class Resource(NamedTuple):
         return self.node.text_at("kind")
 
     @property
+    def group(self) -> str:
+        return self.node.text_at("apiVersion").rpartition("/")[0]
+
+    @property
     def type(self) -> str:
         return f"{self.node.text_at('apiVersion')}/{self.kind}"
 

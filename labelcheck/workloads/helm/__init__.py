@@ -1,0 +1,1 @@
+"""Helm charts, rendered by the real `helm template`."""

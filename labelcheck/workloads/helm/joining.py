@@ -1,0 +1,76 @@
+"""Joins the renderings of the charts, so that each container and each fault appears once."""
+
+from collections.abc import Iterator, Sequence
+
+from labelcheck.errors import count
+from labelcheck.findings import BlindSpot
+from labelcheck.grouping import grouped
+from labelcheck.reasons import Why
+from labelcheck.workloads.helm.charts import Rendering
+from labelcheck.workloads.helm.reader import RenderedChart
+from labelcheck.workloads.model import Workload, Workloads
+
+_MOST_NOTES = 4
+
+
+def join_renderings(results: Sequence[RenderedChart]) -> Workloads:
+    charts = grouped(results, lambda each: each.rendering.chart).values()
+    found = [workload for chart in charts for workload in _with_exemptions(chart)]
+    return Workloads(
+        items=list(map(_merged, grouped(found, _identity).values())),
+        blind_spots=[spot for chart in charts for spot in _blind_spots(chart)],
+        ignores=[ignore for each in results for ignore in each.ignores],
+        unread=frozenset(),
+        passed_over=frozenset(),
+    )
+
+
+def without_incomplete_defaults(results: Sequence[RenderedChart]) -> list[RenderedChart]:
+    """Leave out defaults that fail, where a values file renders: it supplies what they lack."""
+    rendered = {Rendering(each.rendering.chart) for each in results if not each.has_failed}
+    return [each for each in results if not (each.has_failed and each.rendering in rendered)]
+
+
+def _with_exemptions(chart: Sequence[RenderedChart]) -> Iterator[Workload]:
+    """Excuse a container as the defaults leave it, if one of the values files gives it a GPU."""
+    served = {
+        (each.span, each.name)
+        for result in chart
+        for each in result.workloads
+        if each.gpus != 0 or each.request_faults
+    }
+    defaults = {_identity(e) for r in chart if not r.rendering.values for e in r.workloads}
+    for result in chart:
+        is_layer = not (result.rendering.is_configured and result.rendering.values)
+        for each in result.workloads:
+            is_default = is_layer and not result.turns_on_gpus and _identity(each) in defaults
+            is_excused = is_default and (each.span, each.name) in served
+            yield each.exempted(Why.GPU_FROM_OVERLAY if is_excused else None)
+
+
+def _identity(each: Workload) -> object:
+    """Return what two renderings of a container share if every rule judges them alike."""
+    request = each.request, each.request_faults, each.card
+    return each.name, each.span, each.image, request, each.signs, each.exemption, each.unsettled
+
+
+def _merged(copies: Sequence[Workload]) -> Workload:
+    """Return one workload for its copies. If the defaults give it, no other file is to blame."""
+    certain = [each for each in copies if not each.if_incomplete] or copies
+    fewest = min(len(each.values) for each in certain)
+    notes = dict.fromkeys(n for each in certain if len(each.values) == fewest for n in each.values)
+    return certain[0]._replace(
+        values=tuple(notes)[: max(fewest, _MOST_NOTES)],
+        launches=tuple(launch for each in copies for launch in each.launches),
+    )
+
+
+def _blind_spots(chart: Sequence[RenderedChart]) -> Iterator[BlindSpot]:
+    """Yield each blind spot once, with the values files that lead to it unless the defaults do."""
+    pairs = [(spot, each.rendering) for each in chart for spot in each.blind_spots]
+    for spot, group in grouped(pairs, lambda pair: pair[0]).items():
+        values = [", ".join(rendering.values) for _, rendering in group]
+        if all(values):
+            others = f" or {count(len(values) - 1, 'other')}" if values[1:] else ""
+            spot = spot._replace(message=f"with {values[0]}{others}, {spot.message}")
+        yield spot
