@@ -135,6 +135,7 @@ STACKING_STEPS = 2_000_000  # of following links and applying whiteouts
 STACKED_BYTES = 4 * GB  # of the temporary file that lists an image's entries
 
 # Judging a built image. What lies past one of these is left out.
+IMAGE_BINARIES = 100_000  # ELF files, whose facts are held in memory
 LAUNCHES = 200  # programs that an entry point starts
 GPU_PROGRAMS = 50  # those that the entry point starts come first
 LOADER_STEPS = 1_000_000  # paths that are tried for one image; past this, it is refused

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from labelcheck.images.from_archive.reading.meter import Progress
 from labelcheck.report.terminal import printable
 
+_NAME_CHARS = 24  # so that the bar fits on one line
+
 
 @contextmanager
 def progress_of(source: str) -> Iterator[Progress | None]:
@@ -20,5 +22,6 @@ def progress_of(source: str) -> Iterator[Progress | None]:
     name = progress.TextColumn("{task.description}", markup=False)
     columns = (name, progress.BarColumn(), progress.DownloadColumn(), progress.TimeElapsedColumn())
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(printable(f"Reading {source}"), total=None)
+        shown = source if len(source) <= _NAME_CHARS else f"...{source[-_NAME_CHARS:]}"
+        task = bar.add_task(printable(f"Reading {shown}"), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -5,8 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import islice
 
+from labelcheck import limits
 from labelcheck.data import load_data
+from labelcheck.errors import LabelcheckError
 from labelcheck.images.from_archive.model import Elf, File, ImageFiles
 from labelcheck.knowledge.binaries import platform_of, stem_of
 
@@ -32,7 +35,11 @@ class Binaries:
     """All the binaries of an image. Only the loader can confirm that one reaches another."""
 
     def __init__(self, files: ImageFiles) -> None:
-        self.all = {file.path: (file, file.elf) for file in files.binaries() if file.elf}
+        found = islice(files.binaries(), limits.IMAGE_BINARIES + 1)
+        self.all = {file.path: (file, file.elf) for file in found if file.elf}
+        if len(self.all) > limits.IMAGE_BINARIES:
+            limit = f"{limits.IMAGE_BINARIES:,} libraries and programs"
+            raise LabelcheckError(f"an image is past the limit of {limit}")
         self._users: dict[str, list[File]] = defaultdict(list)
         for file, elf in self.all.values():
             for name in elf.needed:

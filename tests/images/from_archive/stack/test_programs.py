@@ -110,3 +110,9 @@ def test_a_search_without_end_is_refused(project, monkeypatch):
     done = project.run("inspect", "image.tar")
     assert done.status == 2
     assert "past the limit of 1,000 steps for finding an image's libraries" in done.err
+
+
+def test_too_many_binaries_are_refused(project, monkeypatch):
+    monkeypatch.setattr(limits, "IMAGE_BINARIES", 3)
+    done = project.run("inspect", w.save(project))
+    assert (done.status, "limit of 3 libraries and programs" in done.err) == (2, True)
