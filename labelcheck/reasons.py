@@ -171,6 +171,13 @@ class Assumed(StrEnum):
     LOCK_ON_ANY_DEVICE = auto()
     CONDITIONAL_WORK = auto()
     GRANT_IN_GAP = auto()
+    CHECK_REQUIRED = auto()
+    GATE_ACCEPTS_SKIP = auto()
+    RUN_TOGETHER = auto()
+    GROUP_CANCELS = auto()
+    SEVERAL_LEGS = auto()
+    FEW_SLOTS = auto()
+    FILES_HAVE_MOVED = auto()
 
 
 class Assumption(NamedTuple):

@@ -1,7 +1,7 @@
 """Workflow jobs as the rules, the reports and the simulator see them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from labelcheck.ci.gpus.checkout import Checkout
 from labelcheck.ci.gpus.trace import Claim, GpuWork, QueueCall, Task, Trace
@@ -47,6 +47,15 @@ class ActionInput(NamedTuple):
     tags: Span  # of its `tags` input, or else of the step
 
 
+class Stop(NamedTuple):
+    """One job on the route from the outermost workflow to a leg: a caller, or the leg's own."""
+
+    path: str
+    job: str
+    position: int  # among the combinations of the job's matrix
+    matrix: Mapping[str, Any] | None  # None if not even its keys are known
+
+
 class Leg(NamedTuple):
     """One run of a job: a combination of its matrix, under one caller's inputs."""
 
@@ -76,6 +85,7 @@ class Leg(NamedTuple):
     inputs: tuple[ScriptInput | ActionInput, ...] = ()  # in which `builds/` looks for builds
     steps: tuple[StepLines, ...] = ()  # only of a leg that acquires GPUs
     commands: tuple[tuple[Span, str], ...] = ()  # the text of each one-line call of a program
+    route: tuple[Stop, ...] = ()  # outermost first
 
     def is_run_of(self, job: "Job") -> bool:
         """Return whether this leg runs as part of `job`.

@@ -9,7 +9,7 @@ from labelcheck.analysis.shell.workspace import WORKSPACE
 from labelcheck.ci.gpus.state import WorkflowContext
 from labelcheck.ci.gpus.trace import Trace, gap_at
 from labelcheck.ci.jobs.steps import LOCAL, StepFollower, StepScope
-from labelcheck.ci.model import JobKey, Leg, StepLines
+from labelcheck.ci.model import JobKey, Leg, StepLines, Stop
 from labelcheck.ci.runners.labels import names_gpu_test
 from labelcheck.ci.runners.registry import Runners
 from labelcheck.ci.runners.selectors import Selector, selectors, unsettled_labels
@@ -57,6 +57,7 @@ class RunContext(NamedTuple):
     concurrency: tuple[Concurrency, ...] = ()  # of the callers, and of the workflows they call
     push_events: tuple[str, ...] = PULL_REQUEST_EVENTS  # see `Leg.push_events`
     results: dict[str, Any] | None = None  # the `needs` context, as this run's jobs fill it
+    route: tuple[Stop, ...] = ()  # see `Leg.route`
 
     @property
     def contexts(self) -> Contexts:
@@ -126,8 +127,11 @@ class LegExpander:
         legs, outputs, is_call = [], [], "uses" in job.fields
         # Inputs that a person chooses do not settle a name, whatever their defaults.
         naming = outer if run.callers else RunContext("", {}, {}).contexts
-        for matrix, named, may_have_siblings in expand(job.get("strategy", "matrix"), outer):
+        combinations, callers = expand(job.get("strategy", "matrix"), outer), run.route
+        for position, (matrix, named, may_have_siblings) in enumerate(combinations):
             self.context.charge(10, job)
+            known = matrix if isinstance(matrix, dict) else None
+            run = run._replace(route=(*callers, Stop(root.source.path, name, position, known)))
             contexts = {**outer, "matrix": matrix}
             check = check_name(name, job, {**naming, "matrix": matrix}, named)
             if may_have_siblings:
@@ -240,6 +244,7 @@ def _leg(
         inputs=tuple(steps.inputs),
         steps=tuple(_step_lines(job, contexts)) if trace.acquisitions else (),
         commands=tuple((span, source.text_of(span)) for span in spans if span.end_column),
+        route=run.route,
     )
 
 

@@ -26,6 +26,7 @@ class Trigger(NamedTuple):
     crons: tuple[str, ...] = ()  # of `schedule`
     filters: tuple[str, ...] = ()  # the keys that narrow it, such as branches, tags or paths
     types: tuple[str, ...] = ()
+    paths: tuple[tuple[str, Span], ...] = ()  # the patterns under `paths`
 
     @property
     def follows_pushes(self) -> bool:
@@ -85,7 +86,10 @@ def read_triggers(root: Node) -> dict[str, Trigger]:
     for event, node in on.fields.items():
         crons = tuple(cron.text for item in node.items if (cron := item.get("cron")))
         types = texts_at(node, "types")
-        triggers[event] = Trigger(event, on.key(event).span, crons, tuple(node.fields), types)
+        listed = node.get("paths")
+        paths = tuple((each.text, each.span) for each in listed.items or [listed]) if listed else ()
+        span = on.key(event).span
+        triggers[event] = Trigger(event, span, crons, tuple(node.fields), types, paths)
     return triggers
 
 
@@ -107,6 +111,18 @@ def runs_on_push(job: Node, event: str, inputs: Any) -> bool:
     if event == "pull_request":
         known |= {key: _identifiers(event)[key] for key in ("ref", "ref_name")}
     return holds(job.get("if"), _with_github({"inputs": inputs}, known)) is not False
+
+
+def github_context(event: str, workflow_name: str, inputs: dict[str, Any]) -> PartlyKnown:
+    """Return the `github` context of any run that `event` starts. `inputs` are the event's."""
+    known = dict(_identifiers(event))
+    if event not in PULL_REQUEST_EVENTS:  # it may be for any branch or tag
+        del known["ref"], known["ref_name"]
+    if event == "workflow_dispatch":
+        known["event"] = PartlyKnown("github.event", {**known["event"].known, "inputs": inputs})
+    # A workflow that is only called runs under its caller's event.
+    of_event = {} if event == "workflow_call" else known | {"event_name": event}
+    return PartlyKnown("github", of_event | {"workflow": workflow_name})
 
 
 def _with_github(contexts: Contexts, known: dict[str, Any]) -> Contexts:
