@@ -44,7 +44,7 @@ class Buffer(NamedTuple):
     file: Path  # as the editor spells it
     entry: Path  # with the links above it resolved
     target: Path  # with every link resolved
-    root: Path  # of the project that it belongs to
+    root: Path | None  # of the project that it belongs to
 
     def source(self, path: str) -> Source:
         # The protocol can carry half of a surrogate pair, which no file can hold.

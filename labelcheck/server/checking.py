@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +43,7 @@ class Check:
         self.shown: list[Finding] = []  # findings and hints
         self.blind_spots: list[BlindSpot] = []
         self.summary = ""
+        self.deleted: list[str] = []  # the files that the check before this one used
         self.failure: Exception | None = None  # why nothing was checked
 
     @property
@@ -73,37 +75,41 @@ class LiveProject:
         )
         self._disk = WatchedDisk(root)
         self._named_files: list[str] = []
-        self._texts: object = None  # that the latest check saw; None if another check is due
+        self._earlier_files: set[str] = set()  # that were in use before the disk changed
+        self._texts: dict[Buffer, str] | None = None  # of the latest check; None if another is due
         self.check = Check(self._disk.tree, {})
 
-    def look_at_disk(self) -> list[str] | None:
-        """Return the files that were deleted, or None if nothing on disk has changed."""
-        if not self._disk.has_changed():
-            return None
-        deleted = self._disk.deleted_files(self.check.buffers)
-        self.forget_disk()
-        return deleted
-
-    def forget_disk(self) -> None:
-        named = self._disk.tree.named
+    def look_at_disk(self) -> bool:
+        """Return whether the files on disk have to be read again."""
+        old = self._disk
+        if not old.is_outdated():
+            return False
+        self._earlier_files |= old.existing_files(self.check.buffers)
         self._disk, self._texts = WatchedDisk(self.root), None
-        self._disk.tree.named.update(named)
+        self._disk.tree.named.update(old.tree.named)
+        return True
 
     def update(self, buffers: Iterable[Buffer]) -> bool:
         """Check the project, unless nothing has changed. Return whether it was checked."""
         name_of = self._disk.tree.name_of
         named = {name_of(buffer.entry): buffer for buffer in buffers}
-        texts = {path: (each.document.source, each.root) for path, each in named.items()}
-        if texts == self._texts:
+        if self._texts_among(named) == self._texts:
             return False
         self.check = Check(self._disk.tree, named)
         try:
             self._run(self._open(named))
         except Exception as error:  # This is the server's error boundary.
             self.check.failure = error.with_traceback(None)
-        self._texts = texts
+        self.check.deleted = sorted(filterfalse(self._disk.tree.real_kind, self._earlier_files))
+        self._texts, self._earlier_files = self._texts_among(named), set()
         self._disk.take_stamps()
         return True
+
+    def _texts_among(self, buffers: Mapping[str, Buffer]) -> dict[Buffer, str]:
+        """Return the texts that may bear on this project."""
+        named = self._disk.tree.named
+        own = (each for path, each in buffers.items() if join("", path) or path in named)
+        return {each: each.document.source for each in own}
 
     def _open(self, buffers: Mapping[str, Buffer]) -> Project:
         if not os.path.isdir(self.root):

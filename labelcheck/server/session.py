@@ -13,6 +13,7 @@ from labelcheck.errors import InputError, LabelcheckError, listed
 from labelcheck.knowledge.file_names import affix
 from labelcheck.report.terminal import printable
 from labelcheck.server.actions import Actions
+from labelcheck.server.buffers import Buffer
 from labelcheck.server.checking import Check, LiveProject, Settings
 from labelcheck.server.client import Client
 from labelcheck.server.diagnostics import diagnostics_of
@@ -59,7 +60,7 @@ class Session:
     def view_of(self, uri: str) -> tuple[View, str] | None:
         """Return the up-to-date view of an open document's project, and its path there."""
         self.refresh()
-        if buffer := self._workspace.buffers.get(uri):
+        if (buffer := self._workspace.buffers.get(uri)) and buffer.root:
             view = self._views[buffer.root]
             path = view.places.check.tree.name_of(buffer.entry)
             return (view, path) if path in view.places.check.buffers else None
@@ -80,7 +81,7 @@ class Session:
             if project.update(workspace.buffers.values()):
                 self._tell_outcome(project, previous)
                 is_checked = True
-            elif not (is_rearranged or self._touched):
+            elif not (is_rearranged or self._is_touched(project.check)):
                 continue
             self._views[root] = self._view(project.check)
         if is_checked or is_rearranged or self._touched:
@@ -106,16 +107,12 @@ class Session:
     def _look_at_disk(self) -> None:
         started = time.process_time()
         for project in self._workspace.projects.values():
-            deleted = project.look_at_disk()
-            if deleted is not None:
+            if project.look_at_disk():
                 self.rearrange()  # A new configuration may make a new root.
-            if deleted:
-                more = len(deleted[_NAMED_FILES:])
-                names = listed(deleted[:_NAMED_FILES] + ([f"{more:,} more"] if more else []))
-                is_felt = not project.check.settings_and_buffers.isdisjoint(deleted)
-                level = lsp.MessageType.Warning if is_felt else lsp.MessageType.Info
-                self.tell(f"{names} {'were' if deleted[1:] else 'was'} deleted", level)
         self._look_seconds = time.process_time() - started
+
+    def _is_touched(self, check: Check) -> bool:
+        return any(each.document.uri in self._touched for each in check.buffers.values())
 
     def _view(self, check: Check) -> View:
         places = Places(check, self._workspace.spellings, self._server.workspace.position_codec)
@@ -149,6 +146,12 @@ class Session:
 
     def _tell_outcome(self, project: LiveProject, previous: Check) -> None:
         check, failure = project.check, project.check.failure
+        if deleted := check.deleted:
+            more = len(deleted[_NAMED_FILES:])
+            names = listed(deleted[:_NAMED_FILES] + ([f"{more:,} more"] if more else []))
+            is_felt = not previous.settings_and_buffers.isdisjoint(deleted)
+            level = lsp.MessageType.Warning if is_felt else lsp.MessageType.Info
+            self.tell(f"{names} {'were' if deleted[1:] else 'was'} deleted", level)
         if failure:
             # A fault that is being typed changes at each key, and its diagnostic is in sight.
             is_in_sight = isinstance(failure, InputError) and failure.span.path in check.buffers
@@ -166,11 +169,20 @@ class Session:
     def _tell_unchecked(self) -> None:
         """Say why a document that has just been opened is not checked."""
         for buffer in filter(None, map(self._workspace.buffers.get, self._opened)):
-            check = self._workspace.projects[buffer.root].check
-            path = check.tree.name_of(buffer.entry)
-            if check.failure:
+            check = self._workspace.projects[buffer.root].check if buffer.root else None
+            if check and check.failure:
                 self.tell_failure(check.failure)
-            elif path not in check.buffers and affix(path) is not None:
-                why = check.tree.why_hidden(path) or "among installed dependencies"
-                self.tell(f"{path} is not checked: it is {why}", lsp.MessageType.Warning)
+            elif affix(buffer.file.name) is not None and (why := _why_unchecked(buffer, check)):
+                self.tell(f"{buffer.file} is not checked: it is {why}", lsp.MessageType.Warning)
         self._opened.clear()
+
+
+def _why_unchecked(buffer: Buffer, check: Check | None) -> str | None:
+    if check is None:
+        return "in no project"
+    path = check.tree.name_of(buffer.entry)
+    if path in check.buffers:
+        return None
+    if path.startswith("../"):
+        return "outside the root"
+    return check.tree.why_hidden(path) or "among installed dependencies"

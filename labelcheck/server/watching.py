@@ -14,6 +14,7 @@ from labelcheck.files.tree import is_repository
 _SECOND = 10**9
 # Two writes within one tick of a file system's clock leave the same timestamps.
 _FINE_TICK, _COARSE_TICK = _SECOND // 50, 2 * _SECOND
+_SPARE_ANSWERS = 1000  # A tree also remembers each path that was only half typed.
 _GIT_FILES = (".git/index", ".git/info/exclude")
 
 _Stamp = tuple[int, int, int, int] | None  # None if nothing is there
@@ -27,6 +28,7 @@ class WatchedDisk:
         self.tree = DiskTree(root)
         self._stamps: dict[str, _Stamp] = {}  # by the path on disk
         self._answers = -1  # how many the tree had given when the stamps were taken
+        self._most_answers = 0
         self._may_have_missed_write = False
 
     @cached_property
@@ -41,6 +43,7 @@ class WatchedDisk:
         answers = len(tree.scanned) + len(tree.digests) + len(tree.kinds)
         if answers == self._answers:
             return
+        self._most_answers = self._most_answers or answers + _SPARE_ANSWERS
         self._answers, now = answers, time.time_ns()
         for path in self._seen():
             if (file := f"{tree.root}/{to_system(path)}") not in self._stamps:
@@ -49,18 +52,19 @@ class WatchedDisk:
                     written = stamp[0]
                     tick = _FINE_TICK if written % _SECOND else _COARSE_TICK
                     self._may_have_missed_write |= self._began - tick <= written <= now + tick
+                elif path in tree.scanned or tree.kinds.get(path) in ("file", "folder"):
+                    self._may_have_missed_write = True  # It has gone since the tree saw it.
 
-    def has_changed(self) -> bool:
-        """Return whether a new tree might give other answers than this one."""
-        stamps = self._stamps.items()
-        return self._may_have_missed_write or any(_stamp(file) != old for file, old in stamps)
+    def is_outdated(self) -> bool:
+        """Return whether a new tree might give other answers, or would hold far fewer."""
+        if self._may_have_missed_write or self._answers > self._most_answers:
+            return True
+        return any(_stamp(file) != old for file, old in self._stamps.items())
 
-    def deleted_files(self, opened: Iterable[str]) -> list[str]:
-        """Return the files that were read or `opened`, and are now gone."""
-        tree = self.tree
-        used = {*opened, *(path for path, _ in tree.digests)}
-        read = (path for path in used if tree.real_kind(path) == "file")
-        return sorted(path for path in read if not os.path.lexists(tree.file(path)))
+    def existing_files(self, opened: Iterable[str]) -> set[str]:
+        """Return the files that were read or `opened`, and that the tree saw on disk."""
+        used = {*opened, *(path for path, _ in self.tree.digests)}
+        return {path for path in used if self.tree.real_kind(path) == "file"}
 
     def _seen(self) -> Iterator[str]:
         tree = self.tree

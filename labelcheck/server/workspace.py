@@ -9,6 +9,7 @@ from pygls.workspace import TextDocument
 
 from labelcheck.config import marked_root
 from labelcheck.errors import LabelcheckError
+from labelcheck.knowledge.file_names import affix, may_hold_workloads
 from labelcheck.server.buffers import Buffer, file_at
 from labelcheck.server.checking import LiveProject, Settings
 
@@ -30,7 +31,7 @@ class Workspace:
                 entry = _real(file.parent) / file.name
                 root = self._marked_root(entry.parent) or _unmarked_root(entry, folders)
                 self.buffers[document.uri] = Buffer(document, file, entry, _real(file), root)
-        roots = [buffer.root for buffer in self.buffers.values()]
+        roots = [buffer.root for buffer in self.buffers.values() if buffer.root]
         # A folder that is not marked as a root may be huge, so it waits until a file in it is open.
         roots += filter(None, map(self._marked_root, folders))
         roots += (folder for folder in folders if folder in self.projects)
@@ -53,14 +54,19 @@ class Workspace:
         return None
 
 
-def _unmarked_root(file: Path, folders: Iterable[Path]) -> Path:
-    """Return the editor's folder that holds a file, else the current folder, else its own."""
+def _unmarked_root(file: Path, folders: Iterable[Path]) -> Path | None:
+    """Return the editor's folder that holds a file, else the current folder, else its own.
+
+    Any file may be opened anywhere, so only one that can be checked alone makes its folder a root.
+    """
     candidates = sorted(folders, reverse=True)
     with suppress(OSError):
         candidates.append(Path.cwd())
+    if affix(file.name) is not None or may_hold_workloads(file.name):
+        candidates.append(file.parent)
     too_wide = (_real(Path(os.path.expanduser("~"))), Path(file.anchor))
     holding = (each for each in candidates if file.is_relative_to(each) and each not in too_wide)
-    return next(holding, file.parent)
+    return next(holding, None)
 
 
 def _real(path: Path) -> Path:

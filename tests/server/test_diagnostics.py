@@ -185,7 +185,9 @@ def test_what_git_ignores_is_not_checked_even_if_it_is_open(project, editor):
     project.write({WORKER: CUDA + ON_CPU, ".gitignore": "/workers/crop/\n"}).commit()
     editor.open(WORKER)
     assert editor.codes(WORKER) == []
-    assert editor.shown == [f"labelcheck: {WORKER} is not checked: it is ignored by git"]
+    assert editor.shown == [
+        f"labelcheck: {project.root / WORKER} is not checked: it is ignored by git"
+    ]
     project.write({".gitignore": ""})
     assert editor.codes(WORKER) == [MISROUTED]
 

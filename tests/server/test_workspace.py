@@ -68,3 +68,15 @@ def test_a_document_that_is_no_file_is_left_alone(editor):
     assert editor.found("untitled:Untitled-1") == []
     assert editor.actions("untitled:Untitled-1", 2) == {}
     assert editor.shown == []
+
+
+def test_a_dockerfile_makes_its_folder_a_root_unless_that_is_the_home_folder(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project.root))
+    (project.root / "crop").mkdir()
+    with Editor() as editor:
+        editor.open("Dockerfile", CUDA + ON_CPU)
+        editor.open("crop/Dockerfile", CUDA + ON_CPU)
+        assert [editor.codes("Dockerfile"), editor.codes("crop/Dockerfile")] == [[], [MISROUTED]]
+        assert editor.hover("Dockerfile", 1) is None
+    [message] = editor.shown
+    assert message.endswith("Dockerfile is not checked: it is in no project")
