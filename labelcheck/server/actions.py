@@ -20,6 +20,7 @@ from labelcheck.source import Source
 
 QUICK_FIX = lsp.CodeActionKind.QuickFix.value
 FIX_ALL = f"{lsp.CodeActionKind.SourceFixAll.value}.labelcheck"
+_IGNORE = "Ignore"  # begins the titles of the actions that come last
 _MOST_FINDINGS = 10  # in one request, since each action is confirmed by a new check
 
 
@@ -52,7 +53,7 @@ class Actions:
                 if sources := plan_fixes(check.project, [path]).sources:
                     title = "Make labelcheck's safe fixes"
                     actions.append(lsp.CodeAction(title, FIX_ALL, edit=self._edit(sources)))
-        return _without_repeats(actions)
+        return sorted(_without_repeats(actions), key=lambda each: each.title.startswith(_IGNORE))
 
     def _offers(self, project: Project, finding: Finding) -> Iterator[lsp.CodeAction]:
         outcome, about = self._places.check.outcome, [diagnostic(finding, self._places)]
@@ -62,7 +63,7 @@ class Actions:
         is_half_typed = finding.rule == unreadable_file.name
         if not is_half_typed and (edited := with_ignore(project, outcome, finding)):
             edit = self._edit({edited.path: edited})
-            yield lsp.CodeAction(f"Ignore {finding.rule} here", QUICK_FIX, about, edit=edit)
+            yield lsp.CodeAction(f"{_IGNORE} {finding.rule} here", QUICK_FIX, about, edit=edit)
 
     def _fix(self, project: Project, finding: Finding) -> lsp.CodeAction | None:
         findings = self._places.check.outcome.findings

@@ -115,3 +115,26 @@ def test_each_action_cures_the_example_of_its_rule(project, editor, name):
                 assert editor.codes(path).count(name) < before, action["title"]
                 for each in files.items():
                     editor.type(*each)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "missing-label",
+        "invalid-label",
+        "nonstandard-label",
+        "cpu-image-on-gpu-queue",
+        "gpu-not-granted",
+        "superseded-runs",
+    ],
+)
+def test_a_fix_is_what_the_command_would_write(project, editor, name):
+    files = bad_example(all_rules()[name])
+    project.write({path: text.encode() for path, text in files.items()})
+    for path in files:
+        editor.open(path)
+    [(path, found)] = ((p, e) for p in files for e in editor.found(p) if e["code"] == name)
+    editor.apply(next(iter(editor.actions(path, found["range"]["start"]["line"] + 1).values())))
+    project.run("fix", "--unsafe", "--workflows")
+    written = {path: project.read(path) for path in files}
+    assert {path: editor.texts[uri_of(path)] for path in files} == written != files
