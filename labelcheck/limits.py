@@ -8,6 +8,9 @@ GB = 1024 * MB
 
 SOURCE_BYTES = 2 * MB  # a Dockerfile, workflow, script or configuration
 TABLE_BYTES = 50 * MB  # a manifest, lock file, scenario or baseline
+CACHE_BYTES = 128 * MB  # of a repository's cache; the results of units may take half
+CACHE_FILES = 24
+UNIT_VERSIONS = 3  # the results that are kept of each unit
 VALUE_CHARS = 1 * MB
 YAML_DEPTH = 100
 YAML_NODES = 1_000_000

@@ -5,9 +5,10 @@ A secret is recognised by its place: the user part of a URL, or the value of a n
 that is read are also remembered, and masked wherever they turn up.
 """
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import filterfalse
 from typing import Any
@@ -92,6 +93,8 @@ _ORDINARY = re.compile(
 )
 _PUBLIC_WORD = re.compile(r"(?<![\w-])[\w-]{6,15}+(?![\w-])")  # a longer one is no coincidence
 _HEAD_CHARS = 6  # of the shortest value that is not ordinary
+_SHORTEST_WITHHELD = 4
+_PLACEHOLDER = "\x01{}\x02"  # JSON holds no control character, so these cannot be mistaken.
 
 _remembered: set[str] = set()
 _lengths: dict[str, set[int]] = defaultdict(set)  # of the remembered values, by their heads
@@ -106,15 +109,21 @@ def is_secret_name(name: str) -> bool:
     return not is_harmless and bool(_SECRET_NAME.search(words))
 
 
-def remember_secrets(path: str, text: str) -> None:
-    """Remember the secrets in a file, so that `mask` finds them wherever they are copied to."""
-    _paths.add(path)
+def remember_secrets(path: str, text: str) -> tuple[str, ...]:
+    """Return the secrets in a file, and let `mask` find them wherever they are copied to."""
+    remember_path(path)
     places = _places_in_file(path, text)
     values = {text[start:end] for start, end in places}
     values |= {part for value in values for part in re.split(r"[:;&}]|\r?\n\s*|\$\{\w+:?-", value)}
     if values:  # with `POSTGRES_PASSWORD=open-webui`, the image of that name stays readable
         public = _PUBLIC_WORD.findall(_replaced(text, places, keeps_width=False))
         _remember(values.difference(public))
+    return tuple(value for value in values if len(value) >= _SHORTEST_WITHHELD)
+
+
+def remember_path(path: str) -> None:
+    """Note that a file has been read. A part of its path is no secret."""
+    _paths.add(path)
 
 
 def remember_arguments(arguments: Iterable[tuple[str, str]]) -> None:
@@ -139,6 +148,32 @@ def mask(text: str) -> str:
     places = _places(text, is_file=False) if _MAY_HOLD_SECRET.search(text) else []
     places += _copies(text)
     return _replaced(text, places, keeps_width=False) if places else text
+
+
+def holds_secret(document: str) -> bool:
+    """Return whether a JSON text contains any secret that has been remembered."""
+    return any(_as_in_json(value) in document for value in _remembered)
+
+
+def withhold_secrets(document: str, secrets: Sequence[str]) -> str:
+    """Return a JSON text with a numbered placeholder for each of these secrets."""
+    numbers = {_as_in_json(secret): number for number, secret in enumerate(secrets)}
+    present = sorted(filter(document.__contains__, numbers), key=len, reverse=True)
+    if not present:
+        return document
+    pattern = "|".join(map(re.escape, present))
+    return re.sub(pattern, lambda match: _PLACEHOLDER.format(numbers[match[0]]), document)
+
+
+def restore_secrets(document: str, secrets: Sequence[str]) -> str:
+    """Undo `withhold_secrets`."""
+    for number, secret in enumerate(secrets):
+        document = document.replace(_PLACEHOLDER.format(number), _as_in_json(secret))
+    return document
+
+
+def _as_in_json(text: str) -> str:
+    return json.dumps(text)[1:-1]
 
 
 def mask_data(data: Any) -> Any:

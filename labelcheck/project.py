@@ -18,6 +18,7 @@ from labelcheck.config import (
     marked_root,
 )
 from labelcheck.engine import blind_spots
+from labelcheck.engine.store import UnitStore
 from labelcheck.engine.units import Units
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files.disk import DiskTree
@@ -32,7 +33,7 @@ from labelcheck.formats.ignores import Ignore
 from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.images.from_archive.model import ImageDescription
 from labelcheck.images.index import ImageIndex, find_dockerfiles
-from labelcheck.knowledge.file_names import is_chart, may_hold_workloads
+from labelcheck.knowledge import file_names
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source, Span
@@ -77,10 +78,13 @@ class Project:
         config: Config,
         manifest_file: Path | None = None,
         config_file: Path | None = None,
+        store: UnitStore | None = None,
     ) -> None:
         self.tree = tree
         self.config = config
-        self.units = Units(tree)
+        self.store = store
+        settings = config._replace(source=None), config.source and (config.source.path, config.source.text)
+        self.units = Units(tree, store, (settings, tree.root.name), self._queries())
         self._builds: Memo[None, DeclaredBuilds] = Memo(tree.recorder)
         self._workflows = Memo[None, Workflows](tree.recorder)
         self.compose = ComposeReader(ProjectFiles(tree, config))
@@ -94,6 +98,14 @@ class Project:
         if manifest_file:
             tree.admit(tree.name_of(manifest_file))
 
+    def _queries(self) -> dict[str, Callable[[str], object]]:
+        """Return the look-ups on whose answers a unit may depend, by the word that asks each."""
+        return {
+            "files": lambda test: self.compose.files.named(getattr(file_names, test)),
+            "builds": lambda name: self.images.builds_named(name),
+            "variant": lambda path: self.images.is_variant(path),
+        }
+
     @classmethod
     def load(
         cls, root: Path, config_file: Path | None = None, manifest_file: Path | None = None
@@ -105,10 +117,14 @@ class Project:
 
     @classmethod
     def of_tree(
-        cls, tree: Tree, config_file: Path | None = None, manifest_file: Path | None = None
+        cls,
+        tree: Tree,
+        config_file: Path | None = None,
+        manifest_file: Path | None = None,
+        store: UnitStore | None = None,
     ) -> "Project":
         """Open any tree. Raises LabelcheckError if its configuration cannot be used."""
-        return cls(tree, load_config(tree, config_file), manifest_file, config_file)
+        return cls(tree, load_config(tree, config_file), manifest_file, config_file, store)
 
     def at(self, revision: str) -> "Project":
         """Return the project as it was at a git revision, with its configuration of the time."""
@@ -120,13 +136,13 @@ class Project:
             return file if file and tree.exists(tree.name_of(file)) else None
 
         if self.named_config and not existing(self.named_config):  # it is new, or not tracked
-            return Project(tree, self.config, existing(self.named_manifest))
-        return Project.of_tree(tree, self.named_config, existing(self.named_manifest))
+            return Project(tree, self.config, existing(self.named_manifest), store=self.store)
+        return Project.of_tree(tree, self.named_config, existing(self.named_manifest), self.store)
 
     def edited(self, sources: Mapping[str, Source]) -> "Project":
         """Return the project as it would be with these files. Nothing is written."""
         tree = OverlayTree(self.tree, sources)
-        return Project(tree, self.config, self.named_manifest, self.named_config)
+        return Project(tree, self.config, self.named_manifest, self.named_config, self.store)
 
     def with_manifest(self, file: Path, source: Source) -> "Project":
         """Return the project as it would be with this manifest, reusing its images."""
@@ -198,6 +214,7 @@ class Project:
         find = partial(find_dockerfiles, self.tree, self.config)
         return ImageIndex(
             self.config,
+            self.tree.recorder,
             *self.units.run("dockerfiles", None, find),
             root_name=from_system(self.tree.root.name),
             declared_builds=lambda: self.builds,
@@ -232,9 +249,8 @@ class Project:
 
     @cached_property
     def workloads(self) -> Workloads:
-        if not (
-            self.rendered or self.config.charts or any(map(may_hold_workloads, self.tree.files))
-        ):
+        named = self.compose.files.named
+        if not (self.rendered or self.config.charts or named(file_names.may_hold_workloads)):
             return Workloads([], [], [], frozenset(), frozenset())
         # A project without such files never loads the readers of workloads.
         from labelcheck.workloads.discovery import join_workloads, read_workload_files
@@ -243,7 +259,7 @@ class Project:
         files = WorkloadFiles(self.compose, self.rendered)
         results = read_workload_files(files, partial(self.units.run, "workload file"))
         charts = None
-        if self.config.charts or files.named(is_chart):
+        if self.config.charts or named(file_names.is_chart):
             from labelcheck.workloads.helm.loader import read_charts
 
             charts = read_charts(files, self.units)
@@ -340,7 +356,7 @@ class Project:
         reported.update(spot.span.path for spot in spots if spot.is_unread)
         faults = [fault for each in self.shipment.images for fault in each.facts.unread_files]
         unread = blind_spots.unreadable_files(
-            tree.listing, self.config, tree.recorder.reads().faults, faults
+            tree.listing, self.config, tree.recorder.faults(), faults
         )
         spots.update(spot for spot in unread if spot.span.path not in reported)
         return sorted(spots, key=lambda spot: (spot.span.start, spot.message))

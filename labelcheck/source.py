@@ -36,6 +36,7 @@ class Source:
         self.text = text
         self.encoding = encoding
         self.bom = bom
+        self.secrets: Sequence[str] = ()  # the credentials that were found when it was read
 
     def encode(self) -> bytes:
         return self.bom + self.text.encode(self.encoding)

@@ -1,50 +1,164 @@
-"""Runs the analysis of one build, workflow or workload file, and keeps what it read."""
+"""Runs the analysis of each build, workflow or workload file, unless a stored result is valid."""
 
-from collections.abc import Callable, Hashable
-from typing import Generic, NamedTuple, TypeVar, cast
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple, TypeVar, cast
 
-from labelcheck.files.reads import Reads, Record
+from labelcheck import limits
+from labelcheck.engine import serialisation
+from labelcheck.engine.store import Entry, Inputs, UnitStore
+from labelcheck.files.reads import Record, digest
 from labelcheck.files.tree import Tree
 
 T = TypeVar("T")
+UnitKey = tuple[str, Hashable]  # a kind, such as "build", and plain data that tells its units apart
 
 
-class Unit(NamedTuple, Generic[T]):
-    """The result of one analysis, as plain data that can be stored or sent to another process."""
-
-    kind: str  # such as "build" or "workflow"
-    key: Hashable  # plain data, which tells it from the others of its kind
-    result: T
-    reads: Reads
+class _Finished(NamedTuple):
+    result: Any
+    record: Record
 
 
 class Units:
-    """The units of one tree under one configuration. Each is analysed once, when it is needed."""
+    """The units of one tree under one configuration. Each is analysed once, when it is needed.
 
-    def __init__(self, tree: Tree) -> None:
-        self._recorder = tree.recorder
-        self._done: dict[tuple[str, Hashable], tuple[object, Record]] = {}
+    A stored result is valid while the tree gives the same answers to what the unit asked, and the
+    units that it used give the same results. So a change that leaves a result as it was goes no
+    further. `settings` holds all else that results depend on. `queries` answers the questions of
+    `Recorder.aside`, by their first word.
+    """
+
+    def __init__(
+        self,
+        tree: Tree,
+        store: UnitStore | None = None,
+        settings: object = None,
+        queries: Mapping[str, Callable[[str], object]] | None = None,
+    ) -> None:
+        self.store = store
+        self._tree, self._recorder = tree, tree.recorder
+        self._settings, self._queries = digest(repr(settings)), queries or {}
+        self._finished: dict[UnitKey, _Finished] = {}
+        self._answers: dict[str, str] = {}
+        self._valid: dict[str, Entry] = {}  # by name
+        self._invalid: set[str] = set()
+        self._records: dict[Entry, Record] = {}  # of the entries that this run has used
+        self._entries: dict[Record, Entry] = {}
 
     def run(self, kind: str, key: Hashable, analyse: Callable[[], T]) -> T:
         """Return a unit's result. `analyse` gives plain data, with any fault as a part of it."""
-        if (kind, key) not in self._done:
-            with self._recorder.record() as record:
-                self._done[kind, key] = analyse(), record
-        result, record = self._done[kind, key]
-        self._recorder.current.parts.add(record)
-        return cast(T, result)
+        finished = self._finished.get((kind, key))
+        if finished is None:
+            finished = self._finished[kind, key] = self._obtain((kind, key), analyse)
+        self._recorder.current.parts.add(finished.record)
+        return cast(T, finished.result)
 
     def is_current(self, kind: str, key: Hashable) -> bool:
-        """Return whether `run` would give a unit's result without analysing it."""
-        return (kind, key) in self._done
+        """Return whether `run` would give a unit's result without analysing anything."""
+        if (kind, key) in self._finished:
+            return True
+        return self.store is not None and self._valid_entry(self._name((kind, key))) is not None
 
-    def finished(self) -> list[Unit[object]]:
-        """Return the units that have been analysed so far."""
-        return [
-            Unit(kind, key, result, record.reads())
-            for (kind, key), (result, record) in self._done.items()
-        ]
+    def depend_on(self, settings: object) -> None:
+        """Add to what the results depend on besides the tree. No unit may have used it yet."""
+        self._settings = digest(repr((self._settings, settings)))
 
-    def adopt(self, unit: Unit[object]) -> None:
-        """Take over a unit that was analysed elsewhere, from the same files."""
-        self._done[unit.kind, unit.key] = unit.result, Record(unit.reads)
+    def finished(self) -> dict[UnitKey, Any]:
+        """Return the results of the units that have been used so far."""
+        return {unit: finished.result for unit, finished in self._finished.items()}
+
+    def export(self, units: Iterable[UnitKey]) -> list[str]:
+        """Return the lines of finished units for `adopt`, each after the units that it used."""
+        entries: dict[Entry, None] = {}
+
+        def add(entry: Entry) -> None:
+            if entry not in entries:
+                for name in entry.inputs.units:
+                    add(self._valid[name])
+                entries[entry] = None
+
+        for unit in units:
+            add(self._entry(self._finished[unit].record))
+        return [entry.line for entry in entries]
+
+    def adopt(self, lines: Iterable[str]) -> None:
+        """Take over the units that another process has analysed, if it saw the same files."""
+        for entry in map(Entry, lines):
+            if entry.name not in self._valid and self._has_same_inputs(entry):
+                self._valid[entry.name] = entry
+
+    def _obtain(self, unit: UnitKey, analyse: Callable[[], object]) -> _Finished:
+        if (self.store or self._valid) and (entry := self._valid_entry(self._name(unit))):
+            record = self._use(entry)
+            return _Finished(entry.result(self._secrets(entry.inputs.files_with_secrets)), record)
+        with self._recorder.record() as record:
+            result = analyse()
+        record.unit = unit
+        self._finished[unit] = _Finished(result, record)
+        if self.store:
+            entry = self._entry(record)
+            if self._tree.is_steady:
+                self.store.add(entry)
+        return self._finished[unit]
+
+    def _name(self, unit: UnitKey) -> str:
+        kind, key = unit
+        return digest(f"{self._settings} {kind} {serialisation.dumps(key)}")
+
+    def _entry(self, record: Record) -> Entry:
+        """Return a unit's entry, and make it first if the unit was analysed in this run."""
+        if record not in self._entries:
+            unit, reads = cast(UnitKey, record.unit), record.reads()
+            files = self._tree.files_with_secrets(reads.questions)
+            inputs = Inputs(
+                answers={question: self._answer(question) for question in reads.questions},
+                units={used.name: used.digest for used in map(self._entry, reads.units)},
+                faults=list(reads.faults),
+                files_with_secrets=files,
+            )
+            result = self._finished[unit].result
+            entry = Entry.of(self._name(unit), inputs, result, self._secrets(files))
+            self._entries[record], self._records[entry] = entry, record
+            self._valid[entry.name] = entry
+        return self._entries[record]
+
+    def _valid_entry(self, name: str) -> Entry | None:
+        if self.store and name not in self._valid and name not in self._invalid:
+            self._invalid.add(name)
+            if entry := next(filter(self._has_same_inputs, self.store.entries(name)), None):
+                self._valid[name] = entry
+        return self._valid.get(name)
+
+    def _has_same_inputs(self, entry: Entry) -> bool:
+        answers, units = entry.inputs[:2]
+        return all(self._answer(question) == old for question, old in answers.items()) and all(
+            (used := self._valid_entry(name)) and used.digest == old for name, old in units.items()
+        )
+
+    def _answer(self, question: str) -> str:
+        if question not in self._answers:
+            word, _, subject = question.partition(" ")
+            if query := self._queries.get(word):
+                found = self._recorder.aside(partial(query, subject))
+                self._answers[question] = digest(serialisation.dumps(found))
+            else:
+                self._answers[question] = self._tree.answer(word, subject)
+        return self._answers[question]
+
+    def _use(self, entry: Entry) -> Record:
+        """Return the record of a valid entry, and leave the traces that its analysis would."""
+        if entry not in self._records:
+            record = self._records[entry] = Record()
+            self._entries[record], inputs = entry, entry.inputs
+            record.unit, record.faults = entry.name, tuple(inputs.faults)
+            record.parts = tuple(self._use(self._valid[name]) for name in inputs.units)
+            self._tree.note_as_asked(inputs.answers)
+            self._secrets(inputs.files_with_secrets)  # Reading them lets the report mask them.
+            if self.store:
+                self.store.add(entry)
+        return self._records[entry]
+
+    def _secrets(self, paths: Iterable[str]) -> list[str]:
+        read = partial(self._tree.read, limit=limits.TABLE_BYTES, named=True)
+        sources = (self._recorder.aside(partial(read, path)) for path in paths)
+        return sorted({secret for source in sources for secret in source.secrets})

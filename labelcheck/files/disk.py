@@ -6,14 +6,15 @@ import stat
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
-from hashlib import blake2b
 from pathlib import Path
 
 from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.files import git
 from labelcheck.files.paths import from_system, to_system
+from labelcheck.files.reads import digest
 from labelcheck.files.tree import (
     IGNORED,
     NEVER_ENTERED,
@@ -65,8 +66,12 @@ class DiskTree(Tree):
         self.kinds: dict[str, PathKind | None] = {}
         self.resolved: dict[str, str] = {"": ""}
         self.digests: dict[tuple[str, int], str] = {}  # by path and limit; or why it was not read
-        self.is_steady = True  # False once a file has been seen to change
         self.scanned: dict[str, dict[str, os.DirEntry[str]]] = {}  # by folder, once it is listed
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Let another process open the same tree."""
+        choices = self.enters_submodules, self.reads_untracked
+        return DiskTree, (self.root, *choices), {"named": self.named}
 
     def list_files(self) -> Listing:
         return _Walk(self).listing()
@@ -115,10 +120,24 @@ class DiskTree(Tree):
         return "" if relative == "." else from_system(relative)
 
     def load_bytes(self, path: str, limit: int) -> bytes:
-        if self.index.hides(path) or self.index.hides(self.resolve(path)):
-            why = self.why_hidden(self.resolve(path)) or IGNORED
-            raise InputError(Span(path), f"not read: it is {why}")
+        if cause := self._why_withheld(path):
+            raise InputError(Span(path), cause)
         return self.bytes_at(path, limit)
+
+    def fingerprint(self, path: str, limit: int) -> str:
+        return self._why_withheld(path) or self.digest_at(path, limit)
+
+    def _why_withheld(self, path: str) -> str | None:
+        if self.index.hides(path) or self.index.hides(self.resolve(path)):
+            return f"not read: it is {self.listing.why_hidden(self.resolve(path)) or IGNORED}"
+        return None
+
+    def digest_at(self, path: str, limit: int) -> str:
+        """Return the digest of a file's bytes as they were first read, or why they were not."""
+        if (path, limit) not in self.digests:
+            with suppress(InputError):
+                self.bytes_at(path, limit)
+        return self.digests[path, limit]
 
     def bytes_at(self, path: str, limit: int) -> bytes:
         """Return a file's bytes, and remember their digest. Raises InputError."""
@@ -127,11 +146,11 @@ class DiskTree(Tree):
         except InputError as error:
             self._remember(path, limit, error.cause)
             raise
-        self._remember(path, limit, blake2b(data, digest_size=16).hexdigest())
+        self._remember(path, limit, digest(data))
         return data
 
-    def _remember(self, path: str, limit: int, digest: str) -> None:
-        self.is_steady &= self.digests.setdefault((path, limit), digest) == digest
+    def _remember(self, path: str, limit: int, answer: str) -> None:
+        self.is_steady &= self.digests.setdefault((path, limit), answer) == answer
 
 
 class _GitIndex:

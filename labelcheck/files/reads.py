@@ -1,7 +1,13 @@
-"""Records which parts of a tree a computation depends on, even where it reuses earlier work."""
+"""Records which parts of a tree a computation depends on, even where it reuses earlier work.
+
+Each dependency is a question, such as "kind src/a.py": a word for its type, and a subject. A
+result stays valid while every question has the same answer. `Tree.answer` gives the answers.
+"""
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from hashlib import blake2b
+from sys import intern
 from typing import Generic, NamedTuple, TypeVar
 
 from labelcheck.errors import InputError
@@ -11,52 +17,54 @@ K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 
+def digest(data: bytes | str) -> str:
+    data = data if isinstance(data, bytes) else data.encode(errors="surrogatepass")
+    return blake2b(data, digest_size=12).hexdigest()
+
+
 class Reads(NamedTuple):
-    """All that a result depends on. While these are unchanged, so is the result."""
+    """All that a result depends on."""
 
-    paths: tuple[str, ...]  # whose text or existence was asked for
-    prefixes: tuple[str, ...]  # under which the files were listed; "" is the whole tree
-    faults: tuple[Note, ...] = ()  # why each of the paths that exists could not be read
-
-
-_NO_READS = Reads((), ())
+    questions: set[str]
+    faults: set[Note]  # why each file that was asked for, and exists, could not be read
+    units: list["Record"]  # of the units whose results it used
 
 
 class Record:
     """What one finished computation asked of the tree. A run keeps several for each image."""
 
-    __slots__ = ("own", "parts")
+    __slots__ = ("faults", "parts", "questions", "unit")
 
-    def __init__(self, own: Reads = _NO_READS, parts: tuple["Record", ...] = ()) -> None:
-        self.own = own
-        self.parts = parts  # of the computations whose results it used
+    def __init__(self) -> None:
+        self.questions: tuple[str, ...] = ()
+        self.faults: tuple[Note, ...] = ()
+        self.parts: tuple[Record, ...] = ()  # of the computations whose results it used
+        self.unit: Hashable = None  # the kind and the key, if the computation is a unit
 
-    def reads(self) -> Reads:
-        """Return what this computation and all its parts asked for."""
-        records, seen = [self], {self}
+    def reads(self, enters_units: bool = False) -> Reads:
+        """Return what this computation and its parts asked for. Other units are only listed."""
+        found, records, seen = Reads(set(), set(), []), [self], {self}
         for record in records:
-            records += set(record.parts) - seen
-            seen.update(record.parts)
-        paths = {path for record in records for path in record.own.paths}
-        prefixes = {prefix for record in records for prefix in record.own.prefixes}
-        faults = {fault for record in records for fault in record.own.faults}
-        return Reads(tuple(sorted(paths)), tuple(sorted(prefixes)), tuple(sorted(faults, key=str)))
+            found.questions.update(record.questions)
+            found.faults.update(record.faults)
+            for part in set(record.parts) - seen:
+                seen.add(part)
+                (found.units if part.unit and not enters_units else records).append(part)
+        return found
 
 
 class OpenRecord:
     """What a running computation has asked of the tree so far."""
 
     def __init__(self) -> None:
-        self.paths: set[str] = set()
-        self.prefixes: set[str] = set()
+        self.questions: set[str] = set()
         self.faults: set[Note] = set()
         self.parts: set[Record] = set()
 
     def write_to(self, record: Record) -> Record:
         """Store it in tuples, which take a fraction of the memory that sets do."""
-        if self.paths or self.prefixes or self.faults:
-            record.own = Reads(tuple(self.paths), tuple(self.prefixes), tuple(self.faults))
-        record.parts = tuple(self.parts)
+        record.questions = tuple(map(intern, self.questions))
+        record.faults, record.parts = tuple(self.faults), tuple(self.parts)
         return record
 
 
@@ -64,11 +72,11 @@ class Recorder:
     """Holds the record of the computation that is now reading a tree."""
 
     def __init__(self) -> None:
-        self.current = OpenRecord()
+        self.current = self._outermost = OpenRecord()
 
-    def reads(self) -> Reads:
-        """Return what the current computation has asked for so far."""
-        return self.current.write_to(Record()).reads()
+    def faults(self) -> set[Note]:
+        """Return why each file that has been asked for so far could not be read."""
+        return self._outermost.write_to(Record()).reads(enters_units=True).faults
 
     @contextmanager
     def record(self) -> Iterator[Record]:
@@ -79,6 +87,20 @@ class Recorder:
             yield record
         finally:
             self.current.write_to(record)
+            self.current = outer
+
+    def aside(self, compute: Callable[[], T], question: str | None = None) -> T:
+        """Return a result without passing on what it read to the current computation.
+
+        That computation depends only on the answer to `question`, which `Project` must know how to
+        answer. So a new file that does not change a list of scripts invalidates none of its users.
+        """
+        if question:
+            self.current.questions.add(question)
+        outer, self.current = self.current, self._outermost
+        try:
+            return compute()
+        finally:
             self.current = outer
 
 

@@ -74,7 +74,10 @@ class RevisionTree(Tree):
             fields, _, path = record.partition("\t")
             mode, type, id = fields.split()
             self._entries[path] = GitEntry(mode=mode, type=type, id=id)
-        self._reader: Popen[bytes] | None = None
+        self._readers: dict[int, Popen[bytes]] = {}  # by process, since a fork copies the tree
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return RevisionTree, (self.working, self.commit)
 
     def entry(self, path: str) -> GitEntry | None:
         """Return git's entry for a path, following any links."""
@@ -127,6 +130,11 @@ class RevisionTree(Tree):
             return self.working.read(path, limit, named=True)
         return super().load(path, limit)
 
+    def fingerprint(self, path: str, limit: int) -> str:
+        if join(self.place_in_repository, self.resolve(path)) is None:
+            return self.working.fingerprint(path, limit)
+        return super().fingerprint(path, limit)
+
     def load_bytes(self, path: str, limit: int) -> bytes:
         entry = self.entry(path)
         if entry is None:
@@ -140,6 +148,7 @@ class RevisionTree(Tree):
             return super().try_read(path, limit)
         except MissingObjects:
             if self._is_compiled_program(path):
+                self.is_steady = False  # A later fetch may bring the file.
                 return None
             raise
 
@@ -163,10 +172,11 @@ class RevisionTree(Tree):
         return RevisionTree(self.working, "HEAD")
 
     def _blob(self, entry: GitEntry, path: str, limit: int) -> bytes:
-        if self._reader is None:
-            self._reader = git.start(self.root, "cat-file", "--batch", errors=DEVNULL)
-            weakref.finalize(self, _stop, self._reader)
-        reader = self._reader
+        reader = self._readers.get(os.getpid())
+        if reader is None:
+            reader = git.start(self.root, "cat-file", "--batch", errors=DEVNULL)
+            self._readers[os.getpid()] = reader
+            weakref.finalize(self, _stop, reader)
         assert reader.stdin and reader.stdout
         with suppress(BrokenPipeError):  # git has exited; the empty header below reports that
             reader.stdin.write(f"{entry.id}\n".encode())
@@ -175,7 +185,7 @@ class RevisionTree(Tree):
         size = int(header[2]) if len(header) == 3 else None
         if size is None or size > limit:
             _stop(reader)  # git may have died of a missing blob, and a large one need not be read
-            self._reader = None
+            del self._readers[os.getpid()]
             if size is not None:
                 raise too_large(path, limit)
             reason = f"it cannot read {path}; `git fsck` says whether the repository is damaged"

@@ -33,5 +33,5 @@ def decode(name: str, data: bytes) -> Source:
         cause = "it holds a NUL byte, as UTF-16 with no byte order mark does; save it as UTF-8"
         at = source.text.index("\0")
         raise NotText(source.span(at, at + 1), f"not text: {cause}")
-    remember_secrets(name, source.text)
+    source.secrets = remember_secrets(name, source.text)
     return source

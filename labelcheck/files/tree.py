@@ -4,16 +4,17 @@ import os
 import posixpath
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from labelcheck import limits
-from labelcheck.errors import InputError
+from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files.paths import from_system, to_system
-from labelcheck.files.reads import Recorder
+from labelcheck.files.reads import Recorder, digest
 from labelcheck.files.text import decode
+from labelcheck.masking import remember_path, remember_secrets
 from labelcheck.source import Source, Span
 
 PathKind = Literal["file", "folder", "other"]
@@ -23,6 +24,7 @@ NEVER_ENTERED = frozenset(
     {".git", ".hg", ".svn", "node_modules", "__pycache__", ".venv", ".tox", ".nox", "site-packages"}
 )
 LINK_LEAVES_ROOT = "a link that leads out of the project's root"
+_TEXT_QUESTIONS = ("read:", "named:", "sought ")
 IGNORED = "ignored by git"
 UNTRACKED = "not tracked by git"
 SUBMODULE_NOT_COMPARED = "a submodule, whose files a revision does not hold"
@@ -89,7 +91,8 @@ class Tree(ABC):
         self._sources: dict[str, Source] = {}
         # By path and limit, since a file that is too large for one reader may suit another.
         self._faults: dict[tuple[str, int], InputError] = {}
-        self._asked: set[str] = set()
+        self._texts_sought: set[str] = set()  # the questions that asked for a file's text
+        self._with_secrets: dict[str, str] = {}  # the paths that hold any, by those questions
         self.recorder = Recorder()
         self.named: set[str] = set()  # see `admit`
 
@@ -116,11 +119,50 @@ class Tree(ABC):
 
     def glance(self, path: str) -> bytes:
         """Return a listed file's bytes, to see whether it is worth reading; empty on a fault."""
-        self.recorder.current.paths.add(path)
+        self.recorder.current.questions.add(f"glance {path}")
         try:
-            return self.load_bytes(path, limits.TABLE_BYTES) if self.holds(path) else b""
+            return self.load_bytes(path, limits.TABLE_BYTES) if self._holds(path) else b""
         except InputError:
             return b""
+
+    def fingerprint(self, path: str, limit: int) -> str:
+        """Return the digest of the bytes at a path, or else why they cannot be read."""
+        try:
+            return digest(self.load_bytes(path, limit))
+        except LabelcheckError as error:
+            return str(error)
+
+    def answer(self, word: str, subject: str) -> str:
+        """Return the present answer to a question that one of the methods below has recorded."""
+        match word.partition(":"):
+            case "kind" | "sought", _, _:
+                return self.kind(subject) or ""
+            case "real", _, _:
+                return self.real_kind(subject) or ""
+            case "target", _, _:
+                return self.resolve(subject)
+            case "under", _, _:
+                return digest("\0".join(starting_with(self.listing.files, subject)))
+            case "hidden", _, _:
+                return self.listing.why_hidden(subject) or ""
+            case "unseen", _, _:
+                return digest(repr(self.listing.unseen))
+            case "read" | "glance", _, _ if not self._holds(subject):
+                return LINK_LEAVES_ROOT
+            case _, _, limit:
+                return self.fingerprint(subject, int(limit or limits.TABLE_BYTES))
+
+    def note_as_asked(self, questions: Iterable[str]) -> None:
+        """Count the files of a stored result as consulted, although they were not read again."""
+        for question in questions:
+            if question.startswith(_TEXT_QUESTIONS) and question not in self._texts_sought:
+                self._texts_sought.add(question)
+                if not question.startswith("sought"):
+                    remember_path(question.partition(" ")[2])
+
+    def files_with_secrets(self, questions: set[str]) -> list[str]:
+        """Return the files with secrets in them, among those that these questions have read."""
+        return sorted({self._with_secrets[each] for each in self._with_secrets.keys() & questions})
 
     @cached_property
     def listing(self) -> Listing:
@@ -129,19 +171,25 @@ class Tree(ABC):
     @property
     def files(self) -> list[str]:
         """The sorted paths of all files, except ignored ones and installed dependencies."""
-        self.recorder.current.prefixes.add("")
+        self.recorder.current.questions.add("under ")
         return self.listing.files
 
     def files_under(self, prefix: str) -> list[str]:
         """Return the files whose paths begin with `prefix`, in order."""
-        self.recorder.current.prefixes.add(prefix)
+        self.recorder.current.questions.add(f"under {prefix}")
         return starting_with(self.listing.files, prefix)
 
     @property
     def unseen(self) -> list[Unseen]:
+        self.recorder.current.questions.add("unseen ")
         return self.listing.unseen
 
+    def is_unseen(self, path: str) -> bool:
+        """Return whether a path lies in a part of the project whose files are not listed."""
+        return bool(self.unseen and self.listing.unseen_part(path))
+
     def why_hidden(self, path: str) -> str | None:
+        self.recorder.current.questions.add(f"hidden {path}")
         return self.listing.why_hidden(path)
 
     def admit(self, path: str) -> None:
@@ -163,27 +211,31 @@ class Tree(ABC):
         return Unseen(link, "a link to a folder, which is not followed", inside, is_alias=True)
 
     def is_file(self, path: str) -> bool:
-        self.recorder.current.paths.add(path)
+        self.recorder.current.questions.add(f"kind {path}")
         return self.kind(path) == "file"
 
     def is_folder(self, path: str) -> bool:
-        self.recorder.current.paths.add(path)
+        self.recorder.current.questions.add(f"kind {path}")
         return self.kind(path) == "folder"
 
     def is_real_folder(self, path: str) -> bool:
         """Return whether a folder lies at a path, even if git ignores it."""
-        self.recorder.current.paths.add(path)
+        self.recorder.current.questions.add(f"real {path}")
         return self.real_kind(path) == "folder"
 
     def real_kind(self, path: str) -> PathKind | None:
         return self.kind(path)
 
     def exists(self, path: str) -> bool:
-        self.recorder.current.paths.add(path)
+        self.recorder.current.questions.add(f"kind {path}")
         return self.kind(path) is not None
 
     def holds(self, path: str) -> bool:
         """Return whether a path lies inside the root once links are followed."""
+        self.recorder.current.questions.add(f"target {path}")
+        return self._holds(path)
+
+    def _holds(self, path: str) -> bool:
         return not f"{self.resolve(path)}/".startswith("../")
 
     def read(self, path: str, limit: int = limits.SOURCE_BYTES, named: bool = False) -> Source:
@@ -191,11 +243,12 @@ class Tree(ABC):
 
         Only a file that the user has `named`, such as the manifest, may lie outside the root.
         """
-        self._asked.add(path)
-        self.recorder.current.paths.add(path)
         if "\0" in path:
             raise InputError(Span(path), "not a possible file name")
-        if not (named or self.holds(path)):
+        question = f"{'named' if named else 'read'}:{limit} {path}"
+        self._texts_sought.add(question)
+        self.recorder.current.questions.add(question)
+        if not (named or self._holds(path)):
             raise InputError(Span(path), LINK_LEAVES_ROOT)
         if path not in self._sources and (path, limit) not in self._faults:
             try:
@@ -206,20 +259,31 @@ class Tree(ABC):
             if self.is_file(path):
                 self.recorder.current.faults.add(fault.note)
             raise fault.with_traceback(None)
-        return self._sources[path]
+        source = self._sources[path]
+        if len(source.text) > limit:  # It was read earlier, under a higher limit.
+            self.recorder.current.faults.add(too_large(path, limit).note)
+            raise too_large(path, limit)
+        if source.secrets:
+            self._with_secrets[question] = path
+        return source
 
     def try_read(self, path: str, limit: int = limits.SOURCE_BYTES) -> Source | None:
         """Return a file's text, or None if it cannot be read."""
-        self._asked.add(path)
+        if "\0" in path:
+            return None
+        if self.kind(path) is None:
+            self._texts_sought.add(f"sought {path}")
+            self.recorder.current.questions.add(f"sought {path}")
+            return None
         try:
-            return self.read(path, limit) if "\0" not in path and self.exists(path) else None
+            return self.read(path, limit)
         except InputError:
             return None
 
     @property
     def consulted(self) -> list[str]:
         """The files that have been asked for so far."""
-        return sorted(self._asked)
+        return sorted({question.partition(" ")[2] for question in self._texts_sought})
 
     @cached_property
     def place_in_repository(self) -> str:
@@ -255,6 +319,9 @@ class OverlayTree(Tree):
         self.edited = sources
         self.named = base.named
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.base, self.edited)
+
     def list_files(self) -> Listing:
         added = [p for p in self.edited if join("", p) and not self.base.exists(p)]
         return self.base.listing._replace(files=sorted([*self.base.files, *added]))
@@ -269,7 +336,14 @@ class OverlayTree(Tree):
         return self.base.resolve(path)
 
     def load(self, path: str, limit: int) -> Source:
-        return self.edited.get(path) or self.base.read(path, limit, named=True)
+        if source := self.edited.get(path):
+            source.secrets = remember_secrets(path, source.text)
+        return source or self.base.read(path, limit, named=True)
+
+    def fingerprint(self, path: str, limit: int) -> str:
+        if source := self.edited.get(path):
+            return digest(source.bom + source.text.encode(source.encoding, "backslashreplace"))
+        return self.base.fingerprint(path, limit)
 
     def load_bytes(self, path: str, limit: int) -> bytes:
         return self.edited[path].encode() if path in self.edited else self.base.glance(path)

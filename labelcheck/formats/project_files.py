@@ -29,7 +29,10 @@ class ProjectFiles:
 
     def named(self, is_wanted: Callable[[str], bool]) -> list[str]:
         """Return the files whose path is wanted, except for those that are excluded."""
-        return self._named.get(is_wanted, partial(self._select, is_wanted))
+        select = partial(self._named.get, is_wanted, partial(self._select, is_wanted))
+        if is_wanted.__module__ != file_names.__name__:
+            return select()  # Its user depends on the whole list of files.
+        return self.tree.recorder.aside(select, f"files {is_wanted.__name__}")
 
     def _select(self, is_wanted: Callable[[str], bool]) -> list[str]:
         return [path for path in filter(is_wanted, self.tree.files) if not self.is_excluded(path)]
@@ -41,7 +44,7 @@ class ProjectFiles:
 
     def may_be_made(self, path: str) -> bool:
         """Return whether a missing file may be hidden, generated or fetched before it is used."""
-        if self.tree.listing.unseen_part(path) or self.is_excluded(path) or self._is_ignored(path):
+        if self.tree.is_unseen(path) or self.is_excluded(path) or self._is_ignored(path):
             return True
         for other in self.tree.files_under(f"{path}."):
             if file_names.affix(other) is None and not self.is_excluded(other):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from labelcheck.builds.configuration import configured_dockerfiles
 from labelcheck.config import Config
 from labelcheck.errors import InputError
+from labelcheck.files.reads import Recorder
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.build import Build
@@ -34,10 +35,12 @@ def find_dockerfiles(tree: Tree, config: Config) -> tuple[list[str], bool]:
 class ImageIndex:
     """The project's Dockerfiles, builds and images, as plain data for the joins.
 
-    Each callable returns the result of a unit, which is analysed when it is first asked for.
+    Each callable returns the result of a unit, which is analysed when it is first asked for. A unit
+    may itself use `dockerfile`, `is_variant` and `builds_named`, which record what it depends on.
     """
 
     config: Config
+    recorder: Recorder
     paths: list[str]  # the files with a Dockerfile's name, and those that the configuration builds
     may_have_images: bool  # if not, no script or workflow needs to be read for its builds
     root_name: str  # of the project's folder, after which a Dockerfile in the root is named
@@ -81,6 +84,7 @@ class ImageIndex:
 
     def is_variant(self, path: str) -> bool:
         """Return whether a file such as `Dockerfile.gpu` has a plain Dockerfile beside it."""
+        self.recorder.current.questions.add(f"variant {path}")
         return bool(file_names.affix(path)) and file_names.folder_of(path) in self.plain_dockerfiles
 
     def builds(self, path: str) -> list[Build]:
@@ -88,6 +92,9 @@ class ImageIndex:
         return self.declared.of(path) or [Build(path)]
 
     def builds_named(self, name: str) -> list[Build]:
+        return self.recorder.aside(lambda: self._builds_named(name), f"builds {name}")
+
+    def _builds_named(self, name: str) -> list[Build]:
         wanted = Reference.parse(name)
         candidates = self.declared.by_name.get(wanted.short_name, ())
         return list(

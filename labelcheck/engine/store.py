@@ -1,0 +1,101 @@
+"""Keeps the results of units from one run to the next."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from labelcheck import limits
+from labelcheck.engine import serialisation
+from labelcheck.files.cache_folder import CacheFolder
+from labelcheck.files.reads import digest
+from labelcheck.findings import Note
+from labelcheck.masking import holds_secret, restore_secrets, withhold_secrets
+from labelcheck.source import Span
+
+
+class Inputs(NamedTuple):
+    """What a unit's result was made from."""
+
+    answers: Mapping[str, str]  # by question
+    units: Mapping[str, str]  # the digest of each result that it used, by the unit's name
+    faults: Sequence[Note]
+    files_with_secrets: Sequence[str]
+
+
+class Entry:
+    """One result of a unit, as a line of text. Each part is decoded when it is first needed."""
+
+    def __init__(self, line: str) -> None:
+        self.line = line
+        self.name, self.digest = line[: line.index("\t")].split(" ")
+        self._results: list[Any] = []
+
+    @classmethod
+    def of(cls, name: str, inputs: Inputs, result: object, secrets: Sequence[str]) -> "Entry":
+        """Encode a result. `secrets`, from its `files_with_secrets`, are left out of the line."""
+        text = serialisation.dumps(result)
+        stored = withhold_secrets(text, secrets)
+        entry = cls(f"{name} {digest(text)}\t{json.dumps(inputs, separators=(',', ':'))}\t{stored}")
+        entry._results.append(result)
+        return entry
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        answers, units, faults, files = json.loads(self.line.split("\t")[1])
+        return Inputs(answers, units, [Note(Span(*at), cause) for at, cause in faults], files)
+
+    def result(self, secrets: Sequence[str]) -> Any:
+        if not self._results:
+            text = restore_secrets(self.line.rpartition("\t")[2], secrets)
+            self._results.append(serialisation.loads(text))
+        return self._results[0]
+
+
+class UnitStore:
+    """The latest results of each unit: in memory and, given a folder, in a file for each `key`.
+
+    A unit keeps a few results, so that both sides of a `diff`, or two branches, stay warm.
+    """
+
+    def __init__(self, folder: CacheFolder | None = None, key: object = None) -> None:
+        self._folder, self._key = folder, ("units", key)
+        self._unsaved: set[Entry] = set()
+
+    @cached_property
+    def _entries(self) -> dict[str, list[Entry]]:
+        """Each unit's entries. Both the units and their entries are in the order of last use."""
+        entries: dict[str, list[Entry]] = {}
+        text = self._folder and self._folder.load(self._key)
+        for entry in map(Entry, reversed(text.split("\n")) if text else ()):
+            entries.setdefault(entry.name, []).append(entry)
+        return entries
+
+    def entries(self, name: str) -> Iterator[Entry]:
+        """Yield a unit's entries, starting with the one that was used last."""
+        return reversed(self._entries.get(name, ()))
+
+    def add(self, entry: Entry) -> None:
+        """Keep an entry, or note that a kept one has been used."""
+        known = self._entries.pop(entry.name, [])
+        if entry in known:
+            known.remove(entry)
+        elif self._folder:
+            self._unsaved.add(entry)
+        self._entries[entry.name] = [*known, entry][-limits.UNIT_VERSIONS :]
+
+    def trim(self, most_units: int) -> None:
+        """Forget the units that were used longest ago."""
+        for name in list(self._entries)[: max(0, len(self._entries) - most_units)]:
+            del self._entries[name]
+
+    def save(self) -> None:
+        """Write the file, if there is anything new. No line that holds a secret is written."""
+        if self._folder and self._unsaved:
+            withheld = {entry for entry in self._unsaved if holds_secret(entry.line)}
+            entries = (e for known in reversed(self._entries.values()) for e in reversed(known))
+            lines = [entry.line for entry in entries if entry not in withheld]
+            fitting = sum(size <= limits.CACHE_BYTES // 2 for size in accumulate(map(len, lines)))
+            self._folder.save(self._key, "\n".join(lines[:fitting]))
+            self._unsaved = withheld

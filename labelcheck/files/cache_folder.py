@@ -1,0 +1,78 @@
+"""The files of the cache. They lie in git's own folder, where no pull request can put a file."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import labelcheck
+from labelcheck import limits
+from labelcheck.files.reads import digest
+
+
+class CacheFolder:
+    """Holds ASCII texts by key. One that is damaged, or cannot be written, counts as absent."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @classmethod
+    def of(cls, root: Path) -> "CacheFolder | None":
+        """Return the cache of the repository that a folder lies in, if it lies in one."""
+        with suppress(OSError, ValueError):
+            for folder in (root, *root.parents):
+                git = folder / ".git"
+                if git.is_file():  # A worktree or a submodule names its folder here.
+                    git = folder / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
+                if git.exists():
+                    return cls(git / "labelcheck") if (git / "HEAD").is_file() else None
+        return None
+
+    def load(self, key: object) -> str | None:
+        with suppress(OSError, ValueError):
+            checksum, _, data = self._file(key).read_bytes().partition(b"\n")
+            if checksum.decode() == digest(data):
+                return data.decode("ascii")
+        return None
+
+    def save(self, key: object, text: str) -> None:
+        """Write a text with its checksum. Of two runs that do so at once, the later one wins."""
+        file, data = self._file(key), text.encode("ascii")
+        draft = file.with_suffix(f".{os.getpid()}")
+        with suppress(OSError):
+            self._path.mkdir(exist_ok=True)
+            with open(draft, "wb") as stream:
+                stream.writelines((digest(data).encode(), b"\n", data))
+            draft.replace(file)
+            self._prune()
+
+    def _prune(self) -> None:
+        """Delete the files of other installations, and the oldest files past the limits."""
+        count = size = 0
+        for entry in sorted(os.scandir(self._path), key=lambda each: -each.stat().st_mtime_ns):
+            count, size = count + 1, size + entry.stat().st_size
+            is_within_limits = count <= limits.CACHE_FILES and size <= limits.CACHE_BYTES
+            if not (is_within_limits and entry.name.startswith(self._installation)):
+                count, size = count - 1, size - entry.stat().st_size
+                os.unlink(entry)
+
+    def _file(self, key: object) -> Path:
+        return self._path / f"{self._installation}-{digest(ascii(key))}"
+
+    @cached_property
+    def _installation(self) -> str:
+        """A text that changes whenever labelcheck or a library is changed."""
+        folders = (path for path in sys.path if path.endswith("-packages") and os.path.isdir(path))
+        libraries = [os.stat(path).st_mtime_ns for path in folders]
+        own = sorted(_stamps(labelcheck.__path__[0]))
+        return digest(ascii((labelcheck.__version__, sys.version, libraries, own)))
+
+
+def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
+    for entry in os.scandir(folder):
+        if entry.is_file():
+            yield entry.name, entry.stat().st_size, entry.stat().st_mtime_ns
+        elif entry.name != "__pycache__":
+            yield from _stamps(entry.path)
