@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from labelcheck import limits
 from labelcheck.ci.loader import join_workflows
-from labelcheck.ci.model import AnalysedWorkflow, WorkflowEdits, Workflows
+from labelcheck.ci.model import WorkflowEdits, Workflows
 from labelcheck.config import (
     CONFIG_NAME,
     MANIFEST_NAME,
@@ -16,8 +16,10 @@ from labelcheck.config import (
     has_pyproject_section,
     load_config,
     marked_root,
+    parse_config,
 )
-from labelcheck.engine import blind_spots
+from labelcheck.engine import blind_spots, pool
+from labelcheck.engine.pool import Processes
 from labelcheck.engine.store import UnitStore
 from labelcheck.engine.units import Units
 from labelcheck.errors import InputError, LabelcheckError
@@ -35,6 +37,7 @@ from labelcheck.images.from_archive.model import ImageDescription
 from labelcheck.images.index import ImageIndex, find_dockerfiles
 from labelcheck.knowledge import file_names
 from labelcheck.knowledge.reasons import words_for
+from labelcheck.masking import remember_arguments
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source, Span
 from labelcheck.workers.comparison import BuiltMatch, compare
@@ -54,8 +57,17 @@ if TYPE_CHECKING:  # These are slow to load, so each is imported where it is fir
     from labelcheck.images.from_archive.alignment import DockerfileStep
     from labelcheck.workers.archives import Archive
 
-K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
+# The units that any process can analyse from their keys alone.
+_ANALYSES: dict[str, Callable[["Project", Any], object]] = {
+    "dockerfiles": lambda project, _: find_dockerfiles(project.tree, project.config),
+    "dockerfile": lambda project, path: project.image_analyser.dockerfile(path),
+    "instructions": lambda project, path: project.image_analyser.instructions(path),
+    "build": lambda project, build: project.image_analyser.build(build),
+    "code": lambda project, key: project.image_analyser.code(*key),
+    "gpu sign": lambda project, build: project.image_analyser.gpu_sign(build),
+    "copied": lambda project, build: project.image_analyser.copied_files(build),
+    "workflow": lambda project, key: project.workflow_analyser.analyse(*key),
+}
 
 
 def find_root(paths: Sequence[Path] = ()) -> Path:
@@ -69,6 +81,12 @@ def find_root(paths: Sequence[Path] = ()) -> Path:
     return marked_root(paths) or (here if start.resolve().is_relative_to(here) else start)
 
 
+def _reopened(
+    tree: Tree, config: Source | None, manifest_file: Path | None, store: UnitStore | None
+) -> "Project":
+    return Project(tree, parse_config(config) if config else Config(), manifest_file, store=store)
+
+
 class Project:
     """The files under one root, and the results of their analysis. Each part loads on demand."""
 
@@ -80,11 +98,13 @@ class Project:
         config_file: Path | None = None,
         store: UnitStore | None = None,
     ) -> None:
-        self.tree = tree
-        self.config = config
+        self.tree: Tree = tree
+        self.config: Config = config
         self.store = store
-        settings = config._replace(source=None), config.source and (config.source.path, config.source.text)
-        self.units = Units(tree, store, (settings, tree.root.name), self._queries())
+        self.processes = Processes()
+        written = config.source and (config.source.path, config.source.text)
+        settings = config._replace(source=None), written, tree.root.name
+        self.units = Units(tree, store, settings, self._queries())
         self._builds: Memo[None, DeclaredBuilds] = Memo(tree.recorder)
         self._workflows = Memo[None, Workflows](tree.recorder)
         self.compose = ComposeReader(ProjectFiles(tree, config))
@@ -135,14 +155,27 @@ class Project:
         def existing(file: Path | None) -> Path | None:
             return file if file and tree.exists(tree.name_of(file)) else None
 
-        if self.named_config and not existing(self.named_config):  # it is new, or not tracked
-            return Project(tree, self.config, existing(self.named_manifest), store=self.store)
-        return Project.of_tree(tree, self.named_config, existing(self.named_manifest), self.store)
+        config = self.config  # It stays if it is named, and is new or not tracked.
+        config_file = existing(self.named_config)
+        if config_file or not self.named_config:
+            config = load_config(tree, config_file)
+        return self._sibling(tree, config, existing(self.named_manifest), config_file)
 
     def edited(self, sources: Mapping[str, Source]) -> "Project":
         """Return the project as it would be with these files. Nothing is written."""
         tree = OverlayTree(self.tree, sources)
-        return Project(tree, self.config, self.named_manifest, self.named_config, self.store)
+        return self._sibling(tree, self.config, self.named_manifest, self.named_config)
+
+    def _sibling(
+        self, tree: Tree, config: Config, manifest_file: Path | None, config_file: Path | None
+    ) -> "Project":
+        project = Project(tree, config, manifest_file, config_file, self.store)
+        project.processes = self.processes
+        return project
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Let a spawned process open the same project."""
+        return _reopened, (self.tree, self.config.source, self.named_manifest, self.store)
 
     def with_manifest(self, file: Path, source: Source) -> "Project":
         """Return the project as it would be with this manifest, reusing its images."""
@@ -206,24 +239,33 @@ class Project:
         files = BuildFiles(self.compose, lambda: self.workflows)
         return DeclaredBuilds(read_build_files(files, partial(self.units.run, "build file")))
 
+    def unit(self, kind: str, key: Any) -> Any:
+        """Return the result of a unit of one of the kinds in `_ANALYSES`."""
+        if kind == "build":  # A stored result must be masked as a fresh one is.
+            remember_arguments(key.args)
+        return self.units.run(kind, key, lambda: _ANALYSES[kind](self, key))
+
+    def prepare(self, kind: str, keys: Sequence[Hashable]) -> None:
+        """Say that all these units will be needed, so that other processes may help with them."""
+        pool.prepare(self, kind, keys, self.processes)
+
     @cached_property
     def images(self) -> ImageIndex:
-        def unit(kind: str, analyse: Callable[[K], T]) -> Callable[[K], T]:
-            return lambda key: self.units.run(kind, key, partial(analyse, key))
-
-        find = partial(find_dockerfiles, self.tree, self.config)
+        paths, may_have_images = self.unit("dockerfiles", None)
         return ImageIndex(
             self.config,
             self.tree.recorder,
-            *self.units.run("dockerfiles", None, find),
+            paths,
+            may_have_images,
             root_name=from_system(self.tree.root.name),
             declared_builds=lambda: self.builds,
-            dockerfile=unit("dockerfile", lambda path: self.image_analyser.dockerfile(path)),
-            instructions=unit("instructions", lambda path: self.image_analyser.instructions(path)),
-            result=unit("build", lambda build: self.image_analyser.build(build)),
-            code=unit("code", lambda key: self.image_analyser.code(*key)),
-            gpu_sign=unit("gpu sign", lambda build: self.image_analyser.gpu_sign(build)),
-            copied_files=unit("copied", lambda build: self.image_analyser.copied_files(build)),
+            prepare=self.prepare,
+            dockerfile=partial(self.unit, "dockerfile"),
+            instructions=partial(self.unit, "instructions"),
+            result=partial(self.unit, "build"),
+            code=partial(self.unit, "code"),
+            gpu_sign=partial(self.unit, "gpu sign"),
+            copied_files=partial(self.unit, "copied"),
         )
 
     @cached_property
@@ -306,23 +348,21 @@ class Project:
     @property
     def workflows(self) -> Workflows:
         """The join of all workflows. A unit that uses it inherits what they read."""
-        return self._workflows.get(
-            None, lambda: join_workflows(self.tree.files, self.config, self._workflow)
-        )
+        return self._workflows.get(None, self._join_workflows)
 
-    def _workflow(self, path: str, jobs: tuple[str, ...] | None) -> AnalysedWorkflow:
-        return self.units.run(
-            "workflow", (path, jobs), lambda: self._workflow_analyser.analyse(path, jobs)
-        )
+    def _join_workflows(self) -> Workflows:
+        paths = self.compose.files.named(file_names.is_workflow)
+        self.prepare("workflow", [(path, None) for path in paths])
+        return join_workflows(self.tree.files, self.config, lambda *key: self.unit("workflow", key))
 
     @cached_property
     def workflow_edits(self) -> WorkflowEdits:
         return self.units.run(
-            "workflow edits", None, lambda: self._workflow_analyser.plan_edits(self.workflows)
+            "workflow edits", None, lambda: self.workflow_analyser.plan_edits(self.workflows)
         )
 
     @cached_property
-    def _workflow_analyser(self) -> "WorkflowAnalyser":
+    def workflow_analyser(self) -> "WorkflowAnalyser":
         # A project with no workflows does not load the code that follows them.
         from labelcheck.ci.analyser import WorkflowAnalyser
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from labelcheck import __version__
-from labelcheck.cli import console
+from labelcheck.cli import cache, console
 from labelcheck.errors import LabelcheckError
 from labelcheck.masking import forget_secrets
 
@@ -93,7 +93,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         application = _application(arguments[0] if arguments else "")
-        typer.main.get_command(application).main(arguments, prog_name="labelcheck")
+        with cache.at_end:
+            typer.main.get_command(application).main(arguments, prog_name="labelcheck")
     except SystemExit as done:
         return done.code if isinstance(done.code, int) else CANNOT_RUN
     except KeyboardInterrupt:

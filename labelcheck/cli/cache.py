@@ -1,24 +1,24 @@
-"""The result cache: a run's output is replayed if all that it consulted is unchanged.
+"""The cache as the commands use it: the store of units, and the output of a whole run.
 
-It lies in the repository's git folder, where no pull request can put a file.
+Where nothing that a run consulted has changed, its output is replayed without loading any analysis.
 """
 
 import json
 import os
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from hashlib import blake2b
-from pathlib import Path
-from typing import Any, NamedTuple
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import labelcheck
 from labelcheck.cli import console
-from labelcheck.errors import InputError
+from labelcheck.files.cache_folder import CacheFolder
 from labelcheck.files.disk import DiskTree
-from labelcheck.masking import mask
+from labelcheck.files.reads import digest
+from labelcheck.masking import holds_secret
 
-_MOST_ENTRIES = 16
+if TYPE_CHECKING:
+    from labelcheck.engine.store import UnitStore
+
+at_end = ExitStack()  # what is left to do once a command has ended
 
 
 class Finished(NamedTuple):
@@ -26,33 +26,43 @@ class Finished(NamedTuple):
     is_cacheable: bool = True  # False if the run had files to write
 
 
-def cached(tree: DiskTree, options: object, run: Callable[[], Finished]) -> int:
+def open_store(folder: CacheFolder, tree: DiskTree) -> "UnitStore":
+    from labelcheck.engine.store import UnitStore  # A replayed run needs none.
+
+    store = UnitStore(folder, str(tree.root))
+    at_end.callback(store.save)
+    return store
+
+
+def replayed(
+    folder: CacheFolder | None, tree: DiskTree, options: object, run: Callable[[], Finished]
+) -> int:
     """Replay an earlier run or else call `run`, and return the exit status.
 
     `run` must read only through `tree`, and `options` must hold all else that affects its output.
     """
-    folder = _cache_folder(tree.root)
     if folder is None:
         return run().status
-    surroundings = (console.style().colour, "GITHUB_STEP_SUMMARY" in os.environ)
-    key = _digest((str(tree.root), tree.place_in_repository, options, surroundings))
-    file = folder / f"{_digest(_installation())}-{key}"
-    state = _digest((tree.files, tree.unseen, sorted(tree.listing.ignored)))
-    entry = _load(file)
+    surroundings = (console.style().colour, "GITHUB_STEP_SUMMARY" in os.environ, *_helm_stamps())
+    key = (str(tree.root), tree.place_in_repository, options, surroundings)
+    state = digest(repr((tree.files, tree.unseen, sorted(tree.listing.ignored))))
+    entry = json.loads(folder.load(key) or "null")
     if entry and entry["state"] == state and _is_unchanged(tree, entry):
         console.replay(entry["output"])
         return int(entry["status"])
     with console.recording() as output:
         finished = run()
-    # A script can put a secret into a path, and the cache would store that path.
-    asked = "\n".join({*tree.kinds, *tree.resolved, *(path for path, _ in tree.digests)})
-    if finished.is_cacheable and tree.is_steady and mask(asked) == asked:
-        answers = {
-            "kinds": tree.kinds,
-            "resolved": tree.resolved,
-            "digests": [[*question, digest] for question, digest in tree.digests.items()],
-        }
-        _save(file, {"state": state, "status": finished.status, "output": output, **answers})
+    entry = {
+        "state": state,
+        "status": finished.status,
+        "output": output,
+        "kinds": tree.kinds,
+        "resolved": tree.resolved,
+        "digests": [[*question, answer] for question, answer in tree.digests.items()],
+    }
+    # A script can put a secret into a path that is then looked for.
+    if finished.is_cacheable and tree.is_steady and not holds_secret(text := json.dumps(entry)):
+        folder.save(key, text)
     return finished.status
 
 
@@ -63,66 +73,16 @@ def _is_unchanged(tree: DiskTree, entry: dict[str, Any]) -> bool:
     """
     probe = DiskTree(tree.root)
     probe.scanned = tree.scanned
-
-    def digest(path: str, limit: int) -> str:
-        with suppress(InputError):
-            probe.bytes_at(path, limit)
-        return probe.digests[path, limit]
-
     return (
         all(probe.real_kind(path) == kind for path, kind in entry["kinds"].items())
         and all(probe.resolve(path) == target for path, target in entry["resolved"].items())
-        and all(digest(path, limit) == known for path, limit, known in entry["digests"])
+        and all(probe.digest_at(path, limit) == known for path, limit, known in entry["digests"])
     )
 
 
-def _installation() -> object:
-    """Return a value that changes whenever labelcheck or a library is changed."""
-
-    def stamps(folder: str) -> Iterator[tuple[str, int, int]]:
-        for entry in sorted(os.scandir(folder), key=lambda each: each.name):
-            if entry.is_file():
-                yield entry.name, entry.stat().st_size, entry.stat().st_mtime_ns
-            elif entry.name != "__pycache__":
-                yield from stamps(entry.path)
-
-    libraries = [
-        os.stat(p).st_mtime_ns for p in sys.path if p.endswith("-packages") and os.path.isdir(p)
-    ]
-    return labelcheck.__version__, sys.version, libraries, list(stamps(labelcheck.__path__[0]))
-
-
-def _digest(value: object) -> str:
-    return blake2b(ascii(value).encode(), digest_size=16).hexdigest()
-
-
-def _cache_folder(root: Path) -> Path | None:
-    with suppress(OSError, ValueError):
-        for folder in (root, *root.parents):
-            git = folder / ".git"
-            if git.is_file():  # a worktree or a submodule names its folder here
-                git = folder / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
-            if git.exists():
-                return git / "labelcheck" if (git / "HEAD").is_file() else None
-    return None
-
-
-def _load(file: Path) -> dict[str, Any] | None:
-    with suppress(OSError, ValueError):
-        checksum, _, text = file.read_text(encoding="ascii").partition("\n")
-        if checksum == _digest(text):
-            return dict(json.loads(text))
-    return None
-
-
-def _save(file: Path, entry: dict[str, Any]) -> None:
-    """Write an entry with a checksum, and delete old entries and those of other versions."""
-    text = json.dumps(entry)
-    with suppress(OSError):
-        file.parent.mkdir(exist_ok=True)
-        file.write_text(f"{_digest(text)}\n{text}", encoding="ascii")
-        entries = sorted(file.parent.iterdir(), key=os.path.getmtime)
-        installation = file.name.partition("-")[0]
-        usable = [each for each in entries if each.name.startswith(installation)][-_MOST_ENTRIES:]
-        for old in set(entries).difference(usable):
-            old.unlink()
+def _helm_stamps() -> Iterator[object]:
+    """Yield what changes when helm is installed, replaced or removed, without starting it."""
+    for folder in os.get_exec_path():
+        with suppress(OSError):
+            status = os.stat(os.path.join(folder, "helm.exe" if os.name == "nt" else "helm"))
+            yield folder, status.st_size, status.st_ctime_ns

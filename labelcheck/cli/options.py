@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 import typer
 
 from labelcheck import limits
-from labelcheck.cli import console
+from labelcheck.cli import console, processes
+from labelcheck.cli.cache import open_store
 from labelcheck.config import CONFIG_NAME, marked_root
 from labelcheck.errors import LabelcheckError
+from labelcheck.files.cache_folder import CacheFolder
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.text import decode
-from labelcheck.files.tree import too_large
+from labelcheck.files.tree import Tree, too_large
 from labelcheck.source import Source
 
 if TYPE_CHECKING:
@@ -107,7 +109,6 @@ class CheckOptions(NamedTuple):
     ] = False
     tracked: Tracked = False
     quiet: Quiet = False
-    no_cache: NoCache = False
 
 
 class FixOptions(NamedTuple):
@@ -123,7 +124,6 @@ class FixOptions(NamedTuple):
     fail_on: FailOn = None
     tracked: Tracked = False
     quiet: Quiet = False
-    no_cache: NoCache = False
 
 
 class Place(NamedTuple):
@@ -133,15 +133,19 @@ class Place(NamedTuple):
     config: Path | None
     manifest: Path | None
     scopes: list[str]  # the paths from the command line, as the project names them
+    cache: CacheFolder | None
 
-    def open(self) -> "Project":
-        """Read the configuration, and return the project."""
+    def open(self, tree: Tree | None = None) -> "Project":
+        """Read the configuration, and return the project. `tree` may be another view of it."""
         # A cached run never loads the analysis.
         from labelcheck.checker import validate_rule_names
         from labelcheck.project import Project
 
-        project = Project.of_tree(self.tree, self.config, self.manifest)
-        validate_rule_names(project.config)
+        store = open_store(self.cache, self.tree) if self.cache else None
+        project = Project.of_tree(tree or self.tree, self.config, self.manifest, store)
+        project.processes = processes.allowed()
+        if tree is None:  # A revision may name a rule that no longer exists.
+            validate_rule_names(project.config)
         return project
 
     def warn_of_hidden_paths(self) -> None:
@@ -170,6 +174,7 @@ class ProjectOptions(NamedTuple):
             help="The manifest to use. Default: the project's one workers.tsv.",
         ),
     ] = None
+    no_cache: NoCache = False
 
     def locate(self, paths: Sequence[Path] = (), tracked: bool = False) -> Place:
         """Return where the project is. `paths` must exist, and the first shows where to look."""
@@ -186,7 +191,8 @@ class ProjectOptions(NamedTuple):
         tree = DiskTree(root, reads_untracked=not tracked)
         if tracked and (root / CONFIG_NAME).is_file():
             tree.admit(CONFIG_NAME)  # Settings apply at once, even before they are committed.
-        return Place(tree, self.config, manifest, list(map(tree.name_of, paths)))
+        cache = None if self.no_cache else CacheFolder.of(tree.root)
+        return Place(tree, self.config, manifest, list(map(tree.name_of, paths)), cache)
 
     def open(self, paths: Sequence[Path] = ()) -> "Project":
         return self.locate(paths).open()
@@ -199,6 +205,8 @@ def add_rendered(project: "Project", names: Sequence[str] | None) -> None:
         for name in dict.fromkeys(names or ())
     ]
     project.rendered = {source.path: source for source in sources}
+    if sources:
+        project.units.depend_on([(source.path, source.text) for source in sources])
 
 
 def read_input(name: str, limit: int, called: str = "") -> Source:

@@ -19,8 +19,10 @@ def run() -> NoReturn:
     sys.modules.update(unused)
     warnings.filterwarnings("ignore", module="bs4")
     try:
-        from labelcheck.cli.app import main  # here, so that Ctrl-C while it loads is caught
+        from labelcheck.cli import processes  # here, so that Ctrl-C while they load is caught
+        from labelcheck.cli.app import main
 
+        processes.owns_process = True
         # CPython keeps frames in 16 kB chunks, and maps and unmaps one whenever a call crosses a
         # boundary. That takes up to 30% in our deep interpreters. One oversized frame at the bottom
         # makes it allocate a 2 MB chunk, whose free half then holds all the others.

@@ -33,7 +33,7 @@ def dumps(value: object) -> str:
     visited, known = [], by_identity.get  # While a value is kept here, no other has its identity.
 
     def add(value: Any) -> int:
-        kind = type(value)
+        kind: Any = type(value)
         if kind in _SCALARS:
             row, content = value, value if kind is str else (kind, value)
         else:

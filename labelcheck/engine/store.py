@@ -63,6 +63,10 @@ class UnitStore:
         self._folder, self._key = folder, ("units", key)
         self._unsaved: set[Entry] = set()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Give a spawned process the entries, and not the right to save them."""
+        return _store_of, ([entry.line for known in self._entries.values() for entry in known],)
+
     @cached_property
     def _entries(self) -> dict[str, list[Entry]]:
         """Each unit's entries. Both the units and their entries are in the order of last use."""
@@ -99,3 +103,10 @@ class UnitStore:
             fitting = sum(size <= limits.CACHE_BYTES // 2 for size in accumulate(map(len, lines)))
             self._folder.save(self._key, "\n".join(lines[:fitting]))
             self._unsaved = withheld
+
+
+def _store_of(lines: Sequence[str]) -> UnitStore:
+    store = UnitStore()
+    for line in lines:
+        store.add(Entry(line))
+    return store

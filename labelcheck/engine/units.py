@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 from labelcheck import limits
 from labelcheck.engine import serialisation
@@ -28,6 +28,8 @@ class Units:
     `Recorder.aside`, by their first word.
     """
 
+    analysed: ClassVar[int] = 0  # by this process, for a line of progress
+
     def __init__(
         self,
         tree: Tree,
@@ -39,6 +41,7 @@ class Units:
         self._tree, self._recorder = tree, tree.recorder
         self._settings, self._queries = digest(repr(settings)), queries or {}
         self._finished: dict[UnitKey, _Finished] = {}
+        self._names: dict[UnitKey, str] = {}
         self._answers: dict[str, str] = {}
         self._valid: dict[str, Entry] = {}  # by name
         self._invalid: set[str] = set()
@@ -57,11 +60,12 @@ class Units:
         """Return whether `run` would give a unit's result without analysing anything."""
         if (kind, key) in self._finished:
             return True
-        return self.store is not None and self._valid_entry(self._name((kind, key))) is not None
+        return self._stored((kind, key)) is not None
 
     def depend_on(self, settings: object) -> None:
         """Add to what the results depend on besides the tree. No unit may have used it yet."""
         self._settings = digest(repr((self._settings, settings)))
+        self._names.clear()
 
     def finished(self) -> dict[UnitKey, Any]:
         """Return the results of the units that have been used so far."""
@@ -88,12 +92,13 @@ class Units:
                 self._valid[entry.name] = entry
 
     def _obtain(self, unit: UnitKey, analyse: Callable[[], object]) -> _Finished:
-        if (self.store or self._valid) and (entry := self._valid_entry(self._name(unit))):
+        if entry := self._stored(unit):
             record = self._use(entry)
             return _Finished(entry.result(self._secrets(entry.inputs.files_with_secrets)), record)
         with self._recorder.record() as record:
             result = analyse()
         record.unit = unit
+        Units.analysed += 1
         self._finished[unit] = _Finished(result, record)
         if self.store:
             entry = self._entry(record)
@@ -101,9 +106,13 @@ class Units:
                 self.store.add(entry)
         return self._finished[unit]
 
+    def _stored(self, unit: UnitKey) -> Entry | None:
+        return self._valid_entry(self._name(unit)) if self.store or self._valid else None
+
     def _name(self, unit: UnitKey) -> str:
-        kind, key = unit
-        return digest(f"{self._settings} {kind} {serialisation.dumps(key)}")
+        if unit not in self._names:
+            self._names[unit] = digest(f"{self._settings} {serialisation.dumps(unit)}")
+        return self._names[unit]
 
     def _entry(self, record: Record) -> Entry:
         """Return a unit's entry, and make it first if the unit was analysed in this run."""

@@ -23,7 +23,6 @@ from labelcheck.images.index import ImageIndex
 from labelcheck.images.model import BuildResult, DockerfileFacts, Image, ShippedStage
 from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE
-from labelcheck.masking import remember_arguments
 from labelcheck.reasons import Reason, Why
 
 
@@ -60,7 +59,6 @@ class ImageAnalyser:
             return ()
 
     def build(self, build: Build) -> BuildResult:
-        remember_arguments(build.args)
         try:
             image: Image | Note = self._image(build, self.stages.shipped(build))
         except InputError as error:

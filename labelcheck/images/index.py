@@ -1,6 +1,6 @@
 """The catalogue of a project's Dockerfiles, the builds of each, and the images that they give."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -45,6 +45,7 @@ class ImageIndex:
     may_have_images: bool  # if not, no script or workflow needs to be read for its builds
     root_name: str  # of the project's folder, after which a Dockerfile in the root is named
     declared_builds: Callable[[], "DeclaredBuilds"]
+    prepare: Callable[[str, Sequence[Hashable]], None]  # announces units, by their kind and keys
     dockerfile: Callable[[str], DockerfileFacts]
     instructions: Callable[[str], tuple[str, ...]]  # of a Dockerfile, for comparing revisions
     result: Callable[[Build], BuildResult]

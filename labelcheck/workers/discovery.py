@@ -131,6 +131,7 @@ def lies_among_workers(path: str, config: Config) -> bool:
 
 def bases_of(index: ImageIndex, users: Sequence[str]) -> dict[str, str]:
     """Return the Dockerfiles that `users` build on, each with its first user."""
+    index.prepare("build", [build for user in users for build in index.builds(user)])
     return {
         base: user
         for user in reversed(users)

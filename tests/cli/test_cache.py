@@ -1,10 +1,14 @@
+import json
 import os
 import shutil
+import sys
 from random import Random
+from subprocess import PIPE, Popen
 
 import pytest
 
-from labelcheck import checker
+from labelcheck import checker, limits
+from labelcheck.engine.units import Units
 
 CUDA = "FROM nvidia/cuda:12.4.1-cudnn-runtime-ubuntu22.04\n"
 WORKER = "FROM acme/base\nCOPY . /app\nRUN pip install -r /app/r.txt\nCMD python /app/run.py\n"
@@ -27,6 +31,12 @@ VERSIONS = {
     ".github/workflows/ci.yml": [JOB],
     "ci/t.sh": ["CUDA_VISIBLE_DEVICES=3 python a.py", "echo"],
     "ci/gpu_task_queue.py": ["# The queue.", ""],
+    "compose.yaml": [
+        "services: {b: {build: workers/b, image: acme/base}}",
+        "\nservices: {b: {build: base, image: acme/base, gpus: all}}",
+    ],
+    "workers/a/Dockerfile.gpu": ["FROM acme/base\nENV TOKEN=Secret-123\n"],
+    ".github/workflows/images.yml": [JOB.replace("ci/t.sh", "build.sh"), JOB],
     "README.md": ["one", "two"],
 }
 
@@ -62,15 +72,98 @@ def runs(monkeypatch):
     return made
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.fixture
+def analysed(monkeypatch):
+    """Collects the kind and the key of each unit that is really analysed."""
+    found, run = [], Units.run
+
+    def counted(self, kind, key, analyse):
+        return run(self, kind, key, lambda: found.append((kind, key)) or analyse())
+
+    monkeypatch.setattr(Units, "run", counted)
+    return found
+
+
+COMMANDS = [
+    *(["check"], ["check"], ["check", "--format", "json"], ["check", "--hints", "--all"]),
+    *(["check", "workers/a"], ["diff", "HEAD", "--format", "json"], ["fix", "--diff"]),
+    *([name, "--format", "json"] for name in ("workers", "images", "workloads", "jobs")),
+    ["explain", "workers/a/Dockerfile"],
+]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CACHE_SEEDS", 6))))
 def test_a_warm_run_prints_what_a_cold_one_does(repository, seed):
     random = Random(seed)
+    repository.commit()
     for _ in range(30):
         change(repository, random)
-        arguments = random.choice([(), (), (), ("--format", "json"), ("--fail-on", "warning")])
-        assert repository.run("check", *arguments) == repository.run(
-            "check", *arguments, "--no-cache"
-        )
+        command = random.choice(COMMANDS)
+        assert repository.run(*command) == repository.run(*command, "--no-cache")
+
+
+def test_an_edit_costs_only_the_units_that_it_reaches(repository, analysed):
+    repository.run("check")
+    analysed.clear()
+    repository.write({"workers/b/Dockerfile": CUDA + "RUN true\n"}).run("check")
+    assert {"dockerfile", "build"} <= {kind for kind, _ in analysed}
+    assert all("workers/b/" in repr(key) for _, key in analysed)
+
+
+def test_a_new_file_that_nothing_reads_costs_no_build_or_workflow(repository, analysed):
+    repository.run("check")
+    analysed.clear()
+    repository.write({"docs/notes.md": "Some words."}).run("check")
+    assert {kind for kind, _ in analysed} <= {"dockerfiles", "unread formats"}
+
+
+def test_a_new_worker_costs_no_other_build(repository, analysed):
+    repository.run("check")
+    analysed.clear()
+    script = VERSIONS["build.sh"][0] + "\ndocker build -t acme/c workers/c"
+    repository.write({"workers/c/Dockerfile": CUDA, "build.sh": script}).run("check")
+    assert [key.dockerfile for kind, key in analysed if kind == "build"] == ["workers/c/Dockerfile"]
+
+
+def test_the_commands_share_the_cache(repository, analysed):
+    repository.commit()
+    repository.run("check")
+    analysed.clear()
+    for command in (["workers"], ["images"], ["jobs"], ["diff", "HEAD"], ["fix", "--diff"]):
+        assert repository.run(*command).status in (0, 1)
+        assert not {"workflow", "build file"} & {kind for kind, _ in analysed}
+
+
+@pytest.mark.parametrize("secret", ["swordfish", "Tr0ub4dor-and-3", 'q"uo\\te-123'])
+def test_a_secret_is_not_stored_and_is_still_masked(project, analysed, secret):
+    url = f"https://ci:{secret}@acme.example/whl/cpu"
+    dockerfile = f"{CUDA}ENV PIP_INDEX_URL='{url}'\nRUN pip install torch\n"
+    project.write({"Dockerfile": dockerfile}).commit()
+    command = ("explain", "Dockerfile")
+    first = project.run(*command)
+    analysed.clear()
+    assert (project.run(*command), analysed) == (first, [])
+    stored = "".join(file.read_text() for file in (project.root / ".git/labelcheck").iterdir())
+    assert "acme.example" in stored
+    assert json.dumps(secret)[1:-1] not in stored + first.out
+
+
+def test_the_folder_keeps_to_its_limits(repository, monkeypatch):
+    monkeypatch.setattr(limits, "CACHE_BYTES", 12_000)
+    for number in range(8):
+        repository.write({"workers/b/Dockerfile": f"{CUDA}RUN echo {number}\n"})
+        command = ("check", "--select", "missing-label," * (number + 1))
+        assert repository.run(*command) == repository.run(*command, "--no-cache")
+        sizes = [file.stat().st_size for file in (repository.root / ".git/labelcheck").iterdir()]
+        assert 0 < sum(sizes) <= limits.CACHE_BYTES
+
+
+def test_runs_at_the_same_time_do_no_harm(repository):
+    expected = repository.run("check", "--no-cache").out
+    command = [sys.executable, "-m", "labelcheck", "check"]
+    running = [Popen(command, cwd=repository.root, stdout=PIPE, text=True) for _ in range(3)]
+    assert [each.communicate()[0] for each in running] == [expected] * 3
+    assert repository.run("check").out == expected
 
 
 def test_a_file_that_is_not_read_costs_no_run(repository, runs):
@@ -104,12 +197,12 @@ def test_the_job_summary_is_written_again(repository, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "damage", [b"", b"\xff", lambda data: data.replace(b"Checked", b"Chucked")]
+    "damage", [b"", b"\xff", lambda data: data.replace(b"gpu", b"cpu")]
 )
 def test_a_damaged_cache_is_passed_over(repository, damage):
     first = repository.run("check")
-    [file] = (repository.root / ".git/labelcheck").iterdir()
-    file.write_bytes(damage(file.read_bytes()) if callable(damage) else damage)
+    for file in (repository.root / ".git/labelcheck").iterdir():
+        file.write_bytes(damage(file.read_bytes()) if callable(damage) else damage)
     assert repository.run("check") == first
 
 

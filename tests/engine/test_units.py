@@ -1,18 +1,22 @@
 """Each unit gives plain data, and lists all that it read."""
 
+import copy
 import json
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from labelcheck import limits
 from labelcheck.checker import check
 from labelcheck.config import CONFIG_NAME, PYPROJECT
 from labelcheck.data import load_data
 from labelcheck.engine import serialisation
+from labelcheck.engine.store import UnitStore
+from labelcheck.engine.units import Units
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files.disk import DiskTree
-from labelcheck.files.reads import Memo, Reads
+from labelcheck.files.reads import Memo
 from labelcheck.findings import Note
 from labelcheck.project import Project
 from labelcheck.reasons import Reason, Why
@@ -31,56 +35,78 @@ def report(project):
     return documents.render(result_of(project))
 
 
-@pytest.mark.parametrize("root", FIXTURES, ids=lambda root: root.name)
-def test_results_that_went_through_serialisation_give_the_same_report(root):
-    first = Project.load(root)
-    expected = report(first)
-    second = Project.load(root)
-    for unit in serialisation.loads(serialisation.dumps(first.units.finished())):
-        second.units.adopt(unit)
-    assert report(second) == expected
+def reloaded(store):
+    """A store with the same entries, none of them decoded."""
+    return copy.copy(store)
+
+
+def opened(root, store):
+    return Project.of_tree(DiskTree(root), store=store)
 
 
 @pytest.mark.parametrize("root", FIXTURES, ids=lambda root: root.name)
-def test_joins_and_rules_read_no_file(root, monkeypatch):
-    first, second = Project.load(root), Project.load(root)
-    expected = check(first), first.blind_spots()
-    for unit in first.units.finished():
-        second.units.adopt(unit)
-    asked = set()
-    for method in ("kind", "load", "load_bytes"):
-        monkeypatch.setattr(second.tree, method, lambda path, *limit: asked.add(path))
-    assert (check(second), second.blind_spots()) == expected
-    assert asked <= {PYPROJECT}  # which may hold a second configuration
+def test_stored_results_give_the_same_report_without_any_analysis(root):
+    store = UnitStore()
+    expected = report(opened(root, store))
+    before = Units.analysed
+    assert report(opened(root, reloaded(store))) == expected
+    assert Units.analysed == before
+
+
+@pytest.mark.parametrize("root", FIXTURES, ids=lambda root: root.name)
+def test_joins_and_rules_read_no_text(root):
+    store = UnitStore()
+    report(opened(root, store))
+    second, load, loaded = opened(root, store), DiskTree(root).load, set()
+    second.tree.load = lambda path, limit: loaded.add(path) or load(path, limit)
+    check(second), second.blind_spots()
+    assert loaded <= {PYPROJECT}  # which may hold a second configuration
 
 
 def test_a_file_that_a_unit_could_not_read_is_a_part_of_its_data(project):
     project.write({"Dockerfile": "FROM debian\n", "Makefile": b"all:\0"})
-    first, second = Project.load(project.root), Project.load(project.root)
-    [spot] = first.blind_spots()
-    for unit in serialisation.loads(serialisation.dumps(first.units.finished())):
-        second.units.adopt(unit)
+    store = UnitStore()
+    [spot] = opened(project.root, store).blind_spots()
+    second = opened(project.root, reloaded(store))
     assert (spot.span.path, second.blind_spots()) == ("Makefile", [spot])
 
 
 @pytest.mark.parametrize("root", FIXTURES, ids=lambda root: root.name)
 def test_a_unit_depends_on_no_file_that_it_does_not_list(root):
-    project = Project.load(root)
-    report(project)
-    before = {(unit.kind, unit.key): unit for unit in project.units.finished()}
-    for path in project.tree.consulted:
-        if project.tree.is_file(path) and path not in (project.manifest_path, CONFIG_NAME):
-            emptied = project.edited({path: Source(path, "")})
+    warm, cold = opened(root, UnitStore()), Project.load(root)
+    report(warm)
+    for path in warm.tree.consulted:
+        if warm.tree.is_file(path) and path not in (warm.manifest_path, CONFIG_NAME):
+            sides = [each.edited({path: Source(path, "")}) for each in (warm, cold)]
             with suppress(LabelcheckError):  # nothing is left to check
-                report(emptied)
-            changed = [
-                (unit.kind, unit.key)
-                for unit in emptied.units.finished()
-                if (old := before.get((unit.kind, unit.key)))
-                and path not in old.reads.paths
-                and unit.result != old.result
-            ]
-            assert changed == [], path
+                assert report(sides[0]) == report(sides[1]), path
+                results = [side.units.finished() for side in sides]
+                assert results[0] == {unit: results[1][unit] for unit in results[0]}, path
+
+
+def test_a_change_that_leaves_a_result_as_it_was_goes_no_further(project):
+    store, ran = UnitStore(), []
+
+    def run(text):
+        tree = DiskTree(project.write({"a": text}).root)
+        units = Units(tree, store)
+
+        def inner():
+            return units.run("inner", None, lambda: tree.read("a").text.strip())
+
+        inner()
+        return units.run("outer", None, lambda: ran.append(text) or inner() * 2)
+
+    assert [run("x"), run("x "), run("y")] == ["xx", "xx", "yy"]
+    assert ran == ["x", "y"]
+
+
+def test_equal_values_give_the_same_text():
+    shared = ["a", (1, 2)]
+    assert serialisation.dumps([shared, shared]) == serialisation.dumps(
+        [["a", (1, int("2"))], ["a", (1, 2)]]
+    )
+    assert repr(serialisation.loads(serialisation.dumps([1, True, 1.0]))) == "[1, True, 1.0]"
 
 
 def test_plain_data_comes_back_with_its_types():
@@ -100,7 +126,7 @@ def test_other_values_are_refused(value):
 )
 def test_stored_data_can_name_no_code(name):
     with pytest.raises(TypeError, match="not plain data"):
-        serialisation.loads(json.dumps([name, "argument"]))
+        serialisation.loads(json.dumps([0, name, "argument", [1, 2]]))
 
 
 def test_shared_work_passes_on_what_it_read(project):
@@ -114,7 +140,7 @@ def test_shared_work_passes_on_what_it_read(project):
     for _ in range(2):
         with tree.recorder.record() as record, pytest.raises(InputError):
             memo.get("key", work)
-        assert record.reads() == Reads(paths=("absent",), prefixes=("a/",))
+        assert record.reads().questions == {f"read:{limits.SOURCE_BYTES} absent", "under a/"}
     assert calls == [["a/one"]]
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from labelcheck.cli import options
-from labelcheck.cli.cache import Finished, cached
+from labelcheck.cli.cache import Finished, replayed
 from labelcheck.errors import LabelcheckError
 
 
@@ -30,9 +30,9 @@ def check(
     def run() -> Finished:
         from labelcheck.cli.checking import run_check  # a cached run never loads the analysis
 
-        return run_check(place, chosen)
+        return run_check(place, chosen, caches_layers=not where.no_cache)
 
-    if chosen.no_cache or chosen.images or chosen.workloads or output or chosen.update_baseline:
+    if chosen.images or chosen.workloads or output or chosen.update_baseline:
         return run().status
     baseline_name = baseline and place.tree.name_of(baseline)
-    return cached(place.tree, ("check", place.names, baseline_name, chosen), run)
+    return replayed(place.cache, place.tree, ("check", place.names, baseline_name, chosen), run)

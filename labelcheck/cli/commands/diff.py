@@ -9,9 +9,9 @@ from labelcheck.changes.comparison import choose_revisions, compare
 from labelcheck.cli import console, options
 from labelcheck.cli.baselines import read_baseline
 from labelcheck.cli.results import exit_status, tell_blind_spots
+from labelcheck.cli.waiting import waiting
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.revision import RevisionTree
-from labelcheck.project import Project
 from labelcheck.report import comparison as report
 from labelcheck.report.result import result_of
 
@@ -42,9 +42,10 @@ def diff(
     working = DiskTree(place.tree.root, enters_submodules=False)
     base, head = choose_revisions(working, base, head, os.environ)
     tree = RevisionTree(working, head) if head else working
-    project = Project.of_tree(tree, place.config, place.manifest)
+    project = place.open(tree)
     accepted = read_baseline(baseline, working) if baseline else None
-    comparison = compare(project, base, tree.name_of(baseline) if baseline else None)
+    with waiting("Comparing"):
+        comparison = compare(project, base, tree.name_of(baseline) if baseline else None)
     new = comparison.outcome._replace(findings=comparison.new, hints=list(comparison.new_hints))
     review = report.Review(comparison, result_of(project, (), accepted, new, hints))
     if format == "text":

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from labelcheck.cli import options
-from labelcheck.cli.cache import Finished, cached
+from labelcheck.cli.cache import Finished, replayed
 
 
 def fix(
@@ -24,6 +24,6 @@ def fix(
 
         return run_fix(place, chosen)
 
-    if chosen.no_cache or chosen.diff:
+    if chosen.diff:
         return run().status
-    return cached(place.tree, ("fix", place.names, chosen), run)
+    return replayed(place.cache, place.tree, ("fix", place.names, chosen), run)
