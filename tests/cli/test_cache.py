@@ -196,9 +196,7 @@ def test_the_job_summary_is_written_again(repository, tmp_path, monkeypatch):
     assert (tmp_path / "first").read_text() == (tmp_path / "second").read_text()
 
 
-@pytest.mark.parametrize(
-    "damage", [b"", b"\xff", lambda data: data.replace(b"gpu", b"cpu")]
-)
+@pytest.mark.parametrize("damage", [b"", b"\xff", lambda data: data.replace(b"gpu", b"cpu")])
 def test_a_damaged_cache_is_passed_over(repository, damage):
     first = repository.run("check")
     for file in (repository.root / ".git/labelcheck").iterdir():
