@@ -17,7 +17,7 @@ from labelcheck.workloads.helm.charts import Rendering, plan_renderings
 from labelcheck.workloads.helm.copying import ChartCopy, copy_chart, for_helm
 from labelcheck.workloads.helm.joining import join_renderings, without_incomplete_defaults
 from labelcheck.workloads.helm.program import Helm, Output, Stopped
-from labelcheck.workloads.helm.reader import RenderedChart, failed, read_output
+from labelcheck.workloads.helm.reader import ChartReader, RenderedChart, failed
 from labelcheck.workloads.model import Workloads
 from labelcheck.workloads.source import WorkloadFiles
 
@@ -87,6 +87,7 @@ class _Renderer:
         self.running: dict[Rendering, Future[Output]] = {}
         self._copies: Memo[str, ChartCopy] = Memo(files.tree.recorder)
         self._stopped: dict[str, list[str]] = {}  # why, by chart
+        self._reader: ChartReader | None = None  # of the last chart
 
     def _inputs(self, rendering: Rendering) -> tuple[ChartCopy, list[bytes]]:
         tree = self.files.tree
@@ -114,6 +115,8 @@ class _Renderer:
             copy, _ = self._inputs(rendering)  # The unit must record these reads as its own.
             if rendering not in self.running:
                 self.start(rendering)
-            return read_output(self.files, rendering, copy, self.running.pop(rendering).result())
+            if not (self._reader and self._reader.copy is copy):
+                self._reader = ChartReader(self.files, copy)
+            return self._reader.read(rendering, self.running.pop(rendering).result())
         except InputError as error:
             return failed(rendering, error.cause, error.span)

@@ -5,7 +5,7 @@ A template is not YAML, so both texts are read only for their keys and their ind
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from labelcheck import limits
 from labelcheck.source import Source, Span
@@ -124,14 +124,10 @@ class Outline:
         if rendered not in self._matches:
             parent, is_exact = self.match(rendered.parent)
             candidates = parent.by_key.get(rendered.key) or parent.by_key.get(_HOLE)
-
-            def likeness(entry: Entry) -> tuple[int, int]:
-                shared = len(entry.literals & rendered.literals)
-                return 3 * shared - len(entry.literals), -abs(entry.rank - rendered.rank)
-
             if is_exact and candidates:
                 nearby = candidates[: limits.TEMPLATE_SIBLINGS]
-                self._matches[rendered] = max(nearby, key=likeness), True
+                best = max(nearby, key=partial(_likeness, rendered)) if nearby[1:] else nearby[0]
+                self._matches[rendered] = best, True
             else:
                 self._matches[rendered] = parent, False
         return self._matches[rendered]
@@ -144,3 +140,18 @@ class Outline:
             return next((at for at, (one, other) in enumerate(pairs) if one != other), len(pairs))
 
         return max((e for e in self.entries if (e.key,) == route[-1:]), key=common, default=None)
+
+
+def _likeness(rendered: Entry, entry: Entry) -> tuple[int, ...]:
+    """Rank a template's entry as the origin of a rendered one. Any of its lines may be skipped."""
+    contradictions = int(_contradicts(entry, rendered)) + sum(
+        all(_contradicts(each, others[0]) for each in entry.by_key[key])
+        for key, others in rendered.by_key.items()
+        if key in entry.by_key and key != _ITEM
+    )
+    shared = len(entry.literals & rendered.literals)
+    return -contradictions, shared, -len(entry.literals), -abs(entry.rank - rendered.rank)
+
+
+def _contradicts(entry: Entry, rendered: Entry) -> bool:
+    return not all(part in rendered.value for part in entry.value.split(_HOLE))

@@ -3,20 +3,22 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, cached_property, partial
+from functools import cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from labelcheck import limits
 from labelcheck.errors import InputError, clipped, listed
-from labelcheck.files.yamlfile import parse_yaml_documents
+from labelcheck.files.yamlfile import Node, parse_yaml_documents
 from labelcheck.findings import BlindSpot, Note, Problem
 from labelcheck.formats.build import Written
 from labelcheck.formats.ignores import Ignore, find_ignores
+from labelcheck.knowledge.file_names import CHART
 from labelcheck.knowledge.gpu_words import hardware_in
 from labelcheck.limits import Budget, LimitReached
 from labelcheck.masking import mask
 from labelcheck.source import Source, Span
-from labelcheck.workloads.helm.charts import Rendering
+from labelcheck.workloads.helm.charts import DEFAULTS, Rendering
 from labelcheck.workloads.helm.copying import ChartCopy
 from labelcheck.workloads.helm.outline import Outline
 from labelcheck.workloads.helm.program import Output
@@ -34,6 +36,9 @@ _ERROR_CHARS = 300
 _PIPE = "pipe `helm template` to `--workloads -`"
 _FETCH = f"commit what `helm dependency build` fetches, or {_PIPE}"
 
+_Route = tuple[str, ...]
+_Claims = tuple[tuple[tuple[str, str], tuple[str, ...]], ...]  # as the key of a cache
+
 
 class RenderedChart(NamedTuple):
     """The result of one rendering, as plain data."""
@@ -49,14 +54,6 @@ class RenderedChart(NamedTuple):
 def failed(rendering: Rendering, cause: str, place: Span | None = None) -> RenderedChart:
     spot = BlindSpot(place or Span(rendering.chart_file), f"the chart is not rendered: {cause}")
     return RenderedChart(rendering, [], [spot], [], has_failed=True)
-
-
-def read_output(
-    files: WorkloadFiles, rendering: Rendering, copy: ChartCopy, output: Output
-) -> RenderedChart:
-    if output.error:
-        return _refused(rendering, copy, output.error)
-    return _Reader(files, rendering, copy).read(output.text)
 
 
 def _refused(rendering: Rendering, copy: ChartCopy, error: str) -> RenderedChart:
@@ -88,112 +85,124 @@ def _absent_names(absent: Mapping[str, Span]) -> str:
     return f"its {'dependency' if len(names) == 1 else 'dependencies'} {shown}"
 
 
-class _Reader:
-    def __init__(self, files: WorkloadFiles, rendering: Rendering, copy: ChartCopy) -> None:
-        self.tree = files.tree
-        self.is_excluded = files.is_excluded
-        self.rendering = rendering
+class ChartReader:
+    """Reads the renderings of one chart. Most of their documents are the same, and are read once.
+
+    It reads no file but the chart's own and a rendering's values, which each unit has read already.
+    """
+
+    def __init__(self, files: WorkloadFiles, copy: ChartCopy) -> None:
+        self.files = files
         self.copy = copy
-        self.blind_spots: list[BlindSpot] = []
-        self.template = cache(partial(self._outline, is_template=True))
-        self.rendered = cache(Outline)
+        self._template = cache(partial(self._outline, is_template=True))
+        self._values = cache(self._outline)
+        self._rendered = cache(Outline)
+        self._parsed = cache(_parsed)
+        self._containers = cache(self._find_containers)
 
     def _outline(self, path: str, is_template: bool = False) -> Outline:
-        return Outline(self.tree.read(path, limits.CHART_FILE_BYTES), is_template)
+        return Outline(self.files.tree.read(path, limits.CHART_FILE_BYTES), is_template)
 
-    @cached_property
-    def values(self) -> ChartValues:
-        rendering = self.rendering
-        defaults = (
-            self._outline(rendering.defaults) if self.tree.is_file(rendering.defaults) else None
-        )
-        return ChartValues(rendering, defaults, list(map(self._outline, rendering.values)))
-
-    def read(self, output: str) -> RenderedChart:
-        pieces = _DOCUMENT.split(output)
-        documents = list(zip(pieces[1::2], pieces[2::2], strict=True))
+    def read(self, rendering: Rendering, output: Output) -> RenderedChart:
+        if output.error:
+            return _refused(rendering, self.copy, output.error)
+        defaults = [rendering.defaults] if DEFAULTS in self.copy.origins else []
+        values = ChartValues(rendering, list(map(self._values, (*defaults, *rendering.values))))
+        spots = list(self._absent_dependencies(output.text))
         try:
-            workloads = list(self._workloads(list(self._resources(documents))))
+            resources = list(self._resources(output.text, spots))
+            workloads = list(self._workloads(resources, values))
         except LimitReached as error:
-            return failed(self.rendering, f"its output is {error.cause}")
-        enabled = {
-            prefix: place
-            for prefix, place in self.copy.absent.items()
-            if f"# Source: {prefix}" in output
-        }
-        if enabled:
-            message = f"the chart is checked without {_absent_names(enabled)}: {_FETCH}"
-            self.blind_spots.append(BlindSpot(next(iter(enabled.values())), message))
-        paths = {path for each in workloads for path in each.paths} - {self.rendering.chart_file}
+            return failed(rendering, f"its output is {error.cause}")
+        paths = {path for each in workloads for path in each.paths} - {rendering.chart_file}
         ignores = [
             ignore
-            for outline in map(self.template, sorted(paths))
+            for outline in map(self._template, sorted(paths))
             for ignore in find_ignores(outline.source, outline.extents)
         ]
-        turns_on_gpus = bool(workloads) and self.values.overrides_turn_on_gpus
-        return RenderedChart(
-            self.rendering, workloads, self.blind_spots, ignores, False, turns_on_gpus
-        )
+        result = RenderedChart(rendering, workloads, spots, ignores)
+        return result._replace(turns_on_gpus=values.overrides_turn_on_gpus)
 
-    def _resources(self, documents: list[tuple[str, str]]) -> Iterator[Resource]:
-        budget = Budget(limits.YAML_NODES, "one chart")
-        for name, text in documents:
-            origin = self.copy.origin_of(name)
-            if origin and self.is_excluded(origin):
-                continue
-            if KubernetesContainers.has_marks(text.encode()):
+    def _absent_dependencies(self, output: str) -> Iterator[BlindSpot]:
+        absent = self.copy.absent
+        if enabled := {each: absent[each] for each in absent if f"# Source: {each}" in output}:
+            message = f"the chart is checked without {_absent_names(enabled)}: {_FETCH}"
+            yield BlindSpot(next(iter(enabled.values())), message)
+
+    def _resources(self, output: str, faults: list[BlindSpot]) -> Iterator[Resource]:
+        pieces, budget = _DOCUMENT.split(output), Budget(limits.YAML_NODES, "one chart")
+        for name, text in zip(pieces[1::2], pieces[2::2], strict=True):
+            origin = self.copy.origin_of(name) or self.copy.origins[CHART]
+            if not self.files.is_excluded(origin):
                 try:
-                    parsed = parse_yaml_documents(Source(name, text), last_key_wins=True)
+                    documents = self._parsed(name, text)
                 except InputError as error:
-                    place = Span(origin or self.rendering.chart_file)
                     message = f"what it renders is not read: {error.cause}"
-                    self.blind_spots.append(BlindSpot(place, message))
+                    faults.append(BlindSpot(Span(origin), message))
                     continue
-                budget.spend(limits.YAML_FILE_NODES + sum(each.size for each in parsed))
-                yield from resources_in(parsed)
+                budget.spend(sum(limits.YAML_FILE_NODES + each.size for each in documents))
+                yield from resources_in(documents)
 
-    def _workloads(self, resources: list[Resource]) -> Iterator[Workload]:
-        claims, rendering = claims_in(resources), self.rendering
+    def _workloads(self, resources: list[Resource], values: ChartValues) -> Iterator[Workload]:
+        rendering = values.rendering
+        claims = tuple((key, tuple(names)) for key, names in claims_in(resources).items())
         deployment = (rendering.chart_file, *rendering.values)
         # A values file that is named for its hardware says more than the template's name does.
         names = (Written(posixpath.basename(path), Span(path)) for path in rendering.values[::-1])
         file_name = next((each for each in names if hardware_in(each.text)), None)
         budget = Budget(limits.WORKLOADS, "the workloads of one chart")
         for resource in resources:
-            source = resource.node.source
-            for each in workloads_of(resource, claims, deployment, file_name):
+            for each, routes in self._containers(resource, claims, file_name):
                 budget.spend(1)
-                faults = [self._traced(fault, source) for fault in each.request_faults]
-                each = each._replace(request_faults=tuple(faults), is_patch=False)
-                yield self.values.applied_to(_relocated(each, partial(self._place, source)))
+                faults = map(partial(self._traced, values), each.request_faults, routes)
+                launches = (launch._replace(deployment=deployment) for launch in each.launches)
+                each = each._replace(request_faults=tuple(faults), launches=tuple(launches))
+                yield values.applied_to(each)
+
+    def _find_containers(
+        self, resource: Resource, claims: _Claims, file_name: Written | None
+    ) -> list[tuple[Workload, list[_Route]]]:
+        """Return each workload, with the route to each fault that its template does not spell."""
+        source = resource.node.source
+        return [
+            (
+                _relocated(each._replace(is_patch=False), partial(self._place, source)),
+                [self._printed_route(source, fault.span) for fault in each.request_faults],
+            )
+            for each in workloads_of(resource, dict(claims), (), file_name)
+        ]
 
     def _place(self, source: Source, span: Span) -> Span:
         """Return the place in a template for a place in one rendered document."""
-        if span.path != source.path or span.path in self.rendering.values:
+        if span.path != source.path:
             return span
         origin = self.copy.origin_of(source.path)
-        if origin is None:
-            return Span(self.rendering.chart_file)
-        template = self.template(origin)
-        if span == Span(source.path):
-            return Span(origin)
-        rendered = self.rendered(source).by_line[span.line]
-        entry, is_exact = template.match(rendered)
-        is_value = (span.line, span.column) >= rendered.value_place.start[1:]
+        if origin is None or span == Span(source.path):
+            return Span(origin or self.copy.origins[CHART])
+        rendered = self._rendered(source).by_line[span.line]
+        entry, is_exact = self._template(origin).match(rendered)
+        is_value = span.start >= rendered.value_place.start
         return entry.value_place if is_value or not is_exact else entry.place
 
-    def _traced(self, fault: Problem, source: Source) -> Problem:
-        """Add where a faulty key is written, if that is in the values or in a helper."""
+    def _printed_route(self, source: Source, span: Span) -> _Route:
         origin = self.copy.origin_of(source.path)
-        rendered = self.rendered(source).by_line[fault.span.line]
-        if origin and self.template(origin).match(rendered)[1]:
-            return fault._replace(about=(fault.message,))
+        rendered = self._rendered(source).by_line[span.line]
+        return () if origin and self._template(origin).match(rendered)[1] else rendered.route
+
+    def _traced(self, values: ChartValues, fault: Problem, route: _Route) -> Problem:
+        """Add where a faulty key is written, if that is in the values or in a helper."""
         helpers = (p for p in self.copy.origins.values() if posixpath.basename(p).startswith("_"))
-        for outline in (*self.values.outlines[::-1], *map(self.template, helpers)):
-            if entry := outline.find(rendered.route):
-                note = Note(entry.place, "it is written here")
-                return fault._replace(related=(note,), about=(fault.message, entry.place.path))
+        outlines = chain(reversed(values.outlines), map(self._template, helpers))
+        if entry := next(filter(None, (each.find(route) for each in outlines if route)), None):
+            note = Note(entry.place, "it is written here")
+            return fault._replace(related=(note,), about=(fault.message, entry.place.path))
         return fault._replace(about=(fault.message,))
+
+
+def _parsed(name: str, text: str) -> list[Node]:
+    if not KubernetesContainers.has_marks(text.encode()):
+        return []
+    return parse_yaml_documents(Source(name, text), last_key_wins=True)
 
 
 def _relocated(value: Any, place: Callable[[Span], Span]) -> Any:

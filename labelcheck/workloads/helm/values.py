@@ -13,12 +13,10 @@ from labelcheck.workloads.model import Workload
 
 
 class ChartValues:
-    def __init__(
-        self, rendering: Rendering, defaults: Outline | None, overrides: Sequence[Outline]
-    ) -> None:
+    def __init__(self, rendering: Rendering, outlines: Sequence[Outline]) -> None:
         self.rendering = rendering
-        self.overrides = overrides
-        self.outlines = [*filter(None, [defaults]), *overrides]
+        self.outlines = outlines  # of the defaults, if there are any, and of each file on top
+        self.overrides = outlines[len(outlines) - len(rendering.values) :]
 
     @property
     def overrides_turn_on_gpus(self) -> bool:
@@ -39,8 +37,9 @@ class ChartValues:
 
     @cached_property
     def _has_commented_request(self) -> bool:
-        lines = (line for each in self.outlines for line in each.source.lines() if "#" in line)
-        return self._may_be_overridden and any(search("kubernetes", "commented", e) for e in lines)
+        outlines = self.outlines if self._may_be_overridden else self.overrides
+        lines = (line for each in outlines for line in each.source.lines() if "#" in line)
+        return any(search("values", "commented", line) for line in lines)
 
     @cached_property
     def _open_setting(self) -> Assumption | None:

@@ -24,6 +24,21 @@ spec:
         {{ .Values.vendor }}/gpu: 1
     env:
       {{- toYaml .Values.env | nindent 6 }}
+    {{- if .Values.debug }}
+    args:
+      - --a
+      - --b
+      - --c
+      - --d
+      - --e
+      - --f
+      - --g
+      - --h
+      - --i
+      - --j
+      - --k
+      - --l
+    {{- end }}
 """
 RENDERED = """\
 kind: Pod

@@ -116,6 +116,12 @@ def test_a_values_file_that_is_named_for_cpus_needs_no_gpu(project):
     assert project.write({"chart/values-eu.yaml": "resources: null"}).reported() == [MISSING]
 
 
+def test_a_request_that_a_values_file_comments_out_is_deliberate(project):
+    project.write(chart(values="") | entry("prod.yaml"))
+    assert project.write({"prod.yaml": "# requestGPU: 1"}).reported() == []
+    assert project.write({"prod.yaml": "# replicas: 1"}).reported() == [MISSING]
+
+
 def test_entries_replace_the_values_beside_a_chart_and_apply_in_order(project):
     files = {"chart/values-x.yaml": FAULTY, "a,b.yaml": "resources: null", "c.yaml": SOUND}
     project.write(chart(values="") | files | entry("a,b.yaml", "c.yaml"))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Literal
 
@@ -29,7 +29,7 @@ _CLAIM_KEYS = {
 # "none" is known not to be an accelerator.
 _Device = GpuUse | Literal["none", "unknown"]
 # The device classes of each claim, by the key with which a pod names it, and its name.
-Claims = Mapping[tuple[str, str], list[str]]
+Claims = Mapping[tuple[str, str], Sequence[str]]
 
 
 def claims_in(resources: Iterable[Resource]) -> Claims:
