@@ -12,6 +12,7 @@ from labelcheck.analysis.scripts import Script
 from labelcheck.errors import InputError
 from labelcheck.limits import LimitReached
 from labelcheck.source import Source
+from labelcheck.unknowns import is_known
 
 _IMPORT = re.compile(
     r"(?:^|[;:])[ \t]*+(?:lazy[ \t]++)?(?:from[ \t]++([\w.]++)[ \t]++import\b[ \t]*+"
@@ -37,9 +38,9 @@ def parse(script: Script) -> ast.Module:
         raise InputError(script.locate(start, end), "Python that does not parse") from None
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _parse(text: str) -> ast.Module:
-    return parse_python(text.translate(_AS_LETTERS))
+    return parse_python(text if is_known(text) else text.translate(_AS_LETTERS))
 
 
 def parse_python(text: str) -> ast.Module:
@@ -71,14 +72,28 @@ def imported_names(text: str) -> list[str]:
     """Return each dotted name that a module may import, with its parents, without parsing it."""
     names = []
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\\\n", " ")
-    for package, members, modules in _IMPORT.findall(text):
-        written = _COMMENT.sub("", members or modules).strip("()").split(",")
-        listed = [each.split()[0] for each in written if each.strip()]
-        prefix = f"{package}." if package and not package.endswith(".") else package
-        for name in (package, *(prefix + each for each in listed if each != "*")):
-            if len(name) <= limits.MODULE_NAME_CHARS:
-                names += [name[: end.start()] for end in _END_OF_PART.finditer(name)]
+    done = 0
+    while (word := text.find("import", done)) >= 0:  # The pattern is tried only from its line on.
+        statement = _IMPORT.search(text, max(done, text.rfind("\n", done, word)))
+        if statement is None:
+            break
+        names += _names_of(*statement.groups(""))
+        done = statement.end()
     return list(dict.fromkeys(names))
+
+
+@lru_cache(maxsize=4096)
+def _names_of(package: str, members: str, modules: str) -> list[str]:
+    """Return the names that one statement may import, each after its parents."""
+    written = _COMMENT.sub("", members or modules).strip("()").split(",")
+    listed = [each.split()[0] for each in written if each.strip()]
+    prefix = f"{package}." if package and not package.endswith(".") else package
+    names: dict[str, None] = {}
+    for name in (package, *(prefix + each for each in listed if each != "*")):
+        if len(name) <= limits.MODULE_NAME_CHARS:
+            start = len(package) if package in names else 0
+            names |= {name[: end.start()]: None for end in _END_OF_PART.finditer(name, start)}
+    return list(names)
 
 
 def find_module(
@@ -86,8 +101,13 @@ def find_module(
 ) -> tuple[str, Source] | None:
     """Return the path and the text of a module or package, under the first root that has it."""
     for root in roots:
-        stem = posixpath.normpath(posixpath.join(root, dotted.replace(".", "/")))
-        for path in (f"{stem}/__init__.py", f"{stem}.py"):
+        for path in _files_of(dotted, root):
             if source := read(path):
                 return path, source
     return None
+
+
+@lru_cache(maxsize=16384)
+def _files_of(dotted: str, root: str) -> tuple[str, str]:
+    stem = posixpath.normpath(posixpath.join(root, dotted.replace(".", "/")))
+    return f"{stem}/__init__.py", f"{stem}.py"

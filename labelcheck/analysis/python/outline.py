@@ -2,32 +2,34 @@
 
 import ast
 import re
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache
 
 from labelcheck import limits
 from labelcheck.source import Source
 
-_DEFINITION = re.compile(r"^([ \t]*+)(?:async def|def|class) (\w++)", re.MULTILINE)
+# These begin with a line end, for which the search is much quicker than for `^`.
+_DEFINITION = re.compile(r"\n([ \t]*+)(?:async def|def|class) (\w++)")
+_CONSTANT = re.compile(r"\n(\w++)(?::[^=\n]*+)? ?=(.*+(?>\n[ \t)\]}].*+)*+)")
+_IMPORT = re.compile(r"\n([ \t]*+(?:from [\w.]++ )?import (?:\([^)]*+\)|.*+))")
 _NAME = re.compile(r"[A-Za-z_]\w*+")
-_CONSTANT = re.compile(r"^(\w++)(?::[^=\n]*+)? ?=(.*+(?>\n[ \t)\]}].*+)*+)", re.MULTILINE)
-_IMPORT = re.compile(r"^[ \t]*+(?:from [\w.]++ )?import (?:\([^)]*+\)|.*+)", re.MULTILINE)
 
 
 class Outline:
-    """The relevant names of a program. Matching by name alone errs towards following."""
+    """The relevant names of a program. Matching by name alone errs towards following.
+
+    A name is relevant if a text that defines it is evidence, or uses a relevant name. Only the
+    definitions that a question leads to are searched.
+    """
 
     def __init__(self, texts: Sequence[str], is_evidence: Callable[[str], bool]) -> None:
+        self._texts = texts
         self._is_evidence = is_evidence
-        users: dict[str, list[str]] = defaultdict(list)
-        relevant = [name for text in texts for name in _relevant_names(text, is_evidence)]
-        for name, _, uses in (each for text in texts for each in _definitions(text)):
-            for used in uses:
-                users[used].append(name)
-        for name in relevant:
-            relevant += users.pop(name, ())
-        self._relevant = set(relevant)
+        self._relevant: set[str] = set()
+        self._users: dict[str, list[str]] = defaultdict(list)  # in the definitions searched so far
+        self._uses: dict[str, set[str]] = {}  # by the name whose definitions have been searched
+        self._irrelevant: set[str] = set()
         self._verdicts: dict[ast.AST, bool] = {}
 
     def can_skip(self, function: ast.AST, source: Source) -> bool:
@@ -36,27 +38,67 @@ class Outline:
             first, last = getattr(function, "lineno", 0), getattr(function, "end_lineno", 0)
             is_long = last - first >= limits.SHORT_FUNCTION_LINES
             body = "\n".join(map(source.line, range(first, last + 1))) if is_long else ""
-            is_named = not self._relevant.isdisjoint(_NAME.findall(body))
-            self._verdicts[function] = is_long and not (is_named or self._is_evidence(body))
+            self._verdicts[function] = is_long and not (
+                self._is_evidence(body) or self._has_relevant(self._names_in([body]))
+            )
         return self._verdicts[function]
 
+    @cached_property
+    def _bodies(self) -> dict[str, list[str]]:
+        bodies = defaultdict(list)
+        for text in self._texts:
+            for name, body in _definitions(text):
+                bodies[name].append(body)
+        return bodies
+
+    def _names_in(self, texts: Iterable[str]) -> set[str]:
+        """Return the names in some texts that the program defines."""
+        return self._bodies.keys() & set(_NAME.findall("\n".join(texts)))
+
+    def _has_relevant(self, names: set[str]) -> bool:
+        """Search outward from some names, until one of them turns out to be relevant."""
+        seen = names - self._irrelevant
+        waiting = deque(seen)
+        while waiting and self._relevant.isdisjoint(names):
+            name = waiting.popleft()
+            if name not in self._uses:
+                self._search(name)
+            new = self._uses[name] - seen - self._irrelevant
+            seen |= new
+            waiting += new
+        if self._relevant.isdisjoint(names):
+            self._irrelevant |= seen
+            return False
+        return True
+
+    def _search(self, name: str) -> None:
+        """Read a name's definitions. If it is relevant, so are the names known to use it."""
+        bodies = self._bodies[name]
+        is_evidence = any(map(self._is_evidence, bodies))
+        uses = self._uses[name] = set() if is_evidence else self._names_in(bodies)
+        if is_evidence or not self._relevant.isdisjoint(uses):
+            reached = [name]
+            for each in reached:
+                reached += self._users.pop(each, ())
+            self._relevant.update(reached)
+        else:
+            for used in uses:
+                self._users[used].append(name)
+
 
 @lru_cache(maxsize=limits.SHIPPED_MODULES)
-def _relevant_names(text: str, is_evidence: Callable[[str], bool]) -> list[str]:
-    return [name for name, body, _ in _definitions(text) if is_evidence(body)]
-
-
-@lru_cache(maxsize=limits.SHIPPED_MODULES)
-def _definitions(text: str) -> list[tuple[str, str, set[str]]]:
-    """Return each function, class, alias and constant, with its text and the names that it uses."""
-    starts = list(_DEFINITION.finditer(text))
-    found = []
-    for at, match in enumerate(starts):
-        ends = (each.start() for each in starts[at + 1 :] if len(each[1]) <= len(match[1]))
-        found.append((match[2], text[match.end() : next(ends, len(text))]))
+def _definitions(text: str) -> list[tuple[str, str]]:
+    """Return the name and the text of each function, class, alias and constant."""
+    text = f"\n{text}"
+    found, unfinished = [], list[re.Match[str]]()
+    for match in _DEFINITION.finditer(text):
+        while unfinished and len(unfinished[-1][1]) >= len(match[1]):
+            earlier = unfinished.pop()
+            found.append((earlier[2], text[earlier.end() : match.start() + 1]))
+        unfinished.append(match)
+    found += ((each[2], text[each.end() :]) for each in unfinished)
     for statement in _IMPORT.findall(text):
         package, _, names = statement.partition("import ")
         for *origin, name in filter(None, map(_NAME.findall, names.split(","))):
             found.append((name, f"{package.strip()}.{''.join(origin[:1]) or name}"))
-    found += _CONSTANT.findall(text)
-    return [(name, body, set(_NAME.findall(body))) for name, body in found]
+    return found + _CONSTANT.findall(text)

@@ -4,7 +4,9 @@ import ast
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from itertools import compress, count, islice
+from operator import is_not
+from typing import NamedTuple, TypeVar
 
 from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Guard, Run, Tests, negated
 from labelcheck.analysis.flow import Execution, Host, Join, Path
@@ -16,6 +18,7 @@ from labelcheck.limits import Budget
 from labelcheck.source import Source
 from labelcheck.unknowns import unknown
 
+K = TypeVar("K")
 OUTPUT = (None, "<output>")  # kept as a variable, so that branches join it too
 
 
@@ -72,17 +75,16 @@ class PythonState(Path):
         self.guards = guards
 
     def copy(self) -> "PythonState":
-        return PythonState(dict(self.variables), self.guards)
+        return PythonState(self.variables.copy(), self.guards)
 
 
 def merge(states: Sequence[PythonState]) -> PythonState:
     """Return the state that holds after any one of `states`."""
     if len(states) == 1:
         return states[0].copy()
-    meeting, variables, differing = Join(states), dict(states[0].variables), set()
+    meeting, variables, differing = Join(states), states[0].variables.copy(), set()
     for other in states[1:]:
-        changed = [key for key, value in other.variables.items() if variables.get(key) is not value]
-        for key in (*changed, *(variables.keys() - other.variables.keys())):
+        for key in _differing(variables, other.variables):
             ours, theirs = variables.get(key), other.variables.get(key)
             earlier = key[0].kept.get(key[1]) if key[0] else None
             known = [each for each in (ours or earlier, theirs or earlier) if each]
@@ -91,6 +93,17 @@ def merge(states: Sequence[PythonState]) -> PythonState:
     for key in differing:
         variables[key] = variables[key].with_taint(meeting.taint)
     return PythonState(variables, meeting.guards)
+
+
+def _differing(ours: Mapping[K, Value], theirs: Mapping[K, Value]) -> list[K]:
+    """Return the keys under which two states do not hold the very same value.
+
+    Both are copies of one state, so most keys are in the same places and need no look-up.
+    """
+    aligned = next(compress(count(), map(is_not, ours, theirs)), min(len(ours), len(theirs)))
+    found = [*compress(islice(ours, aligned), map(is_not, ours.values(), theirs.values()))]
+    found += [key for key in islice(theirs, aligned, None) if ours.get(key) is not theirs[key]]
+    return found + [key for key in islice(ours, aligned, None) if key not in theirs]
 
 
 class Python(Execution[PythonState]):
