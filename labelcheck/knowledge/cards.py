@@ -4,12 +4,12 @@ import re
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from labelcheck.data import load_data
 from labelcheck.errors import nearest
 from labelcheck.knowledge.cuda import CudaVersion, dotted, parse_cuda
+from labelcheck.knowledge.pypi import specifiers
 
 _ARCHITECTURE = re.compile(r"(?:sm_|compute_)?(\d{1,2}?)\.?(\d)([af]?)(\+ptx|-real|-virtual)?")
 _PRODUCT_LINE = re.compile(r"^(rtx|gtx|quadro(?!rtx)|rx)")
@@ -116,8 +116,8 @@ def architectures(name: str, version: Version, cuda: CudaVersion) -> str:
     entry = load_data("builds")["architectures"].get(name, {})
     built_for = dotted(cuda)
     for build in entry.get("builds", ()):
-        releases = SpecifierSet(build.get("versions", ""), prereleases=True)
-        if built_for in SpecifierSet(build["cuda"]) and version in releases:
+        releases = specifiers(build.get("versions", ""))
+        if built_for in specifiers(build["cuda"]) and releases.contains(version, prereleases=True):
             return str(build["holds"])
     return ""
 

@@ -1,6 +1,5 @@
 """Looks up packages in `data/packages.toml`."""
 
-import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
@@ -8,8 +7,6 @@ from typing import Any, NamedTuple
 
 from labelcheck.data import load_data
 from labelcheck.knowledge.releases import asks_beyond
-
-_SEPARATORS = re.compile(r"[-_.]+")
 
 
 class Package(NamedTuple):
@@ -52,10 +49,6 @@ class _Table:
 @cache
 def _table(manager: str) -> _Table:
     return _Table(load_data("packages")[manager])
-
-
-def normalise(name: str) -> str:
-    return _SEPARATORS.sub("-", name).lower()
 
 
 @lru_cache(maxsize=4096)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from labelcheck.data import load_data
@@ -73,6 +74,7 @@ def library_names(text: str) -> frozenset[str]:
     return frozenset(text.replace("toolkit", load_data("libraries")["toolkit"]).split())
 
 
+@lru_cache(maxsize=4096)
 def supplied_by(
     manager: Literal["pip", "conda", "system"], name: str, version: str = ""
 ) -> Supply | None:

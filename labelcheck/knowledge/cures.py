@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -118,6 +119,7 @@ def best_offer(ways: Sequence[Way], specifier: str, target: Target) -> Offer | N
     return min(offers, key=lambda each: _cost(each.unmet, target), default=None)
 
 
+@lru_cache(maxsize=1024)  # The images of a project are often alike.
 def _newest_fitting(way: Way, specifier: str, target: Target) -> Offer | None:
     offers = _offers(way, f"{specifier},{target.bounds}", target.python)
     newest = next((each for each in offers if not any(_unmet(each, target))), None)
@@ -165,7 +167,7 @@ def _with_dependencies(release: Release, extras: Iterable[str]) -> Iterator[Rele
 
 
 def _unmet(offer: Offer, target: Target) -> Unmet:
-    core, python = offer.core, _python_needed(offer, target.python)
+    core, python = offer.core, _python_needed(offer.way.name, offer.release.number, target.python)
     if target.platform != "CUDA":
         return Unmet(python=python)
     holders = {
@@ -189,13 +191,14 @@ def _unmet(offer: Offer, target: Target) -> Unmet:
     )
 
 
-def _python_needed(offer: Offer, python: str) -> str:
+@lru_cache(maxsize=1024)
+def _python_needed(name: str, number: str, python: str) -> str:
     """Return the nearest Python that has a wheel of a build, or "" if `python` itself will do."""
     if not python:
         return ""
-    number, own = offer.release.number, parse_cuda(python)[1]
+    own = parse_cuda(python)[1]
     for minor in sorted(_PYTHON_MINORS, key=lambda each: abs(each - own)):
-        if releases.resolve(offer.way.name, f">={number},<={number}", f"3.{minor}"):
+        if releases.resolve(name, f">={number},<={number}", f"3.{minor}"):
             return "" if minor == own else f"3.{minor}"
     return ""
 

@@ -18,7 +18,7 @@ class Hosts(NamedTuple):
 
     def run(self, cuda: CudaVersion, release: Release | None = None) -> bool:
         """Return False if the driver or a card rules out a CUDA, or a release's build for it."""
-        held = architectures(release.name, release.version, cuda) if release else ""
+        held = architectures(release.name, release.version, cuda) if release and self.cards else ""
         if any(cuda_fault(cuda, gpu) or support(held, gpu) == "none" for gpu in self.cards):
             return False
         return self.driver is None or drivers.runs(self.driver, cuda)

@@ -1,22 +1,25 @@
 """Looks up which release of a package an installer picks, and what that release needs."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from datetime import date
 from functools import cache
 from itertools import chain
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from packaging.requirements import Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from labelcheck.data import load_data
 from labelcheck.knowledge.cuda import CudaNeed, cuda_or_major_in, cudnn_in, parse_cuda
+from labelcheck.knowledge.pypi import normalise, requirement, specifiers
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 _Range = Mapping[str, Any]
-_parsed = cache(Requirement)
+_version = cache(Version)
 _FLOORS = ("==", ">=", "~=")  # the operators that allow the version which they state
+_CAPS = ("==", "<=", "<")
 
 
 class Release(NamedTuple):
@@ -48,23 +51,23 @@ class Release(NamedTuple):
 
     @property
     def version(self) -> Version:
-        return Version(self.number)
+        return _version(self.number)
 
     @property
     def extras(self) -> Mapping[str, tuple[str, ...]]:
         return dict(self.extra_requirements)
 
-    def dependencies(self, extras: Iterable[str] = ()) -> list[Requirement]:
+    def dependencies(self, extras: Iterable[str] = ()) -> list["Requirement"]:
         """Return the requirements, with those of each of `extras` that the release has.
 
         A release that the table does not cover inherits no upper bound from an earlier one.
         """
-        added = (self.extras.get(canonicalize_name(extra), ()) for extra in extras)
+        added = (self.extras.get(normalise(extra), ()) for extra in extras)
         texts = chain(self.requirements, *added)
         if self.is_assumed:
             texts = chain(text if "{" in text else _uncapped(text) for text in texts)
         own = {"version": self.version.public, "series": _series(self.version)}
-        return [_parsed(text.format_map(own)) for text in texts]
+        return [requirement(text.format_map(own)) for text in texts]
 
 
 def _series(version: Version) -> str:
@@ -73,7 +76,7 @@ def _series(version: Version) -> str:
 
 def lower_bounds(specifier: str) -> str:
     """Return a specifier without its upper bounds. A pin becomes a lower bound."""
-    clauses = sorted(SpecifierSet(specifier), key=str)
+    clauses = sorted(specifiers(specifier), key=str)
     floors = (each for each in clauses if each.operator in (*_FLOORS, ">"))
     return ",".join(
         (">" if each.operator == ">" else ">=") + each.version.removesuffix(".*").partition("+")[0]
@@ -82,23 +85,23 @@ def lower_bounds(specifier: str) -> str:
 
 
 def _uncapped(text: str) -> str:
-    requirement = Requirement(text)
-    requirement.specifier = SpecifierSet(lower_bounds(str(requirement.specifier)))
-    return str(requirement)
+    changed = copy(requirement(text))
+    changed.specifier = specifiers(lower_bounds(str(changed.specifier)))
+    return str(changed)
 
 
 def is_later(version: str, checked: str) -> bool:
     """Return whether a version comes after `checked`, which covers all that begin with it."""
-    last = Version(checked).release
-    return Version(version).release[: len(last)] > last
+    last = _version(checked).release
+    return _version(version).release[: len(last)] > last
 
 
 def asks_beyond(specifier: str, checked: str) -> bool:
     """Return whether a specifier allows only versions after `checked`. An invalid one does not."""
     try:
-        floors = SpecifierSet(lower_bounds(specifier))
+        floors = specifiers(lower_bounds(specifier))
         return any(is_later(each.version, checked) for each in floors)
-    except (InvalidSpecifier, InvalidVersion):
+    except ValueError:
         return False
 
 
@@ -109,7 +112,7 @@ def as_of() -> date:
 
 
 def is_listed(name: str) -> bool:
-    return canonicalize_name(name) in _topics()
+    return normalise(name) in _topics()
 
 
 def versions(name: str) -> list[Version]:
@@ -126,18 +129,18 @@ def indexes(name: str) -> list[str]:
 @cache
 def listed_name(repository: str) -> str | None:
     """Return the listed package that a repository name stands for, such as `sam-2` for `sam2`."""
-    wanted = canonicalize_name(repository).replace("-", "")
+    wanted = normalise(repository).replace("-", "")
     return next((name for name in _topics() if name.replace("-", "") == wanted), None)
 
 
 def is_companion(name: str) -> bool:
     """Return whether a package is built for one release of another, as torchvision is for torch."""
-    return "follows" in _entry(canonicalize_name(name))
+    return "follows" in _entry(normalise(name))
 
 
 def import_names(name: str) -> tuple[str, ...]:
     """Return the top-level modules that a package installs. The default is its own name."""
-    name = canonicalize_name(name)
+    name = normalise(name)
     return tuple(_entry(name).get("imports", name.replace("-", "_")).split())
 
 
@@ -149,24 +152,27 @@ def resolve(name: str, specifier: str = "", python: str = "", index: str = "") -
     build, as a suffix such as `+cu124` does. An exact pin is trusted whatever the Python. The
     result is None if the package is not listed, or if nothing fits.
     """
-    name = canonicalize_name(name)
+    name = normalise(name)
     if name not in _topics():
         return None
     try:
-        wanted = SpecifierSet(specifier)
+        wanted = specifiers(specifier)
         stated = [Version(s.version.removesuffix(".*")) for s in wanted if s.operator in _FLOORS]
         if python:
             Version(python)
-    except (InvalidSpecifier, InvalidVersion):
+    except ValueError:
         return None
     is_pinned = any(each.operator == "==" and "*" not in each.version for each in wanted)
     suffix = next((version.local for version in stated if version.local), "")
     checked, newest = _entry(name)["checked"], _ranges(name)[-1][1]
-    takes_later = wanted.contains(f"{Version(checked).base_version}.1") and _is_offered(
-        newest, "", index
-    )
-    end = None
+    later = _version(f"{_version(checked).base_version}.1")
+    takes_later = wanted.contains(later) and _is_offered(newest, "", index)
+    caps = (each.version for each in wanted if each.operator in _CAPS and "*" not in each.version)
+    cap, end = min(map(_version, caps), default=None), None
     for versions, entry in reversed(_ranges(name)):
+        if cap and versions[0] > cap:
+            end = versions[0]
+            continue
         # A version that the specifier states is taken to exist, though the table may not list it.
         unlisted = [v for v in stated if versions[0] <= v and (end is None or v < end)]
         fitting = [*wanted.filter(versions)] or [*wanted.filter(unlisted, prereleases=True)]
@@ -208,17 +214,17 @@ def _ranges(name: str) -> list[tuple[list[Version], dict[str, Any]]]:
 
 def _is_past(python: str, entry: _Range) -> bool:
     """Return whether a Python is too new for a range, so that a later release may support it."""
-    floor = SpecifierSet(lower_bounds(entry.get("python", "")))
-    return bool(python) and python in floor and python not in SpecifierSet(entry.get("python", ""))
+    floor = specifiers(lower_bounds(entry.get("python", "")))
+    return bool(python) and python in floor and python not in specifiers(entry.get("python", ""))
 
 
 def _is_offered(entry: _Range, python: str, index: str) -> bool:
     # An image's Python is a late patch release, which `>=3.9.2` allows.
     patched = f"{python}.99" if python.count(".") == 1 else python
-    if python and patched not in SpecifierSet(entry.get("python", "")):
+    if python and _version(patched) not in specifiers(entry.get("python", "")):
         return False
     if leader := entry.get("follows"):
-        needed = map(_parsed, entry["requires"])
+        needed = map(requirement, entry["requires"])
         specifier = next((str(each.specifier) for each in needed if each.name == leader), "")
         release = resolve(leader, specifier, python, index)
         if release is None:

@@ -19,6 +19,7 @@ from labelcheck.formats.dependencies.requirements import (
 from labelcheck.formats.dependencies.tables import Finder, string, strings, table
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.gpu_words import flavour_of
+from labelcheck.knowledge.pypi import normalise
 from labelcheck.source import Source, Span
 
 _SPECIFICATION = re.compile(r"([\w.-]++)\s*+([=<>!~]*+)\s*+([^\s=\[]*+)[\s=]*+([^\s\[]*+)")
@@ -46,7 +47,7 @@ def parse_specification(text: str, span: Span) -> Requirement | None:
     match = _SPECIFICATION.match(rest)
     if match is None:
         return None
-    name, operator, version, build = catalogue.normalise(match[1]), *match.groups()[1:]
+    name, operator, version, build = normalise(match[1]), *match.groups()[1:]
     if bracketed := _BRACKETED_BUILD.search(rest):
         build = bracketed[1]
     flavour = flavour_of(build) if build else None

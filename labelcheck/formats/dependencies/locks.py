@@ -12,7 +12,7 @@ from labelcheck.formats.dependencies.requirements import Requirement, parse_requ
 from labelcheck.formats.dependencies.tables import string, strings, table, tables
 from labelcheck.formats.dependencies.versions import applies
 from labelcheck.grouping import grouped
-from labelcheck.knowledge.catalogue import normalise
+from labelcheck.knowledge.pypi import normalise
 from labelcheck.limits import Budget
 from labelcheck.source import Source, Span
 

@@ -23,7 +23,7 @@ from labelcheck.formats.dependencies.tables import (
     table,
     tables,
 )
-from labelcheck.knowledge.catalogue import normalise
+from labelcheck.knowledge.pypi import normalise
 from labelcheck.limits import Budget
 from labelcheck.source import Source, Span
 

@@ -9,6 +9,7 @@ from labelcheck.errors import InputError, clipped
 from labelcheck.formats.dependencies.tables import ini_values
 from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.gpu_words import flavour_of, mentions_gpus
+from labelcheck.knowledge.pypi import normalise
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import unknown
 
@@ -104,7 +105,7 @@ def parse_requirement(text: str, span: Span) -> Requirement | Include | None:
     text, _, marker = (part.strip() for part in text.partition(";"))
     named = None if text.endswith(_ARCHIVES) and "@" not in text else _NAMED.fullmatch(text)
     if named:
-        name, extras = catalogue.normalise(named[1]), _extras(named[2])
+        name, extras = normalise(named[1]), _extras(named[2])
         if not named[3]:
             return Requirement(name, span, extras, (named[4] or "").strip(), marker)
         target = named[3]
@@ -121,7 +122,7 @@ def parse_requirement(text: str, span: Span) -> Requirement | Include | None:
 
 
 def _extras(text: str | None) -> tuple[str, ...]:
-    return tuple(catalogue.normalise(each.strip()) for each in (text or "").split(",") if each)
+    return tuple(normalise(each.strip()) for each in (text or "").split(",") if each)
 
 
 def _name_in(url: str) -> tuple[str, str]:
@@ -131,9 +132,9 @@ def _name_in(url: str) -> tuple[str, str]:
     if file.endswith(".whl"):
         name, _, rest = file.removesuffix(".whl").partition("-")
         version = rest.partition("-")[0]
-        return catalogue.normalise(name.rstrip("*")), f"=={version}" if version else ""
+        return normalise(name.rstrip("*")), f"=={version}" if version else ""
     egg = re.search(r"egg=([\w.-]+)", fragment)
-    return catalogue.normalise(egg[1] if egg else file.partition("@")[0].removesuffix(".git")), ""
+    return normalise(egg[1] if egg else file.partition("@")[0].removesuffix(".git")), ""
 
 
 def read_requirements(source: Source) -> RequirementList:

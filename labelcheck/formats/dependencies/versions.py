@@ -3,21 +3,23 @@
 import re
 from collections.abc import Collection
 from functools import lru_cache
-
-from packaging.markers import Marker
-from packaging.specifiers import Specifier, SpecifierSet
+from typing import TYPE_CHECKING
 
 from labelcheck import limits
 from labelcheck.data import load_data
+from labelcheck.knowledge.pypi import specifiers
+
+if TYPE_CHECKING:
+    from packaging.specifiers import Specifier
 
 _EXTRA_TEST = re.compile(r"""\bextra\s*+([=!])=\s*+["']([^"']{0,200}+)["']""")
 LIKELY_PYTHONS = ("3.10", "3.11", "3.12", "3.13")
 
 
-def _clauses(specifier: str) -> list[Specifier]:
+def _clauses(specifier: str) -> list["Specifier"]:
     """Parse a specifier; return [] if it is invalid."""
     try:
-        return list(SpecifierSet(specifier))
+        return list(specifiers(specifier))
     except ValueError:
         return []
 
@@ -62,6 +64,8 @@ def applies(marker: str, python: str, extras: Collection[str] = ()) -> bool | No
 
 @lru_cache(maxsize=1024)
 def _evaluate(text: str, python: str) -> bool | None:
+    from packaging.markers import Marker  # slow to import, and most requirements have no marker
+
     versions = (python,) if python else LIKELY_PYTHONS if "python" in text else LIKELY_PYTHONS[:1]
     linux = load_data("installers")["markers"]
     try:

@@ -14,6 +14,7 @@ from labelcheck.images.code.shipped import ShippedCode
 from labelcheck.images.facts import CodeFacts, ImageFacts, InstalledPackage
 from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.bases import Verdict
+from labelcheck.knowledge.pypi import normalise
 
 
 def code_facts(facts: ImageFacts, code: ShippedCode, hardware: Verdict) -> CodeFacts:
@@ -155,7 +156,7 @@ def frameworks_of(modules: Iterable[str]) -> set[str]:
 
 @cache
 def _frameworks_behind(module: str) -> frozenset[str]:
-    names, found = [catalogue.normalise(module)], set()
+    names, found = [normalise(module)], set()
     for name in names:
         package, release = catalogue.find("pip", name), releases.resolve(name)
         if package and package.of:

@@ -63,7 +63,7 @@ class VerdictBuilder:
     def __init__(self, state: StageState) -> None:
         self.state = state
         self.base = state.base
-        found = list(contents_of(state.files.root))
+        found = contents_of(state.files.root)
         self.unread = [e.note for _, e in found if isinstance(e, Opaque) and not e.latent]
         packages = [(path, each) for path, each in found if isinstance(each, InstalledPackage)]
         self.keeps_base_libraries = any(each.manager == "base" for _, each in packages)

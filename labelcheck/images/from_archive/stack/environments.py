@@ -8,7 +8,7 @@ from typing import NamedTuple
 from labelcheck.images.from_archive.model import File, ImageFiles
 from labelcheck.images.from_archive.stack.entry import PYTHON, Entry, Launch
 from labelcheck.images.from_archive.stack.system import text_of
-from labelcheck.knowledge.catalogue import normalise
+from labelcheck.knowledge.pypi import normalise
 
 _SHEBANG = re.compile(r"#! *(?:\S*/env +(?:-S +)?)?(\S+)")
 _DISTRIBUTION = re.compile(r"([\w.]+)-([\w.!+]+?)(?:-py[\d.]+)?\.(?:dist|egg)-info")

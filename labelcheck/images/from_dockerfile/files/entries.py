@@ -5,8 +5,8 @@ A name that contains `*`, such as `python3*`, is only partly known and matches a
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
@@ -27,24 +27,32 @@ class BuildContext(NamedTuple):
     folder: str
     ignore_file: str | None
 
-    def is_file(self, path: str) -> bool:
-        is_file = self.tree.exists(path) and not self.tree.is_folder(path)
-        return is_file and not self.ignores(path)
-
-    def is_folder(self, path: str) -> bool:
+    def entry(self, path: str) -> "ProjectFile | Folder | None":
+        if not self.tree.exists(path):
+            return None
+        if not self.tree.is_folder(path):
+            return None if self.ignores(path) else ProjectFile(path)
         # A `!` pattern may bring back a file from an ignored folder.
-        return self.tree.is_folder(path) and (not self.ignores(path) or bool(self.files_in(path)))
+        if self.ignores(path) and not self.files_in(path):
+            return None
+        return Folder(project=(ProjectFolder(self, path),))
 
     def files_in(self, folder: str) -> list[str]:
         """Return the files in a folder, at any depth."""
         inside = self.tree.files_under(posixpath.join(folder, ""))
-        return [path for path in inside if not self.ignores(path)]
+        if self.ignore_file is None or not inside:
+            return inside
+        matches = _read_ignore_file(self.tree.read(self.ignore_file))
+        return [path for path in inside if not matches(self._relative(path))]
 
     def ignores(self, path: str) -> bool:
         if self.ignore_file is None or path == self.folder:
             return False
         matches = _read_ignore_file(self.tree.read(self.ignore_file))
-        return matches(path.removeprefix(self.folder).lstrip("/"))
+        return matches(self._relative(path))
+
+    def _relative(self, path: str) -> str:
+        return path.removeprefix(self.folder).lstrip("/")
 
 
 def context_of(tree: Tree, folder: str, dockerfile: str) -> BuildContext:
@@ -121,16 +129,11 @@ class ProjectFolder(NamedTuple):
     path: str
 
     def child(self, name: str) -> "Entry | None":
-        path = posixpath.join(self.path, name)
-        if self.context.is_file(path):
-            return ProjectFile(path)
-        if self.context.is_folder(path):
-            return Folder(project=(ProjectFolder(self.context, path),))
-        return None
+        return self.context.entry(path_in(self.path, name))
 
     def names(self) -> list[str]:
-        files = self.context.files_in(self.path)
-        return [path.removeprefix(self.path).lstrip("/").partition("/")[0] for path in files]
+        start = len(path_in(self.path, ""))
+        return [path[start:].partition("/")[0] for path in self.context.files_in(self.path)]
 
 
 Content: TypeAlias = InstalledPackage | Opaque  # what a verdict rests on
@@ -160,7 +163,8 @@ class Folder:
             return self.entries[name]
         found = None
         for folder in reversed(self.project):
-            found = merge(found, folder.child(name))
+            upper = folder.child(name)
+            found = upper if found is None else merge(found, upper)
         return found
 
     def key(self, name: str) -> str:
@@ -180,7 +184,11 @@ class Folder:
 
     def matching(self, pattern: str) -> list[str]:
         """Return the names that a glob selects. A Python package also matches by import name."""
-        names = self.names() if is_glob(pattern) else [self.key(pattern), *self.entries]
+        if is_glob(pattern):
+            names = self.names()
+        else:  # Only a package, or a name that is partly known, can match under another name.
+            others = (n for n, e in self.entries.items() if "*" in n or type(e) is InstalledPackage)
+            names = [self.key(pattern), *others]
         return [
             name
             for name in dict.fromkeys(names)
@@ -193,6 +201,14 @@ class Folder:
         entries.pop(name, None)  # the newest comes last
         entries[name] = entry
         return Folder(entries, self.project, self.unplaced, self.is_new, self.has_download)
+
+
+_HOLDERS = frozenset({Folder, InstalledPackage, Archive})  # the entries that may have contents
+
+
+def path_in(folder: str, name: str) -> str:
+    """Return what `posixpath.join` does for a single name, in a fraction of its time."""
+    return f"{folder}/{name}" if folder and folder[-1] != "/" else folder + name
 
 
 def is_glob(text: str) -> bool:
@@ -231,16 +247,19 @@ def merge(lower: "Entry | None", upper: "Entry | None") -> "Entry | None":
     )
 
 
-def contents_of(entry: "Entry | None", path: str = "/") -> Iterator[tuple[str, Content]]:
-    """Yield each content with its path, oldest first. Packed contents are marked uncertain."""
-    if isinstance(entry, InstalledPackage):
-        yield path, doubted(entry) if entry.is_wheel else entry
-    elif isinstance(entry, Archive):
-        yield from ((at, doubted(each)) for at, each in contents_of(entry.members, path))
-    elif isinstance(entry, Folder):
-        yield from ((path, each) for each in entry.unplaced)
+def contents_of(entry: "Entry | None", path: str = "/") -> list[tuple[str, Content]]:
+    """Return each content with its path, oldest first. Packed contents are marked uncertain."""
+    if isinstance(entry, Folder):
+        found = [(path, each) for each in entry.unplaced] if entry.unplaced else []
         for name, child in entry.entries.items():
-            yield from contents_of(child, posixpath.join(path, name))
+            if type(child) in _HOLDERS:
+                found += contents_of(child, path_in(path, name))
+        return found
+    if isinstance(entry, InstalledPackage):
+        return [(path, doubted(entry) if entry.is_wheel else entry)]
+    if isinstance(entry, Archive):
+        return [(at, doubted(each)) for at, each in contents_of(entry.members, path)]
+    return []
 
 
 def rewritten(
@@ -254,9 +273,12 @@ def rewritten(
         return Archive(as_folder(rewritten(entry.members, change, path)))
     if not isinstance(entry, Folder):
         return entry
-    entries = {n: rewritten(e, change, posixpath.join(path, n)) for n, e in entry.entries.items()}
-    unplaced = tuple(filter(None, (change(path, each) for each in entry.unplaced)))
-    return replace(entry, entries=entries, unplaced=unplaced)
+    entries = {
+        name: rewritten(child, change, path_in(path, name)) if type(child) in _HOLDERS else child
+        for name, child in entry.entries.items()
+    }
+    unplaced = entry.unplaced and tuple(filter(None, [change(path, e) for e in entry.unplaced]))
+    return Folder(entries, entry.project, unplaced, entry.is_new, entry.has_download)
 
 
 def doubted(content: Content) -> Content:

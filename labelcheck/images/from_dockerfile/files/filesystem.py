@@ -26,6 +26,7 @@ from labelcheck.images.from_dockerfile.files.entries import (
     doubted,
     is_glob,
     merge,
+    path_in,
     rewritten,
     size_of,
 )
@@ -34,7 +35,9 @@ from labelcheck.source import Span
 from labelcheck.unknowns import as_pattern, is_known, unknown
 
 Selection = list[tuple[str, Entry]]  # subtrees, each with the path that it was taken from
+Trail = list[tuple[str, "Entry | None"]]
 ANY_PATH = unknown("path")
+_DOTS = frozenset({"", ".", ".."})
 # The folders that a Linux image starts with.
 _STANDARD = re.compile(
     r"/(?:etc|home|media|mnt|opt|root|srv|tmp|var(?:/\w+)?|usr(?:/local)?)?"
@@ -51,6 +54,12 @@ def absolute(folder: str, path: str) -> str:
     return "/" + posixpath.normpath(posixpath.join(folder, path)).lstrip("/")
 
 
+@lru_cache(maxsize=4096)
+def _last_name_first(path: str) -> tuple[str, ...]:
+    # Images share most names, and each image keeps those of its folders.
+    return tuple(map(sys.intern, reversed(path.removeprefix("/").split("/"))))
+
+
 class FileSystem:
     """Files by absolute path. Each method charges the budget, and may raise LimitReached."""
 
@@ -62,29 +71,30 @@ class FileSystem:
         """Return a file system with another root, whose work counts against the same budget."""
         return FileSystem(self.budget, root)
 
-    def _trail(self, path: str, follow: bool = True) -> list[tuple[str, "Entry | None"]]:
+    def _trail(self, path: str, follow: bool = True) -> Trail:
         """Return the names and entries from the root down to `path`, following links."""
-        trail: list[tuple[str, Entry | None]] = [("/", self.root)]
-        # Images share most names, and each image keeps those of its folders.
-        pending, hops, steps = [*map(sys.intern, reversed(path.split("/")))], 0, 0
+        trail: Trail = [("/", self.root)]
+        pending, hops, steps = [*_last_name_first(path)], 0, 0
+        entry: Entry | None = self.root
         while pending:
-            name, parent = pending.pop(), trail[-1][1]
-            if name == ".." and len(trail) > 1:
-                trail.pop()
-            elif name in ("", ".", ".."):
+            name = pending.pop()
+            if name in _DOTS:
+                if name == ".." and len(trail) > 1:
+                    trail.pop()
+                    entry = trail[-1][1]
                 continue
-            elif parent is None:
-                trail.append((name, None))
-            else:
-                folder = parent if type(parent) is Folder else as_folder(parent)
-                steps += len(folder.entries) + len(folder.project)
-                entry = folder.child(key := folder.key(name))
-                if isinstance(entry, Link) and (follow or pending) and hops < limits.LINK_HOPS:
+            if entry is not None:
+                folder = entry if type(entry) is Folder else as_folder(entry)
+                entries = folder.entries
+                steps += len(entries) + len(folder.project)
+                entry = entries[name] if name in entries else folder.child(name := folder.key(name))
+                if type(entry) is Link and (follow or pending) and hops < limits.LINK_HOPS:
                     hops += 1
+                    pending += _last_name_first(entry.target)
                     trail = trail[:1] if entry.target.startswith("/") else trail
-                    pending += entry.target.split("/")[::-1]
-                else:
-                    trail.append((key, entry))
+                    entry = trail[-1][1]
+                    continue
+            trail.append((name, entry))
         self.budget.spend(steps + len(trail))
         if len(trail) - 1 > limits.IMAGE_PATH_DEPTH:
             cause = f"a path is deeper than the limit of {limits.IMAGE_PATH_DEPTH} folders"
@@ -96,12 +106,12 @@ class FileSystem:
         return self._trail(path, follow)[-1][1]
 
     def resolve(self, path: str) -> str:
-        return posixpath.join(*(name for name, _ in self._trail(path)))
+        return "/" + "/".join([name for name, _ in self._trail(path)[1:]])
 
     def file(self, path: str) -> File | None:
         """Return the entry at `path` if it is a file whose text is known."""
         entry = self.get(path)
-        return entry if isinstance(entry, ProjectFile | WrittenFile | RequirementList) else None
+        return entry if isinstance(entry, (ProjectFile, WrittenFile, RequirementList)) else None
 
     def is_folder(self, path: str) -> bool:
         return bool(_STANDARD.fullmatch(path)) or isinstance(self.get(path), Folder)
@@ -131,7 +141,7 @@ class FileSystem:
     def _children(self, path: str, pattern: str) -> list[str]:
         names = as_folder(self.get(path)).matching(pattern)
         self.budget.spend(len(names))
-        return [posixpath.join(path, name) for name in names]
+        return [path_in(path, name) for name in names]
 
     def take(self, pattern: str, follow: bool = True, certain: bool = True) -> Selection:
         """Return what `select` does, for a command's operand, which may be partly unknown."""
@@ -179,16 +189,20 @@ class FileSystem:
     def put(self, path: str, entry: "Entry | None", follow: bool = False) -> None:
         """Replace the entry at `path`, or remove it if `entry` is None."""
         trail = self._trail(path, follow)
-        if entry is None and trail[-1][1] is None:
-            return
-        for (_, parent), (name, _) in zip(trail[-2::-1], trail[::-1], strict=False):
-            entry = as_folder(parent).with_child(name, entry)
+        if entry is not None or trail[-1][1] is not None:
+            self._replace(trail, entry)
+
+    def _replace(self, trail: Trail, entry: "Entry | None") -> None:
+        name = trail.pop()[0]
+        for above, parent in reversed(trail):
+            entry, name = as_folder(parent).with_child(name, entry), above
         self.root = as_folder(entry)
 
     def graft(self, path: str, entry: "Entry") -> None:
         """Lay `entry` over what lies at `path`."""
         self.budget.spend(size_of(entry))
-        self.put(path, merge(self.get(path), entry), follow=True)
+        trail = self._trail(path)
+        self._replace(trail, merge(trail[-1][1], entry))
 
     def scatter(self, folder: str, contents: Iterable[Content]) -> None:
         """Add contents that lie at unknown paths inside `folder`."""
@@ -205,7 +219,7 @@ class FileSystem:
             if isinstance(entry, ProjectFile):
                 found.append(path)
             elif isinstance(entry, Folder):
-                pending += [(posixpath.join(path, n), entry.child(n)) for n in entry.names()[::-1]]
+                pending += [(path_in(path, n), entry.child(n)) for n in entry.names()[::-1]]
         return found
 
     def spread(self, entry: "Entry | None") -> None:
@@ -263,7 +277,7 @@ class FileSystem:
 
     def contents(self) -> list[tuple[str, Content]]:
         self.budget.spend(self.root.size)
-        return list(contents_of(self.root))
+        return contents_of(self.root)
 
     def rewrite(self, change: Callable[[str, Content], Content | None]) -> None:
         self.budget.spend(self.root.size)

@@ -24,6 +24,7 @@ from labelcheck.images.from_dockerfile.installers.python.gathering import Gather
 from labelcheck.images.from_dockerfile.installers.system import names_its_packages
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge import catalogue
+from labelcheck.knowledge.pypi import normalise
 
 CONDAS = ("conda", "mamba", "micromamba")
 _CONFIGURATIONS = ("~/.condarc", "/opt/conda/.condarc", "/etc/conda/.condarc")
@@ -95,7 +96,7 @@ def conda(call: Invocation) -> None:
     elif verb in ("remove", "uninstall") and (is_env or options.has("--all")):
         files.remove(_prefix(call, options), certain)
     elif verb in ("remove", "uninstall"):
-        entries = ((name, catalogue.find("conda", catalogue.normalise(name))) for name in operands)
+        entries = ((name, catalogue.find("conda", normalise(name))) for name in operands)
         names = {(entry and entry.alias) or name for name, entry in entries}
         call.site(_prefix(call, options)).uninstall(call.state, names, call.span, certain)
     elif verb == "config" and "channels" in operands and "--remove" not in call.words:

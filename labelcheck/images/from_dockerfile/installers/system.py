@@ -11,6 +11,7 @@ from labelcheck.images.from_dockerfile.installers.invocation import Invocation, 
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.cuda import supplied_by
 from labelcheck.knowledge.gpu_words import Kind
+from labelcheck.knowledge.pypi import normalise
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
 
@@ -42,7 +43,7 @@ def system_manager(call: Invocation) -> None:
 
 def _install(call: Invocation, word: str, span: Span) -> None:
     written, _, version = word.partition("=")
-    name = catalogue.normalise(written.partition(":")[0].rstrip("*"))
+    name = normalise(written.partition(":")[0].rstrip("*"))
     if python := _PYTHON.match(word):
         call.state.settings["python"] = python[1]
     if (entry := catalogue.find("system", name)) and entry.build:

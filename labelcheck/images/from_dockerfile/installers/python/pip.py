@@ -33,8 +33,8 @@ from labelcheck.images.from_dockerfile.installers.python import wheels
 from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
 from labelcheck.images.from_dockerfile.installers.python.indexes import Sources
 from labelcheck.images.from_dockerfile.installers.python.resolution import Install
-from labelcheck.knowledge.catalogue import normalise
 from labelcheck.knowledge.gpu_words import mentions_gpus
+from labelcheck.knowledge.pypi import normalise
 from labelcheck.unknowns import as_pattern, is_known, unknown
 
 _REINSTALLS = ("--force-reinstall", "--force", "--reinstall", "-I", "--ignore-installed")

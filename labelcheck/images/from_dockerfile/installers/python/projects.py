@@ -28,7 +28,7 @@ from labelcheck.images.from_dockerfile.installers.invocation import (
 )
 from labelcheck.images.from_dockerfile.installers.python import pip
 from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
-from labelcheck.knowledge.catalogue import normalise
+from labelcheck.knowledge.pypi import normalise
 from labelcheck.unknowns import is_known, show
 
 # What each of micropipenv's methods reads, in the order in which it tries them.

@@ -14,6 +14,7 @@ from labelcheck.knowledge import catalogue, releases
 from labelcheck.knowledge.catalogue import Package
 from labelcheck.knowledge.cuda import cuda_in, supplied_by
 from labelcheck.knowledge.gpu_words import Kind, flavour_of, mentions_gpus
+from labelcheck.knowledge.pypi import normalise
 from labelcheck.knowledge.releases import Release
 from labelcheck.reasons import Assumed, Assumption
 from labelcheck.source import Span
@@ -144,7 +145,7 @@ class Resolver:
                 if (applies := versions.applies(str(each.marker or ""), self.python)) is False:
                     continue
                 needed = brought._replace(
-                    name=catalogue.normalise(each.name),
+                    name=normalise(each.name),
                     extras=tuple(sorted(each.extras)),
                     specifier="" if brought.is_from_snapshot else str(each.specifier),
                     certain=parent.certain and applies is True,
