@@ -6,10 +6,11 @@ library call as a `Run`, and decides which of those are queries, locks, sleeps a
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from labelcheck.findings import Note
-from labelcheck.unknowns import is_known
+from labelcheck.unknowns import computed, is_known
 
 # From the outermost caller's line, through scripts and functions, down to the command.
 Chain: TypeAlias = tuple[Note, ...]
@@ -35,8 +36,15 @@ Tests: TypeAlias = frozenset[Test]
 NO_TESTS: Tests = frozenset()
 
 
+@lru_cache(maxsize=4096)
 def negated(tests: Tests) -> Tests:
-    return frozenset(test._replace(sense=_OPPOSITE[test.sense]) for test in tests)
+    return frozenset([Test(data, _OPPOSITE[sense], against) for data, sense, against in tests])
+
+
+@lru_cache(maxsize=4096)
+def taints_of(tests: Tests) -> str:
+    """Return the taints of a value that these tests select; empty if their data have none."""
+    return computed("".join([test.data for test in tests]))
 
 
 def presence(data: str) -> Tests:
@@ -44,6 +52,7 @@ def presence(data: str) -> Tests:
     return NO_TESTS if is_known(data) else frozenset({Test(data)})
 
 
+@lru_cache(maxsize=4096)
 def comparison(left: str, operator: str, right: str) -> Tests:
     """Return a comparison's tests. Any operator but `<`, `<=`, `>`, `>=` or `!=` is a match."""
     if operator == "!=":

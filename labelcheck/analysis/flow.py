@@ -1,15 +1,14 @@
 """The control flow that the shell and Python interpreters share: branches, jumps and loops."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, Self, TypeVar
 
-from labelcheck.analysis.facts import NO_TESTS, Context, Guard, Jump, Tests, negated
+from labelcheck.analysis.facts import NO_TESTS, Context, Guard, Jump, Tests, negated, taints_of
 from labelcheck.analysis.scripts import Call
 from labelcheck.limits import Budget
 from labelcheck.source import Source
-from labelcheck.unknowns import computed
+from labelcheck.unknowns import taints
 
 
 class Host:
@@ -39,19 +38,22 @@ class Join:
     """The guards, tests and taint that hold where several paths meet."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        self.guards = paths[0].guards
-        for path in paths[1:]:
-            self.guards = tuple(guard for guard in self.guards if guard in path.guards)
-        self.tests: Tests = NO_TESTS  # what decides between success and failure
-        chosen_by = []
+        shared = paths[0].guards
         for path in paths:
-            own = frozenset(t for g in path.guards if g not in self.guards for t in g.tests)
-            if path.jump in ("return", "exit"):
-                self.tests |= negated(own) if path.fails else own
-            if not path.fails:
-                chosen_by += [test.data for test in own]
+            if path.guards[: len(shared)] != shared:
+                shared = tuple([guard for guard in shared if guard in path.guards])
+        self.guards = shared
+        self.tests: Tests = NO_TESTS  # what decides between success and failure
         # A value that differs between the paths depends on the conditions that separated them.
-        self.taint = computed("".join(chosen_by))
+        self.taint = ""
+        for path in paths:
+            for guard in path.guards:
+                if guard in shared:
+                    continue
+                if path.jump in ("return", "exit"):
+                    self.tests |= negated(guard.tests) if path.fails else guard.tests
+                if not path.fails and (marks := taints_of(guard.tests)):
+                    self.taint = taints(self.taint + marks)
 
 
 P = TypeVar("P", bound=Path)
@@ -98,37 +100,30 @@ class Execution(ABC, Generic[P]):
         self._jumped[since:] = [each for each in recent if each.jump not in kinds]
         return [each for each in recent if each.jump in kinds]
 
-    @contextmanager
-    def _landing(self, *kinds: str) -> Iterator[None]:
+    def _landing(self, *kinds: str) -> "_Landing":
         """Make the end of the block the target of these kinds of jump."""
-        since, outer = len(self._jumped), self._landings
-        self._landings = outer | dict.fromkeys(kinds, len(self.loops))
-        yield
-        self._landings = outer
-        if len(self._jumped) > since and (arrived := self._arrivals(since, *kinds)):
-            self._land(arrived if self.state.jump else [self.state, *arrived], kinds)
+        return _Landing(self, kinds)
 
-    @contextmanager
-    def _setting(self, **attributes: Any) -> Iterator[None]:
+    def _setting(self, **attributes: Any) -> "_Setting":
         """Set attributes for the duration of the block."""
-        before = {name: getattr(self, name) for name in attributes}
-        vars(self).update(attributes)
-        yield
-        vars(self).update(before)
+        return _Setting(self, attributes)
 
     def _fork(self, branches: Sequence[Callable[[], T]], tests: Sequence[Tests]) -> list[T]:
         """Follow alternatives and merge their states. `tests`, if given, hold in each of them."""
         start, ends, results = self.state, [], []
+        guards, passing = start.guards, []
         for at, branch in enumerate(branches):
             self.state = start.copy()
             if tests:
-                self.state.guards += (Guard(tests[at], self.loops),)
+                self.state.guards = (*guards, Guard(tests[at], self.loops))
             results.append(branch())
-            ends.append(self.state)
-        passing = [end for end in ends if not (end.jump and end.fails)]
+            end = self.state
+            ends.append(end)
+            if not (end.jump and end.fails):
+                passing.append(end)
         if tests and len(passing) == 1:  # a check whose other sides all fail chooses nothing
-            guards, depth = passing[0].guards, len(start.guards)
-            passing[0].guards = guards[:depth] + guards[depth + 1 :]
+            own, depth = passing[0].guards, len(guards)
+            passing[0].guards = own[:depth] + own[depth + 1 :]
         self._continue_with(ends)
         return results
 
@@ -136,3 +131,48 @@ class Execution(ABC, Generic[P]):
         """Continue with the paths that have not jumped, or else with one that has."""
         alive = [end for end in ends if not end.jump]
         self.state = self._merge(alive) if alive else min(ends, key=lambda end: end.fails)
+
+
+# These two are classes because a generator under `contextmanager` takes three times as long.
+# Neither does anything after an exception, which ends the whole execution.
+
+
+class _Landing:
+    __slots__ = ("execution", "kinds", "outer", "since")
+
+    def __init__(self, execution: Execution[Any], kinds: tuple[str, ...]) -> None:
+        self.execution, self.kinds = execution, kinds
+
+    def __enter__(self) -> None:
+        execution = self.execution
+        self.since, self.outer = len(execution._jumped), execution._landings
+        execution._landings = landings = self.outer.copy()
+        depth = len(execution.loops)
+        for kind in self.kinds:
+            landings[kind] = depth
+
+    def __exit__(self, error: object, value: object, traceback: object) -> None:
+        if error:
+            return
+        execution, since, kinds = self.execution, self.since, self.kinds
+        execution._landings = self.outer
+        if len(execution._jumped) > since and (arrived := execution._arrivals(since, *kinds)):
+            execution._land(arrived if execution.state.jump else [execution.state, *arrived], kinds)
+
+
+class _Setting:
+    __slots__ = ("owner", "values")
+
+    def __init__(self, owner: object, values: dict[str, Any]) -> None:
+        self.owner, self.values = owner, values
+
+    def __enter__(self) -> None:
+        owner, values = self.owner, self.values
+        for name, value in values.items():
+            values[name] = getattr(owner, name)
+            setattr(owner, name, value)
+
+    def __exit__(self, error: object, value: object, traceback: object) -> None:
+        if not error:
+            for name, before in self.values.items():
+                setattr(self.owner, name, before)

@@ -17,6 +17,7 @@ from labelcheck.unknowns import computed, derived, is_known, unknown
 
 T = TypeVar("T")
 _SPECIAL = frozenset({"!", "?", "#", "*", "PWD", "0", "BASH_SOURCE"})
+_CHARS_PER_STEP = 1000  # of a value that is expanded
 _SPACES = re.compile(r"[ \t\n]+")
 _BRACES = re.compile(r"([^{}]*)\{([^{},]*,[^{}]*)\}([^{}]*)")
 _RANGE = re.compile(r"([^{}]*)\{([0-9]{1,9})\.\.([0-9]{1,9})\}([^{}]*)")
@@ -26,7 +27,7 @@ def readings(shell: Shell, read: Callable[["Expander"], T]) -> list[T]:
     """Return the result of `read` for each combination of the possible values that it uses."""
     expander = Expander(shell)
     results = [read(expander)]
-    while len(results) < limits.ALTERNATIVES and expander.advance():
+    while expander.choices and len(results) < limits.ALTERNATIVES and expander.advance():
         results.append(read(expander))
     return results
 
@@ -34,35 +35,37 @@ def readings(shell: Shell, read: Callable[["Expander"], T]) -> list[T]:
 class Expander:
     """Expands words, using one of each variable's possible values throughout a reading."""
 
+    __slots__ = ("_outputs", "choices", "held", "shell")
+
     def __init__(self, shell: Shell) -> None:
         self.shell = shell
-        self._choices: dict[object, list[int]] = {}  # the option taken, and the number of them
+        self.choices: dict[object, list[int]] = {}  # the option taken, and the number of them
         self.held: dict[str, Elements] = {}  # the value chosen for each variable that has several
         self._outputs: dict[int, Possible] = {}
 
     def advance(self) -> bool:
         """Move to the next combination of values; return False if there is none."""
         self.held = {}
-        while self._choices:
-            key, choice = self._choices.popitem()
+        while self.choices:
+            key, choice = self.choices.popitem()
             if choice[0] + 1 < choice[1]:
-                self._choices[key] = [choice[0] + 1, choice[1]]
+                self.choices[key] = [choice[0] + 1, choice[1]]
                 return True
         return False
 
     @property
     def varies_by_defaults_alone(self) -> bool:
-        return list(self._choices) == [Defaulted]
+        return list(self.choices) == [Defaulted]
 
     @property
     def is_at_defaults(self) -> bool:
         """Whether this reading has taken the default of every `${NAME:-default}`."""
-        return Defaulted not in self._choices or self._choices[Defaulted][0] == 0
+        return Defaulted not in self.choices or self.choices[Defaulted][0] == 0
 
     def _choose(self, key: object, possible: Possible) -> Elements:
         if len(possible) == 1:
             return possible[0]
-        return possible[self._choices.setdefault(key, [0, len(possible)])[0] % len(possible)]
+        return possible[self.choices.setdefault(key, [0, len(possible)])[0] % len(possible)]
 
     def variable(self, name: str, has_default: bool = False) -> Elements:
         state = self.shell.state
@@ -103,7 +106,7 @@ class Expander:
         """Expand parts to one string, as in an assignment."""
         text = ""
         for part in parts:
-            text += part.text if isinstance(part, sh.Text) else " ".join(self._part(part))
+            text += part.text if type(part) is sh.Text else " ".join(self._part(part))
             if len(text) > limits.VALUE_CHARS:
                 raise too_long(self.shell.script.locate(0, 0))
         return text
@@ -113,6 +116,8 @@ class Expander:
         if literal is not None:
             is_bare = "{" in literal and not any(part.quoted for part in parts)
             return _braces(literal) if is_bare else [literal]
+        if word.is_one_field:
+            return [self.text(parts)]
         fields: list[str] = []
         is_open, size = False, 0
         for piece in self._pieces(parts):
@@ -165,10 +170,16 @@ class Expander:
                         yield piece
 
     def _part(self, part: sh.Part) -> Elements:
+        if isinstance(part, sh.Parameter):
+            name, _, operator, _, _, subscript = part
+            if operator or subscript is not None or name in ("@", "*"):
+                return self._parameter(part)
+            value = self.variable(name)[:1] or ("",)
+            if len(value[0]) >= _CHARS_PER_STEP:
+                self.shell.budget.spend(len(value[0]) // _CHARS_PER_STEP)
+            return value
         if isinstance(part, sh.Text):
             return (part.text,)
-        if isinstance(part, sh.Parameter):
-            return self._parameter(part)
         if isinstance(part, sh.Arithmetic):
             return (calculate(part.expression, partial(self.operand, part)),)
         if id(part) not in self._outputs:
@@ -184,7 +195,8 @@ class Expander:
             ifs = self.shell.value("IFS")
             value = ((ifs[:1] if ifs is not None and is_known(ifs) else " ").join(value),)
         text = " ".join(value)
-        self.shell.budget.spend(len(text) // 1000)
+        if len(text) >= _CHARS_PER_STEP:
+            self.shell.budget.spend(len(text) // _CHARS_PER_STEP)
         is_set = bool(text if part.operator.startswith(":") else value)
         if operator in ("-", "=") and not is_set:
             return (self.text(part.operand),)

@@ -5,10 +5,9 @@ that it may have. A command that uses the variable is then reported once for eac
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
 from labelcheck import limits
 from labelcheck.analysis.facts import (
@@ -21,6 +20,7 @@ from labelcheck.analysis.facts import (
     comparison,
     negated,
     presence,
+    taints_of,
 )
 from labelcheck.analysis.scripts import Call, Script
 from labelcheck.analysis.shell import syntax as sh
@@ -30,7 +30,7 @@ from labelcheck.analysis.shell.commands import Command, Outcome, Status
 from labelcheck.analysis.shell.conditions import any_of, arithmetic_words, decide, matches, tests_of
 from labelcheck.analysis.shell.expansion import Expander, readings
 from labelcheck.analysis.shell.parser import parse
-from labelcheck.analysis.shell.process import JUMPS, Shell, joined_to
+from labelcheck.analysis.shell.process import JUMPS, Child, Shell, joined_to
 from labelcheck.analysis.shell.state import (
     ARGUMENTS,
     CWD,
@@ -42,14 +42,13 @@ from labelcheck.analysis.shell.state import (
     blurred,
     either,
 )
-from labelcheck.analysis.shell.wrappers import unwrap
+from labelcheck.analysis.shell.wrappers import unwrap, wrapper_table
 from labelcheck.errors import InputError
 from labelcheck.limits import LimitReached, too_long
 from labelcheck.unknowns import computed, derived, is_known, taints, unknown
 
 T = TypeVar("T")
-# The method that follows each kind of statement, such as `_andor` for `AndOr`.
-_METHODS = {kind: f"_{kind.__name__.lower()}" for kind in sh.Statement.__subclasses__()}
+_CHARS_PER_STEP = 5000  # of a value that is stored
 _OPPOSITE = {Status.TRUE: Status.FALSE, Status.FALSE: Status.TRUE}
 
 
@@ -71,8 +70,8 @@ class ShellInterpreter(Shell):
 
     def run_command(self, command: Command) -> Outcome:
         self.budget.spend(self.host.command_steps + len(command.words) // 16)
-        self.last_program = command.program
-        if wrapper := unwrap(command.words):
+        self.last_program = program = command.program
+        if program in wrapper_table() and (wrapper := unwrap(command.words)):
             outcome = self.host.wrapped(command, wrapper, self)
             return outcome or run_wrapped(command, wrapper, self)
         return self.host.run(command, self) or run_default(command, self)
@@ -92,7 +91,7 @@ class ShellInterpreter(Shell):
     def capture(self, body: sh.Statement) -> tuple[Status, Possible]:
         outer, inner = self.state, self.state.copy()
         inner.set(OUTPUT, "")
-        self.state, descriptors = inner, dict(self.descriptors)
+        self.state, descriptors = inner, self.descriptors
         with self._landing(*JUMPS):
             status = self._execute(body)
         self.state, inner = outer, self.state
@@ -102,8 +101,10 @@ class ShellInterpreter(Shell):
 
     def _tested(self, statement: sh.Statement) -> Status:
         """Follow a statement whose status decides what runs next."""
-        with self._setting(in_condition=True):
-            return self._execute(statement)
+        outer, self.in_condition = self.in_condition, True
+        status = self._execute(statement)
+        self.in_condition = outer
+        return status
 
     def _either(self, then: Callable[[], Status], otherwise: Callable[[], Status]) -> Status:
         """Branch on the status of the last command."""
@@ -112,6 +113,8 @@ class ShellInterpreter(Shell):
     def _for_each(self, read: Callable[[Expander], T], act: Callable[[T], Status]) -> Status:
         """Call `act` in a branch of its own for each distinct reading."""
         options = readings(self, read)
+        if len(options) == 1:
+            return act(options[0])
         self.budget.spend(len(options) - 1)
         return self._branches([partial(act, option) for option in _distinct(options)])
 
@@ -119,8 +122,7 @@ class ShellInterpreter(Shell):
         if self.state.jump:
             return Status.UNKNOWN
         self.budget.spend(1 + len(self.state.variables) // 200)  # a branch copies them all
-        status: Status = getattr(self, _METHODS[type(statement)])(statement)
-        return status
+        return _METHODS[type(statement)](self, statement)
 
     def _unparsed(self, statement: sh.Unparsed) -> Status:
         span = self.script.locate(statement.start, statement.start)
@@ -129,10 +131,12 @@ class ShellInterpreter(Shell):
 
     def _group(self, group: sh.Group) -> Status:
         if group.subshell:
-            with self._in_child(self.state.copy()):
+            with Child(self, self.state.copy()):
                 return self._group(sh.Group(group.statements))
         status = Status.TRUE
         for statement in group.statements:
+            if self.state.jump:
+                return Status.UNKNOWN
             status = self._execute(statement)
         return status
 
@@ -146,30 +150,33 @@ class ShellInterpreter(Shell):
         return _OPPOSITE.get(status, Status.UNKNOWN)
 
     def _andor(self, chain: sh.AndOr) -> Status:
-        def after_failure(statement: sh.Statement) -> Status:
-            self.state.has_failed = True
-            return self._execute(statement)
-
         status = self._tested(chain.first)
         for operator, statement in chain.rest:
-            goes_on = Status.TRUE if operator == "&&" else Status.FALSE
-            run = partial(self._execute if operator == "&&" else after_failure, statement)
-            skip = partial(Status, _OPPOSITE[goes_on])
-            if status is goes_on:
-                status = run()
-            elif status is Status.LIKELY and operator == "&&":
-                result = run()
+            if operator == "||":
+                if status is Status.FALSE:
+                    status = self._after_failure(statement)
+                elif status is not Status.TRUE:
+                    status = self._either(_succeed, partial(self._after_failure, statement))
+            elif status is Status.TRUE:
+                status = self._execute(statement)
+            elif status is Status.LIKELY:
+                result = self._execute(statement)
                 status = Status.LIKELY if result is Status.TRUE else result
-            elif status is not _OPPOSITE[goes_on]:
-                status = self._either(run, skip) if operator == "&&" else self._either(skip, run)
+            elif status is Status.UNKNOWN:
+                status = self._either(partial(self._execute, statement), _fail)
         return status
 
+    def _after_failure(self, statement: sh.Statement) -> Status:
+        self.state.has_failed = True
+        return self._execute(statement)
+
     def _if(self, statement: sh.If) -> Status:
-        status = self._tested(statement.condition)
-        then, otherwise = (partial(self._execute, s) for s in (statement.then, statement.otherwise))
-        if status in _OPPOSITE:
-            return then() if status is Status.TRUE else otherwise()
-        return self._either(then, otherwise)
+        status, execute = self._tested(statement.condition), self._execute
+        if status is Status.TRUE:
+            return execute(statement.then)
+        if status is Status.FALSE:
+            return execute(statement.otherwise)
+        return self._either(partial(execute, statement.then), partial(execute, statement.otherwise))
 
     def _case(self, case: sh.Case) -> Status:
         def follow(subject: str) -> Status:
@@ -241,14 +248,14 @@ class ShellInterpreter(Shell):
         for stage in pipeline.stages[:-1]:
             with self._setting(_stdin=stdin):
                 stdin = _one_text(self.capture(stage)[1])
-        with self._setting(_stdin=stdin), self._in_child(self.state.copy()):
+        with self._setting(_stdin=stdin), Child(self, self.state.copy()):
             return self._execute(pipeline.stages[-1])
 
     def _condition(self, test: sh.Condition) -> Status:
         part = test.words[0].parts[0] if test.bracket == "((" else None
 
         def read(expander: Expander) -> tuple[bool | None, Tests]:
-            words = [expander.text(word.parts) for word in test.words]
+            words = [word.literal or expander.text(word.parts) for word in test.words]
             cwd = expander.scalar(CWD)
             if isinstance(part, sh.Arithmetic):
                 truth = words[0] != "0" if is_known(words[0]) else None
@@ -263,21 +270,23 @@ class ShellInterpreter(Shell):
             return truth, tests_of(words, partial(self.probe, cwd)) if truth is None else NO_TESTS
 
         self.extent = (test.words[0].start, test.words[-1].end) if test.words else self.extent
-        found = readings(self, read)
+        (truth, tests), *others = readings(self, read)
+        for other_truth, other_tests in others:
+            truth, tests = truth if truth == other_truth else None, tests | other_tests
         if isinstance(part, sh.Arithmetic):
             self.forget_assigned(part.expression)
-        truths = {truth for truth, _ in found}
         if self.is_dash and (construct := _bashism_in(test)):
-            if truths != {False}:
+            if truth is not False:
                 self.host.refused(construct)
-            self.state.status = NO_TESTS
-            return Status.FALSE
-        self.state.status = NO_TESTS.union(*(tests for _, tests in found))
-        return Status.of(truths.pop() if len(truths) == 1 else None)
+            truth, tests = False, NO_TESTS
+        self.state.status = tests
+        return Status.of(truth)
 
     def _declaration(self, declaration: sh.Declaration) -> Status:
-        expander = Expander(self)
-        fields = [field for word in declaration.words for field in expander.fields(word)]
+        fields: list[str] = []
+        if declaration.words:
+            expander = Expander(self)
+            fields = [field for word in declaration.words for field in expander.fields(word)]
         names = [field.partition("=")[0] for field in fields if not field.startswith("-")]
         self.reads.update(names)
         if declaration.keyword == "unset":
@@ -285,14 +294,16 @@ class ShellInterpreter(Shell):
                 self.inherit({k: ((v,),) for k, v in self.host.unset(name, self).items()}, False)
             self.state.variables.update(dict.fromkeys(names, (UNSET,)))
             return Status.TRUE
-        declared = [*names, *(assignment.name for assignment in declaration.assignments)]
+        declared = names + [assignment.name for assignment in declaration.assignments]
         if declaration.keyword == "local":
             for name in declared:
                 self._locals.setdefault(name, self.state.variables.get(name))
-            self.state.variables.update(dict.fromkeys(names, (UNSET,)))
+            for name in names:
+                self.state.variables[name] = (UNSET,)
         if declaration.keyword == "export" or "-x" in fields:
             self.state.exported |= frozenset(declared)
-        for name, equals, text in (field.partition("=") for field in fields):
+        for field in fields:
+            name, equals, text = field.partition("=")
             start, end = declaration.words[0].start, declaration.words[-1].end
             if equals:  # as in export "NAME=value"
                 self._store(name, ((text,),), start, end)
@@ -303,34 +314,44 @@ class ShellInterpreter(Shell):
         return Status.TRUE
 
     def _assign(self, assignment: sh.Assignment) -> None:
-        name = assignment.name
-        parts = [part for word in assignment.values for part in word.parts]
-
-        def read(expander: Expander) -> Elements:
-            if assignment.is_keyed:  # keys are not tracked, so the whole array becomes unknown
-                return (derived(name, self.value(name) or "", expander.text(parts)),)
-            old = expander.variable(name) if assignment.appends else UNSET
-            if not assignment.is_array:
-                return (expander.text([sh.Text("".join(old[:1])), *parts]),)
-            value = (*old, *(f for word in assignment.values for f in expander.fields(word)))
-            if sum(map(len, value)) + len(value) > limits.VALUE_CHARS:
-                raise too_long(self.script.locate(0, 0))
-            return value
-
-        found = readings(self, lambda each: (read(each), each.held, each.varies_by_defaults_alone))
-        possible = either(name, [value for value, _, _ in found])
-        if len(possible) == 2 and all(alone for _, _, alone in found):
+        name, expander = assignment.name, Expander(self)
+        value = self._value_of(assignment, expander)
+        if not expander.choices:
+            self._store(name, (value,), assignment.start, assignment.end)
+            return
+        found, is_by_defaults = [(value, expander.held)], expander.varies_by_defaults_alone
+        while len(found) < limits.ALTERNATIVES and expander.advance():
+            found.append((self._value_of(assignment, expander), expander.held))
+            is_by_defaults &= expander.varies_by_defaults_alone
+        possible = either(name, [value for value, _ in found])
+        if len(possible) == 2 and is_by_defaults:
             possible = Defaulted(possible)
         self._store(name, possible, assignment.start, assignment.end)
         if len(possible) > 1:
-            self.state.tie_to_inputs(name, [each[:2] for each in found])
+            self.state.tie_to_inputs(name, found)
+
+    def _value_of(self, assignment: sh.Assignment, expander: Expander) -> Elements:
+        name, words = assignment.name, assignment.values
+        parts = words[0].parts if len(words) == 1 else [p for word in words for p in word.parts]
+        if assignment.is_keyed:  # keys are not tracked, so the whole array becomes unknown
+            return (derived(name, self.value(name) or "", expander.text(parts)),)
+        old = expander.variable(name) if assignment.appends else UNSET
+        if not assignment.is_array:
+            return (expander.text([sh.Text(old[0]), *parts] if old else parts),)
+        value = (*old, *[field for word in words for field in expander.fields(word)])
+        if sum(map(len, value)) + len(value) > limits.VALUE_CHARS:
+            raise too_long(self.script.locate(0, 0))
+        return value
 
     def _store(self, name: str, possible: Possible, start: int, end: int) -> None:
         self.state.variables[name] = possible
-        place = Call(self.script, start, end, name)
-        for text in map(" ".join, possible):
-            self.budget.spend(len(text) // 5000)
-            self.host.assigned(name, text, place, self)
+        is_watched = self.host.watches(name)
+        for value in possible:
+            text = " ".join(value)
+            if len(text) >= _CHARS_PER_STEP:
+                self.budget.spend(len(text) // _CHARS_PER_STEP)
+            if is_watched:
+                self.host.assigned(name, text, Call(self.script, start, end, name), self)
 
     def _simple(self, simple: sh.Simple) -> Status:
         if not simple.words:
@@ -339,36 +360,20 @@ class ShellInterpreter(Shell):
                 self._assign(assignment)
             return self._likely()
         self.extent = (simple.words[0].start, simple.words[-1].end)
-        at_defaults: list[list[str]] = []
-
-        def read(expander: Expander) -> Command:
-            words: list[str] = []
-            extents: list[tuple[int, int]] = []
-            for word in simple.words:
-                fields = expander.fields(word)
-                words += fields
-                extents += [(word.start, word.end)] * len(fields)
-            redirections = _redirections(simple.redirections, expander)
-            env = {}
-            for each in simple.assignments:
-                env[each.name] = expander.text(part for word in each.values for part in word.parts)
-            if expander.is_at_defaults:
-                at_defaults.append(words)
-            return Command(
-                words=tuple(words),
-                extents=tuple(extents),
-                script=self.script,
-                env=env,
-                cwd=expander.scalar(CWD),
-                stdin=self._input(redirections),
-                redirections=redirections,
-                certain=self.certain,
-                calls=self.calls,
-            )
-
-        commands = readings(self, read)
-        if len(commands) == 1:
+        if self._is_unseen(simple):
+            self.budget.spend(self.host.command_steps)
+            self.state.status, self.state.has_failed = NO_TESTS, False
+            self.last_program = simple.printer
+            return Status.TRUE
+        expander = Expander(self)
+        commands = [self._command_of(simple, expander)]
+        if not expander.choices:
             return self._command(commands[0])
+        at_defaults = [commands[0].words]
+        while len(commands) < limits.ALTERNATIVES and expander.advance():
+            commands.append(self._command_of(simple, expander))
+            if expander.is_at_defaults:
+                at_defaults.append(commands[-1].words)
         self.budget.spend(len(commands) - 1)
         distinct = _distinct(commands)
         words = [frozenset(each.words) for each in distinct]
@@ -380,6 +385,34 @@ class ShellInterpreter(Shell):
         with self._setting(guarded=self.guarded or len(programs) > 1):
             return self._branches([partial(self._command, each) for each in distinct])
 
+    def _is_unseen(self, simple: sh.Simple) -> bool:
+        """Return whether a command only prints a message that nothing uses.
+
+        Its words are not expanded, so its variables do not count among those that were read.
+        """
+        if self.host.sees_messages or not simple.printer or simple.printer in self._functions:
+            return False
+        return bool(simple.redirections) or OUTPUT not in self.state.variables
+
+    def _command_of(self, simple: sh.Simple, expander: Expander) -> Command:
+        if simple.literal:
+            words, extents = simple.literal
+        else:
+            fields: list[str] = []
+            places: list[tuple[int, int]] = []
+            for word in simple.words:
+                fields += expander.fields(word)
+                places += [word[1:3]] * (len(fields) - len(places))
+            words, extents = tuple(fields), tuple(places)
+        redirections = _redirections(simple.redirections, expander) if simple.redirections else ()
+        env = {}
+        for each in simple.assignments:
+            env[each.name] = expander.text(part for word in each.values for part in word.parts)
+        cwd, stdin = expander.scalar(CWD), self._input(redirections) if redirections else self._stdin
+        return Command(
+            words, extents, self.script, env, cwd, stdin, redirections, self.certain, self.calls
+        )
+
     def _command(self, command: Command) -> Status:
         if not command.words:
             return Status.TRUE
@@ -387,27 +420,31 @@ class ShellInterpreter(Shell):
             command = command._replace(certain=False)
         if not command.redirections:
             return self._invoke(command)
-        with self._redirecting(command.redirections, stays_open=command.words == ("exec",)):
-            return self._invoke(command)
+        stays_open = command.words == ("exec",)
+        return self._redirect(command.redirections, partial(self._invoke, command), stays_open)
 
     def _invoke(self, command: Command) -> Status:
-        if command.program not in JUMPS:
+        word, state = command.words[0], self.state
+        if word.rpartition("/")[2] not in JUMPS:
             # A variable may hold `true` or `false`.
-            self.state.status, self.state.has_failed = presence(computed(command.words[0])), False
-        if command.words[0] in self._functions:
+            state.status = NO_TESTS if is_known(word) else presence(computed(word))
+            state.has_failed = False
+        if word in self._functions:
             self._call_function(command)
             return self._likely()
-        outcome = self.run_command(command)
-        self.state.status |= outcome.tests
-        if self.is_captured:
-            inputs, output = (*command.args, command.stdin or ""), outcome.output
-            self.print_one_of(((derived(command.program, *inputs) if output is None else output,),))
-        return self._likely() if outcome.status is Status.LIKELY else outcome.status
+        status, output, tests = self.run_command(command)
+        if tests:
+            self.state.status |= tests
+        if OUTPUT in self.state.variables:
+            if output is None:
+                output = derived(command.program, *command.args, command.stdin or "")
+            self.print_one_of(((output,),))
+        return self._likely() if status is Status.LIKELY else status
 
     def _likely(self) -> Status:
         """Return the status of an ordinary command: likely true, unless tainted data decides it."""
-        is_open = any(taints(test.data) for test in self.state.status)
-        return Status.UNKNOWN if is_open else Status.LIKELY
+        tests = self.state.status
+        return Status.UNKNOWN if tests and taints_of(tests) else Status.LIKELY
 
     def _input(self, redirections: tuple[tuple[str, str], ...]) -> str | None:
         given = dict(redirections)
@@ -417,40 +454,38 @@ class ShellInterpreter(Shell):
 
     def _redirected(self, statement: sh.Redirected) -> Status:
         redirections = _redirections(statement.redirections, Expander(self))
-        with self._setting(_stdin=self._input(redirections)), self._redirecting(redirections):
-            return self._execute(statement.body)
+        with self._setting(_stdin=self._input(redirections)):
+            return self._redirect(redirections, partial(self._execute, statement.body))
 
-    @contextmanager
-    def _redirecting(
-        self, redirections: tuple[tuple[str, str], ...], stays_open: bool = False
-    ) -> Iterator[None]:
-        """Apply redirections for the duration of the block, tracking numbered descriptors."""
-        before = dict(self.descriptors)
+    def _redirect(
+        self,
+        redirections: tuple[tuple[str, str], ...],
+        follow: Callable[[], Status],
+        stays_open: bool = False,
+    ) -> Status:
+        """Apply redirections while `follow` runs, tracking numbered descriptors."""
+        before, to_file = self.descriptors, None
         for operator, name in redirections:
             number = operator.rstrip("<>&-")
             if number.isdecimal() and number not in ("0", "1", "2"):
-                others = {n: path for n, path in self.descriptors.items() if n != number}
-                self._close_all_but(others)
+                self._close_all_but({n: path for n, path in self.descriptors.items() if n != number})
                 if name != "-":
-                    self.descriptors[number] = joined_to(self.value(CWD) or "", name)
-        with self._writing(redirections):
-            yield
+                    path = joined_to(self.value(CWD) or "", name)
+                    self.descriptors = {**self.descriptors, number: path}
+            if operator.lstrip("1&") in (">", ">>", ">&"):
+                to_file = operator, name
+        status = self._write(*to_file, follow) if to_file else follow()
         if not stays_open:
             self._close_all_but(before)
+        return status
 
-    @contextmanager
-    def _writing(self, redirections: tuple[tuple[str, str], ...]) -> Iterator[None]:
-        """Collect the block's output and hand it to the host, if it is redirected to a file."""
-        to_files = [each for each in redirections if each[0].lstrip("1&") in (">", ">>", ">&")]
-        if not to_files:
-            yield
-            return
+    def _write(self, operator: str, name: str, follow: Callable[[], Status]) -> Status:
+        """Collect the output of `follow`, and hand it to the host if it goes to a file."""
         before, cwd = self.state.variables.get(OUTPUT), self.value(CWD)
         self.state.set(OUTPUT, "")
         extent = self.extent
-        yield
+        status = follow()
         self.extent = extent
-        operator, name = to_files[-1]
         outputs = self.state.variables.pop(OUTPUT)
         if before:
             self.state.variables[OUTPUT] = before
@@ -458,16 +493,20 @@ class ShellInterpreter(Shell):
             path = joined_to(cwd or "", name)
             for output in outputs:
                 self.host.wrote(path, "".join(output), operator.endswith(">>"), self)
+        return status
 
     def _call_function(self, command: Command) -> None:
         body, script = self._functions[command.words[0]]
-        with self._setting(_locals={name: self.state.variables.get(name) for name in command.env}):
-            self.state.variables.update({name: ((text,),) for name, text in command.env.items()})
-            self._call(body, script, command, command.words[0], command.args)
-            for name, shadowed in self._locals.items():
+        variables, outer, self._locals = self.state.variables, self._locals, {}
+        for name, text in command.env.items():
+            self._locals[name], variables[name] = variables.get(name), ((text,),)
+        self._call(body, script, command, command.words[0], command.args)
+        for name, shadowed in self._locals.items():
+            if shadowed is None:
                 self.state.variables.pop(name, None)
-                if shadowed is not None:
-                    self.state.variables[name] = shadowed
+            else:
+                self.state.variables[name] = shadowed
+        self._locals = outer
 
     def _call(
         self,
@@ -479,8 +518,9 @@ class ShellInterpreter(Shell):
     ) -> None:
         """Follow a function's body or an included script, unless the call is already under way."""
         call = caller.call(callee)
-        for other in caller.calls:
-            if other._replace(script=call.script) == call and other.script.text == call.script.text:
+        earlier = [other for other in caller.calls if other.callee == callee]
+        for other in earlier:
+            if other[1:] == call[1:] and other.script.text == call.script.text:
                 self.host.lost(call.span, f"{callee} calls itself", self)
                 return
         if len(caller.calls) >= limits.CALL_DEPTH:
@@ -488,15 +528,30 @@ class ShellInterpreter(Shell):
         before = self.state.variables[ARGUMENTS]
         if arguments is not None:
             self.state.variables[ARGUMENTS] = (tuple(arguments),)
-        is_recursive = callee in self._functions and any(c.callee == callee for c in caller.calls)
-        loops = (*self.loops, Loop()) if is_recursive else self.loops
-        with (
-            self._landing("return"),
-            self._setting(script=script, calls=(*caller.calls, call), loops=loops),
-        ):
+        outer = self.script, self.calls, self.loops
+        with self._landing("return"):
+            self.script, self.calls = script, (*caller.calls, call)
+            if earlier and callee in self._functions:  # a recursive function is a loop
+                self.loops += (Loop(),)
             self._execute(body)
+            self.script, self.calls, self.loops = outer
         if arguments is not None:
             self.state.variables[ARGUMENTS] = before
+
+
+# The method that follows each kind of statement, such as `_andor` for `AndOr`.
+_METHODS: dict[type, Callable[[ShellInterpreter, Any], Status]] = {
+    kind: getattr(ShellInterpreter, f"_{kind.__name__.lower()}")
+    for kind in sh.Statement.__subclasses__()
+}
+
+
+def _succeed() -> Status:
+    return Status.TRUE
+
+
+def _fail() -> Status:
+    return Status.FALSE
 
 
 def _redirections(
@@ -521,6 +576,7 @@ def _one_text(possible: Possible) -> str:
     return "".join((possible if len(possible) == 1 else blurred("output", possible))[0])
 
 
+@lru_cache(maxsize=1024)
 def _case_pattern(written: str) -> str:
     return unknown("pattern") if "$" in written else re.sub(r"""["'\\]""", "", written)
 

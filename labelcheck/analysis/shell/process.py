@@ -38,6 +38,8 @@ class ShellHost(Host):
     inherits_environment = True
     # The steps that the interpreter charges for each command that the host is handed.
     command_steps = 0
+    # Whether `run` is handed each `echo` and `printf`, even if nothing uses what it prints.
+    sees_messages = True
 
     def run(self, command: Command, shell: "Shell") -> Outcome | None:
         """Handle a command that is neither a function nor a wrapper.
@@ -61,6 +63,10 @@ class ShellHost(Host):
     def glob(self, pattern: str) -> list[str] | None:
         """Return the absolute paths that match; None if they cannot be known."""
         return None
+
+    def watches(self, name: str) -> bool:
+        """Return whether `assigned` is to be called for a variable."""
+        return True
 
     def assigned(self, name: str, value: str, place: Call, shell: "Shell") -> None:
         """Observe an assignment that outlasts its command, and again when it is exported."""
@@ -119,7 +125,7 @@ class Shell(Execution[ShellState]):
         self.guarded = False  # under an undecided `if`, `case`, `&&` or `||`
         self.last_program = ""  # the program that `$!` may refer to
         self.reads: set[str] = set()  # the variables that have been looked up
-        self.descriptors: dict[str, str] = {}  # the files opened as in `9>file`, by number
+        self.descriptors: Mapping[str, str] = {}  # the files opened as in `9>file`, by number
         self._stdin: str | None = None
         self._functions: dict[str, tuple[sh.Statement, Script]] = {}
         self._locals: dict[str, Possible | None] = {}  # what the current function has shadowed
@@ -196,13 +202,15 @@ class Shell(Execution[ShellState]):
 
     def print_one_of(self, texts: Possible) -> None:
         """Append one of several possible texts to the captured output."""
-        if self.is_captured:
-            before = self.state.variables[OUTPUT]
-            outputs = either(
-                "output", (("".join((*old, *new)),) for old in before for new in texts)
-            )
-            is_too_long = any(len(output[0]) > limits.VALUE_CHARS for output in outputs)
-            self.state.variables[OUTPUT] = blurred("output", outputs) if is_too_long else outputs
+        variables = self.state.variables
+        if before := variables.get(OUTPUT):
+            joined = [("".join(old + new),) for old in before for new in texts]
+            outputs = tuple(joined) if len(joined) == 1 else either("output", joined)
+            for (output,) in outputs:
+                if len(output) > limits.VALUE_CHARS:
+                    outputs = blurred("output", outputs)
+                    break
+            variables[OUTPUT] = outputs
 
     def process(
         self, caller: Command, env: Mapping[str, str] | None = None
@@ -215,7 +223,7 @@ class Shell(Execution[ShellState]):
             if name in outer.variables:
                 child.variables.setdefault(name, outer.variables[name])
         child.exported |= inherited
-        return self._in_child(child)
+        return Child(self, child)
 
     @contextmanager
     def perhaps(self, context: Context | None = None) -> Iterator[None]:
@@ -229,19 +237,7 @@ class Shell(Execution[ShellState]):
             yield
         self.state.guards = outer
 
-    @contextmanager
-    def _in_child(self, state: ShellState) -> Iterator[None]:
-        """Use `state` for a child process, and keep only its output and its status afterwards."""
-        outer, self.state, descriptors = self.state, state, dict(self.descriptors)
-        state.guards = outer.guards
-        with self._landing(*JUMPS):
-            yield
-        if OUTPUT in outer.variables:
-            outer.variables[OUTPUT] = self.state.variables[OUTPUT]
-        self.state, outer.status = outer, self.state.status
-        self._close_all_but(descriptors)
-
-    def _close_all_but(self, kept: dict[str, str]) -> None:
+    def _close_all_but(self, kept: Mapping[str, str]) -> None:
         for path in self.descriptors.values():
             if path not in kept.values():
                 self.host.closed(path, self)
@@ -253,16 +249,45 @@ class Shell(Execution[ShellState]):
         """Follow alternatives, exactly one of which happens. `tests` hold in each of them."""
         if len(branches) == 1:
             return branches[0]()
-        with self._setting(certain=False):
-            statuses = set(self._fork(branches, tests if any(tests) else ()))
-        if statuses == {Status.TRUE, Status.LIKELY}:
-            return Status.LIKELY
-        return statuses.pop() if len(statuses) == 1 else Status.UNKNOWN
+        certain, self.certain = self.certain, False
+        statuses = self._fork(branches, tests if any(tests) else ())
+        self.certain = certain
+        if statuses and statuses.count(statuses[0]) == len(statuses):
+            return statuses[0]
+        is_open = not statuses or Status.UNKNOWN in statuses or Status.FALSE in statuses
+        return Status.UNKNOWN if is_open else Status.LIKELY
 
     def _choice(self, branches: Sequence[Callable[[], Status]], tests: Sequence[Tests]) -> Status:
         """Follow alternatives that the script itself chooses between."""
-        with self._setting(guarded=self.guarded or len(branches) > 1):
-            return self._branches(branches, tests)
+        guarded, self.guarded = self.guarded, self.guarded or len(branches) > 1
+        status = self._branches(branches, tests)
+        self.guarded = guarded
+        return status
+
+
+class Child:
+    """Uses `state` for a child process, and keeps only its output and its status afterwards."""
+
+    __slots__ = ("descriptors", "landing", "outer", "shell", "state")
+
+    def __init__(self, shell: Shell, state: ShellState) -> None:
+        self.shell, self.state, self.landing = shell, state, shell._landing(*JUMPS)
+
+    def __enter__(self) -> None:
+        shell = self.shell
+        self.outer, self.descriptors = shell.state, shell.descriptors
+        shell.state, self.state.guards = self.state, shell.state.guards
+        self.landing.__enter__()
+
+    def __exit__(self, error: object, value: object, traceback: object) -> None:
+        if error:
+            return
+        self.landing.__exit__(None, None, None)
+        shell, outer = self.shell, self.outer
+        if OUTPUT in outer.variables:
+            outer.variables[OUTPUT] = shell.state.variables[OUTPUT]
+        shell.state, outer.status = outer, shell.state.status
+        shell._close_all_but(self.descriptors)
 
 
 def joined_to(cwd: str, name: str) -> str:

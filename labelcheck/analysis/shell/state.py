@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from labelcheck import limits
-from labelcheck.analysis.facts import NO_TESTS, Tests
+from labelcheck.analysis.facts import NO_TESTS, Guard, Tests
 from labelcheck.analysis.flow import Join, Path
 from labelcheck.unknowns import derived, tainted
 
@@ -39,36 +39,53 @@ class Tie(NamedTuple):
 
     merged: Mapping[str, Possible]  # the tie holds for a variable until that is set again
     cases: Sequence[Mapping[str, Possible]]
+    answers: dict[object, frozenset[Elements]]  # of `allows`, which each reading asks again
+
+    def allows(self, name: str, given: tuple[tuple[str, Elements], ...]) -> frozenset[Elements]:
+        """Return the values of `name` in the cases that agree with the `given` values of others."""
+        if (name, given) not in self.answers:
+            cases = self.cases
+            for other, value in given:
+                cases = [case for case in cases if other not in case or value in case[other]]
+            found = [case.get(name, self.merged[name]) for case in cases]
+            self.answers[name, given] = frozenset().union(*found)
+        return self.answers[name, given]
 
 
 class ShellState(Path):
-    status: Tests = NO_TESTS  # the tests that hold if the last command succeeded
-    has_failed = False  # the last command is known to have failed, as after `||`
-
     def __init__(
-        self, variables: dict[str, Possible], exported: frozenset[str], ties: tuple[Tie, ...] = ()
+        self,
+        variables: dict[str, Possible],
+        exported: frozenset[str],
+        ties: tuple[Tie, ...] = (),
+        guards: tuple[Guard, ...] = (),
+        status: Tests = NO_TESTS,
     ) -> None:
-        self.ties = ties
         self.variables = variables
         self.exported = exported
+        self.ties = ties
+        self.guards = guards
+        self.status = status  # the tests that hold if the last command succeeded
+        self.has_failed = False  # the last command is known to have failed, as after `||`
+        self.jump, self.fails = None, False
 
     def copy(self) -> "ShellState":
-        copy = ShellState(dict(self.variables), self.exported, self.ties)
-        copy.guards, copy.status = self.guards, self.status
-        return copy
+        return ShellState(self.variables.copy(), self.exported, self.ties, self.guards, self.status)
 
     def set(self, name: str, text: str) -> None:
         self.variables[name] = ((text,),)
 
     def tie(self, cases: Sequence[Mapping[str, Possible]]) -> None:
         """Record that the variables' present values occur in these combinations only."""
+        if len(cases) > limits.POSSIBLE_VALUES:
+            return
         merged = {
             name: possible
-            for name in {name for case in cases for name in case}
+            for name in frozenset().union(*cases)
             if len(possible := self.variables.get(name, ())) > 1 and type(possible) is not Defaulted
         }
-        if len(merged) > 1 and len(cases) <= limits.POSSIBLE_VALUES:
-            self.ties = (*self.ties, Tie(merged, cases))[-limits.TIES :]
+        if len(merged) > 1:
+            self.ties = (*self.ties, Tie(merged, cases, {}))[-limits.TIES :]
 
     def tie_to_inputs(
         self, name: str, found: Sequence[tuple[Elements, Mapping[str, Elements]]]
@@ -77,7 +94,7 @@ class ShellState(Path):
         inputs = found[0][1].keys()
         if not inputs or len(found) > limits.POSSIBLE_VALUES:
             return
-        related = (merged for merged, _ in self.ties if inputs & merged.keys())
+        related = (tie.merged for tie in self.ties if not inputs.isdisjoint(tie.merged))
         tied = {each for merged in related for each in merged if each in self.variables}
         self.tie(
             [
@@ -92,13 +109,11 @@ class ShellState(Path):
         possible = whole = self.variables[name]
         if len(whole) == 1 or not given:
             return whole
-        for merged, cases in self.ties:
+        for tie in self.ties:
+            merged, variables = tie.merged, self.variables
             if merged.get(name) is whole:
-                known = [n for n in given if n in merged and merged[n] is self.variables.get(n)]
-                fitting = [c for c in cases if all(n not in c or given[n] in c[n] for n in known)]
-                possible = tuple(
-                    v for v in possible if any(v in c.get(name, whole) for c in fitting)
-                )
+                known = [e for e in given.items() if merged.get(e[0], ()) is variables.get(e[0])]
+                possible = tuple(filter(tie.allows(name, tuple(known)).__contains__, possible))
         return possible or whole
 
 
@@ -107,26 +122,25 @@ def merge(states: Sequence[ShellState]) -> ShellState:
     first = states[0]
     if len(states) == 1:
         return first
-    variables = dict(first.variables)
-    differing = set()
+    join, variables, exported = Join(states), first.variables.copy(), first.exported
+    status, differing = join.tests | first.status, set()
     for other in states[1:]:
+        status |= other.status
+        if other.exported is not exported:
+            exported |= other.exported
         if other.variables == variables:
             continue
-        changed = [n for n, value in other.variables.items() if variables.get(n) is not value]
-        for name in (*changed, *(variables.keys() - other.variables.keys())):
+        for name in dict(variables.items() ^ other.variables.items()):
             ours, theirs = variables.get(name, (UNSET,)), other.variables.get(name, (UNSET,))
             if ours != theirs:
                 variables[name] = either(name, ours + theirs)
                 differing.add(name)
-    merged = ShellState(variables, first.exported.union(*(s.exported for s in states)), first.ties)
-    join = Join(states)
-    merged.guards = join.guards
-    merged.status = join.tests.union(*(state.status for state in states))
+    merged = ShellState(variables, exported, first.ties, join.guards, status)
     if join.taint:
         for name in differing - {ARGUMENTS, CWD, NOCLOBBER}:
             marked = (tuple(tainted(text, join.taint) for text in v) for v in variables[name])
             variables[name] = either(name, marked)
-    elif len(differing) > 1:
+    elif len(differing) > 1 and len(states) <= limits.POSSIBLE_VALUES:
         merged.tie([case for state in states for case in _cases(state, differing)])
     return merged
 
@@ -134,7 +148,7 @@ def merge(states: Sequence[ShellState]) -> ShellState:
 def _cases(state: ShellState, names: set[str]) -> list[Mapping[str, Possible]]:
     """Return a branch's values for `names`, split by its last tie, as after an `elif`."""
     whole = {name: state.variables.get(name, (UNSET,)) for name in names}
-    for merged, cases in state.ties[-1:]:
+    for merged, cases, _ in state.ties[-1:]:
         if tied := [name for name in names if merged.get(name) is whole[name]]:
             return [whole | {name: case[name] for name in tied if name in case} for case in cases]
     return [whole]

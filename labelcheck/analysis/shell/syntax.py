@@ -1,11 +1,14 @@
 """The shell's syntax tree, reduced to what decides which commands run and with which words."""
 
-from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 
 class Statement:
-    """The base class of statements. mypy takes exponential time over a recursive union."""
+    """The base class of statements. mypy takes exponential time over a recursive union.
+
+    They are plain classes, because a dozen dataclasses would add 5 ms to every start.
+    """
 
 
 class Text(NamedTuple):
@@ -43,6 +46,7 @@ class Word(NamedTuple):
     start: int  # offsets into the script's text
     end: int
     literal: str | None = None  # the value, if there is nothing to expand
+    is_one_field: bool = False  # it is never split, as with "$NAME" but not $NAME or "$@"
 
 
 class Assignment(NamedTuple):
@@ -60,114 +64,141 @@ class Redirection(NamedTuple):
     target: Word  # the file, or the text
 
 
-@dataclass(eq=False, repr=False)
 class Simple(Statement):
     """`NAME=value program words >file`."""
 
-    assignments: tuple[Assignment, ...]
-    words: tuple[Word, ...]
-    redirections: tuple[Redirection, ...] = ()
+    def __init__(self, assignments: tuple[Assignment, ...], words: tuple[Word, ...], redirections: tuple[Redirection, ...] = ()) -> None:
+        self.assignments = assignments
+        self.words = words
+        self.redirections = redirections
+        # The words and their extents, where no word needs expanding.
+        self.literal: tuple[tuple[str, ...], tuple[tuple[int, int], ...]] | None = None
+        texts = tuple([word.literal for word in words if word.literal is not None])
+        if len(texts) == len(words) and "{" not in "".join(texts):
+            self.literal = texts, tuple([(word.start, word.end) for word in words])
+
+    @cached_property
+    def printer(self) -> str:
+        """The program's name if the command only prints to its standard output or error."""
+        program = self.words[0].literal if self.words and not self.assignments else None
+        if program not in ("echo", "printf") or not all(_is_passive(w.parts) for w in self.words):
+            return ""
+        first = self.words[1].literal if self.words[1:] else ""
+        may_assign = program == "printf" and (first is None or first.startswith("-"))
+        to_error = all(each[0] in (">&", "1>&") for each in self.redirections)
+        is_fixed = all(each.target.literal == "2" for each in self.redirections)
+        return program if to_error and is_fixed and not may_assign else ""
 
 
-@dataclass(eq=False, repr=False)
 class Declaration(Statement):
     """`export NAME=value`, `local NAME` and similar commands."""
 
-    keyword: str  # export, local, declare, readonly, typeset or unset
-    assignments: tuple[Assignment, ...]
-    words: tuple[Word, ...]
+    def __init__(self, keyword: str, assignments: tuple[Assignment, ...], words: tuple[Word, ...]) -> None:
+        self.keyword = keyword  # export, local, declare, readonly, typeset or unset
+        self.assignments = assignments
+        self.words = words
 
 
-@dataclass(eq=False, repr=False)
 class Condition(Statement):
     """`[ … ]`, `[[ … ]]` or `(( … ))`, as a flat list of words."""
 
-    words: tuple[Word, ...]
-    bracket: str
+    def __init__(self, words: tuple[Word, ...], bracket: str) -> None:
+        self.words = words
+        self.bracket = bracket
 
 
-@dataclass(eq=False, repr=False)
 class Group(Statement):
     """`a; b`, `{ a; b; }` or `( a; b )`."""
 
-    statements: tuple[Statement, ...]
-    subshell: bool = False
+    def __init__(self, statements: tuple[Statement, ...], subshell: bool = False) -> None:
+        self.statements = statements
+        self.subshell = subshell
 
 
-@dataclass(eq=False, repr=False)
 class Redirected(Statement):
     """A compound statement with `>file` or `<file` after it."""
 
-    body: Statement
-    redirections: tuple[Redirection, ...]
+    def __init__(self, body: Statement, redirections: tuple[Redirection, ...]) -> None:
+        self.body = body
+        self.redirections = redirections
 
 
-@dataclass(eq=False, repr=False)
 class Pipeline(Statement):
     """`a | b`."""
 
-    stages: tuple[Statement, ...]
+    def __init__(self, stages: tuple[Statement, ...]) -> None:
+        self.stages = stages
 
 
-@dataclass(eq=False, repr=False)
 class AndOr(Statement):
     """`a && b || c`."""
 
-    first: Statement
-    rest: tuple[tuple[str, Statement], ...]
+    def __init__(self, first: Statement, rest: tuple[tuple[str, Statement], ...]) -> None:
+        self.first = first
+        self.rest = rest
 
 
-@dataclass(eq=False, repr=False)
 class Negated(Statement):
     """`! a`."""
 
-    body: Statement
+    def __init__(self, body: Statement) -> None:
+        self.body = body
 
 
-@dataclass(eq=False, repr=False)
 class If(Statement):
     """`if … then … else … fi`. An `elif` is an `If` under `otherwise`."""
 
-    condition: Statement
-    then: Statement
-    otherwise: Statement
+    def __init__(self, condition: Statement, then: Statement, otherwise: Statement) -> None:
+        self.condition = condition
+        self.then = then
+        self.otherwise = otherwise
 
 
-@dataclass(eq=False, repr=False)
 class Case(Statement):
     """`case subject in pattern) body ;; esac`."""
 
-    subject: Word
-    arms: tuple[tuple[tuple[str, ...], Statement], ...]  # the patterns, as written, and the body
+    def __init__(self, subject: Word, arms: tuple[tuple[tuple[str, ...], Statement], ...]) -> None:
+        self.subject = subject
+        self.arms = arms  # the patterns, as written, and the body
 
 
-@dataclass(eq=False, repr=False)
 class For(Statement):
     """`for name in values`; a C-style loop has one unknown value."""
 
-    name: str
-    values: tuple[Word, ...]
-    body: Statement
+    def __init__(self, name: str, values: tuple[Word, ...], body: Statement) -> None:
+        self.name = name
+        self.values = values
+        self.body = body
 
 
-@dataclass(eq=False, repr=False)
 class While(Statement):
     """`while … do … done`. An `until` has its condition negated."""
 
-    condition: Statement
-    body: Statement
+    def __init__(self, condition: Statement, body: Statement) -> None:
+        self.condition = condition
+        self.body = body
 
 
-@dataclass(eq=False, repr=False)
 class FunctionDefinition(Statement):
     """`name() { … }`. A call is a `Simple`."""
 
-    name: str
-    body: Statement
+    def __init__(self, name: str, body: Statement) -> None:
+        self.name = name
+        self.body = body
 
 
-@dataclass(eq=False, repr=False)
 class Unparsed(Statement):
     """A statement that the grammar rejects."""
 
-    start: int
+    def __init__(self, start: int) -> None:
+        self.start = start
+
+
+def _is_passive(parts: tuple[Part, ...]) -> bool:
+    """Return whether expanding these parts runs no command."""
+    for part in parts:
+        if isinstance(part, Substitution) or (isinstance(part, Arithmetic) and part.operands):
+            return False
+        if isinstance(part, Parameter) and not _is_passive(part.operand + part.replacement):
+            return False
+    return True

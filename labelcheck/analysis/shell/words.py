@@ -41,24 +41,31 @@ class WordReader(ABC):
 
     def words(self, nodes: Iterable["Node"]) -> tuple[sh.Word, ...]:
         """Read words. Nodes that touch, or that only a continuation separates, form one word."""
-        groups: list[tuple[list[sh.Part], int, int]] = []
+        words: list[sh.Word] = []
+        parts: list[sh.Part] | None = None  # of the word that is being read
+        data, first, last = self.data, 0, 0
         for node in nodes:
             start, end = node.byte_range
-            plain = _PLAIN.fullmatch(self.data, start, end)
-            parts: list[sh.Part] = (
-                [sh.Text(plain[0].decode())] if plain else self.parts(node, quoted=False)
-            )
-            if groups and self.data[groups[-1][2] : start] in (b"", b"\\\n") and node.is_named:
-                before, start, _ = groups.pop()
-                before += parts
-                parts = before
-            groups.append((parts, start, end))
-        return tuple([self.word(*group) for group in groups])
+            if parts is None or not (data[last:start] in (b"", b"\\\n") and node.is_named):
+                if parts is not None:
+                    words.append(self.word(parts, first, last))
+                first, parts = start, []
+            last = end
+            if plain := _PLAIN.fullmatch(data, start, end):
+                parts.append(sh.Text(plain[0].decode()))
+            else:
+                parts += self.parts(node, quoted=False)
+        return () if parts is None else (*words, self.word(parts, first, last))
 
     def word(self, parts: list[sh.Part], start: int, end: int) -> sh.Word:
+        if self.extra_bytes:
+            start, end = self.offset(start), self.offset(end)
+        if len(parts) == 1 and type(parts[0]) is sh.Text:
+            return sh.Word((parts[0],), start, end, parts[0].text)
         texts = [part.text for part in parts if isinstance(part, sh.Text)]
-        literal = "".join(texts) if len(texts) == len(parts) else None
-        return sh.Word(tuple(parts), self.offset(start), self.offset(end), literal)
+        if len(texts) == len(parts):
+            return sh.Word(tuple(parts), start, end, "".join(texts))
+        return sh.Word(tuple(parts), start, end, None, all(map(_is_never_split, parts)))
 
     def parts(self, node: "Node", quoted: bool) -> list[sh.Part]:
         kind = node.type
@@ -133,6 +140,13 @@ class WordReader(ABC):
         operand = self.spread(node, start, middle, quoted)
         replacement = self.spread(node, middle + 1, end, quoted)
         return sh.Parameter(name, quoted, operator, tuple(operand), tuple(replacement), subscript)
+
+
+def _is_never_split(part: sh.Part) -> bool:
+    if isinstance(part, sh.Text):
+        return part.quoted or not re.search(r"[ \t\n]", part.text)
+    is_list = isinstance(part, sh.Parameter) and "@" in (part.name, part.subscript)
+    return part.quoted and not is_list
 
 
 def _literal(text: str, quoted: bool) -> sh.Text:

@@ -29,6 +29,7 @@ _UNREMARKABLE = frozenset({"echo", "printf", "set", "cd", "exit", "shift", "true
 
 class CommandHost(StepHost):
     command_steps = 2  # for classifying a command and finding its place
+    sees_messages = False
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         for name in filter(self.is_gpu_list, command.env):

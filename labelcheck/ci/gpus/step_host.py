@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import takewhile
 
 from labelcheck.analysis.facts import (
@@ -21,6 +21,7 @@ from labelcheck.analysis.facts import (
     Sleep,
     Tests,
     WatchedValue,
+    taints_of,
 )
 from labelcheck.analysis.scripts import Call
 from labelcheck.analysis.shell.commands import Command
@@ -55,6 +56,7 @@ class StepHost(WorkspaceHost):
     def __init__(self, workflow: WorkflowContext, state: JobState, active: tuple[str, ...]) -> None:
         super().__init__(workflow.tree)
         self.workflow = workflow
+        self.gpu_lists = _gpu_lists(workflow.queue.devices)
         self.state = state
         self.active = active  # the scripts that lead here
         self.trace = Trace.empty()
@@ -117,8 +119,7 @@ class StepHost(WorkspaceHost):
             self.trace.events.append(event)
 
     def is_gpu_list(self, name: str) -> bool:
-        bare = name.removeprefix("APPTAINERENV_").removeprefix("SINGULARITYENV_")
-        return bare in visible_variables() or name == self.workflow.queue.devices
+        return name in self.gpu_lists
 
     def note_gpu_list(self, name: str, value: str, chain: Chain, context: Context) -> None:
         """Record that a list of GPUs is given to a variable or a flag."""
@@ -234,7 +235,7 @@ class StepHost(WorkspaceHost):
         self.trace.gaps.append(gap_at(lead, Reason(Why.FAULT, cause, span), is_broken=True))
 
     def jumped(self, jump: Jump) -> None:
-        if any(taints(test.data) for guard in jump.context.guards for test in guard.tests):
+        if any([taints_of(guard.tests) for guard in jump.context.guards]):
             self.facts.append(jump)
 
     def probed(self, path: str, shell: Shell) -> Tests:
@@ -254,9 +255,9 @@ class StepHost(WorkspaceHost):
         is_grant = self.is_gpu_list(name) or GRANTED in value or "DEVICES" in name.upper()
         return value + (FALLS_BACK if is_grant else DEFAULTS_TO_ALL)
 
+    watches = is_gpu_list
+
     def assigned(self, name: str, value: str, place: Call, shell: Shell) -> None:
-        if not self.is_gpu_list(name):
-            return
         if value == "all" and shell.guarded:  # as under `if [ -z "$NAME" ]`
             shell.state.set(name, unknown(name) + FALLS_BACK)
         if name in shell.state.exported or not is_known(value):  # else no program sees it
@@ -291,6 +292,13 @@ class StepHost(WorkspaceHost):
 def is_one_of_several(shell: Shell, differs: bool) -> bool:
     """Return whether a value written here is only one of several that later steps may see."""
     return shell.guarded or (differs and not shell.certain)
+
+
+@cache
+def _gpu_lists(own: str) -> frozenset[str]:
+    """Return the variables that list GPUs, given the queue's `own`."""
+    prefixes = ("", "APPTAINERENV_", "SINGULARITYENV_")
+    return frozenset({own, *(prefix + name for prefix in prefixes for name in visible_variables())})
 
 
 def _within(guard: Guard, outer: Context) -> Guard:
