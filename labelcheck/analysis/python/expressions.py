@@ -109,6 +109,7 @@ class ExpressionEvaluator(Python):
         """Return the value of a dotted name that belongs to a library."""
         match dotted:
             case "sys.argv":
+                self.library.command_line.is_inspected = True
                 return sequence(map(string, self.library.command_line.argv))
             case "sys.executable":
                 return Value("python")

@@ -20,7 +20,15 @@ from labelcheck.analysis.python.values import (
     sequence,
     string,
 )
-from labelcheck.unknowns import as_pattern, computed, derived, is_known, taints, unknown
+from labelcheck.unknowns import (
+    as_pattern,
+    computed,
+    derived,
+    is_known,
+    split_at_holes,
+    taints,
+    unknown,
+)
 
 ENVIRON = "os.environ"
 NAMESPACE = Value(derived("arguments"), name="argparse.Namespace")
@@ -28,6 +36,7 @@ _STARTER = re.compile(
     r"(subprocess\.)?(run|call|check_call|check_output|Popen|get(status)?output)"
     r"|os\.(system|popen|exec[lv]p?e?)|asyncio\.(subprocess\.)?create_subprocess_(exec|shell)"
 )
+_WORD = re.compile(r"[^\W_]+")
 _SLOT = re.compile(r"\{(\w*)(?:[:!][^{}]*)?\}|%[-.0-9]*[sdrif]")
 # These return their first argument, or an equivalent of it.
 _IDENTITY = re.compile(
@@ -72,6 +81,19 @@ class CommandLine:
         self.argv = argv
         self.options: dict[str, Value] = {}
         self.subcommands: set[str] = set()
+        self.is_inspected = False  # the script has read `sys.argv` itself
+
+    @property
+    def may_choose_path(self) -> bool:
+        """Whether the arguments may decide a branch. The values of options never do."""
+        return self.is_inspected or bool(self.subcommands)
+
+    def is_quoted_in(self, text: str) -> bool:
+        """Return whether `text` holds any known part of an argument's value."""
+        values = (word.partition("=")[2] if word[:1] == "-" else word for word in self.argv[1:])
+        known = " ".join(split_at_holes(text))
+        parts = (part for value in values for part in _WORD.findall(as_pattern(value)))
+        return not set(_WORD.findall(known.lower())).isdisjoint(map(str.lower, parts))
 
     def is_called(self, subcommand: str) -> bool | None:
         """Return whether this subcommand is the one given; None if either is not a subcommand."""

@@ -35,10 +35,11 @@ def readings(shell: Shell, read: Callable[["Expander"], T]) -> list[T]:
 class Expander:
     """Expands words, using one of each variable's possible values throughout a reading."""
 
-    __slots__ = ("_outputs", "choices", "held", "shell")
+    __slots__ = ("_outputs", "at_defaults", "choices", "held", "shell")
 
-    def __init__(self, shell: Shell) -> None:
+    def __init__(self, shell: Shell, at_defaults: bool | None = None) -> None:
         self.shell = shell
+        self.at_defaults = at_defaults  # None to read both with the defaults and without
         self.choices: dict[object, list[int]] = {}  # the option taken, and the number of them
         self.held: dict[str, Elements] = {}  # the value chosen for each variable that has several
         self._outputs: dict[int, Possible] = {}
@@ -58,13 +59,15 @@ class Expander:
         return list(self.choices) == [Defaulted]
 
     @property
-    def is_at_defaults(self) -> bool:
-        """Whether this reading has taken the default of every `${NAME:-default}`."""
-        return Defaulted not in self.choices or self.choices[Defaulted][0] == 0
+    def has_taken_defaults(self) -> bool | None:
+        """Whether this reading has the default of each `${NAME:-default}`; None if it has none."""
+        return self.choices[Defaulted][0] == 0 if Defaulted in self.choices else self.at_defaults
 
     def _choose(self, key: object, possible: Possible) -> Elements:
         if len(possible) == 1:
             return possible[0]
+        if key is Defaulted and self.at_defaults is not None:
+            return possible[not self.at_defaults]
         return possible[self.choices.setdefault(key, [0, len(possible)])[0] % len(possible)]
 
     def variable(self, name: str, has_default: bool = False) -> Elements:

@@ -314,6 +314,18 @@ class ShellInterpreter(Shell):
         return Status.TRUE
 
     def _assign(self, assignment: sh.Assignment) -> None:
+        reads = self.reads
+        if assignment.is_passive and not self.host.watches(assignment.name):
+            self.reads = self.sources.setdefault(assignment.name, set())
+        try:
+            self._expand_and_store(assignment)
+        except InputError:
+            reads |= self.reads
+            raise
+        finally:
+            self.reads = reads
+
+    def _expand_and_store(self, assignment: sh.Assignment) -> None:
         name, expander = assignment.name, Expander(self)
         value = self._value_of(assignment, expander)
         if not expander.choices:
@@ -360,39 +372,64 @@ class ShellInterpreter(Shell):
                 self._assign(assignment)
             return self._likely()
         self.extent = (simple.words[0].start, simple.words[-1].end)
-        if self._is_unseen(simple):
-            self.budget.spend(self.host.command_steps)
-            self.state.status, self.state.has_failed = NO_TESTS, False
-            self.last_program = simple.printer
-            return Status.TRUE
-        expander = Expander(self)
-        commands = [self._command_of(simple, expander)]
+        if not self.host.sees_messages and (status := self._skip_message(simple)):
+            return status
+        expander = Expander(self, None if self.is_captured else self.at_defaults)
+        command = self._command_of(simple, expander)
         if not expander.choices:
-            return self._command(commands[0])
-        at_defaults = [commands[0].words]
-        while len(commands) < limits.ALTERNATIVES and expander.advance():
-            commands.append(self._command_of(simple, expander))
-            if expander.is_at_defaults:
-                at_defaults.append(commands[-1].words)
-        self.budget.spend(len(commands) - 1)
-        distinct = _distinct(commands)
+            return self._command(command)
+        found = [(command, expander.has_taken_defaults)]
+        while len(found) < limits.ALTERNATIVES and expander.advance():
+            found.append((self._command_of(simple, expander), expander.has_taken_defaults))
+        self.budget.spend(len(found) - 1)
+        return self._each_reading(found)
+
+    def _each_reading(self, found: list[tuple[Command, bool | None]]) -> Status:
+        """Follow each distinct reading, given with whether it has taken the defaults."""
+        distinct: list[Command] = []
+        modes: list[bool | None] = []
+        for command, mode in found:
+            if command not in distinct:
+                distinct.append(command)
+                modes.append(mode)
+            elif modes[at := distinct.index(command)] != mode:
+                modes[at] = None
         words = [frozenset(each.words) for each in distinct]
         varying = frozenset.union(*words) - frozenset.intersection(*words)
-        branched = varying - varying.intersection(*at_defaults)
-        distinct = [each._replace(varying=varying, branched=branched) for each in distinct]
+        usual = [command.words for command, mode in found if mode is not False]
+        branched = varying - varying.intersection(*usual)
         # If an earlier branch chose the program itself, that branch still guards the command.
         programs = {each.words[0] for each in distinct if each.words and is_known(each.words[0])}
-        with self._setting(guarded=self.guarded or len(programs) > 1):
-            return self._branches([partial(self._command, each) for each in distinct])
 
-    def _is_unseen(self, simple: sh.Simple) -> bool:
-        """Return whether a command only prints a message that nothing uses.
+        def follow(command: Command, mode: bool | None) -> Status:
+            self.at_defaults = outer if mode is None else mode
+            return self._command(Command(*command[:-2], varying, branched))
+
+        outer, guarded = self.at_defaults, self.guarded
+        self.guarded |= len(programs) > 1
+        status = self._branches(
+            [partial(follow, *each) for each in zip(distinct, modes, strict=True)]
+        )
+        self.at_defaults, self.guarded = outer, guarded
+        return status
+
+    def _skip_message(self, simple: sh.Simple) -> Status | None:
+        """Pass over a command that only prints what nothing uses; return None for any other.
 
         Its words are not expanded, so its variables do not count among those that were read.
         """
-        if self.host.sees_messages or not simple.printer or simple.printer in self._functions:
-            return False
-        return bool(simple.redirections) or OUTPUT not in self.state.variables
+        if OUTPUT in self.state.variables and not simple.redirections:
+            return None
+        function = self._functions.get(simple.words[0].literal or "")
+        message = function[0] if function else simple
+        if not (isinstance(message, sh.Simple) and message.is_message and simple.is_passive):
+            return None
+        self.last_program = message.words[0].literal or ""
+        if self.last_program in self._functions:
+            return None
+        self.budget.spend(self.host.command_steps)
+        self.state.status, self.state.has_failed = NO_TESTS, False
+        return Status.LIKELY if function else Status.TRUE
 
     def _command_of(self, simple: sh.Simple, expander: Expander) -> Command:
         if simple.literal:
@@ -408,7 +445,10 @@ class ShellInterpreter(Shell):
         env = {}
         for each in simple.assignments:
             env[each.name] = expander.text(part for word in each.values for part in word.parts)
-        cwd, stdin = expander.scalar(CWD), self._input(redirections) if redirections else self._stdin
+        cwd, stdin = (
+            expander.scalar(CWD),
+            self._input(redirections) if redirections else self._stdin,
+        )
         return Command(
             words, extents, self.script, env, cwd, stdin, redirections, self.certain, self.calls
         )
@@ -468,7 +508,9 @@ class ShellInterpreter(Shell):
         for operator, name in redirections:
             number = operator.rstrip("<>&-")
             if number.isdecimal() and number not in ("0", "1", "2"):
-                self._close_all_but({n: path for n, path in self.descriptors.items() if n != number})
+                self._close_all_but(
+                    {n: path for n, path in self.descriptors.items() if n != number}
+                )
                 if name != "-":
                     path = joined_to(self.value(CWD) or "", name)
                     self.descriptors = {**self.descriptors, number: path}

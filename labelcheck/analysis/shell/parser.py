@@ -240,9 +240,11 @@ class _Reader(WordReader):
         value = node.child_by_field_name("value")
         is_array = bool(value and value.type == "array")
         nodes = [] if value is None else value.named_children if is_array else [value]
+        words = self.words([n for n in nodes if n.type != "comment"])
         return sh.Assignment(
             name,
-            self.words(n for n in nodes if n.type != "comment"),
+            words,
+            is_passive=sh.are_passive(words),
             is_array=is_array,
             is_keyed=bool(bracket) or (is_array and any(self.text(n)[:1] == "[" for n in nodes)),
             appends=node.children[1].type == "+=",

@@ -1,7 +1,7 @@
 """The state of a shell process, and its interface to the host."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from labelcheck import limits
@@ -123,8 +123,12 @@ class Shell(Execution[ShellState]):
         self.is_dash = False  # whether the shell is known to be dash; a child does not inherit this
         self.certain = True  # False once an undecided branch leads here
         self.guarded = False  # under an undecided `if`, `case`, `&&` or `||`
+        # Within a command that was read once with its defaults and once without: which this is.
+        self.at_defaults: bool | None = None
         self.last_program = ""  # the program that `$!` may refer to
         self.reads: set[str] = set()  # the variables that have been looked up
+        # What only an assignment has looked up, by the variable that it sets.
+        self.sources: dict[str, set[str]] = {}
         self.descriptors: Mapping[str, str] = {}  # the files opened as in `9>file`, by number
         self._stdin: str | None = None
         self._functions: dict[str, tuple[sh.Statement, Script]] = {}
@@ -163,6 +167,16 @@ class Shell(Execution[ShellState]):
         if possible == (UNSET,):
             return None
         return " ".join((possible if len(possible) == 1 else blurred(name, possible))[0])
+
+    def inputs_of(self, names: Iterable[str]) -> set[str]:
+        """Return these variables, and all that their values were computed from."""
+        found = set(names)
+        waiting = list(found & self.sources.keys())
+        for name in waiting:
+            more = self.sources.get(name, found) - found
+            found |= more
+            waiting += more
+        return found
 
     def probe(self, cwd: str, name: str) -> Tests:
         return self.host.probed(joined_to(cwd, name), self)

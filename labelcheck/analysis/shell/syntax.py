@@ -57,6 +57,7 @@ class Assignment(NamedTuple):
     is_array: bool = False
     appends: bool = False
     is_keyed: bool = False  # as in `name[key]=value` or `name=([key]=value)`
+    is_passive: bool = False  # expanding its values runs no command
 
 
 class Redirection(NamedTuple):
@@ -67,7 +68,12 @@ class Redirection(NamedTuple):
 class Simple(Statement):
     """`NAME=value program words >file`."""
 
-    def __init__(self, assignments: tuple[Assignment, ...], words: tuple[Word, ...], redirections: tuple[Redirection, ...] = ()) -> None:
+    def __init__(
+        self,
+        assignments: tuple[Assignment, ...],
+        words: tuple[Word, ...],
+        redirections: tuple[Redirection, ...] = (),
+    ) -> None:
         self.assignments = assignments
         self.words = words
         self.redirections = redirections
@@ -78,22 +84,26 @@ class Simple(Statement):
             self.literal = texts, tuple([(word.start, word.end) for word in words])
 
     @cached_property
-    def printer(self) -> str:
-        """The program's name if the command only prints to its standard output or error."""
-        program = self.words[0].literal if self.words and not self.assignments else None
-        if program not in ("echo", "printf") or not all(_is_passive(w.parts) for w in self.words):
-            return ""
-        first = self.words[1].literal if self.words[1:] else ""
-        may_assign = program == "printf" and (first is None or first.startswith("-"))
-        to_error = all(each[0] in (">&", "1>&") for each in self.redirections)
-        is_fixed = all(each.target.literal == "2" for each in self.redirections)
-        return program if to_error and is_fixed and not may_assign else ""
+    def is_passive(self) -> bool:
+        """Whether nothing but the command itself runs, and it can write only to standard error."""
+        targets = [(each.operator, each.target.literal) for each in self.redirections]
+        is_plain = not self.assignments and {(">&", "2"), ("1>&", "2")}.issuperset(targets)
+        return is_plain and are_passive(self.words)
+
+    @cached_property
+    def is_message(self) -> bool:
+        """Whether the command is an `echo` or a `printf` that does nothing but print."""
+        program, first = [*(word.literal for word in self.words[:2]), "", ""][:2]
+        is_printf = program == "printf" and first is not None and not first.startswith("-")
+        return (program == "echo" or is_printf) and self.is_passive
 
 
 class Declaration(Statement):
     """`export NAME=value`, `local NAME` and similar commands."""
 
-    def __init__(self, keyword: str, assignments: tuple[Assignment, ...], words: tuple[Word, ...]) -> None:
+    def __init__(
+        self, keyword: str, assignments: tuple[Assignment, ...], words: tuple[Word, ...]
+    ) -> None:
         self.keyword = keyword  # export, local, declare, readonly, typeset or unset
         self.assignments = assignments
         self.words = words
@@ -194,8 +204,12 @@ class Unparsed(Statement):
         self.start = start
 
 
+def are_passive(words: tuple[Word, ...]) -> bool:
+    """Return whether expanding these words runs no command."""
+    return all(word.literal is not None or _is_passive(word.parts) for word in words)
+
+
 def _is_passive(parts: tuple[Part, ...]) -> bool:
-    """Return whether expanding these parts runs no command."""
     for part in parts:
         if isinstance(part, Substitution) or (isinstance(part, Arithmetic) and part.operands):
             return False

@@ -141,7 +141,7 @@ class CommandHost(StepHost):
             return Outcome()
         path, rest = options.positional[0], wrapper.inner(command)
         if not rest and not as_pattern(path).strip("*0123456789"):
-            last_opened = next(reversed(shell.descriptors.values()), path)
+            last_opened = [path, *shell.descriptors.values()][-1]
             path = shell.descriptors.get(path, last_opened)
         first, programs_before = len(self.facts), len(self.trace.all("program"))
         calls_before = len(self.trace.queue_calls)

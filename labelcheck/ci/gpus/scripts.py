@@ -5,7 +5,7 @@ outside the script, so any other leg of the workflow with the same input can reu
 """
 
 from collections.abc import Callable, Hashable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from labelcheck import limits
@@ -14,7 +14,7 @@ from labelcheck.analysis.scripts import Script
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.process import EVERY_VARIABLE, Shell
-from labelcheck.analysis.shell.state import OUTPUT, Possible
+from labelcheck.analysis.shell.state import ARGUMENTS, OUTPUT, Possible
 from labelcheck.ci.gpus.state import ByInput, Effects, JobState, Started, T
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost, is_one_of_several
 from labelcheck.ci.gpus.trace import Grant, gap_at, joined
@@ -24,9 +24,11 @@ from labelcheck.knowledge.tools import pattern, visible_variables
 from labelcheck.limits import Budget, LimitReached
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Span
-from labelcheck.unknowns import elided
+from labelcheck.unknowns import elided, is_known, split_at_holes
 
 STARTED = "<started>"  # among a shell's `reads`, once it has looked for a running container
+# Among them instead of ARGUMENTS, if the text of an ordinary argument cannot matter.
+ARGUMENT_SHAPES = "<argument shapes>"
 _OUTSIDE = Note(Span(""), "")  # stands for where the caller's container was started
 
 
@@ -40,17 +42,34 @@ class Inherited(NamedTuple):
     is_captured: bool = False
 
     def values_of(self, names: tuple[str, ...], started: Started) -> Hashable:
-        special = {STARTED: started, EVERY_VARIABLE: tuple(self.variables.items())}
-        return tuple(
-            special[name] if name in special else self.variables.get(name) for name in names
-        )
+        return tuple([self._value(name, started) for name in names])
+
+    def _value(self, name: str, started: Started) -> Hashable:
+        if name == ARGUMENTS:
+            return self.arguments
+        if name == ARGUMENT_SHAPES:
+            return tuple(map(_shape, self.arguments))
+        if name == EVERY_VARIABLE:
+            return tuple(self.variables.items())
+        return started if name == STARTED else self.variables.get(name)
 
     def look_up(self, known: ByInput[T], started: Started) -> T | None:
-        found = (each.get(self.values_of(names, started)) for names, each in known.items())
-        return next(filter(None, found), None)
+        for names, results in known.items():
+            if found := results.get(self.values_of(names, started)):
+                return found
+        return None
 
     def store(self, known: ByInput[T], names: tuple[str, ...], started: Started, result: T) -> None:
         known.setdefault(names, {})[self.values_of(names, started)] = result
+
+
+@lru_cache(maxsize=4096)
+def _shape(argument: str) -> Hashable:
+    """Return an argument that may be about GPUs; of any other, only its flag and what is known."""
+    if pattern("python", "arguments").search(argument):
+        return argument
+    flag, _, value = argument.partition("=") if argument.startswith("-") else ("", "", argument)
+    return flag, is_known(value), any(split_at_holes(value))
 
 
 Follow = Callable[[StepHost, ShellInterpreter], object]
@@ -59,45 +78,51 @@ Follow = Callable[[StepHost, ShellInterpreter], object]
 def summarise_script(
     host: StepHost, given: Inherited, within: Budget, script: Script, follow: Follow
 ) -> Effects:
-    """Return a script's effects, reusing those of an earlier call that read the same values."""
+    """Return a script's effects, reusing those of an earlier call with the same inputs.
+
+    Within a workflow, only the inputs that the effects depend on must agree. Another workflow's
+    result is taken only if all that the script looked at agrees, so that it costs the same steps.
+    """
     workflow, started = host.workflow, host.state.started
     state = host.state = _without_places(host.state)
-    call = (given.key, given.arguments, given.cwd, given.is_captured)
-    key = (call, host.active, state._replace(started=()))
-    known, shared = workflow.summaries.setdefault(key, {}), workflow.shared.setdefault(key, {})
+    key = (given.key, given.cwd, given.is_captured, host.active, state._replace(started=()))
+    known = workflow.summaries.setdefault(key, {})
     calls = workflow.script_calls = workflow.script_calls + 1
     if effects := given.look_up(known, started):
         return effects
     if _can_skip(host, given, script):
-        return host.effects()._replace(needs_host=True, reads=(EVERY_VARIABLE,))
-    steps = limits.HOSTED_STEPS if state.is_hosted else limits.SHELL_STEPS
-    budget = Budget(steps, "one script", within)
-    if (found := given.look_up(shared, started)) and found[2] <= budget.left:
+        return host.effects()._replace(needs_host=True, needs=(EVERY_VARIABLE, ARGUMENTS))
+    shared = workflow.shared.setdefault(key, {})
+    if (found := given.look_up(shared, started)) and found[2] < within.left:
         effects, record, cost = found
-        budget.spend(cost)
+        within.spend(cost)
         workflow.tree.recorder.current.parts.add(record)
     else:
-        faults = len(workflow.faults)
+        faults, spent = len(workflow.faults), within.spent
+        steps = limits.HOSTED_STEPS if state.is_hosted else limits.SHELL_STEPS
+        budget = Budget(steps, "one script", within)
         with workflow.tree.recorder.record() as record:
-            effects = _follow(host, budget, given, script, follow)
+            effects, reads = _follow(host, budget, given, script, follow)
         # A script that calls no other costs the same in every workflow, whatever their order.
-        if (calls, faults) == (workflow.script_calls, len(workflow.faults)) and budget.left > 0:
-            given.store(shared, effects.reads, started, (effects, record, budget.spent))
-    given.store(known, effects.reads, started, effects)
+        if (calls, faults) == (workflow.script_calls, len(workflow.faults)) and within.left > 0:
+            given.store(shared, reads, started, (effects, record, within.spent - spent))
+    given.store(known, effects.needs, started, effects)
     return effects
 
 
 def _follow(
     host: StepHost, budget: Budget, given: Inherited, script: Script, follow: Follow
-) -> Effects:
-    """Return a script's effects. After a fault or past a limit, its trace ends in a gap."""
+) -> tuple[Effects, tuple[str, ...]]:
+    """Return a script's effects, and the names of all the inputs that it looked at.
+
+    After a fault or past a limit, its trace ends in a gap.
+    """
     state, shell = host.state, ShellInterpreter(host, {}, given.cwd)
     shell.budget = budget
     shell.inherit(given.variables, given.is_captured)
-    host.inherited_lists = {
-        name: shell.value(name) or "" for name in given.variables if host.is_gpu_list(name)
-    }
-    if pattern("programs", "probing").search(script.text):
+    lists = sorted(host.gpu_lists & given.variables.keys())
+    host.inherited_lists = {name: shell.value(name) or "" for name in lists}
+    if _may_probe(script.text):
         host.note("probe", ())
     try:
         follow(host, shell)
@@ -108,13 +133,24 @@ def _follow(
             reason = reason._replace(why=Why.FAULT)
         host.trace.gaps.append(gap_at((), reason, is_broken=True))
         host.update(grant=state.grant, container=state.container)
-    lists = (*host.inherited_lists, *visible_variables(), WITHDRAWN)
-    return host.effects()._replace(
-        reads=tuple(sorted({*shell.reads, *lists})),
+        shell.reads.update(shell.sources, [ARGUMENTS])  # any of them may have led there
+    needs = shell.reads | host.gpu_lists | {WITHDRAWN}
+    reads = needs.union(*shell.sources.values(), [ARGUMENTS])
+    effects = host.effects()._replace(
+        needs=tuple(sorted(reads if EVERY_VARIABLE in needs else shell.inputs_of(needs))),
         state=host.state._replace(started=host.state.started[len(state.started) :]),
         output=shell.state.variables.get(OUTPUT, ()),
         tests=shell.state.status,
     )
+    return effects, tuple(sorted(reads))
+
+
+@lru_cache(maxsize=256)
+def _may_probe(text: str) -> bool:
+    """Return whether a script may be finding out which GPUs its machine has."""
+    signs = pattern("programs", "probed").finditer(text)
+    is_probing = pattern("programs", "probing").search
+    return any(is_probing(text, max(0, sign.start() - 100), sign.end() + 50) for sign in signs)
 
 
 def _can_skip(host: StepHost, given: Inherited, script: Script) -> bool:
@@ -173,7 +209,7 @@ def call_script(
     given = Inherited(key, variables, command.cwd, command.args, shell.is_captured)
     child = type(host)(host.workflow, state, (*host.active, script.name))
     effects = summarise_script(child, given, shell.budget, script, follow)
-    shell.reads.update(effects.reads)
+    shell.reads.update([name for name in effects.needs if name not in (ARGUMENTS, ARGUMENT_SHAPES)])
     shell.budget.spend(1 + (len(effects.facts) + len(effects.trace.events)) // 4)
 
     lead = host.chain_to(command, f"calls {elided(command.program)}")

@@ -50,7 +50,7 @@ class Effects(NamedTuple):
     needs_host: bool  # it runs something that may behave differently on another machine
     output: Possible = ()
     tests: Tests = NO_TESTS  # what its success shows
-    reads: tuple[str, ...] = ()  # the names of the variables that it read
+    needs: tuple[str, ...] = ()  # the names of the inputs that these effects depend on
 
 
 T = TypeVar("T")

@@ -235,7 +235,7 @@ class StepHost(WorkspaceHost):
         self.trace.gaps.append(gap_at(lead, Reason(Why.FAULT, cause, span), is_broken=True))
 
     def jumped(self, jump: Jump) -> None:
-        if any([taints_of(guard.tests) for guard in jump.context.guards]):
+        if any(taints_of(guard.tests) for guard in jump.context.guards):
             self.facts.append(jump)
 
     def probed(self, path: str, shell: Shell) -> Tests:
