@@ -93,8 +93,11 @@ def summarise(project: Project) -> Summary:
         images=len({image.path for image in others}),
         unjudged_images=len({image.path for image in others if image.verdict == "unknown"}),
         workloads=len(project.workloads.items),
-        unjudged_workloads=sum(not each.is_judged for each in project.workloads.items),
         judged_as_built=len({each.path for each in project.shipment.images if each.image.built}),
+        unjudged_workloads=sum(
+            not each.is_judged or bool(project.routing.why_unjudged(each))
+            for each in project.workloads.items
+        ),
     )
 
 

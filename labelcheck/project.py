@@ -39,6 +39,8 @@ from labelcheck.knowledge import file_names
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.masking import remember_arguments
 from labelcheck.reasons import Reason, Why
+from labelcheck.routing.model import Routing
+from labelcheck.routing.screening import may_run_celery
 from labelcheck.source import Source, Span
 from labelcheck.workers.comparison import BuiltMatch, compare
 from labelcheck.workers.discovery import discover
@@ -308,6 +310,17 @@ class Project:
         return join_workloads(results, charts, self.images, {w.path for w in self.fleet.workers})
 
     @cached_property
+    def routing(self) -> Routing:
+        """The Celery workers among the workloads, with the tasks that go to their queues."""
+        workloads, files = self.workloads.items, self.compose.files
+        if not may_run_celery(workloads, files, self.units.run):
+            return Routing()
+        from labelcheck.routing.discovery import RoutingJoin  # it loads the analysis of Python
+
+        join = RoutingJoin(files, self.units.run, lambda b: self.image_analyser.contents(b))
+        return join.routing(workloads, self.fleet)
+
+    @cached_property
     def deployed_purposes(self) -> Mapping[Build, Purpose]:
         return self.workloads.purposes
 
@@ -421,6 +434,7 @@ class Project:
         yield from self.units.run(
             "unread formats", None, lambda: unread_formats(self.compose.files)
         )
+        yield from self.routing.blind_spots
         for span, cause in (fault for each in self.shipment.checked for fault in each.code.faults):
             is_unread = span.path.endswith(".py")
             yield BlindSpot(span, f"shipped code is not read: {cause}", is_unread=is_unread)
@@ -443,6 +457,7 @@ class Project:
             yield from self.manifest.ignores
         yield from self.workflows.ignores
         yield from self.workloads.ignores
+        yield from self.routing.ignores
 
     def source(self, path: str) -> Source | None:
         """Return the text of a file that a finding points at."""

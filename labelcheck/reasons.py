@@ -85,6 +85,13 @@ class Why(StrEnum):
     GPU_NOT_FOR_COMPUTING = auto()
     RUNS_MORE_THAN_IMAGE = auto()
 
+    # Celery workers: why their queues are not known.
+    UNSEEN_WORKER = auto()
+    NAMED_AS_WORKER = auto()
+    UNSETTLED_QUEUES = auto()
+    APP_NOT_FOUND = auto()
+    QUEUES_CHANGE = auto()
+
     # Jobs.
     UNSETTLED_RUNNER = auto()
     UNKNOWN_RUNNER = auto()
@@ -160,6 +167,10 @@ class Assumed(StrEnum):
     DEFAULT_RUNTIME = auto()
     NOT_STAND_IN = auto()
     VALUES_COMPLETE = auto()
+
+    # Celery.
+    CELERY_AS_WRITTEN = auto()
+    NO_OTHER_CONSUMER = auto()
 
     # Runners and jobs.
     HOST_SHARED = auto()

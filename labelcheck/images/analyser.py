@@ -16,6 +16,7 @@ from labelcheck.images.code.shipped import EntryHost, ShippedCode
 from labelcheck.images.code.usage import code_facts
 from labelcheck.images.facts import CodeFacts, ImageFacts, PlacedValue
 from labelcheck.images.from_dockerfile.assessor import Assessor
+from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.images.from_dockerfile.loading import driver_shadows
 from labelcheck.images.from_dockerfile.resolver import StageResolver
 from labelcheck.images.from_dockerfile.verdict import judge
@@ -78,6 +79,11 @@ class ImageAnalyser:
         """
         facts, entry = self._assess(self.stages.shipped(build))
         return next(gpu_signs(entry), None) if entry else facts.doubt
+
+    def contents(self, build: Build) -> ImageContents | None:
+        """Return an image's files, for use inside a unit. Raises InputError."""
+        entry = self._assess(self.stages.shipped(build))[1]
+        return entry.image if entry else None
 
     def copied_files(self, build: Build) -> frozenset[str]:
         """Return the project's files that go into a build; none if its ignore file is unusable."""

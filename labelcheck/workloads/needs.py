@@ -35,7 +35,7 @@ def with_needs(workloads: Sequence[Workload], index: ImageIndex) -> Iterator[Wor
 
 def _need(workload: Workload, index: ImageIndex) -> Need | None:
     software, signs = workload.software, workload.signs
-    if software.hardware == "cpu":
+    if software.hardware == "cpu" or _only_starts_containers(workload):
         return None
     if software.hardware == "gpu" or software.named_for == "gpu":
         need = Need(_BUILT_FOR_GPU, software.reasons)
@@ -52,6 +52,14 @@ def _need(workload: Workload, index: ImageIndex) -> Need | None:
         notes = (own or signs.expectation, *software.reasons[:1])
         return Need("is meant for a GPU", notes, None if own else _from_image(workload))
     return None
+
+
+def _only_starts_containers(workload: Workload) -> bool:
+    """Return whether a workload hands its work to other containers, which have their own GPUs."""
+    software = workload.software
+    can_compute = any(facts.frameworks for facts in software.evidence) or software.is_gpu_server
+    is_open = not (can_compute or software.is_declared or workload.signs.server)
+    return is_open and any(each.starts_containers for each in workload.launches)
 
 
 def _demand(workload: Workload, index: ImageIndex) -> Note | None:

@@ -6,9 +6,13 @@ from labelcheck.cli import console, options
 from labelcheck.cli.results import show_listing
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.reasons import Why
+from labelcheck.routing.model import Routing
 from labelcheck.workloads.model import Workload
 
-_HEADER = ("PLACE", "KIND", "NAME", "IMAGE", "EVIDENCE", "GPUS", "ACCELERATOR", "ATTEMPTS (MB)")
+_HEADER = (
+    *("PLACE", "KIND", "NAME", "IMAGE", "EVIDENCE", "GPUS", "ACCELERATOR", "ATTEMPTS (MB)"),
+    "QUEUES",
+)
 
 
 def workloads(
@@ -19,15 +23,18 @@ def workloads(
     """List what Compose, Kubernetes, AIR and BPS files ask for."""
     project = where.open()
     options.add_rendered(project, rendered)
-    found = project.workloads
-    rows = list(map(_cells, found.items))
+    found, routing = project.workloads, project.routing
+    rows = [(*_cells(each), _queues_cell(each, routing)) for each in found.items]
     filled = [at for at in range(len(_HEADER)) if any(row[at] for row in rows)]
-    unjudged = ((str(w.span), words_for(w.why_unjudged)) for w in found.items if not w.is_judged)
+    doubts = (*((w, w.why_unjudged) for w in found.items if not w.is_judged), *routing.unjudged)
+    unjudged = ((str(each.span), words_for(why)) for each, why in doubts)
     table = [_HEADER[at] for at in filled], [[row[at] or "-" for at in filled] for row in rows]
     faults = [*(project.images.faults if project.images.paths else ()), *found.blind_spots]
+    faults += routing.blind_spots
     exempt = [(str(each.span), why) for each in found.items if (why := _exemption(each))]
     tables = (table, (["EXEMPT", "WHY"], exempt))
-    show_listing(format, {"workloads": list(map(_fields, found.items))}, tables, unjudged, faults)
+    fields = [{**_fields(each), **_celery_fields(each, routing)} for each in found.items]
+    show_listing(format, {"workloads": fields}, tables, unjudged, faults)
     if not found.items:
         console.tell("No workloads. For a Helm chart, pipe `helm template` to `--workloads -`.")
     elif any(not w.is_judged and w.why_unjudged.why is Why.OUTSIDE_IMAGE for w in found.items):
@@ -49,6 +56,17 @@ def _fields(workload: Workload) -> dict[str, Any]:
         "attempts_mb": workload.attempts_mb,
         "exempt": _exemption(workload),
     }
+
+
+def _celery_fields(workload: Workload, routing: Routing) -> dict[str, Any]:
+    is_worker = any(each.workload is workload for each in routing.workers)
+    return {"is_celery_worker": is_worker, "queues": routing.queues_of(workload)}
+
+
+def _queues_cell(workload: Workload, routing: Routing) -> str:
+    if routing.why_unjudged(workload):
+        return "unknown"
+    return ",".join(routing.queues_of(workload) or ())
 
 
 def _exemption(workload: Workload) -> str | None:

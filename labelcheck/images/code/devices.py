@@ -31,7 +31,7 @@ class _DemandHost(PythonHost):
         return self.code.modules.get(path)
 
     def called(self, run: Run, python: Python) -> None:
-        if not _demands_cuda(run) or run.context.is_tested:
+        if not demands_cuda(run) or run.context.is_tested:
             return
         guards = load_data("code")["guards"]
         tests = (test for guard in run.context.guards for test in guard.tests)
@@ -49,7 +49,8 @@ def _names_devices(text: str) -> bool:
     return "cuda" in text or "device" in text or "gpu" in text
 
 
-def _demands_cuda(run: Run) -> bool:
+def demands_cuda(run: Run) -> bool:
+    """Return whether a library call asks for a GPU by name."""
     table, method = load_data("code"), run.program.rpartition(".")[2]
     if method == "cuda":
         return True

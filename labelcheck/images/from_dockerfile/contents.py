@@ -25,23 +25,26 @@ class ImageContents:
         self.env = {name: each.value for name, each in stage.env.items()}
         self.variables = {name: PlacedValue(e.value, e.span) for name, e in stage.env.items()}
         self.entry_point = _entry_point(stage)
+        listed = stage.entrypoint.json_words() if stage.entrypoint else []
+        # How many of those words come before a container's command; None if they ignore it.
+        self.words_before_command = None if listed is None else len(listed)
         held = contents_of(state.files.root)
         # Each has its path, or its folder's where the names of its files are not known.
         self.packages = [(at, each) for at, each in held if isinstance(each, InstalledPackage)]
-        self._workdir = stage.workdir
+        self.workdir = stage.workdir
         self._entries: dict[str, Entry | None] = {}
 
     def project_file(self, path: str) -> str | None:
         """Return the project's file that lies at a path in the image. Links are followed."""
-        entry = self._entry_at(absolute(self._workdir, path))
+        entry = self._entry_at(absolute(self.workdir, path))
         return entry.path if isinstance(entry, ProjectFile) else None
 
     def has_path(self, path: str) -> bool:
-        return self._entry_at(absolute(self._workdir, path)) is not None
+        return self._entry_at(absolute(self.workdir, path)) is not None
 
     def has_link(self, path: str) -> bool:
         """Return whether the build made a link at a path, wherever that link leads."""
-        return isinstance(self._files().get(absolute(self._workdir, path), follow=False), Link)
+        return isinstance(self._files().get(absolute(self.workdir, path), follow=False), Link)
 
     def project_paths(self) -> list[str]:
         """Return the path in the image of each of the project's files that ships."""

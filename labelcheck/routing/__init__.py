@@ -1,0 +1,1 @@
+"""Follows Celery tasks from their routes to the workers that take their queues."""

@@ -1,0 +1,227 @@
+"""Joins the facts of single modules into those of an app: its settings, modules and tasks."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache, cached_property, partial
+from typing import NamedTuple, Protocol, TypeVar
+
+from labelcheck.data import load_data
+from labelcheck.files.tree import join
+from labelcheck.findings import Note
+from labelcheck.formats.build import Written
+from labelcheck.formats.project_files import ProjectFiles
+from labelcheck.grouping import grouped
+from labelcheck.routing.forking import find_cuda_start
+from labelcheck.routing.model import (
+    LIKELY,
+    OWN_MODULE,
+    App,
+    AppSource,
+    CudaStart,
+    Module,
+    Route,
+    Send,
+    Task,
+    WorkerCommand,
+)
+from labelcheck.routing.modules import read_module
+from labelcheck.routing.settings import read_app
+from labelcheck.routing.starts import app_files
+from labelcheck.source import Span
+from labelcheck.unknowns import unknown
+
+T = TypeVar("T")
+
+
+class RunUnit(Protocol):
+    def __call__(self, kind: str, key: Hashable, analyse: Callable[[], T]) -> T: ...
+
+
+class NamedTask(NamedTuple):
+    task: Task  # with its full name
+    path: str  # the dotted path of its function, which is its name by default
+    sends: list[Send]
+
+
+class ProjectCode:
+    """The project's Python, as its Celery workers see it. All reading is done in units."""
+
+    def __init__(self, files: ProjectFiles, run_unit: RunUnit) -> None:
+        self._files = files
+        self._tree = files.tree
+        self._run = run_unit
+        self._modules: dict[str, Module] = {}
+        self.faults: list[Note] = []
+        self._imported = cache(self._find_imported)
+
+    @cached_property
+    def _paths(self) -> set[str]:
+        return set(self._files.named(_is_python))
+
+    def module(self, path: str) -> Module:
+        if path not in self._modules:
+            self._modules[path] = self._run(
+                "celery module", path, partial(read_module, self._tree, path)
+            )
+        return self._modules[path]
+
+    @property
+    def modules_read(self) -> list[Module]:
+        return list(self._modules.values())
+
+    @cached_property
+    def _deployed(self) -> dict[str, Module]:
+        """The modules that a deployment may run, by path."""
+        undeployed = re.compile(load_data("celery")["deployment"]["undeployed"])
+        return {e: self.module(e) for e in sorted(self._paths) if not undeployed.search(e)}
+
+    @cached_property
+    def queue_changer(self) -> Span | None:
+        """A call that changes a running worker's queues, wherever it is made."""
+        return next(filter(None, (each.changes_queues for each in self._deployed.values())), None)
+
+    def located(self, source: AppSource, near: str) -> AppSource:
+        """Return the source with the root of the only fitting module, if it had no root.
+
+        Where several modules fit, only those in the folder `near` count.
+        """
+        for file in () if source.roots else app_files(source.name.replace(LIKELY, "")):
+            found = [each for each in self._paths if f"/{each}".endswith(f"/{file}")]
+            found = [each for each in found if each.startswith(near)] if found[1:] else found
+            if found:
+                roots = () if found[1:] else (found[0].removesuffix(file).rstrip("/"),)
+                return source._replace(roots=roots)
+        return source
+
+    def _app_path(self, source: AppSource) -> str | None:
+        files = app_files(source.name.replace(LIKELY, ""))
+        paths = (posixpath.join(root, file) for file in files for root in source.roots)
+        return next(filter(self._paths.__contains__, paths), None)
+
+    def app(self, source: AppSource) -> App | None:
+        """Return a worker's app, if its module is the project's and could be followed."""
+        path = self._app_path(source)
+        app = path and self._run("celery app", source, partial(read_app, self._tree, source, path))
+        if isinstance(app, Note):
+            self.faults.append(app)
+        return self._with_other_setters(app, source) if isinstance(app, App) else None
+
+    def _with_other_setters(self, app: App, source: AppSource) -> App:
+        """Return the app without certainty about the settings that unfollowed code may set."""
+        near = [
+            (path in app.followed, module)
+            for path, module in self._deployed.items()
+            if module.settings and any(path.startswith(root) for root in source.roots)
+            if path in app.followed or not module.makes_app
+        ]
+        unseen = {name for _, module in near for name in module.settings} - app.settings
+        contested = {name for is_seen, module in near if not is_seen for name in module.settings}
+
+        def checked(setting: str, value: Written) -> Written:
+            if setting in unseen:
+                return value._replace(text=unknown(setting))
+            return value._replace(is_doubtful=value.is_doubtful or setting in contested)
+
+        anything = Written(unknown("setting"), app.span)
+        routers = ((Route(anything, anything),),) if "task_routes" in unseen else app.routers
+        queues = (anything,) if "task_queues" in unseen else app.queues
+        return app._replace(
+            default_queue=checked("task_default_queue", app.default_queue),
+            queues=tuple(checked("task_queues", each) for each in queues),
+            routers=tuple(
+                tuple(each._replace(key=checked("task_routes", each.key)) for each in router)
+                for router in routers
+            ),
+            pool=checked("worker_pool", app.pool),
+            start_method=checked("worker_pool_start_method", app.start_method),
+        )
+
+    def _find(self, name: str, roots: Sequence[str]) -> str | None:
+        stems = (join(root, name.replace(".", "/")) for root in roots)
+        files = (f for stem in stems if stem for f in (f"{stem}/__init__.py", f"{stem}.py"))
+        return next(filter(self._paths.__contains__, files), None)
+
+    def _first_imports(self, command: WorkerCommand, app: App) -> tuple[str, ...]:
+        """Return the names of the project's modules that a worker imports itself, in order."""
+        name = command.app.name.replace(LIKELY, "").partition(":")[0]
+        own = (name.rpartition(".")[0], name, f"{name}.celery")
+        names = (*own, *app.modules, *command.includes.replace(LIKELY, "").split(","))
+        return tuple(each for each in names if each and self._find(each, command.app.roots))
+
+    def _find_imported(self, names: tuple[str, ...], roots: tuple[str, ...]) -> dict[str, set[str]]:
+        """Return each module that importing these may load, with the modules that import it."""
+        parts = (name.split(".") for name in names)
+        packages = (".".join(each[:count]) for each in parts for count in range(1, len(each) + 1))
+        waiting = list(dict.fromkeys(filter(None, (self._find(e, roots) for e in packages))))
+        importers: dict[str, set[str]] = {path: set() for path in waiting}
+        for path in waiting:
+            for name in self.module(path).imports:
+                dotted = name.lstrip(".")
+                level = len(name) - len(dotted)
+                above = [posixpath.join(path, *[".."] * level)] if level else roots
+                if found := self._find(dotted, above):
+                    if found not in importers:
+                        waiting.append(found)
+                    importers.setdefault(found, set()).add(path)
+        return importers
+
+    def tasks(self, command: WorkerCommand, app: App) -> Iterator[NamedTask]:
+        """Yield the app's tasks that a worker registers."""
+        roots = command.app.roots
+        for path in self._imported(self._first_imports(command, app), roots):
+            module = self.module(path)
+            self.faults += filter(None, [module.fault])
+            relative = path.removeprefix(posixpath.join(roots[0], "")).removesuffix(".py")
+            dotted = relative.removesuffix("/__init__").replace("/", ".")
+            for task in (each for each in module.tasks if each.app in (None, app.span)):
+                is_generated = task.name.text == f"{OWN_MODULE}.{task.function}"
+                name = task.name.text.replace(OWN_MODULE, dotted)
+                name = unknown("name") if is_generated and app.names_tasks else name
+                sends = [
+                    *self._sends.get((False, task.function), ()),
+                    *self._sends.get((True, name), ()),
+                ]
+                if self._function_counts[task.function] > 1:
+                    sends = [
+                        each for each in sends if each.is_by_name or self._sees(each, path, roots)
+                    ]
+                named = task._replace(name=task.name._replace(text=name))
+                yield NamedTask(named, f"{dotted}.{task.function}", sends)
+
+    def _sees(self, send: Send, path: str, roots: Sequence[str]) -> bool:
+        """Return whether a send lies in a module, or in one that imports it by its full name."""
+        found = (self._find(name, roots) for name in self.module(send.span.path).imports)
+        return send.span.path == path or path in found
+
+    @cached_property
+    def _sends(self) -> dict[tuple[bool, str], list[Send]]:
+        sends = (send for module in self._deployed.values() for send in module.sends)
+        return grouped(sends, lambda send: (send.is_by_name, send.target))
+
+    @cached_property
+    def _function_counts(self) -> Counter[str]:
+        return Counter(task.function for each in self._deployed.values() for task in each.tasks)
+
+    def cuda_start(self, command: WorkerCommand, app: App) -> CudaStart | None:
+        """Return the first call that starts CUDA before a worker starts its pool."""
+        names = self._first_imports(command, app)
+        importers = self._imported(names, command.app.roots)
+        leading = [path for path in importers if self.module(path).mentions_cuda]
+        if not leading or any(self.module(path).may_spawn for path in importers):
+            return None
+        seen = set(leading)
+        for path in leading:
+            leading += importers[path] - seen
+            seen |= importers[path]
+        key = (command.app, names, tuple(sorted(seen)))
+        found = self._run("celery fork", key, partial(find_cuda_start, self._tree, *key))
+        if isinstance(found, Note):
+            self.faults.append(found)
+            return None
+        return found
+
+
+def _is_python(path: str) -> bool:
+    return path.endswith(".py")

@@ -1,0 +1,126 @@
+"""Decides whether a queue that one deployment does not take is left without a worker."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from labelcheck.data import load_data
+from labelcheck.grouping import grouped
+from labelcheck.knowledge.gpu_words import hardware_in
+from labelcheck.reasons import Assumed, Assumption, Reason
+from labelcheck.routing.model import CeleryWorker, Delivery, Unconsumed
+from labelcheck.source import Span
+from labelcheck.unknowns import is_known
+from labelcheck.workloads.model import Workload
+
+
+class Member(NamedTuple):
+    """A container of a deployment."""
+
+    workload: Workload
+    workers: tuple[CeleryWorker, ...]
+    runs_beat: bool
+    doubt: Reason | None  # why it may take queues that are not known
+
+
+class Deployment(NamedTuple):
+    files: tuple[str, ...]  # as in `Launch.deployment`
+    members: list[Member]
+
+    @property
+    def workers(self) -> list[CeleryWorker]:
+        return [worker for each in self.members for worker in each.workers]
+
+    @property
+    def queues(self) -> set[str]:
+        return {name for each in self.workers for name in each.names}
+
+    @property
+    def is_known(self) -> bool:
+        return not any(each.doubt for each in self.members)
+
+    @property
+    def is_compose(self) -> bool:
+        return self.members[0].workload.kind.runs_on_docker
+
+    @property
+    def has_broker(self) -> bool:
+        images = (each.workload.image for each in self.members)
+        brokers = load_data("celery")["deployment"]["brokers"]
+        return any(re.search(brokers, each.text) for each in images if each)
+
+    def extends(self, other: "Deployment") -> bool:
+        """Return whether this is a Compose project with more files than `other`."""
+        count = len(other.files)
+        return self.is_compose and self.files[:count] == other.files and bool(self.files[count:])
+
+
+def with_base_files(deployments: Sequence[Deployment]) -> Iterator[Deployment]:
+    """Yield the deployments, each with the services of its base files that it leaves alone."""
+    for each in deployments:
+        bases = sorted(filter(each.extends, deployments), key=lambda base: len(base.files))
+        members = [member for part in (*bases, each) for member in part.members]
+        latest = {member.workload.name: member for member in members}
+        yield each._replace(members=list(latest.values())) if bases else each
+
+
+def unconsumed_queues(
+    deployment: Deployment,
+    deployments: Sequence[Deployment],
+    deliveries: Sequence[Delivery],
+    mention_of: Callable[[str], Span | None],
+) -> Iterator[Unconsumed]:
+    """Yield the queues with work that no worker takes, here or in what may run beside this.
+
+    `mention_of` gives the place where a file that is no workload starts a worker for a queue.
+    """
+    taken = deployment.queues
+    others = [each for each in deployments if each is not deployment]
+    if not deployment.is_known or any(deployment.extends(e) and e.queues == taken for e in others):
+        return  # An overlay that changes no queue is judged as its base.
+    missing = (e for e in deliveries if is_known(e.queue.text) and e.queue.text not in taken)
+    beside = [each for each in others if not _is_alternative(each, deployment)]
+    for queue, own in grouped(missing, lambda each: each.queue.text).items():
+        if any(queue in each.queues for each in beside):
+            continue
+        own = sorted(dict.fromkeys(own), key=lambda each: each.queue.is_doubtful)
+        assumption = _doubt(deployment, own[0])
+        unknown = (member for each in beside for member in each.members if member.doubt)
+        elsewhere = next((member.workload.span for member in unknown), None)
+        if not elsewhere and not any(queue in each.queues for each in others):
+            elsewhere = mention_of(queue)
+        if elsewhere:
+            assumption = Assumption(Assumed.NO_OTHER_CONSUMER, str(elsewhere), elsewhere)
+        workers = sorted(deployment.workers, key=lambda each: _unlikeliness(each, queue, others))
+        yield Unconsumed(tuple(own), tuple(workers), assumption)
+
+
+def _doubt(deployment: Deployment, delivery: Delivery) -> Assumption | None:
+    taken = (e for w in deployment.workers if not isinstance(w.queues, Reason) for e in w.queues)
+    doubtful = next((each for each in (delivery.queue, *taken) if each.is_doubtful), None)
+    return doubtful and Assumption(Assumed.CELERY_AS_WRITTEN, str(doubtful.span), doubtful.span)
+
+
+def _is_alternative(other: Deployment, deployment: Deployment) -> bool:
+    """Return whether `other` runs in place of a deployment, and never shares its broker."""
+    if other.extends(deployment):
+        return False
+    is_apart = other.files[0] != deployment.files[0] or not other.is_compose
+    is_whole = deployment.has_broker or deployment.is_compose != other.is_compose
+    if is_apart and other.has_broker and is_whole:
+        return True
+    # The same workers with more queues are a fuller version, and no second half.
+    names = [{each.workload.name for each in side.workers} for side in (deployment, other)]
+    return names[0] == names[1] and (not is_apart or deployment.queues <= other.queues)
+
+
+def _unlikeliness(
+    worker: CeleryWorker, queue: str, others: Sequence[Deployment]
+) -> tuple[bool, ...]:
+    """Return a key that puts first the worker which is likeliest to be meant for a queue."""
+    name = worker.workload.name
+    takers = (
+        each.workload.name for other in others for each in other.workers if queue in each.names
+    )
+    is_near = any(queue == each.strip() for each in worker.names) or queue in name
+    return name not in takers, not is_near, worker.has_gpu != (hardware_in(queue) == "gpu")

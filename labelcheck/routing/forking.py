@@ -1,0 +1,122 @@
+"""Follows what a worker's main process runs before it forks, to the first call that starts CUDA."""
+
+import ast
+import posixpath
+import re
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from labelcheck.analysis.facts import Run
+from labelcheck.analysis.python.modules import find_module, imported_names
+from labelcheck.analysis.python.process import Arguments, Python
+from labelcheck.analysis.python.values import Function, Scope, Value, constant
+from labelcheck.data import load_data
+from labelcheck.errors import InputError
+from labelcheck.files.tree import Tree
+from labelcheck.findings import Note
+from labelcheck.images.code.devices import demands_cuda
+from labelcheck.routing.apps import AppImporter
+from labelcheck.routing.importing import ProjectHost
+from labelcheck.routing.model import LIKELY, AppSource, CudaStart
+from labelcheck.unknowns import unknown
+
+_TABLE = load_data("celery")["fork"]
+_CONNECT = re.compile(rf"celery\.signals\.({'|'.join(_TABLE['signals'])})\.connect")
+_WORDS = r"(?i)cuda|gpu|device|model|load|init|warm"  # of a long function that is worth following
+
+
+def find_cuda_start(
+    tree: Tree, source: AppSource, modules: Sequence[str], leading: Collection[str]
+) -> CudaStart | Note | None:
+    """Return the first start of CUDA as these modules are imported, or the fault that hides it.
+
+    `leading` has the paths of the modules that mention CUDA, or import one that does.
+    """
+    host = _ForkHost(tree, dict(source.variables), _WORDS)
+    process = _MainProcess(host, source.roots, leading)
+    try:
+        with process.following(min(leading)):
+            process.start(modules)
+    except InputError as error:
+        return host.found or error.note
+    return host.found
+
+
+class _ForkHost(ProjectHost):
+    found: CudaStart | None = None
+
+    def called(self, run: Run, python: Python) -> None:
+        plain = run._replace(arguments=tuple(each.replace(LIKELY, "") for each in run.arguments))
+        name, is_probe = run.program.rpartition(".")[2], run.program == _TABLE["probe"]
+        is_demand = demands_cuda(plain) and not re.fullmatch(_TABLE["deferring"], name)
+        if not (is_probe or is_demand or re.fullmatch(_TABLE["starters"], run.program)):
+            return
+        is_doubtful = bool(run.context.guards) or (is_demand and not demands_cuda(run))
+        found = self.found
+        if found is None or (found.is_doubtful, found.is_probe) > (is_doubtful, is_probe):
+            here = Note(python.here().span, "CUDA starts here")
+            calls = (Note(each.span, f"reached through `{each.callee}`") for each in python.calls)
+            callers = [each for each in calls if each.span.path]
+            call = run.program if run.program.startswith("torch.") else name
+            self.found = CudaStart(call, (here, *callers[:1]), is_probe, is_doubtful)
+
+
+class _MainProcess(AppImporter):
+    def __init__(self, host: ProjectHost, roots: Sequence[str], leading: Collection[str]) -> None:
+        super().__init__(host, roots)
+        self._leading = leading
+        # What Celery calls once the imports are done. Each has its place, and whether it is sure.
+        self._hooks: list[tuple[Value, Scope, int, bool]] = []
+
+    def start(self, modules: Sequence[str]) -> None:
+        for name in modules:
+            self._load(imported_names(f"import {name}"))
+        for hook, scope, line, is_sure in self._hooks:
+            with self._setting(scope=scope, line=line), self._landing("raise"):
+                test = constant(True) if is_sure else Value(unknown("sender"))
+                self._if(test, partial(self.call, hook, Arguments()), lambda: None)
+
+    def _load(self, names: Sequence[str]) -> None:
+        """Follow those of these modules that may lead to CUDA. Relative names start with dots."""
+        for name in names:
+            dotted = name.lstrip(".")
+            level = len(name) - len(dotted)
+            roots = (
+                [posixpath.join(self.scope.script.name, *[".."] * level)] if level else self.roots
+            )
+            found = find_module(dotted, roots, self.host.read)
+            if found and found[1].path in self._leading and not self.state.jump:
+                self._module(dotted, roots)
+
+    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
+        self._load(imported_names(ast.unparse(node)))
+        super()._import(node)
+
+    def evaluate(self, node: ast.expr | None) -> Value:
+        value = super().evaluate(node)
+        return constant(False) if value.name == "typing.TYPE_CHECKING" else value
+
+    def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        super()._define(node)
+        for decorator in node.decorator_list:
+            maker = getattr(decorator, "func", decorator)
+            keywords = {each.arg: each.value for each in getattr(decorator, "keywords", ())}
+            name = getattr(maker, "attr", "") or getattr(maker, "id", "")
+            if name == "connect" and _CONNECT.fullmatch(self.evaluate(maker).name):
+                self._hook(self.lookup(node.name), "sender" not in keywords)
+            elif name.endswith("task") and "base" in keywords:
+                self._hook(self.evaluate(keywords["base"]), True)  # Celery makes an instance.
+
+    def _hook(self, callee: Value, is_sure: bool) -> None:
+        if callee.target:
+            self._hooks.append((callee, self.scope, self.line, is_sure and not self.state.guards))
+
+    def call(self, callee: Value, arguments: Arguments) -> Value:
+        if _CONNECT.fullmatch(callee.name) and isinstance(arguments.first.target, Function):
+            self._hook(arguments.first, "sender" not in arguments.keywords)
+        is_safe = self.host.variable(_TABLE["safe_probe_variable"]).replace(LIKELY, "") == "1"
+        if callee.name == _TABLE["probe"]:
+            if not is_safe:
+                super().call(callee, arguments)
+            return constant(True)  # The worker has a GPU.
+        return super().call(callee, arguments)

@@ -1,0 +1,1 @@
+"""Rules about the way from a queue to the hardware."""
