@@ -3,9 +3,10 @@
 import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from labelcheck.analysis.python.process import Arguments
-from labelcheck.analysis.python.values import NONE, Scope, Value, opaque, string
+from labelcheck.analysis.python.values import NONE, Scope, Value, opaque, sequence, string
 from labelcheck.data import load_data
 from labelcheck.routing.importing import Importer, ProjectHost, doubted
 from labelcheck.routing.model import LIKELY
@@ -33,9 +34,18 @@ class MadeApp:
     discovered: list[tuple[Value, str]] = field(default_factory=list)  # packages, and their module
 
 
+class StartedApp(NamedTuple):
+    """A call that hands an app a command line, as `worker_main` does."""
+
+    app: MadeApp
+    words: list[str]
+    span: Span
+
+
 class AppImporter(Importer):
-    def __init__(self, host: ProjectHost, roots: Sequence[str]) -> None:
-        super().__init__(host, roots)
+    def __init__(self, host: ProjectHost, roots: Sequence[str], argv: Sequence[str] = ()) -> None:
+        super().__init__(host, roots, argv)
+        self.started: list[StartedApp] = []
         self.apps: list[MadeApp] = []
         self.places: dict[str, Span] = {}  # where each name or key was last given a value
 
@@ -69,7 +79,7 @@ class AppImporter(Importer):
         for each in sorted(scope.kept, key=lambda key: not self.app_of(scope.kept[key])):
             if app := self.app_of(self.get(scope, each) or NONE):
                 return app
-        return None
+        return self.apps[0] if len(self.apps) == 1 else None
 
     def attribute(self, owner: Value, name: str) -> Value:
         app = self.app_of(owner)
@@ -151,6 +161,14 @@ class AppImporter(Importer):
             related = keywords.get("related_name", [*arguments.positional[1:], string("tasks")][0])
             module = "" if related == NONE else related.text
             app.discovered.append((keywords.get("packages", first), module))
+        elif method in ("worker_main", "start"):
+            given = keywords.get("argv", first)
+            given = (
+                sequence((self.external("sys.argv").items or ())[1:]) if given == NONE else given
+            )
+            words = [each.text for each in given.items or (Value(unknown("words")),)]
+            self.started.append(StartedApp(app, words, self.here().span))
+            self.jump("exit")
         elif method in ("add_defaults", "config_from_cmdline", "conf.setdefault"):
             app.is_open = True
 

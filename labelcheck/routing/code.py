@@ -96,6 +96,8 @@ class ProjectCode:
         return source
 
     def _app_path(self, source: AppSource) -> str | None:
+        if source.program:
+            return source.program[0]
         files = app_files(source.name.replace(LIKELY, ""))
         paths = (posixpath.join(root, file) for file in files for root in source.roots)
         return next(filter(self._paths.__contains__, paths), None)
@@ -150,11 +152,13 @@ class ProjectCode:
         names = (*own, *app.modules, *command.includes.replace(LIKELY, "").split(","))
         return tuple(each for each in names if each and self._find(each, command.app.roots))
 
-    def _find_imported(self, names: tuple[str, ...], roots: tuple[str, ...]) -> dict[str, set[str]]:
-        """Return each module that importing these may load, with the modules that import it."""
+    def _find_imported(self, names: tuple[str, ...], source: AppSource) -> dict[str, set[str]]:
+        """Return each module that a worker may load, with the modules that import it."""
+        roots = source.roots
         parts = (name.split(".") for name in names)
         packages = (".".join(each[:count]) for each in parts for count in range(1, len(each) + 1))
-        waiting = list(dict.fromkeys(filter(None, (self._find(e, roots) for e in packages))))
+        first = (*source.program[:1], *(self._find(each, roots) for each in packages))
+        waiting = list(dict.fromkeys(filter(None, first)))
         importers: dict[str, set[str]] = {path: set() for path in waiting}
         for path in waiting:
             for name in self.module(path).imports:
@@ -169,24 +173,19 @@ class ProjectCode:
 
     def tasks(self, command: WorkerCommand, app: App) -> Iterator[NamedTask]:
         """Yield the app's tasks that a worker registers."""
-        roots = command.app.roots
-        for path in self._imported(self._first_imports(command, app), roots):
+        source = command.app
+        for path in self._imported(self._first_imports(command, app), source):
             module = self.module(path)
             self.faults += filter(None, [module.fault])
-            relative = path.removeprefix(posixpath.join(roots[0], "")).removesuffix(".py")
-            dotted = relative.removesuffix("/__init__").replace("/", ".")
+            dotted = _module_name(path, source)
             for task in (each for each in module.tasks if each.app in (None, app.span)):
                 is_generated = task.name.text == f"{OWN_MODULE}.{task.function}"
                 name = task.name.text.replace(OWN_MODULE, dotted)
                 name = unknown("name") if is_generated and app.names_tasks else name
-                sends = [
-                    *self._sends.get((False, task.function), ()),
-                    *self._sends.get((True, name), ()),
-                ]
+                calls = self._sends.get((False, task.function), [])
                 if self._function_counts[task.function] > 1:
-                    sends = [
-                        each for each in sends if each.is_by_name or self._sees(each, path, roots)
-                    ]
+                    calls = [each for each in calls if self._sees(each, path, source.roots)]
+                sends = [*calls, *self._sends.get((True, name), ())]
                 named = task._replace(name=task.name._replace(text=name))
                 yield NamedTask(named, f"{dotted}.{task.function}", sends)
 
@@ -207,7 +206,7 @@ class ProjectCode:
     def cuda_start(self, command: WorkerCommand, app: App) -> CudaStart | None:
         """Return the first call that starts CUDA before a worker starts its pool."""
         names = self._first_imports(command, app)
-        importers = self._imported(names, command.app.roots)
+        importers = self._imported(names, command.app)
         leading = [path for path in importers if self.module(path).mentions_cuda]
         if not leading or any(self.module(path).may_spawn for path in importers):
             return None
@@ -221,6 +220,15 @@ class ProjectCode:
             self.faults.append(found)
             return None
         return found
+
+
+def _module_name(path: str, source: AppSource) -> str:
+    """Return a module's dotted name. It is unknown for a script, and under two import roots."""
+    prefixes = (posixpath.join(root, "") for root in source.roots)
+    inside = [path.removeprefix(each) for each in prefixes if path.startswith(each)]
+    if len(inside) != 1 or path in source.program[:1]:
+        return unknown("module")
+    return inside[0].removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
 def _is_python(path: str) -> bool:

@@ -17,7 +17,8 @@ _REPEATS = 3
 
 def queues_taken(command: WorkerCommand, app: App | None) -> tuple[Written, ...] | Reason:
     """Return the queues that a worker takes, or why they are not known."""
-    if command.has_unknown_words:
+    # A flag in the place of the queues shows that a variable for them was empty.
+    if command.has_unknown_words or command.queues.startswith("-"):
         return Reason(Why.UNSETTLED_QUEUES, "its command", command.span)
     given, excluded = written(command.queues, command.span), written(command.excluded, command.span)
     if given.text:
@@ -50,7 +51,7 @@ def forking_pool(command: WorkerCommand, app: App) -> Written | None:
 def fits(route: Route, name: str) -> bool | None:
     """Return whether a route's key fits a task's name; None if that is not known."""
     key = route.key.text
-    if not is_known(key) or len(name) > limits.QUOTED_CHARS:
+    if not is_known(key + name) or len(name) > limits.QUOTED_CHARS:
         return None
     if not route.is_expression:
         return fnmatchcase(name, key) if "*" in key else name == key

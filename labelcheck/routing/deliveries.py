@@ -24,7 +24,7 @@ def _own_queue(app: App, named: NamedTask) -> tuple[Written, str]:
 
 
 def _sends(named: NamedTask, runs_beat: bool) -> list[Send]:
-    """Return a task's sends. One by name with no queue may come from an app with other routes."""
+    """Return a task's sends. One by name, from an app that is not known, may go anywhere."""
     return [
         each
         for each in named.sends
@@ -39,7 +39,7 @@ def task_deliveries(app: App, tasks: Sequence[NamedTask], runs_beat: bool) -> It
     """
     for named in () if app.is_eager else tasks:
         name, sends = named.task.name.text, _sends(named, runs_beat)
-        subject = f"task `{name if is_known(name) else named.path}`"
+        subject = f"task `{name if is_known(name) else named.task.function}`"
         queue, decider = _own_queue(app, named)
         plain = [each for each in sends if each.queue is None]
         if decider and (plain or not sends):
@@ -49,7 +49,10 @@ def task_deliveries(app: App, tasks: Sequence[NamedTask], runs_beat: bool) -> It
             yield Delivery(queue, subject, (why,))
         for send in sends:
             if send.queue:
-                yield Delivery(send.queue, subject, (Note(send.span, "it is sent there here"),))
+                notes = [Note(send.span, "it is sent to that queue here")]
+                if send.is_routed:
+                    notes.append(Note(send.queue.span, "the sender's app picks the queue"))
+                yield Delivery(send.queue, subject, tuple(notes))
 
 
 def labelled_deliveries(fleet: Fleet, workers: Sequence[CeleryWorker]) -> Iterator[Delivery]:
@@ -75,7 +78,7 @@ def stray_routes(
         for named in tasks:
             destination, _ = _own_queue(app, named)
             sends = _sends(named, runs_beat=True)
-            is_used = not sends or any(each.queue is None for each in sends)
+            is_used = not sends or any(each.is_routed or not each.queue for each in sends)
             is_elsewhere = is_known(destination.text) and not any(
                 each.has_gpu and destination.text in each.names for each in workers
             )

@@ -19,6 +19,7 @@ from labelcheck.routing.code import NamedTask, ProjectCode, RunUnit
 from labelcheck.routing.decisions import forking_pool, queues_taken
 from labelcheck.routing.deliveries import labelled_deliveries, stray_routes, task_deliveries
 from labelcheck.routing.deployments import Deployment, Member, unconsumed_queues, with_base_files
+from labelcheck.routing.mentions import Mentions, find_mentions
 from labelcheck.routing.model import (
     App,
     CeleryWorker,
@@ -28,13 +29,12 @@ from labelcheck.routing.model import (
     Unconsumed,
     WorkerCommand,
 )
-from labelcheck.routing.starts import Container, follow_start
+from labelcheck.routing.starts import Container, follow_start, has_unseen_variables
 from labelcheck.source import Span
 from labelcheck.workers.model import Fleet
 from labelcheck.workloads.model import Workload
 
 _TABLE = load_data("celery")["deployment"]
-_QUEUE_FLAG = re.compile(r"""(?:-Q|--queues|_QUEUES)[\s"',=:]*+([\w.,${}:-]++)""")
 
 
 class RoutingJoin:
@@ -51,7 +51,10 @@ class RoutingJoin:
 
     def routing(self, workloads: Sequence[Workload], fleet: Fleet) -> Routing:
         placed = [
-            (launch.deployment, self._member(e, launch)) for e in workloads for launch in e.launches
+            (launch.deployment, self._member(each, launch))
+            for each in workloads
+            if not (each.exemption and each.exemption.why is Why.ONLY_BUILT)
+            for launch in each.launches
         ]
         groups = grouped(placed, lambda each: each[0]).items()
         parts = [Deployment(files, [member for _, member in own]) for files, own in groups]
@@ -107,7 +110,9 @@ class RoutingJoin:
         image = None
         with suppress(InputError):  # The fault is reported for the Dockerfile.
             image = self._contents(builds[0]) if builds else None
-        return follow_start(Container(self._files.tree, launch, image))
+        tree = self._files.tree
+        unseen = self._mentions.variables if has_unseen_variables(launch, tree) else ()
+        return follow_start(Container(tree, launch, image, tuple(unseen)))
 
     def _worker(
         self, workload: Workload, launch: Launch, command: WorkerCommand, near: str
@@ -128,17 +133,12 @@ class RoutingJoin:
 
     def _mention(self, known: Collection[str], queue: str) -> Span | None:
         """Return where a file other than the `known` ones gives a worker this queue."""
-        mentions = self._run("celery queue mentions", None, self._find_mentions)
-        return next((e for name, e in mentions if name == queue and e.path not in known), None)
+        places = (span for name, span in self._mentions.queues if name == queue)
+        return next((each for each in places if each.path not in known), None)
 
-    def _find_mentions(self) -> list[tuple[str, Span]]:
-        tree, found = self._files.tree, list[tuple[str, Span]]()
-        for path in self._files.named(lambda path: bool(re.search(_TABLE["instructions"], path))):
-            source = tree.try_read(path) if b"celery" in tree.glance(path).lower() else None
-            for match in _QUEUE_FLAG.finditer(source.text) if source else ():
-                names = re.split(r"[,{}]|:-", match[1])
-                found += [(name, source.span(match.start())) for name in names if name and source]
-        return found
+    @property
+    def _mentions(self) -> Mentions:
+        return self._run("celery mentions", None, partial(find_mentions, self._files))
 
 
 def _is_named_as_worker(workload: Workload) -> bool:

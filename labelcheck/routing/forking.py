@@ -18,7 +18,7 @@ from labelcheck.images.code.devices import demands_cuda
 from labelcheck.routing.apps import AppImporter
 from labelcheck.routing.importing import ProjectHost
 from labelcheck.routing.model import LIKELY, AppSource, CudaStart
-from labelcheck.unknowns import unknown
+from labelcheck.unknowns import is_known, unknown
 
 _TABLE = load_data("celery")["fork"]
 _CONNECT = re.compile(rf"celery\.signals\.({'|'.join(_TABLE['signals'])})\.connect")
@@ -33,9 +33,11 @@ def find_cuda_start(
     `leading` has the paths of the modules that mention CUDA, or import one that does.
     """
     host = _ForkHost(tree, dict(source.variables), _WORDS)
-    process = _MainProcess(host, source.roots, leading)
+    process = _MainProcess(host, source, leading)
     try:
         with process.following(min(leading)):
+            if source.program:
+                process.run_program()
             process.start(modules)
     except InputError as error:
         return host.found or error.note
@@ -62,8 +64,8 @@ class _ForkHost(ProjectHost):
 
 
 class _MainProcess(AppImporter):
-    def __init__(self, host: ProjectHost, roots: Sequence[str], leading: Collection[str]) -> None:
-        super().__init__(host, roots)
+    def __init__(self, host: ProjectHost, source: AppSource, leading: Collection[str]) -> None:
+        super().__init__(host, source.roots, source.program)
         self._leading = leading
         # What Celery calls once the imports are done. Each has its place, and whether it is sure.
         self._hooks: list[tuple[Value, Scope, int, bool]] = []
@@ -114,9 +116,9 @@ class _MainProcess(AppImporter):
     def call(self, callee: Value, arguments: Arguments) -> Value:
         if _CONNECT.fullmatch(callee.name) and isinstance(arguments.first.target, Function):
             self._hook(arguments.first, "sender" not in arguments.keywords)
-        is_safe = self.host.variable(_TABLE["safe_probe_variable"]).replace(LIKELY, "") == "1"
         if callee.name == _TABLE["probe"]:
-            if not is_safe:
+            check = self.host.variable(_TABLE["safe_probe_variable"]).replace(LIKELY, "")
+            if is_known(check) and check != "1":
                 super().call(callee, arguments)
             return constant(True)  # The worker has a GPU.
         return super().call(callee, arguments)

@@ -5,15 +5,17 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 from labelcheck import limits
 from labelcheck.analysis.python.interpreter import PythonInterpreter
-from labelcheck.analysis.python.modules import find_module
+from labelcheck.analysis.python.modules import find_module, parse
 from labelcheck.analysis.python.process import Arguments, Python, PythonHost
 from labelcheck.analysis.python.values import (
     Function,
     Scope,
     Value,
+    constant,
     mapping,
     opaque,
     sequence,
@@ -77,10 +79,9 @@ class Importer(PythonInterpreter):
 
     host: ProjectHost
 
-    def __init__(self, host: ProjectHost, roots: Sequence[str]) -> None:
-        super().__init__(host, [f"/{root}" for root in roots], argv=[unknown("ARGUMENTS")])
-        source = Source("", "")
-        self.scope = Scope(Script.of_file(source, "/"), source, kind="module")
+    def __init__(self, host: ProjectHost, roots: Sequence[str], argv: Sequence[str] = ()) -> None:
+        super().__init__(host, [f"/{root}" for root in roots], argv or [unknown("ARGUMENTS")])
+        self.enter(Source("", ""), "")
         self._pending: list[tuple[ast.Import | ast.ImportFrom, Scope]] = []
         self._resolved: dict[str, Value] = {}
         self._bases: dict[Scope, list[str]] = {}  # the names of each class's outside bases
@@ -99,6 +100,18 @@ class Importer(PythonInterpreter):
     def module(self, dotted: str) -> Value:
         """Import a module by its full name. Only one of the project has a `target`."""
         return self._module(dotted, self.roots)
+
+    def enter(self, source: Source, name: str) -> None:
+        """Make a file, under a module's name, the scope of what is followed next."""
+        script = Script.of_file(source, f"/{source.path}")
+        names = {"__name__": constant(name), "__file__": Value(script.name)}
+        self.scope = Scope(script, Source(script.name, script.text), kind="module", kept=names)
+
+    def run_program(self) -> None:
+        """Follow the script that `argv` begins with, without the functions that it registers."""
+        self.enter(self.host.tree.read(self.library.command_line.argv[0]), "__main__")
+        with self._landing("exit", "raise"):
+            self.block(parse(self.scope.script).body)
 
     def has_module(self, dotted: str) -> bool:
         return find_module(dotted, self.roots, self.host.read) is not None
@@ -230,9 +243,14 @@ def _uncallable(value: Value) -> Value:
     return value._replace(target=None) if isinstance(value.target, Function) else value
 
 
+@lru_cache(maxsize=1024)
 def _is_deferred(function: Function) -> bool:
-    """Return whether a call leaves the function's body to be run later, or elsewhere."""
-    return isinstance(function.node, ast.AsyncFunctionDef) or "shared_task" in function.decorators
+    """Return whether a call leaves the function's body to be run later."""
+    node = function.node
+    is_generator = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))
+    return isinstance(node, ast.AsyncFunctionDef) or (
+        is_generator and "contextmanager" not in function.decorators
+    )
 
 
 def import_roots(path: str, tree: Tree) -> list[str]:

@@ -37,6 +37,7 @@ class AppSource(NamedTuple):
     roots: tuple[str, ...] = ()  # the project's folders on its import path; none if it is not there
     config: str = ""  # the module that `--config` names
     variables: tuple[tuple[str, str], ...] = ()
+    program: tuple[str, ...] = ()  # the path and the arguments of a script that starts the worker
 
 
 class WorkerCommand(NamedTuple):
@@ -103,6 +104,7 @@ class Send(NamedTuple):
     queue: Written | None  # None if it leaves the queue to the task and the routes
     is_by_name: bool = False
     is_scheduled: bool = False
+    is_routed: bool = False  # it names no queue, and `queue` is what its own app's settings give
 
 
 class Module(NamedTuple):

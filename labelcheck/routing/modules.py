@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from labelcheck.analysis.python.modules import imported_names, parse
-from labelcheck.analysis.python.values import NONE, Scope, Value, constant
+from labelcheck.analysis.python.values import NONE, Scope, Value
 from labelcheck.analysis.scripts import Script
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
@@ -14,9 +14,11 @@ from labelcheck.files.tree import Tree
 from labelcheck.formats.build import Written
 from labelcheck.formats.ignores import find_ignores
 from labelcheck.routing.apps import APP, SETTING_WORDS, AppImporter
+from labelcheck.routing.decisions import routed_queue
 from labelcheck.routing.importing import ProjectHost, import_roots
-from labelcheck.routing.model import LIKELY, OWN_MODULE, Module, Send, Task, written
+from labelcheck.routing.model import LIKELY, OWN_MODULE, AppSource, Module, Send, Task, written
 from labelcheck.routing.sends import UNKNOWN, SendSyntax, find_sends
+from labelcheck.routing.settings import app_with_settings
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known, unknown
 
@@ -85,9 +87,7 @@ class _ModuleReader(AppImporter):
 
     def __init__(self, tree: Tree, source: Source, syntax: ast.Module) -> None:
         super().__init__(ProjectHost(tree, {}, SETTING_WORDS), import_roots(source.path, tree))
-        script = Script.of_file(source, f"/{source.path}")
-        names = {"__name__": constant(OWN_MODULE), "__file__": Value(script.name)}
-        self.scope = Scope(script, Source(script.name, script.text), kind="module", kept=names)
+        self.enter(source, OWN_MODULE)
         self._source = source
         self._syntax = syntax
 
@@ -97,7 +97,7 @@ class _ModuleReader(AppImporter):
         with self.following(self._source.path):
             decorated = list(_task_decorators(self._syntax.body))
             found = list(find_sends(self._syntax, "queue" in text)) if _SEND.search(text) else []
-            parts = (part for each in found for part in (each.target, each.queue))
+            parts = (part for each in found for part in (each.target, each.queue, each.app))
             wanted = [
                 *(each for _, each in decorated),
                 *(e for e in parts if isinstance(e, ast.expr)),
@@ -142,6 +142,12 @@ class _ModuleReader(AppImporter):
         target = send.target if isinstance(send.target, str) else self.evaluate(send.target).text
         if send.queue is UNKNOWN:
             queue = Written(unknown("queue"), span)
+        elif not send.queue and is_known(target) and (made := self.app_of(self.evaluate(send.app))):
+            queue, route = routed_queue(app_with_settings(self, made, AppSource("")), target)
+            # Code that is not followed from here may still give the app its routes.
+            is_doubtful = queue.is_doubtful or send.is_switched or not route
+            queue = queue._replace(is_doubtful=is_doubtful)
+            return Send(span, target, queue, is_by_name, is_routed=True)
         elif (value := self.evaluate(send.queue)) != NONE:
             queue = written(value.text + (LIKELY if send.is_switched else ""), span)
         return (

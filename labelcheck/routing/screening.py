@@ -27,7 +27,7 @@ def may_run_celery(workloads: Iterable[Workload], files: ProjectFiles, run_unit:
             return True
     if not any(each.software.builds for each, _ in launches):
         return False
-    return run_unit("celery mention", None, partial(_is_dependency, files))
+    return run_unit("celery dependency", None, partial(_is_dependency, files))
 
 
 def _is_dependency(files: ProjectFiles) -> bool:

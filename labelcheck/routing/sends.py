@@ -19,6 +19,7 @@ class SendSyntax(NamedTuple):
     queue: ast.expr | None  # `UNKNOWN` if only running the function would show it
     is_switched: bool  # it is under a condition that a deployment may turn off
     is_scheduled: bool = False
+    app: ast.expr | None = None  # that sends a task by its name
 
 
 class _Place(NamedTuple):
@@ -73,7 +74,9 @@ def _sent(
         if isinstance(target, ast.expr) and _is_local(target, above):
             return
         switches = load_data("celery")["python"]["switches"]
-        yield SendSyntax(call, target, queue, any(re.search(switches, test) for test in tests))
+        is_switched = any(re.search(switches, test) for test in tests)
+        has_app = method.attr == "send_task" and not _is_local(method.value, above)
+        yield SendSyntax(call, target, queue, is_switched, app=method.value if has_app else None)
 
 
 def _scheduled(node: ast.Dict) -> Iterator[SendSyntax]:

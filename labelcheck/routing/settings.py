@@ -21,15 +21,23 @@ _UNKNOWN = Value(unknown("setting"))
 
 def read_app(tree: Tree, source: AppSource, path: str) -> App | Note | None:
     """Return the app in the module at `path`, the fault that hides it, or None if none is seen."""
-    importer = AppImporter(ProjectHost(tree, dict(source.variables), SETTING_WORDS), source.roots)
-    app = None
+    host = ProjectHost(tree, dict(source.variables), SETTING_WORDS)
+    importer, app = AppImporter(host, source.roots, source.program), None
     try:
         with importer.following(path):
-            if made := importer.find_app(source.name.replace(LIKELY, "")):
-                app = _Settings(importer, made, source).app()
+            if source.program:
+                importer.run_program()
+                made = next((each.app for each in importer.started), None)
+            else:
+                made = importer.find_app(source.name.replace(LIKELY, ""))
+            app = app_with_settings(importer, made, source) if made else None
     except InputError as error:
         return error.note
     return app
+
+
+def app_with_settings(importer: AppImporter, made: MadeApp, source: AppSource) -> App:
+    return _Settings(importer, made, source).app()
 
 
 class _Settings:
@@ -107,7 +115,7 @@ class _Settings:
             ),
             names_tasks=bool(subclass and member(subclass, "gen_task_name")),
             settings=frozenset(self._found),
-            followed=frozenset(self._importer.host.sources),
+            followed=frozenset((*self._importer.host.sources, self._made.span.path)),
         )
 
     def _queues(self) -> tuple[Written, ...]:

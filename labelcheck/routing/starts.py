@@ -4,15 +4,15 @@ import posixpath
 import re
 import shlex
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain, product
 from typing import NamedTuple
 
-from labelcheck.analysis.python.modules import find_module
 from labelcheck.analysis.scripts import Script
 from labelcheck.analysis.shell.builtins import run_default
 from labelcheck.analysis.shell.commands import Command, Outcome
 from labelcheck.analysis.shell.interpreter import ShellInterpreter
+from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Shell, ShellHost
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
@@ -23,12 +23,15 @@ from labelcheck.formats.launch import Launch
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.reasons import Reason, Why
 from labelcheck.routing.command_line import CeleryCall, celery_call
-from labelcheck.routing.model import LIKELY, Start, WorkerCommand
+from labelcheck.routing.model import LIKELY, AppSource, Start, WorkerCommand
+from labelcheck.routing.programs import program_workers
+from labelcheck.routing.supervisor import supervised_scripts
 from labelcheck.source import Source, Span
-from labelcheck.unknowns import is_known
+from labelcheck.unknowns import is_known, unknown
 
 _TABLE = load_data("celery")
 _PYTHON = re.compile(r"python[\d.]*|.*\.py")
+_HANDS_OVER = re.compile(r"\.worker_main\(|(?:app|celery)\.start\(")
 
 
 class Container(NamedTuple):
@@ -37,6 +40,7 @@ class Container(NamedTuple):
     tree: Tree
     launch: Launch
     image: ImageContents | None
+    unseen: tuple[str, ...]  # the variables that a source which is not read may set
 
     def project_file(self, path: str) -> str | None:
         """Return the project's file that lies at an absolute path. Raises InputError."""
@@ -60,7 +64,28 @@ class Container(NamedTuple):
         """Return the variables that it is known to have. Raises InputError."""
         files = self.launch.env_files
         listed = read_variables(self.tree, "", {}, files) if files else {}
-        return {**(self.image.env if self.image else {}), **listed, **self.launch.variables}
+        unseen = {name: unknown(name) for name in self.unseen}
+        return {
+            **(self.image.env if self.image else {}),
+            **unseen,
+            **listed,
+            **self.launch.variables,
+        }
+
+    def may_hold_python(self) -> bool:
+        """Return False for a container of the project with none of the project's Python."""
+        if self.image is None:
+            return True
+        mounted = (source for _, source in self.launch.mounts if source is not None)
+        paths = chain(
+            self.image.project_paths(),
+            *(self.tree.files_under(posixpath.join(each, "")) for each in mounted),
+        )
+        return any(path.endswith(".py") for path in paths)
+
+
+def has_unseen_variables(launch: Launch, tree: Tree) -> bool:
+    return launch.has_unseen_variables or not all(map(tree.is_file, launch.env_files))
 
 
 def follow_start(container: Container) -> Start:
@@ -68,6 +93,8 @@ def follow_start(container: Container) -> Start:
     host = _StartHost(container)
     try:
         host.start(container.words())
+        if host.unfollowed and not container.may_hold_python():
+            host.unfollowed = None
     except InputError as error:
         host.unfollowed = Reason(Why.FAULT, error.cause, error.span)
     return host.found
@@ -76,9 +103,7 @@ def follow_start(container: Container) -> Start:
 class _StartHost(ShellHost):
     def __init__(self, container: Container) -> None:
         self.container = container
-        launch = container.launch
-        has_files = all(map(container.tree.is_file, launch.env_files))
-        self.inherits_environment = launch.has_unseen_variables or not has_files
+        self.inherits_environment = has_unseen_variables(container.launch, container.tree)
         self.workers: list[WorkerCommand] = []
         self.runs_beat = False
         self._calls = 0  # of Celery, with any subcommand
@@ -133,23 +158,51 @@ class _StartHost(ShellHost):
                 self.unfollowed = before[1]
                 self._run_celery(call, command, shell)
             return Outcome()
-        if command.program in _TABLE["deployment"]["managers"]:
+        if command.program == "supervisord":
+            self._run_supervisor(command, shell)
+        elif command.program in _TABLE["deployment"]["managers"]:
             self._lose(command, command.program)
-        elif _PYTHON.fullmatch(command.program) and self._may_start_worker(command, shell):
-            self._lose(command, shlex.join(command.words[:3]))
+        elif _PYTHON.fullmatch(command.program):
+            self._run_python(command, shell)
         return None
 
-    def _may_start_worker(self, command: Command, shell: Shell) -> bool:
-        """Return whether the Python program that a command runs may start a worker."""
-        sources = [self.read(command.path(word)) for word in command.words if word.endswith(".py")]
-        if "-m" in command.words[:-1]:
-            name = command.words[command.words.index("-m") + 1]
-            names = (name, f"{name}.__main__")
-            found = (find_module(each, _import_path(command, shell), self.read) for each in names)
-            sources += [each[1] for each in found if each]
-        texts = [each.text for each in sources if each and "celery" in each.text.lower()]
-        is_named = any(re.search("celery|worker", word) for word in command.args)
-        return is_named or any(re.search(_TABLE["python"]["starts_worker"], e) for e in texts)
+    def _run_supervisor(self, command: Command, shell: Shell) -> None:
+        flags = ("-c", "--configuration")
+        source = self.read(command.path(read_options(command.words, flags).last(*flags) or "."))
+        scripts = supervised_scripts(source, shell.environment(command)) if source else None
+        if scripts is None:
+            self._lose(command, command.program)
+        for script in scripts or ():
+            shell.spawn(script, command)
+
+    def _run_python(self, command: Command, shell: Shell) -> None:
+        """Follow a Python program that may start a worker."""
+        words, folders = command.words, _import_path(command, shell)
+        at = next(
+            (at for at, e in enumerate(words) if e.endswith(".py") or words[at - 1] == "-m"), 0
+        )
+        stem = words[at].replace(".", "/")
+        files = [f"{stem}/__main__.py", f"{stem}.py"]
+        if words[at].endswith(".py"):
+            folders[0], name = posixpath.split(command.path(words[at]))
+            files = [name]
+        roots, file = self._root_of(files, folders)
+        source = self.container.tree.try_read(posixpath.join(roots[0], file)) if roots else None
+        text = source.text if source else ""
+        if source and _HANDS_OVER.search(text):
+            variables = shell.environment(command)
+            app = AppSource("", roots, program=(source.path, *words[at + 1 :]))
+            if found := program_workers(self.container.tree, app, variables):
+                self._calls += 1
+                self.runs_beat |= any(call.runs_beat for call, _ in found)
+                self._add([worker for call, worker in found if call.subcommand != "beat"], shell)
+                return
+        may_start = "celery" in text.lower() and re.search(_TABLE["python"]["starts_worker"], text)
+        if may_start or any(re.search("celery|worker", word) for word in command.args):
+            self._lose(command, " ".join(words[:3]))
+
+    def _add(self, workers: Sequence[WorkerCommand], shell: Shell) -> None:
+        self.workers += (each._replace(is_certain=not shell.guarded) for each in workers)
 
     def _run_celery(self, call: CeleryCall, command: Command, shell: Shell) -> None:
         self._calls += 1
@@ -159,18 +212,17 @@ class _StartHost(ShellHost):
         elif call.subcommand == "worker":
             worker = call.worker(command.span, shell.environment(command))
             moved = command._replace(cwd=command.path(call.options.last("--workdir") or "."))
-            roots = self._roots(worker.app.name.replace(LIKELY, ""), _import_path(moved, shell))
-            app = worker.app._replace(roots=roots)
-            self.workers.append(worker._replace(app=app, is_certain=not shell.guarded))
+            files = app_files(worker.app.name.replace(LIKELY, ""))
+            roots, _ = self._root_of(files, _import_path(moved, shell))
+            self._add([worker._replace(app=worker.app._replace(roots=roots))], shell)
 
-    def _roots(self, app: str, folders: Sequence[str]) -> tuple[str, ...]:
-        """Return the project's folder from which an app is imported, if the container has it."""
-        for file in app_files(app):
-            for folder in folders:
-                name = self.container.project_file(posixpath.join(folder, file))
-                if name and f"/{name}".endswith(f"/{file}"):
-                    return (name.removesuffix(file).rstrip("/"),)
-        return ()
+    def _root_of(self, files: Iterable[str], folders: Sequence[str]) -> tuple[tuple[str, ...], str]:
+        """Return the first file that lies in a folder, after the project's name for that folder."""
+        for file, folder in product(files, folders):
+            name = self.container.project_file(posixpath.join(folder, file))
+            if name and f"/{name}".endswith(f"/{file}"):
+                return (name.removesuffix(file).rstrip("/"),), file
+        return (), ""
 
 
 def _import_path(command: Command, shell: Shell) -> list[str]:

@@ -59,7 +59,9 @@ def in_child(case):
         def reply(result):
             json.dump(result, file)
             file.flush()
-            os.killpg(0, signal.SIGKILL)  # this process and its pool, which have a group to themselves
+            os.killpg(
+                0, signal.SIGKILL
+            )  # this process and its pool, which have a group to themselves
 
         if child := os.fork():
             os.waitpid(child, 0)

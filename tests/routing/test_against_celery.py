@@ -109,7 +109,9 @@ def configured(draw):
     ]
     way = draw.choice(ways[:4] if namespace else ways)
     files = {"shop/celery.py": f"{head}from celery import Celery\n{way}\n"}
-    return files | ({"shop/conf.py": head + "\n".join(lines)} if way in ways[:2] + ways[3:4] else {})
+    return files | (
+        {"shop/conf.py": head + "\n".join(lines)} if way in ways[:2] + ways[3:4] else {}
+    )
 
 
 def tasks(draw, functions, names):
@@ -119,7 +121,9 @@ def tasks(draw, functions, names):
         options = [f"name={names.pop()}"] * (draw.random() < 0.5)
         options += draw.choice([[], [], [], ["queue='io'"], ["base=Heavy"]])
         maker = draw.choice(["app.task", "shared_task"])
-        text += f"@{maker}{f'({chr(44).join(options)})' if options else ''}\ndef {function}(): ...\n"
+        text += (
+            f"@{maker}{f'({chr(44).join(options)})' if options else ''}\ndef {function}(): ...\n"
+        )
     return text
 
 
@@ -216,7 +220,9 @@ def test_cuda_starts_before_the_fork_exactly_where_it_does_in_celery(tmp_path):
 def test_the_flags_without_a_value_are_those_of_celery():
     options = (*celery_command.params, *celery_command.commands["worker"].params)
     flags = {flag: each.is_flag for each in options for flag in each.opts}
-    assert {flag for flag, is_bare in flags.items() if is_bare} <= set(TABLE["command"]["bare"].split())
+    assert {flag for flag, is_bare in flags.items() if is_bare} <= set(
+        TABLE["command"]["bare"].split()
+    )
     assert not any(flags.get(each) is False for each in TABLE["command"]["bare"].split())
 
 

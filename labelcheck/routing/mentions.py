@@ -1,0 +1,34 @@
+"""Finds what the files that are not followed, such as documents, say of Celery workers."""
+
+import re
+from typing import NamedTuple
+
+from labelcheck.data import load_data
+from labelcheck.formats.project_files import ProjectFiles
+from labelcheck.source import Span
+
+_TABLE = load_data("celery")["deployment"]
+_QUEUE_FLAG = re.compile(r"""(?:-Q|--queues|_QUEUES)[\s"',=:]*+([\w.,${}:-]++)""")
+_VARIABLE = re.compile(rf"\b(?:{_TABLE['variables']})\b")
+
+
+class Mentions(NamedTuple):
+    queues: list[tuple[str, Span]]  # that some worker is told to take
+    variables: set[str]  # that change a worker
+
+
+def find_mentions(files: ProjectFiles) -> Mentions:
+    found = Mentions([], set())
+    for path in files.named(_may_instruct):
+        data = files.tree.glance(path).replace(b"\0", b"").lower()
+        source = files.tree.try_read(path) if b"celery" in data or b"nvml" in data else None
+        if source:
+            found.variables.update(_VARIABLE.findall(source.text))
+            for match in _QUEUE_FLAG.finditer(source.text):
+                names = filter(None, re.split(r"[,{}]|:-", match[1]))
+                found.queues.extend((name, source.span(match.start())) for name in names)
+    return found
+
+
+def _may_instruct(path: str) -> bool:
+    return bool(re.search(_TABLE["instructions"], path))
