@@ -95,7 +95,7 @@ def summarise(project: Project) -> Summary:
         workloads=len(project.workloads.items),
         judged_as_built=len({each.path for each in project.shipment.images if each.image.built}),
         unjudged_workloads=sum(
-            not each.is_judged or bool(project.routing.why_unjudged(each))
+            not each.is_judged or bool(project.routing and project.routing.why_unjudged(each))
             for each in project.workloads.items
         ),
     )

@@ -39,8 +39,6 @@ from labelcheck.knowledge import file_names
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.masking import remember_arguments
 from labelcheck.reasons import Reason, Why
-from labelcheck.routing.model import Routing
-from labelcheck.routing.screening import may_run_celery
 from labelcheck.source import Source, Span
 from labelcheck.workers.comparison import BuiltMatch, compare
 from labelcheck.workers.discovery import discover
@@ -57,6 +55,7 @@ if TYPE_CHECKING:  # These are slow to load, so each is imported where it is fir
     from labelcheck.ci.analyser import WorkflowAnalyser
     from labelcheck.images.analyser import ImageAnalyser
     from labelcheck.images.from_archive.alignment import DockerfileStep
+    from labelcheck.routing.model import Routing
     from labelcheck.workers.archives import Archive
 
 # The units that any process can analyse from their keys alone.
@@ -68,6 +67,7 @@ _ANALYSES: dict[str, Callable[["Project", Any], object]] = {
     "code": lambda project, key: project.image_analyser.code(*key),
     "gpu sign": lambda project, build: project.image_analyser.gpu_sign(build),
     "copied": lambda project, build: project.image_analyser.copied_files(build),
+    "dependency": lambda project, name: project.compose.files.may_depend_on(name),
     "workflow": lambda project, key: project.workflow_analyser.analyse(*key),
 }
 
@@ -109,7 +109,7 @@ class Project:
         self.units = Units(tree, store, settings, self._queries())
         self._builds: Memo[None, DeclaredBuilds] = Memo(tree.recorder)
         self._workflows = Memo[None, Workflows](tree.recorder)
-        self.compose = ComposeReader(ProjectFiles(tree, config))
+        self.compose: ComposeReader = ComposeReader(ProjectFiles(tree, config))
         self.named_manifest = manifest_file
         self.named_config = config_file
         self.built_images: Sequence[ImageDescription] | None = None  # None unless some were given
@@ -310,11 +310,13 @@ class Project:
         return join_workloads(results, charts, self.images, {w.path for w in self.fleet.workers})
 
     @cached_property
-    def routing(self) -> Routing:
-        """The Celery workers among the workloads, with the tasks that go to their queues."""
+    def routing(self) -> "Routing | None":
+        """The Celery workers and the work that goes to them. None if nothing may run Celery."""
         workloads, files = self.workloads.items, self.compose.files
-        if not may_run_celery(workloads, files, self.units.run):
-            return Routing()
+        is_named = any(map(self.workloads.has_command_with, ("celery", "girder")))
+        is_built = any(each.software.builds and each.launches for each in workloads)
+        if not (is_named or (is_built and self.unit("dependency", "celery"))):
+            return None
         from labelcheck.routing.discovery import RoutingJoin  # it loads the analysis of Python
 
         join = RoutingJoin(files, self.units.run, lambda b: self.image_analyser.contents(b))
@@ -434,7 +436,7 @@ class Project:
         yield from self.units.run(
             "unread formats", None, lambda: unread_formats(self.compose.files)
         )
-        yield from self.routing.blind_spots
+        yield from self.routing.blind_spots if self.routing else ()
         for span, cause in (fault for each in self.shipment.checked for fault in each.code.faults):
             is_unread = span.path.endswith(".py")
             yield BlindSpot(span, f"shipped code is not read: {cause}", is_unread=is_unread)
@@ -457,7 +459,7 @@ class Project:
             yield from self.manifest.ignores
         yield from self.workflows.ignores
         yield from self.workloads.ignores
-        yield from self.routing.ignores
+        yield from self.routing.ignores if self.routing else ()
 
     def source(self, path: str) -> Source | None:
         """Return the text of a file that a finding points at."""

@@ -67,6 +67,17 @@ def may_hold_workloads(path: str) -> bool:
     return path.lower().endswith((".yml", ".yaml")) and not path.startswith(".github/workflows/")
 
 
+def may_list_dependencies(path: str) -> bool:
+    lowered = path.lower()
+    return lowered.endswith(("pyproject.toml", "pipfile", "setup.py", "setup.cfg")) or any(
+        word in lowered for word in ("requirements", "environment.y", "dockerfile", "containerfile")
+    )
+
+
+def is_python(path: str) -> bool:
+    return path.endswith(".py")
+
+
 def is_chart(path: str) -> bool:
     return path.endswith(CHART) and path.rpartition("/")[2] == CHART
 

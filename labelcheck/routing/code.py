@@ -13,6 +13,7 @@ from labelcheck.findings import Note
 from labelcheck.formats.build import Written
 from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.grouping import grouped
+from labelcheck.knowledge.file_names import is_python
 from labelcheck.routing.forking import find_cuda_start
 from labelcheck.routing.model import (
     LIKELY,
@@ -58,7 +59,7 @@ class ProjectCode:
 
     @cached_property
     def _paths(self) -> set[str]:
-        return set(self._files.named(_is_python))
+        return set(self._files.named(is_python))
 
     def module(self, path: str) -> Module:
         if path not in self._modules:
@@ -229,7 +230,3 @@ def _module_name(path: str, source: AppSource) -> str:
     if len(inside) != 1 or path in source.program[:1]:
         return unknown("module")
     return inside[0].removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-
-
-def _is_python(path: str) -> bool:
-    return path.endswith(".py")

@@ -20,9 +20,7 @@ class Mentions(NamedTuple):
 def find_mentions(files: ProjectFiles) -> Mentions:
     found = Mentions([], set())
     for path in files.named(_may_instruct):
-        data = files.tree.glance(path).replace(b"\0", b"").lower()
-        source = files.tree.try_read(path) if b"celery" in data or b"nvml" in data else None
-        if source:
+        if files.mentions(path, "celery", "nvml") and (source := files.tree.try_read(path)):
             found.variables.update(_VARIABLE.findall(source.text))
             for match in _QUEUE_FLAG.finditer(source.text):
                 names = filter(None, re.split(r"[,{}]|:-", match[1]))

@@ -202,6 +202,12 @@ class Workloads(NamedTuple):
     unread: frozenset[str]  # the files that look like workloads, and do not parse
     passed_over: frozenset[str]  # templates and other YAML that do not parse either
 
+    def has_command_with(self, text: str) -> bool:
+        """Return whether any container's command or entry point contains a lower-case text."""
+        launches = (launch for each in self.items for launch in each.launches)
+        parts = (part for each in launches for part in (each.entrypoint, each.command) if part)
+        return any(text in word.text.lower() for part in parts for word in part)
+
     @property
     def purposes(self) -> dict[Build, Purpose]:
         """The hardware that the workloads state for each build that they run, by its recipe."""

@@ -105,7 +105,7 @@ def configured(draw):
         f"{app}app.conf.update({', '.join(lines)})",
         f"{app}options = dict({', '.join(lines)})\napp.conf.update(**options)",
         app + "\n".join(f"app.conf.{line}" for line in lines),
-        f"def make():\n    {app}    app.conf.update({', '.join(lines)})\n    return app\napp = make()",
+        f"def new():\n    {app}    app.conf.update({', '.join(lines)})\n    return app\napp=new()",
     ]
     way = draw.choice(ways[:4] if namespace else ways)
     files = {"shop/celery.py": f"{head}from celery import Celery\n{way}\n"}
@@ -182,7 +182,7 @@ PLACEMENTS = [
     f"class Model:\n    weights = {START}",
     f"@app.task\ndef a(): {START}",
     f"class Base(Task):\n    def __init__(self): {START}\n@app.task(base=Base)\ndef a(): ...",
-    f"class Base(Task):\n    @property\n    def m(self): {START}\n@app.task(base=Base)\ndef a(): ...",
+    f"class B(Task):\n    @property\n    def m(self): {START}\n@app.task(base=B)\ndef a(): ...",
     f"class A(Task):\n    name = 'a'\n    def __init__(self): {START}\napp.register_task(A())",
     f"def load(**_): {START}\nsignals.worker_init.connect(load)",
     f"def load(**_): {START}\nsignals.worker_process_init.connect(load)",

@@ -23,7 +23,7 @@ def workloads(
     """List what Compose, Kubernetes, AIR and BPS files ask for."""
     project = where.open()
     options.add_rendered(project, rendered)
-    found, routing = project.workloads, project.routing
+    found, routing = project.workloads, project.routing or Routing()
     rows = [(*_cells(each), _queues_cell(each, routing)) for each in found.items]
     filled = [at for at in range(len(_HEADER)) if any(row[at] for row in rows)]
     doubts = (*((w, w.why_unjudged) for w in found.items if not w.is_judged), *routing.unjudged)

@@ -1,13 +1,16 @@
 """Rules about Celery's queues, routes and pools."""
 
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from labelcheck.errors import listed
 from labelcheck.findings import Note, Problem
 from labelcheck.project import Project
 from labelcheck.reasons import Assumed, Assumption
-from labelcheck.routing.model import CeleryWorker, StrayRoute, Unconsumed
 from labelcheck.rules.rule import rule
+
+if TYPE_CHECKING:  # A project without Celery loads nothing about it.
+    from labelcheck.routing.model import CeleryWorker, StrayRoute, Unconsumed
 
 _SHOWN = 3  # tasks or workers in one finding's notes
 
@@ -16,12 +19,12 @@ def _quoted(names: Iterable[str]) -> str:
     return listed([f"`{each}`" for each in sorted(names)] or ["no queue"])
 
 
-def _command_note(worker: CeleryWorker, message: str) -> Note:
+def _command_note(worker: "CeleryWorker", message: str) -> Note:
     return Note(worker.command.span, f"{worker.workload.title} {message}")
 
 
-@rule("warning", over=lambda project: project.routing.unconsumed)
-def queue_not_consumed(unconsumed: Unconsumed) -> Iterator[Problem]:
+@rule("warning", over=lambda project: project.routing.unconsumed if project.routing else ())
+def queue_not_consumed(unconsumed: "Unconsumed") -> Iterator[Problem]:
     """Work goes to a Celery queue that no worker of a deployment takes.
 
     The broker keeps the messages, and nothing reports an error. Without `-Q`, a worker takes the
@@ -85,8 +88,8 @@ def queue_not_consumed(unconsumed: Unconsumed) -> Iterator[Problem]:
     )
 
 
-@rule("warning", over=lambda project: project.routing.stray_routes)
-def route_matches_no_task(stray: StrayRoute) -> Iterator[Problem]:
+@rule("warning", over=lambda project: project.routing.stray_routes if project.routing else ())
+def route_matches_no_task(stray: "StrayRoute") -> Iterator[Problem]:
     """A route to a GPU worker's queue names a function whose task has another name.
 
     Celery matches routes against the names of tasks. A task is named after its module and its
@@ -149,14 +152,15 @@ def route_matches_no_task(stray: StrayRoute) -> Iterator[Problem]:
     )
 
 
-def _forking_workers(project: Project) -> Iterable[CeleryWorker]:
+def _forking_workers(project: Project) -> Iterable["CeleryWorker"]:
     """Return the workers that start CUDA too early, once for each command and call."""
-    found = (each for each in reversed(project.routing.workers) if each.cuda_start)
+    workers = project.routing.workers if project.routing else ()
+    found = (each for each in reversed(workers) if each.cuda_start)
     return {(e.workload.name, e.command.span, e.cuda_start): e for e in found}.values()
 
 
 @rule("error", over=_forking_workers)
-def cuda_before_fork(worker: CeleryWorker) -> Iterator[Problem]:
+def cuda_before_fork(worker: "CeleryWorker") -> Iterator[Problem]:
     """A Celery worker starts CUDA, and then forks the processes that run its tasks.
 
     CUDA does not survive a fork, so each task that uses the GPU fails, or falls back to the CPU.
