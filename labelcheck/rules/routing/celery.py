@@ -45,6 +45,7 @@ def queue_not_consumed(unconsumed: "Unconsumed") -> Iterator[Problem]:
     app = Celery()
     app.conf.task_routes = {"tasks.paint": {"queue": "gpu"}}
 
+
     @app.task
     def paint(): ...
     ```
@@ -108,6 +109,7 @@ def route_matches_no_task(stray: "StrayRoute") -> Iterator[Problem]:
     app = Celery()
     app.conf.task_routes = {"tasks.paint": {"queue": "gpu"}}
 
+
     @app.task(name="paint_canvas")
     def paint(): ...
     ```
@@ -130,6 +132,7 @@ def route_matches_no_task(stray: "StrayRoute") -> Iterator[Problem]:
 
     app = Celery()
     app.conf.task_routes = {"paint_canvas": {"queue": "gpu"}}
+
 
     @app.task(name="paint_canvas")
     def paint(): ...
