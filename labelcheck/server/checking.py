@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from labelcheck import checker, limits
+from labelcheck.engine.store import UnitStore
 from labelcheck.errors import LabelcheckError
 from labelcheck.files.tree import NEVER_ENTERED, Tree, join
 from labelcheck.findings import BlindSpot, Finding
@@ -21,6 +22,7 @@ from labelcheck.server.watching import WatchedDisk
 from labelcheck.source import Source
 
 _RULES_ABOUT_GAPS = (unreadable_file.name, unverified.name)
+_SPARE_UNITS = 100  # A half-typed name makes units that are never used again.
 
 
 class Settings(NamedTuple):
@@ -74,6 +76,8 @@ class LiveProject:
             file and root / file for file in (settings.config, settings.manifest, settings.baseline)
         )
         self._disk = WatchedDisk(root)
+        self._store = UnitStore()
+        self._most_units = 0  # that one check has used
         self._named_files: list[str] = []
         self._earlier_files: set[str] = set()  # that were in use before the disk changed
         self._texts: dict[Buffer, str] | None = None  # of the latest check; None if another is due
@@ -103,7 +107,15 @@ class LiveProject:
         self.check.deleted = sorted(filterfalse(self._disk.tree.real_kind, self._earlier_files))
         self._texts, self._earlier_files = self._texts_among(named), set()
         self._disk.take_stamps()
+        self._trim_store()
         return True
+
+    def _trim_store(self) -> None:
+        """Keep the units of about two checks, so that undoing an edit of the settings is fast."""
+        if self.check.project:
+            self._most_units = max(self._most_units, len(self.check.project.units.finished()))
+        # If a file changed during the check, a result may be stored under the wrong contents.
+        self._store.trim(2 * self._most_units + _SPARE_UNITS if self._disk.tree.is_steady else 0)
 
     def _texts_among(self, buffers: Mapping[str, Buffer]) -> dict[Buffer, str]:
         """Return the texts that may bear on this project."""
@@ -134,7 +146,7 @@ class LiveProject:
         visible = by_target | links | visible
         tree = BufferTree(disk, {path: each.source(path) for path, each in visible.items()})
         self.check = Check(tree, visible)
-        self.check.project = Project.of_tree(tree, self._config, self._manifest)
+        self.check.project = Project.of_tree(tree, self._config, self._manifest, self._store)
         return self.check.project
 
     def _would_read(self, path: str) -> bool:
