@@ -107,6 +107,11 @@ def best_offer(ways: Sequence[Way], specifier: str, target: Target) -> Offer | N
 
     `specifier` is what the project allows. The result is None if the tables know no such build.
     """
+    return _best_offer(tuple(ways), specifier, target)
+
+
+@lru_cache(maxsize=1024)  # Many images ask the same, and the server asks again at each edit.
+def _best_offer(ways: tuple[Way, ...], specifier: str, target: Target) -> Offer | None:
     fitting = filter(None, (_newest_fitting(way, specifier, target) for way in ways))
     if best := max(fitting, key=lambda each: _preference(each, target), default=None):
         return best
