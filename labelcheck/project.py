@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from labelcheck import limits
+from labelcheck.builds.model import BuildFile, DeclaredBuilds
 from labelcheck.ci.loader import join_workflows
-from labelcheck.ci.model import WorkflowEdits, Workflows
+from labelcheck.ci.model import Job, WorkflowEdits, Workflows
 from labelcheck.config import (
     CONFIG_NAME,
     MANIFEST_NAME,
@@ -30,7 +31,6 @@ from labelcheck.files.tree import LINK_LEAVES_ROOT, OverlayTree, Tree
 from labelcheck.findings import BlindSpot
 from labelcheck.formats.actions.required_checks import RequiredCheck, read_required_checks
 from labelcheck.formats.build import Build
-from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.formats.ignores import Ignore
 from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.images.from_archive.model import ImageDescription
@@ -51,8 +51,8 @@ from labelcheck.workloads.model import Workloads
 from labelcheck.workloads.unread import unread_formats
 
 if TYPE_CHECKING:  # These are slow to load, so each is imported where it is first needed.
-    from labelcheck.builds.discovery import DeclaredBuilds
     from labelcheck.ci.analyser import WorkflowAnalyser
+    from labelcheck.formats.compose.reader import ComposeReader
     from labelcheck.images.analyser import ImageAnalyser
     from labelcheck.images.from_archive.alignment import DockerfileStep
     from labelcheck.routing.model import Routing
@@ -67,7 +67,7 @@ _ANALYSES: dict[str, Callable[["Project", Any], object]] = {
     "code": lambda project, key: project.image_analyser.code(*key),
     "gpu sign": lambda project, build: project.image_analyser.gpu_sign(build),
     "copied": lambda project, build: project.image_analyser.copied_files(build),
-    "dependency": lambda project, name: project.compose.files.may_depend_on(name),
+    "dependency": lambda project, name: project.files.may_depend_on(name),
     "workflow": lambda project, key: project.workflow_analyser.analyse(*key),
 }
 
@@ -109,7 +109,7 @@ class Project:
         self.units = Units(tree, store, settings, self._queries())
         self._builds: Memo[None, DeclaredBuilds] = Memo(tree.recorder)
         self._workflows = Memo[None, Workflows](tree.recorder)
-        self.compose: ComposeReader = ComposeReader(ProjectFiles(tree, config))
+        self.files = ProjectFiles(tree, config)
         self.named_manifest = manifest_file
         self.named_config = config_file
         self.built_images: Sequence[ImageDescription] | None = None  # None unless some were given
@@ -123,8 +123,9 @@ class Project:
     def _queries(self) -> dict[str, Callable[[str], object]]:
         """Return the look-ups on whose answers a unit may depend, by the word that asks each."""
         return {
-            "files": lambda test: self.compose.files.named(getattr(file_names, test)),
+            "files": lambda test: self.files.named(getattr(file_names, test)),
             "builds": lambda name: self.images.builds_named(name),
+            "callers": lambda path: self.workflows.origins.get(path),
             "variant": lambda path: self.images.is_variant(path),
         }
 
@@ -228,18 +229,32 @@ class Project:
         key = (path, tuple(self.images.paths))
         return self.units.run("manifest", key, lambda: read_manifest(self.tree, self.config, *key))
 
-    @property
-    def builds(self) -> "DeclaredBuilds":
-        """The builds that the project describes. A unit that uses them inherits what they read."""
-        return self._builds.get(None, self._read_builds)
+    @cached_property
+    def compose(self) -> "ComposeReader":
+        from labelcheck.formats.compose.reader import ComposeReader
 
-    def _read_builds(self) -> "DeclaredBuilds":
-        # A project without Dockerfiles never loads the readers of builds.
-        from labelcheck.builds.discovery import DeclaredBuilds, read_build_files
+        return ComposeReader(self.files)
+
+    @property
+    def builds(self) -> DeclaredBuilds:
+        """The builds that the project describes. A unit that uses them inherits what they read."""
+        read = partial(self.units.run, "build files", None, self._read_build_files)
+        return self._builds.get(None, lambda: DeclaredBuilds(read()))
+
+    def _read_build_files(self) -> list[BuildFile]:
+        # The readers are slow to load, and most edits leave the builds as they were.
+        from labelcheck.builds.discovery import read_build_files
         from labelcheck.builds.source import BuildFiles
 
-        files = BuildFiles(self.compose, lambda: self.workflows)
-        return DeclaredBuilds(read_build_files(files, partial(self.units.run, "build file")))
+        files = BuildFiles(self.compose, self._jobs_in)
+        return read_build_files(files, partial(self.units.run, "build file"))
+
+    def _jobs_in(self, path: str) -> list[Job]:
+        """Return a workflow's jobs. Their user depends on it and its callers, but on no others."""
+        workflows = self.tree.recorder.aside(lambda: self.workflows, f"callers {path}")
+        for key in workflows.origins.get(path, ()):
+            self.unit("workflow", key)
+        return [job for job in workflows.jobs if job.path == path]
 
     def unit(self, kind: str, key: Any) -> Any:
         """Return the result of a unit of one of the kinds in `_ANALYSES`."""
@@ -293,7 +308,7 @@ class Project:
 
     @cached_property
     def workloads(self) -> Workloads:
-        named = self.compose.files.named
+        named = self.files.named
         if not (self.rendered or self.config.charts or named(file_names.may_hold_workloads)):
             return Workloads([], [], [], frozenset(), frozenset())
         # A project without such files never loads the readers of workloads.
@@ -312,7 +327,7 @@ class Project:
     @cached_property
     def routing(self) -> "Routing | None":
         """The Celery workers and the work that goes to them. None if nothing may run Celery."""
-        workloads, files = self.workloads.items, self.compose.files
+        workloads, files = self.workloads.items, self.files
         is_named = any(map(self.workloads.has_command_with, ("celery", "girder")))
         is_built = any(each.software.builds and each.launches for each in workloads)
         if not (is_named or (is_built and self.unit("dependency", "celery"))):
@@ -366,7 +381,7 @@ class Project:
         return self._workflows.get(None, self._join_workflows)
 
     def _join_workflows(self) -> Workflows:
-        paths = self.compose.files.named(file_names.is_workflow)
+        paths = self.files.named(file_names.is_workflow)
         self.prepare("workflow", [(path, None) for path in paths])
         return join_workflows(self.tree.files, self.config, lambda *key: self.unit("workflow", key))
 
@@ -433,10 +448,8 @@ class Project:
         yield from self.shipment.blind_spots
         yield from self._unused_archives
         yield from self.workloads.blind_spots
-        yield from self.units.run(
-            "unread formats", None, lambda: unread_formats(self.compose.files)
-        )
         yield from self.routing.blind_spots if self.routing else ()
+        yield from self.units.run("unread formats", None, lambda: unread_formats(self.files))
         for span, cause in (fault for each in self.shipment.checked for fault in each.code.faults):
             is_unread = span.path.endswith(".py")
             yield BlindSpot(span, f"shipped code is not read: {cause}", is_unread=is_unread)

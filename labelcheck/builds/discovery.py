@@ -1,21 +1,15 @@
 """Gathers the builds that a project describes, from every source."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Hashable
+from functools import partial
 
-from labelcheck import limits
 from labelcheck.builds.bake import BakeSource
 from labelcheck.builds.compose import ComposeSource
 from labelcheck.builds.configuration import ConfigurationSource
+from labelcheck.builds.model import BuildFile
 from labelcheck.builds.scripts import MakeSource, ScriptSource
-from labelcheck.builds.source import BuildFile, BuildFiles
+from labelcheck.builds.source import BuildFiles
 from labelcheck.builds.workflows import WorkflowSource
-from labelcheck.errors import InputError
-from labelcheck.findings import BlindSpot
-from labelcheck.formats.build import Build
-from labelcheck.knowledge.references import Reference
-from labelcheck.source import Span
 
 # The configuration comes first, because it overrides the others.
 SOURCES = (ConfigurationSource, ComposeSource, BakeSource, ScriptSource, MakeSource, WorkflowSource)
@@ -32,61 +26,3 @@ def read_build_files(
                 results.append(run_unit((source.name, path), partial(source(files).read, path)))
                 included |= results[-1].included
     return results
-
-
-class DeclaredBuilds:
-    """The project's distinct builds, each with all the names that it is given."""
-
-    def __init__(self, files: Sequence[BuildFile]) -> None:
-        self.faults = [InputError(*file.fault) for file in files if file.fault]
-        self.blind_spots = dict.fromkeys(spot for file in files for spot in file.blind_spots)
-        self._builds: dict[str, dict[Build, Build]] = defaultdict(dict)  # by Dockerfile, then key
-        self._configured: set[str] = set()
-        for build in (build for file in files for build in file.builds):
-            if build.source == "configuration":
-                self._configured.add(build.dockerfile)
-            elif build.dockerfile in self._configured:
-                continue
-            self._add(build)
-
-    def __iter__(self) -> Iterator[Build]:
-        return (build for builds in self._builds.values() for build in builds.values())
-
-    @cached_property
-    def by_name(self) -> dict[str, list[tuple[Reference, Build]]]:
-        """Each name that a build is given, by its last part."""
-        found = defaultdict(list)
-        for build in self:
-            for reference in map(Reference.parse, build.images):
-                found[reference.short_name].append((reference, build))
-        return found
-
-    def of(self, dockerfile: str) -> list[Build]:
-        return list(self._builds.get(dockerfile, {}).values())
-
-    def like(self, build: Build) -> list[Build]:
-        """Return the project's builds that stand for a single source's build, such as a service's.
-
-        That is the same build with all its names, or else the configured builds of its Dockerfile.
-        """
-        known = self.of(build.dockerfile)
-        same = [each for each in known if each.recipe == build.recipe]
-        if same or build.dockerfile not in self._configured:
-            return same
-        return [each for each in known if set(each.images) & set(build.images)] or known
-
-    def _add(self, build: Build) -> None:
-        known = self._builds[build.dockerfile]
-        key = build.recipe._replace(hardware=build.hardware, cards=build.cards)
-        if key not in known and len(known) >= limits.BUILDS:
-            message = f"only its first {limits.BUILDS} builds are checked, the limit"
-            self.blind_spots.setdefault(BlindSpot(Span(build.dockerfile), message))
-            return
-        first = known.get(key, build)
-        tags = {tag.text: tag for tag in first.tags}
-        for tag in build.tags:
-            tags.setdefault(tag.text, tag)
-        known[key] = first._replace(
-            tags=tuple(tags.values())[: limits.BUILD_NAMES],
-            is_pushed=first.is_pushed or build.is_pushed,
-        )

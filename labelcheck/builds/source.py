@@ -4,13 +4,14 @@ import posixpath
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from labelcheck import limits
-from labelcheck.ci.model import Workflows
+from labelcheck.builds.model import BuildFile
+from labelcheck.ci.model import Job
 from labelcheck.errors import InputError
 from labelcheck.files.reads import Memo
-from labelcheck.findings import BlindSpot, Note
+from labelcheck.findings import BlindSpot
 from labelcheck.formats.build import Build, SourceName
 from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.formats.project_files import ProjectFiles
@@ -32,10 +33,10 @@ _URL = re.compile(r"""://[^\s"';&|)]*+""")  # it may end in a name like `install
 
 
 class BuildFiles(ProjectFiles):
-    def __init__(self, compose: ComposeReader, workflows: Callable[[], Workflows]) -> None:
+    def __init__(self, compose: ComposeReader, jobs_in: Callable[[str], list[Job]]) -> None:
         super().__init__(compose.files.tree, compose.files.config)
         self.compose = compose
-        self.workflows = workflows
+        self.jobs_in = jobs_in
         self._builders: Memo[None, set[str]] = Memo(self.tree.recorder)
 
     @property
@@ -66,15 +67,6 @@ def _runs_a_build(text: str) -> bool:
     starts = (verb.start() for verb in _VERB.finditer(text))
     leads = (text[max(0, at - 220) : at].lower() for at in starts if text[at - 1] in " \t\n-")
     return any(map(_BEFORE_VERB.search, leads))
-
-
-class BuildFile(NamedTuple):
-    """What one file says about builds, as plain data."""
-
-    builds: list[Build]  # only those whose Dockerfile exists
-    fault: Note | None
-    blind_spots: list[BlindSpot]
-    included: frozenset[str]  # the files that were read as parts of this one
 
 
 class BuildSource(ABC):

@@ -42,7 +42,7 @@ class WorkflowSource(BuildSource):
 
     def builds(self, path: str) -> Iterator[Build]:
         followed: set[object] = set()
-        jobs = (job for job in self.files.workflows().jobs if job.path == path and not job.calls)
+        jobs = (job for job in self.files.jobs_in(path) if not job.calls)
         for leg in (leg for job in jobs for leg in job.legs if job.readings):
             host = _StepFinder(self)
             for step in leg.inputs:

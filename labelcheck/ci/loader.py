@@ -4,7 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from labelcheck.ci.model import AnalysedWorkflow, Job, JobKey, Leg, Workflows
+from labelcheck.ci.model import AnalysedWorkflow, Job, JobKey, Leg, WorkflowKey, Workflows
 from labelcheck.ci.runners.registry import Runners
 from labelcheck.config import Config
 from labelcheck.errors import InputError
@@ -31,14 +31,19 @@ def join_workflows(files: list[str], config: Config, analyse: Analyse) -> Workfl
     called = reusable & {job.calls for each in own.values() for job in each.jobs}
     legs: dict[JobKey, list[Leg]] = defaultdict(list)
     checks: dict[JobKey, list[str]] = defaultdict(list)
+    origins: dict[str, list[WorkflowKey]] = {path: [(path, None)] for path in paths}
     faults = [fault for each in own.values() for fault in each.faults]
     # A reusable workflow is read as its callers use it. The jobs that none reaches come last.
     for path in sorted(paths, key=lambda path: path in called):
         part = own[path]
         unreached = tuple(job.name for job in part.jobs if not legs[path, job.name])
+        analysis: WorkflowKey = (path, None)
         if path in reusable and unreached:
-            part = analyse(path, unreached)
+            analysis = (path, unreached)
+            part = analyse(*analysis)
             faults += part.faults
+        for reached in dict.fromkeys([path, *(key[0] for key in part.legs)]):
+            origins.setdefault(reached, []).append(analysis)
         for key in part.legs:
             legs[key] += part.legs[key]
             checks[key] += part.checks[key]
@@ -61,6 +66,7 @@ def join_workflows(files: list[str], config: Config, analyse: Analyse) -> Workfl
         release_script=_find_script(files, config, config.gpu_queue.release),
         shared_hosts=runners.shared_hosts() if paths else {},
         by_path=by_path,
+        origins=origins,
         excluded=[path for path in listed if path not in own],
     )
 

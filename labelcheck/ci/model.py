@@ -20,6 +20,7 @@ from labelcheck.source import Span
 
 Allocation = Literal["queue", "adhoc", "none", "unknown"]
 JobKey = tuple[str, str]  # a workflow's path, and a key under its `jobs`
+WorkflowKey = tuple[str, tuple[str, ...] | None]  # the arguments of `WorkflowAnalyser.analyse`
 
 
 class StepLines(NamedTuple):
@@ -287,6 +288,7 @@ class Workflows(NamedTuple):
     release_script: str | None
     shared_hosts: dict[str, int | None]  # by label, with the number of GPUs where it is known
     by_path: dict[str, Workflow]  # those that could be read
+    origins: dict[str, list[WorkflowKey]]  # by path, the analyses that gave its jobs their legs
     excluded: Sequence[str] = ()
 
     @property

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from labelcheck.builds.configuration import configured_dockerfiles
+from labelcheck.builds.model import DeclaredBuilds
 from labelcheck.config import Config
 from labelcheck.errors import InputError
 from labelcheck.files.reads import Recorder
@@ -20,14 +19,15 @@ from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.references import Reference
 from labelcheck.reasons import Reason
 
-if TYPE_CHECKING:  # A project without Dockerfiles never loads the readers of builds.
-    from labelcheck.builds.discovery import DeclaredBuilds
-
 
 def find_dockerfiles(tree: Tree, config: Config) -> tuple[list[str], bool]:
     """Return the `paths` and `may_have_images` of an ImageIndex."""
     named = {path for path in tree.files if file_names.affix(path) is not None}
-    paths = sorted(named | configured_dockerfiles(tree, config))
+    if config.builds:
+        from labelcheck.builds.configuration import configured_dockerfiles  # slow to load
+
+        named |= configured_dockerfiles(tree, config)
+    paths = sorted(named)
     return paths, bool(paths) or any(map(file_names.may_be_dockerfile, tree.files))
 
 
@@ -44,7 +44,7 @@ class ImageIndex:
     paths: list[str]  # the files with a Dockerfile's name, and those that the configuration builds
     may_have_images: bool  # if not, no script or workflow needs to be read for its builds
     root_name: str  # of the project's folder, after which a Dockerfile in the root is named
-    declared_builds: Callable[[], "DeclaredBuilds"]
+    declared_builds: Callable[[], DeclaredBuilds]
     prepare: Callable[[str, Sequence[Hashable]], None]  # announces units, by their kind and keys
     dockerfile: Callable[[str], DockerfileFacts]
     instructions: Callable[[str], tuple[str, ...]]  # of a Dockerfile, for comparing revisions
@@ -54,7 +54,7 @@ class ImageIndex:
     copied_files: Callable[[Build], frozenset[str]]
 
     @property
-    def declared(self) -> "DeclaredBuilds":
+    def declared(self) -> DeclaredBuilds:
         return self.declared_builds()
 
     @property

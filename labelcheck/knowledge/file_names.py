@@ -63,6 +63,11 @@ def is_compose_file(path: str) -> bool:
     return name.endswith((".yml", ".yaml")) and "compose" in re.split(r"[._-]", name)
 
 
+def has_compose_name(path: str) -> bool:
+    """Return whether a file is read as Compose by its name. A workflow may have such a name."""
+    return is_compose_file(path) and not path.startswith(".github/")
+
+
 def may_hold_workloads(path: str) -> bool:
     return path.lower().endswith((".yml", ".yaml")) and not path.startswith(".github/workflows/")
 

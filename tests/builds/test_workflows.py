@@ -39,7 +39,7 @@ def built(project, steps, matrix="one"):
     project.write({**FILES, ".github/workflows/ci.yml": JOB % matrix + indent(steps, " " * 6)})
     loaded = Project.load(project.root)
     assert not loaded.builds.blind_spots
-    [workflow] = [u.result for u in loaded.units.finished() if u.key == UNIT]
+    workflow = loaded.units.finished()["build file", UNIT]
     return [
         f"{','.join(each.images)} {each.dockerfile} {dict(each.args).get('V', '-')}"
         + (" pushed" if each.is_pushed else "")

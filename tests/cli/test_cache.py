@@ -37,6 +37,16 @@ VERSIONS = {
     ],
     "workers/a/Dockerfile.gpu": ["FROM acme/base\nENV TOKEN=Secret-123\n"],
     ".github/workflows/images.yml": [JOB.replace("ci/t.sh", "build.sh"), JOB],
+    ".github/workflows/called.yml": [
+        "on: {workflow_call: {inputs: {dir: {type: string, default: base}}}}\n"
+        "jobs: {b: {runs-on: x, steps: [{run: 'docker build -t acme/x:gpu ${{ inputs.dir }}'}]}}"
+    ],
+    ".github/workflows/caller.yml": [
+        "on: push\njobs: {c: {uses: ./.github/workflows/called.yml, with: {dir: FOLDER}}}".replace(
+            "FOLDER", folder
+        )
+        for folder in ("workers/a", "workers/b")
+    ],
     "README.md": ["one", "two"],
 }
 
@@ -103,11 +113,11 @@ def test_a_warm_run_prints_what_a_cold_one_does(repository, seed):
 
 
 def test_an_edit_costs_only_the_units_that_it_reaches(repository, analysed):
-    repository.run("check")
+    repository.write({"workers/c/Dockerfile": CUDA}).run("check")
     analysed.clear()
-    repository.write({"workers/b/Dockerfile": CUDA + "RUN true\n"}).run("check")
+    repository.write({"workers/c/Dockerfile": CUDA + "RUN true\n"}).run("check")
     assert {"dockerfile", "build"} <= {kind for kind, _ in analysed}
-    assert all("workers/b/" in repr(key) for _, key in analysed)
+    assert all("workers/c/" in repr(key) for _, key in analysed)
 
 
 def test_a_new_file_that_nothing_reads_costs_no_build_or_workflow(repository, analysed):
@@ -125,6 +135,16 @@ def test_a_new_worker_costs_no_other_build(repository, analysed):
     assert [key.dockerfile for kind, key in analysed if kind == "build"] == ["workers/c/Dockerfile"]
 
 
+def test_an_edit_to_a_workflow_costs_no_other_workflows_builds(repository, analysed):
+    building = VERSIONS[".github/workflows/images.yml"][0]
+    repository.run("check")
+    analysed.clear()
+    repository.write({".github/workflows/ci.yml": "\n" + building}).run("check")
+    assert [key for kind, key in analysed if kind == "build file"] == [
+        ("workflow", ".github/workflows/ci.yml")
+    ]
+
+
 def test_the_commands_share_the_cache(repository, analysed):
     repository.commit()
     repository.run("check")
@@ -134,7 +154,7 @@ def test_the_commands_share_the_cache(repository, analysed):
         assert not {"workflow", "build file"} & {kind for kind, _ in analysed}
 
 
-@pytest.mark.parametrize("secret", ["swordfish", "Tr0ub4dor-and-3", 'q"uo\\te-123'])
+@pytest.mark.parametrize("secret", ["swordfish", "Tr0ub4dor-and-3", "pässwörd-123"])
 def test_a_secret_is_not_stored_and_is_still_masked(project, analysed, secret):
     url = f"https://ci:{secret}@acme.example/whl/cpu"
     dockerfile = f"{CUDA}ENV PIP_INDEX_URL='{url}'\nRUN pip install torch\n"

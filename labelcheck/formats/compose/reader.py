@@ -14,7 +14,11 @@ from labelcheck.formats.compose.loading import ComposeLoader, ComposeProject, Se
 from labelcheck.formats.compose.values import MERGE_TAGS
 from labelcheck.formats.compose.variables import read_variables
 from labelcheck.formats.project_files import ProjectFiles
-from labelcheck.knowledge.file_names import folder_of, folders_above, is_compose_file
+from labelcheck.knowledge.file_names import (
+    folder_of,
+    folders_above,
+    has_compose_name,
+)
 
 # In the order in which Compose looks for them.
 MAIN_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml")
@@ -37,7 +41,7 @@ class ComposeReader:
     @property
     def paths(self) -> list[str]:
         """The files with a Compose file's name. The methods take a file of any name."""
-        return self.files.named(_has_compose_name)
+        return self.files.named(has_compose_name)
 
     def project(self, path: str) -> ComposeProject:
         """Return the project of this file alone or, if it only adjusts another file, of both."""
@@ -184,7 +188,3 @@ class ComposeReader:
         base = _LAST_PART.sub(r".base\1", path)
         if base in self.paths and base != path:
             yield base
-
-
-def _has_compose_name(path: str) -> bool:
-    return is_compose_file(path) and not path.startswith(".github/")
