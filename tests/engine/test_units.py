@@ -140,7 +140,8 @@ def test_shared_work_passes_on_what_it_read(project):
     for _ in range(2):
         with tree.recorder.record() as record, pytest.raises(InputError):
             memo.get("key", work)
-        assert record.reads().questions == {f"read:{limits.SOURCE_BYTES} absent", "under a/"}
+        asked = {f"read:{limits.SOURCE_BYTES} absent", "kind absent", "under a/"}
+        assert record.reads().questions == asked
     assert calls == [["a/one"]]
 
 
