@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -51,6 +52,16 @@ def find_helm() -> Helm:
     # A relative entry of PATH could lead to a program of the project's.
     if path is None or not os.path.isabs(path):
         raise NoHelm("helm is not on PATH")
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise Stopped(f"helm cannot be run: {error.strerror}") from None
+    return _helm_at(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=1)
+def _helm_at(path: str, stamp: object) -> Helm:
+    """Ask helm for its version, and again only once its file changes. The server checks often."""
     output = _run([path, "version", "--short"], {})
     found = re.search(r"\bv(\d{1,9})\.(\d{1,9})\S*", output.text)
     if not found:
