@@ -6,6 +6,7 @@ from labelcheck.ci.gpus import scripts
 from labelcheck.engine import serialisation
 from labelcheck.project import Project
 from labelcheck.reasons import Why
+from tests.units import analysed
 
 FIRST, SECOND = ".github/workflows/a.yml", ".github/workflows/b.yml"
 
@@ -16,8 +17,7 @@ def workflow(step, runner="gpu"):
 
 def units(project):
     loaded = Project.load(project.root)
-    assert loaded.workflows.paths
-    return {unit.key[0]: unit for unit in loaded.units.finished() if unit.kind == "workflow"}
+    return {path: analysed(loaded, "workflow", (path, None)) for path in loaded.workflows.paths}
 
 
 @pytest.mark.parametrize(
@@ -42,8 +42,8 @@ def test_each_workflow_lists_the_files_that_both_use(project, step, runner, read
         }
     )
     found = units(project)
-    assert read in found[SECOND].reads.paths
-    assert FIRST not in found[SECOND].reads.paths
+    assert read in found[SECOND].paths
+    assert FIRST not in found[SECOND].paths
 
 
 def test_a_script_that_two_workflows_call_is_followed_once(project, monkeypatch):
@@ -57,7 +57,7 @@ def test_a_script_that_two_workflows_call_is_followed_once(project, monkeypatch)
     both = dict.fromkeys((FIRST, SECOND), workflow("run: bash test.sh"))
     found = units(project.write({**both, "test.sh": "source env.sh", "env.sh": "pytest"}))
     assert followed.count("source env.sh") == 1
-    assert "env.sh" in found[SECOND].reads.paths
+    assert "env.sh" in found[SECOND].paths
 
 
 def test_a_limit_is_reached_whatever_was_analysed_before(project, monkeypatch):

@@ -5,6 +5,7 @@ import pytest
 from labelcheck.checker import check
 from labelcheck.project import Project
 from labelcheck.reasons import Why
+from tests.units import analysed
 
 SLIM = "FROM python:3.12-slim\n"
 SHARED_BASE = {
@@ -18,8 +19,7 @@ SHARED_BASE = {
 
 def unit_of(project, path):
     [build] = project.images.builds(path)
-    project.images.result(build)
-    return next(each for each in project.units.finished() if each[:2] == ("build", build))
+    return analysed(project, "build", build)
 
 
 def test_a_build_is_the_same_unit_whatever_was_analysed_before_it(project):
@@ -27,7 +27,7 @@ def test_a_build_is_the_same_unit_whatever_was_analysed_before_it(project):
     alone, other = unit_of(Project.load(root), "b/Dockerfile"), Project.load(root)
     unit_of(other, "a/Dockerfile")
     assert unit_of(other, "b/Dockerfile") == alone
-    assert set(SHARED_BASE) - set(alone.reads.paths) == {"a/Dockerfile"}
+    assert set(SHARED_BASE) - alone.paths == {"a/Dockerfile", "build.sh"}
     assert alone.result.bases == {"base/Dockerfile"}
     unread = alone.result.image.facts.unread_files
     assert {each.span.path for each in unread} == {"base/pyproject.toml"}
