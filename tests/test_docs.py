@@ -18,6 +18,7 @@ from labelcheck.source import Source
 
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+GUIDES = sorted(f"docs/guides/{page.name}" for page in ROOT.glob("docs/guides/*.md"))
 SESSION = re.compile(r"(?<=^```console\n)\$ labelcheck .*?(?=^```$)", re.MULTILINE | re.DOTALL)
 
 
@@ -71,7 +72,7 @@ def test_the_rule_reference(hold):
     hold("docs/rules.md", "\n".join(lines) + "\n")
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, *GUIDES, "CHANGELOG.md"])
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", read(page))
     assert [
@@ -80,7 +81,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page for page in PAGES[1:] if f"({page})" not in read("README.md")] == []
+    assert [page for page in PAGES[1:] + GUIDES if f"({page})" not in read("README.md")] == []
 
 
 def test_the_sample_configurations_are_valid_and_have_every_key():
