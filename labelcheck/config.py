@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from labelcheck.errors import InputError, clipped
 from labelcheck.files import globs
 from labelcheck.files.disk import DiskTree
-from labelcheck.files.schema import violations
+from labelcheck.files.schema import SchemaFault, violations
 from labelcheck.files.tomlfile import locate_key, parse_toml
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Severity
@@ -128,12 +128,20 @@ def find_config(tree: Tree) -> str | None:
     return PYPROJECT if has_pyproject_section(tree) else None
 
 
-def load_config(tree: Tree, file: Path | None = None) -> Config:
+def schema_fault(table: object) -> SchemaFault | None:
+    """Return the first way in which a configuration breaks its schema."""
+    return next(violations("config", table), None)
+
+
+Validate = Callable[[object], SchemaFault | None]  # `schema_fault`, or a cache of its results
+
+
+def load_config(tree: Tree, file: Path | None = None, validate: Validate = schema_fault) -> Config:
     """Return the configuration in a file, or else the root's. Raises LabelcheckError."""
     if file:
         tree.admit(tree.name_of(file))
     path = tree.name_of(file) if file else find_config(tree)
-    return parse_config(tree.read(path, named=bool(file))) if path else Config()
+    return parse_config(tree.read(path, named=bool(file)), validate) if path else Config()
 
 
 def has_pyproject_section(tree: Tree) -> bool:
@@ -149,7 +157,7 @@ def has_pyproject_section(tree: Tree) -> bool:
     return isinstance(tool, dict) and "labelcheck" in tool
 
 
-def parse_config(source: Source) -> Config:
+def parse_config(source: Source, validate: Validate = schema_fault) -> Config:
     """Parse and validate a configuration. Raises InputError with the line of the first fault."""
     table = parse_toml(source)
     tool = table.get("tool")
@@ -159,7 +167,7 @@ def parse_config(source: Source) -> Config:
         table = {}
     if isinstance(hosts := table.get("hosts"), dict) and "driver" in hosts:
         _check_driver(source, hosts["driver"])  # first, since it can say more than the schema
-    for violation in violations("config", table):
+    if violation := validate(table):
         raise InputError(locate_key(source, violation.route), violation.message)
     return Config(
         **{

@@ -20,7 +20,7 @@ WORKLOAD_LINES = 2_000_000  # of one workload file
 WORKLOADS = 10_000  # of one workload file, with what it includes
 YAML_FILE_NODES = 100  # what each included file counts as, apart from its own nodes
 YAML_NODE_CHARS = 100  # of a scalar, which count as one more node
-TOML_KEY_PARTS = 100  # tomllib takes quadratic time over them
+TOML_KEY_PARTS = 100  # the parser takes quadratic time over them
 CALL_DEPTH = 32
 MATRIX_LEGS = 256
 

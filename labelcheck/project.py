@@ -18,6 +18,7 @@ from labelcheck.config import (
     load_config,
     marked_root,
     parse_config,
+    schema_fault,
 )
 from labelcheck.engine import blind_spots, pool
 from labelcheck.engine.pool import Processes
@@ -83,6 +84,12 @@ def find_root(paths: Sequence[Path] = ()) -> Path:
     return marked_root(paths) or (here if start.resolve().is_relative_to(here) else start)
 
 
+def _load_config(tree: Tree, file: Path | None, store: UnitStore | None) -> Config:
+    """Load the configuration. Validating it is a unit, because the validator is slow to load."""
+    run = partial(Units(tree, store).run, "configuration")
+    return load_config(tree, file, lambda table: run(repr(table), partial(schema_fault, table)))
+
+
 def _reopened(
     tree: Tree, config: Source | None, manifest_file: Path | None, store: UnitStore | None
 ) -> "Project":
@@ -109,7 +116,7 @@ class Project:
         self.units = Units(tree, store, settings, self._queries())
         self._builds: Memo[None, DeclaredBuilds] = Memo(tree.recorder)
         self._workflows = Memo[None, Workflows](tree.recorder)
-        self.files = ProjectFiles(tree, config)
+        self.files: ProjectFiles = ProjectFiles(tree, config)
         self.named_manifest = manifest_file
         self.named_config = config_file
         self.built_images: Sequence[ImageDescription] | None = None  # None unless some were given
@@ -147,7 +154,7 @@ class Project:
         store: UnitStore | None = None,
     ) -> "Project":
         """Open any tree. Raises LabelcheckError if its configuration cannot be used."""
-        return cls(tree, load_config(tree, config_file), manifest_file, config_file, store)
+        return cls(tree, _load_config(tree, config_file, store), manifest_file, config_file, store)
 
     def at(self, revision: str) -> "Project":
         """Return the project as it was at a git revision, with its configuration of the time."""
@@ -161,7 +168,7 @@ class Project:
         config = self.config  # It stays if it is named, and is new or not tracked.
         config_file = existing(self.named_config)
         if config_file or not self.named_config:
-            config = load_config(tree, config_file)
+            config = _load_config(tree, config_file, self.store)
         return self._sibling(tree, config, existing(self.named_manifest), config_file)
 
     def edited(self, sources: Mapping[str, Source]) -> "Project":

@@ -1,10 +1,11 @@
 """Parses TOML, and reports the line of a fault."""
 
 import re
-import tomllib
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
+
+import tomli
 
 from labelcheck import limits
 from labelcheck.errors import InputError, invisible_cause
@@ -20,7 +21,7 @@ def parse_toml(source: Source) -> dict[str, Any]:
         cause = f"a key is past the limit of {limits.TOML_KEY_PARTS} dotted parts"
         raise InputError(source.span(deep.start()), cause)
     try:
-        return tomllib.loads("\n".join(source.lines()))
+        return tomli.loads("\n".join(source.lines()))
     except RecursionError:
         raise InputError(Span(source.path), "not valid TOML: it is nested too deeply") from None
     except ValueError as error:
@@ -32,7 +33,7 @@ def parse_toml(source: Source) -> dict[str, Any]:
 
 
 def locate_key(source: Source, route: Sequence[str | int]) -> Span:
-    """Return where a key or a string is written, by a search: tomllib keeps no positions."""
+    """Return where a key or a string is written, by a search: tomli keeps no positions."""
     start = end = max(0, source.text.find("[tool.labelcheck"))
     for before, step in pairwise(("", *route)):
         if isinstance(step, int):
