@@ -46,6 +46,7 @@ MAKE_STEPS = 200_000  # one Makefile, with all that it includes
 WORKFLOW_STEPS = 120_000  # one workflow's legs and steps, with all that it calls
 WORKFLOW_SCRIPT_STEPS = 240_000  # the scripts of one workflow
 PYTHON_STEPS = 40_000  # one Python program, with the modules that it imports
+TOX_ENVIRONMENTS = 200  # that one list or section of its configuration names
 GLANCE_STEPS = 1_500  # to see whether a Python program that picks no GPUs computes
 SHORT_SCRIPT_CHARS = 4_000  # shorter Python is followed at any hint that it allocates GPUs
 PYTHON_CHARS = 500_000  # of one module; its syntax tree takes hundreds of times the memory

@@ -2,9 +2,10 @@
 
 import os
 import posixpath
+import re
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -14,6 +15,7 @@ from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files.paths import from_system, to_system
 from labelcheck.files.reads import Recorder, digest
 from labelcheck.files.text import decode
+from labelcheck.grouping import grouped
 from labelcheck.masking import remember_path, remember_secrets
 from labelcheck.source import Source, Span
 
@@ -143,6 +145,10 @@ class Tree(ABC):
                 return self.resolve(subject)
             case "under", _, _:
                 return digest("\0".join(starting_with(self.listing.files, subject)))
+            case "called", _, _:
+                return "\0".join(self._by_name.get(subject, ()))
+            case "matching", _, _:
+                return digest("\0".join(self._matching(subject)))
             case "hidden", _, _:
                 return self.listing.why_hidden(subject) or ""
             case "unseen", _, _:
@@ -178,6 +184,24 @@ class Tree(ABC):
         """Return the files whose paths begin with `prefix`, in order."""
         self.recorder.current.questions.add(f"under {prefix}")
         return starting_with(self.listing.files, prefix)
+
+    def files_called(self, name: str) -> Sequence[str]:
+        """Return the files that have this name, in any folder."""
+        self.recorder.current.questions.add(f"called {name}")
+        return self._by_name.get(name, ())
+
+    def files_matching(self, expression: str) -> list[str]:
+        """Return the files whose whole name matches a regular expression, in any folder."""
+        self.recorder.current.questions.add(f"matching {expression}")
+        return self._matching(expression)
+
+    def _matching(self, expression: str) -> list[str]:
+        names = filter(re.compile(expression).fullmatch, self._by_name)
+        return [path for name in names for path in self._by_name[name]]
+
+    @cached_property
+    def _by_name(self) -> Mapping[str, list[str]]:
+        return grouped(self.listing.files, lambda path: path.rpartition("/")[2])
 
     @property
     def unseen(self) -> list[Unseen]:

@@ -20,7 +20,7 @@ from labelcheck.ci.gpus.queue_calls import run_known_script
 from labelcheck.ci.gpus.scripts import call_script
 from labelcheck.ci.gpus.step_host import StepHost
 from labelcheck.ci.gpus.trace import PINS
-from labelcheck.knowledge.tools import may_allocate, pattern
+from labelcheck.knowledge.tools import may_allocate, names, pattern
 from labelcheck.reasons import Why
 from labelcheck.unknowns import as_pattern, derived, is_known
 
@@ -108,6 +108,10 @@ class CommandHost(StepHost):
             if not is_path and may_allocate(program):
                 self.gap(command, Why.UNSEEN_ALLOCATOR)
             programs.note_program(self, command, shell, program)
+            if program in names("tox", "programs"):
+                from labelcheck.ci.gpus.tox import note_dropped_list  # few projects need its reader
+
+                note_dropped_list(self, command, shell)
         file_commands.note_files(self, command)
         reading = file_commands.with_files_read(self, command)
         run = Run(program, command.args, shell.context, reading.stdin or "")

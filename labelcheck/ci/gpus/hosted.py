@@ -52,17 +52,17 @@ class HostedScreen:
         words.update(f"{module.rpartition('.')[2]}.py" for module in _MODULE.findall(text))
         if pattern("hosted", "relevant").search(text) or not self.queue_scripts.isdisjoint(words):
             return None
-        scripts = self._index.get(None, self._scripts_by_name)
-        return {path for word in words & scripts.keys() for path in scripts[word]}
+        scripts = self._index.get(None, self._unmarked_scripts)
+        paths = {path for word in words & scripts.keys() for path in scripts[word]}
+        # Each of these is asked for by name, so that a new script leaves other workflows cached.
+        marked = filter(pattern("hosted", "marked_scripts").fullmatch, words)
+        return paths.union(*map(self._tree.files_called, marked))
 
-    def _scripts_by_name(self) -> dict[str, list[str]]:
-        """Return the paths of the project's scripts, by the word that calls them."""
+    def _unmarked_scripts(self) -> dict[str, list[str]]:
+        """Return the Makefiles and the files with no extension, by the word that calls them."""
         scripts = defaultdict(list)
-        for path in self._tree.files:
+        for path in self._tree.files_matching(pattern("hosted", "unmarked_scripts").pattern):
             name = path.rpartition("/")[2]
-            if name.lower().endswith(("makefile", ".mk")):
-                for program in MAKE:
-                    scripts[program].append(path)
-            elif pattern("hosted", "scripts").fullmatch(name):
-                scripts[name].append(path)
+            for word in MAKE if name.lower().endswith(("makefile", ".mk")) else (name,):
+                scripts[word].append(path)
         return scripts

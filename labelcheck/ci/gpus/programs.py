@@ -12,8 +12,9 @@ from labelcheck.ci.gpus.allocation.recognition import has_load
 from labelcheck.ci.gpus.checkout import is_scratch
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost
 from labelcheck.ci.gpus.trace import PINS, EventKind, GpuWork
-from labelcheck.ci.gpus.visibility import NO_GPUS, fixed_indices, visibility
+from labelcheck.ci.gpus.visibility import NO_GPUS, Loss, fixed_indices, visibility
 from labelcheck.data import load_data
+from labelcheck.findings import Note
 from labelcheck.knowledge.tools import names, pattern, visible_variables, whole_number
 from labelcheck.reasons import Assumed, Assumption
 from labelcheck.unknowns import elided, is_known, origins, spelt_out, unknown
@@ -29,6 +30,7 @@ class Launch(NamedTuple):
     listed: tuple[str, str] | None = None  # the flag that names its GPUs, and their list
     count_from_zero: int | None = None  # it drops the visible list, and takes this many GPUs
     may_use_cpus: bool = False  # nothing shows that what it starts needs a GPU
+    dropped: tuple[str, Note] | None = None  # a list that its configuration drops, and where
 
 
 def read_launch(command: Command, shell: Shell) -> Launch | None:
@@ -201,6 +203,12 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
     has_gpus = container and container.has_gpus
     guess = Assumption(Assumed.LAUNCHER_NEEDS_GPU, launch.name)
     chain = host.chain_to(command, "runs GPU work")
+    sees = visibility(container, visible, _withdrawn(command, shell), launch.count_from_zero)
+    if launch.dropped:
+        sees, chain = visibility(container, {}, launch.dropped[0]), (*chain, launch.dropped[1])
+        if sees.loss is not Loss.UNSET:  # Its container holds it to some GPUs all the same.
+            return
+        sees = sees._replace(loss=Loss.NOT_PASSED_BY_TOX)
     host.trace.add_work(
         GpuWork(
             chain=chain,
@@ -208,7 +216,7 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
             needs=launch.needs,
             grant=grant,
             container=container.start if container else None,
-            sees=visibility(container, visible, _withdrawn(command, shell), launch.count_from_zero),
+            sees=sees,
             assumption=Assumption(Assumed.CONDITIONAL_WORK) if is_open else None,
             is_amd=bool(container and container.is_amd),
             is_sandboxed=bool(container and container.is_sandbox),

@@ -102,6 +102,7 @@ class Loss(Enum):
     LAUNCHER_COUNT = auto()
     APPLIED_TWICE = auto()
     UNSET = auto()
+    NOT_PASSED_BY_TOX = auto()
     PRIVILEGED = auto()
     READ_AS_COUNT = auto()
     OUTRANKED = auto()

@@ -99,7 +99,7 @@ def _only_tests(step: Node, tree: Tree) -> bool:
     for text in texts:
         called = set(_SCRIPT_NAME.findall(_RUNS_MAKE.sub(" Makefile ", text))) - seen
         seen |= called
-        paths = (path for path in tree.files if posixpath.basename(path) in called)
+        paths = (path for name in called for path in tree.files_called(name))
         texts += (source.text for source in map(tree.try_read, paths) if source)
     return not any(map(pattern("rewriting", "publishing").search, texts))
 

@@ -19,6 +19,9 @@ def how_to_pass(run: JobRun, work: GpuWork) -> str:
         return "leave out --num_gpus: the launcher then keeps to the visible list"
     if work.sees.loss is Loss.UNSET:
         return f"leave {work.sees.lost_variable} as it was given"
+    if work.sees.loss is Loss.NOT_PASSED_BY_TOX:
+        name = work.sees.lost_variable if work.grant else _visible(run)
+        return f"add `{name}` to `pass_env` (`passenv` in tox 3) in {work.chain[-1].span.path}"
     if work.grant:
         return _pass_on(run, work, run.config.gpu_queue.devices)
     if work.sees.grant_variable:

@@ -37,6 +37,7 @@ _LOSSES = {
     ),
     Loss.APPLIED_TWICE: "the grant is applied twice: {} counts from 0 among the GPUs that are left",
     Loss.UNSET: "{} has been unset",
+    Loss.NOT_PASSED_BY_TOX: "its configuration does not pass the visible list to its commands",
     Loss.PRIVILEGED: "--privileged gives it every device of the host",
     Loss.READ_AS_COUNT: "--gpus reads a bare value as a count, from GPU 0",
     Loss.OUTRANKED: "--gpus outranks {}",
@@ -189,11 +190,12 @@ def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
 
     The container starts from GPU 0, whatever the grant was, and the granted GPUs stand idle. The
     same comes of a grant that is unset, read as a count, outranked by `--gpus` or `--privileged`,
-    or dropped by `deepspeed --num_gpus`. One that is applied twice leaves no GPU at all. Where the
-    grant is a list in the runner's own environment, this is a warning.
+    or dropped by tox or `deepspeed --num_gpus`. One that is applied twice leaves no GPU at all.
+    Where the grant is a list in the runner's own environment, this is a warning.
 
     It must know that there is a grant. A runner's own list that is only widened to every GPU is a
-    hint, unless the runner has a stated number of GPUs or is declared shared.
+    hint, unless the runner is declared shared, or has a stated number of GPUs and the job itself
+    drops the list.
 
     Bad:
 
@@ -234,6 +236,11 @@ def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
         is_only_widened = not grant and sees.is_everything
         if is_only_widened and (runner.owned or not run.leg.may_share_host):
             continue
+        # Nothing in a call of tox suggests that the runner sets a list, or even has a GPU.
+        is_by_default = sees.loss is Loss.NOT_PASSED_BY_TOX
+        if is_by_default and not (run.leg.gpu or runner.shared):
+            continue
+        is_assumed = is_only_widened and (is_by_default or not runner.gpus)
         message = f"`{work.program}` runs in a container that is not told which GPUs were granted"
         if sees.loss:
             cause = _LOSSES[sees.loss].format(sees.lost_variable)
@@ -246,7 +253,7 @@ def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
             how_to_pass(run, work),
             *filter(None, [work.container]),
             *granted,
-            assumption=runner.if_shared if is_only_widened and not runner.gpus else None,
+            assumption=runner.if_shared if is_assumed else None,
         )._replace(severity=None if grant else "warning")
 
 

@@ -1,5 +1,9 @@
 import pytest
 
+from labelcheck.engine.store import UnitStore
+from labelcheck.files.disk import DiskTree
+from labelcheck.project import Project
+
 LAUNCH = "torchrun --nproc_per_node=2 train.py\n"
 QUEUE = "python3 ci/gpu_task_queue.py --task 2 unit pytest"
 
@@ -46,3 +50,21 @@ def test_a_label_like_githubs_to_which_the_configuration_gives_gpus(job):
     job.write({"labelcheck.toml": "runners.ubuntu-latest-16-cores.gpus = 2"})
     job.script("flock /tmp/gpu0.lock pytest", runner="ubuntu-latest-16-cores")
     assert job.rules == ["adhoc-allocator"]
+
+
+@pytest.mark.parametrize(
+    ("added", "is_stale"),
+    [
+        ("docs/guide.md", False),
+        ("src/other.py", False),
+        ("ci/other.sh", False),
+        ("ci/lint.sh", True),
+    ],
+)
+def test_only_a_script_that_a_step_names_makes_its_workflow_stale(project, added, is_stale):
+    path, store = ".github/workflows/ci.yml", UnitStore()
+    job = "{runs-on: ubuntu-latest, steps: [run: cd $DIR && bash lint.sh]}"
+    project.write({path: f"on: push\njobs:\n  lint: {job}\n"})
+    assert Project.of_tree(DiskTree(project.root), store=store).workflows.jobs
+    later = Project.of_tree(DiskTree(project.write({added: "true"}).root), store=store)
+    assert later.units.is_current("workflow", (path, None)) is not is_stale
