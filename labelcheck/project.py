@@ -53,6 +53,7 @@ from labelcheck.workloads.unread import unread_formats
 
 if TYPE_CHECKING:  # These are slow to load, so each is imported where it is first needed.
     from labelcheck.ci.analyser import WorkflowAnalyser
+    from labelcheck.ci.runs.analyser import Runs
     from labelcheck.formats.compose.reader import ComposeReader
     from labelcheck.images.analyser import ImageAnalyser
     from labelcheck.images.from_archive.alignment import DockerfileStep
@@ -406,6 +407,12 @@ class Project:
         return WorkflowAnalyser(self.tree, self.config, self.compose)
 
     @cached_property
+    def runs(self) -> "Runs":
+        from labelcheck.ci.runs.analyser import Runs  # only a project with workflows needs it
+
+        return Runs(self.tree, self.units.run, lambda: self.workflows)
+
+    @cached_property
     def required_checks(self) -> list[RequiredCheck]:
         """The checks that a merge requires. Raises LabelcheckError if their file is unusable."""
         if self.config.required_checks is None:
@@ -448,6 +455,8 @@ class Project:
         yield from blind_spots.misspelt_labels(self.images, self.fleet)
         yield from blind_spots.misspelt_runners(self.config, self.workflows)
         yield from blind_spots.limits_reached(self.workflows)
+        if self.workflows.jobs:
+            yield from self.runs.blind_spots
         if self.config.required_checks is not None:
             yield from blind_spots.unseen_checks(self.config, self.workflows, self.required_checks)
         images = (each.image for each in self.shipment.images)

@@ -223,6 +223,12 @@ class Job(NamedTuple):
         return True if True in answers else False if answers == {False} else None
 
     @property
+    def if_gpu(self) -> Assumption | None:
+        """What `gpu` assumes where it is true; None if some leg is known to have a GPU."""
+        assumed = [leg.if_gpu for leg in (*self.legs, *self.readings) if leg.gpu]
+        return assumed[0] if assumed and all(assumed) else None
+
+    @property
     def allocation(self) -> Allocation:
         found = {leg.allocation for leg in (*self.legs, *self.readings)}
         order: tuple[Allocation, ...] = ("adhoc", "queue", "unknown", "none")

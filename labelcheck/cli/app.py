@@ -19,7 +19,7 @@ CANNOT_RUN, INTERRUPTED, OUTPUT_CLOSED = 2, 130, 141
 # Each is a module in `commands/`: a command or a subcommand is the function of its name.
 _COMMANDS = (
     *("check", "inspect", "diff", "fix", "explain", "workers", "images", "workloads", "jobs"),
-    *("history", "rules", "init", "server"),
+    *("move", "history", "rules", "init", "server"),
 )
 _GROUPS = {"manifest": ["sync"], "simulate": ["queue", "dispatch"]}
 

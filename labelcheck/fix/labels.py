@@ -1,17 +1,13 @@
 """Plans the fixes of routing labels, and of the manifest rows that move with them."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from labelcheck.errors import InputError, clipped, nearest
-from labelcheck.findings import Edit, apply_edits
+from labelcheck.errors import clipped, nearest
+from labelcheck.findings import Edit
+from labelcheck.fix.label_edits import label_edits, side_effects
 from labelcheck.fix.model import DECIDE, Correction, EditGroup, FixPlan, Withheld
 from labelcheck.formats.build import Build
-from labelcheck.formats.dockerfile.instruction import Instruction
-from labelcheck.formats.dockerfile.parser import Dockerfile, parse_dockerfile
-from labelcheck.formats.dockerfile.stages import Stage, added_label
-from labelcheck.grouping import grouped
 from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.reasons import placed_words_for, words_for
 from labelcheck.knowledge.routing import FALLBACK_QUEUE, STANDARD, STANDARD_KEY, Queue
@@ -19,7 +15,6 @@ from labelcheck.project import Project
 from labelcheck.reasons import Reason, Why
 from labelcheck.rules.workers import labels, listing
 from labelcheck.scope import is_under, narrow
-from labelcheck.source import Source
 from labelcheck.workers.manifest.rows import Row
 from labelcheck.workers.model import Worker, WorkerImage
 
@@ -72,7 +67,7 @@ def with_labels(plan: FixPlan, scopes: Sequence[str], unsafe: bool) -> FixPlan:
     changes = list(filter(None, map(planner.change, plan.project.fleet.workers)))
     while changes:
         trial = plan.then(changes)
-        reasons = dict((*_wrong_labels(trial, planner.wanted), *_conflicting_links(trial)))
+        reasons = side_effects(trial, planner.wanted)
         if not reasons:
             return trial
         for change in changes:
@@ -82,7 +77,7 @@ def with_labels(plan: FixPlan, scopes: Sequence[str], unsafe: bool) -> FixPlan:
     return plan
 
 
-def _undeclared_word(project: Project) -> str | None:
+def undeclared_word(project: Project) -> str | None:
     """Return a label value which suggests that the team uses words that it has not declared."""
     if project.config.label == STANDARD_KEY or project.config.label_values:
         return None
@@ -103,7 +98,7 @@ class _Planner:
         self.reported = {(finding.rule, finding.span) for finding in plan.findings}
         asked = narrow(self.project, plan.findings, scopes) if scopes else plan.findings
         self.asked = {finding.span.path for finding in asked}
-        self.undeclared_word = _undeclared_word(self.project)
+        self.undeclared_word = undeclared_word(self.project)
         self.wanted: dict[Build, str] = {}  # each new label
 
     def change(self, worker: Worker) -> EditGroup | None:
@@ -123,7 +118,8 @@ class _Planner:
                 rows.append(image.row)
                 fixes.append(Correction(image.row.places["queue"], "cpu", "gpu"))
         try:
-            edits = [*self._label_edits(worker, wanted), *self._row_edits(worker, wanted, rows)]
+            edits = label_edits(self.project, worker, self.project.config.label, wanted)
+            edits += self._row_edits(worker, wanted, rows)
         except Withheld as reason:
             self.withheld += [fix._replace(withheld=str(reason)) for fix in fixes]
             return None
@@ -183,90 +179,8 @@ class _Planner:
             letter = "G" if cell.text[0].isupper() else "g"  # so that the cell keeps its case
             yield Edit(row.span.path, cell.start, cell.start + 1, letter)
 
-    def _label_edits(self, worker: Worker, wanted: Mapping[Build, str]) -> list[Edit]:
-        project = self.project
-        if not wanted:
-            return []
-        if project.lacks_optional_manifest:
-            raise Withheld("the optional manifest is absent, and it might say otherwise")
-        if len(worker.images) < len(project.images.builds(worker.path)):
-            raise Withheld("one of its builds cannot be read")
-        images = {each.image.build: each for each in worker.images}
-        stages = project.image_analyser.stages
-        edits = [_label_edit(images[b], stages.shipped(b), value) for b, value in wanted.items()]
-        if len({edit.start for edit in edits}) < len(set(edits)):
-            raise Withheld("its builds need different labels")
-        edited = apply_edits(project.tree.read(worker.path), edits)
-        _verify(edited, stages.dockerfile(worker.path), project.config.label)
-        return edits
-
 
 def _rows_of(worker: Worker, image: WorkerImage) -> list[Row]:
     """Return the build's own row, and the duplicate or ambiguous rows that belong to no build."""
     others = [each.row for each in worker.images if each.row is not image.row]
     return [row for row in worker.rows if row not in others]
-
-
-def _wrong_labels(plan: FixPlan, wanted: Mapping[Build, str]) -> Iterator[tuple[str, str]]:
-    """Yield each edited Dockerfile that gives some build an unintended label, with the reason."""
-    after = {image.image.build: image for image in plan.project.fleet.images()}
-    for old in plan.original.fleet.images():
-        new, is_edited = after.get(old.image.build), old.path in plan.sources
-        value = wanted.get(old.image.build) if is_edited else None
-        if new and new.label and new.label.span.path != old.path and value is None:
-            if new.queue != old.queue and new.label.span.path in plan.sources:
-                yield new.label.span.path, f"{old.path} inherits it, and would change queue"
-        elif is_edited and (new is None or new.value != (value or old.value)):
-            yield old.path, "no one edit suits every build of this file"
-
-
-def _conflicting_links(plan: FixPlan) -> Iterator[tuple[str, str]]:
-    """Yield each edited Dockerfile that is one file with another worker, which needs other text."""
-    before, sources = plan.original, plan.sources
-    readable = (worker.path for worker in before.fleet.workers if worker.images)
-    for paths in grouped(readable, before.tree.resolve).values():
-        if len({sources[path].text if path in sources else None for path in paths}) > 1:
-            reason = f"{' and '.join(paths[:3])} are one file, and need different labels"
-            yield from ((path, reason) for path in paths if path in sources)
-
-
-def _label_edit(image: WorkerImage, stage: Stage, value: str) -> Edit:
-    """Return an edit that rewrites the shipped stage's own label, or else adds one to it."""
-    label = stage.labels.get(image.key)
-    if image.key in dict(image.image.build.labels):
-        raise Withheld(f"the build sets the label, at {image.image.labels[image.key].span}")
-    if label and label.computed and label.span.path == image.path:
-        raise Withheld("the label is computed from a variable")
-    own = label and next((each for each in stage.syntax.body if each is label.instruction), None)
-    if not (label and own and label.written):
-        added = added_label(stage, image.key, value)
-        if added is None:
-            raise Withheld("the file ends in the middle of its FROM")
-        return added
-    written = label.written
-    # In `LABEL key value`, the value is all the rest of the instruction.
-    if len(written.text.strip("\"'").split()) > 1 and not re.fullmatch(r'"[^"]*"', written.text):
-        raise Withheld("the label's value runs on into other text")
-    quote = written.text[0] if written.text[:1] in ("'", '"') else "" if written.text else '"'
-    end = own.offset(written.end - 1) + 1
-    start = own.offset(written.start) if written.text else end
-    return Edit(image.path, start, end, quote + value + quote)
-
-
-def _verify(edited: Source, original: Dockerfile, key: str) -> None:
-    """Raise Withheld unless the edited file differs from the original only in the label `key`."""
-    try:
-        if _without_label(key, parse_dockerfile(edited)) != _without_label(key, original):
-            raise Withheld("the edit would change more than the label")
-    except InputError as error:
-        raise Withheld(f"the edit would break the file: {error.cause}") from None
-
-
-def _without_label(key: str, dockerfile: Dockerfile) -> list[object]:
-    def meaning(each: Instruction) -> object:
-        if each.keyword != "LABEL":
-            return (each.keyword, each.flags, each.text, [doc.body for doc in each.heredocs])
-        pairs = [(name.text.strip("\"'"), value and value.text) for name, value in each.pairs()]
-        return [pair for pair in pairs if pair[0] != key]
-
-    return list(filter(None, map(meaning, dockerfile.instructions())))

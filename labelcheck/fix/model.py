@@ -63,7 +63,7 @@ class FixPlan:
 
     def then(self, changes: Sequence[EditGroup]) -> "FixPlan":
         """Return a plan with more changes, whose offsets refer to this plan's edited texts."""
-        if not changes:
+        if not any(change.edits for change in changes):
             return self
         by_path = grouped((edit for each in changes for edit in each.edits), lambda e: e.path)
         sources = dict(self.sources)

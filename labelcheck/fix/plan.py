@@ -29,8 +29,7 @@ def plan_fixes(
     project: Project, scopes: Sequence[str] = (), unsafe: bool = False, workflows: bool = False
 ) -> FixPlan:
     """Plan every fix. Labels come first, since a worker's other findings depend on its queue."""
-    plan = with_labels(FixPlan(project), scopes, unsafe)
-    plan = plan.then(list(_moved_ignores(plan)))
+    plan = with_moved_ignores(with_labels(FixPlan(project), scopes, unsafe))
     return _with_carried_fixes(plan, scopes, unsafe, workflows)
 
 
@@ -135,8 +134,12 @@ def _failures(
             yield key, "the finding would remain"
 
 
-def _moved_ignores(plan: FixPlan) -> Iterator[EditGroup]:
+def with_moved_ignores(plan: FixPlan) -> FixPlan:
     """Move inline ignores from a FROM to a newly added label, where their findings now point."""
+    return plan.then(list(_moved_ignores(plan)))
+
+
+def _moved_ignores(plan: FixPlan) -> Iterator[EditGroup]:
     ignoring = {path for path, source in plan.sources.items() if "labelcheck:" in source.text}
     if not ignoring:
         return

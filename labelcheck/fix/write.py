@@ -21,7 +21,8 @@ def write(plan: FixPlan) -> dict[str, str]:
                 new = plan.sources[path]
                 # Links are resolved again, in case one has changed.
                 file, old = project.tree.file(path).resolve(), project.source(path)
-                if not file.is_relative_to(project.tree.root):
+                is_named = project.named_manifest and path == project.manifest_path
+                if not (is_named or file.is_relative_to(project.tree.root)):
                     raise InputError(Span(path), LINK_LEAVES_ROOT)
                 assert old is not None
                 if file not in written:  # several workers may be links to one file

@@ -5,7 +5,14 @@ import re
 import pytest
 
 from labelcheck.rules.catalogue import all_rules
-from tests.rules.help import test_images, test_jobs, test_routing, test_workers, test_workloads
+from tests.rules.help import (
+    test_images,
+    test_jobs,
+    test_routing,
+    test_runs,
+    test_workers,
+    test_workloads,
+)
 
 FILE = re.compile(r'^```\w+ title="(.+?)"\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"`labelcheck check (--[^`]+)`")
@@ -28,5 +35,5 @@ def test_the_bad_example_is_found_and_the_good_one_is_clean(name, project):
 @pytest.mark.parametrize("name", all_rules())
 def test_each_rule_says_what_it_must_know_and_has_its_help_followed(name):
     assert "\n\nIt must know " in all_rules()[name].documentation
-    areas = (test_images, test_jobs, test_routing, test_workers, test_workloads)
+    areas = (test_images, test_jobs, test_routing, test_runs, test_workers, test_workloads)
     assert name in {case.rule for area in areas for case in area.CASES}

@@ -22,7 +22,7 @@ def edited(
     """Return the manifest's new text. A new row fills only the columns that the file has."""
     starts = [*source.line_starts, len(source.text)]
     edits = [Edit(source.path, starts[n - 1], starts[n], "") for n in _lines_of(manifest, removed)]
-    edits += (_cell_edit(source, manifest.layout.separator, cell, text) for cell, text in changed)
+    edits += (cell_edit(source, manifest.layout.separator, cell, text) for cell, text in changed)
     text = apply_edits(source, edits).text
     lines = [_line(source, manifest, cells) + source.newline for cells in added]
     if lines and text and not text.endswith(("\n", "\r")):
@@ -36,7 +36,7 @@ def _lines_of(manifest: Manifest, rows: Sequence[Row]) -> set[int]:
     return lines | {ignore.span.line for ignore in manifest.ignores if ignore.lines.start in lines}
 
 
-def _cell_edit(source: Source, separator: str, cell: Cell, text: str) -> Edit:
+def cell_edit(source: Source, separator: str, cell: Cell, text: str) -> Edit:
     written, end = write_cell(text, separator), cell.end
     if separator in (SPACES, WIDE) and (gap := _GAP.match(source.text, end)):
         end = gap.end()  # so that the next column stays where it is

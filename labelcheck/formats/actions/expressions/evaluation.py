@@ -46,6 +46,11 @@ def evaluate(text: str, contexts: Contexts) -> list[Any]:
         return [derived("expression")]
 
 
+def values_of(expression: Expression, contexts: Contexts) -> list[Any]:
+    """Return the possible values of a parsed expression, or of a part of one."""
+    return _values(expression, contexts)
+
+
 def alternatives(node: Node, contexts: Contexts) -> list[Any]:
     """Return the possible values of a scalar. A single expression keeps its type."""
     text = node.text
