@@ -122,7 +122,7 @@ def search():
 
 def main():
     fit = search()
-    origin = "Written by benchmarks/fit_published_host.py; docs/simulator.md says what is fitted."
+    origin = "Written by benchmarks/fit_published_host.py; docs/accuracy.md says what is fitted."
     for name, tests_moved, rest_moved, what in (
         ("before", False, False, "with every job on the legacy allocator"),
         ("after", True, False, "with only its tests on the queue"),

@@ -163,7 +163,7 @@ def _purposes(
         if (queue := hardware_in_image_name(name)) and not is_ambiguous(name):
             yield Purpose(queue, "name", Note(whole, f"it is named {name}"))
     if wishes.cards or wishes.driver:
-        yield Purpose("gpu", "option", Note(_COMMAND_LINE, "a card or a driver is named for it"))
+        yield Purpose("gpu", "option", Note(_COMMAND_LINE, "--gpu or --driver was given"))
     yield from purposes_from_binaries(facts, whole)
 
 

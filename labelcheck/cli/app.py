@@ -40,9 +40,11 @@ def _labelcheck(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Catch work that is routed to the wrong hardware, before the merge.
+    """Find CPU and GPU work that would run on the wrong hardware.
 
-    Exit status: 0 no errors; 1 errors found; 2 labelcheck could not do its job.
+    Start with `labelcheck check`, in your project.
+
+    Exit status: 0 if there are no errors, 1 if there are, and 2 if labelcheck could not run.
     """
 
 
@@ -107,5 +109,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if os.environ.get("LABELCHECK_DEBUG"):
             raise
         console.tell(f"labelcheck: internal error: {error!r}")
-        console.tell("This is a fault in labelcheck. Set LABELCHECK_DEBUG=1 to see where it arose.")
+        console.tell("This is a bug in labelcheck. Set LABELCHECK_DEBUG=1 to see the traceback.")
     return CANNOT_RUN

@@ -32,21 +32,28 @@ Root = Annotated[
     ),
 ]
 ConfigFile = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="The configuration to use.")
+    Path | None,
+    typer.Option(
+        "--config",
+        metavar="FILE",
+        help="The configuration file. Default: labelcheck.toml or pyproject.toml in the root.",
+    ),
 ]
-Format = Annotated[Literal["text", "json"], typer.Option("--format", help="The output's format.")]
+Format = Annotated[Literal["text", "json"], typer.Option("--format", help="The output format.")]
 ReportFormat = Annotated[
-    Literal["text", "json", "github", "sarif", "gitlab"], typer.Option(help="The output's format.")
+    Literal["text", "json", "github", "sarif", "gitlab"], typer.Option(help="The output format.")
 ]
 Output = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write the report here, and not to stdout.")
+    Path | None,
+    typer.Option(metavar="FILE", help="Write the report to FILE instead of standard output."),
 ]
 Select = Annotated[list[str] | None, typer.Option(metavar="RULE,...", help="Run only these rules.")]
 FailOn = Annotated[
     Literal["error", "warning"] | None,
     typer.Option(
         "--fail-on",
-        help="The least severity that makes the exit status 1. Default: `fail_on`, or else error.",
+        help="Exit with 1 for findings of this severity or higher. Default: the `fail_on` "
+        "setting, or else error.",
     ),
 ]
 Rendered = Annotated[
@@ -54,34 +61,43 @@ Rendered = Annotated[
     typer.Option(
         "--workloads",
         metavar="FILE",
-        help="More workloads, such as the output of `helm template`. "
+        help="Also read workloads from FILE, such as the output of `kustomize build`. "
         "Repeatable; - is standard input.",
     ),
 ]
 Baseline = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Report only findings that it lacks.")
+    Path | None, typer.Option(metavar="FILE", help="Hide the findings that are recorded in FILE.")
 ]
-ShowAll = Annotated[bool, typer.Option("--all", help="Show every figure.")]
+ShowAll = Annotated[
+    bool, typer.Option("--all", help="Also show the rows that are hidden by default.")
+]
 NoCache = Annotated[
     bool,
     typer.Option(
-        "--no-cache", envvar="LABELCHECK_NO_CACHE", help="Neither use nor write the cache."
+        "--no-cache", envvar="LABELCHECK_NO_CACHE", help="Do not read or write the cache."
     ),
 ]
 Quiet = Annotated[
     bool,
     typer.Option(
-        "--quiet", "-q", help="As text, print nothing when all is well, and only count blind spots."
+        "--quiet",
+        "-q",
+        help="Print nothing when all is well, and count unread files instead of listing "
+        "them. Affects only the text format.",
     ),
 ]
 Tracked = Annotated[
     bool, typer.Option("--tracked", help="Leave out the files that git does not track.")
 ]
 Hints = Annotated[
-    bool, typer.Option("--hints", help="Also show the findings that rest on an assumption.")
+    bool,
+    typer.Option("--hints", help="Also show hints: possible faults that depend on an assumption."),
 ]
 Diff = Annotated[
-    bool, typer.Option("--diff", help="Write nothing; show the change, and exit 1 if there is one.")
+    bool,
+    typer.Option(
+        "--diff", help="Print a patch instead of writing. Exit with 1 if there is a change."
+    ),
 ]
 
 
@@ -90,14 +106,15 @@ class CheckOptions(NamedTuple):
         list[str] | None,
         typer.Option(
             metavar="FILE",
-            help="Built images to judge by: a `docker save` or OCI archive, or for labels alone "
-            "the output of `docker image inspect`. Repeatable; - is standard input.",
+            help="Also check built images, from a `docker save` archive or an OCI archive or "
+            "layout. The output of `docker image inspect` gives only their labels. "
+            "Repeatable; - is standard input.",
         ),
     ] = None
     workloads: Rendered = None
     baseline: Baseline = None
     update_baseline: Annotated[
-        bool, typer.Option("--update-baseline", help="Write today's findings to the baseline.")
+        bool, typer.Option("--update-baseline", help="Record the current findings in the baseline.")
     ] = False
     format: ReportFormat = "text"
     output: Output = None
@@ -105,7 +122,7 @@ class CheckOptions(NamedTuple):
     hints: Hints = False
     fail_on: FailOn = None
     all: Annotated[
-        bool, typer.Option("--all", help="Show each finding by itself, even if many are alike.")
+        bool, typer.Option("--all", help="Show every finding, without grouping similar ones.")
     ] = False
     tracked: Tracked = False
     quiet: Quiet = False
@@ -114,10 +131,16 @@ class CheckOptions(NamedTuple):
 class FixOptions(NamedTuple):
     diff: Diff = False
     unsafe: Annotated[
-        bool, typer.Option("--unsafe", help="Also make the fixes that rest on one source alone.")
+        bool,
+        typer.Option("--unsafe", help="Also make fixes that labelcheck cannot prove to be right."),
     ] = False
     workflows: Annotated[
-        bool, typer.Option("--workflows", help="Also rewrite workflows: move jobs to the queue.")
+        bool,
+        typer.Option(
+            "--workflows",
+            help="Also rewrite workflows, to move jobs to the GPU queue and cancel superseded "
+            "runs.",
+        ),
     ] = False
     format: Format = "text"
     hints: Hints = False
@@ -171,7 +194,7 @@ class ProjectOptions(NamedTuple):
             "--manifest",
             metavar="FILE",
             envvar="LABELCHECK_MANIFEST",
-            help="The manifest to use. Default: the project's one workers.tsv.",
+            help="The list of workers and their queues. Default: the project's workers.tsv.",
         ),
     ] = None
     no_cache: NoCache = False

@@ -42,7 +42,7 @@ def claim(file: Path, root: Path, kind: str, is_of_kind: Callable[[bytes], bool]
     """Return the output for a file that is absent, empty or `kind`. Raises LabelcheckError."""
     root = Path(os.path.realpath(root))
     if _escapes_by_link(file, root):
-        raise LabelcheckError(f"cannot write {file}: a link leads it out of the project's root")
+        raise LabelcheckError(f"cannot write {file}: a link points outside the project's root")
     old = content_of(file)
     if old and not is_of_kind(old):
         raise LabelcheckError(

@@ -28,7 +28,7 @@ class Cause(NamedTuple):
         places = [str(each.span) for each in self.others[:_MOST_NAMED]]
         if len(self.others) > _MOST_NAMED:
             places.append(f"and {len(self.others) - _MOST_NAMED:,} more; --all shows each")
-        what = "the same fault is in" if self.is_habit else "one cause reaches"
+        what = "the same fault is in" if self.is_habit else "this cause affects"
         return [f"{what} {count(len(self.others) + 1, 'place')}; the others are", *places]
 
 

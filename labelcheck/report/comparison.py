@@ -32,14 +32,14 @@ class Review(NamedTuple):
         outcome = ", ".join(count(*total) for total in totals if total[0]) or "no new findings"
         others = {
             "resolved": len(comparison.resolved),
-            "as before": len(comparison.outcome.findings) - len(comparison.new),
+            "unchanged": len(comparison.outcome.findings) - len(comparison.new),
             "in the baseline": result.accepted,
         }
         outcome += "".join(f"; {number:,} {what}" for what, number in others.items() if number)
         outcome += result.hint_clause("new hint")
         routing = "" if comparison.changes else "no change to routing, "
         if comparison.base_fault:
-            routing = "it cannot be read, so every finding counts: "
+            routing = "the base cannot be read, so every finding is new: "
         return f"Compared {result.subjects()} with {comparison.base[:10]}: {routing}{outcome}."
 
     def remarks(self) -> Iterator[tuple[str, str]]:
@@ -123,7 +123,11 @@ def _on_changed_line(finding: Finding, comparison: Comparison) -> Finding:
     former = {new: old for old, new in sides.renames.items()}
     for place in finding.places:
         if place.line in sides.files.changed_lines(former.get(place.path, place.path), place.path):
-            own = (Note(finding.span, "it shows here"),) if place != finding.span else ()
+            own = (
+                (Note(finding.span, "the finding is reported here"),)
+                if place != finding.span
+                else ()
+            )
             return finding._replace(span=place, related=(*own, *finding.related))
     return finding
 

@@ -109,7 +109,7 @@ def _stage_lines(image: Image, style: Style) -> Iterator[str]:
 def _route(subject: WorkerImage) -> str:
     if not subject.is_settled:
         return f"unknown: {subject.key} depends on a build argument that is not given"
-    how = "as labelled" if subject.labelled else "the fallback for want of a recognised label"
+    how = "as labelled" if subject.labelled else "by default, as it has no valid label"
     return f"compute and preview go to {subject.queue}, {how}; interface goes to cpu"
 
 
@@ -142,5 +142,5 @@ def _entry(name: str, cuda: tuple[int, ...] | None, cudnn: int | None) -> dict[s
 
 def _versions(entry: dict[str, Any]) -> str:
     known = [f"{name} {entry[key]}" for key, name in _LIBRARIES.items() if entry[key]]
-    remark = "; it brings them" if entry.get("brings_them") else ""
+    remark = "; its wheels include these" if entry.get("brings_them") else ""
     return printable(f"{entry['name']}: {', '.join(known)}{remark}")

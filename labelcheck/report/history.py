@@ -65,7 +65,7 @@ def _length(measured: Measured) -> str:
 def sentence(history: History, usages: Sequence[Usage], whole: Measured) -> str:
     parts = [f"Read {count(len(usages), 'job')} over {_length(whole)}"]
     if joined := sum(each.leg is not None for each in usages):
-        parts.append(f"{joined:,} of them are the project's")
+        parts.append(f"{joined:,} of them match the project's workflows")
     if history.logs:
         logged = sum(each.allocator == "queue" for each in usages)
         parts.append(f"{count(len(history.logs), 'call')} of the queue, in {logged:,} of the jobs")

@@ -19,7 +19,7 @@ from labelcheck.report.terminal import Style, printable
 from labelcheck.rules.images.drivers import oldest_driver
 from labelcheck.source import Source, Span
 
-_NO_PURPOSE = "nothing says what it is meant for; give --hardware gpu or cpu, or label it"
+_NO_PURPOSE = "its intended hardware is unknown; give --hardware gpu or cpu, or label it"
 _VERDICTS = {"gpu": "it has a GPU stack", "cpu": "it has no GPU stack", "unknown": "not known"}
 
 
@@ -160,7 +160,7 @@ def _loading(binary: Binary, style: Style) -> str:
             unread = printable(binary.doubt.subject)
             return f"{style('not known to load', 'warning')}: {unread} was not judged"
         assumed = printable(what_is_assumed(binary.doubt))
-        return f"{style('may not load', 'warning')}: it misses {missing}, if {assumed}"
+        return f"{style('may not load', 'warning')}: it lacks {missing}, if {assumed}"
     return (
         style("loads", "good") if binary.loads else f"{style('does not load', 'error')}: {missing}"
     )

@@ -81,7 +81,7 @@ def _plans(revisions: Mapping[str, Workflows]) -> tuple[dict[str, WorkflowPlan],
     plans = {name: plan_of(workflows) for name, workflows in revisions.items()}
     if len(plans) < 2:
         return plans, []
-    notes = ["The same work, known by its names and commands, takes as long on both sides."]
+    notes = ["Tasks with matching names and commands take the same time in both revisions."]
     if alone := name_the_work(*plans.values()):
         named = [*alone[:_MOST_NAMED], "..."] if len(alone) > _MOST_NAMED else alone
         notes.append(f"On one side only: {', '.join(named)}.")

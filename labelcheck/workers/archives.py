@@ -66,13 +66,13 @@ def with_archives(
         free = [each for each in found if each.image.build.recipe not in built]
         if len({_identity(each.image, index.config.label) for each in found}) > 1:
             paths = ", ".join(dict.fromkeys(each.image.build.dockerfile for each in found))
-            spots.append(archive.unjudged(f"it fits several builds, of {paths}; {_CURE}"))
+            spots.append(archive.unjudged(f"it matches several builds, of {paths}; {_CURE}"))
         elif free:
             built |= {e.image.build.recipe: _as_built(e, archive, index.config.label) for e in free}
         elif found:
             spots.append(archive.unjudged("another image was given for the same build"))
         elif not builds:  # Otherwise it is out of date, which `stale-image` reports.
-            spots.append(archive.unjudged(f"it fits no build of this project; {_CURE}"))
+            spots.append(archive.unjudged(f"it matches no build of this project; {_CURE}"))
     return _answering_from(built, index), spots
 
 

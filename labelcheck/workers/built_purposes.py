@@ -16,7 +16,7 @@ def purposes_from_binaries(facts: ImageFacts, whole: Span) -> Iterator[Purpose]:
         if each.kind == "gpu":
             yield Purpose("gpu", "install", Note(each.span, f"its {each.title} is only for GPUs"))
     if facts.base_image and facts.base_image.verdict == "gpu":
-        yield Purpose("gpu", "base", Note(whole, "it has a GPU runtime of its own"))
+        yield Purpose("gpu", "base", Note(whole, "it includes a GPU runtime"))
     for each in used:
         if each.kind != "cpu":
             why = Note(each.span, f"its {each.title} has code for GPUs")

@@ -58,7 +58,7 @@ class RowMatcher:
             message = f"`{text}` is ambiguous: it matches {', '.join(paths[:5])}"
             self.faulty.append((Note(span, message), ()))
         elif earlier := [self.row_of[build].span for build in builds if build in self.row_of]:
-            first = Note(min(earlier), "the first, which counts")
+            first = Note(min(earlier), "the first row, which is the one used")
             self.faulty.append((Note(span, f"a second row for {paths[0]}"), (first,)))
         else:
             self.row_of |= dict.fromkeys(builds, row)

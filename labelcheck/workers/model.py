@@ -116,7 +116,7 @@ class WorkerImage(NamedTuple):
     def steps_to(self, queue: Queue) -> str:
         """Return the advice that moves the worker to a queue, and leaves no other finding."""
         if self.told:
-            return f"mark it and run it as an image for a {queue.upper()}"
+            return f"declare and deploy it as an image for a {queue.upper()}"
         grant = f" {GRANT}" if queue == "gpu" and self.missing_grant else ""
         steps = [] if self.labelled == queue else [f"write {self.label_for(queue)}{grant}"]
         if self.listed not in (None, queue):

@@ -87,7 +87,7 @@ def test_what_an_image_is_meant_for(project, layers, fields, options, meant_for,
 def test_an_image_with_no_purpose_does_not_pass_in_silence(project, layers, hints):
     done = project.run("inspect", save(project, *layers, Labels={}))
     assert done.out.endswith(f"Inspected 1 image (1 could not be judged): no findings{hints}.\n")
-    assert "image.tar: not judged: nothing says what it is meant for" in done.err
+    assert "image.tar: not judged: its intended hardware is unknown" in done.err
 
 
 def test_the_configuration_applies(project):

@@ -54,7 +54,7 @@ def test_the_root_is_left_only_by_name_and_not_by_a_link(project, writer):
     os.symlink("../outside/mine", "file")
     os.symlink("../outside", "folder")
     for name in ("file", "folder/new"):
-        assert "leads it out" in project.run(*WRITERS[writer], name).err
+        assert "a link points outside" in project.run(*WRITERS[writer], name).err
     assert (os.listdir("../outside"), project.read("file")) == (["mine"], "")
     assert project.run(*WRITERS[writer], "../outside/new").status < 2
     assert project.read("../outside/new")

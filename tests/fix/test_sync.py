@@ -260,7 +260,7 @@ def test_prune_keeps_what_is_only_out_of_sight(project, how, row):
         project.git("sparse-checkout", "set", "workers/a")
     done = project.run("manifest", "sync", "--prune")
     assert project.read("workers.tsv") == row
-    assert "out of sight" in done.err
+    assert "may still exist" in done.err
     assert "stale-manifest-row workers.tsv:2" not in project.findings()
 
 

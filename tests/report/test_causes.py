@@ -15,9 +15,9 @@ def fleet(base, own):
 @pytest.mark.parametrize(
     ("base", "own", "words"),
     [
-        (CUDA + "RUN pip install jax\n", 'LABEL isGPUWorker="true"\n', "one cause reaches"),
-        (CUDA, 'LABEL isGPUWorker="false"\n', "one cause reaches"),
-        (CUDA + "LABEL isGPUWorker=Yes\n", "", "one cause reaches"),
+        (CUDA + "RUN pip install jax\n", 'LABEL isGPUWorker="true"\n', "this cause affects"),
+        (CUDA, 'LABEL isGPUWorker="false"\n', "this cause affects"),
+        (CUDA + "LABEL isGPUWorker=Yes\n", "", "this cause affects"),
         (CUDA, "", "the same fault is in"),
         (CUDA, "LABEL isGPUWorker=Yes\n", "the same fault is in"),
     ],

@@ -42,7 +42,7 @@ def test_the_seed_decides_everything(in_checkout):
     [
         ("absent.yaml", "absent.yaml does not exist"),
         ("s.yaml s.yaml", "several scenarios need --compare"),
-        ("s.yaml --write-scenario out.yaml", "give no SCENARIO"),
+        ("s.yaml --write-scenario out.yaml", "cannot be used with a SCENARIO"),
         ("s.yaml --html s.yaml", "will not overwrite s.yaml"),
         ("s.yaml --runs 0", "--runs"),
         ("s.yaml --runs 1000", "more than the limit of 20,000,000 tasks in all"),

@@ -16,10 +16,10 @@ def check(
     where: options.ProjectOptions,
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Report only the findings that touch these."),
+        typer.Argument(metavar="[PATH]...", help="Report only findings that involve these paths."),
     ] = None,
 ) -> int:
-    """Report images, workloads and jobs on the wrong hardware."""
+    """Find GPU faults in Dockerfiles, workloads and workflows."""
     baseline, output = chosen.baseline, chosen.output
     if chosen.update_baseline and not baseline:
         raise LabelcheckError("--update-baseline needs --baseline FILE")

@@ -24,20 +24,22 @@ def diff(
         str | None,
         typer.Argument(
             metavar="[BASE]",
-            help="Default: the merge base with the pull request's target, or the default branch.",
+            help="The old revision. Default: the merge base with the pull request's target, or "
+            "with the default branch.",
         ),
     ] = None,
     head: Annotated[
-        str | None, typer.Argument(metavar="[HEAD]", help="Default: the working tree.")
+        str | None,
+        typer.Argument(metavar="[HEAD]", help="The new revision. Default: the working tree."),
     ] = None,
     baseline: options.Baseline = None,
     format: Annotated[
-        Literal["text", "json", "markdown", "github"], typer.Option(help="The output's format.")
+        Literal["text", "json", "markdown", "github"], typer.Option(help="The output format.")
     ] = "text",
     hints: options.Hints = False,
     fail_on: options.FailOn = None,
 ) -> int:
-    """Say what a change does to routing, and what it breaks."""
+    """Report the routing changes and new findings of a branch."""
     place = where.locate()
     working = DiskTree(place.tree.root, enters_submodules=False)
     base, head = choose_revisions(working, base, head, os.environ)

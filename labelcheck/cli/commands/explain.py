@@ -17,18 +17,17 @@ from labelcheck.report import documents, explanation
 def explain(
     where: options.ProjectOptions,
     dockerfile: Annotated[
-        Path, typer.Argument(metavar="DOCKERFILE", help="Or its folder, or a worker's name.")
+        Path,
+        typer.Argument(metavar="DOCKERFILE", help="A Dockerfile, its folder, or a worker's name."),
     ],
-    context: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The build's context.")
-    ] = None,
-    target: Annotated[str | None, typer.Option(metavar="STAGE", help="The stage to ship.")] = None,
+    context: Annotated[Path | None, typer.Option(metavar="DIR", help="The build context.")] = None,
+    target: Annotated[str | None, typer.Option(metavar="STAGE", help="The stage to build.")] = None,
     build_arg: Annotated[
         list[str] | None, typer.Option(metavar="K=V", help="A build argument; repeatable.")
     ] = None,
     format: options.Format = "text",
 ) -> int:
-    """Show a Dockerfile's labels, purpose, evidence and route.
+    """Show how one Dockerfile was judged, and why.
 
     It is built as the project builds it, unless --context, --target or --build-arg is given.
     """

@@ -21,19 +21,22 @@ def history(
         list[str],
         typer.Argument(
             metavar="FILE...",
-            help="GitHub's job records, and logs of the queue; - is standard input.",
+            help="Job records from GitHub's API, and any logs of the GPU queue; - is standard "
+            "input.",
         ),
     ],
     split: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="Compare the runs before and after, such as 2026-03-01."),
+        typer.Option(
+            metavar="TIME", help="Compare the runs before and after TIME, such as 2026-03-01."
+        ),
     ] = None,
     show_all: options.ShowAll = False,
     format: options.Format = "text",
     root: options.Root = None,
     config: options.ConfigFile = None,
 ) -> int:
-    """Measure what jobs really did: waits, slot time and losses."""
+    """Summarise waits and runner time from GitHub's job records."""
     try:
         moment = parse_time(split) if split else None
     except ValueError:

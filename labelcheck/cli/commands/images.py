@@ -13,7 +13,7 @@ _HEADER = ("DOCKERFILE", "BUILD", "EVIDENCE", "MEANT FOR", "WHY")
 
 
 def images(where: options.ProjectOptions, format: options.Format = "text") -> int:
-    """List every image: what it holds, what it is meant for, and why."""
+    """List each image, and the hardware that it is meant for."""
     project = where.open()
     shipment = project.shipment
     document = {"images": list(map(_fields, shipment.images))}

@@ -24,7 +24,10 @@ from labelcheck.workloads.helm.proposals import proposed_renderings
 
 
 def init(where: options.ProjectOptions, format: options.Format = "text") -> int:
-    """Write a configuration from what the project holds. It never overwrites one."""
+    """Write a first labelcheck.toml for this project.
+
+    An existing configuration is never overwritten.
+    """
     root, config = where.root or find_root(), where.config
     found = find_config(DiskTree(root))
     existing = config if config and os.path.lexists(config) else found and root / found
@@ -67,8 +70,8 @@ def _string(text: str) -> str:
 def _workers(fleet: Fleet) -> Iterator[str]:
     if fleet.left_out and not fleet.workers:
         tops = dict.fromkeys(escape(path.partition("/")[0]) for path in fleet.left_out)
-        yield "# Workers are the images that a dispatcher routes by their label. None lies under"
-        yield "# workers/ or sets the label. If you have any, say which. All images are checked."
+        yield "# Workers are images that a dispatcher routes by label. No Dockerfile here is under"
+        yield "# workers/ or sets the label, so list any below. Other images are checked anyway."
         yield f"# workers = [{', '.join(_string(f'/{top}') for top in list(tops)[:10])}]"
 
 
@@ -77,7 +80,7 @@ def _manifest(project: Project) -> Iterator[str]:
     if project.named_manifest and project.manifest:
         found = [project.manifest.path]
     if found:
-        yield "# Named here, so that a change that deletes or moves it cannot pass."
+        yield "# Naming the manifest makes the check fail if it is deleted or moved."
         yield f"manifest = {_string(found[0])}"
         yield from (f"# manifest = {_string(path)}" for path in found[1:])
     elif project.images.paths:
@@ -88,7 +91,7 @@ def _manifest(project: Project) -> Iterator[str]:
 def _queue(project: Project) -> Iterator[str]:
     if project.workflows.has_queue:
         queue = project.config.gpu_queue
-        yield "# Written down, so that a change that removes the queue cannot disarm the gate."
+        yield "# Naming the queue keeps its rules on, even if a change removes its script."
         yield "[gpu_queue]"
         yield f"command = {_string(queue.command)}"
         yield f"allocators = [{', '.join(map(_string, queue.allocators))}]"
@@ -99,7 +102,7 @@ def _queue(project: Project) -> Iterator[str]:
 def _shared_hosts(project: Project) -> Iterator[str]:
     hosts = project.workflows.shared_hosts
     if hosts:
-        yield "# Hosts that jobs share. Give `slots`, too, for the simulator."
+        yield "# Hosts that jobs share. For the simulator, add `slots`: the jobs that run at once."
     for label, gpus in sorted(hosts.items()):
         yield f"[runners.{_string(label)}]"
         yield "shared = true"
@@ -110,7 +113,7 @@ def _runners(project: Project) -> Iterator[str]:
     workflows = project.workflows
     jobs = {k: n for k, n in unknown_runners(workflows).items() if k not in workflows.shared_hosts}
     if jobs:
-        yield "# Runners that only you know. Give each its number of GPUs, and remove the `#`."
+        yield "# Unknown runners. Give each its number of GPUs, and remove the `#`."
         yield "[runners]"
     for label, number in sorted(jobs.items()):
         yield f"# {_string(escape(label))} = {{ gpus = 0 }}  # runs {count(number, 'job')}"
@@ -120,7 +123,7 @@ def _bases(project: Project, fleet: Fleet) -> Iterator[str]:
     shipped = find_shipment(project.images, fleet, {}).images
     users = unknown_bases((each.image for each in shipped), project.config)
     if users:
-        yield '# Bases that only you can classify. Choose "gpu" or "cpu", and remove the `#`.'
+        yield '# Unknown base images. Choose "gpu" or "cpu", and remove the `#`.'
         yield "[bases]"
     for name, number in sorted(users.items()):
         yield f'# {_string(escape(name))} = "cpu"  # under {count(number, "image")}'
@@ -131,7 +134,7 @@ def _charts(project: Project) -> Iterator[str]:
         if number:
             yield ""
         else:
-            yield "# Values files that lie apart from their charts, matched by their keys."
+            yield "# Values files outside their charts, matched to a chart by their keys."
             yield "# Each entry is one `helm template`. Remove those that you do not install."
         yield "[[charts]]"
         yield f"path = {_string(each.chart or '.')}"

@@ -22,19 +22,28 @@ from labelcheck.report import inspection as report
 class InspectOptions(NamedTuple):
     hardware: Annotated[
         Literal["gpu", "cpu"] | None,
-        typer.Option(help="What the images are meant for. Default: their label."),
+        typer.Option(
+            help="The hardware that the images are meant for. Default: inferred from their "
+            "label, tag and contents."
+        ),
     ] = None
     gpu: Annotated[
         list[str] | None,
-        typer.Option(metavar="CARD", help="A card that they must run on, such as L4. Repeatable."),
+        typer.Option(
+            metavar="CARD", help="A GPU model that the images must run on, such as L4. Repeatable."
+        ),
     ] = None
     driver: Annotated[
-        str | None, typer.Option(metavar="VERSION", help="The oldest NVIDIA driver of the hosts.")
+        str | None,
+        typer.Option(
+            metavar="VERSION", help="The oldest NVIDIA driver on your hosts, such as 550.54."
+        ),
     ] = None
     platform: Annotated[
         str | None,
         typer.Option(
-            metavar="OS/ARCH", help="The image to take from an index. Default: linux/amd64."
+            metavar="OS/ARCH",
+            help="The platform to read from a multi-platform image. Default: linux/amd64.",
         ),
     ] = None
     format: options.ReportFormat = "text"
@@ -58,7 +67,7 @@ def inspect(
         ),
     ],
 ) -> int:
-    """Say whether a built image will really use its GPU."""
+    """Check that a built image can use its GPU."""
     wishes = _wishes(chosen)
     root = chosen.root or marked_root([]) or Path.cwd()
     if not root.is_dir():

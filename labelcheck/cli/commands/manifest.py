@@ -17,7 +17,7 @@ from labelcheck.report import documents
 from labelcheck.report.patch import patch
 from labelcheck.report.terminal import Style, printable
 
-HELP = "Keep the manifest true."
+HELP = "Maintain workers.tsv, the list of workers and their queues."
 
 
 def sync(
@@ -25,8 +25,12 @@ def sync(
     paths: Annotated[
         list[Path] | None, typer.Argument(metavar="[PATH]...", help="The workers to add.")
     ] = None,
-    add_all: Annotated[bool, typer.Option("--all", help="Add every worker with no row.")] = False,
-    prune: Annotated[bool, typer.Option("--prune", help="Remove rows with no Dockerfile.")] = False,
+    add_all: Annotated[
+        bool, typer.Option("--all", help="Add every worker that has no row.")
+    ] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove rows that match no Dockerfile.")
+    ] = False,
     diff: options.Diff = False,
     format: options.Format = "text",
 ) -> int:
@@ -61,7 +65,9 @@ def _advise(plan: Sync) -> None:
     for path, reason in plan.skipped.items():
         console.tell(f"skipped {path}: {reason}")
     for row, why in plan.kept:
-        console.tell(f"kept the row of {row.title}, which is out of sight: it is {words_for(why)}")
+        console.tell(
+            f"kept the row of {row.title}, whose Dockerfile may still exist: it is {words_for(why)}"
+        )
     if plan.unlisted:
         console.tell(f"No row for {count(plan.unlisted, 'worker')}: name them, or use --all.")
     if plan.stale:

@@ -15,13 +15,15 @@ def server(
     # VS Code's client library adds this option, and standard input is the only transport.
     stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = False,
 ) -> int:
-    """Show findings in an editor, as its language server.
+    """Run the language server, which shows findings in an editor.
 
     It speaks the Language Server Protocol on standard input and output, and writes no file.
-    A relative FILE is sought in the project's root.
+    A relative FILE starts at the project's root.
     """
     if sys.stdin is None or sys.stdout is None or sys.stdin.isatty():
-        raise LabelcheckError("an editor has to start the server; `labelcheck check` is for people")
+        raise LabelcheckError(
+            "the server must be started by an editor; in a terminal, run `labelcheck check`"
+        )
     if where.root and not where.root.is_dir():
         raise LabelcheckError(f"the root {where.root} is not a folder")
     # No other command loads pygls, not even --help.

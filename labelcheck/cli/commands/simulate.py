@@ -28,7 +28,7 @@ from labelcheck.simulate.loads.replay import Replay, fitted_scenario
 from labelcheck.simulate.records.joining import join
 from labelcheck.source import Source
 
-HELP = "Run the GPU queue, or the dispatcher, in virtual time."
+HELP = "Simulate CI jobs on GPU hosts, or requests to workers."
 _FROM_THE_PROJECT = "the project's scenario"
 
 
@@ -39,7 +39,8 @@ class StudyOptions(NamedTuple):
         list[Path] | None,
         typer.Argument(
             metavar="[SCENARIO]...",
-            help="What to run; several with --compare. Default: a scenario made from the project.",
+            help="A scenario file, or several with --compare. Default: a scenario generated "
+            "from the project.",
         ),
     ] = None
     settings: Annotated[
@@ -47,37 +48,40 @@ class StudyOptions(NamedTuple):
         typer.Option(
             "--set",
             metavar="KEY=V[,V]...",
-            help="Change runners, slots, gpus or a queue setting. Several values make a sweep.",
+            help="Override runners, slots, gpus or a queue setting. Each value is simulated, "
+            "as in runners=2,3,4.",
         ),
     ] = None
     pool: Annotated[
         list[str] | None,
-        typer.Option(metavar="LABEL", help="The pools that --set and --target are about."),
+        typer.Option(
+            metavar="LABEL", help="Apply --set and --target only to pools with this label."
+        ),
     ] = None
     target: Annotated[
         str | None,
         typer.Option(
             metavar="wait_p90=SECONDS",
-            help="Name the least set-up that meets it; exit 1 if none does. "
-            "Or wait_mean, wait_median.",
+            help="Find the cheapest --set values that keep the wait within SECONDS, and exit "
+            "with 1 if none do. Also accepts wait_mean and wait_median.",
         ),
     ] = None
-    seed: Annotated[int, typer.Option(metavar="N", help="The seed of every random draw.")] = 0
+    seed: Annotated[int, typer.Option(metavar="N", help="The random seed.")] = 0
     runs: Annotated[
         int,
         typer.Option(
-            metavar="N", min=1, max=limits.SEEDS, help="Run N seeds, and give the spread."
+            metavar="N", min=1, max=limits.SEEDS, help="Run N seeds, and report medians and ranges."
         ),
     ] = 1
     html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a page with the timeline.")
+        Path | None, typer.Option(metavar="FILE", help="Write an HTML report with charts.")
     ] = None
     scenario_file: Annotated[
         Path | None,
         typer.Option(
             "--write-scenario",
             metavar="FILE",
-            help="Save the scenario made from the project, or fitted to the records.",
+            help="Save the generated scenario to FILE, so that you can edit it.",
         ),
     ] = None
     show_all: options.ShowAll = False
@@ -90,17 +94,23 @@ def queue(
     compare: Annotated[
         bool,
         typer.Option(
-            "--compare", help="Compare the scenarios; or one, with every job on the queue."
+            "--compare",
+            help="Compare the scenarios given. A single scenario is compared with a version in "
+            "which every job uses the queue.",
         ),
     ] = False,
     history: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="Replay these job records, and logs. Repeatable."),
+        typer.Option(
+            metavar="FILE",
+            help="Replay GitHub's job records, or a log of the GPU queue. Repeatable.",
+        ),
     ] = None,
     against: Annotated[
         str | None,
         typer.Option(
-            metavar="REVISION", help="Compare its workflows with today's, under one load."
+            metavar="REVISION",
+            help="Compare that revision's workflows with the current ones, under the same load.",
         ),
     ] = None,
     hours: Annotated[
@@ -109,18 +119,22 @@ def queue(
             metavar="N",
             min=0.01,
             max=100_000,
-            help="Run N hours of pushes and schedules, not one push.",
+            help="Simulate N hours of pushes and schedules, instead of one push.",
         ),
     ] = None,
 ) -> int:
-    """Run CI jobs on shared GPU hosts. Exits 1 on a violation."""
+    """Simulate CI jobs on shared GPU hosts.
+
+    Exits with 1 on a violation, such as a leaked GPU or a job that times out.
+    """
     sweep = parse_sweep(chosen.settings or (), chosen.pool or (), chosen.target, has_queue=True)
     if chosen.scenarios and (history or against or hours):
         raise LabelcheckError(
-            "a SCENARIO is the whole load; --history, --against and --hours make one"
+            "--history, --against and --hours generate a scenario, so they cannot be used "
+            "with a SCENARIO file"
         )
     if history and hours:
-        raise LabelcheckError("--history is the whole load; give no --hours")
+        raise LabelcheckError("--hours cannot be used with --history")
     page_file = _claim_page(chosen, where.root)
     if sources := _read_scenarios(chosen, compare, where.root):
         study = studies.scenario_study(sources, compare)
@@ -147,11 +161,15 @@ def dispatch(
         bool,
         typer.Option(
             "--compare",
-            help="Compare the scenarios; or one, with the labels fixed and with one GPU queue.",
+            help="Compare the scenarios given. A single scenario is compared with versions "
+            "that have corrected labels and a single GPU queue.",
         ),
     ] = False,
 ) -> int:
-    """Route requests to pools by the workers' labels. Exits 1 on a violation."""
+    """Simulate requests that are routed by the workers' labels.
+
+    Exits with 1 on a violation, such as GPU work that runs on a CPU.
+    """
     project = where.open()
     for doubt in dict.fromkeys(doubts(project.fleet)):
         console.tell(f"warning: {doubt}")
@@ -215,7 +233,7 @@ def _read_scenarios(chosen: StudyOptions, compare: bool, root: Path | None) -> l
     if len(paths) > limits.SCENARIOS:
         raise LabelcheckError(f"more than the limit of {limits.SCENARIOS} scenarios")
     if paths and chosen.scenario_file:
-        raise LabelcheckError("--write-scenario saves the project's scenario; give no SCENARIO")
+        raise LabelcheckError("--write-scenario cannot be used with a SCENARIO file")
     return [
         options.read_input(str(options.located(p, root)), limits.TABLE_BYTES, p.as_posix())
         for p in paths

@@ -29,7 +29,7 @@ def workers(
     ] = False,
     format: options.Format = "text",
 ) -> int:
-    """List the workers: label, manifest, evidence and queue."""
+    """List the images that are routed by label, and their queues."""
     fleet = where.open().fleet
     left_out = {path: words_for(why) for path, why in fleet.left_out.items()} if show_all else {}
     document = {"workers": list(map(_fields, fleet.workers))}

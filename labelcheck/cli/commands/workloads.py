@@ -20,7 +20,10 @@ def workloads(
     rendered: options.Rendered = None,
     format: options.Format = "text",
 ) -> int:
-    """List what Compose, Kubernetes, AIR and BPS files ask for."""
+    """List the GPUs and memory that each workload requests.
+
+    A workload is a service or job in a Compose, Kubernetes, Helm, Databricks or LSST BPS file.
+    """
     project = where.open()
     options.add_rendered(project, rendered)
     found, routing = project.workloads, project.routing or Routing()
@@ -36,9 +39,9 @@ def workloads(
     fields = [{**_fields(each), **_celery_fields(each, routing)} for each in found.items]
     show_listing(format, {"workloads": fields}, tables, unjudged, faults)
     if not found.items:
-        console.tell("No workloads. For a Helm chart, pipe `helm template` to `--workloads -`.")
+        console.tell("No workloads. Pipe generated manifests to `--workloads -`.")
     elif any(not w.is_judged and w.why_unjudged.why is Why.OUTSIDE_IMAGE for w in found.items):
-        console.tell("To say what an outside image holds, list it under [bases].")
+        console.tell("To say what a third-party image holds, list it under [bases].")
     return 0
 
 

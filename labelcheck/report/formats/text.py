@@ -26,12 +26,12 @@ def _block(cause: Cause, result: Report, style: Style) -> str:
     margin = len(str(max(place.line for place in finding.places)))
     indent = " " * margin
 
-    def excerpt(place: Span, mark: str, look: str, message: str = "") -> list[str]:
+    def excerpt(place: Span, mark: str, look: str, *messages: str) -> list[str]:
         source = result.source(place.path)
         text, start, length = _window(mask_excerpt(source, place.line) if source else "", place)
         if not text.strip():
-            return [f"{indent} {style('|', 'note')} {printable(message)}"] if message else []
-        marks = style(f"{mark * length} {printable(message)}".rstrip(), look)
+            return [f"{indent} {style('|', 'note')} {printable(each)}" for each in messages if each]
+        marks = style(f"{mark * length} {printable('; '.join(messages))}".rstrip(), look)
         return [
             f"{style(f'{place.line:>{margin}} |', 'note')} {text}",
             f"{indent} {style('|', 'note')} {' ' * start}{marks}",
@@ -45,7 +45,7 @@ def _block(cause: Cause, result: Report, style: Style) -> str:
     ]
     for place, group in groupby(finding.related, key=lambda note: note.span):
         lines.append(f"{indent}{style('...', 'note')} {printable(str(place))}")
-        lines += excerpt(place, "-", "note", "; ".join(note.message for note in group))
+        lines += excerpt(place, "-", "note", *(note.message for note in group))
     notes = {
         "reach": "\n".join(cause.reach),
         "assumes": what_is_assumed(finding.assumption) if finding.assumption else "",

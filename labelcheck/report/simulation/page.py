@@ -80,7 +80,7 @@ def _comparison(experiment: Experiment) -> Iterator[str]:
     yield f"<h2>{'Comparison' if len(names) > 1 else 'Figures'}</h2>"
     yield from table(is_different=len(names) > 1)
     if len(names) > 1:
-        yield "<details><summary>The same on every side</summary>"
+        yield "<details><summary>Figures that do not differ</summary>"
         yield from table(is_different=False)
         yield "</details>"
 

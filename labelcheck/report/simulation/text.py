@@ -160,7 +160,7 @@ def answers(experiment: Experiment) -> list[str]:
         for side in range(len(results) - 1 if only_last else 1, len(results)):
             lines += measures.answer(names, figures, side)
     if lines and study.assumptions and not study.recorded:
-        lines.append("This rests on the assumed durations and rates below.")
+        lines.append("This depends on the assumed durations and rates below.")
     return lines
 
 
@@ -171,11 +171,11 @@ def _target_sentence(experiment: Experiment, target: WaitTarget) -> str:
     measure = f"{target.measure.partition('_')[2]} wait"
     wanted = f"keeps the {measure} within {duration(target.seconds)}"
     if best := experiment.cheapest(target):
-        return f"The least that {wanted} is {best.name}, with {duration(wait(best))}."
+        return f"The cheapest option that {wanted} is {best.name} ({duration(wait(best))})."
     nearest = min(experiment.results, key=wait)
     fault = ", and a violation" if nearest.violations else ""
     best_try = f"{nearest.name}, with {duration(wait(nearest))}{fault}"
-    return f"Nothing tried {wanted}. The nearest is {best_try}."
+    return f"No option {wanted}. The closest is {best_try}."
 
 
 def replayed(experiment: Experiment) -> list[list[str]]:
@@ -211,7 +211,7 @@ def sentence(experiment: Experiment) -> str:
     run, seeds = experiment.results[0].first, experiment.seeds
     what = count(run.size, run.noun)
     if len(experiment.results) > 1:
-        what += f" {len(experiment.results)} ways"
+        what += f" in {len(experiment.results)} configurations"
     if len(seeds) > 1:
         what += f", under seeds {seeds[0]} to {seeds[-1]} (median, and range)"
     found = experiment.violation_count

@@ -34,7 +34,10 @@ def _likely_causes(image: WorkerImage) -> Iterator[tuple[str, Note]]:
             yield f"; `{key}` is misspelt", Note(label.span, "keys are exact, and case-sensitive")
     for key, (_, span) in image.image.written_labels:
         if key == image.key:
-            yield "; it is set in a stage that is discarded", Note(span, "this stage does not ship")
+            yield (
+                "; it is set in a stage that is discarded",
+                Note(span, "this stage is not part of the final image"),
+            )
 
 
 def _uses_labels(project: "Project") -> bool:
@@ -94,7 +97,7 @@ def missing_label(project: "Project") -> Iterator[Problem]:
         misses = list(_likely_causes(image))[:1]
         yield Problem(
             image.span,
-            f"the shipped image has no {image.key} label" + "".join(why for why, _ in misses),
+            f"the final image has no {image.key} label" + "".join(why for why, _ in misses),
             (*(note for _, note in misses), *image.provenance),
             _FALLS_BACK,
             f"add LABEL {_setting(project, image, ' to this stage')}",
@@ -133,7 +136,7 @@ def invalid_label(project: "Project") -> Iterator[Problem]:
         message = f'the dispatcher does not recognise {image.key}="{clipped(image.value)}"'
         cure = f"write {_setting(project, image)}"
         if image.key != STANDARD_KEY and image.vocabulary == STANDARD:
-            cure += "; or, if this label has words of its own, declare them in `label_values`"
+            cure += "; or, if your dispatcher uses other values, declare them in `label_values`"
         yield Problem(
             image.span,
             message,
@@ -290,7 +293,7 @@ def gpu_not_granted(image: WorkerImage) -> Iterator[Problem]:
         yield Problem(
             image.span,
             "this worker is routed to the gpu queue, but is not granted a GPU",
-            (Note(image.missing_grant, "other workers ask for one like this"),),
+            (Note(image.missing_grant, "other workers request a GPU with this label"),),
             "its container will start on a GPU host with no GPU inside",
             f"add LABEL {GRANT}",
             fix=None if GRANT_LABEL in image.image.labels else _grant_fix(image),

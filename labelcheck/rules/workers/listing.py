@@ -147,7 +147,7 @@ def stale_manifest_row(project: Project) -> Iterator[Problem]:
         yield Problem(
             note.span,
             note.message,
-            consequence="the manifest promises a worker that nothing builds",
+            consequence="the manifest lists a worker that nothing builds",
             cure=cure,
         )
 
@@ -184,7 +184,9 @@ def invalid_manifest_row(project: Project) -> Iterator[Problem]:
             yield Problem(fault.span, fault.message, (), "this cell is not checked", "correct it")
     for fault, related in project.fleet.faulty_rows:
         cure = "remove one of them" if related else "give its path in a `dockerfile` column"
-        yield Problem(fault.span, fault.message, related, "this row binds no label", cure)
+        yield Problem(
+            fault.span, fault.message, related, "this row is not compared with any label", cure
+        )
 
 
 @rule(

@@ -111,8 +111,8 @@ class Replay:
         )
 
     def assumptions(self) -> Iterator[str]:
-        yield "Each job arrives when it did, whatever it needed, and works for as long as it did."
-        yield "A pool always has as many runners as it ran jobs at once; they take jobs in order."
+        yield "Each job keeps its recorded arrival time and duration, regardless of its `needs`."
+        yield "A pool has as many runners as it ever used at once, and they take jobs in order."
         for host in self.hosts.values():
             if host.pickup > 10 * SECOND:
                 yield f"A free runner of {host.name} starts a job in {host.pickup // SECOND} s."
@@ -120,7 +120,7 @@ class Replay:
             name for own in self._by_pool.values() for name in {u.record.runner for u in own}
         )
         if shared := [name for name, number in pools.items() if name and number > 1]:
-            yield f"The pools are apart, although runners such as {shared[0]} served several."
+            yield f"Pools are kept separate, though runners such as {shared[0]} served several."
         unmeasured = (each.leg for each in self.usages if each.leg and not each.tasks)
         if blind := sum(bool(leg.trace.acquisitions) for leg in unmeasured):
             yield f"For {blind:,} jobs, no step or log shows the wait for GPUs; it counts as work."
@@ -175,7 +175,7 @@ def fitted_scenario(load: QueueLoad) -> ScenarioDraft:
     }
     assumptions = [
         f"Fitted to {len(load.jobs):,} job records over {hours:g} hours.",
-        "Runs come evenly round the clock. Real ones bunch, so raise `per_hour` for a busy hour.",
+        "Runs arrive at one rate all day. Real ones cluster, so raise `per_hour` for a peak.",
         "A duration is log-normal, with the recorded median and p90.",
     ]
     return ScenarioDraft(data, assumptions)

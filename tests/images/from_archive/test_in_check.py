@@ -199,7 +199,7 @@ def test_an_image_of_no_build_is_a_blind_spot(project, steps):
     project.write({"Dockerfile": "FROM base\nCOPY setup.sh /app/\nRUN sh $APP/setup.sh\n"})
     result = check(project, archive(*[w.cupy()] * len(steps), steps=steps, name="other:1"))
     assert result["findings"] == []
-    assert "other:1 is not judged: it fits no build" in spots(result)[0]
+    assert "other:1 is not judged: it matches no build" in spots(result)[0]
 
 
 def test_the_arguments_in_a_history_choose_among_builds(project):
@@ -209,7 +209,7 @@ def test_the_arguments_in_a_history_choose_among_builds(project):
     step = "RUN |1 PACKAGE=cupy-cuda12x /bin/sh -c pip install $PACKAGE"
     result = check(project, archive(w.cupy(True), w.nvidia(), steps=[step, "RUN x"], name="app"))
     assert (result["findings"], spots(result)) == ([], [])
-    assert "fits several builds" in spots(check(project, archive(w.cupy(), name="app")))[0]
+    assert "matches several builds" in spots(check(project, archive(w.cupy(), name="app")))[0]
 
 
 def test_a_second_image_of_a_build_is_a_blind_spot(project):

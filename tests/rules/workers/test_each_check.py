@@ -58,7 +58,7 @@ def test_each_fault_of_a_row(project, rows, expected):
 )
 def test_a_missing_label_names_its_likely_cause(project, dockerfile, cause):
     project.write({"workers/a/Dockerfile": dockerfile})
-    expected = f"the shipped image has no isGPUWorker label{cause}"
+    expected = f"the final image has no isGPUWorker label{cause}"
     assert messages(project, "missing-label") == [expected]
 
 
