@@ -25,7 +25,8 @@ CALL_DEPTH = 32
 MATRIX_LEGS = 256
 
 # Following an image's build. Past one of these, the verdict is unknown at best.
-IMAGE_STEPS = 1_000_000  # all the builds of one Dockerfile; a step takes a few microseconds
+IMAGE_STEPS = 1_000_000  # one build of a Dockerfile; a step takes a few microseconds
+DOCKERFILE_STEPS = 4_000_000  # shared equally among the builds of one Dockerfile
 IMAGE_PATH_DEPTH = 100
 IGNORE_WILDCARDS = 6  # in one pattern, since matching can backtrack at each
 LOCK_CHARS = 4 * MB  # hashes aside

@@ -134,6 +134,7 @@ class Project:
             "files": lambda test: self.files.named(getattr(file_names, test)),
             "builds": lambda name: self.images.builds_named(name),
             "callers": lambda path: self.workflows.origins.get(path),
+            "steps": lambda path: self.images.steps_of(path),
             "variant": lambda path: self.images.is_variant(path),
         }
 

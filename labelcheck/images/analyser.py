@@ -1,7 +1,7 @@
 """Analyses Dockerfiles and their builds. Each public method returns the result of one unit."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 
 from labelcheck.errors import InputError
@@ -19,6 +19,7 @@ from labelcheck.images.from_dockerfile.assessor import Assessor
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.images.from_dockerfile.loading import driver_shadows
 from labelcheck.images.from_dockerfile.resolver import StageResolver
+from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.images.from_dockerfile.verdict import judge
 from labelcheck.images.index import ImageIndex
 from labelcheck.images.model import BuildResult, DockerfileFacts, Image, ShippedStage
@@ -32,8 +33,10 @@ class ImageAnalyser:
         self.stages = StageResolver(tree, index)
         self._tree = tree
         self._index = index
-        self._assessor = Assessor(tree, index.config.bases)
-        self._assessments: Memo[Stage, tuple[ImageFacts, EntryHost | None]] = Memo(tree.recorder)
+        self._assessor = Assessor(tree, index.config.bases, index.steps_of)
+        # Builds whose arguments make no difference share these.
+        self._assessments: Memo[Hashable, tuple[ImageFacts, EntryHost]] = Memo(tree.recorder)
+        self._code: Memo[tuple[EntryHost, Verdict], CodeFacts] = Memo(tree.recorder)
 
     def dockerfile(self, path: str) -> DockerfileFacts:
         label = self._index.config.label
@@ -70,7 +73,11 @@ class ImageAnalyser:
     def code(self, build: Build, hardware: Verdict) -> CodeFacts:
         """Return the facts about an image's code. Only an image with a purpose needs them."""
         facts, entry = self._assess(self.stages.shipped(build))
-        return code_facts(facts, ShippedCode(entry), hardware) if entry else CodeFacts()
+        if entry is None:
+            return CodeFacts()
+        return self._code.get(
+            (entry, hardware), lambda: code_facts(facts, ShippedCode(entry), hardware)
+        )
 
     def gpu_sign(self, build: Build) -> Reason | None:
         """Return the first thing in an image that was not read, or that suggests a GPU.
@@ -119,22 +126,23 @@ class ImageAnalyser:
 
     def _assess(self, stage: Stage) -> tuple[ImageFacts, EntryHost | None]:
         """Return an image's facts, and what it starts if its stages could be followed."""
+        try:
+            state = self._assessor.state_of(stage)
+            key = (state, stage.workdir, *stage.env, *(e.value for e in stage.env.values()))
+            return self._assessments.get(key, lambda: self._judge(stage, state))
+        except RecursionError:
+            note = Note(stage.span, "stages or folders are nested too deeply")
+            doubt = Reason(Why.IMAGE_PART_UNREAD, note.message, note.span)
+            return ImageFacts("unknown", (note,), doubt), None
 
-        def assess() -> tuple[ImageFacts, EntryHost | None]:
-            try:
-                contents = self._assessor.contents(stage)
-                shadows = tuple(driver_shadows(contents, stage.ancestry[0].base))
-                facts = judge(contents)._replace(driver_shadows=shadows)
-            except RecursionError:
-                note = Note(stage.span, "stages or folders are nested too deeply")
-                doubt = Reason(Why.IMAGE_PART_UNREAD, note.message, note.span)
-                return ImageFacts("unknown", (note,), doubt), None
-            entry = EntryHost(self._tree, contents)
-            if entry.gpu_installs:
-                facts = _with_install_at_start(entry.gpu_installs[0], facts)
-            return facts, entry
-
-        return self._assessments.get(stage, assess)
+    def _judge(self, stage: Stage, state: StageState) -> tuple[ImageFacts, EntryHost]:
+        contents = ImageContents(stage, state)
+        shadows = tuple(driver_shadows(contents, stage.ancestry[0].base))
+        facts = judge(contents)._replace(driver_shadows=shadows)
+        entry = EntryHost(self._tree, contents)
+        if entry.gpu_installs:
+            facts = _with_install_at_start(entry.gpu_installs[0], facts)
+        return facts, entry
 
 
 def _with_install_at_start(install: Note, facts: ImageFacts) -> ImageFacts:

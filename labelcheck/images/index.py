@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from labelcheck import limits
 from labelcheck.builds.model import DeclaredBuilds
 from labelcheck.config import Config
 from labelcheck.errors import InputError
@@ -36,7 +37,8 @@ class ImageIndex:
     """The project's Dockerfiles, builds and images, as plain data for the joins.
 
     Each callable returns the result of a unit, which is analysed when it is first asked for. A unit
-    may itself use `dockerfile`, `is_variant` and `builds_named`, which record what it depends on.
+    may itself use `dockerfile`, `is_variant`, `steps_of` and `builds_named`, which record what it
+    depends on.
     """
 
     config: Config
@@ -91,6 +93,11 @@ class ImageIndex:
     def builds(self, path: str) -> list[Build]:
         """Return each distinct build of a Dockerfile that the project describes, or a plain one."""
         return self.declared.of(path) or [Build(path)]
+
+    def steps_of(self, path: str) -> int:
+        """Return the limit of work for each build of a Dockerfile."""
+        count = self.recorder.aside(lambda: len(self.builds(path)), f"steps {path}")
+        return min(limits.IMAGE_STEPS, limits.DOCKERFILE_STEPS // count)
 
     def builds_named(self, name: str) -> list[Build]:
         return self.recorder.aside(lambda: self._builds_named(name), f"builds {name}")

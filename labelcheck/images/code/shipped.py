@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from labelcheck import limits
@@ -54,12 +54,16 @@ class EntryHost(ShellHost):
                 ShellInterpreter(self, contents.env, entry.workdir or "/").run(script)
 
     def read(self, path: str) -> Source | None:
+        return self.source_at(path, self.faults)
+
+    def source_at(self, path: str, faults: list[InputError]) -> Source | None:
+        """Return the text at a path in the image. A module that cannot be read adds to `faults`."""
         name = self.image.project_file(path) if is_known(path) else None
         try:
             return self.tree.read(name) if name else None
         except InputError as error:
             if path.endswith(".py"):  # Anything else may be a binary.
-                self.faults.append(error)
+                faults.append(error)
             return None
 
     def missing(self, command: Command, path: str) -> None:
@@ -132,7 +136,8 @@ class ShippedCode:
         programs = self.entry.programs.values()
         found = {program.path: program.source for program in programs}
         waiting = [(program.path, program.roots) for program in programs]
-        imports, size = set(), 0
+        imports, size, faults = set(), 0, list(self.entry.faults)
+        read = partial(self.entry.source_at, faults=faults)
         sought: set[tuple[str, Sequence[str]]] = set()
         for path, roots in waiting:
             size += len(found[path].text)
@@ -146,14 +151,14 @@ class ShippedCode:
                 level = len(name) - len(dotted)
                 above = (posixpath.normpath(path + "/.." * level),) if level else roots
                 searched = self._holding(dotted.rpartition(".")[0], above)
-                module = find_module(dotted, searched, self.entry.read)
+                module = find_module(dotted, searched, read)
                 if module and module[0] not in found:
                     found[module[0]] = module[1]
                     waiting.append((module[0], roots))
                 elif not module and "." not in name:
                     imports.add(name)
-        if self.entry.faults:
-            raise self.entry.faults[0]
+        if faults:
+            raise faults[0]
         return found, imports
 
     def mentions(self, pattern: str) -> bool:
@@ -172,7 +177,8 @@ class ShippedCode:
             paths = []
         if len(paths) > limits.SHIPPED_MODULES:
             return self.entry.scripts
-        return [*filter(None, map(self.entry.read, paths)), *self.entry.scripts]
+        sources = (self.entry.source_at(path, faults=[]) for path in paths)
+        return [*filter(None, sources), *self.entry.scripts]
 
     def may_mention(self, pattern: str) -> bool:
         """Return whether any of the `possible_sources` matches. Use it only to drop a finding."""

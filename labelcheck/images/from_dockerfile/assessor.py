@@ -3,8 +3,10 @@
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
 from functools import partial
+from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.scripts import Script
@@ -12,14 +14,14 @@ from labelcheck.analysis.shell.builtins import is_shell_script
 from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.wrappers import unwrap
 from labelcheck.errors import InputError
-from labelcheck.files.reads import Memo
+from labelcheck.files.reads import Memo, Record
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.dockerfile.instruction import Instruction
 from labelcheck.formats.dockerfile.stages import BuildStages, BuildStep, Stage
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.contents import ImageContents
-from labelcheck.images.from_dockerfile.copying import Copier
+from labelcheck.images.from_dockerfile.copying import Copier, source_names
 from labelcheck.images.from_dockerfile.files.entries import Folder, context_of
 from labelcheck.images.from_dockerfile.files.reader import FileReader
 from labelcheck.images.from_dockerfile.host import RunHost
@@ -38,41 +40,98 @@ _STEERS_LOADER = re.compile(
     r"ld\.so\.conf|ldconfig +/|patchelf|LD_LIBRARY_PATH.*>|\bln .*(libcu|nvidia/)"
 )
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
+_Sources = dict[str, StageState | InputError]
+
+
+class _Followed(NamedTuple):
+    """A stage of one build, with all that another build needs in order to reuse it."""
+
+    inputs: tuple[object, ...]
+    state: StageState
+    caches: dict[str, Folder]  # as its steps left them
+    steps: int  # that it cost
+    reads: Record
 
 
 class Assessor:
-    """Follows each stage once, however many images are built on it."""
+    """Follows each stage once, however many images are built on it or builds share it.
 
-    def __init__(self, tree: Tree, configured_bases: Mapping[str, str]) -> None:
+    `steps_of` gives the limit of work for each build of a Dockerfile.
+    """
+
+    def __init__(
+        self, tree: Tree, configured_bases: Mapping[str, str], steps_of: Callable[[str], int]
+    ) -> None:
         self.tree = tree
         self.configured_bases = configured_bases
         self.reader = FileReader(tree)
+        self._steps_of = steps_of
         self._states: Memo[Stage, StageState] = Memo(tree.recorder)
         self._open: dict[Stage, StageState] = {}  # being followed, so that a cycle of mounts ends
         self._caches: dict[BuildStages, dict[str, Folder]] = defaultdict(dict)
-        self._budgets: dict[str, Budget] = {}  # by Dockerfile, for all of its builds
+        self._budgets: dict[BuildStages, Budget] = {}
+        self._followed: dict[Span, list[_Followed]] = defaultdict(list)  # by the stage's FROM
 
-    def contents(self, stage: Stage) -> ImageContents:
-        """Return what a stage holds. Raises RecursionError if it is nested too deeply."""
-        return ImageContents(stage, self._state_of(stage))
+    def state_of(self, stage: Stage) -> StageState:
+        """Return a stage's final state. Raises RecursionError if it is nested too deeply."""
 
-    def _state_of(self, stage: Stage) -> StageState:
         def follow() -> StageState:
             state = self._open[stage] = self._start(stage)
             try:
-                self._follow(stage, state)
+                return self._finished(stage, state)
             finally:
                 del self._open[stage]
-            return state
 
         return self._open.get(stage) or self._states.get(stage, follow)
+
+    def _finished(self, stage: Stage, state: StageState) -> StageState:
+        """Follow a stage's steps, unless another build has followed them from the same inputs."""
+        owner, recorder = stage.owner, self.tree.recorder
+        state.stages[stage] = None
+        sources = self._sources(stage)
+        caches, steps = self._caches[owner], self._steps_of(owner.dockerfile.path)
+        budget = self._budgets.setdefault(owner, Budget(steps, "one build"))
+        start = stage.parent and self.state_of(stage.parent), state.base, state.base_note
+        inputs = (stage.base, start, owner.build.context, stage.steps, sources, dict(caches))
+        for earlier in (followed := self._followed[stage.span]):
+            if earlier.inputs == inputs and earlier.steps <= budget.left:
+                budget.spend(earlier.steps)  # No result may depend on which build came first.
+                caches.update(earlier.caches)
+                recorder.current.parts.add(earlier.reads)
+                return earlier.state
+        before, state.files.budget, state.caches = budget.spent, budget, caches
+        with recorder.record() as reads:
+            self._follow(stage, state, sources)
+        is_in_cycle = not self._open.keys().isdisjoint(state.stages.keys() - {stage})
+        if not (budget.is_spent or is_in_cycle):
+            followed.append(_Followed(inputs, state, dict(caches), budget.spent - before, reads))
+        return state
+
+    def _sources(self, stage: Stage) -> _Sources:
+        """Return the project's stages and images that a stage's steps take files from, by name."""
+        sources: _Sources = {}
+        for step in stage.steps:
+            with suppress(InputError):  # It is raised again when the step is followed.
+                for name in source_names(step):
+                    try:
+                        if built := self._built(stage, name):
+                            sources[name] = self.state_of(built)
+                    except InputError as error:
+                        sources[name] = error
+        return sources
+
+    def _built(self, stage: Stage, name: str) -> Stage | None:
+        """Return the stage that `from=` names, unless that is an outside or configured image."""
+        built = stage.owner.source(name)
+        is_image = built is None or built.owner is not stage.owner
+        return None if is_image and configured_as(name, self.configured_bases) else built
 
     def _start(self, stage: Stage) -> StageState:
         name = f" AS {stage.syntax.name}" if stage.syntax.name else ""
         heading = Note(stage.span, f"FROM {show(stage.base)}{name}")
         if stage.parent is None:
             return self._outside(stage.base, heading)
-        state = self._state_of(stage.parent).child(heading, _new_budget())
+        state = self.state_of(stage.parent).child(heading, _new_budget())
         is_image = stage.parent.owner is not stage.owner
         if base := is_image and configured_as(stage.base, self.configured_bases):
             message = f"{show(stage.base)} is {base.description}"
@@ -83,7 +142,8 @@ class Assessor:
         return state
 
     def _verdicts_differ(self, stages: list[Stage]) -> bool:
-        return len({judge(self.contents(each)).verdict for each in stages}) > 1
+        contents = (ImageContents(each, self.state_of(each)) for each in stages)
+        return len({judge(each).verdict for each in contents}) > 1
 
     def _outside(self, name: str, heading: Note) -> StageState:
         base = classify(name, self.configured_bases)
@@ -92,26 +152,25 @@ class Assessor:
         environments.add_base(state, heading.span)
         return state
 
-    def _source(self, stage: Stage, step: BuildStep, name: str) -> StageState:
+    def _source(
+        self, state: StageState, sources: _Sources, step: BuildStep, name: str
+    ) -> StageState:
         """Return the state of the stage or image that a step's `from=` names."""
-        built = stage.owner.source(name)
-        is_image = built is None or built.owner is not stage.owner
-        if built is None or (is_image and configured_as(name, self.configured_bases)):
+        source = sources.get(name)
+        if source is None:
             return self._outside(name, Note(step.instruction.span, name))
-        source, state = self._state_of(built), self._open[stage]
+        if isinstance(source, InputError):
+            raise source
         state.earlier_logs |= {**source.earlier_logs, id(source.log): source.log}
         state.earlier_logs.pop(id(state.log), None)  # A stage may mount itself.
         state.unread_files = tuple(dict.fromkeys((*state.unread_files, *source.unread_files)))
         return source
 
-    def _follow(self, stage: Stage, state: StageState) -> None:
+    def _follow(self, stage: Stage, state: StageState, sources: _Sources) -> None:
         path, folder = stage.owner.dockerfile.path, stage.owner.build.context or ""
-        context = context_of(self.tree, folder, path)
-        budget = state.files.budget = self._budgets.setdefault(path, _new_budget())
-        state.caches = self._caches[stage.owner]
-        state.stages[stage] = None
+        context, budget = context_of(self.tree, folder, path), state.files.budget
         for step in stage.steps:
-            copier = Copier(step, state, context, partial(self._source, stage, step))
+            copier = Copier(step, state, context, partial(self._source, state, sources, step))
             try:
                 self._run_step(step, state, copier)
             except InputError as error:
@@ -127,13 +186,13 @@ class Assessor:
         if step.instruction.keyword != "RUN":
             copier.copy()
             return
-        with copier.mounts():
+        with copier.mounts() if step.instruction.flags else nullcontext():
             _run(step, state, self.reader)
         _note_gpu_switch(step, state)
 
 
 def _new_budget() -> Budget:
-    return Budget(limits.IMAGE_STEPS, "one Dockerfile")
+    return Budget(limits.IMAGE_STEPS, "one build")
 
 
 def _override_base(state: StageState, base: BaseImage, note: Note) -> None:

@@ -33,6 +33,32 @@ from labelcheck.source import Span
 
 _VARIABLE = re.compile(r"\\(\$)|\$(?:(\w++)|\{(\w++)\})")
 _TARBALL = re.compile(r"\.(?:tar(?:\.\w+)?|tgz|txz|tbz2?)$")
+_NEW_FOLDER = Folder(is_new=True)
+
+
+def source_names(step: BuildStep) -> Iterator[str]:
+    """Yield the stages and images that a step takes files from. Raises InputError."""
+    if not step.instruction.flags:
+        return
+    if step.instruction.keyword == "RUN":
+        yield from filter(None, (fields.get("from") for _, _, fields in _mounts_of(step)))
+    elif name := _copied_from(step):
+        yield name
+
+
+def _copied_from(step: BuildStep) -> str:
+    names = step.instruction.flag_values("from")
+    return step.expand(names[-1]) if names else ""
+
+
+def _mounts_of(step: BuildStep) -> Iterator[tuple[str, str, dict[str, str]]]:
+    """Yield the type, the absolute target and the fields of each mount of files."""
+    for flag in step.instruction.flag_values("mount"):
+        fields = comma_fields(step.expand(flag))
+        kind = fields.get("type", "bind")
+        target = fields.get("target") or fields.get("dst") or fields.get("destination")
+        if target and kind in ("bind", "cache", "tmpfs"):
+            yield kind, absolute(step.workdir, target), fields
 
 
 class Copier(NamedTuple):
@@ -59,7 +85,7 @@ class Copier(NamedTuple):
             text = self._expanded(heredoc.body) if heredoc.expands else heredoc.body
             file = WrittenFile(text, instruction.source.span(heredoc.start), line_for_line=True)
             files.place(heredoc.name, file, target, inside)
-        stage = step.expand("".join(instruction.flag_values("from")[-1:]))
+        stage = _copied_from(step)
         for source in sources:
             if "://" in source or source.startswith("git@"):
                 self.state.download(self.span, source)
@@ -164,15 +190,9 @@ class Copier(NamedTuple):
     def mounts(self) -> Iterator[None]:
         """Apply a RUN's mounts. Each hides its target, and discards what is written there."""
         state, hidden = self.state, []
-        for flag in self.step.instruction.flag_values("mount"):
-            fields = comma_fields(self.step.expand(flag))
-            kind = fields.get("type", "bind")
-            target = fields.get("target") or fields.get("dst") or fields.get("destination")
-            if not target or kind not in ("bind", "cache", "tmpfs"):
-                continue
-            target = absolute(self.step.workdir, target)
+        for kind, target, fields in _mounts_of(self.step):
             cache = fields.get("id", target) if kind == "cache" else None
-            entry: Entry = state.caches.get(cache or "", Folder(is_new=True))
+            entry: Entry = state.caches.get(cache or "", _NEW_FOLDER)
             if kind == "bind" or ("from" in fields and cache not in state.caches):
                 source = absolute("/", fields.get("source") or fields.get("src") or "/")
                 taken = self._take(source, fields.get("from", ""))
@@ -189,6 +209,6 @@ class Copier(NamedTuple):
             yield
         finally:
             for target, before, cache in reversed(hidden):
-                if cache:
-                    state.caches[cache] = as_folder(state.files.get(target))
+                if cache and (left := state.files.get(target)) is not _NEW_FOLDER:
+                    state.caches[cache] = as_folder(left)
                 state.files.put(target, before, follow=True)

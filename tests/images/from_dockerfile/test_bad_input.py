@@ -79,7 +79,7 @@ def test_work_stops_at_the_limit(build_image, monkeypatch):
     monkeypatch.setattr(limits, "IMAGE_STEPS", 2000)
     image = build_image(START + "".join(f"RUN pip install p{n}\n" for n in range(100)))
     assert image.facts.verdict == "unknown"
-    assert unread(image) == ["past the limit of 2,000 steps for one Dockerfile"]
+    assert unread(image) == ["past the limit of 2,000 steps for one build"]
 
 
 def test_a_cycle_of_mounts_ends(judge):
