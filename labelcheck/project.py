@@ -23,7 +23,7 @@ from labelcheck.config import (
 from labelcheck.engine import blind_spots, pool
 from labelcheck.engine.pool import Processes
 from labelcheck.engine.store import UnitStore
-from labelcheck.engine.units import Units
+from labelcheck.engine.units import UnitKey, Units
 from labelcheck.errors import InputError, LabelcheckError
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.paths import from_system
@@ -36,6 +36,7 @@ from labelcheck.formats.ignores import Ignore
 from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.images.from_archive.model import ImageDescription
 from labelcheck.images.index import ImageIndex, find_dockerfiles
+from labelcheck.images.model import Image
 from labelcheck.knowledge import file_names
 from labelcheck.knowledge.reasons import words_for
 from labelcheck.masking import remember_arguments
@@ -270,6 +271,13 @@ class Project:
         if kind == "build":  # A stored result must be masked as a fresh one is.
             remember_arguments(key.args)
         return self.units.run(kind, key, lambda: _ANALYSES[kind](self, key))
+
+    def sequels(self, kind: str, key: Any) -> Iterator[UnitKey]:
+        """Yield the unit for a labelled image's code, which reuses the work on its build."""
+        if kind == "build" and isinstance(image := self.images.result(key).image, Image):
+            config = self.config
+            if queue := WorkerImage(image, config.label, None, config.vocabulary).labelled:
+                yield "code", (key, queue)
 
     def prepare(self, kind: str, keys: Sequence[Hashable]) -> None:
         """Say that all these units will be needed, so that other processes may help with them."""

@@ -9,11 +9,11 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from labelcheck.engine.units import Units
+from labelcheck.engine.units import UnitKey, Units
 
 if TYPE_CHECKING:
     from multiprocessing.sharedctypes import Synchronized
@@ -30,6 +30,9 @@ class Analyser(Protocol):
     units: Units
 
     def unit(self, kind: str, key: Any) -> object: ...
+
+    def sequels(self, kind: str, key: Any) -> Iterable[UnitKey]:
+        """Return units that will be needed too, and cost least in the process that ran this one."""
 
 
 class Processes(NamedTuple):
@@ -50,15 +53,17 @@ class _Batch(NamedTuple):
     keys: Sequence[Hashable]
     taken: "Synchronized[int]"  # how many of the keys some process has begun
 
-    def run_remaining(self) -> Iterator[Hashable]:
-        """Analyse the next key that no process has begun, and yield it, until none is left."""
+    def run_remaining(self) -> Iterator[UnitKey]:
+        """Analyse and yield the next unit that no process has begun, until none is left."""
         while True:
             with self.taken.get_lock():
                 number, self.taken.value = self.taken.value, self.taken.value + 1
             if number >= len(self.keys):
                 return
-            self.analyser.unit(self.kind, self.keys[number])
-            yield self.keys[number]
+            first = (self.kind, self.keys[number])
+            for unit in (first, *self.analyser.sequels(*first)):
+                self.analyser.unit(*unit)
+                yield unit
 
 
 def prepare(analyser: Analyser, kind: str, keys: Sequence[Hashable], processes: Processes) -> None:
@@ -123,4 +128,4 @@ def _exit_with_parent() -> None:
 
 
 def _help() -> list[str]:
-    return _batch.analyser.units.export([(_batch.kind, key) for key in _batch.run_remaining()])
+    return _batch.analyser.units.export(list(_batch.run_remaining()))

@@ -63,6 +63,9 @@ class Toy:
     def unit(self, kind, key):
         return self.units.run(kind, key, self.analyse)
 
+    def sequels(self, kind, key):
+        return ()
+
     def analyse(self):
         if os.getpid() != self.main:
             (self.root / "begun").touch()
