@@ -60,8 +60,9 @@ def replayed(
         "resolved": tree.resolved,
         "digests": [[*question, answer] for question, answer in tree.digests.items()],
     }
+    is_repeatable = finished.is_cacheable and tree.is_steady and tree.can_be_replayed
     # A script can put a secret into a path that is then looked for.
-    if finished.is_cacheable and tree.is_steady and not holds_secret(text := json.dumps(entry)):
+    if is_repeatable and not holds_secret(text := json.dumps(entry)):
         folder.save(key, text)
     return finished.status
 

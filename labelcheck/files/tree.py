@@ -87,6 +87,7 @@ class Tree(ABC):
     """The files under a root. Paths are relative to it, with `/`. Each file is read once."""
 
     is_steady = True  # False once something has happened that another run may not repeat
+    can_be_replayed = True  # False if the output depends on more than the tree; units stay valid
 
     def __init__(self, root: Path) -> None:
         self.root = root

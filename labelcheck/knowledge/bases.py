@@ -178,6 +178,7 @@ def _has_tag(reference: Reference, entry: Mapping[str, Any]) -> bool:
     return is_known(reference.tag) or not entry.get("has_gpu_tags", False)
 
 
+@cache
 def is_gpu_server(name: str) -> bool:
     """Return whether an image's own program cannot start without a GPU, if it is built for one."""
     return fits(Reference.parse(name), load_data("services")["gpu_servers"])
@@ -187,9 +188,14 @@ def service_hardware(name: str, configured: Mapping[str, str]) -> Hardware:
     """Return the hardware that an unchanged image is for. `[bases]` overrides the table."""
     if base := configured_as(name, configured):
         return base.verdict
+    return _built_in_service_hardware(name)
+
+
+@cache
+def _built_in_service_hardware(name: str) -> Hardware:
     reference = Reference.parse(name)
     for entry in load_data("services")["service"]:
         if fits(reference, entry):
             hardware: Hardware = entry["hardware"]
             return hardware if is_known(reference.tag) else "unknown"
-    return classify(name, configured).verdict
+    return _built_in(name).verdict

@@ -29,6 +29,7 @@ from labelcheck.workloads.model import Software, Workload, Workloads
 from labelcheck.workloads.needs import with_needs
 from labelcheck.workloads.source import WorkloadFile, WorkloadFiles, WorkloadSource
 
+_SMALL_BYTES = 4_000
 _IMAGE_DESCRIPTIONS = {
     "gpu": "is built for a GPU",
     "either": "uses a GPU if it has one",
@@ -59,7 +60,7 @@ def read_workload_files(
     results, included = [], set[str]()
     for path in dict.fromkeys((*files.paths, *files.rendered)):
         rendered = files.rendered.get(path)
-        if rendered or path not in included:
+        if rendered or not (path in included or _is_small_and_unrelated(files, path)):
             for file in run_unit((path, rendered and rendered.text), partial(_read, files, path)):
                 if rendered and file.faults:
                     raise InputError(*file.faults[0])
@@ -71,14 +72,23 @@ def read_workload_files(
     return results
 
 
+def _is_small_and_unrelated(files: WorkloadFiles, path: str) -> bool:
+    """Return whether a file needs no unit. Screening a small one costs less than caching it."""
+    data = files.glance(path)
+    return 0 < len(data) <= _SMALL_BYTES and not any(_claims(e, path, data) for e in all_sources())
+
+
+def _claims(source: type[WorkloadSource], path: str, data: bytes) -> bool:
+    return source.is_named(path) or source.has_marks(data)
+
+
 def _read(files: WorkloadFiles, path: str) -> list[WorkloadFile]:
     is_file = files.tree.is_file(path)
     data = files.glance(path) if is_file else b""
     return [
         source(files, path).read()
         for source in all_sources()
-        if source.is_named(path)
-        or source.has_marks(data)
+        if _claims(source, path, data)
         or (source.reads_rendered and path in files.rendered)
         or (is_file and not data)  # Reading it shows why it cannot be read, unless it is empty.
     ]

@@ -22,7 +22,7 @@ def unread_formats(files: ProjectFiles) -> list[BlindSpot]:
         if found := sorted(path for path in _candidates(files, entry) if _asks(files, path, entry)):
             shown = ", ".join(found[:_SHOWN_PATHS]) + (", …" if found[_SHOWN_PATHS:] else "")
             asking = f"{count(len(found), 'file')} {'ask' if found[1:] else 'asks'} for GPUs"
-            message = f"{name} is not read, and {asking} in it: {shown}"
+            message = f"the {name} format is not checked, and {asking}: {shown}"
             spots.append(BlindSpot(Span(found[0]), message))
     return spots
 

@@ -1,6 +1,7 @@
 """A small chart, for the tests of Helm."""
 
 CHART = "apiVersion: v2\nname: llm\nversion: 0.1.0\n"
+VERSION = 'if [ "$1" = version ]; then echo v3.16.4+g1; exit; fi'  # for a script that plays helm
 TEMPLATE = "chart/templates/llm.yaml"
 POD = """\
 apiVersion: v1

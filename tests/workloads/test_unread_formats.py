@@ -20,7 +20,7 @@ SLURM = "#!/bin/bash\n#SBATCH --gres=gpu:2\n"
     ],
 )
 def test_a_file_that_asks_for_gpus_is_named(project, name, path, asking, other):
-    expected = [f"{path}:1 {name} is not read, and 1 file asks for GPUs in it: {path}"]
+    expected = [f"{path}:1 the {name} format is not checked, and 1 file asks for GPUs: {path}"]
     assert spots(project.write(BASE | {path: asking})) == expected
     assert spots(project.write({path: asking.replace("\n", "\r\n").encode("utf-16")})) == expected
     assert spots(project.write({path: other})) == []
@@ -29,7 +29,7 @@ def test_a_file_that_asks_for_gpus_is_named(project, name, path, asking, other):
 def test_a_format_takes_one_line_and_can_be_excluded(project):
     project.write(BASE | {f"jobs/{name}.slurm": SLURM for name in "abcde"})
     [spot] = spots(project)
-    assert spot.endswith("5 files ask for GPUs in it: jobs/a.slurm, jobs/b.slurm, jobs/c.slurm, …")
+    assert spot.endswith("5 files ask for GPUs: jobs/a.slurm, jobs/b.slurm, jobs/c.slurm, …")
     assert spots(project.write({"labelcheck.toml": "exclude = ['jobs']"})) == []
 
 

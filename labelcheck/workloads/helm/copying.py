@@ -1,4 +1,4 @@
-"""Copies a chart out of the tree, with its dependencies, as helm is to see it."""
+"""Copies a chart and its dependencies out of the tree, for helm to render."""
 
 import json
 import posixpath
@@ -11,6 +11,7 @@ from io import BytesIO
 from typing import NamedTuple
 
 from labelcheck import limits
+from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.files.text import decode
 from labelcheck.files.tree import LINK_LEAVES_ROOT, Tree, join
@@ -72,7 +73,7 @@ class _Copier:
         self._add_dependencies("", f"{name}/")
         if any(b".Files" in data for data in self.result.files.values()):
             for inner, path in self.others.items():
-                self._add(inner, self.tree.glance(path))
+                self._add_other(inner, self.tree.glance(path))
         return self.result._replace(name=name)
 
     def _charge(self, size: int = 0, entries: int = 0) -> None:
@@ -90,6 +91,12 @@ class _Copier:
         if posixpath.basename(inner) != "values.schema.json":  # Its `$ref` may be remote.
             self.result.files[inner] = data
 
+    def _add_other(self, inner: str, data: bytes) -> None:
+        """Add a file that a template may read, and may then render with `tpl`."""
+        if b"{{" in data and b"\0" not in data:
+            data = repeatable(data.decode("latin-1")).encode("latin-1")
+        self._add(inner, data)
+
     def _add_text(self, inner: str, source: Source) -> None:
         if posixpath.basename(inner) in (CHART, _REQUIREMENTS):
             self.sources[inner] = source
@@ -99,7 +106,7 @@ class _Copier:
         start = posixpath.join(folder, "")
         self._charge(entries=1)
         if prefix.count("/") > limits.CALL_DEPTH:
-            cause = f"its links or dependencies go deeper than the limit of {limits.CALL_DEPTH}"
+            cause = f"its links or dependencies nest deeper than the limit of {limits.CALL_DEPTH}"
             raise LimitReached(self.whole, cause)
         for path in self.tree.files_under(start):
             inner = prefix + path.removeprefix(start)
@@ -121,14 +128,14 @@ class _Copier:
         for name, content in self._members(path, data):
             member = f"{inner.removesuffix('.tgz')}/{name}"
             if member.count("/") > limits.CALL_DEPTH:
-                cause = f"it goes deeper than the limit of {limits.CALL_DEPTH}"
+                cause = f"its folders nest deeper than the limit of {limits.CALL_DEPTH}"
                 raise LimitReached(Span(path), cause)
             if _ARCHIVE.fullmatch(member):
                 self._add_archive(member, path, content)
             elif _NEEDED.fullmatch(member) and b"\0" not in content:
                 self._add_text(member, decode(self.whole.path, content))
             else:
-                self._add(member, content)
+                self._add_other(member, content)
 
     def _members(self, path: str, data: bytes) -> Iterator[tuple[str, bytes]]:
         try:
@@ -144,7 +151,7 @@ class _Copier:
                     else:
                         self._charge(entries=1)
         except (OSError, EOFError, ValueError, RecursionError, zlib.error, tarfile.TarError):
-            raise InputError(Span(path), "it cannot be read as a chart's archive") from None
+            raise InputError(Span(path), "this file is not a valid chart archive") from None
 
     def _document(self, inner: str) -> Node | None:
         return first_document(self.sources[inner]) if inner in self.sources else None
@@ -189,7 +196,7 @@ class _Copier:
             if local is not None and is_inside and self.tree.is_file(posixpath.join(local, CHART)):
                 self._add_folder(self.tree.resolve(local), folder)
                 return folder
-        if not entry.items_at("import-values"):  # Without those, the chart's own output may differ.
+        if not any(map(_may_change_containers, entry.items_at("import-values"))):
             numbers = re.findall(
                 r"\d+", re.split("[ ,|]", entry.text_at("version").strip("^~>= "))[0]
             )
@@ -199,6 +206,12 @@ class _Copier:
             self._add(folder + DEFAULTS, b"{}")
             self._add(folder + STAND_IN, b"kind: StandIn")  # This shows whether it is enabled.
         return folder
+
+
+def _may_change_containers(imported: Node) -> bool:
+    """Return whether an entry of `import-values` may decide what a container runs or asks for."""
+    pattern = load_data("helm")["decisive_imports"]
+    return bool(re.search(pattern, imported.text_at("parent"), re.IGNORECASE))
 
 
 def _is_chart_folder(inner: str) -> bool:

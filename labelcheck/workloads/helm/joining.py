@@ -6,7 +6,6 @@ from labelcheck.errors import count
 from labelcheck.findings import BlindSpot
 from labelcheck.grouping import grouped
 from labelcheck.reasons import Why
-from labelcheck.workloads.helm.charts import Rendering
 from labelcheck.workloads.helm.reader import RenderedChart
 from labelcheck.workloads.model import Workload, Workloads
 
@@ -16,6 +15,7 @@ _MOST_NOTES = 4
 def join_renderings(results: Sequence[RenderedChart]) -> Workloads:
     charts = grouped(results, lambda each: each.rendering.chart).values()
     found = [workload for chart in charts for workload in _with_exemptions(chart)]
+    found.sort(key=lambda each: each.name)  # A template's `values` gives them in a random order.
     return Workloads(
         items=list(map(_merged, grouped(found, _identity).values())),
         blind_spots=[spot for chart in charts for spot in _blind_spots(chart)],
@@ -26,13 +26,17 @@ def join_renderings(results: Sequence[RenderedChart]) -> Workloads:
 
 
 def without_incomplete_defaults(results: Sequence[RenderedChart]) -> list[RenderedChart]:
-    """Leave out defaults that fail, where a values file renders: it supplies what they lack."""
-    rendered = {Rendering(each.rendering.chart) for each in results if not each.has_failed}
-    return [each for each in results if not (each.has_failed and each.rendering in rendered)]
+    """Leave out the failure of a chart's defaults if the chart renders with another values file."""
+    rendered = {each.rendering.chart for each in results if not each.has_failed}
+    return [
+        each
+        for each in results
+        if not each.has_failed or each.rendering.values or each.rendering.chart not in rendered
+    ]
 
 
 def _with_exemptions(chart: Sequence[RenderedChart]) -> Iterator[Workload]:
-    """Excuse a container as the defaults leave it, if one of the values files gives it a GPU."""
+    """Yield a chart's containers. One that a values file gives a GPU needs none by default."""
     served = {
         (each.span, each.name)
         for result in chart
@@ -55,7 +59,7 @@ def _identity(each: Workload) -> object:
 
 
 def _merged(copies: Sequence[Workload]) -> Workload:
-    """Return one workload for its copies. If the defaults give it, no other file is to blame."""
+    """Return one workload for its copies. It names only the fewest files that produce it."""
     certain = [each for each in copies if not each.if_incomplete] or copies
     fewest = min(len(each.values) for each in certain)
     notes = dict.fromkeys(n for each in certain if len(each.values) == fewest for n in each.values)
@@ -71,6 +75,6 @@ def _blind_spots(chart: Sequence[RenderedChart]) -> Iterator[BlindSpot]:
     for spot, group in grouped(pairs, lambda pair: pair[0]).items():
         values = [", ".join(rendering.values) for _, rendering in group]
         if all(values):
-            others = f" or {count(len(values) - 1, 'other')}" if values[1:] else ""
+            others = f" (and {count(len(values) - 1, 'other file')})" if values[1:] else ""
             spot = spot._replace(message=f"with {values[0]}{others}, {spot.message}")
         yield spot

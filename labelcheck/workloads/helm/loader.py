@@ -53,28 +53,39 @@ def _results(
 ) -> Iterator[RenderedChart]:
     try:
         helm = program.find_helm()
+        version = _version(files, units, helm)
     except Stopped as error:
         if not isinstance(error, program.NoHelm):
-            files.tree.is_steady = False
+            files.tree.can_be_replayed = False
         cause = "{}; install helm {}.{} or later".format(error, *program.OLDEST)
         yield from (failed(each, cause) for each in renderings)
         return
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
     renderer = _Renderer(files, helm, pool)
     try:
-        stale = (each for each in renderings if not units.is_current(_KIND, (each, helm.version)))
+        stale = (each for each in renderings if not units.is_current(_KIND, (each, version)))
         for each in renderings:
             # Only a few run ahead, so that their outputs do not pile up in memory.
             while len(renderer.running) < 2 * _MOST_THREADS and (following := next(stale, None)):
                 with suppress(InputError):  # The unit meets the same fault, and reports it.
                     renderer.start(following)
             try:
-                yield units.run(_KIND, (each, helm.version), partial(renderer.result, each))
+                yield units.run(_KIND, (each, version), partial(renderer.result, each))
             except Stopped as error:
-                files.tree.is_steady = False  # No cache may keep this run.
-                yield failed(each, f"{error}; correct it, or put it in `exclude`")
+                files.tree.can_be_replayed = False  # The next run must try this chart again.
+                yield failed(each, f"{error}; fix the chart, or add it to `exclude`")
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _version(files: WorkloadFiles, units: Units, helm: Helm) -> str:
+    """Return helm's version, from the cache if its file is unchanged. Raises Stopped."""
+    ask = partial(program.version_of, helm)
+    if helm.is_wrapper:
+        files.tree.can_be_replayed = False
+    version = ask() if helm.is_wrapper else units.run("helm version", helm, ask)
+    program.require_recent(version)
+    return version
 
 
 class _Renderer:

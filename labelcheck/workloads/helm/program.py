@@ -5,11 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Timer
 from typing import NamedTuple
 
 from labelcheck import limits
@@ -30,7 +32,8 @@ _ERROR_BYTES = 100_000
 
 class Helm(NamedTuple):
     path: str
-    version: str
+    stamp: tuple[int, int, int]  # changes when the file is replaced
+    is_wrapper: bool  # as a version manager installs: its version can change while its file stays
 
 
 class Output(NamedTuple):
@@ -47,28 +50,34 @@ class NoHelm(Stopped):
 
 
 def find_helm() -> Helm:
-    """Return the helm on PATH. Raises Stopped if there is none that will do."""
+    """Return the helm on PATH, without starting it. Raises Stopped."""
     path = shutil.which("helm")
     # A relative entry of PATH could lead to a program of the project's.
     if path is None or not os.path.isabs(path):
         raise NoHelm("helm is not on PATH")
     try:
         status = os.stat(path)
+        with open(path, "rb") as stream:
+            is_script = stream.read(2) == b"#!"
     except OSError as error:
         raise Stopped(f"helm cannot be run: {error.strerror}") from None
-    return _helm_at(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+    is_wrapper = is_script or not Path(path).resolve().name.lower().startswith("helm")
+    return Helm(path, (status.st_ino, status.st_size, status.st_ctime_ns), is_wrapper)
 
 
-@lru_cache(maxsize=1)
-def _helm_at(path: str, stamp: object) -> Helm:
-    """Ask helm for its version, and again only once its file changes. The server checks often."""
-    output = _run([path, "version", "--short"], {})
-    found = re.search(r"\bv(\d{1,9})\.(\d{1,9})\S*", output.text)
+@lru_cache(maxsize=1)  # The language server checks at every edit.
+def version_of(helm: Helm) -> str:
+    """Ask helm for its version. Raises Stopped."""
+    found = re.search(r"\bv\d{1,9}\.\d{1,9}\S*", _run([helm.path, "version", "--short"], {}).text)
     if not found:
-        raise Stopped("the helm on PATH does not give its version")
-    if (int(found[1]), int(found[2])) < OLDEST:
-        raise NoHelm(f"the helm on PATH is {found[0]}")
-    return Helm(path, found[0])
+        raise Stopped("`helm version` did not print a version")
+    return found[0]
+
+
+def require_recent(version: str) -> None:
+    """Raise NoHelm if a version is too old."""
+    if tuple(map(int, re.findall(r"\d{1,9}", version)[:2])) < OLDEST:
+        raise NoHelm(f"the helm on PATH is {version}")
 
 
 def render(helm: Helm, release: str, chart: Mapping[str, bytes], values: Sequence[bytes]) -> Output:
@@ -110,14 +119,18 @@ def _status(command: list[str], folder: Path) -> int:
             stderr=errors,
         ) as process,
     ):
+        # Waiting with a timeout would poll, and add up to 50 ms to each chart.
+        began, timer = time.monotonic(), Timer(limits.HELM_SECONDS, process.kill)
         try:
+            timer.start()
             # helm reads its last values from standard input, so it waits until the limits are set.
             _limit(process.pid)
-            process.communicate(timeout=limits.HELM_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise Stopped(f"helm passed the limit of {limits.HELM_SECONDS} seconds") from None
+            process.communicate()
         finally:
+            timer.cancel()
             process.kill()
+    if process.returncode and time.monotonic() - began >= limits.HELM_SECONDS:
+        raise Stopped(f"helm ran longer than the limit of {limits.HELM_SECONDS} seconds")
     return process.returncode
 
 
@@ -138,7 +151,8 @@ def _limit(process: int) -> None:
 
 def _output(folder: Path, status: int) -> Output:
     if (folder / "output").stat().st_size > limits.HELM_OUTPUT_BYTES:
-        raise Stopped(f"its output passed the limit of {limits.HELM_OUTPUT_BYTES // limits.MB} MB")
+        most = limits.HELM_OUTPUT_BYTES // limits.MB
+        raise Stopped(f"its output is larger than the limit of {most} MB")
     if status == 0:
         return Output((folder / "output").read_bytes().decode(errors="replace"))
     with open(folder / "errors", "rb") as stream:
@@ -146,8 +160,9 @@ def _output(folder: Path, status: int) -> Output:
     if status == 1 and (found := re.search(r"^Error: (.+)", errors, re.MULTILINE | re.DOTALL)):
         return Output(error=found[1].partition("\nUse --debug")[0].replace(f"{folder}{os.sep}", ""))
     if re.search("out of memory|cannot allocate memory|stack overflow", errors):
-        raise Stopped(f"helm passed the limit of {limits.HELM_MEMORY_BYTES // limits.MB:,} MB")
+        most = limits.HELM_MEMORY_BYTES // limits.MB
+        raise Stopped(f"helm needed more memory than the limit of {most:,} MB")
     if status == -9:
         limit = f"the limit of {limits.HELM_CPU_SECONDS} seconds of CPU time"
-        raise Stopped(f"helm was killed, as it is at {limit}")
-    raise Stopped(f"helm ended with status {status}")
+        raise Stopped(f"helm was killed, probably because it reached {limit}")
+    raise Stopped(f"helm exited with status {status}")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from labelcheck import limits
+from labelcheck.data import load_data
 from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.grouping import grouped
 from labelcheck.knowledge.file_names import folders_above, is_chart, may_hold_workloads
@@ -60,11 +61,14 @@ def _chart_for(files: ProjectFiles, path: str, keys: dict[str, set[str]]) -> str
     source = files.tree.try_read(path)
     document = source and first_document(source)
     own = document.fields.keys() - {"global"} if document else set()
-    # A key that the chart does not know may be the very fault, so most of them are enough.
+    # A key that the chart does not know may be a misspelling, so two thirds must match.
     fits = {chart: len(own & known) for chart, known in keys.items()}
     best = [
         c for c, fit in fits.items() if 3 * fit >= 2 * len(own) > 0 and fit == max(fits.values())
     ]
     around = [chart for chart in folders_above(path) if chart in best]
     named = [chart for chart in best if chart.rpartition("/")[2] in path]
-    return next((each[0] for each in (around[:1], named, best) if len(each) == 1), None)
+    # Among several charts, keys that any chart may have are no evidence.
+    distinctive = own.difference(load_data("helm")["common_keys"])
+    by_keys = [chart for chart in best if len(keys) == 1 or distinctive & keys[chart]]
+    return next((each[0] for each in (around[:1], named, by_keys) if len(each) == 1), None)

@@ -32,9 +32,13 @@ from labelcheck.workloads.source import WorkloadFiles
 
 _DOCUMENT = re.compile(r"^---\n# Source: (.*)\n", re.MULTILINE)
 _PLACE = re.compile(r"([^\s(\"]{1,200}?/templates/[^\s:\"]{1,200}+):(\d{1,9})?")
+# The blind spot itself points at the place with which helm's message begins.
+_PREFIX = re.compile(r"^(?:execution error at \(\S+\): |\S+/templates/\S+ (?=at <))")
 _ERROR_CHARS = 300
-_PIPE = "pipe `helm template` to `--workloads -`"
-_FETCH = f"commit what `helm dependency build` fetches, or {_PIPE}"
+_FETCH = (
+    "run `helm dependency build` and commit the result, "
+    "or pipe `helm template` into `labelcheck check --workloads -`"
+)
 
 _Route = tuple[str, ...]
 _Claims = tuple[tuple[tuple[str, str], tuple[str, ...]], ...]  # as the key of a cache
@@ -70,13 +74,15 @@ def _refused(rendering: Rendering, copy: ChartCopy, error: str) -> RenderedChart
     cause = re.sub(
         r"\bvalues-(\d)\.yaml", lambda m: "".join(rendering.values[int(m[1]) :][:1]), cause
     )
+    if "missing in charts/" in cause:
+        return failed(rendering, f"it lacks dependencies ({cause.rpartition(': ')[2]}); {_FETCH}")
+    if place and len(_PLACE.findall(error)) == 1:
+        cause = _PREFIX.sub("", cause)
     if copy.absent and re.search("no template|nil pointer", cause):
         advice = f"it may need {_absent_names(copy.absent)}: {_FETCH}"
-    elif "missing in charts/" in cause:
-        cause, advice = f"a dependency is missing: {cause.rpartition(': ')[2]}", _FETCH
     else:
-        advice = "correct it, or name the values that it needs under [[charts]]"
-    return failed(rendering, f"helm says `{clipped(cause, _ERROR_CHARS)}`; {advice}", place)
+        advice = "fix the chart, or list the values files that it needs under [[charts]]"
+    return failed(rendering, f'helm reported "{clipped(cause, _ERROR_CHARS)}"; {advice}', place)
 
 
 def _absent_names(absent: Mapping[str, Span]) -> str:
@@ -137,7 +143,7 @@ class ChartReader:
                 try:
                     documents = self._parsed(name, text)
                 except InputError as error:
-                    message = f"what it renders is not read: {error.cause}"
+                    message = f"this template's output is not checked: {error.cause}"
                     faults.append(BlindSpot(Span(origin), message))
                     continue
                 budget.spend(sum(limits.YAML_FILE_NODES + each.size for each in documents))
@@ -162,7 +168,7 @@ class ChartReader:
     def _find_containers(
         self, resource: Resource, claims: _Claims, file_name: Written | None
     ) -> list[tuple[Workload, list[_Route]]]:
-        """Return each workload, with the route to each fault that its template does not spell."""
+        """Return each workload, with the key path of each fault that an action printed."""
         source = resource.node.source
         return [
             (
@@ -194,7 +200,7 @@ class ChartReader:
         helpers = (p for p in self.copy.origins.values() if posixpath.basename(p).startswith("_"))
         outlines = chain(reversed(values.outlines), map(self._template, helpers))
         if entry := next(filter(None, (each.find(route) for each in outlines if route)), None):
-            note = Note(entry.place, "it is written here")
+            note = Note(entry.place, "the key is written here")
             return fault._replace(related=(note,), about=(fault.message, entry.place.path))
         return fault._replace(about=(fault.message,))
 

@@ -8,10 +8,8 @@ import sys
 import pytest
 
 from labelcheck import limits
-from labelcheck.workloads.helm import program
-from tests.workloads.charts import CHART, FAULTY, FROM_VALUES, POD, TEMPLATE, chart, spots
+from tests.workloads.charts import CHART, FAULTY, FROM_VALUES, POD, TEMPLATE, VERSION, chart, spots
 
-VERSION = 'if [ "$1" = version ]; then echo v3.16.4+g1; exit; fi'
 LOOP = "{{ range until 9999 }}{{ range until 9999 }}{{ range until 9999 }}{{end}}{{end}}{{end}}"
 only_linux = pytest.mark.skipif(sys.platform != "linux", reason="the limit needs prlimit")
 
@@ -53,32 +51,13 @@ def test_charts_render_at_the_same_time(project, fake_helm, tmp_path, monkeypatc
     assert spots(project.write(chart(folder="a") | chart(folder="b"))) == []
 
 
-def test_an_unchanged_chart_is_not_rendered_again(project, fake_helm):
-    calls = fake_helm(VERSION)
-    project.write(chart()).commit()
-    assert spots(project) == spots(project) == []
-    assert calls().count("template") == 1
-
-
-def test_a_time_out_is_not_cached(project, fake_helm, monkeypatch, tmp_path):
-    fake_helm(f'{VERSION}\n[ -e "{tmp_path}/idle" ] || exec sleep 600')
-    project.write(chart()).commit()
-    with monkeypatch.context() as patch:
-        found = program.find_helm()
-        patch.setattr(program, "find_helm", lambda: found)
-        patch.setattr(limits, "HELM_SECONDS", 0.2)
-        assert "passed the limit of 0.2 seconds" in spots(project)[0]
-    (tmp_path / "idle").touch()
-    assert spots(project) == []
-
-
 @only_linux
 @pytest.mark.parametrize(
     ("template", "words"),
     [
         (LOOP, "1 seconds of CPU time"),
         ('{{ repeat 3000000000 "x" }}', "limit of 1,024 MB"),
-        ('a: {{ repeat 2000000 "x" }}', "output passed the limit of 1 MB"),
+        ('a: {{ repeat 2000000 "x" }}', "output is larger than the limit of 1 MB"),
         ('{{ define "a" }}{{ include "a" . }}{{ end }}{{ include "a" . }}', "nested reference"),
     ],
 )
@@ -142,3 +121,22 @@ def test_nothing_random_reaches_the_output(project, helm):
     project.write(chart(POD.replace("name: llm", f"name: {name}"), values))
     [listed] = project.json("workloads")["workloads"]
     assert listed["name"] == "random-12345-00-2000-1-abcde-a-random-now/main"
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        '(genCA "a" 1).Cert',
+        '(genSelfSignedCert "a" nil (list "b") 1).Key',
+        '(genCA "a" 1 | genSignedCert "b" nil nil 1).Cert',
+        'genPrivateKey "ecdsa"',
+        'htpasswd "a" "b" | trimPrefix "a:"',
+        'bcrypt "a"',
+        'encryptAES "a" "b" | b64dec',
+        'tpl (.Files.Get "name.txt") .',
+    ],
+)
+def test_generated_keys_are_fixed_too(project, helm, action):
+    files = chart(POD.replace("name: llm", f"name: {{{{ {action} }}}}"))
+    project.write(files | {"chart/name.txt": "{{ randAlpha 9 }}"})
+    assert [each["name"] for each in project.json("workloads")["workloads"]] == ["random/main"]

@@ -151,6 +151,28 @@ def test_defaults_need_not_render_if_a_values_file_does(project):
     template = FROM_VALUES + '# {{ required "say which" .Values.model }}\n'
     project.write(chart(template, FAULTY) | {"chart/values-a.yaml": "model: a"})
     assert (project.findings(), spots(project)) == ([INVALID], [])
+    entries = entry()["labelcheck.toml"] + entry("chart/values-a.yaml")["labelcheck.toml"]
+    assert spots(project.write({"labelcheck.toml": entries})) == []
+
+
+def test_helms_error_is_quoted_without_its_place(project):
+    [spot] = spots(project.write(chart(POD + '{{ required "say which" .Values.x }}')))
+    assert 'the chart is not rendered: helm reported "say which"; ' in spot
+
+
+@pytest.mark.parametrize(
+    ("imported", "findings"),
+    [
+        ("{child: service, parent: db.service}", [INVALID]),
+        ("{child: limits, parent: resources.limits}", []),
+        ("exported", []),
+    ],
+)
+def test_a_missing_dependency_that_values_are_imported_from(project, imported, findings):
+    described = depending_on(f"name: db, version: 1.0.0, import-values: [{imported}]")
+    [spot] = spots(project.write(chart(values=FAULTY, described=described)))
+    assert "helm dependency build" in spot
+    assert project.findings() == findings
 
 
 def test_a_missing_dependency_is_a_blind_spot_only_if_it_is_enabled(project):
@@ -225,3 +247,18 @@ def test_init_proposes_the_values_that_lie_elsewhere(project):
     written = project.read("labelcheck.toml")
     assert ('["chart/values-a.yaml"]' in written, "other.yaml" in written) == (True, False)
     assert project.findings() == [INVALID]
+
+
+def test_init_does_not_choose_among_charts_by_common_keys(project):
+    other = chart(POD, "replicas: 1", folder="other")
+    files = {"a.yaml": SOUND, "b.yaml": SOUND + "shards: 2", "for-chart.yaml": SOUND}
+    project.write(chart(values="shards: 1") | other | files).run("init")
+    written = project.read("labelcheck.toml")
+    assert [name for name in files if f'"{name}"' in written] == ["b.yaml", "for-chart.yaml"]
+
+
+def test_the_hook_reads_only_tracked_values(project):
+    project.write(chart()).commit()
+    project.write({"chart/values-mine.yaml": "resources: null"})
+    assert (project.findings(), project.findings("--tracked")) == ([MISSING], [])
+    assert project.write({"chart/values.yaml": FAULTY}).findings("--tracked") == [INVALID]

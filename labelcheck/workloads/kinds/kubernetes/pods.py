@@ -213,6 +213,8 @@ def _why_no_request(resource: Resource, containers: Sequence[Workload]) -> Why |
     if any(each.gpus != 0 for each in containers):
         return Why.GPU_IN_ANOTHER_CONTAINER
     for node in resource.node.descendants():
+        if not node.fields:
+            continue
         if has_accelerator(node):
             return Why.GPU_IN_ANOTHER_CONTAINER
         if "nvidia" in node.text_at("runtimeClassName") or node.text_at("privileged") == "true":
