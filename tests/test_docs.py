@@ -72,12 +72,24 @@ def test_the_rule_reference(hold):
     hold("docs/rules.md", "\n".join(lines) + "\n")
 
 
+def prose(file):
+    return re.sub(r"(?ms)^(`{3,}).*?^\1$", "", file.read_text(encoding="utf-8"))
+
+
+def anchors(file):
+    """Return the anchors that GitHub gives to a page's headings."""
+    headings = re.findall(r"(?m)^#+ (.+)$", prose(file))
+    return [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
 @pytest.mark.parametrize("page", [*PAGES, *GUIDES, "CHANGELOG.md"])
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", read(page))
-    assert [
-        target for target in targets if not (ROOT / page).parent.joinpath(target).exists()
-    ] == []
+    def is_broken(path, anchor):
+        target = (ROOT / page).parent / path if path else ROOT / page
+        return not target.exists() or (anchor and anchor not in anchors(target))
+
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(ROOT / page))
+    assert [link for link in links if is_broken(*link)] == []
 
 
 def test_the_readme_lists_every_page():
