@@ -1,5 +1,6 @@
 """Runs the analysis of each build, workflow or workload file, unless a stored result is valid."""
 
+import json
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, TypeVar, cast
@@ -12,6 +13,8 @@ from labelcheck.files.tree import Tree
 
 T = TypeVar("T")
 UnitKey = tuple[str, Hashable]  # a kind, such as "build", and plain data that tells its units apart
+# A key is never loaded again, so its types need no names, and plain JSON is quicker.
+_encode_key = json.JSONEncoder(check_circular=False, default=serialisation.dumps).encode
 
 
 class _Finished(NamedTuple):
@@ -111,7 +114,7 @@ class Units:
 
     def _name(self, unit: UnitKey) -> str:
         if unit not in self._names:
-            self._names[unit] = digest(f"{self._settings} {serialisation.dumps(unit)}")
+            self._names[unit] = digest(f"{self._settings} {_encode_key(unit)}")
         return self._names[unit]
 
     def _entry(self, record: Record) -> Entry:
