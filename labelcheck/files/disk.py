@@ -80,7 +80,8 @@ class DiskTree(Tree):
         kind = self.real_kind(path)
         if kind is None or self.index.hides(path):
             return None
-        return "other" if self.index.hides(self.resolve(path)) else kind
+        target = self.resolve(path)
+        return "other" if target != path and self.index.hides(target) else kind
 
     def real_kind(self, path: str) -> PathKind | None:
         """Return what lies at a path, whether or not git ignores it."""

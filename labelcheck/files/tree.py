@@ -235,13 +235,16 @@ class Tree(ABC):
         inside = tuple(f"{link}/{p.removeprefix(target)}" for p in starting_with(files, target))
         return Unseen(link, "a link to a folder, which is not followed", inside, is_alias=True)
 
-    def is_file(self, path: str) -> bool:
+    def kind_at(self, path: str) -> PathKind | None:
+        """Return what `kind` does, and record the question."""
         self.recorder.current.questions.add(f"kind {path}")
-        return self.kind(path) == "file"
+        return self.kind(path)
+
+    def is_file(self, path: str) -> bool:
+        return self.kind_at(path) == "file"
 
     def is_folder(self, path: str) -> bool:
-        self.recorder.current.questions.add(f"kind {path}")
-        return self.kind(path) == "folder"
+        return self.kind_at(path) == "folder"
 
     def is_real_folder(self, path: str) -> bool:
         """Return whether a folder lies at a path, even if git ignores it."""
@@ -252,8 +255,7 @@ class Tree(ABC):
         return self.kind(path)
 
     def exists(self, path: str) -> bool:
-        self.recorder.current.questions.add(f"kind {path}")
-        return self.kind(path) is not None
+        return self.kind_at(path) is not None
 
     def holds(self, path: str) -> bool:
         """Return whether a path lies inside the root once links are followed."""

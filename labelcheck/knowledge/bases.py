@@ -71,9 +71,11 @@ def configured_as(name: str, configured: Mapping[str, str]) -> BaseImage | None:
 def fits(reference: Reference, entry: Mapping[str, Any]) -> bool:
     """Return whether the `names` and `tag` of a table's entry match an image."""
     own = reference.name.lower()
-    # Most names are ruled out by their first part.
-    likely = [name for name in entry["names"] if _first_part(name) in own]
-    return any(_has_name(reference, name) for name in likely) and _has_tag(reference, entry)
+    for name in entry["names"]:
+        # Most names are ruled out by their first part.
+        if _first_part(name) in own and _has_name(reference, name):
+            return _has_tag(reference, entry)
+    return False
 
 
 @cache
@@ -165,10 +167,15 @@ def _has_name(reference: Reference, name: str) -> bool:
         return bool(is_official) and segments[-1] == name
     wanted = name.split("/")
     return any(
-        all(map(fnmatchcase, segments[start : start + len(wanted)], wanted))
+        all(map(_is_like, segments[start : start + len(wanted)], wanted))
         for start in range(len(segments) - len(wanted) + 1)
         if start + len(wanted) == len(segments) or wanted[-1] == "*"
     )
+
+
+def _is_like(segment: str, pattern: str) -> bool:
+    """Return what `fnmatchcase` does, without compiling a pattern that has no wildcard."""
+    return fnmatchcase(segment, pattern) if "*" in pattern else segment == pattern
 
 
 def _has_tag(reference: Reference, entry: Mapping[str, Any]) -> bool:

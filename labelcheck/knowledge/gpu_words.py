@@ -104,6 +104,7 @@ def backend_switch(words: Iterable[str]) -> tuple[str, str] | None:
     return min(found.values(), key=lambda each: each[1] == "GPU", default=None)
 
 
+@lru_cache(maxsize=1024)
 def hardware_in(name: str, suffix_only: bool = False) -> Queue | None:
     """Return the kind of hardware that a name states, or None for neither or both.
 

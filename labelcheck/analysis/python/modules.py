@@ -3,9 +3,12 @@
 import ast
 import posixpath
 import re
+import symtable
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from weakref import WeakValueDictionary
 
 from labelcheck import limits
 from labelcheck.analysis.scripts import Script
@@ -24,6 +27,7 @@ _END_OF_PART = re.compile(r"(?<=\w)\.|(?<=\S)$")
 # Markers are not valid in names, where a shell may have expanded one.
 _AS_LETTERS = str.maketrans("\ue000\ue001", "\u02ad\u02ac")
 _AS_MARKERS = str.maketrans("\u02ad\u02ac", "\ue000\ue001")
+_trees = WeakValueDictionary[str, ast.Module]()  # those that `_parse` still holds, by their text
 
 
 def parse(script: Script) -> ast.Module:
@@ -38,9 +42,21 @@ def parse(script: Script) -> ast.Module:
         raise InputError(script.locate(start, end), "Python that does not parse") from None
 
 
+def check_syntax(script: Script) -> None:
+    """Raise the InputError that `parse` would, in less time and with no tree to keep."""
+    if script.text not in _trees:
+        with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+            if len(script.text) <= limits.PYTHON_CHARS:
+                with warnings.catch_warnings(action="ignore"):
+                    symtable.symtable(script.text, "", "exec")
+                return
+        parse(script)
+
+
 @lru_cache(maxsize=256)
 def _parse(text: str) -> ast.Module:
-    return parse_python(text if is_known(text) else text.translate(_AS_LETTERS))
+    tree = _trees[text] = parse_python(text if is_known(text) else text.translate(_AS_LETTERS))
+    return tree
 
 
 def parse_python(text: str) -> ast.Module:

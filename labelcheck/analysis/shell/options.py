@@ -17,10 +17,13 @@ class Options(NamedTuple):
         return [value for name, value in self.flags if name in names]
 
     def last(self, *names: str) -> str | None:
-        return next(reversed(self.all(*names)), None)
+        for name, value in reversed(self.flags):
+            if name in names:
+                return value
+        return None
 
     def has(self, *names: str) -> bool:
-        return self.last(*names) is not None
+        return bool(self.flags) and self.last(*names) is not None
 
 
 class AllBut:

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from bisect import bisect_right
+from functools import lru_cache
 from typing import NamedTuple
 
 from labelcheck.errors import InputError, clipped, did_you_mean
@@ -76,10 +77,12 @@ class Instruction(NamedTuple):
         return self.source.span(self.pieces[0].in_file)
 
     def flag_values(self, name: str) -> list[str]:
+        if not self.flags:
+            return []
         return [flag[len(name) + 3 :] for flag in self.flags if flag.startswith(f"--{name}=")]
 
     def words(self) -> list[Token]:
-        return [Token(match[0], match.start()) for match in _WORD[self.escape].finditer(self.text)]
+        return _words(self.text, self.escape)
 
     def json_words(self) -> list[str] | None:
         """Return the words of the exec form, or None for the shell form."""
@@ -91,28 +94,13 @@ class Instruction(NamedTuple):
             return None
         return words if all(isinstance(word, str) for word in words) else None
 
-    def pairs(self) -> list[Pair]:
-        """Return the names and values of an ARG, ENV or LABEL."""
-        words = self.words()
-        if not words:
-            raise InputError(self.span, f"{self.keyword} needs at least one argument")
-        if self.keyword != "ARG" and "=" not in words[0].text:
-            name, *rest = self.text.split(None, 1)
-            if not rest:
-                raise InputError(self.span, f"{self.keyword} needs a value, as in name=value")
-            return [Pair(Token(name, 0), Token(rest[0], len(self.text) - len(rest[0])))]
-        return [self._pair(word) for word in words]
-
-    def _pair(self, word: Token) -> Pair:
-        name, equals, value = map(sys.intern, word.text.partition("="))
-        if not name or not (equals or self.keyword == "ARG"):
-            cause = f"{self.keyword} expects name=value, but found `{clipped(word.text)}`"
-            if word.text.startswith("#"):
-                cause += "; a comment needs a line of its own"
-            raise InputError(self.locate(word.start, word.end), cause)
-        return Pair(
-            Token(name, word.start), Token(value, word.end - len(value)) if equals else None
-        )
+    def pairs(self) -> tuple[Pair, ...]:
+        """Return the names and values of an ARG, ENV or LABEL. Raises InputError."""
+        try:
+            return _pairs(self.keyword, self.text, self.escape)
+        except _BadPair as error:
+            place = self.locate(error.word.start, error.word.end) if error.word else self.span
+            raise InputError(place, f"{self.keyword} {error}") from None
 
     def trigger(self) -> "Instruction":
         """Return the instruction that an ONBUILD contains."""
@@ -132,12 +120,47 @@ class Instruction(NamedTuple):
         if self.keyword not in _KEYWORDS:
             hint = did_you_mean(self.keyword, _KEYWORDS)
             raise InputError(self.span, f"unknown instruction `{clipped(self.keyword)}`{hint}")
+        if not self.text.startswith("--"):
+            return self
         flags, end = [], 0
         while flag := _FLAG.match(self.text, end):
             flags.append(re.sub("[\"']", "", flag[1]))
             end = flag.end()
-        return self._from(end)._replace(flags=tuple(flags)) if flags else self
+        return self._from(end)._replace(flags=tuple(flags))
 
     def _from(self, start: int) -> "Instruction":
         pieces = tuple(Piece(piece.in_text - start, piece.in_file) for piece in self.pieces)
         return self._replace(text=self.text[start:], pieces=pieces)
+
+
+class _BadPair(Exception):
+    def __init__(self, cause: str, word: Token | None = None) -> None:
+        super().__init__(cause)
+        self.word = word
+
+
+def _words(text: str, escape: str) -> list[Token]:
+    return [Token(match[0], match.start()) for match in _WORD[escape].finditer(text)]
+
+
+@lru_cache(maxsize=1024)  # Each build asks again, and a fleet's Dockerfiles share most lines.
+def _pairs(keyword: str, text: str, escape: str) -> tuple[Pair, ...]:
+    words = _words(text, escape)
+    if not words:
+        raise _BadPair("needs at least one argument")
+    if keyword != "ARG" and "=" not in words[0].text:
+        name, *rest = text.split(None, 1)
+        if not rest:
+            raise _BadPair("needs a value, as in name=value")
+        return (Pair(Token(name, 0), Token(rest[0], len(text) - len(rest[0]))),)
+    return tuple(_pair(word, needs_value=keyword != "ARG") for word in words)
+
+
+def _pair(word: Token, needs_value: bool) -> Pair:
+    name, equals, value = map(sys.intern, word.text.partition("="))
+    if not name or (needs_value and not equals):
+        cause = f"expects name=value, but found `{clipped(word.text)}`"
+        if word.text.startswith("#"):
+            cause += "; a comment needs a line of its own"
+        raise _BadPair(cause, word)
+    return Pair(Token(name, word.start), Token(value, word.end - len(value)) if equals else None)

@@ -11,6 +11,7 @@ from labelcheck.unknowns import derived, is_known
 
 _NAME = re.compile(r"\d+|[@*#?$!-]|\w*")
 _SPECIAL = re.compile(r"""[$'"\\`]""")
+_PLAINLY_QUOTED = re.compile(r'"([^$"\\`]{0,1000}+)"')
 _PLAIN_RUN = re.compile(r"""[^$'"\\`}/]+""")
 
 
@@ -18,6 +19,8 @@ def substitute(instruction: Instruction, word: Token, variables: Mapping[str, st
     """Expand a word of an instruction. Raises InputError where BuildKit would refuse the word."""
     if not _SPECIAL.search(word.text):
         return word.text
+    if quoted := _PLAINLY_QUOTED.fullmatch(word.text):
+        return quoted[1]
     try:
         return _Lexer(word.text, variables, instruction.escape).until("")
     except (ValueError, RecursionError) as error:

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from labelcheck import limits
-from labelcheck.analysis.python.modules import find_module, imported_names, parse
+from labelcheck.analysis.python.modules import check_syntax, find_module, imported_names
 from labelcheck.analysis.scripts import Script
 from labelcheck.analysis.shell.commands import Command, Outcome
 from labelcheck.analysis.shell.interpreter import ShellInterpreter
@@ -119,10 +119,21 @@ class ShippedCode:
         self._holders: dict[tuple[str, tuple[str, ...]], Sequence[str]] = {}
         try:
             self.modules, self.imports = self._follow_imports()
-            for program in self.entry.programs.values():  # Other modules are parsed on demand.
-                parse(Script.of_file(program.source, program.path))
         except InputError as error:
             self.faults.append(error.note)
+
+    def all_faults(self) -> tuple[Note, ...]:
+        """Return what could not be read, with any started program that does not parse.
+
+        Other modules are parsed only on demand. Call this last, when most trees are at hand.
+        """
+        faults = self.faults
+        try:
+            for program in self.entry.programs.values() if self.modules else ():
+                check_syntax(Script.of_file(program.source, program.path))
+        except InputError as error:
+            faults = [error.note, *faults]
+        return tuple(dict.fromkeys(faults))
 
     def _holding(self, package: str, roots: tuple[str, ...]) -> Sequence[str]:
         """Return the roots that have a package's folder. For most imported names, none has."""

@@ -20,7 +20,7 @@ from labelcheck.knowledge.pypi import normalise
 def code_facts(facts: ImageFacts, code: ShippedCode, hardware: Verdict) -> CodeFacts:
     """Return what an image's code does that matters on the hardware which it is meant for."""
     found = _on_gpu(facts, code) if hardware == "gpu" else CodeFacts(gpu_demand(code))
-    return found._replace(faults=tuple(dict.fromkeys(code.faults)))
+    return found._replace(faults=code.all_faults())
 
 
 def _on_gpu(facts: ImageFacts, code: ShippedCode) -> CodeFacts:

@@ -5,7 +5,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from labelcheck import limits
@@ -40,6 +40,7 @@ _STEERS_LOADER = re.compile(
     r"ld\.so\.conf|ldconfig +/|patchelf|LD_LIBRARY_PATH.*>|\bln .*(libcu|nvidia/)"
 )
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
+_LOGIN_FLAGS = frozenset({"--login", "-l", "-i", "-lc", "-ic", "-il"})
 _Sources = dict[str, StageState | InputError]
 
 
@@ -280,9 +281,16 @@ def _shell_variables(step: BuildStep, state: StageState) -> dict[str, str]:
     variables = {"HOME": home, "PATH": _USUAL_PATH, **dict(state.base.env), **step.variables}
     if "PATH" in step.variables:  # the base's PATH is not known, so `$PATH` expanded to nothing
         variables["PATH"] += f":{_USUAL_PATH}"
-    name = None
-    if (wrapper := unwrap(step.shell)) and wrapper.program in conda.CONDAS:
-        name = wrapper.options.last("-n", "--name", "-p", "--prefix")
-    elif any(word in ("--login", "-l", "-i", "-lc", "-ic", "-il") for word in step.shell):
+    name = _conda_run_target(tuple(step.shell))
+    if name is None and not _LOGIN_FLAGS.isdisjoint(step.shell):
         name = state.settings.get("login")
     return variables | conda.activation(state, variables, name) if name else variables
+
+
+@lru_cache(maxsize=256)
+def _conda_run_target(shell: tuple[str, ...]) -> str | None:
+    """Return the environment that a SHELL of `conda run` names, or None for any other SHELL."""
+    wrapper = unwrap(shell) if shell else None
+    if wrapper is None or wrapper.program not in conda.CONDAS:
+        return None
+    return wrapper.options.last("-n", "--name", "-p", "--prefix") or ""

@@ -32,7 +32,7 @@ class ImageContents:
         # Each has its path, or its folder's where the names of its files are not known.
         self.packages = [(at, each) for at, each in held if isinstance(each, InstalledPackage)]
         self.workdir = stage.workdir
-        self._entries: dict[str, Entry | None] = {}
+        self._entries: dict[str, Entry | None] = {"": state.files.root}
 
     def project_file(self, path: str) -> str | None:
         """Return the project's file that lies at a path in the image. Links are followed."""
@@ -68,8 +68,10 @@ class ImageContents:
     def _find_entry(self, path: str) -> "Entry | None":
         """Look a path up in its cached folder, since imports try many paths in few folders."""
         folder, _, name = path.rpartition("/")
-        if folder and folder.count("/") < limits.IMAGE_PATH_DEPTH:
-            parent = as_folder(self._entry_at(folder))
+        if name and folder.count("/") < limits.IMAGE_PATH_DEPTH:
+            if (above := self._entry_at(folder)) is None:
+                return None
+            parent = as_folder(above)
             if not isinstance(entry := parent.child(parent.key(name)), Link):
                 return entry
         return self._files().get(path)

@@ -21,6 +21,7 @@ from labelcheck.images.from_dockerfile.files.reader import FileReader
 from labelcheck.images.from_dockerfile.installers import conda, file_commands, unfollowed
 from labelcheck.images.from_dockerfile.installers.invocation import (
     Invocation,
+    KnownProgram,
     installer_pattern,
     known_programs,
     plain_name,
@@ -52,14 +53,17 @@ class RunHost(ShellHost):
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         self._last, program = command, plain_name(command.program)
-        if not self._is_followed(command, program):
+        answer, known = _answer(program, command), known_programs().get(program)
+        if known and _is_own_script(command):
+            known = None
+        if not (answer or self._is_followed(command, program, known)):
             self.state.gap(command.span, f"what {show(command.program)} does is not followed")
         self._check_spaces(command)
         if program in _REPLACERS and any(map(_NAMES_SH.search, command.args)):
             self.state.may_have_new_sh = True
         if program == "pyenv":
             self.state.settings["python"] = ""
-        if answer := _answer(program, command):
+        if answer:
             return Outcome(Status.TRUE, answer + "\n")
         if program == "mktemp":
             return Outcome(Status.TRUE, f"/tmp/tmp-{command.span.line}-{command.span.column}\n")
@@ -71,8 +75,8 @@ class RunHost(ShellHost):
             self._make(command, shell)
         if program in FILTERS and (output := filtered(command)) is not None:
             return Outcome(output=output)
-        if program in known_programs() and not _is_own_script(command):
-            self._apply(known_programs()[program].follow, command, shell)
+        if known:
+            self._apply(known.follow, command, shell)
             return Outcome()
         own = {"python": self._python, "find": self._find, "cat": self._cat}
         if program in own:
@@ -104,26 +108,26 @@ class RunHost(ShellHost):
 
     def _check_spaces(self, command: Command) -> None:
         """Record a command as unread if a word contains what only looks like a space."""
-        space = _ODD_SPACE.search(text := " ".join(command.words))
+        text = " ".join(command.words)
+        space = None if text.isascii() else _ODD_SPACE.search(text)
         if space and command.program not in _INERT:
             what = f"the space U+{ord(space[0]):04X} does not separate this command's words"
             self.state.unread(command.span, what, file_mentions_gpus(text))
 
-    def _is_followed(self, command: Command, program: str) -> bool:
+    def _is_followed(self, command: Command, program: str, known: KnownProgram | None) -> bool:
         """Return whether everything that a command can install is seen."""
-        args, signs = command.args, load_data("signs")
-        if args in (("--version",), ("-V",)) or _answer(program, command):
+        if command.args in (("--version",), ("-V",)):
             return True
         if program in ("python", *SHELLS, "eval"):
             return _has_known_code(command, program)
-        if program in known_programs() and not _is_own_script(command):
-            return known_programs()[program].is_exact(command)
+        if known:
+            return known.is_exact(command)
         if program in _INERT:
             return True
         if "/" in command.words[0] or program.endswith(".sh"):
             script = self.read(path := command.path(command.words[0]))
             return script is not None and is_shell_script(path, script.text)
-        return bool(re.fullmatch(signs["named_install"], " ".join(command.words)))
+        return bool(re.fullmatch(load_data("signs")["named_install"], " ".join(command.words)))
 
     def charge(self, texts: Collection[str]) -> None:
         """Count one command or RUN line, with these words and values, against the limit."""
@@ -271,9 +275,11 @@ def _has_known_code(command: Command, program: str) -> bool:
 
 def _is_own_script(command: Command) -> bool:
     """Return whether a command such as `./build` is the project's script, and not the tool."""
+    if "/" not in command.words[0]:
+        return False
     folder = posixpath.dirname(command.words[0])
     if command.program in ("build", "install"):
-        return bool(folder) and not folder.endswith("bin")
+        return not folder.endswith("bin")
     return folder == "." and command.program != "configure"
 
 

@@ -28,9 +28,10 @@ class BuildContext(NamedTuple):
     ignore_file: str | None
 
     def entry(self, path: str) -> "ProjectFile | Folder | None":
-        if not self.tree.exists(path):
+        kind = self.tree.kind_at(path)
+        if kind is None:
             return None
-        if not self.tree.is_folder(path):
+        if kind != "folder":
             return None if self.ignores(path) else ProjectFile(path)
         # A `!` pattern may bring back a file from an ignored folder.
         if self.ignores(path) and not self.files_in(path):
@@ -159,8 +160,8 @@ class Folder:
         return self._size
 
     def child(self, name: str) -> "Entry | None":
-        if name in self.entries:
-            return self.entries[name]
+        if name in self.entries or not self.project:
+            return self.entries.get(name)
         found = None
         for folder in reversed(self.project):
             upper = folder.child(name)
@@ -173,6 +174,8 @@ class Folder:
             return name
         if "*" in name:
             fitting = [key for key in self.entries if "*" not in key and fnmatchcase(key, name)]
+        elif "*" not in "".join(self.entries):
+            return name
         else:
             fitting = [key for key in self.entries if "*" in key and fnmatchcase(name, key)]
         present = [key for key in fitting if self.entries[key] is not None]
@@ -182,19 +185,19 @@ class Folder:
         names = [*(name for folder in self.project for name in folder.names()), *self.entries]
         return [name for name in dict.fromkeys(names) if self.entries.get(name, name) is not None]
 
-    def matching(self, pattern: str) -> list[str]:
-        """Return the names that a glob selects. A Python package also matches by import name."""
+    def matching(self, pattern: str) -> dict[str, "Entry"]:
+        """Return the children that a glob selects. A Python package also matches by import name."""
         if is_glob(pattern):
             names = self.names()
         else:  # Only a package, or a name that is partly known, can match under another name.
             others = (n for n, e in self.entries.items() if "*" in n or type(e) is InstalledPackage)
             names = [self.key(pattern), *others]
-        return [
-            name
-            for name in dict.fromkeys(names)
-            if (_fits(name, pattern) or _fits(_import_name(self.entries.get(name)), pattern))
-            and self.child(name) is not None
-        ]
+        return {
+            name: child
+            for name in names
+            if _fits(name, pattern) or _fits(_import_name(self.entries.get(name)), pattern)
+            if (child := self.child(name)) is not None
+        }
 
     def with_child(self, name: str, entry: "Entry | None") -> "Folder":
         entries = dict(self.entries)
@@ -203,6 +206,7 @@ class Folder:
         return Folder(entries, self.project, self.unplaced, self.is_new, self.has_download)
 
 
+_EMPTY = Folder()
 _HOLDERS = frozenset({Folder, InstalledPackage, Archive})  # the entries that may have contents
 
 
@@ -292,4 +296,4 @@ def as_folder(entry: "Entry | None") -> Folder:
         return entry
     if isinstance(entry, ProjectFile):  # the file was copied into a folder of the base
         return Folder({posixpath.basename(entry.path): entry})
-    return entry.source if isinstance(entry, ProjectWheel) else Folder()
+    return entry.source if isinstance(entry, ProjectWheel) else _EMPTY

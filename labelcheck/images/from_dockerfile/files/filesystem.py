@@ -128,20 +128,26 @@ class FileSystem:
 
     def glob(self, pattern: str) -> list[str]:
         """Return the known paths that match. `**` stands for any number of folders."""
-        paths = ["/"]
+        return [path for path, _ in self._matches(pattern)]
+
+    def _matches(self, pattern: str) -> Selection:
+        """Return each path that matches with its entry, which may be a link."""
+        found: Selection = [("/", self.root)]
         for segment in filter(None, pattern.split("/")):
             if segment == "**":
-                for path in paths:
-                    below = self._children(path, "*")
-                    paths += [at for at in below if isinstance(self.get(at, follow=False), Folder)]
+                for parent in found:
+                    below = self._children(*parent, "*")
+                    found += [each for each in below if isinstance(each[1], Folder)]
             else:
-                paths = [each for path in paths for each in self._children(path, segment)]
-        return paths
+                found = [each for parent in found for each in self._children(*parent, segment)]
+        return found
 
-    def _children(self, path: str, pattern: str) -> list[str]:
-        names = as_folder(self.get(path)).matching(pattern)
-        self.budget.spend(len(names))
-        return [path_in(path, name) for name in names]
+    def _children(self, path: str, entry: Entry, pattern: str) -> Selection:
+        needs_lookup = type(entry) is Link or path.count("/") > limits.IMAGE_PATH_DEPTH
+        folder = as_folder(self.get(path) if needs_lookup else entry)
+        children = folder.matching(pattern)
+        self.budget.spend(1 + len(folder.entries) + len(folder.project) + len(children))
+        return [(path_in(path, name), child) for name, child in children.items()]
 
     def take(self, pattern: str, follow: bool = True, certain: bool = True) -> Selection:
         """Return what `select` does, for a command's operand, which may be partly unknown."""
@@ -157,8 +163,8 @@ class FileSystem:
         Content that is not known by name comes last, under the pattern itself.
         """
         found: Selection = []
-        for path in self.glob(pattern):
-            entry = self.get(path, follow)
+        for path, matched in self._matches(pattern):
+            entry = self.get(path) if follow and type(matched) is Link else matched
             if isinstance(entry, Folder):
                 entry = merge(Folder(unplaced=self._unplaced_at(path)), entry)
             if entry is not None:
@@ -177,7 +183,7 @@ class FileSystem:
             elif isinstance(parent, Folder):
                 found += parent.unplaced
                 if child is None and name:  # `nvidia/cudnn`, of the package `nvidia-cudnn-cu12`
-                    owners = (parent.child(each) for each in parent.matching(name))
+                    owners = parent.matching(name).values()
                     found += [doubted(e) for e in owners if isinstance(e, InstalledPackage)]
             if isinstance(child, Folder) and (child.is_new or child.project):
                 found = [each for each in found if not (isinstance(each, Opaque) and each.latent)]

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from importlib import import_module
 from pathlib import PurePosixPath
 from pkgutil import walk_packages
@@ -52,7 +52,7 @@ class Invocation:
         self.files = self.state.files
         self.home = absolute("/", self.env.get("HOME", "/root"))
 
-    @property
+    @cached_property
     def span(self) -> Span:
         return self.command.span
 
@@ -64,7 +64,7 @@ class Invocation:
         return replace(self, command=self.command._replace(cwd=folder))
 
     def path(self, word: str) -> str:
-        if word.partition("/")[0] == "~":
+        if word[:2] in ("~", "~/"):
             word = self.home + word[1:]
         return absolute(self.command.cwd if is_known(word[:1]) else "/", word)
 
@@ -76,7 +76,7 @@ class Invocation:
     def is_on(self, variable: str) -> bool:
         return self.env.get(variable, "").lower() in ("1", "true", "yes", "on")
 
-    @property
+    @cached_property
     def search_path(self) -> list[str]:
         return [self.path(folder) for folder in self.env.get("PATH", "").split(":") if folder]
 
@@ -89,8 +89,8 @@ class Invocation:
             environments.create(self.state, prefix, environments.VENV)
             return prefix
         for folder in self.search_path:
-            path = absolute(folder, posixpath.basename(program))
-            if isinstance(self.files.get(path, follow=False), Link) and "/bin/" in path:
+            path = absolute(folder, program.rpartition("/")[2])
+            if "/bin/" in path and isinstance(self.files.get(path, follow=False), Link):
                 return self.prefix(path)
             prefix = environments.prefix_of(path)
             if prefix == self.env.get("VIRTUAL_ENV") or environments.exists(self.state, prefix):
@@ -229,6 +229,7 @@ def installer_pattern() -> str:
     return rf"(?:{'|'.join(names)})[\d.]*"
 
 
+@lru_cache(maxsize=1024)
 def plain_name(program: str) -> str:
     """Return a program's name without its version, such as `pip` for `pip3.12`."""
     match = _VERSIONED.fullmatch(program)

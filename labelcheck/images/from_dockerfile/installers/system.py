@@ -12,7 +12,6 @@ from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.cuda import supplied_by
 from labelcheck.knowledge.gpu_words import Kind
 from labelcheck.knowledge.pypi import normalise
-from labelcheck.source import Span
 from labelcheck.unknowns import is_known
 
 _PACKAGE_FILE = re.compile(r"\.(?:deb|rpm|apk|conda|tar\.bz2)$")
@@ -38,10 +37,11 @@ def system_manager(call: Invocation) -> None:
         call.state.uninstall(unwanted, ["/usr", "/opt/rocm*"], call.span, call.command.certain)
     elif verb in ("install", "add", "in") and not options.has("--download-only", "--simulate"):
         for at in options.operands[1:]:
-            _install(call, call.words[at], call.command.span_of(at))
+            _install(call, at)
 
 
-def _install(call: Invocation, word: str, span: Span) -> None:
+def _install(call: Invocation, index: int) -> None:
+    word = call.words[index]
     written, _, version = word.partition("=")
     name = normalise(written.partition(":")[0].rstrip("*"))
     if python := _PYTHON.match(word):
@@ -51,7 +51,7 @@ def _install(call: Invocation, word: str, span: Span) -> None:
         package = InstalledPackage(
             name,
             cast(Kind, entry.build),
-            span,
+            call.command.span_of(index),
             f"{name} {'holds GPU libraries' if entry.library else 'may serve a GPU, or not'}",
             cuda=(int(cuda[1]), int(cuda[2])) if cuda else None,
             supplies=frozenset(entry.supplies.split()),

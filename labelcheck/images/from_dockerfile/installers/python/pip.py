@@ -306,11 +306,11 @@ def _configured(call: Invocation, manager: str) -> Iterator[tuple[str, str]]:
         named = call.env.get("PIP_CONFIG_FILE", "").split()
         for word in (*_CONFIGURATIONS, *named):
             path = call.path(word)
-            is_missing = word in named and not call.files.get(path)
-            if (is_missing and call.files.expected_source(path)) or call.is_unreadable(path):
-                yield "--index-url", unknown("index")
-            if source := call.reader.source(call.files, path):
+            is_there = call.files.get(path) is not None
+            if is_there and (source := call.reader.source(call.files, path)):
                 yield from read_pip_conf(source)
+            elif is_there or (word in named and call.files.expected_source(path)):
+                yield "--index-url", unknown("index")
         for key, urls in call.state.settings.items():
             if key.removeprefix("pip ") in INDEX_OPTIONS:
                 yield from ((key.removeprefix("pip "), url) for url in urls.split())
