@@ -60,6 +60,7 @@ if TYPE_CHECKING:  # These are slow to load, so each is imported where it is fir
     from labelcheck.images.from_archive.alignment import DockerfileStep
     from labelcheck.routing.model import Routing
     from labelcheck.workers.archives import Archive
+    from labelcheck.workloads.source import WorkloadFiles
 
 # The units that any process can analyse from their keys alone.
 _ANALYSES: dict[str, Callable[["Project", Any], object]] = {
@@ -328,18 +329,28 @@ class Project:
         named = self.files.named
         if not (self.rendered or self.config.charts or named(file_names.may_hold_workloads)):
             return Workloads([], [], [], frozenset(), frozenset())
-        # A project without such files never loads the readers of workloads.
-        from labelcheck.workloads.discovery import join_workloads, read_workload_files
-        from labelcheck.workloads.source import WorkloadFiles
+        from labelcheck.workloads.joining import join_workloads  # Many projects have none.
 
-        files = WorkloadFiles(self.compose, self.rendered)
-        results = read_workload_files(files, partial(self.units.run, "workload file"))
+        rendered = tuple((path, source.text) for path, source in self.rendered.items())
+        found = self.units.run("workload files", rendered, self._read_workload_files)
         charts = None
         if self.config.charts or named(file_names.is_chart):
             from labelcheck.workloads.helm.loader import read_charts
 
-            charts = read_charts(files, self.units)
-        return join_workloads(results, charts, self.images, {w.path for w in self.fleet.workers})
+            charts = read_charts(self._workload_files, self.units)
+        return join_workloads(found, charts, self.images, {w.path for w in self.fleet.workers})
+
+    def _read_workload_files(self) -> Workloads:
+        # The readers are slow to load, and most edits leave the workloads as they were.
+        from labelcheck.workloads.discovery import read_workload_files
+
+        return read_workload_files(self._workload_files, partial(self.units.run, "workload file"))
+
+    @cached_property
+    def _workload_files(self) -> "WorkloadFiles":
+        from labelcheck.workloads.source import WorkloadFiles
+
+        return WorkloadFiles(self.compose, self.rendered)
 
     @cached_property
     def routing(self) -> "Routing | None":

@@ -11,5 +11,5 @@ def test_a_project_without_celery_imports_nothing_about_it(project):
     project.write({"Dockerfile": "FROM python:3.12\nCOPY . .\n", "compose.yaml": compose(built)})
     code = "import sys; from labelcheck.cli.app import main; main(); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", code, "check"], capture_output=True, text=True)
-    assert "labelcheck.workloads.discovery" in done.stdout
+    assert "labelcheck.workloads.joining" in done.stdout
     assert "labelcheck.routing" not in done.stdout
