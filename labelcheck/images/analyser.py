@@ -11,9 +11,7 @@ from labelcheck.findings import Note
 from labelcheck.formats.build import Build
 from labelcheck.formats.dockerfile.parser import Dockerfile
 from labelcheck.formats.dockerfile.stages import Stage, added_label
-from labelcheck.images.code.gpu_signs import gpu_signs
 from labelcheck.images.code.shipped import EntryHost, ShippedCode
-from labelcheck.images.code.usage import code_facts
 from labelcheck.images.facts import CodeFacts, ImageFacts, PlacedValue
 from labelcheck.images.from_dockerfile.assessor import Assessor
 from labelcheck.images.from_dockerfile.contents import ImageContents
@@ -72,6 +70,8 @@ class ImageAnalyser:
 
     def code(self, build: Build, hardware: Verdict) -> CodeFacts:
         """Return the facts about an image's code. Only an image with a purpose needs them."""
+        from labelcheck.images.code.usage import code_facts  # It loads the interpreter of Python.
+
         facts, entry = self._assess(self.stages.shipped(build))
         if entry is None:
             return CodeFacts()
@@ -84,6 +84,8 @@ class ImageAnalyser:
 
         This may read every copied file, so it is a unit of its own that few images need.
         """
+        from labelcheck.images.code.gpu_signs import gpu_signs  # slow to load
+
         facts, entry = self._assess(self.stages.shipped(build))
         return next(gpu_signs(entry), None) if entry else facts.doubt
 

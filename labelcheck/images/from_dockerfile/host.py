@@ -53,9 +53,8 @@ class RunHost(ShellHost):
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         self._last, program = command, plain_name(command.program)
-        answer, known = _answer(program, command), known_programs().get(program)
-        if known and _is_own_script(command):
-            known = None
+        answer = _answer(program, command)
+        known = None if _is_own_script(command) else known_programs().get(program)
         if not (answer or self._is_followed(command, program, known)):
             self.state.gap(command.span, f"what {show(command.program)} does is not followed")
         self._check_spaces(command)
