@@ -95,7 +95,19 @@ def offer_for(
 def asked_for(facts: ImageFacts, package: InstalledPackage) -> str:
     """Return the specifier that the project itself sets on a package's framework."""
     family = (each for each in _family(facts, package) if not releases.is_companion(each.name))
-    return ",".join(dict.fromkeys(filter(None, map(_own_specifier, family))))
+    return _tightest(",".join(map(_own_specifier, family)))
+
+
+def _tightest(specifier: str) -> str:
+    """Return a specifier without repeats, and without the bounds that a tighter one implies."""
+    clauses = list(dict.fromkeys(filter(None, specifier.replace(" ", "").split(","))))
+    for sign, tightest in ((">", max), ("<", min)):
+        bounds = [each for each in clauses if re.fullmatch(rf"{sign}=?\d+(\.\d+)*", each)]
+        # Of two bounds at one version, the exclusive one is the tighter.
+        bounds.sort(key=lambda each: "=" in each)
+        kept = tightest(bounds, key=lambda each: Version(each.lstrip("<>=")), default="")
+        clauses = [each for each in clauses if each == kept or each not in bounds]
+    return ",".join(clauses)
 
 
 def is_capped(package: InstalledPackage) -> bool:
@@ -166,7 +178,7 @@ def _recompilation(program: InstalledPackage, target: Target) -> str:
 
 def _own_specifier(package: InstalledPackage) -> str:
     is_own = not package.indirect and is_known(package.specifier)
-    return _LOCAL_VERSION.sub("", package.specifier) if is_own else ""
+    return _tightest(_LOCAL_VERSION.sub("", package.specifier)) if is_own else ""
 
 
 def _declaration(package: InstalledPackage, offer: Offer, wanted: list[str]) -> str:
