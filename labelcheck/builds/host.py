@@ -93,7 +93,10 @@ class BuildFinder(WorkspaceHost):
         """Follow a container engine's command, and return whether it was about images."""
         options = read_options(command.words, _VALUED)
         words = [word for word in options.positional if word not in _TABLE["groups"]] or [""]
-        if command.program.endswith("-compose"):
+        # A program that a variable names, as in `$COMPOSE -f compose.yml build`, may be either.
+        names_yaml = any(each.endswith((".yml", ".yaml")) for each in options.all("-f", "--file"))
+        is_compose = names_yaml and not is_known(command.program) and words[0] in ("build", "up")
+        if is_compose or command.program.endswith("-compose"):
             words.insert(0, "compose")
         match words:
             case ["build" | "bud", *operands]:

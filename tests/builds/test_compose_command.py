@@ -38,6 +38,7 @@ WEB, TRAIN = "web Dockerfile plain", "train Dockerfile -"
     [
         ("docker compose build", [WEB]),
         ("docker-compose up --build", [WEB]),
+        ("$(find_compose) -f compose.yaml build", [WEB]),
         ("docker compose build train", [TRAIN]),
         ("docker compose build db", []),
         ("docker compose --profile gpu build", [TRAIN, WEB]),
