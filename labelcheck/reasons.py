@@ -134,6 +134,7 @@ class Assumed(StrEnum):
     CAP_REPLACES_BUILD = auto()
     DEPENDENCIES_STAY_OUT = auto()
     LIBRARY_IS_CALLED = auto()
+    UNREAD_SUPPLIES_NOTHING = auto()
     BASE_UNCHECKED = auto()
     OTHER_MACHINE = auto()
     BASE_MAY_HOLD_PACKAGE = auto()
@@ -142,6 +143,7 @@ class Assumed(StrEnum):
     TAG_UNCERTAIN = auto()
     STUB_IS_LOADED = auto()
     FRAMEWORK_NEEDS_GPU = auto()
+    LIBRARIES_ARE_WANTED = auto()
     NO_UNSEEN_GPU_USE = auto()
 
     # What a built image loads.
@@ -179,6 +181,8 @@ class Assumed(StrEnum):
     NOT_UPKEEP = auto()
     GPU_FROM_JOB_NAME = auto()
     LAUNCHER_NEEDS_GPU = auto()
+    SANDBOX_NEEDS_GPU = auto()
+    FAILURE_IS_UNWANTED = auto()
     LOCK_ON_ANY_DEVICE = auto()
     CONDITIONAL_WORK = auto()
     GRANT_IN_GAP = auto()

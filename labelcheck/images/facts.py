@@ -253,10 +253,18 @@ class ImageFacts(NamedTuple):
     variables: Mapping[str, PlacedValue] = {}
     entry_point: EntryPoint | None = None  # None where the outside base decides it
     has_unread: bool = False  # it installs something that could not be followed
+    has_unread_requirements: bool = False  # a whole list of dependencies is among that
     unread_files: tuple[Note, ...] = ()  # the dependency files that could not be parsed, and why
 
     def value_of(self, variable: str) -> str:
         return self.variables[variable].value if variable in self.variables else ""
+
+    @property
+    def may_hold_unseen_framework(self) -> bool:
+        """Whether its base, or an install that was not followed, may bring another framework."""
+        base = self.base_image
+        is_listed = base and (base.verdict == "cpu" or base.holds or base.libraries is not None)
+        return self.has_unread or not is_listed
 
     @property
     def hidden_gpus(self) -> Note | None:

@@ -76,7 +76,7 @@ def test_labels_that_no_runner_has(job, runs_on, is_unknown):
 @pytest.mark.parametrize(
     ("script", "is_found"),
     [
-        ("torchrun t.py", True),
+        ("torchrun t.py --device cuda", True),
         ("ci/gpu_task_queue.py --task 1 a b", True),
         ("docker run --gpus all -e A=${A:-1} img pytest", True),
         ("accelerate launch --cpu t.py; torchrun --help; accelerate env", False),
@@ -106,7 +106,8 @@ def test_only_what_holds_for_every_alternative_is_reported(job):
     ],
 )
 def test_a_size_does_not_rule_a_gpu_out(job, runner, is_found):
-    assert job.script("torchrun t.py", runner=runner).rules == ["gpu-job-on-cpu-runner"] * is_found
+    job.script("torchrun t.py --device cuda", runner=runner)
+    assert job.rules == ["gpu-job-on-cpu-runner"] * is_found
 
 
 @pytest.mark.parametrize(("host", "is_found"), [("ssh://box", False), ("unix:///d.sock", True)])

@@ -151,19 +151,21 @@ class ShellInterpreter(Shell):
 
     def _andor(self, chain: sh.AndOr) -> Status:
         status = self._tested(chain.first)
-        for operator, statement in chain.rest:
+        last_or = max((at for at, each in enumerate(chain.rest) if each[0] == "||"), default=0)
+        for at, (operator, statement) in enumerate(chain.rest):
+            execute = self._tested if at < last_or else self._execute
             if operator == "||":
                 if status is Status.FALSE:
                     status = self._after_failure(statement)
                 elif status is not Status.TRUE:
                     status = self._either(_succeed, partial(self._after_failure, statement))
             elif status is Status.TRUE:
-                status = self._execute(statement)
+                status = execute(statement)
             elif status is Status.LIKELY:
-                result = self._execute(statement)
+                result = execute(statement)
                 status = Status.LIKELY if result is Status.TRUE else result
             elif status is Status.UNKNOWN:
-                status = self._either(partial(self._execute, statement), _fail)
+                status = self._either(partial(execute, statement), _fail)
         return status
 
     def _after_failure(self, statement: sh.Statement) -> Status:

@@ -72,7 +72,8 @@ def _enter(host: StepHost, command: Command, shell: Shell, invocation: Container
         forwarded += [value for name, value in container.env if (name, value) not in flags.env]
     note_selections(host, container, chain, shell.context, not is_exec, forwarded)
     container = _without_unset_lists(host, container, shell)
-    if container.has_gpus and not container.if_amd and not shell.guarded and shell.certain:
+    fails_without_gpu = container.has_gpus and not (container.if_amd or container.is_sandbox)
+    if fails_without_gpu and shell.certain and not (shell.guarded or shell.in_condition):
         host.note("needs-gpu", chain)
     if not container.has_gpus:
         host.trace.bare_containers.add(container.start)

@@ -12,7 +12,7 @@ from labelcheck.ci.gpus.allocation.recognition import has_load
 from labelcheck.ci.gpus.checkout import is_scratch
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost
 from labelcheck.ci.gpus.trace import PINS, EventKind, GpuWork
-from labelcheck.ci.gpus.visibility import NO_GPUS, Loss, fixed_indices, visibility
+from labelcheck.ci.gpus.visibility import NO_GPUS, Container, Loss, fixed_indices, visibility
 from labelcheck.data import load_data
 from labelcheck.findings import Note
 from labelcheck.knowledge.tools import names, pattern, visible_variables, whole_number
@@ -31,6 +31,7 @@ class Launch(NamedTuple):
     count_from_zero: int | None = None  # it drops the visible list, and takes this many GPUs
     may_use_cpus: bool = False  # nothing shows that what it starts needs a GPU
     dropped: tuple[str, Note] | None = None  # a list that its configuration drops, and where
+    is_script_unseen: bool = False  # it starts a Python file that the project does not hold
 
 
 def read_launch(command: Command, shell: Shell) -> Launch | None:
@@ -77,10 +78,10 @@ def with_its_script(host: StepHost, command: Command, launch: Launch) -> Launch:
     source = host.read(command.path(name)) if name else None
     words = spelt_out(" ".join(command.args))
     mentions_cpus = pattern("launched", "denied").search(words)
-    if source is None and is_known(name) and name.endswith(".py") and not mentions_cpus:
-        return launch
-    text = source.text if source else ""
     is_told = not mentions_cpus and pattern("launched", "told").search(words)
+    if source is None and is_known(name) and name.endswith(".py") and not mentions_cpus:
+        return launch._replace(is_script_unseen=not is_told)
+    text = source.text if source else ""
     demands = pattern("launched", "demands").search(text)
     adapts = pattern("launched", "adapts").search(text)
     is_gloo_only = "gloo" in text and "nccl" not in text and not is_told
@@ -201,7 +202,6 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
     # Behind a wrapper, only some readings of the command may have this program.
     is_open = shell.guarded or (launch.uses_gpus and command.words[0] in command.branched)
     has_gpus = container and container.has_gpus
-    guess = Assumption(Assumed.LAUNCHER_NEEDS_GPU, launch.name)
     chain = host.chain_to(command, "runs GPU work")
     sees = visibility(container, visible, _withdrawn(command, shell), launch.count_from_zero)
     if launch.dropped:
@@ -223,13 +223,29 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
             container_has_all=bool(container and visibility(container, {}).is_everything),
             may_never_run=is_open and not container,
             is_any_program=not (launch.uses_gpus or has_gpus),
-            if_needs_gpu=guess if launch.may_use_cpus and not has_gpus else None,
+            if_needs_gpu=_need_assumption(launch, container, shell),
             container_gpus=container.gpu_count if container else None,
             if_amd=bool(container and container.if_amd and not launch.uses_gpus),
         )
     )
     if launch.uses_gpus and not (grant or container):
         host.facts.append(facts.WatchedRun(chain, shell.context))
+
+
+def _need_assumption(
+    launch: Launch, container: Container | None, shell: Shell
+) -> Assumption | None:
+    """Return what must be assumed for the lack of a GPU to be a fault, or None if it is one."""
+    name = elided(launch.name)
+    if shell.in_condition:
+        return Assumption(Assumed.FAILURE_IS_UNWANTED, name)
+    if container and container.has_gpus and not container.is_sandbox:
+        return None  # The container does not start.
+    if launch.may_use_cpus or launch.is_script_unseen:
+        return Assumption(Assumed.LAUNCHER_NEEDS_GPU, name)
+    if container and container.has_gpus and not launch.uses_gpus:
+        return Assumption(Assumed.SANDBOX_NEEDS_GPU, name)
+    return None
 
 
 def _withdrawn(command: Command, shell: Shell) -> str:

@@ -22,7 +22,7 @@ from labelcheck.errors import InputError
 from labelcheck.findings import Note
 from labelcheck.knowledge.tools import pattern, visible_variables
 from labelcheck.limits import Budget, LimitReached
-from labelcheck.reasons import Reason, Why
+from labelcheck.reasons import Assumed, Assumption, Reason, Why
 from labelcheck.source import Span
 from labelcheck.unknowns import elided, is_known, split_at_holes
 
@@ -220,6 +220,8 @@ def call_script(
     for at, work in enumerate(trace.work):
         if shell.guarded and not work.container:
             work = work.under_condition()._replace(may_never_run=True)
+        if shell.in_condition:
+            work = work._replace(if_needs_gpu=Assumption(Assumed.FAILURE_IS_UNWANTED, work.program))
         if flag and flag[1] not in command.args:
             work = work._replace(wrapper_flag=work.wrapper_flag or flag[1])
         trace.work[at] = work

@@ -88,7 +88,7 @@ class GpuWork(NamedTuple):
     container_has_all: bool = False  # whatever the process's own list selects
     may_never_run: bool = False  # it lies in a branch of a script that the files do not decide
     is_any_program: bool = False  # it is recorded only because its list of GPUs was unset
-    if_needs_gpu: Assumption | None = None  # of a launcher whose script may run on CPUs
+    if_needs_gpu: Assumption | None = None  # why the lack of a GPU may be no fault
 
     def under_condition(self) -> "GpuWork":
         """Return the work with the assumption that a condition around it holds."""

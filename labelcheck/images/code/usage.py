@@ -32,7 +32,9 @@ def _on_gpu(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
         cpu_only_choice=cpu_only_choice(code) if needs_named_device else None,
         unused=tuple(each for each in facts.frameworks if _is_unused(each, facts, code)),
         optional=frozenset(name for name in secondary if _is_optional(name, code)),
-        perhaps_for_cpu=frozenset(name for name in secondary if _may_suit_cpu(name, code)),
+        perhaps_for_cpu=frozenset(
+            name for name in secondary | _possible_helpers(facts) if _may_suit_cpu(name, code)
+        ),
         cpu_helpers=frozenset(
             name
             for name in secondary.intersection(table["helpers"])
@@ -70,6 +72,19 @@ def _secondary_cpu_builds(facts: ImageFacts) -> set[str]:
         return set()
     capable = {each.framework for each in facts.packages if each.kind != "cpu"}
     return {each.framework for each in facts.cpu_builds} - capable
+
+
+def _possible_helpers(facts: ImageFacts) -> set[str]:
+    """Return the frameworks that cannot use the GPU, in an image where something else may.
+
+    A framework whose GPU build was asked for is not among them.
+    """
+    lacking = {each.package.framework for each in facts.shortfalls}
+    working = {each.framework for each in facts.frameworks if each.kind != "cpu"} - lacking
+    found = lacking if working else set()
+    if facts.may_hold_unseen_framework:
+        found |= {each.framework for each in facts.cpu_builds} & {*load_data("code")["helpers"]}
+    return found - {each.framework for each in facts.packages if each.kind == "gpu"}
 
 
 def _may_suit_cpu(framework: str, code: ShippedCode) -> bool:

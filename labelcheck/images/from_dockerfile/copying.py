@@ -142,6 +142,7 @@ class Copier(NamedTuple):
         state.stages |= source.stages
         state.gaps |= source.gaps
         state.has_unread |= source.has_unread
+        state.has_unread_requirements |= source.has_unread_requirements
         state.compilations = tuple(dict.fromkeys((*state.compilations, *source.compilations)))
         taken = state.files.view(source.files.root).take(pattern)
         if not (taken or is_glob(pattern)):  # the file must exist, or the build would fail

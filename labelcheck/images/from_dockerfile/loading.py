@@ -106,7 +106,7 @@ def _provisions(contents: ImageContents) -> Iterator[_Provision]:
                 cuda=supply.cuda,
                 cudnn=supply.cudnn,
                 note=package.note,
-                owner=owner,
+                owner=owner or _torch_loading(supply, contents),
                 is_stray=bool(owner and package.required_by[1:]),
                 assumption=package.assumption if package.certain else None,
             )
@@ -116,6 +116,17 @@ def _provisions(contents: ImageContents) -> Iterator[_Provision]:
             yield _Provision(release.libraries, cuda, release.cudnn, package.note)
         elif package.supplies and _is_shared(package):
             yield _Provision(_libraries_of(package.supplies), package.cuda, None, package.note)
+
+
+def _torch_loading(supply: Supply, contents: ImageContents) -> str:
+    """Return "torch" if importing it loads a wheel that a lock file or a frozen list names."""
+    for _, package in contents.packages if supply.folder else ():
+        release = package.release
+        if package.name == "torch" and package.platform == "CUDA" and release and release.cuda:
+            has_same_cuda = (supply.cuda or ())[:1] == release.cuda.version[:1]
+            if has_same_cuda and supply.cudnn in (None, release.cudnn):
+                return package.name
+    return ""
 
 
 def _by_folder(whole: _Provision, supply: Supply, path: str) -> Iterator[_Provision]:

@@ -53,6 +53,7 @@ class StageState:
         self.refused_test = ""  # a bash test that failed under dash, in the current RUN
         self.piped: Archive | None = None  # the archive that is now in a pipe
         self.has_unread = False
+        self.has_unread_requirements = False  # a dependency file is absent, or does not parse
         self.has_unseen_packages = False  # Python packages whose dependencies are not known
         self.has_unnamed_wheels = False  # as from `*.whl`; any of them may be a GPU plugin
         self.unread_installs = 0

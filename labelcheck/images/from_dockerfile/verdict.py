@@ -29,6 +29,7 @@ def judge(contents: ImageContents) -> ImageFacts:
         variables=contents.variables,
         entry_point=contents.entry_point,
         has_unread=state.has_unread,
+        has_unread_requirements=state.has_unread_requirements,
         unread_files=state.unread_files,
     )
     verdict, notes = builder.verdict(facts.hidden_gpus, _asks_for_gpus(facts))

@@ -47,9 +47,21 @@ def _shortfalls(image: WorkerImage, fault: str) -> list[Shortfall]:
         if (each.loaded_by and may_import_owner) or package.name in image.code.preloaded:
             continue
         if each.fault == fault and lacks and package not in image.code.unused:
-            needed.append(each._replace(lacks=lacks))
+            needed.append(each._replace(lacks=lacks, assumption=_assumption(image, each)))
     needed = [each for each in needed if not each.assumption] or needed
     return [e for e in needed if gpu_platform(image) in ("", e.package.platform or "CUDA")]
+
+
+def _assumption(image: WorkerImage, shortfall: Shortfall) -> Assumption | None:
+    """Return what must be assumed for a shortfall to be real, and for it to matter."""
+    package = shortfall.package
+    if shortfall.assumption:
+        return shortfall.assumption
+    if shortfall.fault == "missing" and image.facts.has_unread_requirements:
+        return Assumption(Assumed.UNREAD_SUPPLIES_NOTHING)
+    if package.framework in image.code.perhaps_for_cpu and not image.is_worker:
+        return Assumption(Assumed.LIBRARIES_ARE_WANTED, package.framework, package.span)
+    return None
 
 
 def _shown(image: WorkerImage, fault: str) -> list[Shortfall]:
@@ -68,7 +80,8 @@ def missing_cuda_libraries(image: WorkerImage) -> Iterator[Problem]:
     It must know that the image is meant for a GPU, all that its base and its installs supply, and
     what the framework's release loads. It is a hint where the purpose is only suggested, where the
     tables do not cover the release, where the framework loads the absent libraries only on demand,
-    and for an image that is not for amd64. Nothing is reported on a base that is not known. In a
+    where a dependency file was not read, where another framework works and no shipped code uses
+    this one, and for an image that is not for amd64. Nothing is reported on an unknown base. In a
     [built image](inspect.md), any library that a GPU build needs counts, and the loader's own
     search decides.
 
@@ -111,8 +124,8 @@ def cuda_version_mismatch(image: WorkerImage) -> Iterator[Problem]:
     compiled against it by an nvcc of another major version, and an optional one is then left out.
 
     It must know the package's release, and the versions that the image supplies. It is a hint where
-    the purpose is only suggested, where the tables do not cover the release, and for an image that
-    is not for amd64.
+    the purpose is only suggested, where the tables do not cover the release, where another
+    framework works and no shipped code uses this one, and for an image that is not for amd64.
 
     Bad:
 

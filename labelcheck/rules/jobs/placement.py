@@ -107,8 +107,9 @@ def gpu_job_on_cpu_runner(run: JobRun) -> Iterator[Problem]:
     to use CPUs, or work under a condition in a job that looks for a GPU first.
 
     It must know that the runner has no GPU, and that the work needs one. It is a hint if the label
-    states only a size, if the files do not settle a condition, or if a launcher's script may also
-    run on CPUs.
+    states only a size, if the files do not settle a condition, if a launcher's script is not in the
+    project or may also run on CPUs, if the script handles the work's failure, and for Apptainer's
+    `--nv`, which only warns.
 
     Bad:
 

@@ -41,7 +41,7 @@ def test_every_host_sees_through_every_wrapper(project, program):
                   train:
                     runs-on: ubuntu-latest
                     steps:
-                      - run: {prefix} torchrun --nproc_per_node=2 train.py
+                      - run: {prefix} torchrun --nproc_per_node=2 train.py --device cuda
                 """,
         }
     )

@@ -9,7 +9,7 @@ QUEUE = "python3 ci/gpu_task_queue.py --task 2 unit pytest"
 
 
 def on_hosted(job, step, files):
-    job.write(files)
+    job.write({"train.py": 'init_process_group("nccl")\n', **files})
     return job.steps(f"- {step}", runner="ubuntu-latest")
 
 

@@ -200,7 +200,11 @@ CASES = [
         with_quoted_flags("docker run --rm acme/dev torchrun t.py", "--rm"),
     ),
     HelpCase("too-many-gpus", job(LAUNCH, files=OWNED), ask_for_at_most),
-    HelpCase("gpu-job-on-cpu-runner", job(LAUNCH, runner="ubuntu-latest"), quoted_before(LAUNCH)),
+    HelpCase(
+        "gpu-job-on-cpu-runner",
+        job(f"{LAUNCH} --device cuda", runner="ubuntu-latest"),
+        quoted_before(LAUNCH),
+    ),
     HelpCase(
         "gpu-job-on-cpu-runner",
         job(EXPOSED, runner="ubuntu-latest"),

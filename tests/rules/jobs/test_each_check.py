@@ -12,7 +12,7 @@ JOB = "jobs:\n  t:\n    runs-on: gpu\n    steps: [run: pytest]\n"
     [
         ("run: ls", "container: {image: i, options: --gpus all}", "the job's container"),
         ("run: ci/gpu_task_queue.py --task 1 unit pytest", "", "task `unit`"),
-        ("run: torchrun t.py", "", "`torchrun`"),
+        ("run: torchrun t.py --device cuda", "", "`torchrun`"),
     ],
 )
 def test_each_use_of_a_gpu_on_a_cpu_runner(job, step, keys, subject):

@@ -9,6 +9,7 @@ from tests.jobs import WORKFLOW
 LAUNCH = "torchrun --nproc_per_node 4 t.py"
 BRANCH = f'if [ -n "$X" ]; then {LAUNCH}; fi'
 LOCK = "flock /var/lock/gpu0 env CUDA_VISIBLE_DEVICES=1 pytest"
+USES_NCCL = {"t.py": 'init_process_group("nccl")\n'}
 QUEUE = {"ci/gpu_task_queue.py": "# The queue.\n"}
 ALLOCATOR = {
     "ci/acquire_gpus.sh": "# The allocator.\n",
@@ -61,7 +62,7 @@ def assert_configuration_settles(project, rule):
         ("gpus-not-passed", "gpu-box", "unset CUDA_VISIBLE_DEVICES; pytest", {}),
         ("host-wide-kill", "gpu-box", "pkill -9 python", {}),
         ("container-without-gpu", "gpu-box", "docker run i nvidia-smi", {}),
-        ("gpu-job-on-cpu-runner", "linux-8cpu", LAUNCH, {}),
+        ("gpu-job-on-cpu-runner", "linux-8cpu", LAUNCH, USES_NCCL),
     ],
 )
 def test_the_configuration_settles_a_hint(project, rule, runner, script, files):
@@ -104,7 +105,7 @@ def test_the_default_of_an_input_names_the_runner(project):
 )
 @pytest.mark.parametrize(("value", "result"), [("1", "findings"), ("''", None)])
 def test_a_variable_settles_a_condition(project, rule, runner, value, result):
-    assert settling(write(project, runner, BRANCH), rule) == ["env"]
+    assert settling(write(project.write(USES_NCCL), runner, BRANCH), rule) == ["env"]
     project.write({WORKFLOW: project.read(WORKFLOW) + f"    env: {{X: {value}}}\n"})
     assert outcome(project, rule) == result
 

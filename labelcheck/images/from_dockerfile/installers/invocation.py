@@ -161,6 +161,7 @@ class Invocation:
 
     def absent(self, path: str, span: Span, is_suspect: bool, name: str = "") -> None:
         """Record that a file or folder which an install needs is missing."""
+        self.state.has_unread_requirements = True
         wanted = absolute(path, name)
         expected = None if wanted in self.tested_paths else self.files.expected_source(wanted)
         if expected is None:
@@ -184,6 +185,7 @@ class Invocation:
         try:
             return self.reader.parse(file, parser, limit)
         except InputError as error:
+            self.state.has_unread_requirements = True
             cause = f"{path}: {error.cause}"
             if isinstance(file, ProjectFile):
                 self.state.unread_files += (error.note,)

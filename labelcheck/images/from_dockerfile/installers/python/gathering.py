@@ -88,6 +88,7 @@ class Gathering:
             return
         self._seen.add(key)
         if "://" in name:
+            state.has_unread_requirements = True
             state.unread(include.span, f"{name} is a download", mentions_gpus(name))
         elif self._depth >= limits.CALL_DEPTH:
             cause = f"includes go deeper than the limit of {limits.CALL_DEPTH}"
