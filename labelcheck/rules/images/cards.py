@@ -155,7 +155,7 @@ def _kernels_missing(placement: Placement) -> Iterator[Problem]:
         name, listed = compiled.architectures or ("", "")
         if support(listed, gpu) == "none":
             number = gpu.capability if name.startswith("TORCH") else gpu.capability.replace(".", "")
-            cure = f"add {number} to it"
+            cure = f"add {number} to {name}"
             if compiled.nvcc and cuda_fault(compiled.nvcc, gpu):
                 cure += f", and compile with {_fitting_cuda(compiled.nvcc, gpu)}"
             notes = (Note(compiled.span, "compiled here"),)

@@ -182,7 +182,7 @@ def cuda_wheels_in_cpu_image(image: WorkerImage) -> Iterator[Problem]:
             image,
             "this image is meant for a CPU, but ships NVIDIA's CUDA wheels",
             culprit.notes,
-            "it is gigabytes larger, and slower to build and to pull, for nothing",
+            "the image is gigabytes larger than it needs to be, and slower to build and pull",
             cpu_build_advice(image.facts, culprit),
             assumption=machine_assumption(image) or wheel.build_assumption,
         )

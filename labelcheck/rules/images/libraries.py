@@ -237,6 +237,7 @@ def _hidden_driver(image: WorkerImage) -> Iterator[Problem]:
             f"{elided(shadow.folder)} comes before the host's driver on the loader's path",
             shadow.notes,
             "CUDA fails to start on many hosts, and work falls back to the CPU",
-            "take it out of the shipped stage, and set it only on the RUN line that links",
+            "remove the folder from the final stage's LD_LIBRARY_PATH; if the linker needs it, "
+            "set the variable only on that RUN line",
             assumption=shadow.assumption,
         )

@@ -123,7 +123,7 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
             request.span,
             f"{workload.title} holds a GPU, but its {subject} cannot use one",
             software.reasons,
-            "the GPU will stand idle, and no host without one can run it",
+            "the GPU will stand idle, and the workload cannot run on a host without one",
             f"remove the request, or {cure}",
             assumption=workload.if_unused,
         )

@@ -12,7 +12,7 @@ from labelcheck.workers.manifest.accelerators import Accelerator, catalogue
 from labelcheck.workloads.model import Workload, workload_of
 
 _REFUSED = "the backend will refuse the job, after it has been submitted"
-_AT_CAP = "the request starts at its cap"
+_AT_CAP = "the first request is already at the cap"
 _ABOVE_CAP = {
     "htcondor": "HTCondor will cut it to the cap",
     "panda": "PanDA will not cut it, and it will never grow",

@@ -73,7 +73,7 @@ CHECKS = {
     "invalid-memory-plan": [
         ({"a.yaml": TASK + "memoryLimit: 3000"}, "lower `requestMemory`, or raise the cap"),
         ({"a.yaml": TASK + "memoryMultiplier: 2\nnumberOfRetries: 0"}, "there is no retry"),
-        ({"a.yaml": TASK + "memoryMultiplier: 2\nrequestMemoryMax: 4000"}, "starts at its cap"),
+        ({"a.yaml": TASK + "memoryMultiplier: 2\nrequestMemoryMax: 4000"}, "already at the cap"),
         ({"a.yaml": TASK + "memoryMultiplier: 0.5"}, "it is below 1"),
         ({"a.yaml": TASK.replace("pipetask", "pipetasks")}, "call it `pipetask`"),
     ],

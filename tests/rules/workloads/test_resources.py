@@ -34,7 +34,7 @@ def test_attempts(plan, panda, htcondor):
         ("GPU_8xB300,8,Databricks_AI_V5", "environment-too-old", "6 or later"),
         ("GPU_2xV100,2", "cuda-unfit-for-accelerator", "CUDA 13.0 has dropped the V100"),
         (",,,600000", "invalid-memory-plan", "above its cap of 512000"),
-        (",,,8000,2,8000", "invalid-memory-plan", "starts at its cap"),
+        (",,,8000,2,8000", "invalid-memory-plan", "already at the cap"),
         (",,,8000,0.5", "invalid-memory-plan", "below 1"),
     ],
 )

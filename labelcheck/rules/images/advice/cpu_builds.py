@@ -21,8 +21,9 @@ def cpu_build_advice(facts: ImageFacts, culprit: InstalledPackage) -> str:
         return f"make torch a direct dependency, take it from {index}, and lock again"
     if not is_torch and culprit.required_by[1:] and not culprit.overridden_request:
         return (
-            f"{culprit.required_by[-1]} asks for another torch, whose wheels stay when it is "
-            f"replaced: install that very version first, from {index}"
+            f"{culprit.required_by[-1]} installs a CUDA build of torch, and NVIDIA's wheels stay "
+            "when that build is replaced: before it, install a version of torch that it accepts, "
+            f"from {index}"
         )
     if is_torch and culprit.chosen:
         return f"take torch from {index}, and drop the index or the `+cu` suffix that asks for CUDA"
@@ -32,8 +33,8 @@ def cpu_build_advice(facts: ImageFacts, culprit: InstalledPackage) -> str:
     lead = "install the CPU build first"
     if is_torch and culprit.overridden_request:
         lead = (
-            "the CPU build is of another version, or in another environment: "
-            "install this one first, in the same environment"
+            "the CPU build that you install has another version, or is in another environment; "
+            "install the version that is needed first, in the same environment"
         )
     if not commands.is_writable(installer):
         return f"{lead}: {' and '.join(wanted)}, from {index}"

@@ -20,7 +20,8 @@ def missing_advice(facts: ImageFacts, missing: Sequence[Shortfall], hosts: Hosts
     found = [_libraries_command(facts, each) for each in packages]
     pasted = "".join(f"\n  {each}" for each in dict.fromkeys(found)) if all(found) else ""
     if all(each.release and each.release.ships for each in packages):
-        return "install it with its dependencies, which hold them" + (pasted and f":{pasted}")
+        advice = "install the package with its dependencies, which hold these libraries"
+        return advice + (pasted and f":{pasted}")
     advice = _base_advice(facts, missing, hosts)
     return f"{advice}, or install the libraries with it:{pasted}" if pasted else advice
 
@@ -46,7 +47,7 @@ def compiler_advice(
     """Return how to get a torch that an nvcc can compile against."""
     target = builds.target_of(facts, "CUDA", hosts)._replace(toolkit=nvcc, compiles_for=nvcc[0])
     if builds.step_for(facts, torch, target).is_cure:
-        lead = "install the torch for this nvcc first"
+        lead = "first install a torch that is built for the same CUDA as this nvcc"
         return builds.gpu_build_advice(lead, facts, [torch], target)
     need = BaseNeed(CudaNeed(torch.built_for), nvcc=True)
     return f"compile it on {bases.base_in_words(facts, [need], hosts)}"
@@ -65,7 +66,7 @@ def path_advice(facts: ImageFacts, shortfall: Shortfall) -> str:
         advice = f"add:\n  ENV LD_LIBRARY_PATH={folders}:$LD_LIBRARY_PATH"
     else:
         tails = ", ".join("nvidia/" + each.rpartition("/nvidia/")[2] for each in shortfall.folders)
-        advice = f"add to LD_LIBRARY_PATH these folders, from where pip installs packages: {tails}"
+        advice = f"add these folders under pip's site-packages to LD_LIBRARY_PATH: {tails}"
     if package.release and package.release.preload:
         return f"call {package.release.preload}() before the first session, or {advice}"
     return advice
