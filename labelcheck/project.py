@@ -358,12 +358,13 @@ class Project:
         workloads, files = self.workloads.items, self.files
         is_named = any(map(self.workloads.has_command_with, ("celery", "girder")))
         is_built = any(each.software.builds and each.launches for each in workloads)
-        if not (is_named or (is_built and self.unit("dependency", "celery"))):
+        images = [each for each in self.shipment.checked if "celery" in each.default_command]
+        if not (is_named or images or (is_built and self.unit("dependency", "celery"))):
             return None
         from labelcheck.routing.discovery import RoutingJoin  # it loads the analysis of Python
 
         join = RoutingJoin(files, self.units.run, lambda b: self.image_analyser.contents(b))
-        return join.routing(workloads, self.fleet)
+        return join.routing(workloads, images, self.fleet)
 
     @cached_property
     def deployed_purposes(self) -> Mapping[Build, Purpose]:

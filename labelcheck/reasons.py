@@ -173,6 +173,7 @@ class Assumed(StrEnum):
     # Celery.
     CELERY_AS_WRITTEN = auto()
     NO_OTHER_CONSUMER = auto()
+    TASK_IS_SENT = auto()
 
     # Runners and jobs.
     HOST_SHARED = auto()

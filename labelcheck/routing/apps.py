@@ -1,6 +1,7 @@
 """Follows the making and the configuration of Celery apps."""
 
 import ast
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -19,6 +20,9 @@ EXPRESSION = "<re>"  # begins the text of a compiled expression
 # A long function with none of these words has no part in an app's settings.
 SETTING_WORDS = r"(?i)celery|\bconf\b|queue|rout|setting"
 _CONF = f"{APP}.conf"
+# An app's methods after which its settings are not all known.
+_OPENING = ("add_defaults", "config_from_cmdline", "conf.setdefault", "on_configure.connect")
+_OTHER_SETTING = re.compile(r"(?i)(?:celery_)?(?:broker|backend|result|redis)")
 
 
 @dataclass
@@ -37,7 +41,7 @@ class MadeApp:
 class StartedApp(NamedTuple):
     """A call that hands an app a command line, as `worker_main` does."""
 
-    app: MadeApp
+    app: MadeApp | None  # None if an outside package makes it
     words: list[str]
     span: Span
 
@@ -69,7 +73,8 @@ class AppImporter(Importer):
         value = self.named(name)
         scope = value.target
         if not isinstance(scope, Scope) or scope.kind != "module":
-            return self.app_of(value)
+            is_namespace = ":" not in name and self.has_module(f"{name}.celery")
+            return self.find_app(f"{name}.celery") if is_namespace else self.app_of(value)
         for each in ("app", "celery"):
             if app := self.app_of(self.get(scope, each) or NONE):
                 return app
@@ -109,6 +114,8 @@ class AppImporter(Importer):
                 if owner.name == _CONF and (app := self.app_of(owner)):
                     self._update(app, node)
                     return NONE
+            case ast.Call(func=ast.Name("Celery") as maker, args=args, keywords=keywords):
+                node = ast.copy_location(ast.Call(maker, args, _without_others(keywords)), node)
             case ast.Dict(keys=keys):
                 for key in keys:
                     if isinstance(key, ast.Constant) and isinstance(key.value, str):
@@ -130,6 +137,9 @@ class AppImporter(Importer):
         if app := self.app_of(callee):
             self._configure(app, callee.name.removeprefix(f"{APP}."), arguments)
             return opaque("result")
+        if callee.name.endswith(".worker_main") and not callee.target:
+            self._start(None, arguments)
+            return NONE
         if is_app(callee.name):
             return self._make(arguments, None)
         if callee.name in (QUEUE, "kombu.entity.Queue") and "alias" not in arguments.keywords:
@@ -162,18 +172,22 @@ class AppImporter(Importer):
             module = "" if related == NONE else related.text
             app.discovered.append((keywords.get("packages", first), module))
         elif method in ("worker_main", "start"):
-            given = keywords.get("argv", first)
-            given = (
-                sequence((self.external("sys.argv").items or ())[1:]) if given == NONE else given
-            )
-            words = [each.text for each in given.items or (Value(unknown("words")),)]
-            self.started.append(StartedApp(app, words, self.here().span))
-            self.jump("exit")
-        elif method in ("add_defaults", "config_from_cmdline", "conf.setdefault"):
+            self._start(app, arguments)
+        elif method in _OPENING:
             app.is_open = True
 
+    def _start(self, app: MadeApp | None, arguments: Arguments) -> None:
+        given = arguments.keywords.get("argv", arguments.first)
+        given = sequence((self.external("sys.argv").items or ())[1:]) if given == NONE else given
+        words = [each.text for each in given.items or (Value(unknown("words")),)]
+        self.started.append(StartedApp(app, words, self.here().span))
+        self.jump("exit")
+
     def _update(self, app: MadeApp, call: ast.Call) -> None:
-        for each in (*(ast.keyword(None, given) for given in call.args), *call.keywords):
+        for each in (
+            *(ast.keyword(None, given) for given in call.args),
+            *_without_others(call.keywords),
+        ):
             value = self.evaluate(each.value)
             if each.arg:
                 self._change(app, {each.arg: value})
@@ -188,3 +202,8 @@ class AppImporter(Importer):
             app.is_open |= not is_known(name)
             self.places[name] = self.here().span
             self.set(app.changes, name, value)
+
+
+def _without_others(keywords: Sequence[ast.keyword]) -> list[ast.keyword]:
+    """Return the keywords that may matter. A broker's address often takes the most code to make."""
+    return [each for each in keywords if not _OTHER_SETTING.match(each.arg or "")]

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache, cached_property, partial
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -27,7 +27,7 @@ from labelcheck.routing.model import (
     Task,
     WorkerCommand,
 )
-from labelcheck.routing.modules import read_module
+from labelcheck.routing.modules import read_module, refers_to
 from labelcheck.routing.settings import read_app
 from labelcheck.routing.starts import app_files
 from labelcheck.source import Span
@@ -56,6 +56,7 @@ class ProjectCode:
         self._modules: dict[str, Module] = {}
         self.faults: list[Note] = []
         self._imported = cache(self._find_imported)
+        self._find = cache(self._find_module)
 
     @cached_property
     def _paths(self) -> set[str]:
@@ -72,11 +73,15 @@ class ProjectCode:
     def modules_read(self) -> list[Module]:
         return list(self._modules.values())
 
+    @property
+    def _deployed_paths(self) -> list[str]:
+        """The modules that a deployment may run."""
+        undeployed = re.compile(load_data("celery")["deployment"]["undeployed"])
+        return [path for path in self._files.named(is_python) if not undeployed.search(path)]
+
     @cached_property
     def _deployed(self) -> dict[str, Module]:
-        """The modules that a deployment may run, by path."""
-        undeployed = re.compile(load_data("celery")["deployment"]["undeployed"])
-        return {e: self.module(e) for e in sorted(self._paths) if not undeployed.search(e)}
+        return {path: self.module(path) for path in self._deployed_paths}
 
     @cached_property
     def queue_changer(self) -> Span | None:
@@ -141,7 +146,7 @@ class ProjectCode:
             start_method=checked("worker_pool_start_method", app.start_method),
         )
 
-    def _find(self, name: str, roots: Sequence[str]) -> str | None:
+    def _find_module(self, name: str, roots: tuple[str, ...]) -> str | None:
         stems = (join(root, name.replace(".", "/")) for root in roots)
         files = (f for stem in stems if stem for f in (f"{stem}/__init__.py", f"{stem}.py"))
         return next(filter(self._paths.__contains__, files), None)
@@ -153,19 +158,20 @@ class ProjectCode:
         names = (*own, *app.modules, *command.includes.replace(LIKELY, "").split(","))
         return tuple(each for each in names if each and self._find(each, command.app.roots))
 
-    def _find_imported(self, names: tuple[str, ...], source: AppSource) -> dict[str, set[str]]:
+    def _find_imported(
+        self, names: tuple[str, ...], roots: tuple[str, ...], program: tuple[str, ...]
+    ) -> dict[str, set[str]]:
         """Return each module that a worker may load, with the modules that import it."""
-        roots = source.roots
         parts = (name.split(".") for name in names)
         packages = (".".join(each[:count]) for each in parts for count in range(1, len(each) + 1))
-        first = (*source.program[:1], *(self._find(each, roots) for each in packages))
+        first = (*program[:1], *(self._find(each, roots) for each in packages))
         waiting = list(dict.fromkeys(filter(None, first)))
         importers: dict[str, set[str]] = {path: set() for path in waiting}
         for path in waiting:
             for name in self.module(path).imports:
                 dotted = name.lstrip(".")
                 level = len(name) - len(dotted)
-                above = [posixpath.join(path, *[".."] * level)] if level else roots
+                above = (posixpath.join(path, *[".."] * level),) if level else roots
                 if found := self._find(dotted, above):
                     if found not in importers:
                         waiting.append(found)
@@ -175,7 +181,7 @@ class ProjectCode:
     def tasks(self, command: WorkerCommand, app: App) -> Iterator[NamedTask]:
         """Yield the app's tasks that a worker registers."""
         source = command.app
-        for path in self._imported(self._first_imports(command, app), source):
+        for path in self._imported(self._first_imports(command, app), source.roots, source.program):
             module = self.module(path)
             self.faults += filter(None, [module.fault])
             dotted = _module_name(path, source)
@@ -190,7 +196,7 @@ class ProjectCode:
                 named = task._replace(name=task.name._replace(text=name))
                 yield NamedTask(named, f"{dotted}.{task.function}", sends)
 
-    def _sees(self, send: Send, path: str, roots: Sequence[str]) -> bool:
+    def _sees(self, send: Send, path: str, roots: tuple[str, ...]) -> bool:
         """Return whether a send lies in a module, or in one that imports it by its full name."""
         found = (self._find(name, roots) for name in self.module(send.span.path).imports)
         return send.span.path == path or path in found
@@ -204,10 +210,19 @@ class ProjectCode:
     def _function_counts(self) -> Counter[str]:
         return Counter(task.function for each in self._deployed.values() for task in each.tasks)
 
+    def is_used(self, task: Task) -> bool:
+        """Return whether any module refers to a task, other than to define, import or route it."""
+        key = (task.function, task.name.text)
+
+        def search() -> bool:
+            return any(refers_to(self._tree, path, *key) for path in self._deployed_paths)
+
+        return self._run("celery reference", key, search)
+
     def cuda_start(self, command: WorkerCommand, app: App) -> CudaStart | None:
         """Return the first call that starts CUDA before a worker starts its pool."""
         names = self._first_imports(command, app)
-        importers = self._imported(names, command.app)
+        importers = self._imported(names, command.app.roots, command.app.program)
         leading = [path for path in importers if self.module(path).mentions_cuda]
         if not leading or any(self.module(path).may_spawn for path in importers):
             return None

@@ -37,13 +37,17 @@ def task_deliveries(app: App, tasks: Sequence[NamedTask], runs_beat: bool) -> It
 
     The default queue counts only for a task that is seen to be sent there, since many never are.
     """
+    shows_sends = any(each.sends for each in tasks)  # If not, another project is their sender.
     for named in () if app.is_eager else tasks:
         name, sends = named.task.name.text, _sends(named, runs_beat)
         subject = f"task `{name if is_known(name) else named.task.function}`"
         queue, decider = _own_queue(app, named)
         plain = [each for each in sends if each.queue is None]
         if decider and (plain or not sends):
-            yield Delivery(queue, subject, (Note(queue.span, f"{decider} names the queue"),))
+            why = Note(queue.span, f"{decider} names the queue")
+            yield Delivery(
+                queue, subject, (why,), named.task if shows_sends and not sends else None
+            )
         elif plain:
             why = Note(plain[0].span, "it is sent here, and no route or option names another queue")
             yield Delivery(queue, subject, (why,))

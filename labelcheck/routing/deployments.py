@@ -8,7 +8,7 @@ from labelcheck.data import load_data
 from labelcheck.grouping import grouped
 from labelcheck.knowledge.gpu_words import hardware_in
 from labelcheck.reasons import Assumed, Assumption, Reason
-from labelcheck.routing.model import CeleryWorker, Delivery, Unconsumed
+from labelcheck.routing.model import CeleryWorker, Delivery, Task, Unconsumed
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
 from labelcheck.workloads.model import Workload
@@ -21,6 +21,7 @@ class Member(NamedTuple):
     workers: tuple[CeleryWorker, ...]
     runs_beat: bool
     doubt: Reason | None  # why it may take queues that are not known
+    mentions_celery: bool
 
 
 class Deployment(NamedTuple):
@@ -69,10 +70,12 @@ def unconsumed_queues(
     deployments: Sequence[Deployment],
     deliveries: Sequence[Delivery],
     mention_of: Callable[[str], Span | None],
+    is_used: Callable[[Task], bool],
 ) -> Iterator[Unconsumed]:
     """Yield the queues with work that no worker takes, here or in what may run beside this.
 
     `mention_of` gives the place where a file that is no workload starts a worker for a queue.
+    `is_used` says whether any code refers to a task.
     """
     taken = deployment.queues
     others = [each for each in deployments if each is not deployment]
@@ -83,8 +86,11 @@ def unconsumed_queues(
     for queue, own in grouped(missing, lambda each: each.queue.text).items():
         if any(queue in each.queues for each in beside):
             continue
-        own = sorted(dict.fromkeys(own), key=lambda each: each.queue.is_doubtful)
+        used = [each for each in own if not each.unsent or is_used(each.unsent)]
+        own = sorted(dict.fromkeys(used or own), key=lambda each: each.queue.is_doubtful)
         assumption = _doubt(deployment, own[0])
+        if not used and (task := own[0].unsent):
+            assumption = Assumption(Assumed.TASK_IS_SENT, task.function, task.span)
         unknown = (member for each in beside for member in each.members if member.doubt)
         elsewhere = next((member.workload.span for member in unknown), None)
         if not elsewhere and not any(queue in each.queues for each in others):

@@ -21,6 +21,7 @@ from labelcheck.routing.deliveries import labelled_deliveries, stray_routes, tas
 from labelcheck.routing.deployments import Deployment, Member, unconsumed_queues, with_base_files
 from labelcheck.routing.mentions import Mentions, find_mentions
 from labelcheck.routing.model import (
+    IMAGE,
     App,
     CeleryWorker,
     Routing,
@@ -31,10 +32,11 @@ from labelcheck.routing.model import (
 )
 from labelcheck.routing.starts import Container, follow_start, has_unseen_variables
 from labelcheck.source import Span
-from labelcheck.workers.model import Fleet
-from labelcheck.workloads.model import Workload
+from labelcheck.workers.model import Fleet, WorkerImage
+from labelcheck.workloads.model import Software, Workload
 
 _TABLE = load_data("celery")["deployment"]
+_AS_BUILT = Launch((), None, None, {}, has_unseen_variables=True)
 
 
 class RoutingJoin:
@@ -49,7 +51,10 @@ class RoutingJoin:
         self._contents = contents
         self._code = ProjectCode(files, run_unit)
 
-    def routing(self, workloads: Sequence[Workload], fleet: Fleet) -> Routing:
+    def routing(
+        self, workloads: Sequence[Workload], images: Sequence[WorkerImage], fleet: Fleet
+    ) -> Routing:
+        """Return the routing of these workloads. `images` start Celery by default."""
         placed = [
             (launch.deployment, self._member(each, launch))
             for each in workloads
@@ -59,7 +64,9 @@ class RoutingJoin:
         groups = grouped(placed, lambda each: each[0]).items()
         parts = [Deployment(files, [member for _, member in own]) for files, own in groups]
         deployments = [each for each in with_base_files(parts) if each.workers or not each.is_known]
-        workers = tuple(worker for _, member in placed for worker in member.workers)
+        alone = (self._member(each, _AS_BUILT) for each in _undeployed(images, workloads))
+        members = (*(member for _, member in placed), *alone)
+        workers = tuple(worker for member in members for worker in member.workers)
         if not workers:
             return Routing(unjudged=tuple(_unjudged(deployments)))
         known = {span.path for each in workers for span in (each.workload.span, each.command.span)}
@@ -71,7 +78,9 @@ class RoutingJoin:
             for app, tasks in self._apps(deployment):
                 deliveries += task_deliveries(app, tasks, runs_beat)
                 stray += stray_routes(app, tasks, deployment.workers)
-            unconsumed += unconsumed_queues(deployment, deployments, deliveries, mention_of)
+            unconsumed += unconsumed_queues(
+                deployment, deployments, deliveries, mention_of, self._code.is_used
+            )
         return Routing(
             workers=workers,
             unconsumed=tuple(unconsumed),
@@ -102,9 +111,10 @@ class RoutingJoin:
         workers = tuple(self._worker(workload, launch, each, near) for each in start.workers)
         reasons = (each.queues for each in workers if isinstance(each.queues, Reason))
         doubt = start.unfollowed or next(reasons, None)
-        if not (doubt or start.runs_celery) and _is_named_as_worker(workload):
+        if not (doubt or start.is_recognised) and _is_named_as_worker(workload):
             doubt = Reason(Why.NAMED_AS_WORKER, workload.name, workload.span)
-        return Member(workload, workers, start.runs_beat, doubt)
+        is_named = "celery" in f"{workload.name} {doubt and doubt.subject}"
+        return Member(workload, workers, start.runs_beat, doubt, is_named or start.mentions_celery)
 
     def _start(self, builds: Sequence[Build], launch: Launch) -> Start:
         image = None
@@ -123,8 +133,7 @@ class RoutingJoin:
         if changer := self._code.queue_changer:
             queues = Reason(Why.QUEUES_CHANGE, span=changer)
         worker = CeleryWorker(workload, command, app, queues, launch.starts_containers)
-        is_hidden = dict(command.app.variables).get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-        if app and worker.has_gpu and not is_hidden and (pool := forking_pool(command, app)):
+        if app and worker.has_gpu and (pool := forking_pool(command, app)):
             start = self._code.cuda_start(command, app)
             if start and (pool.is_doubtful or not command.is_certain):
                 start = start._replace(is_doubtful=True)
@@ -141,6 +150,18 @@ class RoutingJoin:
         return self._run("celery mentions", None, partial(find_mentions, self._files))
 
 
+def _undeployed(images: Sequence[WorkerImage], workloads: Sequence[Workload]) -> Iterator[Workload]:
+    """Yield a workload for each image that is meant for GPUs, and that no workload runs."""
+    deployed = {build.dockerfile for each in workloads for build in each.software.builds}
+    for each in images:
+        is_for_gpus = each.purpose.hardware == "gpu" and not each.purpose.assumption
+        if is_for_gpus and each.path not in deployed and (entry := each.facts.entry_point):
+            software = Software(
+                "cpu" if each.verdict == "cpu" else "gpu", builds=(each.image.build,)
+            )
+            yield Workload(IMAGE, each.path, entry.span, software=software)
+
+
 def _is_named_as_worker(workload: Workload) -> bool:
     name = workload.name.lower()
     return bool(re.search(_TABLE["worker_names"], name)) and not re.search(
@@ -149,8 +170,8 @@ def _is_named_as_worker(workload: Workload) -> bool:
 
 
 def _unjudged(deployments: Sequence[Deployment]) -> Iterator[tuple[Workload, Reason]]:
-    """Yield the containers with unknown queues. Far from any worker, a name must say Celery."""
+    """Yield the containers with unknown queues. Far from any worker, one must mention Celery."""
     for deployment in deployments:
-        for workload, _, _, doubt in deployment.members:
-            if doubt and (deployment.workers or "celery" in f"{workload.name} {doubt.subject}"):
+        for workload, _, _, doubt, mentions_celery in deployment.members:
+            if doubt and (deployment.workers or mentions_celery):
                 yield workload, doubt

@@ -14,8 +14,8 @@ from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
-from labelcheck.images.code.devices import demands_cuda
 from labelcheck.routing.apps import AppImporter
+from labelcheck.routing.cuda_calls import CudaCall, cuda_call, cuda_import
 from labelcheck.routing.importing import ProjectHost
 from labelcheck.routing.model import LIKELY, AppSource, CudaStart
 from labelcheck.unknowns import is_known, unknown
@@ -48,23 +48,35 @@ class _ForkHost(ProjectHost):
     found: CudaStart | None = None
 
     def called(self, run: Run, python: Python) -> None:
-        plain = run._replace(arguments=tuple(each.replace(LIKELY, "") for each in run.arguments))
-        name, is_probe = run.program.rpartition(".")[2], run.program == _TABLE["probe"]
-        is_demand = demands_cuda(plain) and not re.fullmatch(_TABLE["deferring"], name)
-        if not (is_probe or is_demand or re.fullmatch(_TABLE["starters"], run.program)):
+        self._note(cuda_call(run), python)
+
+    def imported(self, dotted: str, python: Python) -> None:
+        if not self.has_safe_probe:
+            self._note(cuda_import(dotted), python)
+
+    @property
+    def has_safe_probe(self) -> bool:
+        """Whether PyTorch may be told to look for a GPU without loading the driver."""
+        check = self.variable(_TABLE["safe_probe_variable"]).replace(LIKELY, "")
+        return check == "1" or not is_known(check)
+
+    def _note(self, call: CudaCall | None, python: Python) -> None:
+        """Keep a call if it is the first, or says more than those before it."""
+        visible = self.variables.get("CUDA_VISIBLE_DEVICES", "0").replace(LIKELY, "")
+        if call is None or visible in ("", "-1"):
             return
-        is_doubtful = bool(run.context.guards) or (is_demand and not demands_cuda(run))
-        found = self.found
-        if found is None or (found.is_doubtful, found.is_probe) > (is_doubtful, is_probe):
+        is_doubtful, found = call.is_doubtful or bool(python.state.guards), self.found
+        if found is None or (found.is_doubtful, found.is_probe) > (is_doubtful, call.is_probe):
             here = Note(python.here().span, "CUDA starts here")
             calls = (Note(each.span, f"reached through `{each.callee}`") for each in python.calls)
             callers = [each for each in calls if each.span.path]
-            call = run.program if run.program.startswith("torch.") else name
-            self.found = CudaStart(call, (here, *callers[:1]), is_probe, is_doubtful)
+            self.found = CudaStart(call.name, (here, *callers[:1]), call.is_probe, is_doubtful)
 
 
 class _MainProcess(AppImporter):
-    def __init__(self, host: ProjectHost, source: AppSource, leading: Collection[str]) -> None:
+    host: _ForkHost
+
+    def __init__(self, host: _ForkHost, source: AppSource, leading: Collection[str]) -> None:
         super().__init__(host, source.roots, source.program)
         self._leading = leading
         # What Celery calls once the imports are done. Each has its place, and whether it is sure.
@@ -87,7 +99,7 @@ class _MainProcess(AppImporter):
                 [posixpath.join(self.scope.script.name, *[".."] * level)] if level else self.roots
             )
             found = find_module(dotted, roots, self.host.read)
-            if found and found[1].path in self._leading and not self.state.jump:
+            if (found[1].path in self._leading if found else not level) and not self.state.jump:
                 self._module(dotted, roots)
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
@@ -117,8 +129,7 @@ class _MainProcess(AppImporter):
         if _CONNECT.fullmatch(callee.name) and isinstance(arguments.first.target, Function):
             self._hook(arguments.first, "sender" not in arguments.keywords)
         if callee.name == _TABLE["probe"]:
-            check = self.host.variable(_TABLE["safe_probe_variable"]).replace(LIKELY, "")
-            if is_known(check) and check != "1":
+            if not self.host.has_safe_probe:
                 super().call(callee, arguments)
             return constant(True)  # The worker has a GPU.
         return super().call(callee, arguments)

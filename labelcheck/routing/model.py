@@ -12,12 +12,14 @@ from labelcheck.formats.ignores import Ignore
 from labelcheck.reasons import Assumption, Reason
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known, tag, unknown
-from labelcheck.workloads.model import Workload
+from labelcheck.workloads.model import Workload, WorkloadKind
 
 # Next to a text, this says that the text is only likely. Values that derive from it keep it.
 LIKELY = tag("likely")
 # Stands for a module's dotted name, which depends on where the worker's imports start.
 OWN_MODULE = "<module>"
+# An image for GPUs that no workload runs stands for the container of its default command.
+IMAGE = WorkloadKind("image", "image", asks_for_gpus=False)
 
 
 def written(text: str, span: Span) -> Written:
@@ -59,7 +61,8 @@ class Start(NamedTuple):
 
     workers: tuple[WorkerCommand, ...] = ()
     runs_beat: bool = False
-    runs_celery: bool = False  # with any subcommand
+    is_recognised: bool = False  # it runs Celery, with any subcommand, or a known other server
+    mentions_celery: bool = False  # in a program that is not followed
     unfollowed: Reason | None = None  # something that may start a worker unseen
 
 
@@ -127,7 +130,7 @@ class CudaStart(NamedTuple):
 
     call: str
     notes: tuple[Note, ...]  # the call itself, and then what leads to it
-    is_probe: bool  # it only asks whether there is a GPU
+    is_probe: bool  # it may only ask whether there is a GPU
     is_doubtful: bool
 
 
@@ -149,7 +152,8 @@ class CeleryWorker(NamedTuple):
     @property
     def has_gpu(self) -> bool:
         workload = self.workload
-        return bool(workload.request) and workload.gpus != 0 and workload.verdict != "cpu"
+        is_given = bool(workload.request) or workload.kind == IMAGE
+        return is_given and workload.gpus != 0 and workload.verdict != "cpu"
 
 
 class Delivery(NamedTuple):
@@ -158,6 +162,7 @@ class Delivery(NamedTuple):
     queue: Written
     subject: str  # such as "task `shop.paint`"
     notes: tuple[Note, ...]
+    unsent: Task | None = None  # the task, if nothing is seen to send it
 
 
 class Unconsumed(NamedTuple):

@@ -14,20 +14,17 @@ from labelcheck.files.tree import Tree
 from labelcheck.formats.build import Written
 from labelcheck.formats.ignores import find_ignores
 from labelcheck.routing.apps import APP, SETTING_WORDS, AppImporter
+from labelcheck.routing.cuda_calls import mentions_cuda
 from labelcheck.routing.decisions import routed_queue
 from labelcheck.routing.importing import ProjectHost, import_roots
 from labelcheck.routing.model import LIKELY, OWN_MODULE, AppSource, Module, Send, Task, written
-from labelcheck.routing.sends import UNKNOWN, SendSyntax, find_sends
+from labelcheck.routing.sends import MAY_SEND, UNKNOWN, SendSyntax, find_sends
 from labelcheck.routing.settings import app_with_settings
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known, unknown
 
 _TABLE = load_data("celery")
 _TASK = re.compile(r"@[\w.]{0,200}task\b")
-_SEND = re.compile(
-    r"""\.(?:delay|apply_async|send_task\(|si?\(|signature\(|subtask\()|["']schedule["']"""
-)
-_CUDA = re.compile(r"""cuda\b|["']gpu["']|(?:gpu|cuda)\s*+=""")
 # The end of a setting's name, old or new, and then what gives it a value or changes it.
 _SETTER = (
     r"""(?:{}|{})\b(?:["']\]?)?[ \t]*+(?:[+|]?=(?!=)|:|\[|\.(?:update|append|extend|insert))"""
@@ -46,16 +43,17 @@ def read_module(tree: Tree, path: str) -> Module:
     changer = None
     if "consumer" in text or "queue" in text:
         changer = re.search(_TABLE["python"]["changes_queues"], text)
+    imports = tuple(imported_names(text))
     module = Module(
-        imports=tuple(imported_names(text)),
+        imports=imports,
         settings=frozenset(_settings_in(lowered)),
         makes_app="Celery(" in text,
         changes_queues=source.span(*changer.span()) if changer else None,
-        mentions_cuda=("cuda" in text or "gpu" in text) and bool(_CUDA.search(text)),
+        mentions_cuda=mentions_cuda(text, imports),
         may_spawn="billiard" in text and bool(re.search(_TABLE["fork"]["spawning"], text)),
     )
     has_ignores = "labelcheck" in text and bool(module.settings)
-    if not (_TASK.search(text) or _SEND.search(text) or has_ignores):
+    if not (_TASK.search(text) or MAY_SEND.search(text) or has_ignores):
         return module
     try:
         syntax = parse(Script.of_file(source, f"/{path}"))
@@ -64,6 +62,27 @@ def read_module(tree: Tree, path: str) -> Module:
         return module._replace(fault=error.note)
     ignores = find_ignores(source, partial(_extents, syntax)) if has_ignores else ()
     return module._replace(tasks=tasks, sends=sends, ignores=tuple(ignores))
+
+
+def refers_to(tree: Tree, path: str, function: str, name: str) -> bool:
+    """Return whether a module may use a task. Its decorator and its route's key are no uses."""
+    source = tree.try_read(path)
+    if source is None or not (function in source.text or name in source.text):
+        return False
+    try:
+        nodes = list(ast.walk(parse(Script.of_file(source, f"/{path}"))))
+    except InputError:
+        return True
+    naming = {key for node in nodes for key in getattr(node, "keys", ())}
+    decorators = (each for node in nodes for each in getattr(node, "decorator_list", ()))
+    naming.update(each for decorator in decorators for each in ast.walk(decorator))
+    return any(
+        function in (getattr(node, "id", ""), getattr(node, "attr", ""))
+        or (isinstance(node, ast.alias) and node.name == function and bool(node.asname))
+        or (isinstance(node, ast.Constant) and node.value in (function, name))
+        for node in nodes
+        if node not in naming
+    )
 
 
 def _settings_in(lowered: str) -> Iterator[str]:
@@ -93,10 +112,10 @@ class _ModuleReader(AppImporter):
 
     def read(self) -> tuple[tuple[Task, ...], tuple[Send, ...]]:
         """Return the module's tasks and sends. Raises InputError."""
-        text, tasks, sends = self._source.text, list[Task](), list[Send]()
+        tasks, sends = list[Task](), list[Send]()
         with self.following(self._source.path):
             decorated = list(_task_decorators(self._syntax.body))
-            found = list(find_sends(self._syntax, "queue" in text)) if _SEND.search(text) else []
+            found = list(find_sends(self._syntax, self._source))
             parts = (part for each in found for part in (each.target, each.queue, each.app))
             wanted = [
                 *(each for _, each in decorated),

@@ -1,30 +1,56 @@
-"""Follows a Python program to the call with which it becomes a Celery worker."""
+"""Follows a Python program to the call with which it becomes a Celery worker, or starts one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+from labelcheck.analysis.facts import Answer
+from labelcheck.analysis.python.process import Python
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree, join
 from labelcheck.routing.apps import SETTING_WORDS, AppImporter
 from labelcheck.routing.command_line import CeleryCall, celery_call
 from labelcheck.routing.importing import ProjectHost
 from labelcheck.routing.model import AppSource, WorkerCommand
+from labelcheck.source import Span
 from labelcheck.unknowns import is_known
 
 
-def program_workers(
-    tree: Tree, source: AppSource, variables: Mapping[str, str]
-) -> list[tuple[CeleryCall, WorkerCommand]]:
-    """Return each command line that a program hands to Celery; none if it cannot be followed."""
-    host = ProjectHost(tree, variables, f"{SETTING_WORDS}|worker")
+class Child(NamedTuple):
+    """A process that a program starts."""
+
+    words: tuple[str, ...]
+    variables: tuple[tuple[str, str], ...]  # those that the program sets
+    span: Span
+
+
+class Program(NamedTuple):
+    calls: list[tuple[CeleryCall, WorkerCommand]]  # the command lines that it hands to its app
+    children: list[Child]
+
+
+class _ProgramHost(ProjectHost):
+    def __init__(self, tree: Tree, variables: Mapping[str, str]) -> None:
+        super().__init__(tree, variables, f"{SETTING_WORDS}|worker")
+        self.children: dict[Child, None] = {}
+
+    def started(self, words: Sequence[str], env: Mapping[str, str], python: Python) -> Answer:
+        variables = tuple((name, value) for name, value in env.items() if name.isidentifier())
+        self.children[Child(tuple(words), variables, python.here().span)] = None
+        return super().started(words, env, python)
+
+
+def follow_program(tree: Tree, source: AppSource, variables: Mapping[str, str]) -> Program:
+    """Return what a program starts; nothing if it cannot be followed."""
+    host = _ProgramHost(tree, variables)
     importer = AppImporter(host, source.roots, source.program)
     try:
         with importer.following(source.program[0]):
             importer.run_program()
     except InputError:
-        return []
+        return Program([], [])
     folders = (join("", each.lstrip("/")) for each in importer.roots if is_known(each))
     roots = tuple(dict.fromkeys(each for each in folders if each is not None))
-    found = []
+    calls = []
     for _, words, span in importer.started:
         # Before Celery 5, the first word was the program's name.
         if call := celery_call(words if words[:1] == ["celery"] else ["celery", *words]):
@@ -32,5 +58,5 @@ def program_workers(
             app = worker.app._replace(name="", roots=roots, program=source.program)
             worker = worker._replace(app=app)
             is_other = call.subcommand != "worker"
-            found.append((call, worker._replace(has_unknown_words=True) if is_other else worker))
-    return found
+            calls.append((call, worker._replace(has_unknown_words=True) if is_other else worker))
+    return Program(calls, list(host.children))

@@ -2,11 +2,16 @@
 
 import ast
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from labelcheck.data import load_data
+from labelcheck.source import Source
 
+MAY_SEND = re.compile(
+    r"""\.(?:delay|apply_async|send_task\(|si?\(|signature\(|subtask\()|["']schedule["']"""
+)
 _BY_FUNCTION = ("delay", "delay_on_commit", "apply_async", "apply_async_on_commit")
 _SIGNATURES = ("s", "si", "signature", "subtask")
 _ROUTING_OPTIONS = (None, "queue", "exchange", "routing_key", "options")
@@ -33,12 +38,20 @@ class _Place(NamedTuple):
             place = place.parent
 
 
-def find_sends(module: ast.Module, names_queues: bool) -> Iterator[SendSyntax]:
-    """Yield a module's sends. `names_queues` says whether its text mentions a queue at all."""
+def find_sends(module: ast.Module, source: Source) -> Iterator[SendSyntax]:
+    """Yield a module's sends. Only the statements whose text may hold one are entered."""
+    lines = [bisect_right(source.line_starts, e.start()) for e in MAY_SEND.finditer(source.text)]
+    names_queues = "queue" in source.text
+
+    def may_send(node: ast.AST) -> bool:
+        if not isinstance(node, ast.stmt):
+            return True
+        return bisect_left(lines, node.lineno) < bisect_right(lines, node.end_lineno or node.lineno)
+
     places = [_Place(module, None)]
     for place in places:
         node = place.node
-        places += [_Place(child, place) for child in ast.iter_child_nodes(node)]
+        places += [_Place(child, place) for child in filter(may_send, ast.iter_child_nodes(node))]
         if isinstance(node, ast.Dict):
             yield from _scheduled(node)
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):

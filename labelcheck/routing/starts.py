@@ -24,14 +24,15 @@ from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.reasons import Reason, Why
 from labelcheck.routing.command_line import CeleryCall, celery_call
 from labelcheck.routing.model import LIKELY, AppSource, Start, WorkerCommand
-from labelcheck.routing.programs import program_workers
-from labelcheck.routing.supervisor import supervised_scripts
+from labelcheck.routing.programs import follow_program
+from labelcheck.routing.supervisor import script_at, supervised_scripts
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import is_known, unknown
 
 _TABLE = load_data("celery")
 _PYTHON = re.compile(r"python[\d.]*|.*\.py")
 _HANDS_OVER = re.compile(r"\.worker_main\(|(?:app|celery)\.start\(")
+_SPAWNS = re.compile(r"\bsubprocess\b|\bos\.(?:exec|system)")
 
 
 class Container(NamedTuple):
@@ -106,13 +107,16 @@ class _StartHost(ShellHost):
         self.inherits_environment = has_unseen_variables(container.launch, container.tree)
         self.workers: list[WorkerCommand] = []
         self.runs_beat = False
+        self.has_celery = False  # a program that is not followed mentions it
+        self.runs_other = False
         self._calls = 0  # of Celery, with any subcommand
         self.unfollowed: Reason | None = None
 
     @property
     def found(self) -> Start:
         workers = tuple(dict.fromkeys(self.workers))
-        return Start(workers, self.runs_beat, bool(self._calls), self.unfollowed)
+        is_told = bool(self._calls) or self.runs_other
+        return Start(workers, self.runs_beat, is_told, self.has_celery, self.unfollowed)
 
     def start(self, words: Sequence[Written]) -> None:
         quoted = [shlex.quote(each.text) for each in words]
@@ -158,6 +162,7 @@ class _StartHost(ShellHost):
                 self.unfollowed = before[1]
                 self._run_celery(call, command, shell)
             return Outcome()
+        self.runs_other |= command.program in _TABLE["deployment"]["other_programs"]
         if command.program == "supervisord":
             self._run_supervisor(command, shell)
         elif command.program in _TABLE["deployment"]["managers"]:
@@ -189,17 +194,28 @@ class _StartHost(ShellHost):
         roots, file = self._root_of(files, folders)
         source = self.container.tree.try_read(posixpath.join(roots[0], file)) if roots else None
         text = source.text if source else ""
-        if source and _HANDS_OVER.search(text):
-            variables = shell.environment(command)
+        mentions_celery = "celery" in text.lower()
+        if source and (_HANDS_OVER.search(text) or (mentions_celery and _SPAWNS.search(text))):
             app = AppSource("", roots, program=(source.path, *words[at + 1 :]))
-            if found := program_workers(self.container.tree, app, variables):
-                self._calls += 1
-                self.runs_beat |= any(call.runs_beat for call, _ in found)
-                self._add([worker for call, worker in found if call.subcommand != "beat"], shell)
+            if self._run_program(app, command, shell):
                 return
-        may_start = "celery" in text.lower() and re.search(_TABLE["python"]["starts_worker"], text)
-        if may_start or any(re.search("celery|worker", word) for word in command.args):
+        if mentions_celery and re.search(_TABLE["python"]["starts_worker"], text):
             self._lose(command, " ".join(words[:3]))
+            self.has_celery = True
+        elif any(re.search("celery|worker", word) for word in command.args):
+            self._lose(command, " ".join(words[:3]))
+
+    def _run_program(self, app: AppSource, command: Command, shell: Shell) -> bool:
+        """Follow a Python program, and return whether it was seen to run Celery."""
+        before = self._calls
+        calls, children = follow_program(self.container.tree, app, shell.environment(command))
+        self._calls += len(calls)
+        self.runs_beat |= any(call.runs_beat for call, _ in calls)
+        self._add([worker for call, worker in calls if call.subcommand != "beat"], shell)
+        for words, variables, span in children:
+            line = shlex.join(("env", *map("=".join, variables), *words))
+            shell.spawn(script_at(line, span), command)
+        return self._calls > before
 
     def _add(self, workers: Sequence[WorkerCommand], shell: Shell) -> None:
         self.workers += (each._replace(is_certain=not shell.guarded) for each in workers)

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping
 
 from labelcheck.analysis.scripts import Script
-from labelcheck.source import Source
+from labelcheck.source import Source, Span
 from labelcheck.unknowns import unknown
 
 _EXPANSION = re.compile(r"%%|%\((\w++)\)[-#0 +\d.]{0,9}+[sd]")
@@ -45,5 +45,9 @@ def _shell_line(settings: Mapping[str, str]) -> str:
 
 def _placed(line: str, source: Source, section: str) -> Script:
     start = max(source.text.find(f"[{section}]"), 0)
-    span = source.span(max(source.text.find("command", start), start))
+    return script_at(line, source.span(max(source.text.find("command", start), start)))
+
+
+def script_at(line: str, span: Span) -> Script:
+    """Return a line of shell that is not written as such, with one place for all of it."""
     return Script(line, lambda start, end: span)

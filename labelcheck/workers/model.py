@@ -61,6 +61,11 @@ class WorkerImage(NamedTuple):
         return self.image.facts
 
     @property
+    def default_command(self) -> str:
+        """The words of its ENTRYPOINT and CMD; empty where the outside base decides them."""
+        return " ".join(self.facts.entry_point.words) if self.facts.entry_point else ""
+
+    @property
     def path(self) -> str:
         return self.image.build.dockerfile
 
