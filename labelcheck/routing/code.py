@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -156,7 +156,7 @@ class ProjectCode:
         name = command.app.name.replace(LIKELY, "").partition(":")[0]
         own = (name.rpartition(".")[0], name, f"{name}.celery")
         names = (*own, *app.modules, *command.includes.replace(LIKELY, "").split(","))
-        return tuple(each for each in names if each and self._find(each, command.app.roots))
+        return tuple(each for each in names if each and self._find(each, app.roots))
 
     def _find_imported(
         self, names: tuple[str, ...], roots: tuple[str, ...], program: tuple[str, ...]
@@ -179,22 +179,33 @@ class ProjectCode:
         return importers
 
     def tasks(self, command: WorkerCommand, app: App) -> Iterator[NamedTask]:
-        """Yield the app's tasks that a worker registers."""
-        source = command.app
-        for path in self._imported(self._first_imports(command, app), source.roots, source.program):
-            module = self.module(path)
-            self.faults += filter(None, [module.fault])
-            dotted = _module_name(path, source)
-            for task in (each for each in module.tasks if each.app in (None, app.span)):
-                is_generated = task.name.text == f"{OWN_MODULE}.{task.function}"
-                name = task.name.text.replace(OWN_MODULE, dotted)
-                name = unknown("name") if is_generated and app.names_tasks else name
-                calls = self._sends.get((False, task.function), [])
-                if self._function_counts[task.function] > 1:
-                    calls = [each for each in calls if self._sees(each, path, source.roots)]
-                sends = [*calls, *self._sends.get((True, name), ())]
-                named = task._replace(name=task.name._replace(text=name))
-                yield NamedTask(named, f"{dotted}.{task.function}", sends)
+        """Yield an app's tasks: those that a worker imports, and those that name the app."""
+        program, first = command.app.program, self._first_imports(command, app)
+        imported = self._imported(first, app.roots, program)
+        names = (*first, *(name for path in imported for name in self.module(path).imports))
+        packages = {name.partition(".")[0] for name in names}
+        for path in dict.fromkeys((*imported, *self._deployed)):
+            module, owners = (
+                self.module(path),
+                (app.span, None) if path in imported else (app.span,),
+            )
+            if path in imported and module.fault:
+                self.faults.append(module.fault)
+            for task in (each for each in module.tasks if each.app in owners):
+                is_script = path in program[:1]
+                dotted = unknown("module") if is_script else _module_name(path, app.roots, packages)
+                yield self._named(task, dotted, app)
+
+    def _named(self, task: Task, module: str, app: App) -> NamedTask:
+        is_generated = task.name.text == f"{OWN_MODULE}.{task.function}"
+        name = task.name.text.replace(OWN_MODULE, module)
+        name = unknown("name") if is_generated and app.names_tasks else name
+        calls = self._sends.get((False, task.function), [])
+        if self._function_counts[task.function] > 1:
+            calls = [each for each in calls if self._sees(each, task.span.path, app.roots)]
+        sends = [*calls, *self._sends.get((True, name), ())]
+        named = task._replace(name=task.name._replace(text=name))
+        return NamedTask(named, f"{module}.{task.function}", sends)
 
     def _sees(self, send: Send, path: str, roots: tuple[str, ...]) -> bool:
         """Return whether a send lies in a module, or in one that imports it by its full name."""
@@ -222,7 +233,7 @@ class ProjectCode:
     def cuda_start(self, command: WorkerCommand, app: App) -> CudaStart | None:
         """Return the first call that starts CUDA before a worker starts its pool."""
         names = self._first_imports(command, app)
-        importers = self._imported(names, command.app.roots, command.app.program)
+        importers = self._imported(names, app.roots, command.app.program)
         leading = [path for path in importers if self.module(path).mentions_cuda]
         if not leading or any(self.module(path).may_spawn for path in importers):
             return None
@@ -230,7 +241,7 @@ class ProjectCode:
         for path in leading:
             leading += importers[path] - seen
             seen |= importers[path]
-        key = (command.app, names, tuple(sorted(seen)))
+        key = (command.app._replace(roots=app.roots), names, tuple(sorted(seen)))
         found = self._run("celery fork", key, partial(find_cuda_start, self._tree, *key))
         if isinstance(found, Note):
             self.faults.append(found)
@@ -238,10 +249,11 @@ class ProjectCode:
         return found
 
 
-def _module_name(path: str, source: AppSource) -> str:
-    """Return a module's dotted name. It is unknown for a script, and under two import roots."""
-    prefixes = (posixpath.join(root, "") for root in source.roots)
+def _module_name(path: str, roots: Sequence[str], packages: Collection[str]) -> str:
+    """Return a module's dotted name. Under two roots, the `packages` that are imported decide."""
+    prefixes = (posixpath.join(root, "") for root in roots)
     inside = [path.removeprefix(each) for each in prefixes if path.startswith(each)]
-    if len(inside) != 1 or path in source.program[:1]:
-        return unknown("module")
-    return inside[0].removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    names = [e.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for e in inside]
+    if names[1:]:
+        names = [each for each in names if each.partition(".")[0] in packages]
+    return names[0] if len(names) == 1 else unknown("module")

@@ -113,6 +113,12 @@ class Importer(PythonInterpreter):
         with self._landing("exit", "raise"):
             self.block(parse(self.scope.script).body)
 
+    @property
+    def project_roots(self) -> tuple[str, ...]:
+        """The project's folders on the import path, with those that the code has added."""
+        folders = (join("", each.lstrip("/")) for each in self.roots if is_known(each))
+        return tuple(dict.fromkeys(each for each in folders if each is not None))
+
     def has_module(self, dotted: str) -> bool:
         return find_module(dotted, self.roots, self.host.read) is not None
 
@@ -202,6 +208,14 @@ class Importer(PythonInterpreter):
                 spread = [self.evaluate(e) for k, e in zip(keys, values, strict=True) if not k]
                 if any(each.fields is None for each in spread):
                     return _with_unknown_entry(super().evaluate(node))
+            case ast.Compare(
+                ast.Constant(str(word)),
+                [ast.In() | ast.NotIn() as test],
+                [ast.Attribute(attr="argv") as argv],
+            ):
+                words = [each.text for each in self.evaluate(argv).items or ()]
+                if words and all(map(is_known, words)):
+                    return constant((word in words) == isinstance(test, ast.In))
             case ast.ListComp() | ast.GeneratorExp() | ast.DictComp():
                 return self._unrolled(node) or super().evaluate(node)
             case ast.Call(func=ast.Attribute(value=ast.Name() as name, attr=method)):

@@ -84,6 +84,7 @@ class App(NamedTuple):
     pool: Written
     start_method: Written
     modules: tuple[str, ...]  # that a worker imports before it starts, if they exist
+    roots: tuple[str, ...]  # the import path, with what its code adds
     is_eager: bool  # tasks run in the sender's process
     has_annotations: bool  # which may give any task a queue
     names_tasks: bool  # in a way of its own

@@ -6,13 +6,12 @@ from typing import NamedTuple
 from labelcheck.analysis.facts import Answer
 from labelcheck.analysis.python.process import Python
 from labelcheck.errors import InputError
-from labelcheck.files.tree import Tree, join
+from labelcheck.files.tree import Tree
 from labelcheck.routing.apps import SETTING_WORDS, AppImporter
 from labelcheck.routing.command_line import CeleryCall, celery_call
 from labelcheck.routing.importing import ProjectHost
 from labelcheck.routing.model import AppSource, WorkerCommand
 from labelcheck.source import Span
-from labelcheck.unknowns import is_known
 
 
 class Child(NamedTuple):
@@ -48,14 +47,12 @@ def follow_program(tree: Tree, source: AppSource, variables: Mapping[str, str]) 
             importer.run_program()
     except InputError:
         return Program([], [])
-    folders = (join("", each.lstrip("/")) for each in importer.roots if is_known(each))
-    roots = tuple(dict.fromkeys(each for each in folders if each is not None))
     calls = []
     for _, words, span in importer.started:
         # Before Celery 5, the first word was the program's name.
         if call := celery_call(words if words[:1] == ["celery"] else ["celery", *words]):
             worker = call.worker(span, variables)
-            app = worker.app._replace(name="", roots=roots, program=source.program)
+            app = worker.app._replace(name="", roots=importer.project_roots, program=source.program)
             worker = worker._replace(app=app)
             is_other = call.subcommand != "worker"
             calls.append((call, worker._replace(has_unknown_words=True) if is_other else worker))

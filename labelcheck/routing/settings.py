@@ -109,6 +109,7 @@ class _Settings:
             pool=self._text("worker_pool", "prefork"),
             start_method=self._text("worker_pool_start_method", "fork"),
             modules=tuple(dict.fromkeys(filter(is_known, self._modules()))),
+            roots=self._importer.project_roots,
             is_eager=self._value("task_always_eager").text == "True",
             has_annotations=any(
                 "queue" in (each.fields or {}) for each in (annotations.fields or {}).values()
@@ -150,7 +151,9 @@ class _Settings:
     def _modules(self) -> Iterator[str]:
         """Yield the modules that a worker imports besides its app's."""
         installed = [_package(each) for each in _texts(self._in_source("INSTALLED_APPS") or NONE)]
-        yield from (f"{package}.models" for package in installed)
+        yield from (
+            f"{package}{part}" for package in installed for part in ("", ".apps", ".models")
+        )
         for setting in ("imports", "include"):
             yield from _texts(self._value(setting))
         for packages, module in self._made.discovered:
@@ -158,7 +161,7 @@ class _Settings:
                 packages = self._importer.call(packages, Arguments())
             is_django = packages == NONE or "INSTALLED_APPS" in packages.name
             for package in installed if is_django else _texts(packages):
-                yield f"{package}.{module}".rstrip(".")
+                yield from (package, f"{package}.{module}".rstrip("."))
 
 
 def _mark(value: Value) -> str:

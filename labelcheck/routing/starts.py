@@ -237,7 +237,11 @@ class _StartHost(ShellHost):
         for file, folder in product(files, folders):
             name = self.container.project_file(posixpath.join(folder, file))
             if name and f"/{name}".endswith(f"/{file}"):
-                return (name.removesuffix(file).rstrip("/"),), file
+                # The other folders are taken to lie around this one as they do in the project.
+                root, others = name.removesuffix(file), (e for e in folders if e != folder)
+                near = (join(root, posixpath.relpath(each, folder)) for each in others)
+                roots = (root.rstrip("/"), *(each for each in near if each is not None))
+                return tuple(dict.fromkeys(roots)), file
         return (), ""
 
 

@@ -6,6 +6,7 @@ from tests.routing.shop import APP, compose, outcome, queues, service, shop
 
 DOCKERFILE = "FROM python:3.12\nWORKDIR /app\nRUN pip install celery\nCOPY . .\n"
 ROUTED = f'{APP}app.conf.task_routes = {{"shop.tasks.paint": "gpu"}}\n@app.task\ndef paint(): ...\n'
+GIVEN = "sys.argv if 'worker' in sys.argv else ['worker'] + sys.argv[1:]"
 WORKER = "celery -A shop.tasks worker"
 
 
@@ -34,6 +35,10 @@ def write(project, *services, **files):
         (
             "python run.py",
             {"run_py": "from shop.tasks import app\napp.worker_main(['worker', '-Qgpu'])"},
+        ),
+        (
+            "python run.py -Q gpu",
+            {"run_py": f"import sys, other\nother.app.worker_main({GIVEN})"},
         ),
         (
             "python run.py -Q gpu",
@@ -126,4 +131,39 @@ spec:
     assert list(queues(project).values()) == [["cpu", "io"]]
     assert outcome(project) == [
         "no Celery worker here takes the queue `gpu`, to which task `shop.tasks.paint` goes"
+    ]
+
+
+SHARED = "from celery import shared_task\n@shared_task\ndef paint(): ...\n"
+ROUTES = "app.conf.task_routes = {'*.paint': 'gpu'}\n"
+DJANGO = """import os
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "shop.settings")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+app.autodiscover_tasks()
+"""
+SETTINGS = """import os, sys
+sys.path.append(os.path.join(os.path.dirname(os.path.dirname(__file__)), "apps"))
+INSTALLED_APPS = ["art.apps.ArtConfig"]
+CELERY_TASK_ROUTES = {"art.tasks.paint": {"queue": "gpu"}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "files", "name"),
+    [
+        (DJANGO, {"shop/settings.py": SETTINGS, "apps/art/tasks.py": SHARED}, "art.tasks.paint"),
+        (f"{ROUTES}app.autodiscover_tasks(['art'])", {"art/__init__.py": SHARED}, "art.paint"),
+        (f"{ROUTES}import art", {"lib/art.py": SHARED}, "art.paint"),
+        (
+            f"{ROUTES}import plugins\nplugins.load_all()",
+            {"art.py": "from shop.tasks import app\n@app.task\ndef paint(): ..."},
+            "art.paint",
+        ),
+    ],
+)
+def test_a_task_is_found_and_named_however_it_is_imported(project, code, files, name):
+    write(project, built(WORKER, "environment: {PYTHONPATH: /app/lib}"))
+    project.write({"shop/tasks.py": APP + code, **files})
+    assert outcome(project) == [
+        f"no Celery worker here takes the queue `gpu`, to which task `{name}` goes"
     ]
