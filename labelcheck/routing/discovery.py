@@ -1,9 +1,10 @@
 """Finds a project's Celery workers, and joins them with its tasks and its labelled workers."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
@@ -35,6 +36,7 @@ from labelcheck.source import Span
 from labelcheck.workers.model import Fleet, WorkerImage
 from labelcheck.workloads.model import Software, Workload
 
+T = TypeVar("T")
 _TABLE = load_data("celery")["deployment"]
 _AS_BUILT = Launch((), None, None, {}, has_unseen_variables=True)
 
@@ -65,11 +67,11 @@ class RoutingJoin:
         parts = [Deployment(files, [member for _, member in own]) for files, own in groups]
         deployments = [each for each in with_base_files(parts) if each.workers or not each.is_known]
         alone = (self._member(each, _AS_BUILT) for each in _undeployed(images, workloads))
-        members = (*(member for _, member in placed), *alone)
-        workers = tuple(worker for member in members for worker in member.workers)
+        deployed = [worker for _, member in placed for worker in member.workers]
+        workers = (*deployed, *(worker for member in alone for worker in member.workers))
         if not workers:
             return Routing(unjudged=tuple(_unjudged(deployments)))
-        known = {span.path for each in workers for span in (each.workload.span, each.command.span)}
+        known = {span.path for each in deployed for span in (each.workload.span, each.command.span)}
         mention_of = partial(self._mention, known)
         unconsumed, stray = list[Unconsumed](), list[StrayRoute]()
         for deployment in (each for each in deployments if each.workers):
@@ -81,10 +83,11 @@ class RoutingJoin:
             unconsumed += unconsumed_queues(
                 deployment, deployments, deliveries, mention_of, self._code.is_used
             )
+        # An overlay shares faults with its base, and so do all the deployments of one app.
         return Routing(
             workers=workers,
-            unconsumed=tuple(unconsumed),
-            stray_routes=tuple(stray),
+            unconsumed=_distinct(unconsumed, lambda e: (e.workers[0].workload.span, e.queue)),
+            stray_routes=_distinct(stray, lambda each: (each.route, each.task)),
             unjudged=tuple(_unjudged(deployments)),
             blind_spots=tuple(
                 BlindSpot(span, f"a Celery worker's code is not followed: {cause}")
@@ -148,6 +151,10 @@ class RoutingJoin:
     @property
     def _mentions(self) -> Mentions:
         return self._run("celery mentions", None, partial(find_mentions, self._files))
+
+
+def _distinct(items: Sequence[T], key: Callable[[T], Hashable]) -> tuple[T, ...]:
+    return tuple(first for first, *_ in grouped(items, key).values())
 
 
 def _undeployed(images: Sequence[WorkerImage], workloads: Sequence[Workload]) -> Iterator[Workload]:

@@ -79,6 +79,7 @@ class _MainProcess(AppImporter):
     def __init__(self, host: _ForkHost, source: AppSource, leading: Collection[str]) -> None:
         super().__init__(host, source.roots, source.program)
         self._leading = leading
+        self._loaded = set[str]()  # the absolute names that need no second look
         # What Celery calls once the imports are done. Each has its place, and whether it is sure.
         self._hooks: list[tuple[Value, Scope, int, bool]] = []
 
@@ -93,12 +94,16 @@ class _MainProcess(AppImporter):
     def _load(self, names: Sequence[str]) -> None:
         """Follow those of these modules that may lead to CUDA. Relative names start with dots."""
         for name in names:
+            if name in self._loaded:
+                continue
             dotted = name.lstrip(".")
             level = len(name) - len(dotted)
             roots = (
                 [posixpath.join(self.scope.script.name, *[".."] * level)] if level else self.roots
             )
             found = find_module(dotted, roots, self.host.read)
+            if not (level or self.state.jump or self.state.guards):
+                self._loaded.add(name)
             if (found[1].path in self._leading if found else not level) and not self.state.jump:
                 self._module(dotted, roots)
 

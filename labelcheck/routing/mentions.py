@@ -9,7 +9,6 @@ from labelcheck.source import Span
 
 _TABLE = load_data("celery")["deployment"]
 _QUEUE_FLAG = re.compile(r"""(?:-Q|--queues|_QUEUES)[\s"',=:]*+([\w.,${}:-]++)""")
-_VARIABLE = re.compile(rf"\b(?:{_TABLE['variables']})\b")
 
 
 class Mentions(NamedTuple):
@@ -21,7 +20,7 @@ def find_mentions(files: ProjectFiles) -> Mentions:
     found = Mentions([], set())
     for path in files.named(_may_instruct):
         if files.mentions(path, "celery", "nvml") and (source := files.tree.try_read(path)):
-            found.variables.update(_VARIABLE.findall(source.text))
+            found.variables.update(name for name in _TABLE["variables"] if name in source.text)
             for match in _QUEUE_FLAG.finditer(source.text):
                 names = filter(None, re.split(r"[,{}]|:-", match[1]))
                 found.queues.extend((name, source.span(match.start())) for name in names)

@@ -173,6 +173,10 @@ class Unconsumed(NamedTuple):
     workers: tuple[CeleryWorker, ...]  # the likeliest to be meant for the queue comes first
     assumption: Assumption | None
 
+    @property
+    def queue(self) -> str:
+        return self.deliveries[0].queue.text
+
 
 class StrayRoute(NamedTuple):
     """A route that would fit a task's function, and does not fit the task's name."""

@@ -109,6 +109,7 @@ class _StartHost(ShellHost):
         self.runs_beat = False
         self.has_celery = False  # a program that is not followed mentions it
         self.runs_other = False
+        self._given: Sequence[Written] = ()
         self._calls = 0  # of Celery, with any subcommand
         self.unfollowed: Reason | None = None
 
@@ -125,6 +126,7 @@ class _StartHost(ShellHost):
         def locate(start: int, end: int) -> Span:
             return words[min(bisect_right(ends, start), len(words) - 1)].span
 
+        self._given = words
         image = self.container.image
         workdir = self.container.launch.workdir or (image and image.workdir) or "/"
         if words:
@@ -226,11 +228,16 @@ class _StartHost(ShellHost):
         if call.subcommand == "multi" or not is_known(call.subcommand):
             self._lose(command, f"celery {call.subcommand}")
         elif call.subcommand == "worker":
-            worker = call.worker(command.span, shell.environment(command))
+            worker = call.worker(self._place_of(command), shell.environment(command))
             moved = command._replace(cwd=command.path(call.options.last("--workdir") or "."))
             files = app_files(worker.app.name.replace(LIKELY, ""))
             roots, _ = self._root_of(files, _import_path(moved, shell))
             self._add([worker._replace(app=worker.app._replace(roots=roots))], shell)
+
+    def _place_of(self, command: Command) -> Span:
+        """Return where a command is written. An entry script often only passes it on."""
+        given = self._given[-len(command.words) :]
+        return given[0].span if tuple(e.text for e in given) == command.words else command.span
 
     def _root_of(self, files: Iterable[str], folders: Sequence[str]) -> tuple[tuple[str, ...], str]:
         """Return the first file that lies in a folder, after the project's name for that folder."""

@@ -54,6 +54,7 @@ def test_a_schedule_sends_its_tasks_only_where_beat_runs(project):
         ("compose.gpu.yaml", compose(service("-Q gpu", name="other")), []),
         ("remote/compose.yaml", compose(service("-Q gpu", name="other")), []),
         ("prod/compose.yaml", compose(service("-Q gpu,celery"), BROKER), ["finding"]),
+        ("compose.override.yml_example", f"# {service('-Q gpu')}", ["hint"]),
         ("README.md", "On the GPU host, run `celery -A shop.tasks worker -Q gpu`.", ["hint"]),
     ],
 )
@@ -151,3 +152,29 @@ def test_an_app_that_does_not_parse_is_a_blind_spot(project):
     project.write(shop(f"{APP}def (", service()))
     [spot] = project.json("check")["blind_spots"]
     assert (spot["path"], spot["line"]) == ("shop/tasks.py", 3)
+
+
+def test_an_overlay_does_not_repeat_the_fault_of_its_base(project):
+    overlay = {"compose.override.yaml": compose(service("-Q io", name="other"))}
+    assert certainty(project.write(shop(APP + ROUTE + TASK, service()) | overlay)) == ["finding"]
+
+
+def test_a_worker_that_only_starts_containers_needs_no_gpu(project):
+    def rules(*settings):
+        worker = service("-Q gpu", *settings, name="gpu-worker")
+        dockerfile = "FROM nvidia/cuda:12.4.1-base-ubuntu22.04\nRUN pip install celery docker\n"
+        project.write(shop(APP, worker.replace("image: acme/shop", "build: .")))
+        document = project.write({"Dockerfile": dockerfile}).json("check")
+        return [each["rule"] for each in (*document["findings"], *document["hints"])]
+
+    assert rules() == ["gpu-not-requested"]
+    assert rules("volumes: [/var/run/docker.sock:/var/run/docker.sock]") == []
+
+
+def test_a_dispatcher_must_take_the_queues_of_the_labelled_workers(project):
+    dispatcher = service("-Q cpu", "volumes: [/var/run/docker.sock:/var/run/docker.sock]")
+    labelled = 'FROM nvidia/cuda:12.4.1-base-ubuntu22.04\nLABEL isGPUWorker="true"\n'
+    project.write(shop(APP, dispatcher) | {"workers/oil/Dockerfile": labelled})
+    assert outcome(project) == [
+        "no Celery worker here takes the queue `gpu`, to which worker `oil` goes"
+    ]

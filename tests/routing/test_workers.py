@@ -167,3 +167,9 @@ def test_a_task_is_found_and_named_however_it_is_imported(project, code, files, 
     assert outcome(project) == [
         f"no Celery worker here takes the queue `gpu`, to which task `{name}` goes"
     ]
+
+
+def test_a_command_that_an_entry_script_passes_on_is_shown_where_it_is_written(project):
+    write(project, built(WORKER, "entrypoint: [sh, entry.sh]"), entry_sh='exec "$@"\n')
+    [finding] = project.json("check", "--select", "queue-not-consumed")["findings"]
+    assert [each["path"] for each in finding["related"]] == ["shop/tasks.py", "compose.yaml"]

@@ -34,8 +34,9 @@ def queue_not_consumed(unconsumed: "Unconsumed") -> Iterator[Problem]:
 
     It must know the queues of every worker in one Compose project, chart, kustomization or folder
     of manifests. A worker in an overlay, or in a deployment that may share the broker, is enough
-    to keep this rule silent. Where a queue's name is only a variable's default, or a script or a
-    document starts a worker for the queue, this is a hint. See [Celery](celery.md).
+    to keep this rule silent. Where a queue's name is only a variable's default, a script or a
+    document starts a worker for the queue, or no code refers to the task, this is a hint. See
+    [Celery](celery.md).
 
     Bad:
 
@@ -67,7 +68,7 @@ def queue_not_consumed(unconsumed: "Unconsumed") -> Iterator[Problem]:
     ```
     """
     deliveries, workers, assumption = unconsumed
-    queue, worker = deliveries[0].queue.text, workers[0]
+    queue, worker = unconsumed.queue, workers[0]
     subjects = list(dict.fromkeys(each.subject for each in deliveries))
     senders = (
         f"{subjects[0]} and {len(subjects) - 1} more go" if subjects[1:] else f"{subjects[0]} goes"
@@ -173,7 +174,9 @@ def cuda_before_fork(worker: "CeleryWorker") -> Iterator[Problem]:
 
     It must know that the worker has a GPU and a pool that forks, and that the project's own code
     reaches the call. `torch.cuda.is_available()` counts unless `PYTORCH_NVML_BASED_CUDA_CHECK` is
-    1, and gives a warning. A call under a condition that the files do not settle gives a hint.
+    1, and gives a warning, as does a loader that picks the GPU itself. A call under a condition
+    that the files do not settle gives a hint, and so does the import of a library that looks for
+    a GPU. An image for GPUs that no workload runs is judged by its default command.
 
     Bad:
 
@@ -210,7 +213,7 @@ def cuda_before_fork(worker: "CeleryWorker") -> Iterator[Problem]:
             f"{worker.workload.title} starts CUDA with `{start.call}` before its pool forks",
             related=(*start.notes, _command_note(worker, "runs a worker whose pool forks")),
             consequence="a forked process cannot use CUDA, so its tasks cannot use the GPU",
-            cure="start the worker with `--pool solo`, or make that call in `worker_process_init`",
+            cure="start the worker with `--pool solo`, or do that in `worker_process_init`",
             severity="warning" if start.is_probe else None,
             cause=place,
             assumption=(
