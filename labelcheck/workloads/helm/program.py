@@ -80,9 +80,14 @@ def require_recent(version: str) -> None:
         raise NoHelm(f"the helm on PATH is {version}")
 
 
+def values_name(number: int) -> str:
+    """Return the name under which helm gets a values file. Its own name may contain a comma."""
+    return f"values-{number}.yaml"
+
+
 def render(helm: Helm, release: str, chart: Mapping[str, bytes], values: Sequence[bytes]) -> Output:
     """Render a chart's files, with each of `values` on top in turn. Raises Stopped."""
-    files = {f"values-{number}.yaml": data for number, data in enumerate(values)}
+    files = {values_name(number): data for number, data in enumerate(values)}
     options = [f"--values={name}" for name in (*files, "-")]
     files |= {f"chart/{name}": data for name, data in chart.items()}
     command = [helm.path, "template", release, "./chart", "--skip-schema-validation", *options]

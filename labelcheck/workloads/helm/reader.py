@@ -21,7 +21,7 @@ from labelcheck.source import Source, Span
 from labelcheck.workloads.helm.charts import DEFAULTS, Rendering
 from labelcheck.workloads.helm.copying import ChartCopy
 from labelcheck.workloads.helm.outline import Outline
-from labelcheck.workloads.helm.program import Output
+from labelcheck.workloads.helm.program import Output, values_name
 from labelcheck.workloads.helm.values import ChartValues
 from labelcheck.workloads.kinds.kubernetes.kustomize import resources_in
 from labelcheck.workloads.kinds.kubernetes.pods import KubernetesContainers, workloads_of
@@ -34,6 +34,9 @@ _DOCUMENT = re.compile(r"^---\n# Source: (.*)\n", re.MULTILINE)
 _PLACE = re.compile(r"([^\s(\"]{1,200}?/templates/[^\s:\"]{1,200}+):(\d{1,9})?")
 # The blind spot itself points at the place with which helm's message begins.
 _PREFIX = re.compile(r"^(?:execution error at \(\S+\): |\S+/templates/\S+ (?=at <))")
+_UNPARSED = re.compile(
+    r"(?:cannot load|failed to parse) (?P<file>\S+): .*?yaml: line (?P<line>\d{1,9}): (?P<why>.+)"
+)
 _ERROR_CHARS = 300
 _FETCH = (
     "run `helm dependency build` and commit the result, "
@@ -71,9 +74,12 @@ def _refused(rendering: Rendering, copy: ChartCopy, error: str) -> RenderedChart
     # Its first lines name each template on the way, and its last words are the cause.
     cause = re.split(r"error calling (?:include|tpl): ", mask(error))[-1]
     cause = re.sub(r"^template: |executing \"[^\"]*\" ", "", " ".join(cause.split()))
-    cause = re.sub(
-        r"\bvalues-(\d)\.yaml", lambda m: "".join(rendering.values[int(m[1]) :][:1]), cause
-    )
+    given = {values_name(number): path for number, path in enumerate(rendering.values)}
+    unparsed = _UNPARSED.match(cause)
+    if unparsed and (path := (copy.origins | given).get(unparsed["file"])):
+        place = Span(path, int(unparsed["line"]))
+        return failed(rendering, f"not valid YAML: {clipped(unparsed['why'], _ERROR_CHARS)}", place)
+    cause = re.sub(r"[\w.-]+", lambda word: given.get(word[0], word[0]), cause)
     if "missing in charts/" in cause:
         return failed(rendering, f"it lacks dependencies ({cause.rpartition(': ')[2]}); {_FETCH}")
     if place and len(_PLACE.findall(error)) == 1:

@@ -137,7 +137,10 @@ def test_entries_replace_the_values_beside_a_chart_and_apply_in_order(project):
         (entry("http://127.0.0.1:9/v.yaml"), "labelcheck.toml:3 not rendered: http"),
         (entry(path="absent"), "labelcheck.toml:2 not rendered: absent is not a folder"),
         ({TEMPLATE: POD + '{{ required "say which" .Values.x }}'}, f"{TEMPLATE}:10 the chart is"),
-        ({"chart/values-a.yaml": "a: ["}, "chart/Chart.yaml:1 with chart/values-a.yaml, the"),
+        ({"chart/values-a.yaml": "a:\n\tb: 1"}, "chart/values-a.yaml:2 with chart/"),
+        ({"chart/values-a.yaml": "- a"}, "chart/Chart.yaml:1 with chart/values-a.yaml, the"),
+        ({"chart/values.yaml": "a:\n\tb: 1"}, "chart/values.yaml:2 the chart is not rendered: not"),
+        ({"chart/Chart.yaml": CHART + "a:\n\tb: 1"}, "chart/Chart.yaml:5 the chart is not"),
         ({"chart/charts/a.tgz": b"junk"}, "chart/charts/a.tgz:1 the chart is not rendered"),
     ],
 )

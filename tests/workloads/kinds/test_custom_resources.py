@@ -42,3 +42,9 @@ def test_containers(project, type, spec, rules, workloads):
     result = project.write({"Dockerfile": "FROM python:3.12-slim\n", "a.yaml": text}).json("check")
     assert [each["rule"] for each in result["findings"] + result["hints"]] == rules
     assert result["summary"]["workloads"] == workloads
+
+
+def test_a_no_break_space_after_api_version_is_a_blind_spot(project):
+    task = "apiVersion:\u00a0tekton.dev/v1\nkind: Task\nspec:\n  steps:\n    - image: redis:7\n"
+    project.write({"Dockerfile": "FROM debian:12\n", "task.yaml": task})
+    assert [each["path"] for each in project.json("check")["blind_spots"]] == ["task.yaml"]

@@ -42,7 +42,10 @@ _TABLE = load_data("workloads")["kubernetes"]
 _PLACEHOLDER = re.compile(
     r"\$\{[^}]{0,200}+\}|\$\([^)]{0,200}+\)|\$\w++|\{\{[^}]{0,200}+\}\}|<[^<>]*+>"
 )
-_CUSTOM_GROUP = re.compile(rb"""apiVersion["']?[ \t]*+:[ \t"']*+([a-z0-9-]++\.[a-z0-9.-]++)/""")
+# A no-break space is accepted here, so that the parser reports it.
+_CUSTOM_GROUP = re.compile(
+    rb"""apiVersion["']?[ \t]*+:[ \t"'\xc2\xa0]*+([a-z0-9-]++\.[a-z0-9.-]++)/"""
+)
 _VENDORS_KEY = re.compile(rb"""\.(?:com|sh|ai)/(?:v?gpu|GPU|mig-)[\w.-]{0,60}+["']?[ \t]*+:""")
 _SCHEDULING = ("tolerations", "nodeSelector", "affinity")
 
