@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from labelcheck import limits
 from labelcheck.builds.model import BuildFile, DeclaredBuilds
 from labelcheck.ci.loader import join_workflows
-from labelcheck.ci.model import Job, WorkflowEdits, Workflows
+from labelcheck.ci.model import Job, Workflows
+from labelcheck.ci.rewriting.edits import WorkflowEdits
 from labelcheck.config import (
     CONFIG_NAME,
     MANIFEST_NAME,
@@ -412,13 +413,12 @@ class Project:
     def _join_workflows(self) -> Workflows:
         paths = self.files.named(file_names.is_workflow)
         self.prepare("workflow", [(path, None) for path in paths])
-        return join_workflows(self.tree.files, self.config, lambda *key: self.unit("workflow", key))
+        return join_workflows(self.tree, self.config, lambda *key: self.unit("workflow", key))
 
     @cached_property
     def workflow_edits(self) -> WorkflowEdits:
-        return self.units.run(
-            "workflow edits", None, lambda: self.workflow_analyser.plan_edits(self.workflows)
-        )
+        queue = self.config.gpu_queue
+        return WorkflowEdits(self.tree, queue, self.units.run, lambda: self.workflows)
 
     @cached_property
     def workflow_analyser(self) -> "WorkflowAnalyser":
@@ -431,7 +431,7 @@ class Project:
     def runs(self) -> "Runs":
         from labelcheck.ci.runs.analyser import Runs  # only a project with workflows needs it
 
-        return Runs(self.tree, self.units.run, lambda: self.workflows)
+        return Runs(self.tree, self.units.run, self.workflows, self._jobs_in)
 
     @cached_property
     def required_checks(self) -> list[RequiredCheck]:

@@ -1,14 +1,13 @@
 """Analyses one workflow, with the workflows, actions and scripts that it calls."""
 
+import re
 from functools import partial
 from typing import Any
 
 from labelcheck.ci.gpus.hosted import HostedScreen
 from labelcheck.ci.gpus.state import WorkflowContext
 from labelcheck.ci.jobs.legs import LegExpander, RunContext, called_path, positive_number
-from labelcheck.ci.model import AnalysedWorkflow, Job, Workflow, WorkflowEdits, Workflows
-from labelcheck.ci.rewriting.concurrency import add_concurrency
-from labelcheck.ci.rewriting.queue_move import move_to_queue
+from labelcheck.ci.model import AnalysedWorkflow, Job, Workflow
 from labelcheck.ci.runners.registry import Runners
 from labelcheck.config import Config
 from labelcheck.errors import InputError
@@ -33,6 +32,8 @@ from labelcheck.formats.actions.triggers import (
 )
 from labelcheck.formats.compose.reader import ComposeReader
 from labelcheck.knowledge.tools import pattern
+
+_GROUP_PREFIX = re.compile(r"(?<![\w./-])(\w[\w.-]*?\.ya?ml)-")
 
 
 class WorkflowAnalyser:
@@ -62,6 +63,7 @@ class WorkflowAnalyser:
             # None of the events for which a group is worked out has inputs.
             concurrency=read_concurrency(root, {"inputs": {}}, name),
             cancels_by_action=bool(pattern("actions", "cancelling").search(root.source.text)),
+            group_prefixes=tuple(sorted(set(_GROUP_PREFIX.findall(root.source.text.lower())))),
         )
         if wanted is None:
             wanted = () if workflow.is_only_called else tuple(root.fields_at("jobs"))
@@ -71,20 +73,6 @@ class WorkflowAnalyser:
         jobs = [_job(root, name, run, workflow) for name in root.fields_at("jobs")]
         legs, checks = dict(expander.legs), dict(expander.checks)
         return AnalysedWorkflow(workflow, jobs, legs, checks, context.faults, ignores_of(root))
-
-    def plan_edits(self, workflows: Workflows) -> WorkflowEdits:
-        """Return the edits of `fix --workflows`. Each is checked against all workflows."""
-        roots = {path: self._documents.workflow(path) for path in workflows.by_path}
-        edits = WorkflowEdits({}, {})
-        for job in workflows.jobs:
-            triggers = workflows.by_path[job.path].triggers.values()
-            if job.path not in edits.groups and job.gpu and any(t.follows_pushes for t in triggers):
-                edits.groups[job.path] = add_concurrency(job.path, workflows, roots, self._tree)
-            for claim in {claim for leg in job.own_readings for claim in leg.claims}:
-                if claim.kind == "allocator" and workflows.has_queue:
-                    move = move_to_queue(job, claim, workflows, self._queue, roots, self._tree)
-                    edits.moves[job.path, job.name, claim] = move
-        return edits
 
 
 def _follow(expander: LegExpander, root: Node, workflow: Workflow, wanted: set[str]) -> RunContext:

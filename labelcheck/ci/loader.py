@@ -8,20 +8,20 @@ from labelcheck.ci.model import AnalysedWorkflow, Job, JobKey, Leg, WorkflowKey,
 from labelcheck.ci.runners.registry import Runners
 from labelcheck.config import Config
 from labelcheck.errors import InputError
-from labelcheck.files.tree import starting_with
+from labelcheck.files.tree import Tree
 
 # Takes the arguments of `WorkflowAnalyser.analyse`.
 Analyse = Callable[[str, tuple[str, ...] | None], AnalysedWorkflow]
 
 
-def join_workflows(files: list[str], config: Config, analyse: Analyse) -> Workflows:
+def join_workflows(tree: Tree, config: Config, analyse: Analyse) -> Workflows:
     """Return all jobs, each with the legs that its callers give it and with its runners.
 
     A runner can be described only here, because any workflow may show that its host is shared.
     """
     listed = [
         path
-        for path in starting_with(files, ".github/workflows/")
+        for path in tree.files_under(".github/workflows/")
         if path.count("/") == 2 and path.endswith((".yml", ".yaml"))
     ]
     paths = [path for path in listed if not config.excludes(path)]
@@ -51,7 +51,7 @@ def join_workflows(files: list[str], config: Config, analyse: Analyse) -> Workfl
     acquiring = (leg for found in legs.values() for leg in found if leg.trace.acquisitions)
     contested = [leg.selectors[0] for leg in acquiring if len(leg.selectors) == 1]
     runners = Runners(config.runners, contested)
-    queue = _find_script(files, config, config.gpu_queue.command.partition(" ")[0])
+    queue = _find_script(tree, config, config.gpu_queue.command.partition(" ")[0])
     return Workflows(
         paths=paths,
         jobs=[
@@ -63,7 +63,7 @@ def join_workflows(files: list[str], config: Config, analyse: Analyse) -> Workfl
         ignores=[ignore for each in own.values() for ignore in each.ignores],
         has_queue=config.queue_configured or queue is not None,
         queue_script=queue,
-        release_script=_find_script(files, config, config.gpu_queue.release),
+        release_script=_find_script(tree, config, config.gpu_queue.release),
         shared_hosts=runners.shared_hosts() if paths else {},
         by_path=by_path,
         origins=origins,
@@ -80,12 +80,12 @@ def _with_legs(job: Job, legs: Sequence[Leg], checks: Sequence[str], runners: Ru
     )
 
 
-def _find_script(files: Sequence[str], config: Config, name: str) -> str | None:
+def _find_script(tree: Tree, config: Config, name: str) -> str | None:
     """Return the file of that name nearest to the root, outside any nested project's `.github`."""
     wanted = "/" + posixpath.normpath(name)
     found = [
         path
-        for path in files
+        for path in tree.files_called(posixpath.basename(wanted))
         if f"/{path}".endswith(wanted) and "/.github/" not in path and not config.excludes(path)
     ]
     return min(found, key=lambda path: (path.count("/"), path), default=None)

@@ -1,6 +1,6 @@
 """Workflow jobs as the rules, the reports and the simulator see them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from labelcheck.ci.gpus.checkout import Checkout
@@ -9,7 +9,7 @@ from labelcheck.ci.gpus.visibility import Container
 from labelcheck.ci.runners.registry import Runner
 from labelcheck.ci.runners.selectors import VARIABLE, Selector
 from labelcheck.errors import InputError
-from labelcheck.findings import Fix, Note
+from labelcheck.findings import Note
 from labelcheck.formats.actions.check_names import could_be
 from labelcheck.formats.actions.expressions.scalars import ExpandedScript
 from labelcheck.formats.actions.triggers import Concurrency, Trigger
@@ -18,6 +18,7 @@ from labelcheck.knowledge.tools import pattern
 from labelcheck.reasons import Assumed, Assumption, Reason, Why
 from labelcheck.source import Span
 
+RunUnit = Callable[[str, Hashable, Callable[[], Any]], Any]  # see `Units.run`
 Allocation = Literal["queue", "adhoc", "none", "unknown"]
 JobKey = tuple[str, str]  # a workflow's path, and a key under its `jobs`
 WorkflowKey = tuple[str, tuple[str, ...] | None]  # the arguments of `WorkflowAnalyser.analyse`
@@ -260,6 +261,7 @@ class Workflow(NamedTuple):
     triggers: dict[str, Trigger]  # by event
     concurrency: Concurrency | None
     cancels_by_action: bool  # it has a step that cancels earlier runs, of any workflow
+    group_prefixes: tuple[str, ...]  # file names that may start a group's name, in lower case
 
     @property
     def is_only_called(self) -> bool:
@@ -277,11 +279,18 @@ class AnalysedWorkflow(NamedTuple):
     ignores: list[Ignore]
 
 
-class WorkflowEdits(NamedTuple):
-    """The fixes that `fix --workflows` would make, or withhold."""
+class JobToCancel(NamedTuple):
+    name: str
+    events: tuple[str, ...]
+    keeps_gpus: bool  # it would not release them if it were cancelled
 
-    groups: dict[str, Fix]  # each adds a concurrency group to the workflow at that path
-    moves: dict[tuple[str, str, Claim], tuple[Fix, str]]  # by path, job and claim; with the script
+
+class GroupRequest(NamedTuple):
+    """The key of the unit "group edit": all that it needs to know besides the files."""
+
+    path: str
+    jobs: tuple[JobToCancel, ...]
+    has_unique_name: bool
 
 
 class Workflows(NamedTuple):

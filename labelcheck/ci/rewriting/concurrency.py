@@ -2,14 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
 
-from labelcheck.ci.model import Job, Workflow, Workflows
+from labelcheck.ci.model import GroupRequest, JobToCancel
 from labelcheck.ci.rewriting.yaml_edits import Unprovable, insert_before, require_block
 from labelcheck.files.tree import Tree
 from labelcheck.files.yamlfile import Node
 from labelcheck.findings import Fix
-from labelcheck.formats.actions.triggers import PULL_REQUEST_EVENTS
+from labelcheck.formats.actions.triggers import PULL_REQUEST_EVENTS, read_triggers
 from labelcheck.knowledge.tools import names, pattern
 
 _SUMMARY = "add a cancelling concurrency group"
@@ -28,30 +27,34 @@ _SCRIPT_NAME = re.compile(r"(?<![\w.-])(?:[\w.-]+\.(?:sh|bash|py)|Makefile)\b")
 _RUNS_MAKE = re.compile(r"(?m)(?:^|[;&|])[ \t]*+make\b")
 
 
-def add_concurrency(path: str, workflows: Workflows, roots: Mapping[str, Node], tree: Tree) -> Fix:
+def add_concurrency(request: GroupRequest, root: Node, tree: Tree) -> Fix:
     """Return the edit that adds the group, or the reason why a person has to choose one."""
-    workflow, root = workflows.by_path[path], roots[path]
     try:
         require_block(root, "the workflow")
-        event = _pull_request_event(workflow, root)
-        for job in workflows.jobs:
-            if job.path == path and event in job.events:
-                _require_safe_to_cancel(job, root, workflows, tree)
-        prefix = _unique_prefix(workflow, workflows, roots)
+        event = _pull_request_event(root)
+        for job in request.jobs:
+            if event in job.events:
+                _require_safe_to_cancel(job, root, tree)
+        if not request.has_unique_name:
+            raise Unprovable(
+                "the file's name would not make a unique group name",
+                "add a cancelling group whose name no other workflow uses; GitHub ignores case",
+            )
     except Unprovable as reason:
         return Fix((), _SUMMARY, withheld=str(reason))
     # Any other event gets a group of its own, so that no push or nightly run is cancelled.
     lines = [
         "concurrency:",
-        f"  group: {prefix}{_REQUEST}",
+        f"  group: {posixpath.basename(request.path)}-{_REQUEST}",
         "  cancel-in-progress: true",
     ]
     return Fix((insert_before(root.key("jobs"), lines),), _SUMMARY)
 
 
-def _pull_request_event(workflow: Workflow, root: Node) -> str:
+def _pull_request_event(root: Node) -> str:
     """Return the one trigger whose runs will share a group."""
-    if "workflow_call" in workflow.triggers:
+    triggers = read_triggers(root)
+    if "workflow_call" in triggers:
         raise Unprovable("its callers would share the group", _PER_JOB)
     if "concurrency" in root.fields:
         raise Unprovable(
@@ -59,20 +62,20 @@ def _pull_request_event(workflow: Workflow, root: Node) -> str:
             f"{_PER_EVENT}; if runs must also wait for one another, give the GPU job the "
             "present group, with `queue: max`",
         )
-    events = sorted(workflow.triggers.keys() - names("rewriting", "separate_events"))
+    events = sorted(triggers.keys() - names("rewriting", "separate_events"))
     if len(events) != 1 or events[0] not in PULL_REQUEST_EVENTS:
         raise Unprovable(f"runs for {' and '.join(events)} might cancel one another", _PER_EVENT)
-    if types := set(workflow.triggers[events[0]].types) - names("rewriting", "superseding_types"):
+    if types := set(triggers[events[0]].types) - names("rewriting", "superseding_types"):
         raise Unprovable(f"a `{min(types)}` event would cancel the run for a push", _PER_EVENT)
     return events[0]
 
 
-def _require_safe_to_cancel(job: Job, root: Node, workflows: Workflows, tree: Tree) -> None:
+def _require_safe_to_cancel(job: JobToCancel, root: Node, tree: Tree) -> None:
     """Raise Unprovable unless the job only runs tests, which the newer run will repeat."""
     node = root.fields["jobs"].fields[job.name]
     if keys := node.fields.keys() - names("rewriting", "job_keys") - {"container", "services"}:
         raise Unprovable(f"job `{job.name}` has `{min(keys)}`, so it may need to finish", _PER_JOB)
-    if workflows.release_script and any(leg.unreleased for leg in job.readings):
+    if job.keeps_gpus:
         raise Unprovable(
             f"job `{job.name}` would keep its GPUs when cancelled",
             "release them under `always()`, then add a cancelling concurrency group",
@@ -102,20 +105,3 @@ def _only_tests(step: Node, tree: Tree) -> bool:
         paths = (path for name in called for path in tree.files_called(name))
         texts += (source.text for source in map(tree.try_read, paths) if source)
     return not any(map(pattern("rewriting", "publishing").search, texts))
-
-
-def _unique_prefix(workflow: Workflow, workflows: Workflows, roots: Mapping[str, Node]) -> str:
-    """Return the start of the group's name. GitHub compares these names without case."""
-    name = posixpath.basename(workflow.path)
-    in_use = re.compile(rf"(?<![\w./-]){re.escape(name)}-", re.I)
-    if not re.fullmatch(r"\w[\w.-]*", name) or any(
-        name.lower() in (posixpath.basename(other.path).lower(), other.name.lower())
-        or in_use.search(roots[other.path].source.text)
-        for other in workflows.by_path.values()
-        if other.path != workflow.path
-    ):
-        raise Unprovable(
-            "the file's name does not make a group name of its own",
-            "add a cancelling group with a name that no other workflow uses, in any case",
-        )
-    return f"{name}-"

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from labelcheck import limits
-from labelcheck.ci.model import Job, Leg, Workflow, Workflows
+from labelcheck.ci.model import Job, Leg, RunUnit, Workflow, Workflows
 from labelcheck.ci.runs.model import (
     Collision,
     Crowd,
@@ -24,17 +24,24 @@ from labelcheck.grouping import grouped
 from labelcheck.limits import Budget
 from labelcheck.source import Span
 
-RunUnit = Callable[[str, Hashable, Callable[[], Any]], Any]
 _MERGE_EVENTS = (*PULL_REQUEST_EVENTS, "merge_group")
 
 
 class Runs:
     """What GitHub does with the runs of the project's GPU workflows."""
 
-    def __init__(self, tree: Tree, run_unit: RunUnit, workflows: Callable[[], Workflows]) -> None:
+    def __init__(
+        self,
+        tree: Tree,
+        run_unit: RunUnit,
+        workflows: Workflows,
+        jobs_in: Callable[[str], list[Job]],
+    ) -> None:
+        """A unit must take jobs from `jobs_in`, which makes it depend on their workflow."""
         self._tree = tree
         self._run_unit = run_unit
         self._workflows = workflows
+        self._jobs_in = jobs_in
         self._documents = Documents(tree)
         self._faults: dict[Note, None] = {}
 
@@ -47,7 +54,7 @@ class Runs:
 
     @cached_property
     def _gpu_jobs(self) -> dict[str, list[Job]]:
-        return grouped((job for job in self._workflows().jobs if job.gpu), lambda job: job.path)
+        return grouped((job for job in self._workflows.jobs if job.gpu), lambda job: job.path)
 
     def _unit(self, kind: str, key: Hashable, analyse: Callable[[Any], Any]) -> Any:
         """Return a unit's result, whose last field is its faults."""
@@ -59,7 +66,7 @@ class Runs:
         """Yield the stale filters of each GPU workflow."""
         for path, jobs in self._gpu_jobs.items():
             filters = []
-            for trigger in self._workflows().by_path[path].triggers.values():
+            for trigger in self._workflows.by_path[path].triggers.values():
                 patterns = tuple(each for each in trigger.paths if each[0][:1] not in ("", "!"))
                 started = [job for job in jobs if trigger.event in job.events]
                 # GitHub does not apply `paths` to a push of tags.
@@ -90,21 +97,23 @@ class Runs:
 
     @cached_property
     def _overlaps(self) -> list[Overlaps]:
-        workflows = self._workflows()
-        return [
-            self._unit("overlaps", path, self._find_overlaps)
-            for path, jobs in self._gpu_jobs.items()
-            if any(map(_may_overlap, _gpu_legs(path, jobs))) and workflows.by_path[path].triggers
-        ]
+        found = []
+        for path, jobs in self._gpu_jobs.items():
+            legs = _legs_that_may_overlap(path, jobs)
+            if legs and self._workflows.by_path[path].triggers:
+                # Other workflows affect the result only through what they show of the runners.
+                key = path, tuple(dict.fromkeys(leg.runner for leg in legs))
+                found.append(self._unit("overlaps", key, self._find_overlaps))
+        return found
 
-    def _find_overlaps(self, path: str) -> Overlaps:
+    def _find_overlaps(self, key: tuple[str, object]) -> Overlaps:
         from labelcheck.ci.runs.conditions import hold_together
         from labelcheck.ci.runs.entrants import RouteFollower
         from labelcheck.ci.runs.overlaps import collisions, crowds
 
-        workflows, result = self._workflows(), Overlaps([], [], [])
-        workflow, budget = workflows.by_path[path], _budget()
-        legs = list(filter(_may_overlap, _gpu_legs(path, workflows.jobs)))
+        path, result, budget = key[0], Overlaps([], [], []), _budget()
+        workflow = self._workflows.by_path[path]
+        legs = _legs_that_may_overlap(path, self._jobs_in(path))
         try:
             for event in _own_events(workflow):
                 follower = RouteFollower(self._documents, workflow, event, budget)
@@ -122,13 +131,13 @@ class Runs:
 
     def loopholes(self, required: Collection[str] | None) -> Iterator[Loophole]:
         """Yield the failures that get past the `required` checks, which may be unknown."""
-        if any(job.needs and job.path in self._gpu_jobs for job in self._workflows().jobs):
+        if any(job.needs and job.path in self._gpu_jobs for job in self._workflows.jobs):
             from labelcheck.ci.runs.required import MergeRules
 
-            yield from MergeRules(self._workflows(), required, self._failures).loopholes()
+            yield from MergeRules(self._workflows, required, self._failures).loopholes()
 
     def _failures(self, path: str) -> Failures:
-        workflow = self._workflows().by_path[path]
+        workflow = self._workflows.by_path[path]
         events = [event for event in workflow.triggers if event in _MERGE_EVENTS]
         events = events or [e for e in workflow.triggers if e in ("workflow_call", "push")]
         gpu_jobs = tuple(job.name for job in self._gpu_jobs.get(path, ()))
@@ -174,13 +183,12 @@ def _own_events(workflow: Workflow) -> list[str]:
     return [e for e in workflow.triggers if e != "workflow_call" or workflow.is_only_called]
 
 
-def _gpu_legs(path: str, jobs: list[Job]) -> Iterator[Leg]:
-    """Yield the GPU legs of the runs that start in a workflow."""
-    for job in (job for job in jobs if job.path == path):
-        for leg in job.legs:
-            if leg.is_enabled and leg.route and leg.route[0].path == path and leg.gpu:
-                yield leg
-
-
-def _may_overlap(leg: Leg) -> bool:
-    return bool(leg.concurrency or leg.outer_concurrency or leg.trace.acquisitions)
+def _legs_that_may_overlap(path: str, jobs: list[Job]) -> list[Leg]:
+    """Return the GPU legs that claim a group or acquire GPUs, in runs that start in a workflow."""
+    return [
+        leg
+        for job in jobs
+        for leg in job.legs
+        if leg.concurrency or leg.outer_concurrency or leg.trace.acquisitions
+        if leg.is_enabled and leg.route and leg.route[0].path == path and leg.gpu
+    ]

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from labelcheck import limits
@@ -85,10 +86,19 @@ class PathFilters:
         return UnmatchedPattern(text, span, next(filter(self._matches, self._similar(text)), ""))
 
     def _matches(self, text: str) -> bool:
-        pattern = FilterPattern(text)
+        """Return whether a file matches. If one does, the answer depends on that file alone."""
+        pattern, found = FilterPattern(text), None
+        try:
+            found = self._tree.recorder.aside(partial(self._first_match, pattern))
+        finally:
+            if found is None or not self._tree.exists(found):
+                self._tree.files_under(pattern.literals[0])
+        return found is not None
+
+    def _first_match(self, pattern: FilterPattern) -> str | None:
         paths = [*self._tree.files_under(pattern.literals[0]), *self._submodules]
-        self._budget.spend((len(paths) * len(pattern.literals)) // 20 + len(text))
-        return any(pattern.matches(path, self._budget) for path in paths)
+        self._budget.spend((len(paths) // 20 + 1) * len(pattern.literals))
+        return next((path for path in paths if pattern.matches(path, self._budget)), None)
 
     def _may_match_unlisted(self, pattern: FilterPattern) -> bool:
         """Return whether git may track a matching file that the tree does not list."""

@@ -88,7 +88,7 @@ def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
         message = f"job `{leg.job}` {does.format(f'`{clipped(claim.detail)}`')}"
         cure, fix = instead_of_claim(run, claim), None
         if has_queue and claim.kind == "allocator":
-            fix, script = run.edits.moves[leg.path, leg.job, claim]
+            fix, script = run.edits.move(leg.path, leg.job, claim)
             if script:
                 cure = f"drop this, and ask the queue (`fix --workflows` does):\n{script}"
             else:

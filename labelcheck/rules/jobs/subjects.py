@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from labelcheck.analysis.facts import Chain
 from labelcheck.ci.gpus.trace import GpuWork
-from labelcheck.ci.model import Job, Leg, Workflow, WorkflowEdits, Workflows
+from labelcheck.ci.model import Job, Leg, Workflow, Workflows
+from labelcheck.ci.rewriting.edits import WorkflowEdits
 from labelcheck.config import Config
 from labelcheck.findings import Note, Problem
 from labelcheck.project import Project

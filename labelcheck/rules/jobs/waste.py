@@ -85,7 +85,7 @@ def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
         legs = (leg for job in run.jobs for leg in job.readings if trigger.follows_pushes)
         if leg := _surest(leg for leg in legs if _may_pile_up(leg, workflow, trigger.event)):
             own = workflow.concurrency or (None if leg.callers else leg.concurrency)
-            fix = run.edits.groups[workflow.path]
+            fix = run.edits.group(workflow.path)
             yield Problem(
                 own.span if own else trigger.span,
                 f"a newer push to a pull request does not cancel GPU job `{leg.job}`",
