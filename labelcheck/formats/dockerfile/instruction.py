@@ -38,13 +38,6 @@ class Pair(NamedTuple):
     value: Token | None  # None only in `ARG name`
 
 
-class Piece(NamedTuple):
-    """Where one line of an instruction begins."""
-
-    in_text: int  # negative if the keyword or a flag comes first
-    in_file: int
-
-
 class Heredoc(NamedTuple):
     name: str
     body: str
@@ -58,7 +51,9 @@ class Instruction(NamedTuple):
     source: Source
     first_line: int
     last_line: int  # heredocs included
-    pieces: tuple[Piece, ...]
+    start: int  # the offset in the file of its keyword
+    shifts: tuple[int, ...]  # for each of its lines, the offset in the file less that in `text`
+    breaks: tuple[int, ...] = ()  # the offset in `text` of each line after the first
     flags: tuple[str, ...] = ()
     escape: str = "\\"
     heredocs: tuple[Heredoc, ...] = ()
@@ -66,15 +61,14 @@ class Instruction(NamedTuple):
 
     def offset(self, position: int) -> int:
         """Convert an offset in `text` to an offset in the file."""
-        in_text, in_file = self.pieces[max(0, bisect_right(self.pieces, (position + 1,)) - 1)]
-        return in_file + position - in_text
+        return position + self.shifts[bisect_right(self.breaks, position)]
 
     def locate(self, start: int, end: int) -> Span:
         return self.source.span(self.offset(start), self.offset(max(start, end - 1)) + 1)
 
     @property
     def span(self) -> Span:
-        return self.source.span(self.pieces[0].in_file)
+        return self.source.span(self.start)
 
     def flag_values(self, name: str) -> list[str]:
         if not self.flags:
@@ -129,8 +123,9 @@ class Instruction(NamedTuple):
         return self._from(end)._replace(flags=tuple(flags))
 
     def _from(self, start: int) -> "Instruction":
-        pieces = tuple(Piece(piece.in_text - start, piece.in_file) for piece in self.pieces)
-        return self._replace(text=self.text[start:], pieces=pieces)
+        shifts = tuple(each + start for each in self.shifts)
+        breaks = tuple(each - start for each in self.breaks)
+        return self._replace(text=self.text[start:], shifts=shifts, breaks=breaks)
 
 
 class _BadPair(Exception):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from labelcheck import limits
 from labelcheck.errors import InputError
-from labelcheck.formats.dockerfile.instruction import Heredoc, Instruction, Piece, Token
+from labelcheck.formats.dockerfile.instruction import Heredoc, Instruction, Token
 from labelcheck.formats.ignores import Ignore, find_ignores
 from labelcheck.source import Source, Span
 
@@ -180,20 +180,24 @@ class _Splitter:
         """Return an instruction that the library found, with its place in the file."""
         own = lines[found["startline"] : found["endline"] + 1]
         value = found["value"].removesuffix(_PAD)
-        position = len(value) - sum(len(line.content) for line in own)  # the value is their tail
-        pieces: list[Piece] = []
-        for line in own:
-            if line.content or not pieces:
-                indent = 0 if pieces else len(line.content) - len(line.content.lstrip())
-                pieces.append(Piece(position + indent, self.starts[line.number] + indent))
+        first = own[0]
+        position = len(value) - sum([len(line.content) for line in own])  # the value is their tail
+        shifts, breaks = [self.starts[first.number] - position], []
+        position += len(first.content)
+        for line in own[1:]:
+            if line.content:
+                shifts.append(self.starts[line.number] - position)
+                breaks.append(position)
                 position += len(line.content)
         instruction = Instruction(
             keyword=sys.intern(found["instruction"].removesuffix(_PAD)),
             text=sys.intern(value.rstrip()),  # A fleet's Dockerfiles share most lines.
             source=self.source,
-            first_line=own[0].number + 1,
+            first_line=first.number + 1,
             last_line=own[-1].number + 1,
-            pieces=tuple(pieces),
+            start=self.starts[first.number] + len(first.content) - len(first.content.lstrip()),
+            shifts=tuple(shifts),
+            breaks=tuple(breaks),
             escape=self.escape,
             dangles=own[-1].number == len(self.lines),
         )

@@ -2,8 +2,9 @@
 
 import posixpath
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from labelcheck import limits
@@ -95,8 +96,8 @@ class BuildStages:
         self.needs_argument: InputError | None = None  # why the build fails without more arguments
         self._args = dict(build.args)
         self._stages: dict[int, Stage] = {}
-        self._unset_args: set[str] = set()  # arguments with neither a default nor a value
-        self._open: set[int] = set()
+        self._unset_args: dict[str, None] = {}  # arguments with neither a default nor a value
+        self._open: list[int] = []
         self._expanded_chars = self._declarations = 0
         if len(dockerfile.stages) > limits.STAGES:
             place = dockerfile.stages[limits.STAGES].start.span
@@ -106,11 +107,12 @@ class BuildStages:
             if name != build.target:
                 self._by_name.pop(name, None)  # the context stands in for the stage
         last = dockerfile.stages[-1].name or "default"
-        self._globals = {**_platform_args("BUILD", ""), **_platform_args("TARGET", build.platform)}
-        self._globals["TARGETSTAGE"] = build.target or last
-        self._globals |= {name: self._args[name] for name in self._globals if name in self._args}
-        for instruction in dockerfile.global_args:
-            self._declare(instruction, self._globals, {})
+        self._globals = _predefined_args(build.platform, build.target or last)
+        if dockerfile.global_args or self._args:
+            own = {name: self._args.get(name, value) for name, value in self._globals.items()}
+            for instruction in dockerfile.global_args:
+                self._declare(instruction, own, {})
+            self._globals = own
         self._bases = [self._base_of(stage) for stage in dockerfile.stages]
 
     def shipped(self) -> Stage:
@@ -145,11 +147,11 @@ class BuildStages:
             syntax = self.dockerfile.stages[index]
             if index in self._open:
                 raise InputError(syntax.start.span, "this stage depends on itself")
-            self._open.add(index)
+            self._open.append(index)
             try:
                 self._stages[index] = self._evaluate(index, syntax)
             finally:
-                self._open.remove(index)
+                self._open.pop()
         return self._stages[index]
 
     def _evaluate(self, index: int, syntax: StageSyntax) -> Stage:
@@ -213,7 +215,7 @@ class BuildStages:
         labels = {}
         for key, written in instruction.pairs():
             assert written is not None
-            value = self._expand(instruction, written, variables)
+            value = sys.intern(self._expand(instruction, written, variables))
             computed = "$" in written.text and "$" not in value
             span = instruction.locate(key.start, key.end)
             name = self._expand(instruction, key, variables)
@@ -235,7 +237,7 @@ class BuildStages:
             elif name in self.build.passed and name not in variables:
                 variables[name] = unknown(name)
             else:
-                self._unset_args.add(name)
+                self._unset_args[name] = None
 
     def _expand(self, instruction: Instruction, word: Token, variables: Mapping[str, str]) -> str:
         if "${" in word.text:  # a pattern costs the length of its input, not of its result
@@ -271,7 +273,12 @@ def _values(pairs: Mapping[str, Label]) -> dict[str, str]:
     return {name: each.value for name, each in pairs.items()}
 
 
-@cache
+@lru_cache(maxsize=256)
+def _predefined_args(platform: str, target: str) -> Mapping[str, str]:
+    sides = {**_platform_args("BUILD", ""), **_platform_args("TARGET", platform)}
+    return sides | {"TARGETSTAGE": target}
+
+
 def _platform_args(side: str, platform: str) -> Mapping[str, str]:
     platform = platform or "linux/amd64"
     parts = dict(zip(("OS", "ARCH", "VARIANT"), [*platform.split("/"), ""], strict=False))

@@ -23,6 +23,7 @@ from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.images.from_dockerfile.copying import Copier, source_names
 from labelcheck.images.from_dockerfile.files.entries import Folder, context_of
+from labelcheck.images.from_dockerfile.files.filesystem import FileSystem
 from labelcheck.images.from_dockerfile.files.reader import FileReader
 from labelcheck.images.from_dockerfile.host import RunHost
 from labelcheck.images.from_dockerfile.installers import conda
@@ -71,7 +72,8 @@ class Assessor:
         self._open: dict[Stage, StageState] = {}  # being followed, so that a cycle of mounts ends
         self._caches: dict[BuildStages, dict[str, Folder]] = defaultdict(dict)
         self._budgets: dict[BuildStages, Budget] = {}
-        self._followed: dict[Span, list[_Followed]] = defaultdict(list)  # by the stage's FROM
+        # By the stage's FROM. A Dockerfile's builds come together, so only recent ones are kept.
+        self._followed: Callable[[Span], list[_Followed]] = lru_cache(limits.STAGES)(lambda _: [])
 
     def state_of(self, stage: Stage) -> StageState:
         """Return a stage's final state. Raises RecursionError if it is nested too deeply."""
@@ -94,7 +96,7 @@ class Assessor:
         budget = self._budgets.setdefault(owner, Budget(steps, "one build"))
         start = stage.parent and self.state_of(stage.parent), state.base, state.base_note
         inputs = (stage.base, start, owner.build.context, stage.steps, sources, dict(caches))
-        for earlier in (followed := self._followed[stage.span]):
+        for earlier in (followed := self._followed(stage.span)):
             if earlier.inputs == inputs and earlier.steps <= budget.left:
                 budget.spend(earlier.steps)  # No result may depend on which build came first.
                 caches.update(earlier.caches)
@@ -149,7 +151,7 @@ class Assessor:
     def _outside(self, name: str, heading: Note) -> StageState:
         base = classify(name, self.configured_bases)
         note = Note(heading.span, f"{show(name)} is {base.description}")
-        state = StageState(base, note, StageLog(heading, []), _new_budget())
+        state = StageState(base, note, StageLog(heading, []), FileSystem(_new_budget()))
         environments.add_base(state, heading.span)
         return state
 

@@ -133,7 +133,9 @@ class Copier(NamedTuple):
             taken = state.files.view(self._in_context("/")).select(pattern)
             for _, entry in taken:
                 folders = as_folder(entry).project
-                state.inputs.update([entry] if isinstance(entry, ProjectFile) else folders)
+                state.inputs |= dict.fromkeys(
+                    [entry] if isinstance(entry, ProjectFile) else folders
+                )
                 for folder in folders:
                     self._note_hidden(folder.path)
             return taken

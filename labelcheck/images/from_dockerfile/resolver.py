@@ -43,17 +43,18 @@ class StageResolver:
 
     def shipped(self, build: Build) -> Stage:
         try:
-            return self._stages.get(build.recipe, partial(self._evaluate, build))
+            recipe = build.recipe
+            return self._stages.get(recipe, partial(self._evaluate, build, recipe))
         except _TooDeep:
             if self._open:
                 raise
             cause = f"bases go deeper than the limit of {limits.CALL_DEPTH}"
             raise InputError(Span(build.dockerfile), cause) from None
 
-    def _evaluate(self, build: Build) -> Stage:
+    def _evaluate(self, build: Build, recipe: Build) -> Stage:
         if len(self._open) > limits.CALL_DEPTH:
             raise _TooDeep
-        recipe, dockerfile = build.recipe, self.dockerfile(build.dockerfile)
+        dockerfile = self.dockerfile(build.dockerfile)
         if build.context is None:
             build = build._replace(context=likely_context(dockerfile, self._tree))
         self._open.append(recipe)

@@ -1,8 +1,9 @@
 """The state of a stage while its steps are followed: files, tool settings, and a log."""
 
-import copy
 import re
+import sys
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 
 from labelcheck import limits
 from labelcheck.errors import clipped
@@ -29,44 +30,49 @@ from labelcheck.source import Span
 _LONG_WORD = re.compile(rf"(?<!\S)\S{{{limits.QUOTED_CHARS}}}\S+")
 
 
+@dataclass(eq=False, slots=True)
 class StageState:
-    def __init__(self, base: BaseImage, base_note: Note, log: StageLog, budget: Budget) -> None:
-        self.base = base
-        self.base_note = base_note
-        self.log = log
-        self.earlier_logs: dict[int, StageLog] = {}  # of the stages that feed this one, by id
-        self.unread_files: tuple[Note, ...] = ()  # dependency files, in any of those stages
-        self.files = FileSystem(budget)
-        self.caches: dict[str, Folder] = {}  # cache mounts by id, shared by a build's stages
-        self.inputs: set[ProjectFile | ProjectFolder] = set()  # of every stage that feeds this one
-        self.stages: dict[Stage, None] = {}  # this stage, and those that feed it
-        self.gaps: dict[Span, Reason] = {}  # what was not read in any of those stages
-        self.settings: dict[str, str] = {}  # what the tools' own `config` commands have set
-        self.python = "/usr/local"  # the default Python's prefix
-        self.conda_root = ""  # empty until it is known
-        self.home = "/root"  # of the user that RUN lines run as
-        self.has_gpu_stack = False  # code may have been built against GPU libraries
-        self.compilations: tuple[Compilation, ...] = ()  # with those of the stages it copies from
-        self.steers_loader = False  # a command may have changed the loader's search path
-        self.cpu_choices: dict[str, Intent] = {}  # the CPU builds that were asked for, by name
-        self.may_have_new_sh = False  # some command may have replaced /bin/sh
-        self.refused_test = ""  # a bash test that failed under dash, in the current RUN
-        self.piped: Archive | None = None  # the archive that is now in a pipe
-        self.has_unread = False
-        self.has_unread_requirements = False  # a dependency file is absent, or does not parse
-        self.has_unseen_packages = False  # Python packages whose dependencies are not known
-        self.has_unnamed_wheels = False  # as from `*.whl`; any of them may be a GPU plugin
-        self.unread_installs = 0
+    """What a stage holds so far. Its feeders are the stages that it builds on or copies from."""
+
+    base: BaseImage
+    base_note: Note
+    log: StageLog
+    files: FileSystem
+    earlier_logs: dict[int, StageLog] = field(default_factory=dict)  # of its feeders, by id
+    unread_files: tuple[Note, ...] = ()  # dependency files, in any stage that feeds this one
+    caches: dict[str, Folder] = field(default_factory=dict)  # a build's cache mounts, by id
+    inputs: dict[ProjectFile | ProjectFolder, None] = field(default_factory=dict)  # of all feeders
+    stages: dict[Stage, None] = field(default_factory=dict)  # this stage and its feeders
+    gaps: dict[Span, Reason] = field(default_factory=dict)  # what was not read in any of them
+    settings: dict[str, str] = field(default_factory=dict)  # from the tools' `config` commands
+    python: str = "/usr/local"  # the default Python's prefix
+    conda_root: str = ""  # empty until it is known
+    home: str = "/root"  # of the user that RUN lines run as
+    has_gpu_stack: bool = False  # code may have been built against GPU libraries
+    compilations: tuple[Compilation, ...] = ()  # with those of the stages it copies from
+    steers_loader: bool = False  # a command may have changed the loader's search path
+    cpu_choices: dict[str, Intent] = field(default_factory=dict)  # the CPU builds asked for
+    may_have_new_sh: bool = False  # some command may have replaced /bin/sh
+    refused_test: str = ""  # a bash test that failed under dash, in the current RUN
+    piped: Archive | None = None  # the archive that is now in a pipe
+    has_unread: bool = False
+    has_unread_requirements: bool = False  # a dependency file is absent, or does not parse
+    has_unseen_packages: bool = False  # Python packages whose dependencies are not known
+    has_unnamed_wheels: bool = False  # as from `*.whl`; any of them may be a GPU plugin
+    unread_installs: int = 0
 
     def child(self, heading: Note, budget: Budget) -> "StageState":
-        child = copy.copy(self)
-        child.log = StageLog(heading, [])
-        child.earlier_logs = {**self.earlier_logs, id(self.log): self.log}
-        child.files = FileSystem(budget, self.files.root)
-        child.inputs, child.settings = set(self.inputs), dict(self.settings)
-        child.cpu_choices = dict(self.cpu_choices)
-        child.stages, child.gaps = dict(self.stages), dict(self.gaps)
-        return child
+        return replace(
+            self,
+            log=StageLog(heading, []),
+            files=FileSystem(budget, self.files.root),
+            earlier_logs={**self.earlier_logs, id(self.log): self.log},
+            inputs=dict(self.inputs),
+            stages=dict(self.stages),
+            gaps=dict(self.gaps),
+            settings=dict(self.settings),
+            cpu_choices=dict(self.cpu_choices),
+        )
 
     def python_version(self, prefix: str) -> str:
         """Return an environment's Python version, such as `3.10`, or "" if it is not known."""
@@ -148,5 +154,6 @@ class StageState:
 
 
 def _note(span: Span, message: str) -> Note:
-    text = _LONG_WORD.sub(lambda word: clipped(word[0], limits.QUOTED_CHARS) + "…", message)
-    return Note(span, text)
+    if len(message) > limits.QUOTED_CHARS:
+        message = _LONG_WORD.sub(lambda word: clipped(word[0], limits.QUOTED_CHARS) + "…", message)
+    return Note(span, sys.intern(message))  # Images share most of their messages.

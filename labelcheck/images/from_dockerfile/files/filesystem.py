@@ -63,6 +63,8 @@ def _last_name_first(path: str) -> tuple[str, ...]:
 class FileSystem:
     """Files by absolute path. Each method charges the budget, and may raise LimitReached."""
 
+    __slots__ = ("budget", "root")
+
     def __init__(self, budget: Budget, root: Folder | None = None) -> None:
         self.budget = budget
         self.root = root or Folder()
