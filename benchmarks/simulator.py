@@ -109,13 +109,12 @@ def main():
         # A child's peak memory starts from its parent's, so this process must stay small.
         with ProcessPoolExecutor(1) as writer:
             list(writer.map(write, files, scenarios.values()))
-        for turn in range(ROUNDS):
+        for _ in range(ROUNDS):
             for name, file in zip(scenarios, files, strict=True):
-                if turn == 0 or "listed" not in name:  # which is there for its memory
-                    samples[name].append(measure(file, "records" in name))
+                samples[name].append(measure(file, "records" in name))
     for name, own in samples.items():
         print(f"{name:36}{min(own)[0]:6.2f} s {max(peak for _, peak in own):5.0f} MB")
-    start_up, base, longer, more, _, few, many, some, most = (
+    start_up, base, longer, more, one_by_one, few, many, some, most = (
         min(own)[0] for own in samples.values()
     )
     results = [
@@ -123,6 +122,7 @@ def main():
         ("10 times the jobs, over the base", (more - start_up) / (base - start_up), 12),
         ("10 times the slots", (many - start_up) / (few - start_up), 2),
         ("10 times the records", (most - start_up) / (some - start_up), 12),
+        ("100,000 listed jobs, seconds", one_by_one, 15),
         ("100,000 records, seconds", most, 15),
         ("peak memory, MB", max(peak for own in samples.values() for _, peak in own), 500),
     ]

@@ -9,7 +9,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import filterfalse
 from typing import Any
 
@@ -178,14 +178,19 @@ def _as_in_json(text: str) -> str:
 
 def mask_data(data: Any) -> Any:
     """Return a copy of JSON-like data with its secrets masked."""
-    if isinstance(data, str):
-        return mask(data)
-    if isinstance(data, dict):
-        return {
-            mask_data(key): MASK if _is_secret_item(key, value) else mask_data(value)
-            for key, value in data.items()
-        }
-    return [mask_data(item) for item in data] if isinstance(data, list | tuple) else data
+    mask_once = cache(mask)  # A long document repeats most of its keys and texts.
+
+    def masked(data: Any) -> Any:
+        if isinstance(data, str):
+            return mask_once(data)
+        if isinstance(data, dict):
+            return {
+                masked(key): MASK if _is_secret_item(key, value) else masked(value)
+                for key, value in data.items()
+            }
+        return [masked(item) for item in data] if isinstance(data, (list, tuple)) else data
+
+    return masked(data)
 
 
 def mask_line(line: str) -> str:

@@ -22,7 +22,8 @@ _TYPE_NAMES = {
     "null": "empty",
 }
 _BOUNDS = {"minimum": "at least", "maximum": "at most", "exclusiveMinimum": "more than"}
-_REMEMBERED = 1_000  # valid scalars, for each part of a schema
+_REMEMBERED = 1_000  # valid values, for each part of a schema
+_KEYWORDS_OF_TABLE = {"description", "type", "required", "additionalProperties", "properties"}
 
 
 class SchemaFault(NamedTuple):
@@ -50,7 +51,7 @@ def _validator(name: str) -> Any:
 
     The library's own way makes a new validator and resolves a reference for every value, which
     takes most of the time of a long document. Here each part of the schema gets one validator,
-    and remembers the scalars that it has passed.
+    and remembers the scalars, and the keys of tables, that it has passed.
     """
     from jsonschema import Draft202012Validator, validators  # slow to import, and seldom needed
 
@@ -64,15 +65,22 @@ def _validator(name: str) -> Any:
                 meant = root["$defs"][part["$ref"].removeprefix("#/$defs/")] if is_alias else part
                 parts[id(part)] = whole.evolve(schema=meant), set()
             validator, passed = parts[id(part)]
-            scalar = value if type(value) in (str, int) else None  # since True equals 1
-            if scalar in passed:
+            # Only these types are remembered, since True equals 1 and 1.0.
+            summary = value if type(value) in (str, int) else None
+            if type(value) is dict and _judges_keys_alone(validator.schema):
+                summary = tuple(value)
+            if summary not in passed:
+                errors = validator.iter_errors(value)
+            elif type(summary) is tuple:
+                errors = properties(None, validator.schema["properties"], value, None)
+            else:
                 continue
-            for error in validator.iter_errors(value):
+            for error in errors:
                 error.path.appendleft(step)
-                scalar = None
+                summary = None
                 yield error
-            if scalar is not None and len(passed) < _REMEMBERED:
-                passed.add(scalar)
+            if summary is not None and len(passed) < _REMEMBERED:
+                passed.add(summary)
 
     def properties(_: Any, wanted: Any, table: Any, schema: Any) -> Iterable["ValidationError"]:
         if not isinstance(table, dict):
@@ -86,6 +94,12 @@ def _validator(name: str) -> Any:
     extend: Any = validators.extend
     whole = extend(Draft202012Validator, keywords)(root)
     return whole
+
+
+def _judges_keys_alone(schema: Any) -> bool:
+    """Return whether only the `properties` of a table's schema look at the table's values."""
+    is_closed = schema.get("additionalProperties") is False and "properties" in schema
+    return is_closed and schema.keys() <= _KEYWORDS_OF_TABLE
 
 
 def _describe(error: "ValidationError") -> SchemaFault:

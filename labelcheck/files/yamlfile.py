@@ -257,9 +257,7 @@ class _Composer:
 
     def _start(self, kind: str, event: Any) -> None:
         node = self._node(kind, event)
-        self.open.append(
-            _Open(node, event.anchor, self.children, total=self.total, deepest=self.deepest)
-        )
+        self.open.append(_Open(node, event.anchor, self.children, self.total, self.deepest))
         self.children, self.deepest = [], 0
         self._grow(event, size=1)
 
@@ -280,7 +278,8 @@ class _Composer:
 
     def _grow(self, event: Any, size: int, height: int = 0) -> None:
         self.total += size
-        self.deepest = max(self.deepest, len(self.open) + height)
+        if (depth := len(self.open) + height) > self.deepest:
+            self.deepest = depth
         if self.total > self.max_nodes:
             limit = f"the limit of {self.max_nodes:,} YAML nodes"
             raise self._fault(event, f"more than {limit}, once aliases are expanded")

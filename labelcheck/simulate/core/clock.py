@@ -69,7 +69,7 @@ class Clock:
             self.now = time
             action()
 
-        self._environment.timeout(time - self.now, priority).callbacks.append(fire)
+        simpy.Timeout(self._environment, time - self.now, priority).callbacks.append(fire)
 
     def feed(self, arrivals: Iterator[tuple[int, int]], arrive: Callable[[int], None]) -> None:
         """Call `arrive` with each position at its time. The pairs come in order of time.

@@ -161,7 +161,9 @@ CASES = [
             "ENV LD_LIBRARY_PATH=/usr/local/cuda/lib64/stubs\nRUN make\n"
         },
         lambda advice: (
-            advice.says("only on that RUN line").replace("ENV", "RUN").replace("\nRUN make", " make")
+            advice.says("only on that RUN line")
+            .replace("ENV", "RUN")
+            .replace("\nRUN make", " make")
         ),
     ),
     HelpCase(
