@@ -33,7 +33,7 @@ def assess_listed(lines: Sequence[Written], tree: Tree, budget: Budget) -> Image
         _with_includes(read_lines((each.text, each.span) for each in lines), tree, set(), budget)
     )
     note = Note(lines[0].span, "the platform supplies CUDA")
-    state = StageState(BaseImage("gpu", note.message), note, StageLog(note, []), budget)
+    state = StageState(BaseImage("gpu", note.message), note, StageLog(note, []), FileSystem(budget))
     sources = Sources(options=[option for each in listings for option in each.options])
     run = Install(Site(site_packages(state.python)), note.span, "pip", sources, constraints={})
     run = run._replace(installer=Installer(program=""))  # the platform runs it
