@@ -101,6 +101,25 @@ def unconsumed_queues(
         yield Unconsumed(tuple(own), tuple(workers), assumption)
 
 
+def without_repeats(found: Sequence[tuple[Deployment, Unconsumed]]) -> tuple[Unconsumed, ...]:
+    """Return the faults, except those that go away once a plainer deployment's fault is mended."""
+
+    def rank(pair: tuple[Deployment, Unconsumed]) -> tuple[int, ...]:
+        files = pair[0].files
+        return bool(pair[1].assumption), len(files), not pair[0].has_broker, len("".join(files))
+
+    def mends(other: Deployment, first: Unconsumed) -> bool:
+        keeps_worker = first.workers[0].workload.span in {e.workload.span for e in fault.workers}
+        shares_broker = not (deployment.extends(other) or _is_alternative(other, deployment))
+        return first.queue == fault.queue and (keeps_worker or shares_broker)
+
+    kept: list[tuple[Deployment, Unconsumed]] = []
+    for deployment, fault in sorted(found, key=rank):
+        if not any(mends(*each) for each in kept):
+            kept.append((deployment, fault))
+    return tuple(fault for _, fault in kept)
+
+
 def _doubt(deployment: Deployment, delivery: Delivery) -> Assumption | None:
     taken = (e for w in deployment.workers if not isinstance(w.queues, Reason) for e in w.queues)
     doubtful = next((each for each in (delivery.queue, *taken) if each.is_doubtful), None)

@@ -1,10 +1,9 @@
 """Finds a project's Celery workers, and joins them with its tasks and its labelled workers."""
 
 import re
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
@@ -19,7 +18,13 @@ from labelcheck.reasons import Reason, Why
 from labelcheck.routing.code import NamedTask, ProjectCode, RunUnit
 from labelcheck.routing.decisions import forking_pool, queues_taken
 from labelcheck.routing.deliveries import labelled_deliveries, stray_routes, task_deliveries
-from labelcheck.routing.deployments import Deployment, Member, unconsumed_queues, with_base_files
+from labelcheck.routing.deployments import (
+    Deployment,
+    Member,
+    unconsumed_queues,
+    with_base_files,
+    without_repeats,
+)
 from labelcheck.routing.mentions import Mentions, find_mentions
 from labelcheck.routing.model import (
     IMAGE,
@@ -36,7 +41,6 @@ from labelcheck.source import Span
 from labelcheck.workers.model import Fleet, WorkerImage
 from labelcheck.workloads.model import Software, Workload
 
-T = TypeVar("T")
 _TABLE = load_data("celery")["deployment"]
 _AS_BUILT = Launch((), None, None, {}, has_unseen_variables=True)
 
@@ -73,21 +77,21 @@ class RoutingJoin:
             return Routing(unjudged=tuple(_unjudged(deployments)))
         known = {span.path for each in deployed for span in (each.workload.span, each.command.span)}
         mention_of = partial(self._mention, known)
-        unconsumed, stray = list[Unconsumed](), list[StrayRoute]()
+        unconsumed, stray = list[tuple[Deployment, Unconsumed]](), list[StrayRoute]()
         for deployment in (each for each in deployments if each.workers):
             deliveries = list(labelled_deliveries(fleet, deployment.workers))
             runs_beat = any(each.runs_beat for each in deployment.members)
             for app, tasks in self._apps(deployment):
                 deliveries += task_deliveries(app, tasks, runs_beat)
                 stray += stray_routes(app, tasks, deployment.workers)
-            unconsumed += unconsumed_queues(
+            found = unconsumed_queues(
                 deployment, deployments, deliveries, mention_of, self._code.is_used
             )
-        # An overlay shares faults with its base, and so do all the deployments of one app.
+            unconsumed += ((deployment, each) for each in found)
         return Routing(
             workers=workers,
-            unconsumed=_distinct(unconsumed, lambda e: (e.workers[0].workload.span, e.queue)),
-            stray_routes=_distinct(stray, lambda each: (each.route, each.task)),
+            unconsumed=without_repeats(unconsumed),
+            stray_routes=tuple({(each.route, each.task): each for each in stray}.values()),
             unjudged=tuple(_unjudged(deployments)),
             blind_spots=tuple(
                 BlindSpot(span, f"a Celery worker's code is not followed: {cause}")
@@ -151,10 +155,6 @@ class RoutingJoin:
     @property
     def _mentions(self) -> Mentions:
         return self._run("celery mentions", None, partial(find_mentions, self._files))
-
-
-def _distinct(items: Sequence[T], key: Callable[[T], Hashable]) -> tuple[T, ...]:
-    return tuple(first for first, *_ in grouped(items, key).values())
 
 
 def _undeployed(images: Sequence[WorkerImage], workloads: Sequence[Workload]) -> Iterator[Workload]:

@@ -154,9 +154,18 @@ def test_an_app_that_does_not_parse_is_a_blind_spot(project):
     assert (spot["path"], spot["line"]) == ("shop/tasks.py", 3)
 
 
-def test_an_overlay_does_not_repeat_the_fault_of_its_base(project):
-    overlay = {"compose.override.yaml": compose(service("-Q io", name="other"))}
-    assert certainty(project.write(shop(APP + ROUTE + TASK, service()) | overlay)) == ["finding"]
+@pytest.mark.parametrize(
+    ("other", "paths"),
+    [
+        (compose(service("-Q io", name="other")), ["compose.yaml"]),
+        (compose(service("-Q io", name="other"), "  broker:\n    init: true\n"), ["compose.yaml"]),
+        (compose(service("-Q io"), BROKER), ["compose.prod.yaml", "compose.yaml"]),
+    ],
+)
+def test_a_queue_is_reported_once_for_each_place_that_needs_a_change(project, other, paths):
+    project.write(shop(APP + ROUTE + TASK, service(), BROKER) | {"compose.prod.yaml": other})
+    found = project.json("check", "--select", "queue-not-consumed")["findings"]
+    assert [each["path"] for each in found] == paths
 
 
 def test_a_worker_that_only_starts_containers_needs_no_gpu(project):
