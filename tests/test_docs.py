@@ -4,6 +4,7 @@ import ast
 import re
 import shlex
 import shutil
+from difflib import unified_diff
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
@@ -15,6 +16,7 @@ from labelcheck.files.schema import load_schema
 from labelcheck.project import Project
 from labelcheck.rules.catalogue import all_rules
 from labelcheck.source import Source
+from tests.rules.test_examples import FILE
 
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
@@ -49,27 +51,51 @@ def test_the_output_that_is_shown(page, project, hold):
     hold(page, SESSION.sub(replay, read(page)))
 
 
+RULES_INTRODUCTION = """\
+# Rules
+
+<!-- Generated from the rules' docstrings by tests/test_docs.py. -->
+
+In each example, the `-` and `+` lines correct the fault. `labelcheck rules` lists the rules, and
+`labelcheck rules NAME` prints one with its files in full.
+[Configuration](configuration.md) explains how to change a severity or silence a finding.
+
+"It must know" says what a rule needs for a finding.
+With less, it gives a [hint](hints.md) or nothing.
+"""
+AREAS = {
+    "images": "Images",
+    "workloads": "Workloads and resources",
+    "workers": "Workers",
+    "routing": "Celery",
+    "jobs": "Workflows",
+    "coverage": "General",
+}
+
+
+def correction(bad, good):
+    """Return a rule's two examples as one diff, which also shows the files that do not change."""
+    before, after = dict(FILE.findall(bad)), dict(FILE.findall(good))
+    lines = []
+    for path, text in (before | after).items():
+        old, new = before.get(path, "").splitlines(), text.splitlines()
+        changes = list(unified_diff(old, new, n=len(old), lineterm=""))[3:]
+        lines += [f"--- {path}", *(changes or (f" {line}" for line in new))]
+    return "\n".join(["```diff", *map(str.rstrip, lines), "```"])
+
+
 def test_the_rule_reference(hold):
     rules = sorted(all_rules().values())
-    lines = [
-        "# Rules",
-        "",
-        "<!-- Generated from the rules' docstrings by tests/test_docs.py. -->",
-        "",
-        "`labelcheck rules NAME` prints the same text. A good example shows only what changes.",
-        "[Configuration](configuration.md) says how to change a severity or silence a finding.",
-        "",
-        "| Rule | Severity | When |",
-        "|---|---|---|",
-        *(f"| [`{r.name}`](#{r.name}) | {r.severity} | {r.summary} |" for r in rules),
-    ]
+    links = {area: [] for area in AREAS}
     for rule in rules:
-        # GitHub does not show a code block's title.
-        text = re.sub(
-            r'^(```\w+) title="(.+)"$', r"`\2`\n\n\1", rule.documentation, flags=re.MULTILINE
-        )
-        lines += ["", f"## {rule.name}", "", text]
-    hold("docs/rules.md", "\n".join(lines) + "\n")
+        links[rule.check.__module__.split(".")[2]].append(f"[{rule.name}](#{rule.name})")
+    index = "".join(f"- **{AREAS[area]}:** {', '.join(own)}\n" for area, own in links.items())
+    sections = [RULES_INTRODUCTION, index]
+    for rule in rules:
+        text, bad, good = re.split(r"\n(?:Bad|Good):\n", rule.documentation)
+        severity = f"**{rule.severity.capitalize()}.**"
+        sections.append(f"## {rule.name}\n\n{severity} {text}\n{correction(bad, good)}\n")
+    hold("docs/rules.md", "\n".join(sections))
 
 
 def prose(file):

@@ -25,12 +25,12 @@ def _supplied_by_checker(project: Project) -> list[IgnoredName]:
 
 @rule("error", over=lambda project: project.faults)
 def unreadable_file(fault: InputError) -> Iterator[Problem]:
-    """A file in scope cannot be parsed, or is past a limit.
+    """A file cannot be parsed, or is past a limit.
 
-    Nothing in it is checked, so the run must not pass. The other files are still checked.
+    Nothing in it is checked, so the run must not pass.
 
-    It must know that the file is one that the project uses: a worker's Dockerfile, a workflow, the
-    manifest, or a PATH of the command. Another file that does not parse is a blind spot.
+    It must know that the file matters: a worker's Dockerfile, a workflow, the manifest or a PATH
+    argument. Any other such file is a blind spot.
 
     Bad:
 
@@ -54,12 +54,12 @@ def unreadable_file(fault: InputError) -> Iterator[Problem]:
 
 @rule("off", over=whole_project)
 def unverified(project: Project) -> Iterator[Problem]:
-    """A worker's evidence or a GPU job's allocation is unknown, or the run has a blind spot.
+    """A worker or GPU job could not be judged, or there is a blind spot.
 
-    labelcheck says nothing where it cannot tell, because a false alarm costs more than a miss.
-    Turn this rule on to make a finding of each gap, and classify private bases under `[bases]`.
+    Enable this rule to turn each such gap into a finding. By default labelcheck stays silent when
+    unsure, because a false alarm costs more than a miss.
 
-    It must know nothing more: it reports what is not known.
+    It must know only that the gap exists.
 
     Bad:
 
@@ -108,9 +108,9 @@ def unverified(project: Project) -> Iterator[Problem]:
 def unused_ignore(ignored: IgnoredName) -> Iterator[Problem]:
     """An inline ignore silences nothing.
 
-    It would hide a later, real finding. An ignore covers the instruction, step or row below it.
+    It could hide a later finding.
 
-    It must know that the rule was run on this file. An ignore that covers a hint is in use.
+    It must know that the rule ran on this file. An ignore that covers a hint counts as used.
 
     Bad:
 
@@ -133,9 +133,9 @@ def unused_ignore(ignored: IgnoredName) -> Iterator[Problem]:
 
 @rule("error", over=_supplied_by_checker)
 def invalid_ignore(ignored: IgnoredName) -> Iterator[Problem]:
-    """An inline ignore names a rule that does not exist, or names none.
+    """An inline ignore does not name an existing rule.
 
-    It must know only the names of the rules.
+    It must know only the comment's text.
 
     Bad:
 

@@ -147,7 +147,7 @@ def test_a_run_that_checks_nothing_does_not_pass(project, files, arguments, mess
 def test_rules_are_listed_and_explained(project):
     assert "missing-label" in [rule["name"] for rule in project.json("rules")["rules"]]
     assert project.run("rules", "missing-label").out.startswith(
-        "missing-label (error)\n\nThe image"
+        "missing-label (error)\n\nThe final image"
     )
     assert "did you mean `missing-label`" in project.run("rules", "mising-label").err
 

@@ -18,14 +18,22 @@ from labelcheck.report.terminal import printable
 
 def move(
     worker: Annotated[
-        str, typer.Argument(metavar="WORKER", help="Its name, its path, or one build's image.")
+        str, typer.Argument(metavar="WORKER", help="A worker's name, path or image.")
     ],
-    queue: Annotated[str, typer.Argument(metavar="QUEUE", help="cpu, gpu, or one of [queues].")],
+    queue: Annotated[
+        str,
+        typer.Argument(
+            metavar="QUEUE", help="cpu, gpu, or a name under [queues] in the configuration."
+        ),
+    ],
     where: options.ProjectOptions,
     diff: options.Diff = False,
     format: options.Format = "text",
 ) -> int:
-    """Move a worker to another queue: its label, its manifest row and its grant label."""
+    """Move a worker to another queue.
+
+    This changes its label, its manifest row and, if the project uses one, its GPU grant label.
+    """
     project = where.open()
     # With the lock held from before the files are read, two moves at once both take effect.
     with nullcontext() if diff else locked(project.tree.root):

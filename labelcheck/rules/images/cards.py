@@ -73,16 +73,12 @@ def _placements_of(
 
 @rule("warning", over=_placements)
 def cuda_unfit_for_accelerator(placement: Placement) -> Iterator[Problem]:
-    """The image's CUDA predates its card or has dropped it, or its compiled code leaves it out.
+    """The image's CUDA version or compiled code does not support its card.
 
-    The version is that of the image's own framework build, or else of its base. An older build
-    may still run through PTX, which is why this is a warning. The card comes from the
-    accelerator of a manifest row or an AIR run, a pod's node selector, or `gpu` under `[[builds]]`.
-    An image that is meant for a GPU and has none of those is held against `gpu` under `[hosts]`.
+    This is a warning, because an older build may still run through PTX.
 
-    It must know the card, and the image's CUDA or the architectures that its code is compiled for.
-    It is a hint where the install or its release is not settled, for an image that is not for
-    amd64, and where a card under `[hosts]` meets an image whose purpose is only suggested.
+    It must know the card, from a manifest row, a workload, `[[builds]]` or else `[hosts]`. An
+    assumed purpose or release, or an image that is not for amd64, gives a hint.
 
     Bad:
 

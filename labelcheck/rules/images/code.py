@@ -17,14 +17,12 @@ def _shipped_in(image: WorkerImage) -> tuple[Note, ...]:
 
 @rule("warning", over=cpu_images)
 def code_needs_gpu(image: WorkerImage) -> Iterator[Problem]:
-    """Shipped code demands a GPU with no guard, in a build that is meant for a CPU.
+    """A CPU image's code requires a GPU unconditionally.
 
-    A demand is a `cuda` device, or a keyword such as `gpu=True` in a call of a library. The code is
-    followed from the image's entry point, so what nothing calls does not count. Nor does a demand
-    inside `try`, or under a condition that speaks of devices.
+    It uses a `cuda` device or an argument such as `gpu=True`, outside any `try` or device check.
 
-    It must know what the image is meant for, and that its entry point reaches the demand. Where the
-    purpose is only assumed, this is a hint.
+    It must know that the entry point reaches that code. If the image's purpose is only assumed,
+    this is a hint.
 
     Bad:
 
@@ -65,13 +63,13 @@ def code_needs_gpu(image: WorkerImage) -> Iterator[Problem]:
 
 @rule("warning", over=gpu_images)
 def code_ignores_gpu(image: WorkerImage) -> Iterator[Problem]:
-    """An image is meant for a GPU, and its code can only pick the CPU, or never calls its test.
+    """A GPU image's code can only choose the CPU, or never calls its GPU check.
 
-    Loading to the CPU and reading back from it say where data lies, and do not count. Code that
-    speaks of GPUs anywhere, or imports a framework that takes one unasked, is not reported.
+    Moving data to the CPU does not count. Code that mentions GPUs, or imports a framework that uses
+    one automatically, is exempt.
 
-    It must know what the image is meant for, and all the code that its entry point imports. Where
-    the purpose is only assumed, this is a hint.
+    It must know all the code that the entry point imports. If the image's purpose is only assumed,
+    this is a hint.
 
     Bad:
 

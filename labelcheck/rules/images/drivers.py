@@ -131,13 +131,12 @@ def _images_with_driver(project: "Project") -> Iterator[tuple[WorkerImage, Span]
 def driver_too_old(subject: tuple[WorkerImage, Span]) -> Iterator[Problem]:
     """The image's CUDA needs a newer NVIDIA driver than the hosts have.
 
-    CUDA 11 needs driver 450.80.02, CUDA 12 needs 525.60.13, and CUDA 13 needs 580. That goes for
-    the CUDA that a framework's wheel brings, too. On a GeForce card, NVIDIA's runtime also refuses
-    to start `nvidia/cuda` 12.5 or later unless the driver is as new as that very CUDA.
+    CUDA 11 needs 450.80.02, CUDA 12 needs 525.60.13, and CUDA 13 needs 580. On GeForce cards,
+    `nvidia/cuda` 12.5 and later need a driver as new as their own release. The CUDA in a
+    framework's wheel counts too.
 
-    It must know `driver` under `[hosts]`, and the CUDA of the base or of a framework's build. It is
-    a hint where the image's `cuda-compat` may stand in for the driver, because cards are named
-    and none is a GeForce, and where only a GeForce would be refused and no card is named.
+    It must know `driver` under `[hosts]`. It is a hint if `cuda-compat` may help, or if only a
+    GeForce would fail and no card is named.
 
     Bad:
 

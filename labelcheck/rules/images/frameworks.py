@@ -21,21 +21,14 @@ from labelcheck.workers.model import WorkerImage
 
 @rule("warning", over=gpu_images)
 def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
-    """An image is meant for a GPU, and its framework is a CPU build.
+    """A GPU image has a CPU build of its framework.
 
-    Each job holds a GPU, and computes on the CPU without any error. The usual causes are bare `jax`
-    or `onnxruntime`, PyTorch's cpu index, and conda-forge, which picks the CPU build because a
-    `docker build` has no GPU driver.
+    Jobs hold a GPU but compute on the CPU. Common causes are plain `jax` or `onnxruntime`,
+    PyTorch's cpu index, and conda-forge, which sees no GPU driver during a build. A CPU build that
+    the code does not need, or a helper beside a GPU framework, is exempt.
 
-    A CPU build that is asked for by name, such as `tensorflow-cpu`, or that comes with another
-    package, is not reported where another framework does use the GPU. Nor is one that the shipped
-    code has no use for, can run without, or keeps on the CPU on purpose.
-
-    It must know that the image is meant for a GPU, and which build the install gives. It is a hint
-    where only a folder's name or a word with several meanings gives the purpose, where the install
-    or its release is not settled, and for an image that is not for amd64. So it is outside a
-    worker, where something else may use the GPU and the CPU build may be meant: it is asked for by
-    name, no shipped code imports it, or some code keeps it on the CPU.
+    It must know which build is installed. Outside a worker, a CPU build that may be deliberate
+    gives a hint. So does an assumed purpose or release, or an image that is not for amd64.
 
     Bad:
 
@@ -92,14 +85,13 @@ def _cpu_build_assumption(image: WorkerImage, build: InstalledPackage) -> Assump
 
 @rule("warning", over=gpu_images)
 def wrong_vendor_build(image: WorkerImage) -> Iterator[Problem]:
-    """A ROCm or Intel image holds a CUDA build, or the reverse.
+    """An image has a build for the wrong GPU vendor.
 
-    The build finds no GPU of its kind, and falls back to the CPU. It is often an accident: a later
-    install asks for a newer torch than the base has, and pip takes PyPI's, which is for CUDA.
+    The build falls back to the CPU. Often pip has replaced a ROCm or Intel torch with PyPI's newer
+    CUDA one.
 
-    It must know the image's vendor, from its base or its names, and which build the install gives.
-    It is a hint where the purpose or the install is not settled, where the base may already hold a
-    build that pip would keep, and for an image that is not for amd64.
+    It must know the image's vendor. A base whose own build pip may keep gives a hint. So does an
+    assumed purpose or release, or an image that is not for amd64.
 
     Bad:
 
@@ -143,14 +135,13 @@ def wrong_vendor_build(image: WorkerImage) -> Iterator[Problem]:
 
 @rule("warning", over=cpu_images)
 def cuda_wheels_in_cpu_image(image: WorkerImage) -> Iterator[Problem]:
-    """An image is meant for a CPU, and ships NVIDIA's wheels.
+    """A CPU image contains NVIDIA's wheels.
 
-    On Linux, PyPI's torch brings some gigabytes of CUDA libraries, which every pull then pays for.
-    It often comes with another package. Install the CPU build first, and pip keeps it.
+    PyPI's torch brings gigabytes of them, often as a dependency. Install its CPU build first, and
+    pip keeps it.
 
-    It must know that the image is meant for a CPU, and that the wheels are installed. It is a hint
-    where only a folder's name or a sibling file gives the purpose, where the install is not
-    settled, and for an image that is not for amd64.
+    It must know that the image is meant for a CPU. An assumed purpose or release, or an image that
+    is not for amd64, gives a hint.
 
     Bad:
 

@@ -71,19 +71,14 @@ def _shown(image: WorkerImage, fault: str) -> list[Shortfall]:
 
 @rule("warning", over=gpu_images)
 def missing_cuda_libraries(image: WorkerImage) -> Iterator[Problem]:
-    """An image is meant for a GPU, and lacks CUDA or cuDNN libraries that its framework loads.
+    """A GPU image lacks CUDA or cuDNN libraries that its framework loads.
 
-    PyTorch's wheels bring their own libraries. Those of TensorFlow, ONNX Runtime and CuPy do not,
-    unless an extra asks for them, and the first two then fall back to the CPU with only a line in
-    the log. NVIDIA's `base` images lack the CUDA libraries, and only `cudnn` tags have cuDNN.
+    TensorFlow, ONNX Runtime and CuPy bundle them only with an extra, and the first two quietly fall
+    back to the CPU. NVIDIA's `base` tags lack them, and only `cudnn` tags have cuDNN.
 
-    It must know that the image is meant for a GPU, all that its base and its installs supply, and
-    what the framework's release loads. It is a hint where the purpose is only suggested, where the
-    tables do not cover the release, where the framework loads the absent libraries only on demand,
-    where a dependency file was not read, where another framework works and no shipped code uses
-    this one, and for an image that is not for amd64. Nothing is reported on an unknown base. In a
-    [built image](inspect.md), any library that a GPU build needs counts, and the loader's own
-    search decides.
+    It must know what the base supplies. A library that is loaded only on demand gives a hint. So
+    does an unread dependency file, an unused framework beside a working one, an assumed purpose or
+    release, or an image that is not for amd64.
 
     Bad:
 
@@ -117,15 +112,14 @@ def missing_cuda_libraries(image: WorkerImage) -> Iterator[Problem]:
 
 @rule("warning", over=gpu_images)
 def cuda_version_mismatch(image: WorkerImage) -> Iterator[Problem]:
-    """A package needs another CUDA or cuDNN than the image supplies, or than nvcc compiles for.
+    """A package needs a different CUDA or cuDNN version than the image supplies.
 
-    An unpinned package is taken to be the newest release that the image's Python allows. A wheel
-    that brings its own CUDA, as torch does, need not match the base; but an extension cannot be
-    compiled against it by an nvcc of another major version, and an optional one is then left out.
+    A wheel that bundles CUDA, such as torch, need not match the base, unless nvcc compiles an
+    extension against it. An unpinned package is taken to be the newest release that the image's
+    Python allows.
 
-    It must know the package's release, and the versions that the image supplies. It is a hint where
-    the purpose is only suggested, where the tables do not cover the release, where another
-    framework works and no shipped code uses this one, and for an image that is not for amd64.
+    It must know the package's release and the image's versions. An unused framework beside a
+    working one, an assumed purpose or release, or an image that is not for amd64, gives a hint.
 
     Bad:
 
@@ -184,16 +178,14 @@ def _compiler_mismatches(image: WorkerImage) -> Iterator[Problem]:
 
 @rule("warning", over=gpu_images)
 def cuda_library_path(image: WorkerImage) -> Iterator[Problem]:
-    """Libraries lie where the loader does not look, or stubs or `compat` hide the host's driver.
+    """CUDA libraries are off the loader's path, or `stubs` or `compat` hides the host's driver.
 
-    pip puts NVIDIA's wheels under `site-packages`. PyTorch, JAX and TensorFlow find them there;
-    CTranslate2 and ONNX Runtime do not, unless the code loads them first. The driver in `compat`
-    fails on consumer cards and beside a newer host driver, and those in `stubs` do nothing.
+    CTranslate2 and ONNX Runtime do not find NVIDIA's wheels by themselves. The `compat` driver
+    fails on consumer cards and beside a newer host driver, and stubs do nothing.
 
-    It must know the image's `LD_LIBRARY_PATH`, and that no command changes where the loader looks.
-    It is a hint where the shipped code may load the libraries itself, where the purpose is only
-    suggested or the tables do not cover the release, and for an image that is not for amd64. So it
-    is for `stubs`, unless the build links libcuda.so.1 there, the name that programs ask for.
+    It must know `LD_LIBRARY_PATH`. Code that may load the libraries itself gives a hint. So does
+    `stubs` without a `libcuda.so.1` link, an assumed purpose or release, or an image that is not
+    for amd64.
 
     Bad:
 

@@ -21,15 +21,13 @@ _HOLDS = {"gpu": "is built for a GPU", "cpu": "has no GPU stack"}
 
 @rule("warning", over=whole_project)
 def tag_contradicts_image(project: Project) -> Iterator[Problem]:
-    """A tag says `gpu` and the evidence is `cpu`, or the reverse.
+    """An image is tagged `gpu` but built for a CPU, or the reverse.
 
-    The usual cause is a wrong target or a missing argument where the image is built. `hardware` in
-    the configuration counts as a tag. So does one tag that a workflow pushes for both kinds.
+    The usual cause is a wrong target or a missing build argument. `hardware` in the configuration
+    counts as a tag. A workflow that pushes both kinds under one tag is also reported.
 
-    It must know the image's verdict, and which tag this build gets. It is a hint where the word has
-    several meanings, as `xpu` has, where a script's undecided branches pair the tag with the build,
-    and where an unknown argument or release may bring a GPU stack. So it is where the image has no
-    framework, and its files mention GPUs, graphics or video drivers, or an unread program.
+    It must know the build's tag and contents. An uncertain tag or argument, or a sign of GPU use
+    outside a framework, gives a hint.
 
     Bad:
 

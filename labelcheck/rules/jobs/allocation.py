@@ -46,13 +46,12 @@ _LOSSES = {
 
 @rule("error", over=job_runs)
 def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
-    """A job takes GPUs by its own means: an allocator, a lock, a poll, a pick, fixed indices.
+    """A job takes GPUs outside the queue, by a script, a lock, polling or fixed indices.
 
-    The queue cannot see those GPUs, or cannot be fair to the job.
+    The queue cannot see those GPUs, or schedule the job fairly.
 
-    It must know that others may want the same GPUs. With a queue in the project, this is an error.
-    On a host that `[runners]` declares shared, it is a warning. Otherwise it is a hint, and
-    `shared = false` ends it.
+    It must know that other jobs may want them. This is an error if the project has a queue, a
+    warning on a host declared shared, and otherwise a hint, which `shared = false` removes.
 
     Bad:
 
@@ -100,14 +99,12 @@ def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
 
 @rule("error", over=job_runs)
 def queue_bypassed(run: JobRun) -> Iterator[Problem]:
-    """A job on a shared host runs GPU work with neither queue nor allocator.
+    """A job uses a shared host's GPUs without the queue or an allocator.
 
-    It uses GPUs that the queue believes are free. Work that keeps to the GPUs which its runner was
-    given is sound.
+    The queue believes that those GPUs are free. Work that keeps to its runner's own GPUs is fine.
 
-    It must know that the host is shared: `[runners]` says so, or the project has a queue and some
-    job acquires GPUs on the same labels. Where only an allocator script suggests it, this is a
-    hint. So is work in an undecided branch, or after code that could not be followed.
+    It must know that the host is shared, from `[runners]` or from other jobs in a project with a
+    queue. Conditional work, or work after unreadable code, gives a hint.
 
     Bad:
 
@@ -186,16 +183,14 @@ def _most_certain_work(leg: Leg, work: list[GpuWork]) -> list[GpuWork]:
 
 @rule("error", over=job_runs)
 def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
-    """A job was granted GPUs, and runs GPU work in a container that is not told which.
+    """A job's container is not told which GPUs were granted.
 
-    The container starts from GPU 0, whatever the grant was, and the granted GPUs stand idle. The
-    same comes of a grant that is unset, read as a count, outranked by `--gpus` or `--privileged`,
-    or dropped by tox or `deepspeed --num_gpus`. One that is applied twice leaves no GPU at all.
-    Where the grant is a list in the runner's own environment, this is a warning.
+    It starts from GPU 0 while the granted GPUs stand idle. The grant may also be unset, read as a
+    count, applied twice, dropped by tox, or overridden by `--gpus`, `--privileged` or
+    `deepspeed --num_gpus`.
 
-    It must know that there is a grant. A runner's own list that is only widened to every GPU is a
-    hint, unless the runner is declared shared, or has a stated number of GPUs and the job itself
-    drops the list.
+    It must know that there is a grant. One from the runner's environment gives a warning, or a hint
+    if it is only widened on an undeclared host.
 
     Bad:
 
@@ -259,14 +254,12 @@ def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
 
 @rule("warning", over=job_runs)
 def all_gpus_exposed(run: JobRun) -> Iterator[Problem]:
-    """A container has every GPU of a shared host, or falls back to `all` when its grant is unset.
+    """A container gets every GPU of a shared host, or defaults to `all` without a grant.
 
-    On a machine that the job owns, `--gpus all` is fine. A fallback turns a grant that went missing
-    into every GPU of the node. Indices from 0 inside such a container name the host's first GPUs,
-    and not the runner's.
+    It can then use other jobs' GPUs. Inside it, indices from 0 name the host's first GPUs, and not
+    the runner's. On a machine that the job owns, `--gpus all` is fine.
 
-    It must know that the host is shared, which only `[runners]` can say. On a host where some job
-    acquires GPUs, it is a hint. So is a fallback on any host that is not declared.
+    It must know from `[runners]` that the host is shared, or else this is a hint.
 
     Bad:
 
@@ -320,15 +313,13 @@ def all_gpus_exposed(run: JobRun) -> Iterator[Problem]:
 
 @rule("warning", over=job_runs)
 def container_without_gpu(run: JobRun) -> Iterator[Problem]:
-    """A container on a GPU runner is meant to use a GPU, and is given none.
+    """A container on a GPU runner needs a GPU, but is given none.
 
-    It is meant to if it runs a GPU launcher or a monitor, if its flag is `--gpus 0`, or if both
-    its image and its command are named for GPUs while nothing else in the job uses one. The names
-    do not count for a command that only builds.
+    It needs one if it runs a GPU launcher or monitor, or if its image and command are named for
+    GPUs. Commands that only build are exempt.
 
-    It must know that the container gets no GPU without asking. Where nvidia is Docker's default
-    runtime it does, so this is a hint until the runner's `gpus_by_default` is set. `--gpus 0` is a
-    finding anywhere.
+    It must know the runner's `gpus_by_default`, or else this is a hint. `--gpus 0` is always a
+    finding.
 
     Bad:
 

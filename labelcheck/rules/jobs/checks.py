@@ -11,14 +11,11 @@ from labelcheck.unknowns import is_known
 
 @rule("error", over=whole_project)
 def required_check_missing(project: Project) -> Iterator[Problem]:
-    """No job reports a check that `required_checks` names.
+    """No job reports a [required check](diff.md#required-checks).
 
-    Every pull request then waits for it for ever, until an administrator changes the rule. A check
-    is named after its job's `name`, with the values of its matrix and the names of its callers;
-    `labelcheck jobs --format json` lists them.
+    Every pull request then waits forever. In a ruleset under evaluation, this is a warning.
 
-    It must know every job's name. A name that the files do not settle, or a workflow that cannot be
-    read, raises nothing. In a ruleset that is only being evaluated, this is a warning.
+    It must know every job's name.
 
     Bad:
 

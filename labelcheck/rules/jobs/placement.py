@@ -35,12 +35,10 @@ def _requests(run: JobRun) -> Iterator[tuple[str, int | None, Chain]]:
 
 @rule("error", over=job_runs)
 def too_many_gpus(run: JobRun) -> Iterator[Problem]:
-    """A task or launcher needs more GPUs than its runner or its grant has.
+    """A task or launcher needs more GPUs than its runner or grant has.
 
-    It must know both numbers. A runner's comes from `[runners]`, or from a label that states it. A
-    launcher needs none if its script uses only gloo, or spreads its ranks over the GPUs that there
-    are. Work under a condition that the files do not settle is a hint, unless the job looks at
-    its GPUs first.
+    It must know both numbers. Scripts that use only gloo, or share GPUs between ranks, are exempt.
+    Work under an unknown condition gives a hint.
 
     Bad:
 
@@ -101,15 +99,12 @@ def too_many_gpus(run: JobRun) -> Iterator[Problem]:
 
 @rule("error", over=job_runs)
 def gpu_job_on_cpu_runner(run: JobRun) -> Iterator[Problem]:
-    """A job runs GPU work, or its container asks for GPUs, on a runner that has none.
+    """A job needs a GPU, but its runner has none.
 
-    Compiling for GPUs, a CUDA image and MPI ranks are not GPU work. Nor is a launcher that is told
-    to use CPUs, or work under a condition in a job that looks for a GPU first.
+    Compiling, using a CUDA image, and work that first checks for a GPU do not count.
 
-    It must know that the runner has no GPU, and that the work needs one. It is a hint if the label
-    states only a size, if the files do not settle a condition, if a launcher's script is not in the
-    project or may also run on CPUs, if the script handles the work's failure, and for Apptainer's
-    `--nv`, which only warns.
+    It must know both facts. A label that states only a size, an unknown condition, a script that is
+    missing or may run on CPUs, a handled failure, or Apptainer's `--nv` gives a hint.
 
     Bad:
 
@@ -161,13 +156,11 @@ def gpu_job_on_cpu_runner(run: JobRun) -> Iterator[Problem]:
 
 @rule("error", over=job_runs, has_input=lambda project: project.config.runners_complete)
 def unknown_runner(run: JobRun) -> Iterator[Problem]:
-    """With `runners_complete`, no runner has a job's labels.
+    """No runner has a job's labels, so the job waits indefinitely.
 
-    GitHub does not refuse such a job: it waits. GitHub's own runners, runner groups and generic
-    labels such as `self-hosted`, `linux` and `x64` need no entry in `[runners]`.
+    GitHub's runners, runner groups and generic labels such as `linux` need no entry.
 
-    It must know every runner, which `runners_complete` declares. A label that the files do not
-    settle raises nothing.
+    It must know every runner, which `runners_complete` declares.
 
     Bad:
 

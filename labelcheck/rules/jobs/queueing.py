@@ -11,12 +11,11 @@ from labelcheck.rules.rule import rule
 
 @rule("error", over=job_runs)
 def invalid_queue_call(run: JobRun) -> Iterator[Problem]:
-    """The queue is given ranks that are not a positive integer, no task, or `DIR:RANKS` alone.
+    """The queue is called with invalid ranks, no task, or `DIR:RANKS` alone.
 
-    The job fails, but only once it has waited for a slot.
+    The job fails, but only after waiting for a runner.
 
-    It must know the queue's syntax, so only `gpu_task_queue.py` is checked. An argument that the
-    files do not settle raises nothing.
+    It must know the syntax, so only `gpu_task_queue.py` is checked.
 
     Bad:
 
@@ -56,12 +55,12 @@ def invalid_queue_call(run: JobRun) -> Iterator[Problem]:
 
 @rule("error", over=job_runs)
 def expression_in_task(run: JobRun) -> Iterator[Problem]:
-    """An input, or other text that outsiders choose, is spliced into a task's command by `${{ }}`.
+    """`${{ }}` inserts untrusted text into a queue task's command.
 
-    A shell on the GPU host reads that text as code.
+    A shell on the GPU host runs that text as code.
 
-    It must know that somebody can choose the text. Inputs that are booleans, numbers or choices are
-    safe, and so are those to which every caller gives a literal.
+    It must know that someone can choose the text. Boolean, number, choice and literal inputs are
+    safe.
 
     Bad:
 
@@ -107,11 +106,11 @@ def expression_in_task(run: JobRun) -> Iterator[Problem]:
 
 @rule("warning", over=job_runs, has_input=lambda project: bool(project.workflows.release_script))
 def missing_release(run: JobRun) -> Iterator[Problem]:
-    """A job calls the queue or an allocator script, and does not release under `always()`.
+    """A job takes GPUs, but does not release them under `always()`.
 
-    The GPUs of a job that is cancelled or killed come back only through that step.
+    A cancelled job then keeps its GPUs.
 
-    It must know that GPUs need releasing, which a release script in the project shows.
+    It must know that the project has a release script.
 
     Bad:
 
@@ -166,11 +165,9 @@ def missing_release(run: JobRun) -> Iterator[Problem]:
 def missing_script(run: JobRun) -> Iterator[Problem]:
     """A GPU job calls a script under `.github/` that does not exist.
 
-    GPU jobs often run only at night or after the merge, so a deleted script is found late.
+    GPU jobs often run only after the merge, so this is found late.
 
-    It must know which files the job has. Nothing is reported for a script that an earlier step may
-    write, download or check out, for one in a submodule, or in a reusable workflow that only other
-    repositories call, since that runs on their files.
+    It must know that no earlier step, submodule or calling repository can supply the script.
 
     Bad:
 

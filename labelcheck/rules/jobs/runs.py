@@ -37,15 +37,12 @@ def _filters(project: Project) -> Iterable[list[StaleFilter]]:
 def skipped_check_passes(loophole: Loophole) -> Iterator[Problem]:
     """A required check passes although its GPU job was skipped.
 
-    When a job fails, GitHub skips the jobs that need it, and a skipped job satisfies a required
-    check. So a broken build can be merged untested: if the GPU job is required and the build is
-    not, if a final gate accepts `skipped` and does not look at the build, or if the gate has no
-    `if: always()` and is skipped itself. A job that its own `if` skips on purpose is not reported.
+    GitHub skips a job whose dependency fails, and a skipped job satisfies a required check. A final
+    gate has the same flaw if it accepts `skipped`, or lacks `if: always()`. A job that its own `if`
+    skips is exempt.
 
-    It must know which checks are required, from `required_checks`, and that none of them fails or
-    stays pending. Without that key, it is a hint for a job that looks like a gate. It is also a
-    hint where the gate's script cannot be followed, and names both `success` and `skipped`. A gate
-    that asks GitHub's API, or runs any other program, raises nothing.
+    It must know `required_checks` and what the gate's script does, or else this is a hint. A gate
+    that calls GitHub's API or another program is not reported.
 
     Bad:
 
@@ -105,15 +102,12 @@ def skipped_check_passes(loophole: Loophole) -> Iterator[Problem]:
 def concurrency_collision(collision: Collision) -> Iterator[Problem]:
     """Two GPU jobs of one run share a concurrency group that cancels.
 
-    The later one cancels the earlier. This happens when a group does not name the matrix's values,
-    or the inputs of a workflow that is called twice. Without `cancel-in-progress`, two jobs take
-    turns, but a third cancels the one that waits, unless the group has `queue: max`. A job or a
-    called workflow that asks for its caller's own group is cancelled too; in a called workflow,
-    `github.workflow` is the caller's name. Groups ignore case.
+    Usually the group omits a matrix value or an input. Without `cancel-in-progress`, a third job
+    still cancels the waiting one, unless `queue: max` is set. A called workflow also collides with
+    its caller's group. There, `github.workflow` is the caller's name.
 
-    It must know that the groups have the same name in every run, and that `needs`, `max-parallel`
-    and the jobs' conditions do not keep them apart. It is a hint where their conditions are
-    unrelated, where `cancel-in-progress` is not settled, or where the matrix is generated.
+    It must know that the jobs can overlap. Unrelated conditions, an unknown `cancel-in-progress` or
+    a generated matrix give a hint.
 
     Bad:
 
@@ -169,13 +163,11 @@ def concurrency_collision(collision: Collision) -> Iterator[Problem]:
 def stale_path_filter(filters: list[StaleFilter]) -> Iterator[Problem]:
     """A pattern under a GPU workflow's `paths` matches no file.
 
-    After files have moved, changes to them no longer start the GPU tests, and nothing fails. GitHub
-    matches whole paths from the root: a folder needs `/**`, a leading `./` matches nothing, `*`
-    stops at `/`, and `?` and `+` apply to the character before them.
+    After files move, changes no longer start the GPU tests. A folder needs `/**`, `*` stops at `/`,
+    and a leading `./` matches nothing.
 
-    It must know the project's files. It is a finding if none of an event's patterns matches, and
-    otherwise a hint, since a pattern may be meant for files that are yet to be added. `!` patterns,
-    `paths-ignore`, and patterns for a submodule or a folder that is out of sight are exempt.
+    It must know the project's files. If another of the event's patterns matches, this is a hint.
+    Negations and `paths-ignore` are exempt.
 
     Bad:
 
@@ -236,14 +228,12 @@ def _correction(patterns: list[UnmatchedPattern]) -> str:
 
 @rule("warning", over=_crowds)
 def slots_exhausted(crowd: Crowd) -> Iterator[Problem]:
-    """One run's legs take every slot of a shared host, and cannot all have GPUs at once.
+    """One run's jobs fill a shared host's slots, but cannot all get GPUs.
 
-    A job holds its runner slot while it waits for GPUs. Legs that wait for one another thus keep
-    every other job off the host, even one that needs only the GPUs that are idle.
+    The waiting jobs keep other work off the host, even work that would fit on the idle GPUs.
 
-    It must know the host's `gpus` and `slots`, how many GPUs each leg asks of the queue or of an
-    allocator script, and that `needs`, `max-parallel`, conditions and concurrency groups do not
-    keep the legs apart. Without `slots`, it is a hint. A label is taken to name one machine.
+    It must know the host's `gpus` and each job's request. Without `slots`, this is a hint. A label
+    is taken to name one machine.
 
     Bad:
 

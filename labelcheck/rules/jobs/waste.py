@@ -43,15 +43,12 @@ def _surest(legs: Iterable[Leg]) -> Leg | None:
 
 @rule("warning", over=workflow_runs)
 def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
-    """A pull request's GPU jobs go on after a newer push.
+    """A pull request's GPU jobs keep running after a newer push.
 
-    Each push then adds a run to the GPU runners' backlog, and nobody reads the older results. A
-    group that names the run or the commit cancels nothing. One that all runs share is taken for a
-    lock on the GPU, and is not reported unless `queue: max` lets the runs pile up in it.
-    `fix --workflows` adds a group to a workflow that only tests.
+    A group that names the run or commit cancels nothing. One shared by all runs is accepted as a
+    lock, unless it has `queue: max`. `fix --workflows` can add a group.
 
-    It must know that the job has a GPU, and that a push to a pull request can start it. Where only
-    the job's name suggests a GPU, it is a hint.
+    It must know that the job has a GPU. If only its name suggests one, this is a hint.
 
     Bad:
 
@@ -100,12 +97,11 @@ def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
 
 @rule("warning", over=workflow_runs)
 def uncancellable_job(run: WorkflowRun) -> Iterator[Problem]:
-    """A GPU job's own `if` contains `always()`.
+    """A GPU job's `if` contains `always()`.
 
-    GitHub cancels a job only if its condition turns false, so this one runs to its end. A job that
-    only cleans up or reports is left alone.
+    GitHub cannot cancel such a job. Clean-up and reporting jobs are exempt.
 
-    It must know that the job has a GPU. Where only the job's name suggests one, it is a hint.
+    It must know that the job has a GPU. If only its name suggests one, this is a hint.
 
     Bad:
 
@@ -148,11 +144,10 @@ def uncancellable_job(run: WorkflowRun) -> Iterator[Problem]:
 def missing_timeout(run: JobRun) -> Iterator[Problem]:
     """A GPU job has no time limit.
 
-    A hung kernel or collective then holds the runner for GitHub's default of six hours. A limit on
-    each step that runs a program will do. Most projects have such jobs, so the rule is off until
-    `init` or the configuration turns it on.
+    A hung job holds its runner for GitHub's default of six hours. Limits on each step also count.
+    `init` enables this rule.
 
-    It must know that the job has a GPU. Where only the job's name suggests one, it is a hint.
+    It must know that the job has a GPU. If only its name suggests one, this is a hint.
 
     Bad:
 
@@ -194,14 +189,13 @@ def missing_timeout(run: JobRun) -> Iterator[Problem]:
 
 @rule("warning", over=job_runs)
 def cpu_job_on_gpu_runner(run: JobRun) -> Iterator[Problem]:
-    """All that a job on a GPU runner runs is known, and none of it can use a GPU.
+    """A job on a GPU runner runs nothing that can use a GPU.
 
-    Only programs that do the same on any machine count, such as linters, file tools and uploads. A
-    job that builds, runs a container, or touches the host's own files is not reported.
+    Only linters, file tools, uploads and the like count. Builds, containers and jobs that touch the
+    host's files are exempt.
 
-    It must know everything that the job runs, and that its runner has a GPU, from `[runners]` or a
-    label. Anything less raises nothing. A job that only a schedule or a person starts may look
-    after the runner, so that is a hint.
+    It must know everything that the job runs. A scheduled or manual job may be runner maintenance,
+    so it gives a hint.
 
     Bad:
 
@@ -239,12 +233,11 @@ def cpu_job_on_gpu_runner(run: JobRun) -> Iterator[Problem]:
 
 @rule("warning", over=job_runs)
 def host_wide_kill(run: JobRun) -> Iterator[Problem]:
-    """A job stops every container or GPU process of a shared host.
+    """A job stops every container or GPU process on a shared host.
 
-    The other runners' jobs then fail at random. On a machine that the job owns, this is fine.
+    Other runners' jobs then fail at random.
 
-    It must know that the host is shared, which only `[runners]` can say. On a GPU runner that is
-    not declared, it is a hint.
+    It must know from `[runners]` that the host is shared, or else this is a hint.
 
     Bad:
 
@@ -288,11 +281,11 @@ def host_wide_kill(run: JobRun) -> Iterator[Problem]:
 
 @rule("warning", over=job_runs)
 def task_output_lost(run: JobRun) -> Iterator[Problem]:
-    """A later step reads what a task wrote only in its private copy of the checkout.
+    """A later step reads a file that a task wrote in its private checkout.
 
     The queue deletes that copy when the task ends.
 
-    It must know that tasks run in a copy, as those of `gpu_task_queue.py` do, and both paths.
+    It must know both paths.
 
     Bad:
 

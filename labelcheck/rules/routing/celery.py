@@ -25,18 +25,14 @@ def _command_note(worker: "CeleryWorker", message: str) -> Note:
 
 @rule("warning", over=lambda project: project.routing.unconsumed if project.routing else ())
 def queue_not_consumed(unconsumed: "Unconsumed") -> Iterator[Problem]:
-    """Work goes to a Celery queue that no worker of a deployment takes.
+    """Work is sent to a [Celery](celery.md) queue that no worker consumes.
 
-    The broker keeps the messages, and nothing reports an error. Without `-Q`, a worker takes the
-    queues in `task_queues`, or else the default one; a route adds none. The work is a task with a
-    route, a `queue` option or a queue that its sender names; a task that is seen to be sent to the
-    default queue; or a labelled worker, where a Celery worker has Docker's socket.
+    The messages wait without an error. Without `-Q`, a worker consumes `task_queues`, or else the
+    default queue. A route does not add to that list. A consumer in an overlay, or in a deployment
+    that may share the broker, is enough.
 
-    It must know the queues of every worker in one Compose project, chart, kustomization or folder
-    of manifests. A worker in an overlay, or in a deployment that may share the broker, is enough
-    to keep this rule silent. Where a queue's name is only a variable's default, a script or a
-    document starts a worker for the queue, or no code refers to the task, this is a hint. See
-    [Celery](celery.md).
+    It must know the queues of every worker in the deployment. A name that is only a variable's
+    default, an unused task, or a worker started by a script or document gives a hint.
 
     Bad:
 
@@ -92,15 +88,12 @@ def queue_not_consumed(unconsumed: "Unconsumed") -> Iterator[Problem]:
 
 @rule("warning", over=lambda project: project.routing.stray_routes if project.routing else ())
 def route_matches_no_task(stray: "StrayRoute") -> Iterator[Problem]:
-    """A route to a GPU worker's queue names a function whose task has another name.
+    """A Celery route to a GPU queue names a function whose task has another name.
 
-    Celery matches routes against the names of tasks. A task is named after its module and its
-    function only if it has no `name`. The route is then ignored without a word, and the task goes
-    to another queue, whose workers have no GPU.
+    Celery ignores the route, so the task goes to a worker without a GPU.
 
-    It must know the app's routes, the names of its tasks, and that a worker with a GPU takes the
-    route's queue. It is silent if every sender names a queue, or if the task reaches a worker with
-    a GPU anyway. Where a variable or a condition may change a route, this is a hint.
+    It must know that no sender or other route gets the task to a GPU. A route that may vary gives a
+    hint.
 
     Bad:
 
@@ -165,18 +158,14 @@ def _forking_workers(project: Project) -> Iterable["CeleryWorker"]:
 
 @rule("error", over=_forking_workers)
 def cuda_before_fork(worker: "CeleryWorker") -> Iterator[Problem]:
-    """A Celery worker starts CUDA, and then forks the processes that run its tasks.
+    """A Celery worker initialises CUDA before it forks.
 
-    CUDA does not survive a fork, so each task that uses the GPU fails, or falls back to the CPU.
-    The default pool forks, even with `--concurrency 1`, and `multiprocessing.set_start_method`
-    does not change that. Before it forks, a worker imports its tasks, makes an instance of each
-    task's class, and sends signals such as `worker_init`. `worker_process_init` comes after.
+    CUDA does not survive a fork, and the default pool forks even with `--concurrency 1`. Imports,
+    task constructors and `worker_init` run before the fork; `worker_process_init` runs after.
 
-    It must know that the worker has a GPU and a pool that forks, and that the project's own code
-    reaches the call. `torch.cuda.is_available()` counts unless `PYTORCH_NVML_BASED_CUDA_CHECK` is
-    1, and gives a warning, as does a loader that picks the GPU itself. A call under a condition
-    that the files do not settle gives a hint, and so does the import of a library that looks for
-    a GPU. An image for GPUs that no workload runs is judged by its default command.
+    It must know that the worker has a GPU and reaches the call. A conditional call, or importing a
+    library that looks for a GPU, gives a hint. A loader that picks the GPU itself gives a warning,
+    as does `torch.cuda.is_available()` unless `PYTORCH_NVML_BASED_CUDA_CHECK` is 1.
 
     Bad:
 

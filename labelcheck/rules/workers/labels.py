@@ -63,14 +63,12 @@ def _worker_assumption(project: "Project", image: WorkerImage) -> Assumption | N
 
 @rule("error", over=whole_project)
 def missing_label(project: "Project") -> Iterator[Problem]:
-    """The image that ships has no routing label.
+    """The final image has no routing label.
 
-    The dispatcher sends an unlabelled worker to the gpu queue, where CPU work holds a GPU. Only
-    the shipped stage and its ancestors count: a label in a builder stage is discarded with it.
+    The dispatcher then uses the gpu queue. A label in a discarded build stage does not count.
 
-    It must know that a dispatcher routes the image by its label. Another image's label, a manifest
-    or `workers` in the configuration shows that, and so does a `workers/NAME/` folder at the root
-    whose image no service runs. Under any other `workers` folder, this is a hint.
+    It must know that the project routes by label: from another label, a manifest, the `workers`
+    key, or a top-level `workers/NAME/` that no service runs. Otherwise this is a hint.
 
     Bad:
 
@@ -109,12 +107,10 @@ def missing_label(project: "Project") -> Iterator[Problem]:
 def invalid_label(project: "Project") -> Iterator[Problem]:
     """The dispatcher does not recognise the label's value.
 
-    It understands `true`, `1` and `yes`, and `false`, `0` and `no`, in any case. It treats
-    anything else as no label, and uses the gpu queue. A dispatcher with other words is described
-    by `label_values` in the configuration.
+    It accepts `true`, `1`, `yes`, `false`, `0` and `no`, in any case, and uses the gpu queue for
+    anything else. Declare other values in `label_values`.
 
-    It must know the label's value, which the Dockerfile and its build settle. A value that depends
-    on a missing build argument is not judged.
+    It must know the label's value.
 
     Bad:
 
@@ -150,12 +146,11 @@ def invalid_label(project: "Project") -> Iterator[Problem]:
 
 @rule("warning", over=worker_images)
 def nonstandard_label(image: WorkerImage) -> Iterator[Problem]:
-    """The label is understood, but is not spelt `true` or `false`.
+    """The label is valid, but is not spelt `true` or `false`.
 
-    The dispatcher accepts `True`, `yes` and `0`, but `docker image ls --filter` and scripts that
-    compare the text do not.
+    Tools that compare the text, such as `docker image ls --filter`, miss it.
 
-    It must know the label's value, which the Dockerfile and its build settle.
+    It must know the label's value.
 
     Bad:
 
@@ -184,13 +179,11 @@ def nonstandard_label(image: WorkerImage) -> Iterator[Problem]:
 
 @rule("error", over=worker_images)
 def gpu_image_on_cpu_queue(image: WorkerImage) -> Iterator[Problem]:
-    """An image that is built for a GPU is labelled for the cpu queue.
+    """An image built for a GPU is labelled for the cpu queue.
 
-    Its jobs raise no error there: they fall back to the CPU and run far slower. The manifest
-    does not make it right, because label and manifest can both be wrong.
+    Its jobs silently fall back to the CPU, even if the manifest agrees with the label.
 
-    It must know the label, and that the image's [verdict](evidence.md) is `gpu`. An unknown verdict
-    is not judged.
+    It must know that the [evidence](evidence.md) is `gpu`.
 
     Bad:
 
@@ -222,13 +215,12 @@ def gpu_image_on_cpu_queue(image: WorkerImage) -> Iterator[Problem]:
 
 @rule("warning", over=worker_images)
 def cpu_image_on_gpu_queue(image: WorkerImage) -> Iterator[Problem]:
-    """An image with no GPU stack is labelled for the gpu queue.
+    """An image with no GPU software is labelled for the gpu queue.
 
-    Each of its jobs holds a GPU that it cannot use, while GPU work waits. This is only a
-    warning, because a worker can bring GPU code by means that a Dockerfile does not show.
+    Its jobs hold GPUs while GPU work waits. This is only a warning, because a worker may load GPU
+    code at run time.
 
-    It must know the label, and that the image's [verdict](evidence.md) is `cpu`. An unknown verdict
-    is not judged.
+    It must know that the [evidence](evidence.md) is `cpu`.
 
     Bad:
 
@@ -261,14 +253,11 @@ def cpu_image_on_gpu_queue(image: WorkerImage) -> Iterator[Problem]:
 
 @rule("warning", over=worker_images)
 def gpu_not_granted(image: WorkerImage) -> Iterator[Problem]:
-    """A GPU worker lacks the label that makes the runtime hand over a GPU.
+    """A GPU worker lacks the label that makes the runtime give it a GPU.
 
-    The routing label only picks the queue. The container gets a GPU when
-    `com.nvidia.volumes.needed` is `nvidia_driver`. The rule applies only where other workers
-    have that label, since a project without it must grant GPUs in another way. `fix --unsafe`
-    adds it.
+    The routing label only selects the queue. `fix --unsafe` adds the grant label.
 
-    It must know that the project grants GPUs by this label, which its other workers show.
+    It must know that other workers use that label.
 
     Bad:
 

@@ -22,10 +22,9 @@ def _has_manifest(project: Project) -> bool:
 def manifest_mismatch(image: WorkerImage) -> Iterator[Problem]:
     """The label and the manifest name different queues.
 
-    The dispatcher follows the label, while people and deployment scripts follow the manifest. A
-    variant such as `Dockerfile_M1` is not bound by its sibling's row.
+    The dispatcher follows the label, while deployment scripts follow the manifest.
 
-    It must know the label and the row, both of which are written down.
+    It must know the label and the row.
 
     Bad:
 
@@ -61,12 +60,12 @@ def manifest_mismatch(image: WorkerImage) -> Iterator[Problem]:
 
 @rule("warning", over=whole_project, has_input=_has_manifest)
 def unlisted_worker(project: Project) -> Iterator[Problem]:
-    """There is a manifest, and a worker has no row in it.
+    """A worker has no row in the manifest.
 
-    Nothing but its own evidence checks that worker's label. Variants and `templates` need no
-    row. If the manifest lists production only, turn this rule off.
+    Variants and `templates` need none. Turn this rule off if the manifest lists only production
+    workers.
 
-    It must know every row of the manifest, which it has read.
+    It must know the manifest's rows.
 
     Bad:
 
@@ -106,11 +105,9 @@ def unlisted_worker(project: Project) -> Iterator[Problem]:
 def stale_manifest_row(project: Project) -> Iterator[Problem]:
     """A manifest row matches no Dockerfile.
 
-    The worker was deleted, moved or renamed. If it still exists under another name, its label is
-    no longer compared with this row.
+    If the worker was renamed, its label is no longer compared with the row.
 
-    It must know that no such worker exists. A row whose worker may lie out of sight is a blind
-    spot.
+    It must know that the worker is not merely unavailable.
 
     Bad:
 
@@ -154,11 +151,11 @@ def stale_manifest_row(project: Project) -> Iterator[Problem]:
 
 @rule("error", over=whole_project)
 def invalid_manifest_row(project: Project) -> Iterator[Problem]:
-    """A manifest row has a bad queue or number, repeats another, or names several workers.
+    """A manifest row has an invalid cell, is a duplicate, or matches several workers.
 
-    The row still lists its worker, and its sound cells are still checked.
+    The row still lists its worker, and its valid cells are still checked.
 
-    It must know only the manifest's own text, and the workers' names.
+    It must know only the manifest and the workers' names.
 
     Bad:
 
@@ -197,11 +194,10 @@ def invalid_manifest_row(project: Project) -> Iterator[Problem]:
 def stale_image(match: BuiltMatch) -> Iterator[Problem]:
     """A built image's GPU labels differ from its Dockerfile's.
 
-    A label does nothing until the image is rebuilt, which no check of the source can see. Give
-    the built images to `labelcheck check --images inspect.json`. The dispatcher remembers a
-    recognised label until it restarts.
+    A changed label has no effect until the image is rebuilt and the dispatcher restarts. Check with
+    `labelcheck check --images inspect.json`.
 
-    It must know which Dockerfile a built image belongs to, which the image's name settles.
+    It must know the image's Dockerfile, from its name.
 
     Bad:
 

@@ -32,17 +32,13 @@ def _without_requests(project: Project) -> Iterator[list[Workload]]:
 
 @rule("warning", over=_without_requests)
 def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
-    """A workload needs a GPU, and nothing in the project gives it one.
+    """A workload needs a GPU, but does not request one.
 
-    Docker and Kubernetes show a container no GPU unless it asks. An overlay, a patch, another
-    container of the same resource, or a request in a comment is enough to keep this rule silent.
-    Services of one Compose file that run the same image share one finding.
+    Containers get no GPU by default. A request in an overlay, a patch, a sibling container or a
+    comment is enough. Compose services that run the same image share one finding.
 
-    It must know that the workload needs a GPU: its variables, arguments, name or file's name say
-    so, its code demands one, it runs a server that cannot start without one, or the configuration
-    says that its image is for one. Where only the image's contents say so, this is a hint. So it is
-    where services pick GPUs by index and none asks for any, since nvidia is then likely to be the
-    host's default runtime, and where a chart's values leave the request to whoever installs it.
+    It must know that the [workload needs a GPU](hints.md). It is a hint if nvidia seems to be the
+    default runtime, or a chart leaves the request to its installer.
 
     Bad:
 
@@ -84,15 +80,13 @@ def gpu_not_requested(roles: list[Workload]) -> Iterator[Problem]:
 
 @rule("warning", over=_workloads)
 def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
-    """A workload holds a GPU, and its image's evidence is `cpu`.
+    """A workload requests a GPU for an image that cannot use one.
 
-    For an AIR run, that is a CPU build among its dependencies. A GPU that is there for video or
-    for monitoring is not reported, nor one whose container installs more when it starts.
+    GPUs for video or monitoring, and containers that install more at start-up, are exempt. For a
+    Databricks run, the fault is a CPU build among its dependencies.
 
-    It must know all that the image holds. A workload whose image is unknown, or is partly unread,
-    is not judged. Where the image has no framework, and its files mention GPUs or include a program
-    that was not read, this is a hint. So it is for a pod among examples or tests, where a public
-    image may be a stand-in.
+    It must know the image's contents. Examples, tests, and images with no framework that mention
+    GPUs or hold an unread program give a hint.
 
     Bad:
 
@@ -132,13 +126,12 @@ def gpu_requested_for_cpu_image(workload: Workload) -> Iterator[Problem]:
 
 @rule("warning", over=_workloads)
 def invalid_gpu_request(workload: Workload) -> Iterator[Problem]:
-    """A workload's own platform would refuse or ignore its request for a GPU.
+    """The platform would refuse or ignore a workload's GPU request.
 
-    In Compose, a reservation needs `capabilities`, and may not have both `count` and `device_ids`.
-    In Kubernetes, a GPU goes under the container's `limits`, as a whole number; `requests` may
-    repeat it, and may neither differ nor stand alone.
+    A Compose reservation needs `capabilities`, and cannot have both `count` and `device_ids`.
+    Kubernetes needs a whole number under `limits`, which `requests` may only repeat.
 
-    It must know only the request's own text, and what the platform accepts.
+    It must know only the request's text.
 
     Bad:
 

@@ -37,12 +37,11 @@ def _requests(project: Project) -> list[_AcceleratorRequest]:
 
 @rule("error", over=_requests)
 def unknown_accelerator(request: _AcceleratorRequest) -> Iterator[Problem]:
-    """The accelerator type is not in the catalogue.
+    """The accelerator type is unknown.
 
-    Types are case-sensitive. Which ones exist varies by account, so `[accelerators]` in the
-    configuration can add to the catalogue.
+    Types are case-sensitive. Add your own under `[accelerators]`.
 
-    It must know the types that exist, which are the catalogue's and the configuration's.
+    It must know only the type's name.
 
     Bad:
 
@@ -76,11 +75,11 @@ def unknown_accelerator(request: _AcceleratorRequest) -> Iterator[Problem]:
 
 @rule("error", over=_requests)
 def invalid_gpu_count(request: _AcceleratorRequest) -> Iterator[Problem]:
-    """The GPU count does not fill whole nodes, or a row on the cpu queue asks for GPUs.
+    """A GPU count does not fill whole nodes, or a cpu row requests GPUs.
 
-    `gpus` is a total, and must be a positive multiple of the type's GPUs per node.
+    The count is a total, and must be a positive multiple of the type's GPUs per node.
 
-    It must know the type and the count, as each target that is deployed gets them.
+    It must know the accelerator type and the count.
 
     Bad:
 
@@ -140,11 +139,11 @@ def _setting(workload: Workload, column: str, value: int, quote: str = "") -> st
 
 @rule("error", over=_requests)
 def environment_too_old(request: _AcceleratorRequest) -> Iterator[Problem]:
-    """`env_version` is below the least that the accelerator type supports.
+    """`env_version` is too old for the accelerator type.
 
-    A version is written `6` or `databricks_ai_v6`, in any case.
+    A version is written `6` or `databricks_ai_v6`.
 
-    It must know the type and the version, both of which are written down.
+    It must know the type and the version.
 
     Bad:
 
@@ -178,15 +177,12 @@ def environment_too_old(request: _AcceleratorRequest) -> Iterator[Problem]:
 
 @rule("warning", over=_workloads)
 def invalid_memory_plan(workload: Workload) -> Iterator[Problem]:
-    """The memory request is above its cap, or the multiplier can never take effect.
+    """A memory request exceeds its cap, or its multiplier can never apply.
 
-    A job that runs out of memory is retried with its request times `memory_multiplier`, up to
-    `memory_max_mb`. A multiplier of 1 is taken to mean none. In BPS's own files the cap is the
-    lesser of `requestMemoryMax` and `memoryLimit`, and a top-level `pipetasks` section is reported
-    too, since BPS reads only `pipetask`.
+    In LSST BPS files, the cap is the lower of `requestMemoryMax` and `memoryLimit`. The misspelt
+    section `pipetasks` is also reported.
 
-    It must know the request and its cap. A cap that a file outside the project may raise is not
-    held against a task.
+    It must know that no outside file raises the cap.
 
     Bad:
 
