@@ -13,6 +13,7 @@ from labelcheck.formats.dependencies.requirements import (
 )
 from labelcheck.images.facts import ImageFacts, Installer
 from labelcheck.images.from_dockerfile.environments import Site, site_packages
+from labelcheck.images.from_dockerfile.files.filesystem import FileSystem
 from labelcheck.images.from_dockerfile.installers.python.indexes import Sources
 from labelcheck.images.from_dockerfile.installers.python.resolution import Install
 from labelcheck.images.from_dockerfile.installers.python.wheels import install
