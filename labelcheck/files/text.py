@@ -9,11 +9,10 @@ from labelcheck.source import Source
 # Latin-1 takes the five bytes that Windows-1252 leaves undefined.
 _UNMARKED = ["utf-8", "windows-1252", "latin-1"]
 # These hold no text to decode, which the library would log as a failure.
-_EMPTY_FILES = {
+_EMPTY_FILES = {b"": "utf-8"} | {
     "\ufeff".encode(name): name
     for name in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 }
-_MARKS = tuple(_EMPTY_FILES)
 
 
 class NotText(InputError):
@@ -22,29 +21,17 @@ class NotText(InputError):
 
 def decode(name: str, data: bytes) -> Source:
     """Return the text, from which `Source.encode` gives the same bytes back. Raises NotText."""
-    source = _as_plain_utf8(name, data) or _as_detected(name, data)
-    if "\0" in source.text:
-        cause = "it holds a NUL byte, as UTF-16 with no byte order mark does; save it as UTF-8"
-        at = source.text.index("\0")
-        raise NotText(source.span(at, at + 1), f"not text: {cause}")
-    source.secrets = remember_secrets(name, source.text)
-    return source
-
-
-def _as_plain_utf8(name: str, data: bytes) -> Source | None:
-    """Return the text if it is UTF-8 with no byte order mark, as nearly every file is."""
-    try:
-        return None if data.startswith(_MARKS) else Source(name, data.decode())
-    except UnicodeDecodeError:
-        return None
-
-
-def _as_detected(name: str, data: bytes) -> Source:
-    from bs4.dammit import UnicodeDammit  # slow to load
+    from bs4.dammit import UnicodeDammit  # slow to load, and a cached run decodes nothing
 
     if data in _EMPTY_FILES:
         return Source(name, "", _EMPTY_FILES[data], bom=data)
     decoded = UnicodeDammit(data, user_encodings=_UNMARKED)
     encoding = codecs.lookup(decoded.original_encoding or "").name
     bom = data[: len(data) - len(decoded.markup)]
-    return Source(name, decoded.unicode_markup or "", encoding, bom)
+    source = Source(name, decoded.unicode_markup or "", encoding, bom)
+    if "\0" in source.text:
+        cause = "it holds a NUL byte, as UTF-16 with no byte order mark does; save it as UTF-8"
+        at = source.text.index("\0")
+        raise NotText(source.span(at, at + 1), f"not text: {cause}")
+    source.secrets = remember_secrets(name, source.text)
+    return source
