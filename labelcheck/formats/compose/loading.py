@@ -123,7 +123,7 @@ class ComposeLoader:
         if not paths or len(paths) < len(found):
             return []
         if entry.span.path in self._open or len(self._open) >= limits.CALL_DEPTH:
-            cause = f"leads back here, or deeper than the limit of {limits.CALL_DEPTH}"
+            cause = f"forms a cycle, or nests deeper than the limit of {limits.CALL_DEPTH}"
             self._note(entry.span, f"this `include` {cause}")
             return []
         directory = entry.get("project_directory")
@@ -164,7 +164,9 @@ class ComposeLoader:
         if extends is None or node in heirs:
             return own
         if len(heirs) >= limits.CALL_DEPTH:
-            raise InputError(node.span, f"`extends` goes past the limit of {limits.CALL_DEPTH}")
+            raise InputError(
+                node.span, f"`extends` nests deeper than the limit of {limits.CALL_DEPTH}"
+            )
         parent, tables = extends.text or extends.text_at("service"), [table]
         if file := extends.get("file"):
             if (path := self._existing(file)) is None:

@@ -30,7 +30,7 @@ def faults_of(service: Setting) -> Iterator[Fault]:
         elif name == "runtime" and value.kind != "scalar":
             yield value.own_key.span, "`runtime` must be one name"
         elif names_gpu(name) or name in load_data("workloads")["compose"]["misplaced"]:
-            yield value.own_key.span, f"a GPU cannot be asked for under `{name}`"
+            yield value.own_key.span, f"a GPU cannot be requested under `{name}`"
     for device in filter(is_gpu, service.items_at(*DEVICES)):
         if "capabilities" not in device.fields:
             yield device.span, "this reservation has no `capabilities`"
@@ -65,7 +65,7 @@ def _layout_faults(value: Setting, route: str) -> Iterator[Fault]:
                 yield from _layout_faults(child, f"{route}.{name}")
             else:
                 hint = "" if names_gpu(name) else did_you_mean(name, layout[route])
-                yield child.own_key.span, f"a GPU cannot be asked for under `{route}.{name}`{hint}"
+                yield child.own_key.span, f"a GPU cannot be requested under `{route}.{name}`{hint}"
 
 
 def _gpus_faults(gpus: Setting) -> Iterator[Fault]:
@@ -117,7 +117,7 @@ def _device_faults(device: Setting) -> Iterator[Fault]:
     if options and not _is_table(options):
         yield options.span, "`options` must be a mapping of plain values, or a list of `KEY=value`"
     if count and device.get("device_ids"):
-        yield count.own_key.span, "`count` and `device_ids` exclude each other"
+        yield count.own_key.span, "`count` and `device_ids` cannot be used together"
     elif count and is_known(count.text):
         is_fraction = isinstance(count.node.plain(), float)
         if is_fraction or not _COUNT.fullmatch(count.text):

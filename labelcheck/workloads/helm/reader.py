@@ -72,7 +72,7 @@ def _refused(rendering: Rendering, copy: ChartCopy, error: str) -> RenderedChart
     )
     place = next(places, None)
     # Its first lines name each template on the way, and its last words are the cause.
-    cause = re.split(r"error calling (?:include|tpl): ", mask(error))[-1]
+    cause = re.split(r"error calling (?:include|tpl):\s", mask(error))[-1]
     cause = re.sub(r"^template: |executing \"[^\"]*\" ", "", " ".join(cause.split()))
     given = {values_name(number): path for number, path in enumerate(rendering.values)}
     unparsed = _UNPARSED.match(cause)

@@ -122,7 +122,7 @@ class BpsTasks(WorkloadSource):
         if root.fields_at("pipetasks"):
             fault = Problem(
                 root.key("pipetasks").span,
-                "nothing reads a top-level `pipetasks` section",
+                "BPS ignores a top-level `pipetasks` section",
                 consequence="its tasks will run with the default memory",
                 cure="call it `pipetask`",
             )
@@ -206,7 +206,7 @@ class BpsTasks(WorkloadSource):
             if number <= most:
                 return int(number) if number.is_integer() else number
         if not node.is_null and not _VARIABLE.search(node.text):
-            self.note(node.span, f"`{key}` is not checked: it is no number from 0 to {most:,}")
+            self.note(node.span, f"`{key}` is not checked: it is not a number from 0 to {most:,}")
         return None
 
 

@@ -65,7 +65,7 @@ def test_the_projects_name(project, others, name):
     ("main", "message"),
     [
         ("include: [gone.yaml]", "gone.yaml does not exist"),
-        ("include: [compose.yaml]", "this `include` leads back here"),
+        ("include: [compose.yaml]", "this `include` forms a cycle"),
         ("services: {b: {extends: gone}}", "there is no service `gone` to extend"),
     ],
 )

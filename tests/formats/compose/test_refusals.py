@@ -18,7 +18,7 @@ def messages(project, settings):
         ("gpus: {count: 1}", "`gpus` takes `all` or a list of devices"),
         ("gpus: [{count: 1.0}]", "a whole number, not `1.0`"),
         ("gpus: [{device_ids: ['0', '0']}]", "`device_ids` lists an item twice"),
-        ("gpu: all", "cannot be asked for under `gpu`"),
+        ("gpu: all", "cannot be requested under `gpu`"),
         ("runtime: [nvidia]", "`runtime` must be one name"),
         ("devices: /dev/kfd", "`devices` must be a list"),
         ("devices: [{nvidia.com/gpu: all}]", "has `source` and `target`"),

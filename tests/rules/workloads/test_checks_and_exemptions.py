@@ -40,7 +40,7 @@ CHECKS = {
         (run("num_accelerators: 1", "{dependencies: [jax]}"), "ask for `jax[cuda12]`"),
     ],
     "invalid-gpu-request": [
-        (service(f"{GPU}, resources: {{gpu: 1}}"), "cannot be asked for under `resources`"),
+        (service(f"{GPU}, resources: {{gpu: 1}}"), "cannot be requested under `resources`"),
         (service(f"{GPU}, {RESERVING % '{gpus: 1}'}"), "resources.reservations.gpus`"),
         (service(f"{GPU}, devices: [{{driver: nvidia}}]"), "a reservation belongs under"),
         (service(f"{GPU}, gpus: some"), "`gpus` takes `all` or a list"),
@@ -51,9 +51,9 @@ CHECKS = {
             "did you mean `count`?",
         ),
         (service(f"{GPU}, gpus: [{{device_ids: [0]}}]"), "a number needs quotes"),
-        (service(f"{GPU}, gpus: [{{count: 1, device_ids: ['0']}}]"), "exclude each other"),
+        (service(f"{GPU}, gpus: [{{count: 1, device_ids: ['0']}}]"), "cannot be used together"),
         (service(f"{GPU}, gpus: [{{count: 0.5}}]"), "must be `all` or a whole number"),
-        (pod(f"{GPU}, resources: {{requests: {{amd.com/gpu: 1}}}}"), "under `requests` alone"),
+        (pod(f"{GPU}, resources: {{requests: {{amd.com/gpu: 1}}}}"), "but not `limits`"),
         (pod(f"{GPU}, resources: {{limits: {{amd.com/gpu: 0.5}}}}"), "must be a whole number"),
         (
             pod(GPU + ", resources: {limits: {amd.com/gpu: 1}, requests: {amd.com/gpu: 2}}"),

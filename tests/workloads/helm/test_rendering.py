@@ -161,6 +161,9 @@ def test_defaults_need_not_render_if_a_values_file_does(project):
 def test_helms_error_is_quoted_without_its_place(project):
     [spot] = spots(project.write(chart(POD + '{{ required "say which" .Values.x }}')))
     assert 'the chart is not rendered: helm reported "say which"; ' in spot
+    helper = {"chart/templates/_a.tpl": '{{ define "a" }}{{ .Values.b.c }}{{ end }}'}
+    [spot] = spots(project.write(chart(POD + '{{ include "a" . }}') | helper))
+    assert 'helm reported "llm/templates/_a.tpl:1:' in spot
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from labelcheck.reasons import Reason, Why
 from labelcheck.workloads.kinds.kubernetes.targets import Resource
 
 _REFUSED = "the API server will refuse the pod"
-_IGNORED = "the file will be refused, or the key dropped and the pod run with no GPU"
+_IGNORED = "the file will be refused, or the pod will run with no GPU"
 _QUANTITY = re.compile(
     r"([-+]?(?:[0-9]{1,9}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})(?:[eE][-+]?[0-9])?)([mkMG]?|[KMG]i)"
 )
@@ -143,7 +143,7 @@ def faults_of(container: Node, is_template: bool) -> Iterator[Problem]:
         if "kubernetes.io/" in name:  # The rules are for extended resources only.
             continue
         if name not in limits and not is_template:
-            yield _fault(value, f"`{name}` is under `requests` alone", name, value)
+            yield _fault(value, f"`{name}` is under `requests` but not `limits`", name, value)
         elif _is_not_whole(count, value):
             yield _fault(value, f"`{name}` must be a whole number, not {value.text}", name)
         elif None not in (count, asked) and count != asked:
