@@ -83,7 +83,8 @@ class PathFilters:
     def unmatched(self, text: str, span: Span) -> UnmatchedPattern | None:
         if self._matches(text) or self._may_match_unlisted(FilterPattern(text)):
             return None
-        return UnmatchedPattern(text, span, next(filter(self._matches, self._similar(text)), ""))
+        similar = self._similar(text, span.path)
+        return UnmatchedPattern(text, span, next(filter(self._matches, similar), ""))
 
     def _matches(self, text: str) -> bool:
         """Return whether a file matches. If one does, the answer depends on that file alone."""
@@ -117,7 +118,7 @@ class PathFilters:
                 return True
         return False
 
-    def _similar(self, text: str) -> Iterator[str]:
+    def _similar(self, text: str, workflow: str) -> Iterator[str]:
         """Yield the patterns that may have been meant, the likeliest first."""
         text = re.sub(r"^(\.?/)+", "", text.strip()).rstrip("/")
         folder, name = posixpath.split(text)
@@ -126,7 +127,11 @@ class PathFilters:
         yield from (text, f"{text}/**", text.replace("+", r"\+"), text.replace("\\", "/"))
         if _SPECIAL.search(text):
             yield posixpath.join(folder, "**", name)
+            if name.startswith("."):  # an extension without its `*`
+                yield posixpath.join(folder, f"*{name}")
             return
+        if folder == posixpath.dirname(workflow):  # most often the workflow's own former name
+            yield workflow
         siblings = self._tree.files_under(posixpath.join(folder, ""))
         moved = [path for path in siblings if posixpath.basename(path) == name]
         names = [posixpath.basename(path) for path in siblings if posixpath.dirname(path) == folder]

@@ -106,6 +106,9 @@ def test_files_outside_a_sparse_checkout_count(project):
         ("src/*.cu", "src/**/*.cu"),
         ("src/scan.cu", "src/kernels/scan.cu"),
         ("tests/test_scans.py", "tests/test_scan.py"),
+        ("/src/**", "src/**"),
+        ("**/.cu", "**/*.cu"),
+        (".github/workflows/kernels.yml", ".github/workflows/ci.yml"),
     ],
 )
 def test_the_help_offers_a_pattern_that_matches(project, written, meant):

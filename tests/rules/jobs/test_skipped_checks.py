@@ -59,6 +59,7 @@ REFUSING = [
     script(f"bad=0\n[ {RESULT} = success ] || bad=1\nexit $bad"),
     script("""echo "$NEEDS" | jq -e 'all(.result == "success")'"""),
     script(JQ % '.result != "success"'),
+    script('echo "Not needed; skipped jobs are fine."\n' + JQ % '.result != "success"'),
     script("gh run view $GITHUB_RUN_ID --exit-status"),
     script("./ci/verdict.sh"),
     action(**GREEN),
