@@ -26,7 +26,7 @@ def label_edits(
     if not wanted:
         return []
     if project.lacks_optional_manifest:
-        raise Withheld("the optional manifest is absent, and it might say otherwise")
+        raise Withheld("the optional manifest is absent, and might name another queue")
     if len(worker.images) < len(project.images.builds(worker.path)):
         raise Withheld("one of its builds cannot be read")
     images = {each.image.build: each for each in worker.images}
@@ -55,7 +55,7 @@ def _wrong_labels(plan: FixPlan, wanted: Mapping[Build, str]) -> Iterator[tuple[
             if new.queue != old.queue and new.label.span.path in plan.sources:
                 yield new.label.span.path, f"{old.path} inherits it, and would change queue"
         elif is_edited and (new is None or new.value != (value or old.value)):
-            yield old.path, "no one edit suits every build of this file"
+            yield old.path, "no single edit is right for every build of this file"
 
 
 def _conflicting_links(plan: FixPlan) -> Iterator[tuple[str, str]]:
@@ -84,7 +84,7 @@ def _label_edit(image: WorkerImage, stage: Stage, key: str, value: str) -> Edit:
     written = label.written
     # In `LABEL key value`, the value is all the rest of the instruction.
     if len(written.text.strip("\"'").split()) > 1 and not re.fullmatch(r'"[^"]*"', written.text):
-        raise Withheld("the label's value runs on into other text")
+        raise Withheld("the label's value is followed by other words")
     quote = written.text[0] if written.text[:1] in ("'", '"') else "" if written.text else '"'
     end = own.offset(written.end - 1) + 1
     start = own.offset(written.start) if written.text else end

@@ -142,8 +142,8 @@ class _Planner:
             relies_on_image = decision.queue == "cpu" and not listed
             if self.undeclared_word:
                 reason = (
-                    f'"{clipped(self.undeclared_word)}" suggests that this label has words of '
-                    "its own; declare them in `label_values`"
+                    f'"{clipped(self.undeclared_word)}" suggests that this label has custom '
+                    "values; declare them in `label_values`"
                 )
             elif not all(are_reported):
                 reason = "another finding on this label is ignored"
@@ -152,7 +152,7 @@ class _Planner:
             elif decision.doubt and not self.unsafe:
                 reason = f"{words_for(decision.doubt)}; {DECIDE}"
             elif relies_on_image and not self.unsafe and (doubt := self.project.cpu_doubt(image)):
-                reason = f"no GPU stack is seen, but {placed_words_for(doubt)}; {DECIDE}"
+                reason = f"no GPU stack was found, but {placed_words_for(doubt)}; {DECIDE}"
             else:
                 return value, decision.moves_row
             if value == image.value and image.row:
@@ -169,13 +169,15 @@ class _Planner:
         for image in worker.images:
             queue = image.vocabulary.route(wanted.get(image.image.build, image.value))
             if image.row in rows and queue != "gpu":
-                raise Withheld("its row also speaks for a build that stays on cpu")
+                raise Withheld("its manifest row also covers a build that stays on cpu")
         for row in rows:
             cell = row.cells["queue"]
             if not self.project.tree.holds(row.span.path):
                 raise Withheld("the manifest lies outside the root")
             if cell.text.lower() != "cpu":
-                raise Withheld(f"only you can say which queue takes the place of `{cell.text}`")
+                raise Withheld(
+                    f"its row names a custom queue; use `labelcheck move` to replace `{cell.text}`"
+                )
             letter = "G" if cell.text[0].isupper() else "g"  # so that the cell keeps its case
             yield Edit(row.span.path, cell.start, cell.start + 1, letter)
 

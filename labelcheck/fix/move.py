@@ -117,7 +117,8 @@ class _Mover:
     def plan(self, queue: str) -> FixPlan:
         project, worker = self.project, self.worker
         if not self.images:
-            raise Withheld("its Dockerfile cannot be read, or its row fits none of its builds")
+            faults = (each for each in project.fleet.faults if each.span.path == worker.path)
+            raise Withheld(str(next(faults, "its row matches none of its builds")))
         if word := undeclared_word(project):
             raise Withheld(f'declare what "{clipped(word)}" means in `label_values`')
         wanted = {
@@ -172,10 +173,10 @@ class _Mover:
             raise Withheld("the optional manifest is absent, so its row cannot move")
         if queue not in QUEUES and not all(image.row for image in self.images):
             command = f"labelcheck manifest sync {self.worker.path}"
-            raise Withheld(f"only a row can name that queue; add one with `{command}`")
+            raise Withheld(f"that queue needs a manifest row; add one with `{command}`")
         rows = {image.row.span: image.row for image in self.images if image.row}
         if any(i.row and i.row.span in rows for i in self.worker.images if i not in self.images):
-            raise Withheld("its row also speaks for another build")
+            raise Withheld("its manifest row also covers another build")
         for row in rows.values():
             cell, source = row.cells.get("queue"), project.source(row.span.path)
             if not (cell and source and manifest):
@@ -201,7 +202,7 @@ class _Mover:
             for row in before
         ]
         if expected != [_texts(row) for row in (after.manifest.rows if after.manifest else ())]:
-            raise Withheld("the manifest would read differently afterwards; give it a header")
+            raise Withheld("the edit would change how the manifest is parsed; give it a header")
         granted = {image.image.build: bool(image.grant) for image in after.fleet.images()}
         for image in self.project.fleet.images():
             build = image.image.build

@@ -19,7 +19,7 @@ _MISSING_FIXES = {
     "adhoc-allocator": Fix(
         (),
         "move the job to the queue",
-        withheld="that takes a project with a queue, and a job that calls an allocator script; "
+        withheld="this needs a queue in the project, and a job that calls an allocator script; "
         "follow the finding's help instead",
     )
 }

@@ -86,7 +86,7 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
             break
         for path in misread:
             del rows[path]
-            skipped[path] = "the manifest's columns cannot single it out; add a `dockerfile` column"
+            skipped[path] = "the manifest's columns cannot identify it; add a `dockerfile` column"
     return Sync(
         file=file,
         old=source if exists else None,
@@ -123,12 +123,12 @@ def _named_workers(
 def _queue(project: Project, image: WorkerImage) -> Queue:
     if image.verdict == "unknown":
         if image.labelled is None:
-            raise Withheld("neither its label nor its image says where it belongs")
+            raise Withheld("neither its label nor its image shows which queue it needs")
         return image.labelled
     if image.labelled not in (None, image.verdict):
         raise Withheld(f"its label says {image.labelled}, but its image says {image.verdict}")
     if image.verdict == "cpu" and not image.labelled and (doubt := project.cpu_doubt(image)):
-        raise Withheld(f"no GPU stack is seen, but {placed_words_for(doubt)}; label it first")
+        raise Withheld(f"no GPU stack was found, but {placed_words_for(doubt)}; label it first")
     return image.verdict
 
 
@@ -187,7 +187,9 @@ def _misread(
         if decode(source.path, source.encode()).text == source.text and after.manifest:
             reread = [texts(row) for row in after.manifest.rows[: len(kept)]]
     if reread != kept:
-        raise LabelcheckError(f"{before.path} would read differently afterwards; give it a header")
+        raise LabelcheckError(
+            f"the edit would change how {before.path} is parsed; give it a header"
+        )
     workers = {worker.path: worker for worker in after.fleet.workers}
     for path, added in rows.items():
         bound = [image.row for image in workers[path].images if image.row and not image.row.faults]

@@ -101,7 +101,7 @@ def help_of(project, rule):
 def test_a_doubt_keeps_a_worker_off_the_cpu_queue(project, case):
     [fix] = project.write(DOUBTFUL[case]).json("fix")["fixes"]
     assert not fix["applied"]
-    assert "no GPU stack is seen, but" in fix["withheld"]
+    assert "no GPU stack was found, but" in fix["withheld"]
     assert project.json("manifest", "sync")["added"] == []
     advice = help_of(project, "invalid-label" if case == "invalid value" else "missing-label")
     assert '"true"' in advice

@@ -55,10 +55,10 @@ def _pull_request_event(root: Node) -> str:
     """Return the one trigger whose runs will share a group."""
     triggers = read_triggers(root)
     if "workflow_call" in triggers:
-        raise Unprovable("its callers would share the group", _PER_JOB)
+        raise Unprovable("all workflows that call it would share the group", _PER_JOB)
     if "concurrency" in root.fields:
         raise Unprovable(
-            "the workflow has a group already",
+            "the workflow already has a concurrency group",
             f"{_PER_EVENT}; if runs must also wait for one another, give the GPU job the "
             "present group, with `queue: max`",
         )
@@ -91,7 +91,9 @@ def _require_safe_to_cancel(job: JobToCancel, root: Node, tree: Tree) -> None:
         or any(pattern("rewriting", "credential").search(each.text) for each in settings)
         or not all(_only_tests(step, tree) for step in steps)
     ):
-        raise Unprovable(f"job `{job.name}` may publish or deploy, and be cut short", _PER_JOB)
+        raise Unprovable(
+            f"job `{job.name}` may publish or deploy, so cancelling it is not safe", _PER_JOB
+        )
 
 
 def _only_tests(step: Node, tree: Tree) -> bool:

@@ -77,7 +77,7 @@ class _Mover:
         yaml_edits.require_block(self.job.fields["steps"], "its list of steps")
         for step in self.steps:
             if not self.job.start < step.start < self.job.end or self.steps.count(step) > 1:
-                raise Unprovable("a step is an alias", "write it out")
+                raise Unprovable("a step is a YAML alias", "write the step out in full")
             if "/checkout@" in step.text_at("uses") and (inputs := step.get("with")):
                 _require_keys(inputs, "checkout_inputs", "the checkout")
 
@@ -86,18 +86,18 @@ class _Mover:
         chains = [claim.chain for leg in self.legs for claim in leg.claims]
         chains += [call.chain for leg in self.legs for call in leg.trace.queue_calls]
         if len(self.claim.chain) > 1 or len({chain[0].span.line for chain in chains}) > 1:
-            raise Unprovable("it takes GPUs more than once, or in a script or an action", _BY_HAND)
+            raise Unprovable("the job takes GPUs more than once, or indirectly", _BY_HAND)
         step = next((s for s in self.steps if self.claim.chain[0].span.line in s.lines()), self.job)
         call = pattern("rewriting", "script_call").fullmatch(step.text_at("run"))
         if not (call and call["count"]):
             raise Unprovable(
-                "the step that acquires is more than a call of the allocator with a number",
+                "the step does more than call the allocator with a number of GPUs",
                 "give that call a step of its own",
             )
         path = posixpath.join(self._setting(step, "working-directory"), call["path"])
         if posixpath.normpath(path) != self.claim.script_path:
             raise Unprovable("the allocator is not called by its path in the project", _BY_HAND)
-        _require_keys(step, "acquire_keys", "the step that acquires")
+        _require_keys(step, "acquire_keys", "the allocator's step")
         return step, call["count"]
 
     def _only_releases(self, step: Node) -> bool:
@@ -109,22 +109,22 @@ class _Mover:
         """Return the one step after the acquiring step that can use the GPUs."""
         working = [step for step in later if step not in releases and not _needs_no_gpu(step)]
         if not working or (releases and releases[0].start < working[0].start):
-            raise Unprovable("no step is seen to use the GPUs", "remove the allocator's call")
+            raise Unprovable("no later step uses the GPUs", "remove the allocator's call")
         for step in working:
             if step is not working[0] or "run" not in step.fields:
                 raise Unprovable(
                     f"the step on line {step.span.line} may need the GPUs, or their variables",
-                    "put all that needs them in one `run` step, and the rest before the "
-                    "allocator or in another job",
+                    "put all GPU work in one `run` step, and move other work before the "
+                    "allocator or to another job",
                 )
         work = working[0]
         _require_keys(work, "work_keys", "the step that uses the GPUs")
         yaml_edits.require_block(work, "the step that uses the GPUs")
         events = (event for leg in self.legs for event in leg.trace.all("release"))
         if any(event.chain[0].span.line in work.lines() for event in events):
-            raise Unprovable("it releases inside its work", "give the release a step of its own")
+            raise Unprovable("the GPU step also releases the GPUs", "release in a separate step")
         if pattern("rewriting", "detaching").search(work.text_at("run")):
-            raise Unprovable("a process may outlast the task, and so its grant", _BY_HAND)
+            raise Unprovable("a background process may outlive the task", _BY_HAND)
         return work
 
     def _granted_variables(self, work: Node, allocator: str) -> list[str]:
@@ -136,7 +136,7 @@ class _Mover:
         if len(exports) < len(lines) or not is_one_list or set(granted[1:]) - visible_variables():
             raise Unprovable(
                 "the allocator gives later steps more than the list of GPUs",
-                "move the job by hand, and set in the task whatever else its work reads",
+                "move the job by hand, and set those other variables inside the task",
             )
         reading = re.compile(rf"\b({'|'.join(map(re.escape, granted))})\b|\(env\)|\benv\[", re.I)
         for node in (*self.job.descendants(), *filter(None, [self.root.get("env")])):
@@ -144,7 +144,7 @@ class _Mover:
                 " ".join([node.text, *node.fields])
             ):
                 raise Unprovable(
-                    f"line {node.span.line} uses the grant, which only the task would have",
+                    f"line {node.span.line} reads the granted GPUs, which only the task knows",
                     "use it only in the script that needs the GPUs",
                 )
         return granted
@@ -161,7 +161,7 @@ class _Mover:
     def _queue_call(self, work: Node, count: str, body: str, granted: Sequence[str]) -> str:
         shell, folder = self._setting(work, "shell"), self._setting(work, "working-directory")
         if shell not in _SHELL_OPTIONS or not re.fullmatch(r"([\w.][\w./-]*)?", folder):
-            raise Unprovable("the work has a shell or a folder that a task cannot have", _BY_HAND)
+            raise Unprovable("a task cannot use this step's shell or working directory", _BY_HAND)
         lines = [
             f"cd {_WORKSPACE}/{folder}".removesuffix("/"),
             *(f'export {name}="${granted[0]}"' for name in granted[1:]),
@@ -177,12 +177,12 @@ class _Mover:
 
     def _release_always(self, releases: Sequence[Node]) -> Iterator[Edit]:
         for step in releases:
-            _require_keys(step, "release_keys", "the step that releases")
+            _require_keys(step, "release_keys", "the release step")
             if "if" not in step.fields:
-                yaml_edits.require_block(step, "the step that releases")
+                yaml_edits.require_block(step, "the release step")
                 yield yaml_edits.insert_before(step.key("run"), ["if: always()"])
             elif step.text_at("if").strip("${} \n") != "always()":
-                raise Unprovable("it releases under a condition", "release under `always()` alone")
+                raise Unprovable("the release step is conditional", "make its `if` just `always()`")
         if not releases and (script := self.workflows.release_script):
             lines = ["- if: always()", f"  run: bash {self._path_from(self.job, script)}"]
             yield yaml_edits.insert_after(self.steps[-1], lines)
@@ -191,8 +191,8 @@ class _Mover:
 def _require_keys(node: Node, allowed: str, what: str) -> None:
     if keys := node.fields.keys() - names("rewriting", allowed):
         raise Unprovable(
-            f"{what} has `{min(keys)}`, whose effect the move might change",
-            "move the job by hand, allowing for the wait inside the step that calls the queue",
+            f"{what} has `{min(keys)}`, which might behave differently after the move",
+            "move the job by hand; the step that calls the queue will also wait for GPUs",
         )
 
 

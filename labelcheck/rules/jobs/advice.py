@@ -10,15 +10,15 @@ from labelcheck.rules.jobs.subjects import JobRun
 # A short command that fits in single quotes, and splices in no expression but the matrix's.
 _QUOTABLE = re.compile(r"(?!.*\$\{\{(?! matrix\.))[^']{1,100}")
 _LEADING_PIN = re.compile(r"^(?:env +)?(?:\w+_VISIBLE_DEVICES=\S+ +)+")
-_OWN_GPUS = "have each runner set {} to GPUs of its own"
+_OWN_GPUS = "give each runner its own GPUs by setting {} in its environment"
 
 
 def how_to_pass(run: JobRun, work: GpuWork) -> str:
     """Return advice on keeping work to its grant, and on getting a grant if it has none."""
     if work.sees.loss is Loss.LAUNCHER_COUNT:
-        return "leave out --num_gpus: the launcher then keeps to the visible list"
+        return "leave out --num_gpus: the launcher then uses only the visible GPUs"
     if work.sees.loss is Loss.UNSET:
-        return f"leave {work.sees.lost_variable} as it was given"
+        return f"do not unset {work.sees.lost_variable}"
     if work.sees.loss is Loss.NOT_PASSED_BY_TOX:
         name = work.sees.lost_variable if work.grant else _visible(run)
         return f"add `{name}` to `pass_env` (`passenv` in tox 3) in {work.chain[-1].span.path}"
@@ -41,7 +41,7 @@ def how_to_isolate(run: JobRun) -> str:
         flags = f'--gpus "\\"device=${{{source}:?}}\\""'
     return (
         f"{_OWN_GPUS.format(source)}, and give the container `{flags}` as its only GPU flags; "
-        "the indices inside it then count within those GPUs"
+        "indices inside the container then refer to those GPUs"
     )
 
 
@@ -68,12 +68,12 @@ def instead_of_claim(run: JobRun, claim: Claim) -> str:
         return _divide_grant(run, claim, sorted({index for pin in pins for index in pin}))
     if not run.workflows.has_queue:
         return (
-            f"drop this, {_use_runners_list(run, work)}\n"
+            f"remove this, {_use_runners_list(run, work)}\n"
             "if this is the team's queue, name it as `command` under [gpu_queue] instead"
         )
     start = claim.chain if claim.kind == "pin" else ()
     gpus = claim.gpus or leg.gpus_needed
-    return _ask_queue(run, "drop this, and ask the queue instead", gpus, start, work)
+    return _ask_queue(run, "remove this, and ask the queue instead", gpus, start, work)
 
 
 def release_step(script: str) -> str:
@@ -122,7 +122,7 @@ def _divide_grant(run: JobRun, claim: Claim, indices: list[str]) -> str:
     fields = ",".join(str(indices.index(index) + 1) for index in claim.indices)
     own = f'write `$(echo "${source}" | cut -d, -f{fields})` for {",".join(claim.indices)}'
     if not has_queue:
-        return f"have each runner set {source} to {len(indices)} GPUs of its own, and {own}"
+        return f"give each runner its own {len(indices)} GPUs in {source}, and {own}"
     lead = f"{own}, likewise for the job's other indices, and run those commands in one task"
     return _with_release(run, f"{lead}:\n{_queue_call(run, len(indices), 'COMMANDS')}")
 

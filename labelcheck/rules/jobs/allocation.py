@@ -33,14 +33,14 @@ _CLAIMS = {
 }
 _LOSSES = {
     Loss.LAUNCHER_COUNT: (
-        "with a number of GPUs, its launcher drops the visible list and starts from GPU 0"
+        "given a GPU count, its launcher ignores the visible list and starts from GPU 0"
     ),
-    Loss.APPLIED_TWICE: "the grant is applied twice: {} counts from 0 among the GPUs that are left",
+    Loss.APPLIED_TWICE: "they are selected twice, and {} counts from 0 among the remaining GPUs",
     Loss.UNSET: "{} has been unset",
     Loss.NOT_PASSED_BY_TOX: "its configuration does not pass the visible list to its commands",
     Loss.PRIVILEGED: "--privileged gives it every device of the host",
     Loss.READ_AS_COUNT: "--gpus reads a bare value as a count, from GPU 0",
-    Loss.OUTRANKED: "--gpus outranks {}",
+    Loss.OUTRANKED: "--gpus overrides {}",
 }
 
 
@@ -89,9 +89,9 @@ def adhoc_allocator(run: JobRun) -> Iterator[Problem]:
         if has_queue and claim.kind == "allocator":
             fix, script = run.edits.move(leg.path, leg.job, claim)
             if script:
-                cure = f"drop this, and ask the queue (`fix --workflows` does):\n{script}"
+                cure = f"remove this, and ask the queue (`fix --workflows` can do it):\n{script}"
             else:
-                cure += f"\n`fix --workflows` cannot, because {fix.withheld}"
+                cure += f"\n`fix --workflows` cannot do it, because {fix.withheld}"
         assumption = claim.assumption if has_queue else leg.runner.if_shared
         problem = run.problem(claim.chain, message, effect, cure, assumption=assumption)
         yield problem._replace(fix=fix, severity=None if has_queue else "warning")
@@ -239,7 +239,7 @@ def gpus_not_passed(run: JobRun) -> Iterator[Problem]:
         message = f"`{work.program}` runs in a container that is not told which GPUs were granted"
         if sees.loss:
             cause = _LOSSES[sees.loss].format(sees.lost_variable)
-            message = f"`{work.program}` does not get its grant: {cause}"
+            message = f"`{work.program}` does not get the GPUs that were granted: {cause}"
         granted = [grant.chain[-1]._replace(message="the GPUs are granted here")] if grant else []
         yield run.problem(
             work.chain,
@@ -293,8 +293,8 @@ def all_gpus_exposed(run: JobRun) -> Iterator[Problem]:
     for fallback in leg.trace.all("fallback")[:1]:
         yield run.problem(
             fallback.chain,
-            "this container gets every GPU if its grant is unset",
-            "a lost grant goes unnoticed, and the job uses other jobs' GPUs",
+            "this container gets every GPU if the variable with its GPUs is unset",
+            "the missing value goes unnoticed, and the job uses other jobs' GPUs",
             "fail instead: write `:?` in place of `:-all`, as in ${NAME:?}",
             assumption=leg.runner.if_shared,
         )

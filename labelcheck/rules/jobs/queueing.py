@@ -148,7 +148,7 @@ def missing_release(run: JobRun) -> Iterator[Problem]:
     script, leg = run.workflows.release_script, run.leg
     if script and leg.unreleased:
         why = (
-            "this comes too early"
+            "this runs before the GPUs are taken"
             if leg.releases_always
             else "a failure or a cancellation skips this"
         )

@@ -221,8 +221,10 @@ def stale_path_filter(filters: list[StaleFilter]) -> Iterator[Problem]:
 
 
 def _correction(patterns: list[UnmatchedPattern]) -> str:
-    swaps = [f"`{each.replacement}` for `{each.text}`" for each in patterns if each.replacement]
-    advice = "name the files where they are now, by their whole paths from the root"
+    swaps = [
+        f"`{each.replacement}` instead of `{each.text}`" for each in patterns if each.replacement
+    ]
+    advice = "match the files' current paths, in full from the repository's root"
     return f"{advice}, such as {', and '.join(swaps[:3])}" if swaps else advice
 
 
@@ -271,10 +273,10 @@ def slots_exhausted(crowd: Crowd) -> Iterator[Problem]:
     yield Problem(
         crowd.span,
         f"{len(crowd.needs)} legs of one run take every slot of `{crowd.host}`, and need "
-        f"{sum(crowd.needs)} GPUs between them, where it has {count(crowd.gpus, 'GPU')}",
+        f"{sum(crowd.needs)} GPUs in total, but it has only {count(crowd.gpus, 'GPU')}",
         crowd.places,
-        "they wait for one another in their slots, and no other job can start on the host",
-        f"{apart or 'order them with `needs`'}, or give the queue all their tasks in one job",
+        "they hold their slots while waiting for GPUs, so no other job can start on the host",
+        f"{apart or 'order them with `needs`'}, or queue all their tasks from one job",
         assumption=crowd.assumption,
         about=(crowd.host,),
     )

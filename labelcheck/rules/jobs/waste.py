@@ -87,7 +87,7 @@ def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
                 own.span if own else trigger.span,
                 f"a newer push to a pull request does not cancel GPU job `{leg.job}`",
                 (Note(leg.runs_on, "it runs here"),),
-                "outdated runs hold GPUs, while the run that counts waits behind them",
+                "outdated runs hold GPUs, while the newest run waits behind them",
                 fix.withheld or "\n".join(["give the workflow:", *fix.edits[0].text.splitlines()]),
                 fix=fix,
                 assumption=leg.if_gpu,
@@ -135,7 +135,7 @@ def uncancellable_job(run: WorkflowRun) -> Iterator[Problem]:
                 job.outlasts_cancel,
                 f"GPU job `{job.name}` cannot be cancelled, because its `if` contains `always()`",
                 consequence="it keeps its runner after the run is cancelled or superseded",
-                cure="write `!cancelled()` in its place, inside ${{ }}",
+                cure="write `!cancelled()` instead of `always()`, inside ${{ }}",
                 assumption=leg.if_gpu,
             )
 
@@ -273,7 +273,7 @@ def host_wide_kill(run: JobRun) -> Iterator[Problem]:
         yield run.problem(
             kill.chain,
             f"this stops {kill.detail} on the shared host {run.host}",
-            "jobs of the host's other runners die with no cause in their logs",
+            "jobs on the host's other runners die, and their logs do not show why",
             _KILL_OWN[kill.kind],
             assumption=runner.if_shared,
         )
@@ -327,7 +327,7 @@ def task_output_lost(run: JobRun) -> Iterator[Problem]:
             top = written.detail.partition("/")[0]
             yield run.problem(
                 read.chain,
-                f"{written.detail} is written in a task's private copy, which is gone by now",
+                f"{written.detail} is written in a task's copy of the checkout, which is deleted",
                 "the step fails, or uploads nothing",
                 f'end the task with `&& cp -r {top} "$GITHUB_WORKSPACE/"`',
                 written.chain[-1],

@@ -163,7 +163,7 @@ CASES = [
     HelpCase(
         "gpus-not-passed",
         job("unset CUDA_VISIBLE_DEVICES; pytest", files=SHARED),
-        lambda advice: advice.says("leave CUDA_VISIBLE_DEVICES as it was given").replace(
+        lambda advice: advice.says("do not unset CUDA_VISIBLE_DEVICES").replace(
             "unset CUDA_VISIBLE_DEVICES; ", ""
         ),
     ),

@@ -113,7 +113,7 @@ def test_files_outside_a_sparse_checkout_count(project):
 )
 def test_the_help_offers_a_pattern_that_matches(project, written, meant):
     (finding,) = check(project, {"push": {"paths": [written]}})["findings"]
-    assert f"`{meant}` for `{written}`" in finding["cure"]
+    assert f"`{meant}` instead of `{written}`" in finding["cure"]
 
 
 def test_filters_past_the_limit_are_a_blind_spot(project, monkeypatch):
