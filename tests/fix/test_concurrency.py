@@ -39,7 +39,7 @@ def test_a_group_is_added_only_with_the_flag(job, tool, on, keys):
         ("{pull_request: {types: [synchronize, labeled]}}", TEST, "", "`labeled` event"),
         ("[pull_request, pull_request_review]", TEST, "", "cancel one another"),
         ("[pull_request, pull_request_target]", TEST, "", "cancel one another"),
-        ("[pull_request, workflow_call]", TEST, "", "its callers"),
+        ("[pull_request, workflow_call]", TEST, "", "that call it"),
         ("pull_request", TEST, "if: github.event.action != 'reopened'", "might skip"),
         ("pull_request", TEST + "\n  if: github.actor != 'bot'", "", "might skip"),
         ("pull_request", TEST, "environment: preview", "has `environment`"),

@@ -79,7 +79,7 @@ def test_label_and_row_move_together(project, snapshot):
     ("files", "reason"),
     [
         ({FILE: BASES["gpu"] + "ARG G=no\nLABEL isGPUWorker=$G\n"}, "computed"),
-        ({FILE: BASES["gpu"] + "LABEL isGPUWorker no # for now\n"}, "runs on"),
+        ({FILE: BASES["gpu"] + "LABEL isGPUWorker no # for now\n"}, "followed by"),
         (
             {FILE: BASES["gpu"], "b.sh": "docker build --label isGPUWorker=no workers/a"},
             "the build sets",

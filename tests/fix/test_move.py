@@ -153,7 +153,7 @@ def test_an_image_name_moves_one_build(project):
     ("files", "words"),
     [
         ({A: CUDA + "ARG G=false\nLABEL isGPUWorker=$G\n"}, "computed from a variable"),
-        ({A: "FROM\n"}, "cannot be read"),
+        ({A: "FROM\n"}, f"{A}:1: "),
         ({"workers.tsv": "name\tqueue\na\t\ncrop\tcpu\n"}, "names no queue"),
         (
             {

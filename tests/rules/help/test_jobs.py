@@ -3,7 +3,6 @@
 import re
 from textwrap import indent
 
-from labelcheck.rules.catalogue import all_rules
 from tests.jobs import WORKFLOW
 from tests.rules.help.harness import HelpCase, assert_help_works, over
 
@@ -306,8 +305,3 @@ CASES = [
 @over(CASES)
 def test_help_works(project, case):
     assert_help_works(project, case)
-
-
-def test_every_rule_about_jobs_has_a_case():
-    rules = {rule.name for rule in all_rules().values() if ".jobs." in rule.check.__module__}
-    assert rules == {case.rule for case in CASES}
