@@ -39,10 +39,9 @@ def cuda_call(run: Run) -> CudaCall | None:
     plain = run._replace(arguments=tuple(each.replace(LIKELY, "") for each in run.arguments))
     last, is_probe = run.program.rpartition(".")[2], run.program == _TABLE["probe"]
     if is_probe or re.fullmatch(_TABLE["starters"], run.program):
-        return CudaCall(run.program, is_probe, is_doubtful=False)
+        return CudaCall(f"{run.program}()", is_probe, is_doubtful=False)
     if _is_demand(plain) and not re.fullmatch(_TABLE["deferring"], last):
-        name = run.program if run.program.startswith("torch.") else last
-        return CudaCall(name, is_probe=False, is_doubtful=not _is_demand(run))
+        return CudaCall(f"{last}()", is_probe=False, is_doubtful=not _is_demand(run))
     loader = _TABLE["loaders"].get(run.program)
     if loader is None:
         return None
@@ -51,7 +50,7 @@ def cuda_call(run: Run) -> CudaCall | None:
     if is_known(stated) and not re.fullmatch(_TABLE["devices"], stated):
         return None
     is_settled = is_known(device) and not (loader.get("varies") and not device)
-    return CudaCall(run.program, is_probe=True, is_doubtful=not is_settled)
+    return CudaCall(f"{run.program}()", is_probe=True, is_doubtful=not is_settled)
 
 
 def _is_demand(run: Run) -> bool:

@@ -79,14 +79,14 @@ def stray_routes(
         taker = next((each for each in workers if each.has_gpu and queue in each.names), None)
         if taker is None or any(fits(route, name) is not False for name in names):
             continue
-        for named in tasks:
+        for named in (each for each in tasks if _names_function(route, each)):
             destination, _ = _own_queue(app, named)
             sends = _sends(named, runs_beat=True)
             is_used = not sends or any(each.is_routed or not each.queue for each in sends)
             is_elsewhere = is_known(destination.text) and not any(
                 each.has_gpu and destination.text in each.names for each in workers
             )
-            if _names_function(route, named) and is_used and is_elsewhere and not named.task.queue:
+            if is_used and is_elsewhere and not named.task.queue:
                 yield StrayRoute(route, named.task, destination, taker)
 
 

@@ -21,7 +21,7 @@ class Member(NamedTuple):
     workers: tuple[CeleryWorker, ...]
     runs_beat: bool
     doubt: Reason | None  # why it may take queues that are not known
-    mentions_celery: bool
+    suggests_celery: bool
 
 
 class Deployment(NamedTuple):

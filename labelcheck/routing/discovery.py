@@ -121,7 +121,7 @@ class RoutingJoin:
         if not (doubt or start.is_recognised) and _is_named_as_worker(workload):
             doubt = Reason(Why.NAMED_AS_WORKER, workload.name, workload.span)
         is_named = "celery" in f"{workload.name} {doubt and doubt.subject}"
-        return Member(workload, workers, start.runs_beat, doubt, is_named or start.mentions_celery)
+        return Member(workload, workers, start.runs_beat, doubt, is_named or start.suggests_celery)
 
     def _start(self, builds: Sequence[Build], launch: Launch) -> Start:
         image = None
@@ -179,6 +179,6 @@ def _is_named_as_worker(workload: Workload) -> bool:
 def _unjudged(deployments: Sequence[Deployment]) -> Iterator[tuple[Workload, Reason]]:
     """Yield the containers with unknown queues. Far from any worker, one must mention Celery."""
     for deployment in deployments:
-        for workload, _, _, doubt, mentions_celery in deployment.members:
-            if doubt and (deployment.workers or mentions_celery):
+        for workload, _, _, doubt, suggests_celery in deployment.members:
+            if doubt and (deployment.workers or suggests_celery):
                 yield workload, doubt

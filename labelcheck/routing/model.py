@@ -62,7 +62,7 @@ class Start(NamedTuple):
     workers: tuple[WorkerCommand, ...] = ()
     runs_beat: bool = False
     is_recognised: bool = False  # it runs Celery, with any subcommand, or a known other server
-    mentions_celery: bool = False  # in a program that is not followed
+    suggests_celery: bool = False  # what is not followed is likely to start a worker
     unfollowed: Reason | None = None  # something that may start a worker unseen
 
 

@@ -4,6 +4,7 @@ import ast
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from labelcheck.data import load_data
@@ -119,9 +120,11 @@ def _is_local(expression: ast.expr, above: list[ast.AST]) -> bool:
     """Return whether an expression uses a name that a function around it binds."""
     names = {each.id for each in ast.walk(expression) if isinstance(each, ast.Name)}
     functions = (e for e in above if isinstance(e, ast.FunctionDef | ast.AsyncFunctionDef))
-    return bool(names) and any(
-        (isinstance(node, ast.arg) and node.arg in names)
-        or (isinstance(node, ast.Name) and node.id in names and isinstance(node.ctx, ast.Store))
-        for function in functions
-        for node in ast.walk(function)
-    )
+    return bool(names) and any(names & _bound_in(function) for function in functions)
+
+
+@lru_cache(maxsize=16)
+def _bound_in(function: ast.AST) -> set[str]:
+    nodes = list(ast.walk(function))
+    stored = (e.id for e in nodes if isinstance(e, ast.Name) and isinstance(e.ctx, ast.Store))
+    return {*stored, *(each.arg for each in nodes if isinstance(each, ast.arg))}

@@ -107,7 +107,7 @@ class _StartHost(ShellHost):
         self.inherits_environment = has_unseen_variables(container.launch, container.tree)
         self.workers: list[WorkerCommand] = []
         self.runs_beat = False
-        self.has_celery = False  # a program that is not followed mentions it
+        self.suggests_celery = False  # what is not followed is likely to start a worker
         self.runs_other = False
         self._given: Sequence[Written] = ()
         self._calls = 0  # of Celery, with any subcommand
@@ -117,7 +117,7 @@ class _StartHost(ShellHost):
     def found(self) -> Start:
         workers = tuple(dict.fromkeys(self.workers))
         is_told = bool(self._calls) or self.runs_other
-        return Start(workers, self.runs_beat, is_told, self.has_celery, self.unfollowed)
+        return Start(workers, self.runs_beat, is_told, self.suggests_celery, self.unfollowed)
 
     def start(self, words: Sequence[Written]) -> None:
         quoted = [shlex.quote(each.text) for each in words]
@@ -179,6 +179,7 @@ class _StartHost(ShellHost):
         scripts = supervised_scripts(source, shell.environment(command)) if source else None
         if scripts is None:
             self._lose(command, command.program)
+            self.suggests_celery = True
         for script in scripts or ():
             shell.spawn(script, command)
 
@@ -203,7 +204,7 @@ class _StartHost(ShellHost):
                 return
         if mentions_celery and re.search(_TABLE["python"]["starts_worker"], text):
             self._lose(command, " ".join(words[:3]))
-            self.has_celery = True
+            self.suggests_celery = True
         elif any(re.search("celery|worker", word) for word in command.args):
             self._lose(command, " ".join(words[:3]))
 

@@ -40,7 +40,10 @@ def _shell_line(settings: Mapping[str, str]) -> str:
     lexer = shlex.shlex(settings.get("environment", ""), posix=True)
     lexer.whitespace, lexer.whitespace_split = f"{lexer.whitespace},", True
     words = ("env", "-C", settings.get("directory", "."), *lexer)
-    return shlex.join((*words, *shlex.split(settings.get("command", ""))))
+    program, *arguments = shlex.split(settings.get("command", ""))
+    if len(program.split()) != 1:
+        raise ValueError("a whole command stands in the place of its program")
+    return shlex.join((*words, program, *arguments))
 
 
 def _placed(line: str, source: Source, section: str) -> Script:

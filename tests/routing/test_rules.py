@@ -117,7 +117,7 @@ def test_a_gpu_image_is_judged_by_its_default_command_unless_a_workload_runs_it(
         }
     )
     assert outcome(project) == [
-        "image `Dockerfile` starts CUDA with `torch.cuda.init` before its pool forks"
+        "image `Dockerfile` starts CUDA with `torch.cuda.init()` before its pool forks"
     ]
     solo = service("-P solo -Q gpu", "gpus: all").replace("image: acme/shop", "build: .")
     assert outcome(project.write({"compose.yaml": compose(solo)})) == []

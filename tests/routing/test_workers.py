@@ -96,8 +96,16 @@ def test_a_worker_with_unknown_queues_is_named_and_silences_the_rule(project, ot
     assert why in " ".join((listing.out + listing.err).split())
 
 
-def test_a_lone_program_that_is_not_followed_is_named(project):
-    write(project, built("python run.py"), run_py="from celery.bin import worker\nworker.main()")
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [
+        ("python run.py", {"run_py": "from celery.bin import worker\nworker.main()"}),
+        ("supervisord -c s.conf", {"s_conf": f'[program:a]\ncommand="{WORKER}"\n'}),
+        ("supervisord -c s.conf", {"s_conf": "[include]\nfiles = *.ini\n"}),
+    ],
+)
+def test_a_lone_program_that_is_not_followed_is_named(project, command, files):
+    write(project, built(command), **files)
     listing = project.run("workloads")
     assert "may start a Celery worker" in " ".join((listing.out + listing.err).split())
 
