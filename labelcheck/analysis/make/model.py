@@ -64,7 +64,8 @@ class Makefile:
         """Return the variables that make exports to a shell."""
         variables = run.variables
         exports_all = self.exports_all or ".EXPORT_ALL_VARIABLES" in self.rules
-        names = variables.values if exports_all else variables.exported & variables.values.keys()
+        defined = variables.values.keys() | variables.inherited.keys()
+        names = defined if exports_all else variables.exported & defined
         return {name: variables.value(name) for name in sorted(names) if name.isidentifier()}
 
     def _make(

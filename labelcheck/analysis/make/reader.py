@@ -91,6 +91,8 @@ class Reader:
     @property
     def _is_live(self) -> bool | None:
         """Whether the enclosing conditionals select this line; None if that is undecided."""
+        if not self._branches:
+            return True
         taken = {branch.is_taken for branch in self._branches}
         return False if False in taken else None if None in taken else True
 
@@ -128,7 +130,7 @@ class Reader:
         name = self.variables.expand(assignment.name)
         # A variable's first assignment under `ifndef NAME` is equivalent to `?=`.
         undecided = [b.condition for b in self._branches if b.is_taken is None]
-        is_default = name not in self.variables.values and all(
+        is_default = self.variables.find(name) is None and all(
             name in re.findall(r"\w+", condition) for condition in undecided
         )
         self.variables.assign(
@@ -177,8 +179,9 @@ class Reader:
             stem = stem_of(pattern.strip(), target) if pattern else None
             rule = TargetRule(prerequisites, self._recipe, stem)
             self.makefile.rules.setdefault(target, []).append(rule)
-            if "%" not in target and (not target.startswith(".") or "/" in target):
-                self.variables.values.setdefault(".DEFAULT_GOAL", Variable(target))
+            is_goal = "%" not in target and (not target.startswith(".") or "/" in target)
+            if is_goal and self.variables.find(".DEFAULT_GOAL") is None:
+                self.variables.values[".DEFAULT_GOAL"] = Variable(target)
         if end < len(tail):
             self._add_to_recipe(tail[end + 1 :], script, line)
 
@@ -187,7 +190,7 @@ class Reader:
             self._recipe.append(RecipeLine(text, script, line.start, line.end, bool(self._is_live)))
 
 
-# A Makefile is read again for each `make` that a job or a build runs.
+# A Makefile is read again for each setting of the variables that it consults.
 @lru_cache(maxsize=1024)
 def _lines(script: str) -> list[_Line]:
     lines = []

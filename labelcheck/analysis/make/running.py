@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 from labelcheck import limits
 from labelcheck.analysis.make.model import Makefile
-from labelcheck.analysis.make.reader import Reader
+from labelcheck.analysis.make.reuse import read_once
 from labelcheck.analysis.make.variables import Variable, Variables
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.options import read_options
@@ -32,14 +32,16 @@ def read_makefile(
     overrides: Mapping[str, str] | None = None,
 ) -> Makefile | None:
     """Read an absolute folder's Makefile; return None if there is none. Raises LimitReached."""
-    variables = Variables(host, folder, Budget(limits.MAKE_STEPS, "one Makefile"))
     given = {name: Variable(text) for name, text in (environment or {}).items()}
     pinned = {name: Variable(text, is_pinned=True) for name, text in (overrides or {}).items()}
-    variables.values = given | variables.values | {"MAKE": Variable("make")} | pinned
+    own = {"CURDIR": Variable(folder), "PWD": Variable(folder), "MAKE": Variable("make")}
+    budget = Budget(limits.MAKE_STEPS, "one Makefile")
+    variables = Variables(host, folder, budget, given | own | pinned)
     variables.exported = frozenset({*given, *pinned})
-    reader = Reader(variables)
-    is_read = all(map(reader.include, files)) if files else any(map(reader.include, DEFAULT_NAMES))
-    return reader.makefile if is_read else None
+    if files:
+        return read_once(variables, tuple(files))
+    found = (read_once(variables, (name,)) for name in DEFAULT_NAMES)
+    return next(filter(None, found), None)
 
 
 def follow_make(

@@ -69,14 +69,24 @@ def is_filled(text: str) -> bool | None:
 
 
 class Variables:
-    def __init__(self, host: ShellHost, folder: str, budget: Budget) -> None:
+    def __init__(
+        self, host: ShellHost, folder: str, budget: Budget, inherited: Mapping[str, Variable]
+    ) -> None:
         self.host = host
         self.folder = folder
         self.budget = budget
-        self.values = {"CURDIR": Variable(folder), "PWD": Variable(folder)}
+        self.inherited = inherited  # from the environment and the command line
+        self.consulted: dict[str, Variable | None] = {}  # what has been looked for among those
+        self.values: dict[str, Variable] = {}
         self.exported: frozenset[str] = frozenset()
         self.on_eval: Callable[[str], None] = lambda text: None  # handles `$(eval TEXT)`
         self._depth = 0
+
+    def find(self, name: str) -> Variable | None:
+        variable = self.values.get(name)
+        if variable is None:
+            variable = self.consulted[name] = self.inherited.get(name)
+        return variable
 
     def scope(self, values: Mapping[str, str]) -> "Variables":
         """Return a copy with extra variables, for one target, call or round of a loop."""
@@ -87,7 +97,7 @@ class Variables:
 
     def assign(self, assignment: Definition) -> None:
         name, operator, text = assignment.name, assignment.operator, assignment.text
-        old = self.values.get(name)
+        old = self.find(name)
         if assignment.is_exported:
             self.exported |= {name}
         if old and (operator == "?=" or (old.is_pinned and not assignment.overrides)):
@@ -108,7 +118,7 @@ class Variables:
         self.values[name] = new
 
     def value(self, name: str) -> str:
-        variable = self.values.get(name)
+        variable = self.find(name)
         if variable is None:
             is_open = self.host.inherits_environment and not name.isdecimal()
             return unknown(name) if is_open or not is_known(name) else ""

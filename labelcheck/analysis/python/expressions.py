@@ -4,7 +4,7 @@ import ast
 import operator
 import posixpath
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from labelcheck.analysis.facts import NO_TESTS, Test, comparison, negated, presence
@@ -24,7 +24,7 @@ from labelcheck.analysis.python.values import (
     sequence,
     string,
 )
-from labelcheck.unknowns import computed, is_known, unknown
+from labelcheck.unknowns import computed, derived, is_known, unknown
 
 RESULT = "<result>"  # what a call returns or yields
 _COMPARISONS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
@@ -45,20 +45,23 @@ class ExpressionEvaluator(Python):
     library: Library
 
     def evaluate(self, node: ast.expr | None) -> Value:  # noqa: C901 (one case for each node)
+        # Nine in ten nodes are of these kinds, and a class pattern takes five times as long.
+        if type(node) is ast.Name:
+            return self.lookup(node.id)
+        if type(node) is ast.Constant:
+            return _literal(node.value)
+        if type(node) is ast.Attribute:
+            return self.attribute(self.evaluate(node.value), node.attr)
+        if type(node) is ast.Call:
+            return self._call(node)
+        if type(node) is ast.FormattedValue:
+            return self.evaluate(node.value)
         match node:
             case None:
                 return NONE
-            case ast.Constant(value=value):
-                return string(with_markers(value)) if isinstance(value, str) else constant(value)
-            case ast.Name(id=name):
-                return self.lookup(name)
-            case ast.Attribute(value=owner, attr=name):
-                return self.attribute(self.evaluate(owner), name)
-            case ast.Call():
-                return self._call(node)
             case ast.JoinedStr(values=parts):
-                return string("".join(self.evaluate(part).text for part in parts))
-            case ast.FormattedValue(value=inner) | ast.Await(value=inner) | ast.Starred(inner):
+                return string("".join([self.evaluate(part).text for part in parts]))
+            case ast.Await(value=inner) | ast.Starred(inner):
                 return self.evaluate(inner)
             case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
                 return sequence(self._items(items))
@@ -97,9 +100,10 @@ class ExpressionEvaluator(Python):
 
     def lookup(self, name: str) -> Value:
         scope: Scope | None = self.scope
+        variables = self.state.variables
         while scope:
-            is_visible = scope is self.scope or scope.kind != "class"
-            if is_visible and (value := self.get(scope, name)):
+            value = variables.get((scope, name)) or scope.kept.get(name)
+            if value and (scope is self.scope or scope.kind != "class"):
                 return value
             scope = scope.parent
         text = with_markers(name)
@@ -109,13 +113,12 @@ class ExpressionEvaluator(Python):
         """Return the value of a dotted name that belongs to a library."""
         match dotted:
             case "sys.argv":
-                self.library.command_line.is_inspected = True
-                return sequence(map(string, self.library.command_line.argv))
+                return self.library.command_line.as_list
             case "sys.executable":
                 return Value("python")
             case "os.environ" if environ := self.get(None, ENVIRON):
                 return environ
-        return Value(unknown(dotted), name=dotted)
+        return _named(dotted)
 
     def attribute(self, owner: Value, name: str) -> Value:
         if isinstance(owner.target, Scope):
@@ -129,7 +132,7 @@ class ExpressionEvaluator(Python):
             return path_of(Value(posixpath.dirname(owner.text)))
         elif owner.name and owner.text == unknown(owner.name) and owner.name not in _OBJECTS:
             return self.external(f"{owner.name}.{name}")
-        return opaque(name, owner)._replace(name=f"{owner.name}.{name}", receiver=owner)
+        return Value(derived(name, owner.text), name=f"{owner.name}.{name}", receiver=owner)
 
     def member(self, scope: Scope, name: str) -> Value | None:
         """Look a name up in a scope, and then in its base classes."""
@@ -208,6 +211,8 @@ class ExpressionEvaluator(Python):
         if op in _NEGATIONS:
             return _not(self.compare(left, _NEGATIONS[op], right))
         sign, function = _COMPARISONS[op]
+        if self.library.command_line.is_general:
+            self.library.command_line.note_comparison(left, right)
         if left.constant and right.constant:
             try:
                 return constant(function(left.constant[0], right.constant[0]))
@@ -322,6 +327,16 @@ class ExpressionEvaluator(Python):
             return self.library.stored(merged, entries)
         added = _spread(arguments.first) if method == "extend" else arguments.positional[-1:]
         return sequence((*_spread(whole), *added))
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _literal(value: object) -> Value:
+    return string(with_markers(value)) if isinstance(value, str) else constant(value)
+
+
+@lru_cache(maxsize=4096)
+def _named(dotted: str) -> Value:
+    return Value(unknown(dotted), name=dotted)
 
 
 def _spread(value: Value) -> Sequence[Value]:

@@ -85,24 +85,35 @@ class PythonInterpreter(ExpressionEvaluator):
             self.budget.spend(1 + ((statement.end_lineno or 0) - self.line) // 100)
             self._execute(statement)
 
-    def _execute(self, node: ast.stmt) -> None:  # noqa: C901 (one case for each node)
+    def _execute(self, node: ast.stmt) -> None:
+        # The commonest kinds come first, and a class pattern takes five times as long.
+        if type(node) is ast.Assign:
+            result = self.evaluate(node.value)
+            for target in node.targets:
+                self.assign(target, result)
+        elif type(node) is ast.Expr:
+            if type(node.value) is ast.Yield and self._is_context_manager:
+                self._return(self.evaluate(node.value.value), "yield")
+            else:
+                self.evaluate(node.value)
+        elif type(node) is ast.If:
+            sides = partial(self.block, node.body), partial(self.block, node.orelse)
+            self._if(self.evaluate(node.test), *sides)
+        elif type(node) is ast.FunctionDef or type(node) is ast.AsyncFunctionDef:
+            self._define(node)
+        elif type(node) is ast.Import or type(node) is ast.ImportFrom:
+            self._import(node)
+        else:
+            self._execute_other(node)
+
+    def _execute_other(self, node: ast.stmt) -> None:
         match node:
-            case ast.Expr(value=ast.Yield(value=value)) if self._is_context_manager:
-                self._return(self.evaluate(value), "yield")
-            case ast.Expr(value):
-                self.evaluate(value)
-            case ast.Assign(targets=targets, value=value):
-                result = self.evaluate(value)
-                for target in targets:
-                    self.assign(target, result)
+            case ast.Return(value):
+                self._return(self.evaluate(value), "return")
             case ast.AnnAssign(target=target, value=ast.expr() as value):
                 self.assign(target, self.evaluate(value))
             case ast.AugAssign(target, op, value):
                 self.assign(target, self.operate(self.evaluate(target), op, self.evaluate(value)))
-            case ast.If(test, body, orelse):
-                self._if(
-                    self.evaluate(test), partial(self.block, body), partial(self.block, orelse)
-                )
             case ast.Match(subject, cases):
                 self._match(self.evaluate(subject), cases)
             case ast.Assert(test=test):
@@ -113,24 +124,18 @@ class PythonInterpreter(ExpressionEvaluator):
                 self._try(node)
             case ast.With(items=items, body=body) | ast.AsyncWith(items=items, body=body):
                 self._with(items, body)
-            case ast.Return(value):
-                self._return(self.evaluate(value), "return")
             case ast.Raise(exc=ast.Call(func=ast.Name(id="SystemExit"), args=[code])):
                 self.library.exit(self.evaluate(code))
             case ast.Raise():
                 self._raise()
             case ast.Break() | ast.Continue():
                 self.jump(type(node).__name__.lower())
-            case ast.FunctionDef() | ast.AsyncFunctionDef():
-                self._define(node)
             case ast.ClassDef():
                 bases = (self.evaluate(base).target for base in node.bases)
                 scope = self.scope.inner("class", tuple(t for t in bases if isinstance(t, Scope)))
                 with self._inside(scope):
                     self.block(node.body)
                 self.set(self.scope, node.name, Value(unknown(node.name), target=scope))
-            case ast.Import() | ast.ImportFrom():
-                self._import(node)
             case ast.Global(names) | ast.Nonlocal(names):
                 self.scope.outer_names.update(names)
 
@@ -199,10 +204,8 @@ class PythonInterpreter(ExpressionEvaluator):
 
     def _taints(self) -> set[tuple[str, str]]:
         """Return the taints of each variable, by name alone since each round makes new objects."""
-        marks = (
-            (key[1], taints(v.text)) for key, v in self.state.variables.items() if key != OUTPUT
-        )
-        return {(name, found) for name, found in marks if found}
+        variables = self.state.variables.items()
+        return {(k[1], marks) for k, v in variables if (marks := taints(v.text)) and k != OUTPUT}
 
     def _try(self, node: ast.Try | ast.TryStar) -> None:
         start, since = self.state.copy(), len(self._jumped)
@@ -234,7 +237,9 @@ class PythonInterpreter(ExpressionEvaluator):
         if not items:
             self.block(body)
             return
-        if "suppress" in ast.dump(getattr(items[0].context_expr, "func", ast.Pass())):
+        if isinstance(items[0].context_expr, ast.Call) and "suppress" in _name_called(
+            items[0].context_expr
+        ):
             self._try(ast.Try(list(body), [ast.ExceptHandler(None, None, [])], [], []))
             return
         manager = self.evaluate(items[0].context_expr)
@@ -245,10 +250,11 @@ class PythonInterpreter(ExpressionEvaluator):
         self._finally(lambda: self.call(self.attribute(manager, "__exit__"), Arguments()))
 
     def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-        written = (ast.unparse(getattr(each, "func", each)) for each in node.decorator_list)
-        decorators = frozenset(name.rpartition(".")[2] for name in written)
+        decorators = frozenset(map(_name_called, node.decorator_list))
         function = Value(unknown(node.name), target=Function(node, self.scope, decorators))
         self.set(self.scope, node.name, function)
+        if not decorators:
+            return
         is_main = self.scope.kept.get("__name__") == constant("__main__")
         is_served = self.runs_handlers and self.scope.kind == "module" and decorators & _ROUTES
         if (decorators - _WRAPPING_DECORATORS and is_main) or is_served:
@@ -383,6 +389,12 @@ class PythonInterpreter(ExpressionEvaluator):
 def _module_scope(script: Script, name: str) -> Scope:
     kept = {"__name__": constant(name), "__file__": Value(script.name)}
     return Scope(script, Source(script.name, script.text), kind="module", kept=kept)
+
+
+def _name_called(node: ast.expr) -> str:
+    """Return the last part of the dotted name that a decorator or a call begins with."""
+    callee = getattr(node, "func", node)
+    return getattr(callee, "attr", None) or getattr(callee, "id", "")
 
 
 @lru_cache(maxsize=1024)

@@ -25,18 +25,22 @@ from labelcheck.unknowns import (
     computed,
     derived,
     is_known,
-    split_at_holes,
+    tag,
     taints,
     unknown,
 )
 
 ENVIRON = "os.environ"
+# A program can be followed for any arguments at once, with ANY_ARGUMENTS as the last word of argv.
+# A text then holds ANY_ARGUMENTS if it quotes one, and FROM_ARGUMENTS if it is made from one.
+FROM_ARGUMENTS = tag("from_arguments")
+ANY_ARGUMENTS = unknown("ARGUMENTS") + FROM_ARGUMENTS
+_UNPARSED = tag("unparsed")  # on what the program takes from `sys.argv` itself
 NAMESPACE = Value(derived("arguments"), name="argparse.Namespace")
 _STARTER = re.compile(
     r"(subprocess\.)?(run|call|check_call|check_output|Popen|get(status)?output)"
     r"|os\.(system|popen|exec[lv]p?e?)|asyncio\.(subprocess\.)?create_subprocess_(exec|shell)"
 )
-_WORD = re.compile(r"[^\W_]+")
 _SLOT = re.compile(r"\{(\w*)(?:[:!][^{}]*)?\}|%[-.0-9]*[sdrif]")
 # These return their first argument, or an equivalent of it.
 _IDENTITY = re.compile(
@@ -74,6 +78,10 @@ def exit_code(tests: Tests) -> Value:
     return boolean(negated(tests))
 
 
+class NeedsArguments(Exception):
+    """What a program does depends on its arguments, so ANY_ARGUMENTS cannot stand for them."""
+
+
 class CommandLine:
     """A script's arguments, as argparse reads them."""
 
@@ -81,19 +89,18 @@ class CommandLine:
         self.argv = argv
         self.options: dict[str, Value] = {}
         self.subcommands: set[str] = set()
-        self.is_inspected = False  # the script has read `sys.argv` itself
+        self.is_general = ANY_ARGUMENTS in argv
 
     @property
-    def may_choose_path(self) -> bool:
-        """Whether the arguments may decide a branch. The values of options never do."""
-        return self.is_inspected or bool(self.subcommands)
+    def as_list(self) -> Value:
+        """The value of `sys.argv`."""
+        return sequence(string(w + _UNPARSED if w == ANY_ARGUMENTS else w) for w in self.argv)
 
-    def is_quoted_in(self, text: str) -> bool:
-        """Return whether `text` holds any known part of an argument's value."""
-        values = (word.partition("=")[2] if word[:1] == "-" else word for word in self.argv[1:])
-        known = " ".join(split_at_holes(text))
-        parts = (part for value in values for part in _WORD.findall(as_pattern(value)))
-        return not set(_WORD.findall(known.lower())).isdisjoint(map(str.lower, parts))
+    def note_comparison(self, left: Value, right: Value) -> None:
+        """Raise NeedsArguments if the real arguments would settle a comparison."""
+        for one, other in ((left, right), (right, left)):
+            if other.constant and other != NONE and one.items is None and _UNPARSED in one.text:
+                raise NeedsArguments
 
     def is_called(self, subcommand: str) -> bool | None:
         """Return whether this subcommand is the one given; None if either is not a subcommand."""
@@ -113,10 +120,9 @@ class CommandLine:
         default = arguments.keywords.get("default", NONE)
         if given is not None:
             self.options[name] = Value(given)
-        elif default != NONE:
-            self.options[name] = Value(default.text + derived(name))
-        else:
-            self.options[name] = Value(derived(name, *self.argv))
+            return
+        text = derived(name, *self.argv) if default == NONE else default.text + derived(name)
+        self.options[name] = Value(text + ANY_ARGUMENTS if self.is_general else text)
 
     def _given(self, flags: Sequence[str]) -> str | None:
         """Return the value that the command line gives to one of these flags."""
@@ -218,10 +224,12 @@ class Library:
                     return sequence(map(string, shlex.split(first.text)))
             case "strip" if receiver and not rest:
                 return string(first.text.strip())
-            case "int" if first.text.isdecimal():
+            case "int" if first.text.isdecimal() or ANY_ARGUMENTS in first.text:
                 return Value(first.text)
             case "map" if first.name in ("str", "int") and second.items is not None:
                 return second
+            case "dirname" if ANY_ARGUMENTS in first.text:
+                return first
             case "dirname":
                 return Value(posixpath.dirname(first.text) or unknown("folder"))
             case "add_argument":

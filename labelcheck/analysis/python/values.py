@@ -4,13 +4,14 @@ import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
+from os.path import commonprefix
 from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Tests, presence
 from labelcheck.analysis.scripts import Script
 from labelcheck.source import Source
-from labelcheck.unknowns import computed, derived, known_prefix, tainted, unknown
+from labelcheck.unknowns import computed, derived, is_known, known_prefix, tainted, unknown
 
 
 @dataclass(eq=False)
@@ -83,17 +84,17 @@ NONE = constant(None)
 def string(text: str) -> Value:
     if len(text) > limits.VALUE_CHARS:
         return Value(derived("text", text))
-    return constant(text) if known_prefix(text) == text else Value(text)
+    return Value(text, (text,)) if is_known(text) else Value(text)
 
 
 def opaque(origin: str, *inputs: Value) -> Value:
     """Return an unknown value that is derived from `inputs`."""
-    return Value(derived(origin, *(each.text for each in inputs)))
+    return Value(derived(origin, *[each.text for each in inputs]))
 
 
 def calculated(origin: str, *inputs: Value) -> Value:
     """Return an unknown value that is marked as computed from `inputs`, and not copied."""
-    text = "".join(each.text for each in inputs)
+    text = "".join([each.text for each in inputs])
     return Value(derived(origin, text, computed(text)))
 
 
@@ -117,11 +118,14 @@ def join(one: Value, other: Value) -> Value:
     """Return a value that stands for either of two."""
     if one is other:
         return one
-    if NONE in (one, other):  # assume that the program tests for None before using the value
+    if (one.constant or other.constant) and NONE in (
+        one,
+        other,
+    ):  # assume that the program tests for None before using the value
         return (other if one == NONE else one)._replace(constant=None) if one != other else NONE
     text, items, fields = one.text, None, None
     if text != other.text:
-        shared = known_prefix(_common_start(text, other.text))
+        shared = commonprefix([known_prefix(text), known_prefix(other.text)])  # noqa: RUF071
         shared = "" if shared.isdecimal() else shared
         text = shared + derived("value", text, other.text)
         if other.text.endswith("\n"):
@@ -152,8 +156,3 @@ def _join_items(one: tuple[Value, ...], other: tuple[Value, ...]) -> tuple[Value
     shared = len(list(pairs))
     rest = sequence((*one[shared:], *other[shared:])).element
     return (*one[:shared], rest._replace(text=derived("more", rest.text), constant=None))
-
-
-def _common_start(one: str, other: str) -> str:
-    differences = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return one[: next(differences, len(other))]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from labelcheck import limits
 from labelcheck.analysis.facts import Chain
+from labelcheck.analysis.python.library import NeedsArguments
 from labelcheck.analysis.scripts import Script
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.interpreter import ShellInterpreter
@@ -24,11 +25,9 @@ from labelcheck.knowledge.tools import pattern, visible_variables
 from labelcheck.limits import Budget, LimitReached
 from labelcheck.reasons import Assumed, Assumption, Reason, Why
 from labelcheck.source import Span
-from labelcheck.unknowns import elided, is_known, split_at_holes
+from labelcheck.unknowns import elided
 
 STARTED = "<started>"  # among a shell's `reads`, once it has looked for a running container
-# Among them instead of ARGUMENTS, if the text of an ordinary argument cannot matter.
-ARGUMENT_SHAPES = "<argument shapes>"
 _OUTSIDE = Note(Span(""), "")  # stands for where the caller's container was started
 
 
@@ -47,8 +46,6 @@ class Inherited(NamedTuple):
     def _value(self, name: str, started: Started) -> Hashable:
         if name == ARGUMENTS:
             return self.arguments
-        if name == ARGUMENT_SHAPES:
-            return tuple(map(_shape, self.arguments))
         if name == EVERY_VARIABLE:
             return tuple(self.variables.items())
         return started if name == STARTED else self.variables.get(name)
@@ -61,15 +58,6 @@ class Inherited(NamedTuple):
 
     def store(self, known: ByInput[T], names: tuple[str, ...], started: Started, result: T) -> None:
         known.setdefault(names, {})[self.values_of(names, started)] = result
-
-
-@lru_cache(maxsize=4096)
-def _shape(argument: str) -> Hashable:
-    """Return an argument that may be about GPUs; of any other, only its flag and what is known."""
-    if pattern("python", "arguments").search(argument):
-        return argument
-    flag, _, value = argument.partition("=") if argument.startswith("-") else ("", "", argument)
-    return flag, is_known(value), any(split_at_holes(value))
 
 
 Follow = Callable[[StepHost, ShellInterpreter], object]
@@ -124,8 +112,11 @@ def _follow(
     host.inherited_lists = {name: shell.value(name) or "" for name in lists}
     if _may_probe(script.text):
         host.note("probe", ())
+    needs_arguments = False
     try:
         follow(host, shell)
+    except NeedsArguments:
+        needs_arguments = True
     except InputError as error:
         reason = Reason(Why.LIMIT_REACHED, error.cause, script.locate(0, 0))
         if not isinstance(error, LimitReached):
@@ -141,6 +132,7 @@ def _follow(
         state=host.state._replace(started=host.state.started[len(state.started) :]),
         output=shell.state.variables.get(OUTPUT, ()),
         tests=shell.state.status,
+        needs_arguments=needs_arguments,
     )
     return effects, tuple(sorted(reads))
 
@@ -166,8 +158,8 @@ def _without_places(state: JobState) -> JobState:
     grant, container = state.grant, state.container
     if container:  # its other variables are among the script's own
         lists = tuple(each for each in container.env if each[0] in visible_variables())
-        # The image matters only for whether its name mentions GPUs.
-        word = pattern("containers", "gpu_words").search(container.image)
+        # The image matters only where it gets no GPUs, for whether its name mentions them.
+        word = not container.has_gpus and pattern("containers", "gpu_words").search(container.image)
         container = container._replace(start=_OUTSIDE, image=word[0] if word else "", env=lists)
     return state._replace(grant=grant and grant._replace(chain=()), container=container)
 
@@ -199,17 +191,22 @@ def as_called_from(effects: Effects, lead: Chain, before: JobState) -> Effects:
 
 def call_script(
     host: StepHost, script: Script, command: Command, shell: Shell, follow: Follow
-) -> None:
-    """Follow one of the project's scripts as a child of `command`."""
+) -> bool:
+    """Follow one of the project's scripts as a child of `command`.
+
+    Return False, and record nothing, if it cannot be followed without its real arguments.
+    """
     if host.active.count(script.name) > 1 or len(host.active) >= limits.CALL_DEPTH:
         host.gap(command, Why.CALLS_ITSELF, command.program, is_broken=True)
-        return
+        return True
     state = host.state._replace(is_obscured=host.state.is_obscured or bool(host.trace.gaps))
     key, variables = (script.name, command.stdin), shell.exports(command)
     given = Inherited(key, variables, command.cwd, command.args, shell.is_captured)
     child = type(host)(host.workflow, state, (*host.active, script.name))
     effects = summarise_script(child, given, shell.budget, script, follow)
-    shell.reads.update([name for name in effects.needs if name not in (ARGUMENTS, ARGUMENT_SHAPES)])
+    shell.reads.update([name for name in effects.needs if name != ARGUMENTS])
+    if effects.needs_arguments:
+        return False
     shell.budget.spend(1 + (len(effects.facts) + len(effects.trace.events)) // 4)
 
     lead = host.chain_to(command, f"calls {elided(command.program)}")
@@ -232,3 +229,4 @@ def call_script(
             host.export(path, name, value, shell.context, partial(is_one_of_several, shell))
     shell.print_one_of(effects.output)
     shell.state.status = effects.tests
+    return True

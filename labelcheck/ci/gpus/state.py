@@ -51,6 +51,7 @@ class Effects(NamedTuple):
     output: Possible = ()
     tests: Tests = NO_TESTS  # what its success shows
     needs: tuple[str, ...] = ()  # the names of the inputs that these effects depend on
+    needs_arguments: bool = False  # it was abandoned; see `NeedsArguments`
 
 
 T = TypeVar("T")

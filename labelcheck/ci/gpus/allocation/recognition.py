@@ -70,8 +70,14 @@ class Recognised(NamedTuple):
 
 def recognise(run: Run, place: Where) -> Recognised | None:
     """Return the facts of a run; None if it has no bearing on how GPUs are allocated."""
-    seen = (recogniser(run, place) for recogniser in _recognisers(run.program))
-    return next(filter(None, seen), None)
+    for recogniser in _recognisers(run.program):
+        if found := recogniser(run, place):
+            return found
+    return None
+
+
+def is_recognised(program: str) -> bool:
+    return bool(_recognisers(program))
 
 
 def is_monitor(program: str) -> bool:

@@ -5,8 +5,9 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from labelcheck.analysis.facts import Answer, Chain, Fact, Jump, Lock, Run, Sleep, WatchedValue
+from labelcheck.analysis.facts import Answer, Chain, Jump, Lock, Run, WatchedValue
 from labelcheck.analysis.python.interpreter import PythonInterpreter
+from labelcheck.analysis.python.library import ANY_ARGUMENTS, FROM_ARGUMENTS, NeedsArguments
 from labelcheck.analysis.python.process import Python
 from labelcheck.analysis.scripts import Script
 from labelcheck.analysis.shell.commands import Command, Outcome
@@ -15,6 +16,12 @@ from labelcheck.analysis.shell.state import ARGUMENTS
 from labelcheck.analysis.shell.workspace import WORKSPACE
 from labelcheck.ci.gpus import file_commands
 from labelcheck.ci.gpus.programs import is_inert, note_device_options, note_program
+from labelcheck.ci.gpus.python.arguments import (
+    deciding_texts,
+    generalised,
+    keeps_text,
+    refuse_arguments_in,
+)
 from labelcheck.ci.gpus.python.screening import (
     LibraryWatcher,
     computes,
@@ -24,7 +31,7 @@ from labelcheck.ci.gpus.python.screening import (
     outline_of,
 )
 from labelcheck.ci.gpus.queue_calls import run_known_script
-from labelcheck.ci.gpus.scripts import ARGUMENT_SHAPES, call_script
+from labelcheck.ci.gpus.scripts import call_script
 from labelcheck.ci.gpus.step_host import StepHost
 from labelcheck.ci.gpus.trace import PINS, gap_at
 from labelcheck.ci.gpus.visibility import UNREAD
@@ -65,7 +72,7 @@ def run_python(host: StepHost, command: Command, shell: Shell) -> Outcome:
 def run_python_text(host: StepHost, script: Script, command: Command, shell: Shell) -> Outcome:
     """Follow a program in a child of `command`, whose words are its `sys.argv`."""
     helpers = _helpers_to_follow(host, script, command, shell)
-    return Outcome() if helpers is None else _interpret(host, script, helpers, command, shell)[0]
+    return Outcome() if helpers is None else _interpret(host, script, helpers, command, shell)
 
 
 def _helpers_to_follow(
@@ -98,8 +105,7 @@ def _helpers_to_follow(
 
 def _interpret(
     host: StepHost, script: Script, helpers: Mapping[str, Source], command: Command, shell: Shell
-) -> tuple[Outcome, bool]:
-    """Follow a program. Also return whether its effects may depend on its arguments' text."""
+) -> Outcome:
     host.needs_host = True
     with shell.process(command):
         python = JobPythonHost(host, script, command, shell, helpers)
@@ -109,15 +115,12 @@ def _interpret(
             answer = interpreter.run(script)
         except InputError as error:
             python.lost(error, interpreter)
-            return _unread(command), True
+            return _unread(command)
         finally:
             python.end()
-    command_line = interpreter.library.command_line
-    output = [answer.output or ""] if shell.is_captured else []
-    is_passed_on = command_line.is_quoted_in(" ".join(python.passed_on + output))
-    return Outcome(
-        output=answer.output, tests=answer.tests
-    ), is_passed_on or command_line.may_choose_path
+    if shell.is_captured and ANY_ARGUMENTS in (answer.output or ""):
+        raise NeedsArguments
+    return Outcome(output=answer.output, tests=answer.tests)
 
 
 def _roots(script: Script, command: Command) -> list[str]:
@@ -171,16 +174,20 @@ def run_python_file(host: StepHost, command: Command, shell: Shell) -> Outcome:
     at = command.words.index("--") + 1 if "--" in command.args[:-1] else 0
     words = (*command.words[:at], _WRAPPED) if at else command.words
 
-    def follow(inner: StepHost, child: Shell) -> None:
+    def follow(words: tuple[str, ...], inner: StepHost, child: Shell) -> None:
         own = Command(words, ((0, 0),) * len(words), script, {}, command.cwd, command.stdin)
         child.script = script
-        outcome, needs_text = _interpret(inner, script, helpers, own, child)
-        child.reads.add(ARGUMENTS if needs_text or inner.state.grant else ARGUMENT_SHAPES)
-        child.print_one_of(((outcome.output or "",),))
+        child.reads.add(ARGUMENTS)
+        outcome = _interpret(inner, script, helpers, own, child)
+        child.print_one_of((((outcome.output or "").replace(FROM_ARGUMENTS, ""),),))
         child.state.status = outcome.tests
 
     facts, handovers = len(host.facts), len(host.trace.all("handover"))
-    call_script(host, script, command._replace(words=words), shell, follow)
+    for each in dict.fromkeys((generalised(host, words), words)):
+        if call_script(host, script, command._replace(words=each), shell, partial(follow, each)):
+            break
+    else:  # Its caller is being followed for any arguments, and has passed them on.
+        raise NeedsArguments
     if len(host.trace.all("handover")) > handovers:
         settings = (fact for fact in host.facts[facts:] if isinstance(fact, WatchedValue))
         lists = {each.name: derived(each.name, without_taints(each.value)) for each in settings}
@@ -190,11 +197,6 @@ def run_python_file(host: StepHost, command: Command, shell: Shell) -> Outcome:
         else:
             shell.run_command(wrapped)
     return Outcome(output="")
-
-
-def _keeps_text(fact: Fact) -> bool:
-    """Return whether the arguments from which a fact was made can decide a claim."""
-    return not (isinstance(fact, Sleep) or (isinstance(fact, Lock) and fact.action == "release"))
 
 
 class JobPythonHost(LibraryWatcher):
@@ -218,7 +220,6 @@ class JobPythonHost(LibraryWatcher):
         self._first_fact = len(host.facts)
         self._lists: dict[str, str] = {}  # the visible lists that it has set
         self._computes = False
-        self.passed_on: list[str] = []  # the texts that have reached the job, or another program
 
     def variable(self, name: str) -> str | None:
         return self.shell.value(name)
@@ -226,8 +227,8 @@ class JobPythonHost(LibraryWatcher):
     def called(self, run: Run, python: Python) -> Answer | None:
         facts = len(self.host.facts)
         answer = self.host.note_run(run, partial(self._place, python))
-        if any(map(_keeps_text, self.host.facts[facts:])):
-            self.passed_on += run.arguments
+        if len(self.host.facts) > facts and any(map(keeps_text, self.host.facts[facts:])):
+            refuse_arguments_in(*run.arguments)
         if not answer and self.may_compute(run.program):
             self._compute(python)
         last = run.program.rpartition(".")[2]
@@ -244,7 +245,7 @@ class JobPythonHost(LibraryWatcher):
             note_program(self.host, command, self.shell, name)
 
     def started(self, words: Sequence[str], env: Mapping[str, str], python: Python) -> Answer:
-        self.passed_on += [*words, *env.values()]
+        refuse_arguments_in(*deciding_texts(self.host, words, env))
         for name, value in env.items():
             if self._lists.get(name) != value:
                 self.assigned(name, value, python)
@@ -275,7 +276,7 @@ class JobPythonHost(LibraryWatcher):
     def assigned(self, name: str, value: str, python: Python) -> None:
         if self.host.is_gpu_list(name):
             self._lists[name] = value
-            self.passed_on.append(value)
+            refuse_arguments_in(value)
             place = self._place(python, PINS)
             self.host.note_gpu_list(name, value, place, python.context)
             self.host.note("program", place)
@@ -283,7 +284,7 @@ class JobPythonHost(LibraryWatcher):
     def wrote(self, path: str, text: str, python: Python) -> None:
         place, context = partial(self._place, python), python.context
         if path in self.host.written:
-            self.passed_on.append(text)
+            refuse_arguments_in(text)
             self.host.write_runner_file(path, text, context, place, lambda _: bool(context.guards))
         else:
             self.host.write_file(joined_to(self.command.cwd, path), text, True, context, place)
