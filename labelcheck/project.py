@@ -250,8 +250,13 @@ class Project:
     @property
     def builds(self) -> DeclaredBuilds:
         """The builds that the project describes. A unit that uses them inherits what they read."""
-        read = partial(self.units.run, "build files", None, self._read_build_files)
-        return self._builds.get(None, lambda: DeclaredBuilds(read()))
+        return self._builds.get(None, self._declare_builds)
+
+    def _declare_builds(self) -> DeclaredBuilds:
+        files = self.units.run("build files", None, self._read_build_files)
+        # This keeps their secrets out of the cache, even in a run that follows no build.
+        remember_arguments(each for file in files for build in file.builds for each in build.args)
+        return DeclaredBuilds(files)
 
     def _read_build_files(self) -> list[BuildFile]:
         # The readers are slow to load, and most edits leave the builds as they were.

@@ -266,6 +266,20 @@ def test_a_planted_secret_is_in_no_output_and_no_cache(project, monkeypatch, pla
     assert any("***" in text for text in outputs.values()), "the secret reached no output at all"
 
 
+@pytest.mark.parametrize("command", ["workers", "images", "workloads", "jobs", "check"])
+def test_no_command_stores_the_secret_of_a_build_that_it_does_not_follow(project, command):
+    files = {
+        "tests/Dockerfile": CUDA,
+        "build.sh": "T=Zq7abcXYZ01\ndocker build -t a --build-arg HF_TOKEN=$T tests\n",
+        "compose.yaml": "services: {a: {image: a}}",
+    }
+    project.write(files).commit()
+    project.run(command)
+    stored = [file.read_text() for file in project.root.glob(".git/labelcheck/*")]
+    assert stored
+    assert not any("Zq7" in text for text in stored)
+
+
 def test_a_build_argument_from_the_environment_is_masked(project, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_Ab12")
     project.write({"Dockerfile": "FROM debian\nARG HF_TOKEN\nLABEL note=$HF_TOKEN\n"})
