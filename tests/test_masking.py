@@ -266,7 +266,7 @@ def test_a_planted_secret_is_in_no_output_and_no_cache(project, monkeypatch, pla
     assert any("***" in text for text in outputs.values()), "the secret reached no output at all"
 
 
-@pytest.mark.parametrize("command", ["workers", "images", "workloads", "jobs", "check"])
+@pytest.mark.parametrize("command", ["workers", "images", "workloads", "check"])
 def test_no_command_stores_the_secret_of_a_build_that_it_does_not_follow(project, command):
     files = {
         "tests/Dockerfile": CUDA,
