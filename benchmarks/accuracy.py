@@ -1,6 +1,6 @@
 """Counts the true findings on the public projects that accuracy.toml lists.
 
-    python benchmarks/accuracy.py DIR [--clone]
+    python benchmarks/accuracy.py DIR [--clone] [--sample NAME]...
 
 DIR holds a checkout of each project, in a folder called OWNER+NAME; `--clone` fetches those that
 are absent from GitHub. The exit status is 1 if a project was not checked or a finding has no label.
@@ -63,17 +63,22 @@ def truths(labels: Sequence[Sequence[Any]]) -> dict[Place, bool]:
     return {Place(*place): is_true for *place, is_true, _ in labels}
 
 
-def print_table(
-    first: Mapping[Place, bool], now: Mapping[Place, bool], hints: Counter[str]
-) -> None:
+def print_table(sample: Mapping[str, Any], now: Mapping[Place, bool], hints: Counter[str]) -> None:
+    first, first_hints = truths(sample["labels"]), Counter[str](sample.get("first_hints", {}))
+
+    def count(counts: Counter[str], rule: str) -> int:
+        return counts.total() if rule == "all" else counts[rule]
+
     def share(labels: Mapping[Place, bool], rule: str) -> str:
         chosen = [is_true for place, is_true in labels.items() if rule in (place.rule, "all")]
         return f"{sum(chosen)} of {len(chosen)}"
 
-    print(f"{'RULE':30}{'TRUE AT FIRST':16}{'TRUE NOW':12}HINTS NOW")
-    for rule in [*sorted({place.rule for place in (*first, *now)} | set(hints)), "all"]:
-        count = hints.total() if rule == "all" else hints[rule]
-        print(f"{rule:30}{share(first, rule):16}{share(now, rule):12}{count}")
+    print(f"{'RULE':30}{'TRUE AT FIRST':16}{'TRUE NOW':12}{'HINTS AT FIRST':16}HINTS NOW")
+    rules = {*(place.rule for place in (*first, *now)), *hints, *first_hints}
+    for rule in [*sorted(rules), "all"]:
+        hinted = count(first_hints, rule) if "first_hints" in sample else "-"
+        shares = f"{share(first, rule):16}{share(now, rule):12}"
+        print(f"{rule:30}{shares}{hinted:<16}{count(hints, rule)}")
 
 
 def measure(sample: Mapping[str, Any], checkouts: Path, may_clone: bool) -> bool:
@@ -98,20 +103,22 @@ def measure(sample: Mapping[str, Any], checkouts: Path, may_clone: bool) -> bool
     gaps += ["unlabelled: {} {} {}:{}".format(*place) for place in found if place not in labels]
     print(f"{len(sample['commits'])} projects, of which {empty} have nothing to check")
     now = {place: labels[place] for place in found if place in labels}
-    print_table(truths(sample["labels"]), now, hints)
+    print_table(sample, now, hints)
     print(*gaps, "", sep="\n")
     return not gaps
 
 
 def main() -> int:
+    samples = tomllib.loads(SAMPLES.read_text(encoding="utf-8"))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkouts", metavar="DIR", type=Path)
     parser.add_argument("--clone", action="store_true")
+    parser.add_argument("--sample", action="append", choices=samples, help="by default, all")
     options = parser.parse_args()
     is_complete = True
-    for name, sample in tomllib.loads(SAMPLES.read_text(encoding="utf-8")).items():
+    for name in options.sample or samples:
         print(f"Sample {name}: ", end="", flush=True)
-        is_complete &= measure(sample, options.checkouts, options.clone)
+        is_complete &= measure(samples[name], options.checkouts, options.clone)
     return 0 if is_complete else 1
 
 
