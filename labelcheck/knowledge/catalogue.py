@@ -10,7 +10,7 @@ from labelcheck.knowledge.releases import asks_beyond
 
 
 class Package(NamedTuple):
-    """An entry of the table. docs/evidence.md describes the fields."""
+    """An entry of the table. data/packages.toml describes the fields."""
 
     of: str = ""
     build: str = ""
