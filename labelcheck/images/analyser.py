@@ -1,6 +1,7 @@
 """Analyses Dockerfiles and their builds. Each public method returns the result of one unit."""
 
 import re
+import sys
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 
@@ -105,7 +106,10 @@ class ImageAnalyser:
         facts, entry = self._assess(stage)
         state = entry.image.state if entry else None
         ancestry, missing = stage.ancestry, stage.owner.needs_argument
-        labels = {key: PlacedValue(label.value, label.span) for key, label in stage.labels.items()}
+        written = self._index.dockerfile(stage.owner.dockerfile.path).labels
+        kept = {each: each for _, each in written}  # Most labels are as written; keep one copy.
+        placed = {key: PlacedValue(label.value, label.span) for key, label in stage.labels.items()}
+        labels = {key: kept.get(each, each) for key, each in placed.items()}
         for key, value in build.labels:
             labels[key] = PlacedValue(value, build.origin or stage.span)
         return Image(
@@ -120,7 +124,7 @@ class ImageAnalyser:
                 grant_edit=added_label(stage, GRANT_LABEL, GRANT_VALUE),
             ),
             labels=labels,
-            written_labels=self._index.dockerfile(stage.owner.dockerfile.path).labels,
+            written_labels=written,
             facts=facts,
             logs=(*state.earlier_logs.values(), state.log) if state else (),
             missing_argument=missing.note if missing else None,
@@ -163,4 +167,4 @@ def _written_labels(dockerfile: Dockerfile) -> Iterator[tuple[str, PlacedValue]]
             for key, written in instruction.pairs():
                 value = written.text.strip("\"'") if written else ""
                 span = instruction.locate(key.start, key.end)
-                yield key.text.strip("\"'"), PlacedValue(value, span)
+                yield key.text.strip("\"'"), PlacedValue(sys.intern(value), span)

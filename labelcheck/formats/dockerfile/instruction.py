@@ -52,8 +52,8 @@ class Instruction(NamedTuple):
     first_line: int
     last_line: int  # heredocs included
     start: int  # the offset in the file of its keyword
-    shifts: tuple[int, ...]  # for each of its lines, the offset in the file less that in `text`
-    breaks: tuple[int, ...] = ()  # the offset in `text` of each line after the first
+    shift: int  # on its first line, an offset in the file less that in `text`
+    breaks: tuple[tuple[int, int], ...] = ()  # each later line's offset in `text`, and its shift
     flags: tuple[str, ...] = ()
     escape: str = "\\"
     heredocs: tuple[Heredoc, ...] = ()
@@ -61,7 +61,8 @@ class Instruction(NamedTuple):
 
     def offset(self, position: int) -> int:
         """Convert an offset in `text` to an offset in the file."""
-        return position + self.shifts[bisect_right(self.breaks, position)]
+        passed = bisect_right(self.breaks, (position + 1,))
+        return position + (self.breaks[passed - 1][1] if passed else self.shift)
 
     def locate(self, start: int, end: int) -> Span:
         return self.source.span(self.offset(start), self.offset(max(start, end - 1)) + 1)
@@ -123,9 +124,8 @@ class Instruction(NamedTuple):
         return self._from(end)._replace(flags=tuple(flags))
 
     def _from(self, start: int) -> "Instruction":
-        shifts = tuple(each + start for each in self.shifts)
-        breaks = tuple(each - start for each in self.breaks)
-        return self._replace(text=self.text[start:], shifts=shifts, breaks=breaks)
+        breaks = tuple((at - start, shift + start) for at, shift in self.breaks)
+        return self._replace(text=self.text[start:], shift=self.shift + start, breaks=breaks)
 
 
 class _BadPair(Exception):

@@ -182,12 +182,11 @@ class _Splitter:
         value = found["value"].removesuffix(_PAD)
         first = own[0]
         position = len(value) - sum([len(line.content) for line in own])  # the value is their tail
-        shifts, breaks = [self.starts[first.number] - position], []
+        shift, breaks = self.starts[first.number] - position, []
         position += len(first.content)
         for line in own[1:]:
             if line.content:
-                shifts.append(self.starts[line.number] - position)
-                breaks.append(position)
+                breaks.append((position, self.starts[line.number] - position))
                 position += len(line.content)
         instruction = Instruction(
             keyword=sys.intern(found["instruction"].removesuffix(_PAD)),
@@ -196,7 +195,7 @@ class _Splitter:
             first_line=first.number + 1,
             last_line=own[-1].number + 1,
             start=self.starts[first.number] + len(first.content) - len(first.content.lstrip()),
-            shifts=tuple(shifts),
+            shift=shift,
             breaks=tuple(breaks),
             escape=self.escape,
             dangles=own[-1].number == len(self.lines),

@@ -22,7 +22,6 @@ class ImageContents:
 
     def __init__(self, stage: Stage, state: StageState) -> None:
         self.state = state
-        self.env = {name: each.value for name, each in stage.env.items()}
         self.variables = {name: PlacedValue(e.value, e.span) for name, e in stage.env.items()}
         self.entry_point = _entry_point(stage)
         listed = stage.entrypoint.json_words() if stage.entrypoint else []
@@ -33,6 +32,10 @@ class ImageContents:
         self.packages = [(at, each) for at, each in held if isinstance(each, InstalledPackage)]
         self.workdir = stage.workdir
         self._entries: dict[str, Entry | None] = {"": state.files.root}
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {name: each.value for name, each in self.variables.items()}
 
     def project_file(self, path: str) -> str | None:
         """Return the project's file that lies at a path in the image. Links are followed."""
