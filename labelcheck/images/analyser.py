@@ -1,5 +1,6 @@
 """Analyses Dockerfiles and their builds. Each public method returns the result of one unit."""
 
+import gc
 import re
 import sys
 from collections.abc import Hashable, Iterator
@@ -26,16 +27,26 @@ from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE
 from labelcheck.reasons import Reason, Why
 
+_Assessment = tuple[ImageFacts, EntryHost | None]
+_BUILDS_IN_MEMORY = 300
+
 
 class ImageAnalyser:
     def __init__(self, tree: Tree, index: ImageIndex) -> None:
-        self.stages = StageResolver(tree, index)
         self._tree = tree
         self._index = index
+        self._by_recipe: Memo[Build, _Assessment] = Memo(tree.recorder)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """Forget the work that builds share, to bound its memory. No result depends on it."""
+        tree, index = self._tree, self._index
+        self.stages = StageResolver(tree, index)
         self._assessor = Assessor(tree, index.config.bases, index.steps_of)
         # Builds whose arguments make no difference share these.
-        self._assessments: Memo[Hashable, tuple[ImageFacts, EntryHost]] = Memo(tree.recorder)
+        self._assessments: Memo[Hashable, _Assessment] = Memo(tree.recorder)
         self._code: Memo[tuple[EntryHost, Verdict], CodeFacts] = Memo(tree.recorder)
+        self._builds = 0
 
     def dockerfile(self, path: str) -> DockerfileFacts:
         label = self._index.config.label
@@ -62,6 +73,10 @@ class ImageAnalyser:
             return ()
 
     def build(self, build: Build) -> BuildResult:
+        if self._builds >= _BUILDS_IN_MEMORY:
+            self._start_afresh()
+            gc.collect(0)  # Stages refer to each other, and the command seldom looks for garbage.
+        self._builds += 1
         try:
             image: Image | Note = self._image(build, self.stages.shipped(build))
         except InputError as error:
@@ -73,7 +88,7 @@ class ImageAnalyser:
         """Return the facts about an image's code. Only an image with a purpose needs them."""
         from labelcheck.images.code.usage import code_facts  # It loads the interpreter of Python.
 
-        facts, entry = self._assess(self.stages.shipped(build))
+        facts, entry = self._assessment_of(build)
         if entry is None:
             return CodeFacts()
         return self._code.get(
@@ -87,23 +102,24 @@ class ImageAnalyser:
         """
         from labelcheck.images.code.gpu_signs import gpu_signs  # slow to load
 
-        facts, entry = self._assess(self.stages.shipped(build))
+        facts, entry = self._assessment_of(build)
         return next(gpu_signs(entry), None) if entry else facts.doubt
 
     def contents(self, build: Build) -> ImageContents | None:
         """Return an image's files, for use inside a unit. Raises InputError."""
-        entry = self._assess(self.stages.shipped(build))[1]
+        entry = self._assessment_of(build)[1]
         return entry.image if entry else None
 
     def copied_files(self, build: Build) -> frozenset[str]:
         """Return the project's files that go into a build; none if its ignore file is unusable."""
         with suppress(InputError):
-            if entry := self._assess(self.stages.shipped(build))[1]:
+            if entry := self._assessment_of(build)[1]:
                 return entry.image.copied_files()
         return frozenset()
 
     def _image(self, build: Build, stage: Stage) -> Image:
         facts, entry = self._assess(stage)
+        self._assessment_of(build)  # Keep it for the units about the image's code.
         state = entry.image.state if entry else None
         ancestry, missing = stage.ancestry, stage.owner.needs_argument
         written = self._index.dockerfile(stage.owner.dockerfile.path).labels
@@ -130,7 +146,10 @@ class ImageAnalyser:
             missing_argument=missing.note if missing else None,
         )
 
-    def _assess(self, stage: Stage) -> tuple[ImageFacts, EntryHost | None]:
+    def _assessment_of(self, build: Build) -> _Assessment:
+        return self._by_recipe.get(build.recipe, lambda: self._assess(self.stages.shipped(build)))
+
+    def _assess(self, stage: Stage) -> _Assessment:
         """Return an image's facts, and what it starts if its stages could be followed."""
         try:
             state = self._assessor.state_of(stage)
@@ -141,7 +160,7 @@ class ImageAnalyser:
             doubt = Reason(Why.IMAGE_PART_UNREAD, note.message, note.span)
             return ImageFacts("unknown", (note,), doubt), None
 
-    def _judge(self, stage: Stage, state: StageState) -> tuple[ImageFacts, EntryHost]:
+    def _judge(self, stage: Stage, state: StageState) -> _Assessment:
         contents = ImageContents(stage, state)
         shadows = tuple(driver_shadows(contents, stage.ancestry[0].base))
         facts = judge(contents)._replace(driver_shadows=shadows)

@@ -64,7 +64,7 @@ def _settings(contents: ImageContents) -> Iterator[tuple[Span, str]]:
     for name, (value, span) in contents.variables.items():
         if value.lower() not in load_data("signs")["off"]:
             yield span, f"{name}={value}"
-    for step in chain.from_iterable(stage.steps for stage in contents.state.stages):
+    for step in chain.from_iterable(contents.state.steps.values()):
         instruction = step.instruction
         text = "\n".join((instruction.text, *(each.body for each in instruction.heredocs)))
         yield instruction.span, "\n".join((text, *step.variables_in(text).values()))

@@ -90,7 +90,7 @@ class Assessor:
     def _finished(self, stage: Stage, state: StageState) -> StageState:
         """Follow a stage's steps, unless another build has followed them from the same inputs."""
         owner, recorder = stage.owner, self.tree.recorder
-        state.stages[stage] = None
+        state.steps[id(stage.steps)] = stage.steps
         sources = self._sources(stage)
         caches, steps = self._caches[owner], self._steps_of(owner.dockerfile.path)
         budget = self._budgets.setdefault(owner, Budget(steps, "one build"))
@@ -105,7 +105,7 @@ class Assessor:
         before, state.files.budget, state.caches = budget.spent, budget, caches
         with recorder.record() as reads:
             self._follow(stage, state, sources)
-        is_in_cycle = not self._open.keys().isdisjoint(state.stages.keys() - {stage})
+        is_in_cycle = any(id(each.steps) in state.steps for each in self._open.keys() - {stage})
         if not (budget.is_spent or is_in_cycle):
             followed.append(_Followed(inputs, state, dict(caches), budget.spent - before, reads))
         return state
@@ -202,7 +202,7 @@ def _override_base(state: StageState, base: BaseImage, note: Note) -> None:
     """Replace what was inferred about the image so far with what `base` says."""
     if base.verdict != "gpu":
         state.files.rewrite(lambda _, each: None)
-        state.gaps, state.stages = {}, {}
+        state.gaps, state.steps = {}, {}
     state.base_note = note
     if base.verdict == "gpu" == state.base.verdict:
         state.remark("gpu", note.span, note.message)

@@ -141,7 +141,7 @@ class Copier(NamedTuple):
             return taken
         source = self.stage_named(stage)
         state.inputs |= source.inputs
-        state.stages |= source.stages
+        state.steps |= source.steps
         state.gaps |= source.gaps
         state.has_unread |= source.has_unread
         state.has_unread_requirements |= source.has_unread_requirements

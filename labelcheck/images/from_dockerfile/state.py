@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from labelcheck import limits
 from labelcheck.errors import clipped
 from labelcheck.findings import Note
-from labelcheck.formats.dockerfile.stages import Stage
+from labelcheck.formats.dockerfile.stages import BuildStep
 from labelcheck.images.facts import Compilation, InstalledPackage, Intent
 from labelcheck.images.from_dockerfile.files.entries import (
     Archive,
@@ -42,7 +42,7 @@ class StageState:
     unread_files: tuple[Note, ...] = ()  # dependency files, in any stage that feeds this one
     caches: dict[str, Folder] = field(default_factory=dict)  # a build's cache mounts, by id
     inputs: dict[ProjectFile | ProjectFolder, None] = field(default_factory=dict)  # of all feeders
-    stages: dict[Stage, None] = field(default_factory=dict)  # this stage and its feeders
+    steps: dict[int, list[BuildStep]] = field(default_factory=dict)  # of it and its feeders, by id
     gaps: dict[Span, Reason] = field(default_factory=dict)  # what was not read in any of them
     settings: dict[str, str] = field(default_factory=dict)  # from the tools' `config` commands
     python: str = "/usr/local"  # the default Python's prefix
@@ -68,7 +68,7 @@ class StageState:
             files=FileSystem(budget, self.files.root),
             earlier_logs={**self.earlier_logs, id(self.log): self.log},
             inputs=dict(self.inputs),
-            stages=dict(self.stages),
+            steps=dict(self.steps),
             gaps=dict(self.gaps),
             settings=dict(self.settings),
             cpu_choices=dict(self.cpu_choices),

@@ -4,6 +4,7 @@ import pytest
 
 from labelcheck import limits
 from labelcheck.formats.build import Build
+from labelcheck.images import analyser
 from labelcheck.project import Project
 from tests.units import analysed
 
@@ -76,3 +77,20 @@ def test_the_limit_of_work_does_not_depend_on_the_order_of_builds(project, monke
     images = [loaded.images.image(each) for each in loaded.images.builds("Dockerfile")]
     assert [each.facts.verdict for each in images] == ["cpu", "unknown", "cpu"]
     assert images[1].facts.doubt.subject == "past the limit of 2,000 steps for one build"
+
+
+def test_forgetting_shared_work_changes_no_result(project, monkeypatch):
+    worker = 'FROM acme/base\nCOPY --from=acme/tools /t /t\nLABEL isGPUWorker="false"\n'
+    project.write({f"workers/{name}/Dockerfile": worker for name in "abc"})
+    project.write(
+        {
+            "base/Dockerfile": 'FROM python:3.12\nCOPY run.py /\nCMD ["python", "/run.py"]\n',
+            "base/run.py": "model.cuda()\n",
+            "tools/Dockerfile": "FROM python:3.12\nRUN pip install -t /t flask\n",
+            "build.sh": "docker build -t acme/base base\ndocker build -t acme/tools tools\n",
+        }
+    )
+    remembered = project.run("check", "--hints", "--no-cache")
+    monkeypatch.setattr(analyser, "_BUILDS_IN_MEMORY", 1)
+    assert project.run("check", "--hints", "--no-cache") == remembered
+    assert "code-needs-gpu" in remembered[1]
