@@ -47,6 +47,7 @@ def dumps(value: object) -> str:
         return number
 
     add(value)
+    del add  # It refers to itself, so the tables would wait for the garbage collector.
     return _encode(rows)
 
 

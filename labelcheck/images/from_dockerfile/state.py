@@ -30,7 +30,7 @@ from labelcheck.source import Span
 _LONG_WORD = re.compile(rf"(?<!\S)\S{{{limits.QUOTED_CHARS}}}\S+")
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class StageState:
     """What a stage holds so far. Its feeders are the stages that it builds on or copies from."""
 

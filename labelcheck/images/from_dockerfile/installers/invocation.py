@@ -39,8 +39,10 @@ def valued_flags(*names: str) -> frozenset[str]:
     return frozenset(flag for name in names for flag in lists.get(name, name).split())
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Invocation:
+    """One command of a RUN line, with the stage that it changes."""
+
     command: Command
     env: Mapping[str, str]
     state: StageState
