@@ -47,8 +47,11 @@ def dumps(value: object) -> str:
         return number
 
     add(value)
-    del add  # It refers to itself, so the tables would wait for the garbage collector.
-    return _encode(rows)
+    text = _encode(rows)
+    # `add` refers to itself, so its tables would wait for the garbage collector.
+    for table in (rows, by_content, by_identity, visited):
+        table.clear()
+    return text
 
 
 def loads(text: str) -> Any:
