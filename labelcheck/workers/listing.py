@@ -16,12 +16,15 @@ from labelcheck.knowledge.references import Reference
 from labelcheck.reasons import Reason, Why
 from labelcheck.workers.manifest.rows import Row
 
+# These hold the Dockerfile of the folder above, so they do not name a worker.
+_PACKAGING_FOLDERS = ("docker", ".docker", "dockerfile", "dockerfiles")
+
 
 def worker_name(path: str, index: ImageIndex) -> str:
     """Return a worker's name: its folder's, with the file's affix if the folder is shared."""
     affix, folder = file_names.affix(path), file_names.folder_of(path)
     above, own_folder = posixpath.split(folder)
-    if own_folder in ("docker", ".docker") and posixpath.basename(above) not in ("", "workers"):
+    if own_folder.lower() in _PACKAGING_FOLDERS and posixpath.basename(above) not in ("", "workers"):
         own_folder = posixpath.basename(above)  # as in workers/crop/docker/Dockerfile
     own_folder = own_folder or index.root_name
     if not affix:

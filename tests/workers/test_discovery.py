@@ -107,3 +107,11 @@ def test_the_root_is_found_from_the_first_path(project, tmp_path):
     )
     assert project.findings(tmp_path / "other") == ["missing-label workers/a/Dockerfile:1"]
     assert project.findings("sub/workers") == ["missing-label workers/b/Dockerfile:1"]
+
+
+@pytest.mark.parametrize("folder", ["docker", "Docker", "dockerfile", "dockerfiles"])
+def test_a_folder_for_dockerfiles_does_not_name_the_worker(project, folder):
+    project.write({f"models/{name}/{folder}/Dockerfile": LABELLED for name in ("lung", "liver")})
+    project.write({"workers.tsv": "name\tqueue\nlung\tcpu\nliver\tcpu\n"})
+    assert sorted(workers(project).values()) == ["liver", "lung"]
+    assert project.findings() == []
