@@ -19,6 +19,7 @@ from labelcheck.knowledge.reasons import words_for
 from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE, QUEUES, Queue
 from labelcheck.project import Project
 from labelcheck.rules.workers.labels import gpu_image_on_cpu_queue
+from labelcheck.scope import is_under
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
 from labelcheck.workers.manifest.edit import cell_edit
@@ -58,7 +59,10 @@ def plan_move(project: Project, name: str, queue: str) -> Move:
 
 
 def _worker_named(project: Project, name: str) -> tuple[Worker, list[WorkerImage]]:
-    """Return the worker with this name or path. An image's name stands for that build alone."""
+    """Return the worker with this name, or at or under this path.
+
+    An image's name stands for that build alone.
+    """
     workers = project.fleet.workers
     wanted = normalize("NFC", posixpath.normpath(name.replace("\\", "/")))
     known = [(each, worker, images) for worker in workers for each, images in _names(worker)]
@@ -66,6 +70,9 @@ def _worker_named(project: Project, name: str) -> tuple[Worker, list[WorkerImage
     for each, worker, images in known:
         if normalize("NFC", each) == wanted:
             found.setdefault(worker.path, (worker, images))
+    if not found and wanted not in project.fleet.left_out:
+        inside = (each for each in workers if is_under(normalize("NFC", each.path), [wanted]))
+        found = {worker.path: (worker, worker.images) for worker in inside}
     plain = [each for each in found.values() if each[0].kind == "worker"] or list(found.values())
     if len(plain) == 1:
         return plain[0]

@@ -115,3 +115,14 @@ def test_a_folder_for_dockerfiles_does_not_name_the_worker(project, folder):
     project.write({"workers.tsv": "name\tqueue\nlung\tcpu\nliver\tcpu\n"})
     assert sorted(workers(project).values()) == ["liver", "lung"]
     assert project.findings() == []
+
+
+def test_a_folder_stands_for_the_only_worker_under_it(project):
+    paths = [f"workers/{name}/build/Dockerfile" for name in ("lung", "liver")]
+    project.write({**dict.fromkeys(paths, PLAIN), "docs/index.md": ""})
+    assert project.run("explain", "workers/lung").out.startswith(paths[0])
+    assert project.run("move", "workers/lung", "cpu").status == 0
+    assert ["isGPUWorker" in project.read(path) for path in paths] == [True, False]
+    assert "is ambiguous" in project.run("move", "workers", "cpu").err
+    assert "workers has several Dockerfiles" in project.run("explain", "workers").err
+    assert "there is no Dockerfile in docs" in project.run("explain", "docs").err

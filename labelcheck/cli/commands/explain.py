@@ -12,6 +12,7 @@ from labelcheck.explainer import explained
 from labelcheck.formats.build import Build
 from labelcheck.project import Project
 from labelcheck.report import documents, explanation
+from labelcheck.scope import is_under
 
 
 def explain(
@@ -58,9 +59,23 @@ def _named_by_path(project: Project, file: Path) -> str:
         command = "jobs" if path.startswith(".github/") else "workloads"
         raise LabelcheckError(f"{path} is not a Dockerfile; see `labelcheck {command}`")
     if project.tree.is_folder(path):
-        path = project.images.plain_dockerfiles.get(path, f"{path}/Dockerfile".lstrip("/"))
-        project.tree.admit(path)
+        return _dockerfile_in(project, path)
     return path
+
+
+def _dockerfile_in(project: Project, folder: str) -> str:
+    """Return a folder's own Dockerfile, or else the only one under it."""
+    usual = project.images.plain_dockerfiles.get(folder, f"{folder}/Dockerfile".lstrip("/"))
+    project.tree.admit(usual)  # git may ignore it
+    if project.tree.exists(usual):
+        return usual
+    paths = [path for path in project.images.paths if is_under(path, [folder])]
+    if not paths:
+        raise LabelcheckError(f"there is no Dockerfile in {folder or '.'}")
+    if len(paths) > 1:
+        examples = ", ".join(paths[:5])
+        raise LabelcheckError(f"{folder or '.'} has several Dockerfiles; name one, as in {examples}")
+    return paths[0]
 
 
 def _worker_called(project: Project, argument: Path) -> str:
