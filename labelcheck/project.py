@@ -477,6 +477,8 @@ class Project:
         yield from blind_spots.out_of_sight(listing, self.config)
         yield from blind_spots.ignored_settings(listing, self.config, self.manifest_path)
         yield from blind_spots.unread_configurations(listing, self.config, has_section)
+        if self.fleet.workers and not self.manifest_path:
+            yield from blind_spots.unread_manifests(listing, self.config)
         yield from blind_spots.unmatched_worker_patterns(self.images)
         yield from blind_spots.misspelt_labels(self.images, self.fleet)
         yield from blind_spots.misspelt_runners(self.config, self.workflows)

@@ -25,6 +25,7 @@ from labelcheck.workers.discovery import lies_among_workers
 from labelcheck.workers.model import Fleet, is_misspelling
 
 _CONFIG_SUFFIXES = (".toml", ".tml", ".yml", ".yaml", ".json", ".ini", ".cfg", ".txt", "rc")
+_SAVED_MANIFESTS = ("workers.csv", "workers.txt", "workers.tsv.csv", "workers.tsv.txt")
 # A file with another name may be a program or data. A large shell script is often an installer.
 _TEXT_SUFFIXES = (".py", ".toml", ".cfg", ".conf", ".env", ".hcl", ".yml", ".yaml", "ignore")
 
@@ -74,6 +75,14 @@ def ignored_settings(listing: Listing, config: Config, manifest: str | None) -> 
             yield BlindSpot(Span(name), message)
 
 
+def unread_manifests(listing: Listing, config: Config) -> Iterator[BlindSpot]:
+    """Yield the files that look like the manifest as a spreadsheet program would save it."""
+    for path in listing.files:
+        if path.rpartition("/")[2].lower() in _SAVED_MANIFESTS and not config.excludes(path):
+            message = f"not read as the manifest: call it {MANIFEST_NAME}, or set `manifest` to it"
+            yield BlindSpot(Span(path), message)
+
+
 def unread_configurations(
     listing: Listing, config: Config, has_section: bool
 ) -> Iterator[BlindSpot]:
@@ -117,14 +126,18 @@ def misspelt_labels(index: ImageIndex, fleet: Fleet) -> Iterator[BlindSpot]:
 
 
 def misspelt_runners(config: Config, workflows: Workflows) -> Iterator[BlindSpot]:
-    """Yield each unused `[runners]` entry that is nearly the same as a job's unlisted label."""
+    """Yield each unused `[runners]` entry that seems to be meant for a job's runner."""
     legs = [leg for job in workflows.jobs for leg in job.readings] if config.runners else []
     used = {label.lower() for leg in legs for label in leg.runner.labels}
     unlisted = sorted({label for leg in legs for label in leg.runner.unlisted})
     for entry in config.runners:
         if any(fnmatchcase(label, entry.lower()) for label in used):
             continue
-        if label := nearest(entry, unlisted, 0.8):
+        parts = entry.lower().split("+")  # as `labelcheck jobs` prints a list of labels
+        if used.issuperset(parts):
+            message = f"not used: `{entry}` joins several labels; name just one of them"
+            yield BlindSpot(config.locate("runners", entry), message)
+        elif label := nearest(entry, unlisted, 0.8):
             message = f"no job runs on `{entry}`, and `{label}` has no entry; is one misspelt?"
             yield BlindSpot(config.locate("runners", entry), message)
 

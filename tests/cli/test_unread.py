@@ -60,3 +60,21 @@ def test_yaml_past_the_size_limit_is_a_blind_spot(project, monkeypatch):
     monkeypatch.setattr(limits, "TABLE_BYTES", 1000)
     project.write(PROJECT | {"big.yaml": POD + "#" * 1000, "empty.yaml": ""})
     assert [spot["path"] for spot in project.json("check")["blind_spots"]] == ["big.yaml"]
+
+
+@pytest.mark.parametrize("name", ["workers.csv", "deploy/Workers.txt", "workers.tsv.txt"])
+def test_a_manifest_that_a_spreadsheet_renamed_is_a_blind_spot(project, name):
+    project.write({name: "name,queue\ncrop,cpu\n", "Dockerfile": "FROM debian\n"})
+    assert project.run("check").err == ""
+    project.write({"workers/crop/Dockerfile": "FROM debian\nLABEL isGPUWorker=false\n"})
+    assert f"{name}: not read as the manifest" in project.run("check").err
+    assert project.run("check", "--manifest", name).err == ""
+
+
+def test_a_runner_entry_that_joins_labels_is_a_blind_spot(project):
+    workflow = "on: push\njobs:\n  a:\n    runs-on: [gpu, a100]\n    steps: [{run: pytest}]\n"
+    project.write({".github/workflows/ci.yml": workflow})
+    project.write({"labelcheck.toml": '[runners."gpu+a100"]\ngpus = 4\n'})
+    assert "`gpu+a100` joins several labels" in project.run("check").err
+    project.write({"labelcheck.toml": "[runners.a100]\ngpus = 4\n"})
+    assert project.run("check").err == ""
