@@ -8,7 +8,7 @@ import typer
 
 from labelcheck import limits
 from labelcheck.cli import console, options
-from labelcheck.errors import LabelcheckError
+from labelcheck.errors import LabelcheckError, clipped, count
 from labelcheck.report import history as report
 from labelcheck.simulate.records.figures import measure, measure_halves
 from labelcheck.simulate.records.joining import join
@@ -60,4 +60,12 @@ def history(
 
 def read_records(names: Sequence[str], root: Path | None) -> History:
     paths = (name if name == "-" else str(options.located(Path(name), root)) for name in names)
-    return read_history(options.read_input(path, limits.RECORDS_BYTES) for path in paths)
+    records = read_history(options.read_input(path, limits.RECORDS_BYTES) for path in paths)
+    if records.refusals:
+        path, message = records.refusals[0]
+        requests = count(len(records.refusals), "request")
+        console.tell(
+            f"warning: jobs are missing, since GitHub answered {requests} with an error; "
+            f"the first, in {path}, is: {clipped(message)}"
+        )
+    return records

@@ -26,6 +26,7 @@ from labelcheck.simulate.dispatch.workers import doubts, list_workers
 from labelcheck.simulate.experiment import Study, Sweep, conduct, parse_sweep
 from labelcheck.simulate.loads.replay import Replay, fitted_scenario
 from labelcheck.simulate.records.joining import join
+from labelcheck.simulate.records.reader import has_job_records
 from labelcheck.source import Source
 
 HELP = "Simulate CI jobs on GPU hosts, or requests to workers."
@@ -137,6 +138,8 @@ def queue(
         raise LabelcheckError("--hours cannot be used with --history")
     page_file = _claim_page(chosen, where.root)
     if sources := _read_scenarios(chosen, compare, where.root):
+        if path := next((each.path for each in sources if has_job_records(each)), None):
+            raise LabelcheckError(f"{path} holds job records; replay them with --history {path}")
         study = studies.scenario_study(sources, compare)
         return _simulate("GPU queue", study, chosen, sweep, page_file)
     project = where.open()

@@ -1,6 +1,7 @@
 """What GitHub and the queue's log record of a job. Times are seconds since 1970."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from labelcheck.simulate.statistics import Labels
@@ -55,7 +56,15 @@ class JobRecord(NamedTuple):
         return self.completed - self.started
 
 
+class Refusal(NamedTuple):
+    """An error that GitHub's API sent in place of a page of jobs."""
+
+    path: str
+    message: str
+
+
 class History(NamedTuple):
     records: list[JobRecord]  # in order of arrival
     logs: list[QueueLog]
     left_out: Counter[LeftOut]
+    refusals: Sequence[Refusal] = ()

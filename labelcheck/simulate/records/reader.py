@@ -18,6 +18,7 @@ from labelcheck.simulate.records.model import (
     LeftOut,
     LoggedTask,
     QueueLog,
+    Refusal,
     StepRecord,
 )
 from labelcheck.source import Source, Span
@@ -60,7 +61,13 @@ def read_history(sources: Iterable[Source]) -> History:
     if not reader.records and not logs:
         causes = ", ".join(f"{number:,} {cause}" for cause, number in left_out.items())
         raise LabelcheckError(f"no job in these records ran to its end: {causes}")
-    return History(sorted(reader.records, key=lambda each: each.created), logs, left_out)
+    records = sorted(reader.records, key=lambda each: each.created)
+    return History(records, logs, left_out, reader.refusals)
+
+
+def has_job_records(source: Source) -> bool:
+    text = source.text
+    return bool(_STARTS_AS_JSON.match(text)) and '"created_at"' in text and '"started_at"' in text
 
 
 def parse_time(text: Any) -> float:
@@ -89,6 +96,7 @@ class _RecordReader:
     def __init__(self) -> None:
         self.records: list[JobRecord] = []
         self.left_out: Counter[LeftOut] = Counter()
+        self.refusals: list[Refusal] = []
         self._seen: set[object] = set()
         self._count = 0
 
@@ -112,6 +120,8 @@ class _RecordReader:
         if "startedAt" in fields and "steps" in fields:
             cause = f"`gh run view` gives no runners or waits; use `{COLLECT}`"
             raise InputError(Span(self._source.path), cause)
+        if "message" in fields and "documentation_url" in fields:
+            self.refusals.append(Refusal(self._source.path, str(fields["message"])))
         if "created_at" not in fields or _JOB_KEYS.isdisjoint(fields):
             return fields
         self._count += 1
