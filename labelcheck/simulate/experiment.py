@@ -43,7 +43,9 @@ class Sweep(NamedTuple):
     target: WaitTarget | None
 
     def chooses(self, pool: Pool) -> bool:
-        return set(self.labels) <= {*pool.serves, *pool.labels, pool.name.lower()}
+        """Return whether a pool has every label. Tables join a pool's labels with `+`."""
+        own = {*pool.serves, *pool.labels, pool.name.lower()}
+        return all(label in own or own.issuperset(label.split("+")) for label in self.labels)
 
     def apply(self, load: Load, setup: Setup) -> Load:
         """Return the load with its chosen pools, and its queue's settings, changed."""
@@ -122,7 +124,8 @@ def _number(name: str, text: str, least: float, most: float) -> float:
     except ValueError:
         number = math.nan
     if not least <= number <= most:
-        raise LabelcheckError(f"{name} takes a number from {least:,} to {most:,.0f}, not `{text}`")
+        what = "a number" if name in _COUNTS else "a number of seconds"
+        raise LabelcheckError(f"{name} takes {what} from {least:,} to {most:,.0f}, not `{text}`")
     return int(number) if number.is_integer() else number
 
 

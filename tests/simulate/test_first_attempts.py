@@ -41,3 +41,26 @@ def test_records_given_as_a_scenario_point_to_the_option(records):
     done = records.run("simulate", "queue", "jobs.json")
     assert done.status == 2
     assert "replay them with --history jobs.json" in done.err
+
+
+def test_a_pool_is_chosen_by_the_name_that_tables_print(records):
+    assert "\ngpu+linux " in records.run("history", "jobs.json").out
+    sweep = (*REPLAY, "--set", "runners=1,2", "--pool")
+    assert records.run(*sweep, "gpu+linux") == records.run(*sweep, "gpu")
+    assert "no pool has gpu+windows" in records.run(*sweep, "gpu+windows").err
+
+
+def test_a_missed_target_with_nothing_to_vary_suggests_a_sweep(records):
+    done = records.run(*REPLAY, "--target", "wait_p90=60")
+    assert done.status == 1
+    assert done.out.startswith("The target is missed, with a p90 wait of ")
+    assert "--set runners=" in done.out
+
+
+def test_a_target_with_a_unit_asks_for_seconds(records):
+    assert "a number of seconds" in records.run(*REPLAY, "--target", "wait_p90=2m").err
+
+
+def test_the_page_shows_code_without_backticks(records):
+    records.run(*REPLAY, "--html", "page.html")
+    assert "its <code>needs</code>" in records.read("page.html")

@@ -1,6 +1,7 @@
 """A simulation as one self-contained HTML page, with SVG charts. `page.html` is its frame."""
 
 import html
+import re
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.resources import files
@@ -45,7 +46,7 @@ def render(experiment: Experiment, title: str) -> str:
         f"<h1>{_escape(title)}</h1>",
         *(f'<p class="answer">{_escape(line)}</p>' for line in text.answers(experiment)),
         f"<p>{_escape(text.sentence(experiment))}</p>",
-        *_list("Assumed", map(_escape, experiment.study.assumptions)),
+        *_list("Assumed", map(_with_code, experiment.study.assumptions)),
         *(_curve(experiment) if len(results) > 1 and results[0].setup else ()),
         *_replayed(experiment),
         *(_over_time(experiment) if is_long else _timelines(experiment)),
@@ -167,6 +168,11 @@ def _escape(text: str) -> str:
     return html.escape(printable(text))
 
 
+def _with_code(text: str) -> str:
+    """Escape a sentence, and mark the words between backticks as code."""
+    return re.sub("`([^`]+)`", r"<code>\1</code>", _escape(text))
+
+
 def _over_time(experiment: Experiment) -> Iterator[str]:
     """Yield two charts for each pool: the jobs that wait, and the share of busy runners."""
     results = experiment.results[:_COLOURS]
@@ -186,7 +192,7 @@ def _over_time(experiment: Experiment) -> Iterator[str]:
         if len({tuple(each.values) for each in busy}) == 1:  # the sides do not differ here
             waiting, busy = waiting[:1], busy[:1]
         yield f'<h2>{_escape(pool_title(labels).capitalize())}</h2><div class="charts">'
-        yield _chart("Jobs waiting", waiting, ticks, amount)
+        yield _chart("Mean jobs waiting", waiting, ticks, amount)
         yield _chart("Runners busy", busy, ticks, "{:.0%}".format)
         yield "</div>"
 

@@ -174,6 +174,9 @@ def _target_sentence(experiment: Experiment, target: WaitTarget) -> str:
         return f"The cheapest option that {wanted} is {best.name} ({duration(wait(best))})."
     nearest = min(experiment.results, key=wait)
     fault = ", and a violation" if nearest.violations else ""
+    if len(experiment.results) == 1 and not nearest.setup:
+        outcome = f"The target is missed, with a {measure} of {duration(wait(nearest))}{fault}."
+        return f"{outcome} To try other sizes, add an option such as --set runners=2,4,8."
     best_try = f"{nearest.name}, with {duration(wait(nearest))}{fault}"
     return f"No option {wanted}. The closest is {best_try}."
 
