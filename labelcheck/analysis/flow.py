@@ -1,7 +1,9 @@
 """The control flow that the shell and Python interpreters share: branches, jumps and loops."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import compress, count, islice
+from operator import is_not
 from typing import Any, Generic, Self, TypeVar
 
 from labelcheck.analysis.facts import NO_TESTS, Context, Guard, Jump, Tests, negated, taints_of
@@ -56,6 +58,20 @@ class Join:
                     self.taint = taints(self.taint + marks)
 
 
+K = TypeVar("K")
+
+
+def differing_keys(ours: Mapping[K, object], theirs: Mapping[K, object]) -> list[K]:
+    """Return the keys under which two states do not hold the very same value.
+
+    Both are copies of one state, so most keys are in the same places and need no look-up.
+    """
+    aligned = next(compress(count(), map(is_not, ours, theirs)), min(len(ours), len(theirs)))
+    found = [*compress(islice(ours, aligned), map(is_not, ours.values(), theirs.values()))]
+    found += [key for key in islice(theirs, aligned, None) if ours.get(key) is not theirs[key]]
+    return found + [key for key in islice(ours, aligned, None) if key not in theirs]
+
+
 P = TypeVar("P", bound=Path)
 T = TypeVar("T")
 
@@ -74,8 +90,8 @@ class Execution(ABC, Generic[P]):
         self.calls: tuple[Call, ...] = ()
         self.loops = context.loops
         self.in_condition = context.is_tested  # whether a failure here is handled
-        self._jumped: list[P] = []  # the paths whose jumps have not landed yet
-        self._landings: dict[str, int] = {}  # for each kind of jump, how many loops it stays in
+        self.jumped: list[P] = []  # the paths whose jumps have not landed yet
+        self.landings: dict[str, int] = {}  # for each kind of jump, how many loops it stays in
 
     @property
     def context(self) -> Context:
@@ -90,14 +106,14 @@ class Execution(ABC, Generic[P]):
         waiting = self.state.copy()
         waiting.jump = self.state.jump = kind
         waiting.fails = self.state.fails = fails
-        self._jumped.append(waiting)
-        if left := self.loops[max(0, self._landings.get(kind, 0) - levels + 1) :]:
+        self.jumped.append(waiting)
+        if left := self.loops[max(0, self.landings.get(kind, 0) - levels + 1) :]:
             self.host.jumped(Jump((), self.context, left, fails or gives_up))
 
     def _arrivals(self, since: int, *kinds: str) -> list[P]:
         """Remove and return the paths that have made one of these jumps, from index `since` on."""
-        recent = self._jumped[since:]
-        self._jumped[since:] = [each for each in recent if each.jump not in kinds]
+        recent = self.jumped[since:]
+        self.jumped[since:] = [each for each in recent if each.jump not in kinds]
         return [each for each in recent if each.jump in kinds]
 
     def _landing(self, *kinds: str) -> "_Landing":
@@ -145,8 +161,8 @@ class _Landing:
 
     def __enter__(self) -> None:
         execution = self.execution
-        self.since, self.outer = len(execution._jumped), execution._landings
-        execution._landings = landings = self.outer.copy()
+        self.since, self.outer = len(execution.jumped), execution.landings
+        execution.landings = landings = self.outer.copy()
         depth = len(execution.loops)
         for kind in self.kinds:
             landings[kind] = depth
@@ -155,8 +171,8 @@ class _Landing:
         if error:
             return
         execution, since, kinds = self.execution, self.since, self.kinds
-        execution._landings = self.outer
-        if len(execution._jumped) > since and (arrived := execution._arrivals(since, *kinds)):
+        execution.landings = self.outer
+        if len(execution.jumped) > since and (arrived := execution._arrivals(since, *kinds)):
             execution._land(arrived if execution.state.jump else [execution.state, *arrived], kinds)
 
 

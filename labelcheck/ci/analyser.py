@@ -1,9 +1,11 @@
 """Analyses one workflow, with the workflows, actions and scripts that it calls."""
 
 import re
+from collections import defaultdict
 from functools import partial
 from typing import Any
 
+from labelcheck.analysis.shell.replay import FunctionHistory
 from labelcheck.ci.gpus.hosted import HostedScreen
 from labelcheck.ci.gpus.state import WorkflowContext
 from labelcheck.ci.jobs.legs import LegExpander, RunContext, called_path, positive_number
@@ -46,7 +48,13 @@ class WorkflowAnalyser:
         self._documents = Documents(tree)
         readers = compose, self._documents, HostedScreen(tree, self._queue)
         self._context = partial(
-            WorkflowContext, tree, self._queue, *readers, Memo(tree.recorder), {}
+            WorkflowContext,
+            tree,
+            self._queue,
+            *readers,
+            Memo(tree.recorder),
+            {},
+            defaultdict(FunctionHistory),
         )
 
     def analyse(self, path: str, wanted: tuple[str, ...] | None) -> AnalysedWorkflow:

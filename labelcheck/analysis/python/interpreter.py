@@ -208,12 +208,12 @@ class PythonInterpreter(ExpressionEvaluator):
         return {(k[1], marks) for k, v in variables if (marks := taints(v.text)) and k != OUTPUT}
 
     def _try(self, node: ast.Try | ast.TryStar) -> None:
-        start, since = self.state.copy(), len(self._jumped)
+        start, since = self.state.copy(), len(self.jumped)
         if not node.handlers:
             self.block(node.body)
         else:
-            landings = self._landings | {"raise": len(self.loops)}
-            with self._setting(in_condition=True, retries=bool(self.loops), _landings=landings):
+            landings = self.landings | {"raise": len(self.loops)}
+            with self._setting(in_condition=True, retries=bool(self.loops), landings=landings):
                 self.block(node.body)
             raised = merge([start, *self._arrivals(since, "raise")])  # any call may raise
             self.block(node.orelse)

@@ -4,12 +4,10 @@ import ast
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import compress, count, islice
-from operator import is_not
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Guard, Run, Tests, negated
-from labelcheck.analysis.flow import Execution, Host, Join, Path
+from labelcheck.analysis.flow import Execution, Host, Join, Path, differing_keys
 from labelcheck.analysis.python.modules import line_extent
 from labelcheck.analysis.python.values import NONE, Scope, Value, join, string
 from labelcheck.analysis.scripts import Call
@@ -18,7 +16,6 @@ from labelcheck.limits import Budget
 from labelcheck.source import Source
 from labelcheck.unknowns import unknown
 
-K = TypeVar("K")
 OUTPUT = (None, "<output>")  # kept as a variable, so that branches join it too
 
 
@@ -84,7 +81,7 @@ def merge(states: Sequence[PythonState]) -> PythonState:
         return states[0].copy()
     meeting, variables, differing = Join(states), states[0].variables.copy(), set()
     for other in states[1:]:
-        for key in _differing(variables, other.variables):
+        for key in differing_keys(variables, other.variables):
             ours, theirs = variables.get(key), other.variables.get(key)
             earlier = key[0].kept.get(key[1]) if key[0] else None
             known = [each for each in (ours or earlier, theirs or earlier) if each]
@@ -93,17 +90,6 @@ def merge(states: Sequence[PythonState]) -> PythonState:
     for key in differing:
         variables[key] = variables[key].with_taint(meeting.taint)
     return PythonState(variables, meeting.guards)
-
-
-def _differing(ours: Mapping[K, Value], theirs: Mapping[K, Value]) -> list[K]:
-    """Return the keys under which two states do not hold the very same value.
-
-    Both are copies of one state, so most keys are in the same places and need no look-up.
-    """
-    aligned = next(compress(count(), map(is_not, ours, theirs)), min(len(ours), len(theirs)))
-    found = [*compress(islice(ours, aligned), map(is_not, ours.values(), theirs.values()))]
-    found += [key for key in islice(theirs, aligned, None) if ours.get(key) is not theirs[key]]
-    return found + [key for key in islice(ours, aligned, None) if key not in theirs]
 
 
 class Python(Execution[PythonState]):
@@ -120,7 +106,7 @@ class Python(Execution[PythonState]):
         self.status: Tests = NO_TESTS  # what the success of the process shows
         # Calls that a library will make, each with the subcommand that it serves, if any.
         self.deferred: list[tuple[Value, Arguments, str]] = []
-        self._landings = dict.fromkeys(("exit", "raise"), len(self.loops))
+        self.landings = dict.fromkeys(("exit", "raise"), len(self.loops))
 
     @abstractmethod
     def call(self, callee: Value, arguments: Arguments) -> Value: ...

@@ -115,8 +115,8 @@ def _cd(command: Command, shell: Shell) -> Outcome:
     target = next((word for word in command.args if word[:1] != "-" or word == "-"), "~")
     if command.program == "popd" or target == "-":
         target = shell.value("OLDPWD") or unknown("OLDPWD")
-    shell.state.set("OLDPWD", command.cwd)
-    shell.state.set(CWD, command.path(target))
+    shell.assign("OLDPWD", command.cwd)
+    shell.assign(CWD, command.path(target))
     return _DONE
 
 
@@ -130,7 +130,7 @@ def _echo(command: Command, shell: Shell) -> Outcome:
 def _printf(command: Command, shell: Shell) -> Outcome:
     if command.args[:1] == ("-v",) and command.args[2:] and command.args[2] != "-v":
         name, text = command.args[1], _printf(command.after(2), shell).output
-        shell.state.set(name, derived(name, *command.args) if text is None or "%" in text else text)
+        shell.assign(name, derived(name, *command.args) if text is None or "%" in text else text)
         return _DONE
     if not command.args or command.args[0].startswith("-v"):
         return Outcome(Status.TRUE)
@@ -180,7 +180,7 @@ def _set(command: Command, shell: Shell) -> Outcome:
     for before, word in pairwise(command.words):
         if word == "noclobber" or re.fullmatch(r"[-+][a-z]*C[a-z]*", word):
             is_on = (before if word == "noclobber" else word).startswith("-")
-            shell.state.set(NOCLOBBER, "on" if is_on else "")
+            shell.assign(NOCLOBBER, "on" if is_on else "")
     return _DONE
 
 
@@ -206,7 +206,7 @@ def _read(command: Command, shell: Shell) -> Outcome:
     if command.program == "getopts":
         names = [*names[1:2], "OPTARG"]
     for name in names:
-        shell.state.set(name, derived(name, command.stdin or ""))
+        shell.assign(name, derived(name, command.stdin or ""))
     return Outcome(Status.UNKNOWN, "")
 
 

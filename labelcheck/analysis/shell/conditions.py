@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from labelcheck.analysis.facts import NO_TESTS, Tests, comparison, negated, presence
 from labelcheck.unknowns import NOT_EMPTY, as_pattern, is_known
@@ -11,6 +12,9 @@ from labelcheck.unknowns import NOT_EMPTY, as_pattern, is_known
 Exists = Callable[[str], bool | None]
 
 _NUMERIC = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+_OR, _AND = ("||", "-o"), ("&&", "-a")
+_JOINERS = frozenset(_OR + _AND)
+_ESCAPED = str.maketrans({char: f"[{char}]" for char in "*?["})
 _SIGNS = {"-lt": "<", "-le": "<", "-gt": ">", "-ge": ">", "-ne": "!="}
 _COMPARISON = re.compile(r"([<>]=?|[=!]=|&&|\|\|)")
 _INTEGER = re.compile(r"\s*-?[0-9]{1,18}\s*")
@@ -26,6 +30,7 @@ def any_of(truths: Iterable[bool | None]) -> bool | None:
     return True if True in seen else None if None in seen else False
 
 
+@lru_cache(maxsize=4096)
 def matches(text: str, pattern: str) -> bool | None:
     """Return whether `text` matches a pattern of `case` or `[[ == ]]`."""
     if pattern == "*":
@@ -41,7 +46,7 @@ def matches(text: str, pattern: str) -> bool | None:
 
 def decide(words: Sequence[str], exists: Exists, with_patterns: bool = False) -> bool | None:
     """Return the truth of a test's words."""
-    for joiners, is_or in ((("||", "-o"), True), (("&&", "-a"), False)):
+    for joiners, is_or in () if _JOINERS.isdisjoint(words) else ((_OR, True), (_AND, False)):
         groups = _split(words, joiners)
         if len(groups) > 1:
             truths = [decide(group, exists, with_patterns) for group in groups]
@@ -50,7 +55,7 @@ def decide(words: Sequence[str], exists: Exists, with_patterns: bool = False) ->
         case []:
             return False
         case [left, "=" | "==" | "!=" as sign, right]:
-            pattern = right if with_patterns else re.sub(r"([*?[])", r"[\1]", right)
+            pattern = right if with_patterns else right.translate(_ESCAPED)
             return negate(matches(left, pattern)) if sign == "!=" else matches(left, pattern)
         case ["!", first, *rest]:
             return negate(decide([first, *rest], exists, with_patterns))
@@ -69,7 +74,7 @@ def decide(words: Sequence[str], exists: Exists, with_patterns: bool = False) ->
 
 def tests_of(words: Sequence[str], probe: Callable[[str], Tests]) -> Tests:
     """Return what an undecided condition examines. `probe` handles tests of files."""
-    for joiners in (("||", "-o"), ("&&", "-a")):
+    for joiners in () if _JOINERS.isdisjoint(words) else (_OR, _AND):
         if len(groups := _split(words, joiners)) > 1:
             return NO_TESTS.union(*(tests_of(group, probe) for group in groups))
     match words:

@@ -49,6 +49,7 @@ from labelcheck.unknowns import computed, derived, is_known, taints, unknown
 
 T = TypeVar("T")
 _CHARS_PER_STEP = 5000  # of a value that is stored
+_NO_MATCH = (("*",), sh.Group(()))  # the arm of a `case` that is implied after all others
 _OPPOSITE = {Status.TRUE: Status.FALSE, Status.FALSE: Status.TRUE}
 
 
@@ -141,7 +142,8 @@ class ShellInterpreter(Shell):
         return status
 
     def _functiondefinition(self, function: sh.FunctionDefinition) -> Status:
-        self._functions[function.name] = (function.body, self.script)
+        self.functions[function.name] = (function.body, self.script)
+        self.definitions += 1
         return Status.TRUE
 
     def _negated(self, statement: sh.Negated) -> Status:
@@ -184,9 +186,8 @@ class ShellInterpreter(Shell):
         def follow(subject: str) -> Status:
             bodies: list[sh.Statement] = []
             tests: list[Tests] = []
-            for written, body in (*case.arms, (("*",), sh.Group(()))):
-                patterns = [_case_pattern(pattern) for pattern in written]
-                fits = any_of(matches(subject, pattern) for pattern in patterns)
+            for written, body in (*case.arms, _NO_MATCH):
+                patterns, fits = _fit(subject, written)
                 if fits is not False:
                     bodies.append(body)
                     own = NO_TESTS.union(*(comparison(subject, "==", p) for p in patterns))
@@ -203,10 +204,10 @@ class ShellInterpreter(Shell):
                 items[limits.LOOP_ROUNDS :] = [derived(loop.name, *items[limits.LOOP_ROUNDS :])]
             with self._landing("break"), self._setting(loops=(*self.loops, Loop("".join(items)))):
                 for item in items:
-                    self.state.set(loop.name, item)
+                    self.assign(loop.name, item)
                     self._round(loop.body)
                 if items and not is_known(item):  # the last item stands for several
-                    self.state.set(loop.name, derived(loop.name, item))
+                    self.assign(loop.name, derived(loop.name, item))
             return Status.LIKELY
 
         return self._for_each(
@@ -246,11 +247,11 @@ class ShellInterpreter(Shell):
         return Status.LIKELY
 
     def _pipeline(self, pipeline: sh.Pipeline) -> Status:
-        stdin = self._stdin
+        stdin = self.stdin
         for stage in pipeline.stages[:-1]:
-            with self._setting(_stdin=stdin):
+            with self._setting(stdin=stdin):
                 stdin = _one_text(self.capture(stage)[1])
-        with self._setting(_stdin=stdin), Child(self, self.state.copy()):
+        with self._setting(stdin=stdin), Child(self, self.state.copy()):
             return self._execute(pipeline.stages[-1])
 
     def _condition(self, test: sh.Condition) -> Status:
@@ -291,6 +292,7 @@ class ShellInterpreter(Shell):
             fields = [field for word in declaration.words for field in expander.fields(word)]
         names = [field.partition("=")[0] for field in fields if not field.startswith("-")]
         self.reads.update(names)
+        self.stored.update(names)
         if declaration.keyword == "unset":
             for name in names:
                 self.inherit({k: ((v,),) for k, v in self.host.unset(name, self).items()}, False)
@@ -316,6 +318,16 @@ class ShellInterpreter(Shell):
         return Status.TRUE
 
     def _assign(self, assignment: sh.Assignment) -> None:
+        values = assignment.values
+        is_plain = not (assignment.is_array or assignment.is_keyed or assignment.appends)
+        if (
+            is_plain
+            and len(values) == 1
+            and (text := values[0].literal) is not None
+            and len(text) < _CHARS_PER_STEP
+        ):
+            self._store(assignment.name, ((text,),), assignment.start, assignment.end)
+            return
         reads = self.reads
         if assignment.is_passive and not self.host.watches(assignment.name):
             self.reads = self.sources.setdefault(assignment.name, set())
@@ -359,6 +371,7 @@ class ShellInterpreter(Shell):
 
     def _store(self, name: str, possible: Possible, start: int, end: int) -> None:
         self.state.variables[name] = possible
+        self.stored.add(name)
         is_watched = self.host.watches(name)
         for value in possible:
             text = " ".join(value)
@@ -422,12 +435,16 @@ class ShellInterpreter(Shell):
         """
         if OUTPUT in self.state.variables and not simple.redirections:
             return None
-        function = self._functions.get(simple.words[0].literal or "")
+        self.looked_up.add(word := simple.words[0].literal or "")
+        function = self.functions.get(word)
+        if not function and word not in ("echo", "printf"):
+            return None
         message = function[0] if function else simple
         if not (isinstance(message, sh.Simple) and message.is_message and simple.is_passive):
             return None
         self.last_program = message.words[0].literal or ""
-        if self.last_program in self._functions:
+        self.looked_up.add(self.last_program)
+        if self.last_program in self.functions:
             return None
         self.budget.spend(self.host.command_steps)
         self.state.status, self.state.has_failed = NO_TESTS, False
@@ -449,7 +466,7 @@ class ShellInterpreter(Shell):
             env[each.name] = expander.text(part for word in each.values for part in word.parts)
         cwd, stdin = (
             expander.scalar(CWD),
-            self._input(redirections) if redirections else self._stdin,
+            self._input(redirections) if redirections else self.stdin,
         )
         return Command(
             words, extents, self.script, env, cwd, stdin, redirections, self.certain, self.calls
@@ -471,8 +488,13 @@ class ShellInterpreter(Shell):
             # A variable may hold `true` or `false`.
             state.status = NO_TESTS if is_known(word) else presence(computed(word))
             state.has_failed = False
-        if word in self._functions:
-            self._call_function(command)
+        self.looked_up.add(word)
+        if function := self.functions.get(word):
+            follow, histories = partial(self._call_function, command), self.host.histories
+            if histories is None:
+                follow()
+            else:
+                histories[function[0]].call(self, command, follow)
             return self._likely()
         status, output, tests = self.run_command(command)
         if tests:
@@ -492,11 +514,11 @@ class ShellInterpreter(Shell):
         given = dict(redirections)
         if "<" in given:
             return self.host.contents(joined_to(self.value(CWD) or "", given["<"]))
-        return given.get("<<", self._stdin)
+        return given.get("<<", self.stdin)
 
     def _redirected(self, statement: sh.Redirected) -> Status:
         redirections = _redirections(statement.redirections, Expander(self))
-        with self._setting(_stdin=self._input(redirections)):
+        with self._setting(stdin=self._input(redirections)):
             return self._redirect(redirections, partial(self._execute, statement.body))
 
     def _redirect(
@@ -540,10 +562,11 @@ class ShellInterpreter(Shell):
         return status
 
     def _call_function(self, command: Command) -> None:
-        body, script = self._functions[command.words[0]]
+        body, script = self.functions[command.words[0]]
         variables, outer, self._locals = self.state.variables, self._locals, {}
         for name, text in command.env.items():
-            self._locals[name], variables[name] = variables.get(name), ((text,),)
+            self._locals[name] = variables.get(name)
+            self.assign(name, text)
         self._call(body, script, command, command.words[0], command.args)
         for name, shadowed in self._locals.items():
             if shadowed is None:
@@ -575,7 +598,7 @@ class ShellInterpreter(Shell):
         outer = self.script, self.calls, self.loops
         with self._landing("return"):
             self.script, self.calls = script, (*caller.calls, call)
-            if earlier and callee in self._functions:  # a recursive function is a loop
+            if earlier and callee in self.functions:  # a recursive function is a loop
                 self.loops += (Loop(),)
             self._execute(body)
             self.script, self.calls, self.loops = outer
@@ -620,7 +643,13 @@ def _one_text(possible: Possible) -> str:
     return "".join((possible if len(possible) == 1 else blurred("output", possible))[0])
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
+def _fit(subject: str, written: tuple[str, ...]) -> tuple[list[str], bool | None]:
+    """Return the patterns of one arm of a `case`, and whether the subject matches any."""
+    patterns = list(map(_case_pattern, written))
+    return patterns, any_of(matches(subject, pattern) for pattern in patterns)
+
+
 def _case_pattern(written: str) -> str:
     return unknown("pattern") if "$" in written else re.sub(r"""["'\\]""", "", written)
 

@@ -1,11 +1,12 @@
 """The state of a shell process, and its interface to the host."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple
 
 from labelcheck import limits
-from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Tests
+from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Fact, Tests
 from labelcheck.analysis.flow import Execution, Host
 from labelcheck.analysis.scripts import Call, Script
 from labelcheck.analysis.shell import syntax as sh
@@ -31,6 +32,15 @@ EVERY_VARIABLE = "<all>"  # in `Shell.reads`, once the whole environment has bee
 JUMPS = ("exit", "return", "break", "continue")
 
 
+class Reports(NamedTuple):
+    """What a host was told during a call of a function."""
+
+    # Tells a host the same again, given a function that moves a fact to the new call.
+    repeat: Callable[[Any, Callable[[Fact], Fact]], None]
+    has_places: bool  # whether it names any place, and so depends on the callers
+    reads: Collection[str]  # the variables that the host may have looked at by itself
+
+
 class ShellHost(Host):
     """The surroundings of a shell. Subclasses override the hooks that they need."""
 
@@ -40,6 +50,17 @@ class ShellHost(Host):
     command_steps = 0
     # Whether `run` is handed each `echo` and `printf`, even if nothing uses what it prints.
     sees_messages = True
+    # If calls of functions may be replayed: a `FunctionHistory` for each function's body.
+    histories: dict[sh.Statement, Any] | None = None
+
+    def situation(self) -> Hashable:
+        """Return all of the host's own state that a function's call may depend on."""
+        return None
+
+    def reports_of(self, follow: Callable[[], None]) -> Reports | None:
+        """Follow a function's call, and return what it reported; None if it cannot be replayed."""
+        follow()
+        return None
 
     def run(self, command: Command, shell: "Shell") -> Outcome | None:
         """Handle a command that is neither a function nor a wrapper.
@@ -129,9 +150,12 @@ class Shell(Execution[ShellState]):
         self.reads: set[str] = set()  # the variables that have been looked up
         # What only an assignment has looked up, by the variable that it sets.
         self.sources: dict[str, set[str]] = {}
+        self.stored: set[str] = set()  # the variables that have been set
+        self.looked_up: set[str] = set()  # the words that may have named a function
+        self.definitions = 0  # how many functions have been defined
         self.descriptors: Mapping[str, str] = {}  # the files opened as in `9>file`, by number
-        self._stdin: str | None = None
-        self._functions: dict[str, tuple[sh.Statement, Script]] = {}
+        self.stdin: str | None = None
+        self.functions: dict[str, tuple[sh.Statement, Script]] = {}
         self._locals: dict[str, Possible | None] = {}  # what the current function has shadowed
 
     @property
@@ -157,7 +181,7 @@ class Shell(Execution[ShellState]):
 
     def spawn(self, script: Script, caller: Command, arguments: Sequence[str] = ()) -> None:
         """Follow `script` as a child process of `caller`."""
-        with self.process(caller), self._setting(_functions={}, is_dash=False):
+        with self.process(caller), self._setting(functions={}, is_dash=False):
             self.include(script, caller, arguments)
 
     def value(self, name: str) -> str | None:
@@ -167,6 +191,10 @@ class Shell(Execution[ShellState]):
         if possible == (UNSET,):
             return None
         return " ".join((possible if len(possible) == 1 else blurred(name, possible))[0])
+
+    def assign(self, name: str, text: str) -> None:
+        self.stored.add(name)
+        self.state.variables[name] = ((text,),)
 
     def inputs_of(self, names: Iterable[str]) -> set[str]:
         """Return these variables, and all that their values were computed from."""
@@ -185,7 +213,7 @@ class Shell(Execution[ShellState]):
         """Mark the variables that an arithmetic expression assigns as unknown."""
         inputs = substitute(expression, lambda name: self.value(name) or "")
         for name in assigned_in(expression):
-            self.state.set(name, derived(name, computed(inputs), self.value(name) or ""))
+            self.assign(name, derived(name, computed(inputs), self.value(name) or ""))
 
     def environment(self, command: Command) -> dict[str, str]:
         """Return the variables that `command` is known to receive."""
@@ -210,7 +238,8 @@ class Shell(Execution[ShellState]):
     def inherit(self, exports: Mapping[str, Possible], is_captured: bool) -> None:
         """Start with the variables that a parent process exports."""
         self.state.variables.update(exports)
-        self.state.exported |= exports.keys()
+        self.stored.update(exports)
+        self.state.exported |= frozenset(exports)
         if is_captured:
             self.state.set(OUTPUT, "")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Guard, Tests
-from labelcheck.analysis.flow import Join, Path
+from labelcheck.analysis.flow import Join, Path, differing_keys
 from labelcheck.unknowns import derived, tainted
 
 Elements: TypeAlias = tuple[str, ...]  # a variable's value: one for a string, none if unset
@@ -130,7 +130,7 @@ def merge(states: Sequence[ShellState]) -> ShellState:
             exported |= other.exported
         if other.variables == variables:
             continue
-        for name in dict(variables.items() ^ other.variables.items()):
+        for name in differing_keys(variables, other.variables):
             ours, theirs = variables.get(name, (UNSET,)), other.variables.get(name, (UNSET,))
             if ours != theirs:
                 variables[name] = either(name, ours + theirs)

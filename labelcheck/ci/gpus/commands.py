@@ -1,6 +1,6 @@
 """Classifies each command of a step, and follows it into tasks, containers, make and Python."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 from labelcheck.analysis import facts
 from labelcheck.analysis.facts import Run
@@ -13,7 +13,7 @@ from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.wrappers import Wrapper
 from labelcheck.ci.gpus import file_commands, programs
-from labelcheck.ci.gpus.allocation.recognition import holds_lock, is_monitor
+from labelcheck.ci.gpus.allocation.recognition import holds_lock, is_monitor, is_recognised
 from labelcheck.ci.gpus.container_runs import run_container
 from labelcheck.ci.gpus.python.running import run_python, run_python_file
 from labelcheck.ci.gpus.queue_calls import run_known_script
@@ -25,6 +25,14 @@ from labelcheck.reasons import Why
 from labelcheck.unknowns import as_pattern, derived, is_known
 
 _UNREMARKABLE = frozenset({"echo", "printf", "set", "cd", "exit", "shift", "true", "return"})
+
+
+@lru_cache(maxsize=1024)
+def _is_ordinary(program: str) -> bool:
+    """Return whether a program is one of the everyday tools, which lead to no other command."""
+    return program in names("programs", "inert") and not (
+        program == "git" or programs.runs_others(program)
+    )
 
 
 class CommandHost(StepHost):
@@ -40,6 +48,8 @@ class CommandHost(StepHost):
             return None
         if program in SHELLS or program in ("source", "."):
             return self._shell_script(command, shell)
+        if _is_ordinary(program) and program not in self.workflow.screen.queue_scripts:
+            return self._program(command, shell)
         if outcome := run_known_script(self, command, shell):
             return outcome
         if outcome := run_container(self, command, shell) or self._launcher(command, shell):
@@ -87,8 +97,8 @@ class CommandHost(StepHost):
         return is_followed
 
     def _program(self, command: Command, shell: Shell) -> Outcome | None:
-        program = command.program
-        if program == "mktemp" and command.args == ("-d",):
+        program, arguments = command.program, command.args
+        if program == "mktemp" and arguments == ("-d",):
             # Any name will do, so that a copy of the project in it can be followed.
             return Outcome(output=f"/tmp/tmp.{command.extents[0][0]}\n")
         is_path = "/" in command.words[0] or program.endswith(".py")
@@ -99,12 +109,12 @@ class CommandHost(StepHost):
             return run_python_file(self, command, shell)
         if not as_pattern(program).strip("*") and not is_path:
             return self._unknown_program(command, shell)
-        self.needs_host |= not programs.is_portable(command)
+        self.needs_host = self.needs_host or not programs.is_portable(command)
         if is_monitor(program):
             if not (shell.guarded or shell.in_condition):
                 self.note("needs-gpu", self.chain_to(command, "asks about the GPUs"))
                 programs.note_missing_gpu(self, command, program, f"it runs `{program}`")
-        elif not programs.is_inert(program, command.args):
+        elif not programs.is_inert(program, arguments):
             if not is_path and may_allocate(program):
                 self.gap(command, Why.UNSEEN_ALLOCATOR)
             programs.note_program(self, command, shell, program)
@@ -114,13 +124,14 @@ class CommandHost(StepHost):
                 note_dropped_list(self, command, shell)
         file_commands.note_files(self, command)
         reading = file_commands.with_files_read(self, command)
-        run = Run(program, command.args, shell.context, reading.stdin or "")
-        if answer := self.note_run(run, partial(self.chain_to, command)):
-            status = Status.UNKNOWN if answer.tests or is_monitor(program) else Status.LIKELY
-            return Outcome(status, answer.output, answer.tests)
+        if is_recognised(program):
+            run = Run(program, arguments, shell.context, reading.stdin or "")
+            if answer := self.note_run(run, partial(self.chain_to, command)):
+                status = Status.UNKNOWN if answer.tests or is_monitor(program) else Status.LIKELY
+                return Outcome(status, answer.output, answer.tests)
         printed = file_commands.printed_file(self, reading)
         if printed is None and reading is not command:
-            return Outcome(output=derived(program, run.stdin))
+            return Outcome(output=derived(program, reading.stdin or ""))
         return printed
 
     def _unknown_program(self, command: Command, shell: Shell) -> Outcome:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from functools import partial
 
 from labelcheck.analysis.make.running import PROGRAMS as MAKE
+from labelcheck.ci.gpus.signs import has_sign
 from labelcheck.config import GpuQueue
 from labelcheck.files.reads import Memo
 from labelcheck.files.tree import Tree
@@ -48,14 +49,18 @@ class HostedScreen:
     def _scripts_named_in(self, text: str) -> set[str] | None:
         """Return the paths of the scripts that `text` names; None if `text` itself matters."""
         text = _COMMENT.sub("", text.replace("\r", "\n"))
+        if has_sign("hosted", "relevant", text):
+            return None
         words = set(_WORD.findall(text))
         words.update(f"{module.rpartition('.')[2]}.py" for module in _MODULE.findall(text))
-        if pattern("hosted", "relevant").search(text) or not self.queue_scripts.isdisjoint(words):
+        if not self.queue_scripts.isdisjoint(words):
             return None
         scripts = self._index.get(None, self._unmarked_scripts)
         paths = {path for word in words & scripts.keys() for path in scripts[word]}
         # Each of these is asked for by name, so that a new script leaves other workflows cached.
-        marked = filter(pattern("hosted", "marked_scripts").fullmatch, words)
+        marked = filter(
+            pattern("hosted", "marked_scripts").fullmatch, (w for w in words if "." in w)
+        )
         return paths.union(*map(self._tree.files_called, marked))
 
     def _unmarked_scripts(self) -> dict[str, list[str]]:

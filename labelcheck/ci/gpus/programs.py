@@ -5,9 +5,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from labelcheck.analysis import facts
+from labelcheck.analysis.make.running import PROGRAMS as MAKE
+from labelcheck.analysis.shell.builtins import SHELLS
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.options import AllBut, read_options
 from labelcheck.analysis.shell.process import Shell
+from labelcheck.analysis.shell.wrappers import wrapper_table
 from labelcheck.ci.gpus.allocation.recognition import has_load
 from labelcheck.ci.gpus.checkout import is_scratch
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost
@@ -101,6 +104,15 @@ def _selects_cpu(before: str, word: str) -> bool:
     return not key or bool(pattern("on_cpus", "keys").fullmatch(key))
 
 
+def runs_others(program: str) -> bool:
+    """Return whether a program is known to run another command, a script or a recipe."""
+    launchers = [name.split()[0] for name in load_data("gpu_tools")["launchers"]]
+    containers = names("containers", "engines") | names("containers", "sandboxes")
+    others = (*SHELLS, *MAKE, *launchers, *containers, *wrapper_table(), *names("tox", "programs"))
+    is_python = pattern("python", "program").fullmatch(program)
+    return program in others or program.endswith("-compose") or bool(is_python)
+
+
 def is_inert(program: str, arguments: Sequence[str]) -> bool:
     """Return whether a command only prints, installs, compiles or moves files."""
     if arguments and not names("programs", "informative").isdisjoint((arguments[0], arguments[-1])):
@@ -111,7 +123,7 @@ def is_inert(program: str, arguments: Sequence[str]) -> bool:
         return program != "make" or _only_builds(arguments)
     if program.startswith("-"):  # the rest of a line that lost its backslash
         return True
-    if pattern("programs", "chores").fullmatch(program):
+    if "." in program and pattern("programs", "chores").fullmatch(program):
         return not pattern("programs", "running").search(program.rpartition(".")[0])
     is_report = len(arguments) == 1 and arguments[0] in names("programs", "reports")
     return is_report or program in names("programs", "inert")

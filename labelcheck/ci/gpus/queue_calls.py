@@ -80,7 +80,7 @@ def _allocator(host: StepHost, command: Command, shell: Shell) -> Outcome:
     host.trace.claims.append(claim)
     for name in (host.workflow.queue.devices, *also):
         host.written[ENV_FILE][name] = _granted(name)
-        shell.state.set(name, _granted(name))
+        shell.assign(name, _granted(name))
         shell.state.exported |= {name}
     return Outcome(Status.LIKELY, _granted(host.workflow.queue.devices))
 

@@ -41,14 +41,12 @@ class Inherited(NamedTuple):
     is_captured: bool = False
 
     def values_of(self, names: tuple[str, ...], started: Started) -> Hashable:
-        return tuple([self._value(name, started) for name in names])
-
-    def _value(self, name: str, started: Started) -> Hashable:
-        if name == ARGUMENTS:
-            return self.arguments
-        if name == EVERY_VARIABLE:
-            return tuple(self.variables.items())
-        return started if name == STARTED else self.variables.get(name)
+        return (
+            *map(self.variables.get, names),
+            ARGUMENTS in names and self.arguments,
+            EVERY_VARIABLE in names and tuple(self.variables.items()),
+            STARTED in names and started,
+        )
 
     def look_up(self, known: ByInput[T], started: Started) -> T | None:
         for names, results in known.items():
@@ -73,7 +71,13 @@ def summarise_script(
     """
     workflow, started = host.workflow, host.state.started
     state = host.state = _without_places(host.state)
-    key = (given.key, given.cwd, given.is_captured, host.active, state._replace(started=()))
+    key = (
+        given.key,
+        given.cwd,
+        given.is_captured,
+        host.active,
+        state._replace(started=()) if started else state,
+    )
     known = workflow.summaries.setdefault(key, {})
     calls = workflow.script_calls = workflow.script_calls + 1
     if effects := given.look_up(known, started):
@@ -156,6 +160,8 @@ def _can_skip(host: StepHost, given: Inherited, script: Script) -> bool:
 def _without_places(state: JobState) -> JobState:
     """Return the state without the places of its grant and container, which vary by caller."""
     grant, container = state.grant, state.container
+    if not grant and (not container or (container.start is _OUTSIDE and not container.env)):
+        return state
     if container:  # its other variables are among the script's own
         lists = tuple(each for each in container.env if each[0] in visible_variables())
         # The image matters only where it gets no GPUs, for whether its name mentions them.
@@ -174,19 +180,12 @@ def as_called_from(effects: Effects, lead: Chain, before: JobState) -> Effects:
 
     outer = before.container.start if before.container else None
     trace = effects.trace.behind(lead)
-    trace.work[:] = [
-        work._replace(
-            grant=grant_of(work.grant),
-            container=outer if work.container == _OUTSIDE else work.container,
-        )
-        for work in trace.work
-    ]
-    state = effects.state._replace(
-        grant=grant_of(effects.state.grant),
-        container=before.container,
-        started=before.started + effects.state.started,
-    )
-    return effects._replace(trace=trace, state=state)
+    for at, work in enumerate(trace.work):
+        container = outer if work.container == _OUTSIDE else work.container
+        trace.work[at] = work._replace(grant=grant_of(work.grant), container=container)
+    own = effects.state
+    state = JobState(grant_of(own.grant), before.container, before.started + own.started, *own[3:])
+    return Effects(trace, effects.facts, state, *effects[3:])
 
 
 def call_script(
@@ -213,7 +212,8 @@ def call_script(
     effects = as_called_from(effects, lead, host.state)
     host.state = effects.state._replace(is_obscured=host.state.is_obscured)
     host.needs_host |= effects.needs_host
-    trace, flag = effects.trace, pattern("programs", "list_options").search(script.text)
+    trace = effects.trace
+    flag = pattern("programs", "list_options").search(script.text) if trace.work else None
     for at, work in enumerate(trace.work):
         if shell.guarded and not work.container:
             work = work.under_condition()._replace(may_never_run=True)

@@ -1,12 +1,15 @@
 """The state that a script inherits from its job, and the changes that the script makes."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Fact, Tests
+from labelcheck.analysis.shell.replay import FunctionHistory
 from labelcheck.analysis.shell.state import Possible
+from labelcheck.analysis.shell.syntax import Statement
 from labelcheck.ci.gpus.checkout import Checkout
 from labelcheck.ci.gpus.hosted import HostedScreen
 from labelcheck.ci.gpus.trace import Grant, Trace
@@ -70,6 +73,7 @@ class WorkflowContext:
     screen: HostedScreen
     helpers: Memo[object, dict[str, Source]]  # the modules that each Python program leads to
     shared: dict[Hashable, ByInput[tuple[Effects, Record, int]]]  # with reads and cost in steps
+    histories: defaultdict[Statement, FunctionHistory]  # by a shell function's body
 
     def __post_init__(self) -> None:
         self.faults: list[Note] = []

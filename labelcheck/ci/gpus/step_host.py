@@ -1,11 +1,12 @@
 """The shell's host for a script in a job: it supplies files and state, and records a trace."""
 
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from itertools import takewhile
+from typing import Any
 
 from labelcheck.analysis.facts import (
     NO_TESTS,
@@ -25,7 +26,7 @@ from labelcheck.analysis.facts import (
 )
 from labelcheck.analysis.scripts import Call
 from labelcheck.analysis.shell.commands import Command
-from labelcheck.analysis.shell.process import Shell
+from labelcheck.analysis.shell.process import Reports, Shell
 from labelcheck.analysis.shell.state import NOCLOBBER
 from labelcheck.analysis.shell.workspace import WorkspaceHost
 from labelcheck.ci.gpus.allocation.classifier import host_wide_kill
@@ -64,6 +65,8 @@ class StepHost(WorkspaceHost):
         self.facts: list[Fact] = []
         self.written: dict[str, dict[str, str]] = {ENV_FILE: {}, OUTPUT_FILE: {}}
         self.inherited_lists: dict[str, str] = {}
+        self.histories = workflow.histories
+        self._exports = 0  # how many values have been passed to later steps
 
     def effects(self) -> Effects:
         return Effects(self.trace, self.facts, self.state, self.written, self.needs_host)
@@ -141,7 +144,8 @@ class StepHost(WorkspaceHost):
         if marks and not path.startswith("/dev/"):
             files[path] = marks
         checkout = self.state.checkout.with_made(self.name_of(path))
-        self.update(checkout=checkout, files=frozenset(files.items()))
+        if marks or earlier or checkout is not self.state.checkout:
+            self.update(checkout=checkout, files=frozenset(files.items()))
         self.note_created(path, place)
         if has_load(text) and "/dev/" not in path:
             for name, value in _assignments(text):
@@ -172,6 +176,7 @@ class StepHost(WorkspaceHost):
     ) -> None:
         """Pass a value to later steps. `is_open(differs)` says whether it is one of several."""
         values = self.written[path]
+        self._exports += 1
         deciding = taints("".join(test.data for guard in context.guards for test in guard.tests))
         if is_open(values.get(name, value) != value):
             value = derived(name, values.get(name, ""), value, deciding)
@@ -184,6 +189,55 @@ class StepHost(WorkspaceHost):
         return self.state.checkout.name_of(path, self.state.container)
 
     # The remaining methods implement the `ShellHost`.
+
+    def situation(self) -> Hashable:
+        trace, lists = self.trace, tuple(self.inherited_lists.items())
+        return self.state, self.active, lists, bool(trace.gaps), frozenset(trace.bare_containers)
+
+    def reports_of(self, follow: Callable[[], None]) -> Reports | None:
+        def progress() -> object:
+            """Return what changes with effects that depend on the workflow's earlier steps."""
+            workflow = self.workflow
+            return (
+                self._exports,
+                len(self.trace.claims),
+                workflow.script_calls,
+                len(workflow.faults),
+            )
+
+        before, sizes = progress(), [len(each) for each in self._lists()]
+        needed_host, self.needs_host = self.needs_host, False
+        try:
+            with self.tree.recorder.record() as record:
+                follow()
+        finally:
+            needs_host, self.needs_host = self.needs_host, self.needs_host or needed_host
+        facts, *added = [each[size:] for each, size in zip(self._lists(), sizes, strict=True)]
+        state, bare = self.state, frozenset(self.trace.bare_containers)
+
+        def repeat(host: StepHost, move: Callable[[Fact], Fact]) -> None:
+            for whole, part in zip(host._lists(), (map(move, facts), *added), strict=True):
+                whole.extend(part)
+            host.trace.bare_containers.update(bare)
+            host.state, host.needs_host = state, host.needs_host or needs_host
+            host.tree.recorder.current.parts.add(record)
+
+        has_places = (
+            any(added) or any(fact.place for fact in facts) or bool(state.started or state.grant)
+        )
+        reports = Reports(repeat, has_places, self.gpu_lists | {WITHDRAWN})
+        return reports if progress() == before else None
+
+    def _lists(self) -> list[list[Any]]:
+        trace = self.trace
+        return [
+            self.facts,
+            trace.queue_calls,
+            trace.work,
+            trace.missing,
+            trace.gaps,
+            trace.events,
+        ]
 
     def exists(self, path: str) -> bool | None:
         name = self.name_of(path)
@@ -259,7 +313,7 @@ class StepHost(WorkspaceHost):
 
     def assigned(self, name: str, value: str, place: Call, shell: Shell) -> None:
         if value == "all" and shell.guarded:  # as under `if [ -z "$NAME" ]`
-            shell.state.set(name, unknown(name) + FALLS_BACK)
+            shell.assign(name, unknown(name) + FALLS_BACK)
         if name in shell.state.exported or not is_known(value):  # else no program sees it
             chain = self.chain(shell.calls, place.span, PINS)
             self.note_gpu_list(name, value, chain, shell.context)
@@ -272,6 +326,8 @@ class StepHost(WorkspaceHost):
 
     def wrote(self, path: str, text: str, appends: bool, shell: Shell) -> None:
         place, context = partial(self._here, shell), shell.context
+        if path == "/dev/null":
+            return
         if path in self.written:
             self.write_runner_file(path, text, context, place, partial(is_one_of_several, shell))
             return

@@ -1,6 +1,6 @@
 """Records of what a job does, each with the chain of calls that leads to it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeVar
 
 from labelcheck.analysis.facts import Chain
@@ -154,16 +154,15 @@ class Trace(NamedTuple):
             self.add_work(work.under_condition() if is_conditional else work)
         self.missing.extend(part.missing)
         self.gaps.extend(part.gaps)
-        self.events.extend(
-            each for each in part.events if not is_optional or each.kind != "needs-gpu"
-        )
+        events = part.events
+        self.events.extend([e for e in events if e.kind != "needs-gpu"] if is_optional else events)
         self.bare_containers.update(part.bare_containers)
 
     def behind(self, lead: Chain) -> "Trace":
         """Return a copy in which each chain begins with the calls in `lead`."""
 
-        def led(items: Iterable[Placed]) -> list[Placed]:
-            return [item._replace(chain=joined(*lead, *item.chain)) for item in items]
+        def led(items: Sequence[Placed]) -> list[Placed]:
+            return [i._replace(chain=joined(*lead, *i.chain)) for i in items] if items else []
 
         calls = [
             call._replace(
@@ -172,13 +171,15 @@ class Trace(NamedTuple):
             )
             for call in self.queue_calls
         ]
-        return self._replace(
-            claims=led(self.claims),
-            queue_calls=led(calls),
-            work=led(self.work),
-            missing=led(self.missing),
-            gaps=led(self.gaps),
-            events=led(self.events),
+        events = [Event(kind, joined(*lead, *chain), detail) for kind, chain, detail in self.events]
+        return Trace(
+            led(self.claims),
+            led(calls),
+            led(self.work),
+            led(self.missing),
+            led(self.gaps),
+            events,
+            self.bare_containers,
         )
 
 
@@ -187,7 +188,9 @@ Placed = TypeVar("Placed", Claim, Task, QueueCall, GpuWork, Gap, Event)
 
 def joined(*notes: Note) -> Chain:
     """Return a chain with one note for each line, keeping the deepest note of a line."""
-    lines: dict[tuple[str, int], Note] = {}
+    if len(notes) < 2:
+        return notes
+    lines: dict[tuple[object, ...], Note] = {}
     for note in notes:
-        lines[note.span.path, note.span.line] = note
+        lines[note.span[:2]] = note
     return tuple(lines.values())

@@ -92,7 +92,8 @@ class StepFollower:
     ) -> None:
         self.trace.extend(effects.trace, is_conditional, is_optional)
         self.needs_host |= effects.needs_host
-        self.unreleased += effects.trace.acquisitions
+        if effects.trace.claims or effects.trace.queue_calls:
+            self.unreleased += effects.trace.acquisitions
 
     def _variables(self, owner: Node, contexts: Contexts, lead: Chain) -> dict[str, str]:
         """Return the `env` of a workflow, job or step, and record its lists of GPUs."""
@@ -142,16 +143,19 @@ class StepFollower:
         scope = scope._replace(contexts=contexts)
         for step in steps:
             self.context.charge(2 + len(self.env) // 50, step)
-            if uses := step.get("uses"):
+            fields = step.fields
+            if uses := fields.get("uses"):
                 self._note_action(step, uses.text.strip(), contexts, scope)
-            contexts["env"] = PartlyKnown("env", {**self.env, **scope.env})
-            condition = step.get("if")
-            if condition and holds(condition, contexts) is False:
+            contexts["env"] = PartlyKnown("env", env := {**self.env, **scope.env})
+            condition = fields.get("if")
+            is_met = holds(condition, contexts) if condition else True
+            if is_met is False:
                 continue
-            own = self._variables(step, contexts, scope.lead)
-            contexts["env"] = PartlyKnown("env", {**self.env, **scope.env, **own})
-            outputs = self._step(step, self._scope_of_step(scope, condition, own))
-            if name := resolve_text(step.get("id"), contexts):
+            if own := self._variables(step, contexts, scope.lead):
+                env |= own
+                is_met = holds(condition, contexts)
+            outputs = self._step(step, self._scope_of_step(scope, condition, is_met, own))
+            if name := resolve_text(fields.get("id"), contexts):
                 results[name] = PartlyKnown(
                     f"steps.{name}", {"outputs": PartlyKnown(f"{name}.outputs", outputs)}
                 )
@@ -160,8 +164,8 @@ class StepFollower:
     def _note_action(self, step: Node, uses: str, contexts: Contexts, scope: StepScope) -> None:
         if not (uses.startswith(LOCAL) or pattern("actions", "portable").match(uses)):
             self.needs_host = True
-        paths = step.get("with", "path")
-        if paths and self.state.has_private_files and "/upload-artifact" in uses:
+        is_upload = self.state.has_private_files and "/upload-artifact" in uses
+        if is_upload and (paths := step.get("with", "path")):
             chain = joined(*scope.lead, Note(paths.span, "reads it"))
             for line in resolve_text(paths, contexts).split():
                 path = as_pattern(posixpath.join(WORKSPACE, line))
@@ -169,17 +173,17 @@ class StepFollower:
                     self.trace.events.append(Event("read-file", chain, name))
 
     def _scope_of_step(
-        self, scope: StepScope, condition: Node | None, own: dict[str, str]
+        self, scope: StepScope, condition: Node | None, is_met: bool | None, own: dict[str, str]
     ) -> StepScope:
         """Return the scope with a step's own `if` and `env` applied."""
-        contexts = scope.contexts
+        if not (condition or own or scope.always_runs):
+            return scope
         always_runs = condition is not None and all(
-            holds(condition, contexts, status) is not False
-            for status in ("success", "failure", "cancelled")
+            holds(condition, scope.contexts, status) is not False
+            for status in ("failure", "cancelled", "success")
         )
         text = condition.text if condition else ""
-        is_probing = bool(pattern("actions", "probing_contexts").search(text))
-        is_open = is_probing and holds(condition, contexts) is None
+        is_open = is_met is None and bool(pattern("actions", "probing_contexts").search(text))
         tests_hardware = is_open and bool(pattern("actions", "hardware_words").search(text))
         # Once this action has acquired GPUs, a failure may skip its later steps.
         has_acquired = len(self.unreleased) > scope.acquired_before
@@ -240,11 +244,13 @@ class StepFollower:
         self.state = effects.state
         self._add(effects, scope.is_conditional, scope.tests_hardware)
         self.default_lists.note_step(effects, scope.env)
-        may_release = effects.trace.all("release") or any(g.is_broken for g in effects.trace.gaps)
-        if scope.always_runs and may_release:
+        trace = effects.trace
+        if scope.always_runs and (trace.all("release") or any(g.is_broken for g in trace.gaps)):
             self.releases_always = True
             del self.unreleased[scope.first_releasable :]
         exports, outputs = effects.written[ENV_FILE], effects.written[OUTPUT_FILE]
+        if not (exports or outputs):
+            return outputs
         is_certain = not scope.is_conditional and holds(step.get("if"), scope.contexts, "success")
         for name, value in exports.items():
             is_same = is_certain or (self.env.get(name, value) == value and not is_known(value))

@@ -80,6 +80,7 @@ def is_recognised(program: str) -> bool:
     return bool(_recognisers(program))
 
 
+@lru_cache(maxsize=4096)
 def is_monitor(program: str) -> bool:
     return _monitor in _recognisers(program)
 
@@ -159,25 +160,29 @@ def _filter(run: Run, place: Where) -> Recognised | None:
 
 
 def _lock(run: Run, place: Where) -> Recognised | None:
-    words = " ".join(map(spelt_out, run.arguments))
-    kinds = (
-        kind for kind in _lock_kinds(run.program) if re.search(kind.get("arguments", ""), words)
-    )
-    action = next((kind["action"] for kind in kinds), None)
-    if action is None:
-        return None
-    operands = [word for word in run.arguments if word[:1] != "-" and not word.isdecimal()]
-    if action == "hold":
-        paths = [word for word in operands if "/" in word][:1] or operands[:1]
-    else:
-        paths = operands if action == "release" else list(filter(_is_marker, operands))
-    paths = [posixpath.normpath(path) for path in paths if not is_harmless_lock(spelt_out(path))]
+    action, paths = _lock_action(run.program, run.arguments)
     if not paths:
         return None
     chain = () if action == "release" else place("locks a GPU")
     facts = tuple(Lock(chain, run.context, action, path) for path in paths)
     mark = {"hold": LOCKED, "create": LOCKED, "probe": TAKEN}.get(action)
     return Recognised(facts, Answer(None, presence(unknown("lock") + mark)) if mark else None)
+
+
+@lru_cache(maxsize=4096)
+def _lock_action(program: str, arguments: tuple[str, ...]) -> tuple[str, list[str]]:
+    """Return what a run does to files that may be locks, and their paths."""
+    words = " ".join(map(spelt_out, arguments))
+    kinds = (kind for kind in _lock_kinds(program) if re.search(kind.get("arguments", ""), words))
+    action = next((kind["action"] for kind in kinds), None)
+    if action is None:
+        return "", []
+    operands = [word for word in arguments if word[:1] != "-" and not word.isdecimal()]
+    if action == "hold":
+        paths = [word for word in operands if "/" in word][:1] or operands[:1]
+    else:
+        paths = operands if action == "release" else list(filter(_is_marker, operands))
+    return action, [posixpath.normpath(p) for p in paths if not is_harmless_lock(spelt_out(p))]
 
 
 def _is_marker(path: str) -> bool:

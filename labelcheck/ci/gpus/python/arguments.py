@@ -9,13 +9,10 @@ import re
 from collections.abc import Mapping, Sequence
 
 from labelcheck.analysis.facts import Fact, Kill, Lock, Sleep
-from labelcheck.analysis.make.running import PROGRAMS as MAKE
 from labelcheck.analysis.python.library import ANY_ARGUMENTS, FROM_ARGUMENTS, NeedsArguments
-from labelcheck.analysis.shell.builtins import SHELLS
-from labelcheck.analysis.shell.wrappers import wrapper_table
 from labelcheck.ci.gpus.allocation.recognition import is_recognised
+from labelcheck.ci.gpus.programs import runs_others
 from labelcheck.ci.gpus.step_host import StepHost
-from labelcheck.data import load_data
 from labelcheck.knowledge.tools import names, pattern
 
 _SUBCOMMAND = re.compile(r"[a-z][a-z_-]*")
@@ -50,17 +47,9 @@ def deciding_texts(host: StepHost, words: Sequence[str], env: Mapping[str, str])
     if program in names("containers", "engines") and first in names("containers", "image_verbs"):
         return words[:2]
     is_script = "/" in words[0] or program.endswith((".sh", ".py"))
-    if is_script or _runs_others(program) or is_recognised(program):
+    if is_script or runs_others(program) or is_recognised(program):
         return (*words, *env.values())
     return words[:1]
-
-
-def _runs_others(program: str) -> bool:
-    launchers = [name.split()[0] for name in load_data("gpu_tools")["launchers"]]
-    containers = names("containers", "engines") | names("containers", "sandboxes")
-    others = (*SHELLS, *MAKE, *launchers, *containers, *wrapper_table(), *names("tox", "programs"))
-    is_python = pattern("python", "program").fullmatch(program)
-    return program in others or program.endswith("-compose") or bool(is_python)
 
 
 def keeps_text(fact: Fact) -> bool:

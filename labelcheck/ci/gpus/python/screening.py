@@ -14,6 +14,7 @@ from labelcheck.analysis.python.process import Python, PythonHost
 from labelcheck.analysis.scripts import Script
 from labelcheck.ci.gpus.allocation.recognition import is_monitor
 from labelcheck.ci.gpus.programs import is_inert
+from labelcheck.ci.gpus.signs import has_sign
 from labelcheck.errors import InputError
 from labelcheck.knowledge.tools import names, pattern
 from labelcheck.limits import Budget
@@ -46,20 +47,20 @@ def outline_of(texts: tuple[str, ...]) -> Outline:
 
 def _is_relevant(text: str) -> bool:
     keys = ("starting", "relevant", "hints", "allocating")
-    return any(pattern("python", key).search(text) for key in keys)
+    return any(has_sign("python", key, text) for key in keys)
 
 
 @lru_cache(maxsize=1024)
 def may_affect_gpus(text: str) -> bool:
     """Return whether a module may get GPUs, or start something that gets or uses them."""
-    may_launch = (pattern("python", key).search(text) for key in ("starting", "launching"))
+    may_launch = (has_sign("python", key, text) for key in ("starting", "launching"))
     return _may_allocate(text) or all(may_launch)
 
 
 @lru_cache(maxsize=1024)
 def _may_allocate(text: str) -> bool:
-    has_hint = len(text) <= limits.SHORT_SCRIPT_CHARS and pattern("python", "hints").search(text)
-    return bool(has_hint or pattern("python", "allocating").search(text))
+    has_hint = len(text) <= limits.SHORT_SCRIPT_CHARS and has_sign("python", "hints", text)
+    return has_hint or has_sign("python", "allocating", text)
 
 
 class LibraryWatcher(PythonHost):
@@ -78,8 +79,8 @@ class LibraryWatcher(PythonHost):
 
     def may_compute(self, function: str) -> bool:
         is_foreign = function.partition(".")[0] in self.libraries
-        is_chore = pattern("python", "chores").match(function.rpartition(".")[2])
-        return (is_foreign and not is_chore) or function in names("python", "loaders")
+        is_work = is_foreign and not pattern("python", "chores").match(function.rpartition(".")[2])
+        return is_work or function in names("python", "loaders")
 
 
 def _is_plain(dotted: str) -> bool:
@@ -92,7 +93,7 @@ def _is_plain(dotted: str) -> bool:
 def is_self_contained(text: str) -> bool:
     """Return whether a module imports nothing that may compute, and starts no program."""
     is_plain = all(map(_is_plain, imported_names(text)))
-    return is_plain and not pattern("python", "starting").search(text)
+    return is_plain and not has_sign("python", "starting", text)
 
 
 class _Computes(Exception):

@@ -3,7 +3,7 @@
 import json
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice, product
 from typing import Any, TypeAlias
 
@@ -12,7 +12,7 @@ from labelcheck.errors import InputError
 from labelcheck.files.yamlfile import Node
 from labelcheck.formats.actions.expressions.syntax import (
     Expression,
-    find_expressions,
+    expressions_in,
     parse_expression,
 )
 from labelcheck.formats.actions.expressions.values import (
@@ -39,7 +39,10 @@ _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([0-9]{1,3})\}")
 
 def evaluate(text: str, contexts: Contexts) -> list[Any]:
     """Return the possible values of the text between `${{` and `}}`."""
-    expression = parse_expression(text)
+    return _possible(parse_expression(text), contexts)
+
+
+def _possible(expression: Expression | None, contexts: Contexts) -> list[Any]:
     try:
         return _values(expression, contexts) if expression else [derived("expression")]
     except RecursionError:
@@ -63,18 +66,19 @@ def alternatives(node: Node, contexts: Contexts) -> list[Any]:
     return ["".join(map(as_text, each)) for each in combinations]
 
 
-def evaluate_each(node: Node, contexts: Contexts) -> Iterator[tuple[int, int, list[Any]]]:
-    """Yield the start, the end and the possible values of each expression in a scalar."""
-    size = 0
-    for start, end in find_expressions(node.text):
+def evaluate_each(node: Node, contexts: Contexts) -> list[tuple[int, int, list[Any]]]:
+    """Return the start, the end and the possible values of each expression in a scalar."""
+    found, size = [], 0
+    for start, end, expression in expressions_in(node.text):
         try:
-            values = evaluate(node.text[start + 3 : end - 2], contexts)
+            values = _possible(expression, contexts)
         except InputError:
             raise too_long(node.span) from None
-        size += max(len(as_text(value)) for value in values)
+        size += len(as_text(values[0]) if len(values) == 1 else max(map(as_text, values), key=len))
         if size > limits.VALUE_CHARS:
             raise too_long(node.span)
-        yield start, end, values
+        found.append((start, end, values))
+    return found
 
 
 def _pieces(node: Node, contexts: Contexts) -> list[list[Any]]:
@@ -101,7 +105,11 @@ def resolve_text(node: Node | None, contexts: Contexts) -> str:
     if node is None or "${{" not in node.text:
         return "" if node is None or node.is_null else node.text
     # An expression that is not settled leaves a hole, and the text around it stays.
-    return "".join(as_text(settle(values)) for values in _pieces(node, contexts))
+    text, done = "", 0
+    for start, end, values in evaluate_each(node, contexts):
+        text += node.text[done:start] + as_text(values[0] if len(values) == 1 else settle(values))
+        done = end
+    return text + node.text[done:]
 
 
 def holds(condition: Node | None, contexts: Contexts, status: str | None = None) -> bool | None:
@@ -111,7 +119,8 @@ def holds(condition: Node | None, contexts: Contexts, status: str | None = None)
         return status in (None, "success")
     if status not in (None, "success") and not STATUS_CHECK.search(text):
         return False
-    contexts = {**contexts, STATUS: status}
+    if status or STATUS in contexts:
+        contexts = {**contexts, STATUS: status}
     try:
         possible = alternatives(condition, contexts) if "${{" in text else evaluate(text, contexts)
     except InputError:
@@ -122,19 +131,22 @@ def holds(condition: Node | None, contexts: Contexts, status: str | None = None)
 
 def _values(expression: Expression, contexts: Contexts) -> list[Any]:
     name, operands, constant = expression
+    if name == "." and operands:
+        bases, key = _values(operands[0], contexts), operands[1]
+        if len(bases) == 1 and not key.name:  # nearly all are as plain as `matrix.os`
+            return [property_of(bases[0], key.value)]
+        keys = _values(key, contexts)
+        return _distinct([property_of(base, each) for base in bases for each in keys])
     if not name:
         return [constant]
     if operands is None:
         return [contexts[name] if name in contexts else PartlyKnown(name)]
-    if name == ".":
-        bases, keys = _values(operands[0], contexts), _values(operands[1], contexts)
-        return _distinct([property_of(base, key) for base in bases for key in keys])
     if name in ("&&", "||"):
         return _logical(name == "||", operands[0], operands[1], contexts)
     if name in ("always", "success", "failure", "cancelled"):
         status = contexts.get(STATUS)
         return [True] if name == "always" else [name == status] if status else [True, False]
-    combinations = product(*(_values(operand, contexts) for operand in operands))
+    combinations = product(*[_values(operand, contexts) for operand in operands])
     results = [_apply(name, each) for each in islice(combinations, limits.ALTERNATIVES**2)]
     return _distinct([value for result in results for value in result])
 

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from functools import lru_cache, partial
+from operator import itemgetter
 from typing import NamedTuple
 
 from labelcheck.analysis.scripts import Script
@@ -56,7 +57,7 @@ class ExpandedScript(NamedTuple):
         return self._span(source, self._in_scalar(start, False), self._in_scalar(last, True))
 
     def _in_scalar(self, offset: int, is_end: bool) -> int:
-        at = bisect_right(self.pieces, offset, key=lambda piece: piece[0]) - 1
+        at = bisect_right(self.pieces, offset, key=itemgetter(0)) - 1
         filled, start, end = self.pieces[at]
         if end is None:
             return start + offset - filled + is_end

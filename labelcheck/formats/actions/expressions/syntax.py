@@ -35,6 +35,12 @@ def find_expressions(text: str) -> Iterator[tuple[int, int]]:
 
 
 @lru_cache(maxsize=4096)
+def expressions_in(text: str) -> list[tuple[int, int, Expression | None]]:
+    """Return the start, the end and the syntax of each `${{ … }}`."""
+    return [(a, b, parse_expression(text[a + 3 : b - 2])) for a, b in find_expressions(text)]
+
+
+@lru_cache(maxsize=4096)
 def parse_expression(text: str) -> Expression | None:
     """Parse an expression; return None if it is invalid."""
     if len(text) > _MAX_LENGTH:

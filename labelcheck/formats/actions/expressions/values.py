@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from labelcheck import limits
@@ -20,9 +21,13 @@ class PartlyKnown:
         self.known = {} if known is None else known
 
     def marker(self) -> str:
-        path = self.path[: limits.PROPERTY_CHARS]
-        is_outside = pattern("actions", "chosen_outside").fullmatch(path)
-        return unknown(self.path) + OUTSIDE if is_outside else unknown(self.path)
+        return _marker_for(self.path)
+
+
+@lru_cache(maxsize=4096)
+def _marker_for(path: str) -> str:
+    is_outside = pattern("actions", "chosen_outside").fullmatch(path[: limits.PROPERTY_CHARS])
+    return unknown(path) + OUTSIDE if is_outside else unknown(path)
 
 
 class ChosenInputs(PartlyKnown):
@@ -46,6 +51,8 @@ def truth(value: Any) -> bool | None:
 
 
 def as_text(value: Any) -> str:
+    if type(value) is str:
+        return value
     if isinstance(value, PartlyKnown):
         return value.marker()
     if isinstance(value, bool):
@@ -85,6 +92,9 @@ def comparable(left: Any, right: Any) -> tuple[Any, Any]:
 
 
 def property_of(base: Any, key: Any) -> Any:
+    known = base.known if isinstance(base, PartlyKnown) else base if isinstance(base, dict) else {}
+    if type(key) is str and key in known and is_known(key):
+        return known[key]
     if not is_settled(key) or (isinstance(base, str) and not is_known(base)):
         return derived("expression", as_text(base))
     if isinstance(base, list):
@@ -94,17 +104,17 @@ def property_of(base: Any, key: Any) -> Any:
             return [property_of(item, key) for item in base if isinstance(item, dict)]
         index = as_number(key)
         return base[int(index)] if 0 <= index < len(base) else None
-    known = base.known if isinstance(base, PartlyKnown) else base if isinstance(base, dict) else {}
     name = as_text(key)
     if name in known:
         return known[name]
-    for other, value in known.items():
-        if other.lower() == name.lower():
-            return value
+    lower = name.lower()
+    for other in known:
+        if other.lower() == lower:
+            return known[other]
     if isinstance(base, ChosenInputs) and name != "*":
-        return unknown(f"{base.path}.{name.lower()}") + OUTSIDE
+        return unknown(f"{base.path}.{lower}") + OUTSIDE
     if isinstance(base, PartlyKnown):
-        return PartlyKnown(f"{base.path}.{name.lower()}"[: limits.PROPERTY_CHARS])
+        return PartlyKnown(f"{base.path}.{lower}"[: limits.PROPERTY_CHARS])
     return list(known.values()) if name == "*" else None
 
 
