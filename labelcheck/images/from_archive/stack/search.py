@@ -7,6 +7,7 @@ unless there is a DT_RUNPATH; LD_LIBRARY_PATH; DT_RUNPATH; and then the system's
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from labelcheck.data import load_data
@@ -29,7 +30,9 @@ class Loaded(NamedTuple):
     file: File
     elf: Elf
     origin: str  # the folder that it was found in, which may not be where the file is
-    parent: "Loaded | None" = None  # the one whose DT_NEEDED names it
+    # The nearest that has a DT_RPATH to pass on, among those whose DT_NEEDED led to this one.
+    # Leaving out the others keeps a long chain of libraries from taking quadratic time.
+    ancestor: "Loaded | None" = None
 
 
 class Missing(NamedTuple):
@@ -111,6 +114,8 @@ class Process:
         elf = file.elf or Elf(malformed="it is not an ELF file")
         if elf.malformed:
             elf = Elf(malformed=elf.malformed)
+        if parent and (parent.elf.runpath or not parent.elf.rpath):
+            parent = parent.ancestor
         loaded = self.loaded[file.path] = Loaded(file, elf, posixpath.dirname(path), parent)
         if elf.soname:
             self._names.setdefault(elf.soname, loaded)
@@ -145,7 +150,7 @@ class Process:
 
     def _folders(self, seeker: Loaded | None) -> Iterator[str]:
         if not (seeker and seeker.elf.runpath):
-            for each in (*_ancestry(seeker), self.program):
+            for each in chain(_ancestry(seeker), [self.program]):
                 if each and not each.elf.runpath:
                     yield from self._expanded(each.elf.rpath, each)
         if self.settings.library_path:
@@ -165,4 +170,4 @@ class Process:
 def _ancestry(loaded: Loaded | None) -> Iterator[Loaded]:
     while loaded:
         yield loaded
-        loaded = loaded.parent
+        loaded = loaded.ancestor
