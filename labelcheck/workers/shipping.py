@@ -60,14 +60,23 @@ def find_shipment(index: ImageIndex, fleet: Fleet, deployed: Mapping[Build, Purp
         for fault in faults
         if fault.span not in reported
     ]
-    images = [_with_code(each, index) for each in with_sibling_purposes(images)]
+    images = _with_code(with_sibling_purposes(images), index)
     return Shipment(sorted(images, key=lambda image: image.path), spots)
 
 
-def _with_code(subject: WorkerImage, index: ImageIndex) -> WorkerImage:
-    if not subject.purpose.source or subject.is_base:  # No rule reads its code.
-        return subject
-    return subject._replace(code=index.code((subject.image.build, subject.purpose.hardware)))
+def _with_code(subjects: list[WorkerImage], index: ImageIndex) -> list[WorkerImage]:
+    """Add the facts about each image's code, except where no rule reads them."""
+    keys = [
+        (each.image.build, each.purpose.hardware)
+        if each.purpose.source and not each.is_base
+        else None
+        for each in subjects
+    ]
+    index.prepare("code", list(filter(None, keys)))
+    return [
+        each._replace(code=index.code(key)) if key else each
+        for each, key in zip(subjects, keys, strict=True)
+    ]
 
 
 def _hosts_of(subject: WorkerImage, config: Config) -> Hosts:
