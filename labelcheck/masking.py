@@ -85,10 +85,11 @@ _HOLDS_NO_SECRET = re.compile(
     re.I,
 )
 # Too short or too ordinary to be sought elsewhere: it could be a word of our own output, a path,
-# or a name such as `isGPUWorker`.
+# a piece of code, or a name such as `isGPUWorker` or `API_KEY`.
 _ORDINARY = re.compile(
     r".{0,5}|[a-z]{1,11}|[\d.]{1,11}|\s.*|\$.*|.{2000,}|(?=/|.*\.)[a-z\d_.~-]*+/[a-z\d_./-]++"
-    r"|\D{0,12}(?:gpu|GPU|cuda)\D{0,12}",
+    r"|\D{0,12}(?:gpu|GPU|cuda)\D{0,12}|[A-Z]++(?>_[A-Z]++)++|[a-z_.]++[(,]|\.[a-z_.]++"
+    r"|Authorization|Bearer",
     re.DOTALL,
 )
 _PUBLIC_WORD = re.compile(r"(?<![\w-])[\w-]{6,15}+(?![\w-])")  # a longer one is no coincidence
@@ -152,7 +153,7 @@ def mask(text: str) -> str:
 
 def holds_secret(document: str) -> bool:
     """Return whether a JSON text contains any secret that has been remembered."""
-    return any(_as_in_json(value) in document for value in _remembered)
+    return any(_as_in_json(value) in document and not _is_in_path(value) for value in _remembered)
 
 
 def withhold_secrets(document: str, secrets: Sequence[str]) -> str:
@@ -288,6 +289,10 @@ def _value_after(text: str, start: int, end: int, is_file: bool) -> re.Match[str
     return next(filter(None, (pattern.match(text, end) for pattern in patterns)), None)
 
 
+def _is_in_path(value: str) -> bool:
+    return any(value in path for path in _paths)
+
+
 def _copies(text: str) -> Iterator[tuple[int, int]]:
     """Yield the start and end of each remembered secret."""
     if not _remembered:
@@ -295,5 +300,5 @@ def _copies(text: str) -> Iterator[tuple[int, int]]:
     for at in range(len(text)):
         for length in _lengths.get(text[at : at + _HEAD_CHARS], ()):
             value = text[at : at + length]
-            if value in _remembered and not any(value in path for path in _paths):
+            if value in _remembered and not _is_in_path(value):
                 yield at, at + len(value)

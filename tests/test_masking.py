@@ -309,3 +309,10 @@ def test_jobs_that_differ_only_in_a_secret_are_still_simulated(project):
     matrix = "    strategy: {matrix: {include: [{api_key: aaa111bbb}, {api_key: ccc222ddd}]}}\n"
     project.write({".github/workflows/ci.yml": JOB + matrix + "    steps: [run: torchrun a.py]\n"})
     assert "t (***) #2" in project.run("simulate", "queue").out
+
+
+@pytest.mark.parametrize("text", ["WEB_APP_URL", "os.environ.get(", "Authorization", ".audio"])
+def test_a_name_or_a_piece_of_code_is_not_masked_elsewhere(project, text):
+    dockerfile = f"FROM debian\nENV API_KEY={text}\nLABEL note=a{text}b\n"
+    labels = project.write({"Dockerfile": dockerfile}).json("explain", "Dockerfile")["labels"]
+    assert labels == {"note": f"a{text}b"}

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -30,7 +31,7 @@ from tests.images.from_archive.building import (
     write_folder,
 )
 
-LAYER = tar({"liba.so": elf(sections={".text": os.urandom(3_000_000)}), "b": "c"})
+LAYER = tar({"liba.so": elf(sections={".text": Random(0).randbytes(3_000_000)}), "b": "c"})
 IMAGE = Image(LAYER)
 FORMS = pytest.mark.parametrize("form", ["file", "pipe", "gzip"])
 
