@@ -60,7 +60,7 @@ def find_shipment(index: ImageIndex, fleet: Fleet, deployed: Mapping[Build, Purp
         for fault in faults
         if fault.span not in reported
     ]
-    images = _with_code(with_sibling_purposes(images), index)
+    images = _with_code(list(with_sibling_purposes(images)), index)
     return Shipment(sorted(images, key=lambda image: image.path), spots)
 
 
