@@ -100,10 +100,9 @@ class ExpressionEvaluator(Python):
 
     def lookup(self, name: str) -> Value:
         scope: Scope | None = self.scope
-        variables = self.state.variables
         while scope:
-            value = variables.get((scope, name)) or scope.kept.get(name)
-            if value and (scope is self.scope or scope.kind != "class"):
+            is_visible = scope is self.scope or scope.kind != "class"
+            if is_visible and (value := self.get(scope, name)):
                 return value
             scope = scope.parent
         text = with_markers(name)
