@@ -16,11 +16,18 @@ HOW_TO_ADD_WORKERS = "name their folders under `workers` in the configuration"
 def unknown_bases(images: Iterable[Image], config: Config) -> Counter[str]:
     """Count the Dockerfiles that are built on each base which is not recognised."""
     uses = {
-        (Reference.parse(image.base).name, image.build.dockerfile)
+        (Reference.parse(base).name, image.build.dockerfile)
         for image in images
-        if is_known(image.base) and not classify(image.base, config.bases).recognised
+        for base in _deciding_bases(image)
+        if is_known(base) and not classify(base, config.bases).recognised
     }
     return Counter(name for name, _ in uses)
+
+
+def _deciding_bases(image: Image) -> list[str]:
+    """Return an image's base and, if it has no verdict, those of the stages that it copies from."""
+    stages = image.logs if image.facts.verdict == "unknown" else ()
+    return [image.base, *(stage.base for stage in stages if stage.base)]
 
 
 def unknown_runners(workflows: Workflows) -> Counter[str]:

@@ -37,10 +37,11 @@ class Remark(NamedTuple):
 
 
 class StageLog(NamedTuple):
-    """What happened in one stage. It is cut short at a limit, and only `explain` reads it."""
+    """What happened in one stage. It is cut short at a limit, so no rule reads it."""
 
     heading: Note
     remarks: list[Remark]
+    base: str = ""  # the outside image that it starts from, unless it starts from another stage
 
 
 class Image(NamedTuple):

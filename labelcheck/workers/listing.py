@@ -24,7 +24,10 @@ def worker_name(path: str, index: ImageIndex) -> str:
     """Return a worker's name: its folder's, with the file's affix if the folder is shared."""
     affix, folder = file_names.affix(path), file_names.folder_of(path)
     above, own_folder = posixpath.split(folder)
-    if own_folder.lower() in _PACKAGING_FOLDERS and posixpath.basename(above) not in ("", "workers"):
+    if own_folder.lower() in _PACKAGING_FOLDERS and posixpath.basename(above) not in (
+        "",
+        "workers",
+    ):
         own_folder = posixpath.basename(above)  # as in workers/crop/docker/Dockerfile
     own_folder = own_folder or index.root_name
     if not affix:

@@ -76,3 +76,14 @@ def test_it_asks_about_runners_whose_labels_say_nothing(project):
     project.write({"ci/gpu_task_queue.py": "", **workflows}).run("init")
     uncomment(project, '"attic" = { gpus = 0 }  # runs 1 job')
     assert "(0 could not be judged)" in project.run("check").out
+
+
+def test_the_proposed_bases_include_that_of_a_build_stage(project):
+    build = "FROM acme/builder AS build\nFROM acme/runtime\nCOPY --from=build /app /app\n"
+    project.write({"workers/a/Dockerfile": build})
+    project.run("init")
+    drafted = project.read("labelcheck.toml")
+    project.write({"labelcheck.toml": drafted.replace('# "acme/runtime', '"acme/runtime')})
+    assert "since acme/builder is not a base that labelcheck knows" in project.run("workers").out
+    project.write({"labelcheck.toml": drafted.replace('# "acme/', '"acme/')})
+    assert "NOT JUDGED" not in project.run("workers").out

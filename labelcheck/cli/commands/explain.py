@@ -74,7 +74,9 @@ def _dockerfile_in(project: Project, folder: str) -> str:
         raise LabelcheckError(f"there is no Dockerfile in {folder or '.'}")
     if len(paths) > 1:
         examples = ", ".join(paths[:5])
-        raise LabelcheckError(f"{folder or '.'} has several Dockerfiles; name one, as in {examples}")
+        raise LabelcheckError(
+            f"{folder or '.'} has several Dockerfiles; name one, as in {examples}"
+        )
     return paths[0]
 
 

@@ -151,7 +151,7 @@ class Assessor:
     def _outside(self, name: str, heading: Note) -> StageState:
         base = classify(name, self.configured_bases)
         note = Note(heading.span, f"{show(name)} is {base.description}")
-        state = StageState(base, note, StageLog(heading, []), FileSystem(_new_budget()))
+        state = StageState(base, note, StageLog(heading, [], name), FileSystem(_new_budget()))
         environments.add_base(state, heading.span)
         return state
 

@@ -164,7 +164,7 @@ class Copier(NamedTuple):
 
         def change(_: str, content: Content) -> Content:
             if isinstance(content, Opaque) and content.latent:
-                message = f"{pattern} comes from an image that may have a GPU stack"
+                message = f"what is copied in may be a GPU stack, since {content.note.message}"
                 return Opaque(Note(self.span, message))
             if isinstance(content, InstalledPackage) and content.manager == "base":
                 meaning = f"GPU libraries are copied in from {pattern}"

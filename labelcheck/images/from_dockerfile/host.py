@@ -56,7 +56,7 @@ class RunHost(ShellHost):
         answer = _answer(program, command)
         known = None if _is_own_script(command) else known_programs().get(program)
         if not (answer or self._is_followed(command, program, known)):
-            self.state.gap(command.span, f"what {show(command.program)} does is not followed")
+            self.state.gap(command.span, f"labelcheck cannot follow `{show(command.program)}`")
         self._check_spaces(command)
         if program in _REPLACERS and any(map(_NAMES_SH.search, command.args)):
             self.state.may_have_new_sh = True
@@ -143,7 +143,8 @@ class RunHost(ShellHost):
         call, before = self._call(command, shell), self.state.unread_installs
         follow(call)
         if self.state.unread_installs > before and self.state.has_gpu_stack:
-            built = Opaque(Note(call.span, "this may build on the GPU stack"), latent=True)
+            note = Note(call.span, "an install that was not read had GPU libraries at hand")
+            built = Opaque(note, latent=True)
             for folder in {command.cwd, environments.site_packages(call.prefix())} - {"/"}:
                 self.state.files.scatter(folder, [built])
 

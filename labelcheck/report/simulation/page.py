@@ -1,8 +1,8 @@
 """A simulation as one self-contained HTML page, with SVG charts. `page.html` is its frame."""
 
 import html
-import re
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.resources import files
 from itertools import accumulate, groupby
