@@ -39,3 +39,9 @@ def unknown_runners(workflows: Workflows) -> Counter[str]:
         if leg.gpu is None and leg.runner.host and leg.runner.is_fixed and not job.calls
     }
     return Counter(host for host, _ in uses)
+
+
+def runners_of_gpu_jobs(workflows: Workflows) -> set[str]:
+    """Return the labels of the runners on which some job is known to use GPUs."""
+    legs = (leg for job in workflows.jobs for leg in job.legs)
+    return {leg.runner.host for leg in legs if leg.gpu and leg.runner.host}

@@ -87,3 +87,12 @@ def test_the_proposed_bases_include_that_of_a_build_stage(project):
     assert "since acme/builder is not a base that labelcheck knows" in project.run("workers").out
     project.write({"labelcheck.toml": drafted.replace('# "acme/', '"acme/')})
     assert "NOT JUDGED" not in project.run("workers").out
+
+
+def test_a_runner_with_a_gpu_job_is_not_proposed_as_having_none(project):
+    job = "  {}:\n    runs-on: {}\n    steps: [{{run: {}}}]\n"
+    jobs = [("a", "big", "docker run --gpus all x"), ("b", "big", "make"), ("c", "small", "make")]
+    text = "on: push\njobs:\n" + "".join(job.format(*each) for each in jobs)
+    project.write({".github/workflows/t.yml": text}).run("init")
+    assert '# "big" = { gpus = 1 }' in project.read("labelcheck.toml")
+    assert '# "small" = { gpus = 0 }' in project.read("labelcheck.toml")

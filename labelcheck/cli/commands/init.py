@@ -13,7 +13,7 @@ from labelcheck.config import CONFIG_NAME, find_config
 from labelcheck.data import load_data
 from labelcheck.errors import LabelcheckError, count
 from labelcheck.files.disk import DiskTree
-from labelcheck.fix.questions import unknown_bases, unknown_runners
+from labelcheck.fix.questions import runners_of_gpu_jobs, unknown_bases, unknown_runners
 from labelcheck.project import Project, find_root
 from labelcheck.report import documents
 from labelcheck.report.terminal import printable
@@ -115,8 +115,11 @@ def _runners(project: Project) -> Iterator[str]:
     if jobs:
         yield "# Unknown runners. Give each its number of GPUs, and remove the `#`."
         yield "[runners]"
+    with_gpus = runners_of_gpu_jobs(workflows)
     for label, number in sorted(jobs.items()):
-        yield f"# {_string(escape(label))} = {{ gpus = 0 }}  # runs {count(number, 'job')}"
+        gpus, more = (1, ", besides GPU jobs") if label in with_gpus else (0, "")
+        entry = f"{_string(escape(label))} = {{ gpus = {gpus} }}"
+        yield f"# {entry}  # runs {count(number, 'job')}{more}"
 
 
 def _bases(project: Project, fleet: Fleet) -> Iterator[str]:
