@@ -19,8 +19,8 @@ _MISSING_FIXES = {
     "adhoc-allocator": Fix(
         (),
         "move the job to the queue",
-        withheld="this needs a queue in the project, and a job that calls an allocator script; "
-        "follow the finding's help instead",
+        withheld="only a job that calls an allocator script is rewritten, in a project with a "
+        "queue; follow the finding's help instead",
     )
 }
 

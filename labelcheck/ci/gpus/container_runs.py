@@ -19,14 +19,19 @@ from labelcheck.knowledge.tools import names, visible_variables
 from labelcheck.unknowns import is_known, taints, unknown
 
 
-def run_container(host: StepHost, command: Command, shell: Shell) -> Outcome | None:
-    """Follow a command of docker, Compose or the like; return None for any other."""
+def run_container(
+    host: StepHost, command: Command, shell: Shell, requests: Sequence[Note] = ()
+) -> Outcome | None:
+    """Follow a command of docker, Compose or the like; return None for any other.
+
+    `requests` are the lines of a Compose file from which the command's GPU flags were made.
+    """
     program = command.program
     is_compose = program.endswith("-compose")
     is_engine = program in names("containers", "engines")
     if is_engine or is_compose:
-        started = as_docker_commands(command, shell, host.name_of, host.workflow.compose)
-        if outcomes := [run_container(host, each, shell) for each in started]:
+        started, lines = as_docker_commands(command, shell, host.name_of, host.workflow.compose)
+        if outcomes := [run_container(host, each, shell, lines) for each in started]:
             return outcomes[-1]
     may_be_engine = not is_known(program) and command.args[:1] in (("run",), ("exec",))
     is_sandbox = program in names("containers", "sandboxes")
@@ -45,7 +50,7 @@ def run_container(host: StepHost, command: Command, shell: Shell) -> Outcome | N
     invocation = read_container_command(command.words, caller)
     if invocation is None:
         return _list_or_stop(host, command, shell)
-    return _enter(host, command, shell, invocation)
+    return _enter(host, command, shell, invocation, requests)
 
 
 def _list_or_stop(host: StepHost, command: Command, shell: Shell) -> Outcome:
@@ -59,7 +64,13 @@ def _list_or_stop(host: StepHost, command: Command, shell: Shell) -> Outcome:
     return Outcome()
 
 
-def _enter(host: StepHost, command: Command, shell: Shell, invocation: ContainerCommand) -> Outcome:
+def _enter(
+    host: StepHost,
+    command: Command,
+    shell: Shell,
+    invocation: ContainerCommand,
+    requests: Sequence[Note],
+) -> Outcome:
     container = flags = invocation.container
     is_exec, at = invocation.action == "exec", invocation.command
     if is_exec:
@@ -70,7 +81,7 @@ def _enter(host: StepHost, command: Command, shell: Shell, invocation: Container
     forwarded = list(filter(None, outer))
     if is_exec:  # its own lists were recorded when it was started
         forwarded += [value for name, value in container.env if (name, value) not in flags.env]
-    note_selections(host, container, chain, shell.context, not is_exec, forwarded)
+    note_selections(host, container, (*chain, *requests), shell.context, not is_exec, forwarded)
     container = _without_unset_lists(host, container, shell)
     fails_without_gpu = container.has_gpus and not (container.if_amd or container.is_sandbox)
     if fails_without_gpu and shell.certain and not (shell.guarded or shell.in_condition):

@@ -37,6 +37,18 @@ def test_a_service_that_pins_its_gpus(job):
     assert job.script("docker compose run test").listed["allocation"] == "adhoc"
 
 
+@pytest.mark.parametrize("command", ["run test", "up -d"])
+def test_a_pin_is_shown_in_the_compose_file(project, command):
+    steps = f"    steps: [{{uses: actions/checkout@v4}}, {{run: docker compose {command}}}]\n"
+    workflow = "on: push\njobs:\n  a:\n    runs-on: [self-hosted, gpu]\n" + steps
+    project.write({".github/workflows/ci.yml": workflow})
+    project.write({"compose.yaml": SERVICE % "device_ids: ['4', '5']"})
+    [hint] = project.json("check", "--select", "adhoc-allocator")["hints"]
+    assert [(each["path"], each["line"], each["message"]) for each in hint["related"]] == [
+        ("compose.yaml", 5, "for service `test`, this means `--gpus=device=4,5`")
+    ]
+
+
 @pytest.mark.parametrize(
     ("settings", "is_missing"),
     [

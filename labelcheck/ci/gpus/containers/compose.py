@@ -2,12 +2,14 @@
 
 import posixpath
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.options import read_options
 from labelcheck.analysis.shell.process import Shell
 from labelcheck.analysis.shell.workspace import WORKSPACE
+from labelcheck.findings import Note
 from labelcheck.formats.build import local_path
 from labelcheck.formats.compose.loading import Service
 from labelcheck.formats.compose.reader import ComposeReader
@@ -19,21 +21,28 @@ from labelcheck.unknowns import is_known, unknown
 _SHARED_FLAGS = ("-e", "--env", "-v", "--volume", "-w", "--workdir", "--entrypoint")
 
 
+class DockerCommands(NamedTuple):
+    """What one Compose command stands for."""
+
+    commands: Sequence[Command] = ()
+    requests: Sequence[Note] = ()  # where the services that it starts ask for GPUs
+
+
 def as_docker_commands(
     command: Command,
     shell: Shell,
     name_of: Callable[[str], str | None],
     reader: ComposeReader,
-) -> list[Command]:
-    """Return the docker commands for a Compose command; [] if its services cannot be read."""
+) -> DockerCommands:
+    """Return the docker commands for a Compose command; none if its services cannot be read."""
     start = 1 if command.program.endswith("-compose") else 2
     if start == 2 and command.args[:1] != ("compose",):
-        return []
+        return DockerCommands()
     valued = names("containers", "compose_valued")
     outer = read_options(command.words, valued, start, stop_at_operand=True)
     verb = "".join(outer.positional[:1])
     if verb not in ("run", "up", "exec"):
-        return []
+        return DockerCommands()
     options = read_options(command.words, valued, outer.operands[0] + 1, verb != "up")
     services = reader.selected(
         outer,
@@ -46,14 +55,25 @@ def as_docker_commands(
         flags.append("-d")
     if verb == "up":
         end = len(command.words)
-        return [_replacing(command, end, _run(service, flags, ())) for service in services]
+        runs = [_replacing(command, end, _run(service, flags, ())) for service in services]
+        return DockerCommands(runs, _requests(services))
     if not (services and options.operands):
-        return []
+        return DockerCommands()
     if verb == "exec":
-        words = ["docker", "exec", *flags, services[0].name]
+        words, started = ["docker", "exec", *flags, services[0].name], []
     else:
-        words = _run(services[0], flags, options.positional[1:])
-    return [_replacing(command, options.operands[0] + 1, words)]
+        words, started = _run(services[0], flags, options.positional[1:]), [services[0]]
+    return DockerCommands([_replacing(command, options.operands[0] + 1, words)], _requests(started))
+
+
+def _requests(services: Iterable[Service]) -> list[Note]:
+    """Return a note at each request for GPUs, with the flag by which findings refer to it."""
+    return [
+        Note(request.span, f"for service `{service.name}`, this means `{request.flag}`")
+        for service in services
+        for request in requests_of(service.settings)
+        if is_known(request.flag)
+    ]
 
 
 def _run(service: Service, flags: Sequence[str], arguments: Sequence[str]) -> list[str]:
