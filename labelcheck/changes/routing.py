@@ -1,7 +1,7 @@
 """Finds what a change does to workers, other images, workloads, jobs and their checks."""
 
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from labelcheck.changes.sides import Change, Sides
@@ -29,19 +29,26 @@ def _name(worker: Worker) -> str:
     return "/".join(worker.path.split("/")[-2:]) if worker.kind == "variant" else worker.name
 
 
+def _names(workers: Sequence[Worker]) -> dict[str, str]:
+    """Return what to call each worker, by its path: its name, or its path if the name is shared."""
+    users = Counter(map(_name, workers))
+    return {each.path: _name(each) if users[_name(each)] == 1 else each.path for each in workers}
+
+
 def worker_changes(sides: Sides) -> Iterator[Change]:
     now = {worker.path: worker for worker in sides.new.fleet.workers}
+    old_names, names = _names(sides.old.fleet.workers), _names(sides.new.fleet.workers)
     for old in sides.old.fleet.workers:
         if new := now.pop(sides.moved(old.path), None):
-            yield from _compare_worker(old, new)
+            yield from _compare_worker(old, new, names[new.path])
         elif not (sides.new.config.excludes(old.path) and sides.new.tree.exists(old.path)):
-            yield Change("worker-removed", old.path, _name(old), before=_queue(old))
+            yield Change("worker-removed", old.path, old_names[old.path], before=_queue(old))
     for new in now.values():
-        yield Change("worker-added", new.path, _name(new), after=_queue(new))
+        yield Change("worker-added", new.path, names[new.path], after=_queue(new))
 
 
-def _compare_worker(old: Worker, new: Worker) -> Iterator[Change]:
-    path, name = new.path, _name(new)
+def _compare_worker(old: Worker, new: Worker, name: str) -> Iterator[Change]:
+    path = new.path
     if old.path != path:
         yield Change("worker-renamed", path, name, old.path, path)
     if old.images and new.images and _queue(old) != _queue(new):
@@ -86,7 +93,7 @@ def _request(workload: Workload) -> str:
 def image_changes(sides: Sides) -> Iterator[Change]:
     images = ([each.image for each in side.shipment.images] for side in (sides.old, sides.new))
     before, after = (grouped(each, lambda image: image.build.dockerfile) for each in images)
-    names = {worker.path: _name(worker) for worker in sides.new.fleet.workers}
+    names = _names(sides.new.fleet.workers)
     for old_path, old in before.items():
         path = sides.moved(old_path)
         if new := after.get(path):

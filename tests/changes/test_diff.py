@@ -237,3 +237,9 @@ def test_a_baseline_is_seen_in_any_encoding_that_check_reads(project, encoding):
     project.write({"accepted.json": project.read("accepted.json").encode(encoding)})
     assert project.run("check", "--baseline", "accepted.json").status == 0
     assert changes(project) == ["gate-loosened accepted.json"]
+
+
+def test_workers_that_share_a_name_are_told_apart_by_path(project):
+    project.write({f"workers/{each}/server/Dockerfile": SLIM + CPU for each in "ab"}).commit()
+    project.write({"workers/b/server/Dockerfile": CUDA + GPU})
+    assert "queue-changed: workers/b/server/Dockerfile moves" in project.run("diff").out
