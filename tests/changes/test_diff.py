@@ -23,6 +23,11 @@ def changes(project, *arguments):
     return [f"{c['kind']} {c['path']}" for c in project.json("diff", *arguments)["changes"]]
 
 
+def assert_only_the_cache_differs(before, after):
+    shutil.rmtree(after / ".git/labelcheck", ignore_errors=True)
+    subprocess.run(["diff", "-r", before, after], check=True)
+
+
 @pytest.fixture
 def fleet(project):
     project.write(FLEET).commit()
@@ -178,7 +183,7 @@ def test_a_clone_that_lacks_the_base_fetches_nothing(fleet, tmp_path, option, cu
     shutil.copytree(tmp_path / "clone", tmp_path / "before")
     done = fleet.run("diff", "HEAD^", "--root", tmp_path / "clone")
     assert (done.status, cure in done.err) == (2, True)
-    subprocess.run(["diff", "-r", tmp_path / "before", tmp_path / "clone"], check=True)
+    assert_only_the_cache_differs(tmp_path / "before", tmp_path / "clone")
 
 
 def test_no_filter_of_the_repository_runs(fleet):
@@ -216,7 +221,7 @@ def test_a_partial_clone_may_lack_a_program_but_not_a_script(
     shutil.copytree(tmp_path / "clone", tmp_path / "before")
     done = fleet.run("diff", "HEAD^", "--root", tmp_path / "clone")
     assert (done.status, "lacks server" in done.err) == (status, bool(status))
-    subprocess.run(["diff", "-r", tmp_path / "before", tmp_path / "clone"], check=True)
+    assert_only_the_cache_differs(tmp_path / "before", tmp_path / "clone")
 
 
 def test_a_program_that_neither_side_has_is_passed_over(fleet):

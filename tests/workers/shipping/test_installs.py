@@ -30,7 +30,7 @@ def check(project, steps, name="Dockerfile"):
         (f"pip install torch && pip uninstall -y torch\n{PATH}", "unknown", None),
         (f"{WHISPER} {LIBRARIES}", "gpu", MISMATCH),
         (f"pip install wyoming-faster-whisper ctranslate2==4.5.0 {LIBRARIES}", "gpu", MISMATCH),
-        (f"{WHISPER} torch==2.2.2\n{PATH}", "gpu", MISMATCH),
+        (f"{WHISPER} torch==2.2.2\n{PATH}", "gpu", None),  # only a hint, as torch works
         (f"pip install {LIBRARIES}", "unknown", None),
         (f"pip install torch --extra-index-url {INDEX}/rocm6.3", "gpu", "wrong-vendor-build"),
         (
@@ -106,5 +106,10 @@ def test_a_pin_that_its_bringer_forbids_is_not_advised(project, bringer, is_offe
 def test_the_release_at_fault_is_not_advised_as_a_pin(project):
     installs = "RUN pip install torch==2.7.1+cu118 ctranslate2"
     project.write({"Dockerfile": f"FROM nvidia/cuda:12.3.2-base-ubuntu22.04\n{installs}\n"})
-    [finding] = project.json("check")["findings"]
-    assert finding["rule"] == "cuda-version-mismatch" and "or pin" not in str(finding)
+    [hint] = project.json("check")["hints"]
+    assert hint["rule"] == "cuda-version-mismatch" and "or pin" not in str(hint)
+
+
+def test_a_mismatch_beside_a_working_framework_is_a_hint(project):
+    check(project, f"{WHISPER} torch==2.2.2\n{PATH}")
+    assert project.hints() == [f"{MISMATCH} Dockerfile:1"]
