@@ -118,7 +118,7 @@ HELM_CPU_SECONDS = 10
 HELM_MEMORY_BYTES = 1 * GB
 HELM_OUTPUT_BYTES = 20 * MB
 TEMPLATE_SIBLINGS = 200  # items of one list in a template, among which a rendered one is sought
-PROPOSED_VALUES = 20  # files from elsewhere that `init` proposes for one chart
+CHART_VALUES = 20  # files from a chart's subfolders, and again those that `init` proposes for it
 
 # The files that are opened for each format that is not read, by whether their paths suggest it.
 LIKELY_FILES = 1_000

@@ -72,6 +72,10 @@ def may_hold_workloads(path: str) -> bool:
     return path.lower().endswith((".yml", ".yaml")) and not path.startswith(".github/workflows/")
 
 
+def is_named_for_values(path: str) -> bool:
+    return "values" in path.lower() and may_hold_workloads(path)
+
+
 def may_list_dependencies(path: str) -> bool:
     lowered = path.lower()
     return lowered.endswith(("pyproject.toml", "pipfile", "setup.py", "setup.cfg")) or any(

@@ -3,18 +3,24 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
-from labelcheck.errors import InputError
+from labelcheck import limits
+from labelcheck.data import load_data
 from labelcheck.files.tree import Tree, join
-from labelcheck.files.yamlfile import Node, parse_yaml_documents
 from labelcheck.findings import BlindSpot
 from labelcheck.formats.project_files import ProjectFiles
-from labelcheck.knowledge.file_names import CHART, folder_of, is_chart, may_hold_workloads
-from labelcheck.source import Source
+from labelcheck.knowledge.file_names import (
+    CHART,
+    folder_of,
+    folders_above,
+    is_chart,
+    may_hold_workloads,
+)
+from labelcheck.workloads.helm.keys import DEFAULTS, chart_keys, fits, gpu_values_keys
 
-DEFAULTS = "values.yaml"
 _LIBRARY = re.compile(r"""^["']?type["']?[ \t]*+:[ \t]*+["']?library\b""", re.MULTILINE)
 
 
@@ -47,7 +53,8 @@ def plan_renderings(files: ProjectFiles) -> ChartPlan:
     for chart in map(folder_of, files.named(is_chart)):
         if chart not in named and not _is_subchart(files.tree, chart):
             entries.append(Rendering(chart))
-            entries += (Rendering(chart, (path,)) for path in _values_beside(files, chart))
+            below = islice(_values_below(files, chart), limits.CHART_VALUES)
+            entries += (Rendering(chart, (e,)) for e in (*_values_beside(files, chart), *below))
     plan.renderings.extend(
         each
         for each in dict.fromkeys(entries)
@@ -69,7 +76,9 @@ def _configured(files: ProjectFiles, faults: list[BlindSpot]) -> Iterator[Render
         pairs = zip(entry.values, values, strict=True)
         absent = [written for written, path in pairs if not (path and _is_file(files.tree, path))]
         for written in absent:
-            message = f"not rendered: {written} is not a file of the project"
+            message = (
+                f"not rendered: {written} is not a file of the project; paths start at the root"
+            )
             faults.append(BlindSpot(locate("values", written), message))
         if not absent:
             yield Rendering(chart, tuple(filter(None, values)), is_configured=True)
@@ -93,9 +102,24 @@ def _values_beside(files: ProjectFiles, chart: str) -> Iterator[str]:
             yield path
 
 
-def first_document(source: Source) -> Node | None:
-    """Parse one of a chart's YAML files. If it has a fault, return None, and let helm report it."""
-    try:
-        return next(iter(parse_yaml_documents(source, last_key_wins=True)), None)
-    except InputError:
-        return None
+def _values_below(files: ProjectFiles, chart: str) -> Iterator[str]:
+    """Yield the values files about GPUs in a chart's subfolders, such as `examples/` or `ci/`."""
+    prefix = posixpath.join(chart, "")
+    known = cache(lambda: set(chart_keys(files, chart)))
+    for path in files.tree.files_under(prefix):
+        name = path.removeprefix(prefix)
+        if "/" not in name or not may_hold_workloads(path) or is_passed_over(name):
+            continue
+        if _chart_around(files.tree, path) == chart and not files.is_excluded(path):
+            own = gpu_values_keys(files, path)
+            if own and fits(own, known()):
+                yield path
+
+
+def _chart_around(tree: Tree, path: str) -> str | None:
+    return next((e for e in folders_above(path) if tree.is_file(posixpath.join(e, CHART))), None)
+
+
+def is_passed_over(path: str) -> bool:
+    """Return whether a file lies in a folder whose files are not values to install."""
+    return not set(path.split("/")[:-1]).isdisjoint(load_data("helm")["other_folders"])

@@ -20,7 +20,7 @@ from labelcheck.knowledge.file_names import CHART
 from labelcheck.limits import LimitReached
 from labelcheck.source import Source, Span
 from labelcheck.workloads.helm.actions import repeatable
-from labelcheck.workloads.helm.charts import DEFAULTS, first_document
+from labelcheck.workloads.helm.keys import DEFAULTS, first_document
 
 _REQUIREMENTS = "requirements.yaml"  # where a chart of apiVersion v1 lists its dependencies
 # Any other file matters only to a template that asks for it, through `.Files`.

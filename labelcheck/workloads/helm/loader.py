@@ -17,6 +17,7 @@ from labelcheck.workloads.helm.charts import Rendering, plan_renderings
 from labelcheck.workloads.helm.copying import ChartCopy, copy_chart, for_helm
 from labelcheck.workloads.helm.joining import join_renderings, without_incomplete_defaults
 from labelcheck.workloads.helm.program import Helm, Output, Stopped
+from labelcheck.workloads.helm.proposals import unrendered_values
 from labelcheck.workloads.helm.reader import ChartReader, RenderedChart, failed
 from labelcheck.workloads.model import Workloads
 from labelcheck.workloads.source import WorkloadFiles
@@ -42,8 +43,10 @@ def read_charts(files: WorkloadFiles, units: Units) -> Workloads:
     joined = join_renderings(results)
     unread = {each.rendering.chart for each in results if each.has_failed}
     templates = (files.tree.files_under(posixpath.join(each, "templates/")) for each in unread)
+    renderings = tuple(plan.renderings)
+    unused = units.run("chart values", renderings, partial(unrendered_values, files, renderings))
     return joined._replace(
-        blind_spots=[*plan.blind_spots, *joined.blind_spots],
+        blind_spots=[*plan.blind_spots, *joined.blind_spots, *unused],
         unread=frozenset(path for paths in templates for path in paths),
     )
 

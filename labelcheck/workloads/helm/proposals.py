@@ -1,18 +1,25 @@
-"""Finds the values files that lie apart from their charts, for `init` to propose."""
+"""Finds the values files that are not rendered, for `init` to propose and `check` to name."""
 
-import re
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from labelcheck import limits
 from labelcheck.data import load_data
+from labelcheck.errors import count
+from labelcheck.findings import BlindSpot
 from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.grouping import grouped
-from labelcheck.knowledge.file_names import folders_above, is_chart, may_hold_workloads
-from labelcheck.workloads.helm.charts import Rendering, first_document, plan_renderings
-
-_KEY_IN_TEMPLATE = re.compile(r"\.Values\.(\w+)")
-_OTHER_FORMAT = re.compile(rb"^(?:apiVersion|kind|services|jobs):", re.MULTILINE)
-_ABOUT_GPUS = re.compile(rb"gpu|cuda|rocm|vllm", re.IGNORECASE)
+from labelcheck.knowledge.file_names import (
+    CHART,
+    folders_above,
+    is_chart,
+    is_named_for_values,
+    may_hold_workloads,
+)
+from labelcheck.source import Span
+from labelcheck.workloads.helm.charts import Rendering, is_passed_over, plan_renderings
+from labelcheck.workloads.helm.keys import DEFAULTS, chart_keys, fits, gpu_values_keys
 
 
 def proposed_renderings(files: ProjectFiles) -> list[Rendering]:
@@ -21,51 +28,63 @@ def proposed_renderings(files: ProjectFiles) -> list[Rendering]:
     A chart's entries replace the renderings that are found for it, so they repeat those.
     """
     found = plan_renderings(files).renderings
-    charts = grouped(found, lambda each: each.chart)
-    keys = {chart: set(_keys_of(files, each[0])) for chart, each in charts.items()}
-    used = {path for each in found for path in (each.defaults, *each.values)}
-    proposed = [
-        Rendering(chart, (path,))
-        for path in (files.named(may_hold_workloads) if keys else ())
-        if path not in used and not is_chart(path) and "/templates/" not in f"/{path}"
-        if (chart := _chart_for(files, path, keys)) is not None
-    ]
     return [
         each
-        for chart, elsewhere in grouped(proposed, lambda each: each.chart).items()
-        for each in (*charts[chart], *elsewhere[: limits.PROPOSED_VALUES])
+        for chart, paths in _unused_values(files, found, may_hold_workloads).items()
+        for each in (
+            *(known for known in found if known.chart == chart),
+            *(Rendering(chart, (path,)) for path in paths[: limits.CHART_VALUES]),
+        )
     ]
 
 
-def _keys_of(files: ProjectFiles, rendering: Rendering) -> Iterator[str]:
-    """Yield the top-level keys that a chart's values may have."""
-    for path in (rendering.defaults, rendering.chart_file):
-        source = files.tree.try_read(path)
-        if document := source and first_document(source):
-            if path == rendering.defaults:
-                yield from document.fields
-            for each in document.items_at("dependencies"):
-                yield each.text_at("alias") or each.text_at("name")
-    for path in files.tree.files_under(f"{rendering.chart}/templates/".lstrip("/")):
-        yield from _KEY_IN_TEMPLATE.findall(files.text(path))
+def unrendered_values(files: ProjectFiles, renderings: Sequence[Rendering]) -> list[BlindSpot]:
+    """Return a blind spot for each chart with unused values files, unless `[[charts]]` has it.
+
+    Only paths that say `values` are opened, since this runs after every change to one of them.
+    """
+    configured = {each.chart for each in renderings if each.is_configured}
+    spots = []
+    for chart, (first, *others) in _unused_values(files, renderings, is_named_for_values).items():
+        if chart not in configured:
+            more = f" or {count(len(others), 'other file')}" if others else ""
+            message = (
+                f"the chart {chart or '.'} is not rendered with this file{more}; "
+                "list the values that you install under [[charts]], as `labelcheck init` does"
+            )
+            spots.append(BlindSpot(Span(first), message))
+    return spots
 
 
-def _chart_for(files: ProjectFiles, path: str, keys: dict[str, set[str]]) -> str | None:
+def _unused_values(
+    files: ProjectFiles, renderings: Sequence[Rendering], is_wanted: Callable[[str], bool]
+) -> dict[str, list[str]]:
+    """Return the files about GPUs that no rendering uses, by the chart that each belongs to."""
+    used = {path for each in renderings for path in (each.defaults, *each.values)}
+    charts = dict.fromkeys(each.chart for each in renderings)
+    keys = cache(lambda: {chart: set(chart_keys(files, chart)) for chart in charts})
+    pairs = [
+        (chart, path)
+        for path in (files.named(is_wanted) if charts else ())
+        if path not in used and not _is_part_of_a_chart(files, path) and not is_passed_over(path)
+        if (own := gpu_values_keys(files, path))
+        if (chart := _chart_for(path, own, keys())) is not None
+    ]
+    by_chart = grouped(pairs, lambda pair: pair[0])
+    return {chart: [path for _, path in group] for chart, group in by_chart.items()}
+
+
+def _is_part_of_a_chart(files: ProjectFiles, path: str) -> bool:
+    folder, name = posixpath.split(path)
+    return is_chart(path) or (
+        name == DEFAULTS and files.tree.is_file(posixpath.join(folder, CHART))
+    )
+
+
+def _chart_for(path: str, own: set[str], keys: dict[str, set[str]]) -> str | None:
     """Return the one chart that knows a file's keys, or the one of those that its path names."""
-    data = files.tree.glance(path).replace(b"\0", b"")
-    if not _ABOUT_GPUS.search(data) or _OTHER_FORMAT.search(data):
-        return None
-    folder, _, name = path.rpartition("/")
-    if name == "values.yaml" and files.tree.is_file(f"{folder}/Chart.yaml".lstrip("/")):
-        return None
-    source = files.tree.try_read(path)
-    document = source and first_document(source)
-    own = document.fields.keys() - {"global"} if document else set()
-    # A key that the chart does not know may be a misspelling, so two thirds must match.
-    fits = {chart: len(own & known) for chart, known in keys.items()}
-    best = [
-        c for c, fit in fits.items() if 3 * fit >= 2 * len(own) > 0 and fit == max(fits.values())
-    ]
+    most = max(len(own & known) for known in keys.values())
+    best = [c for c, known in keys.items() if fits(own, known) and len(own & known) == most]
     around = [chart for chart in folders_above(path) if chart in best]
     named = [chart for chart in best if chart.rpartition("/")[2] in path]
     # Among several charts, keys that any chart may have are no evidence.

@@ -18,8 +18,9 @@ from labelcheck.knowledge.gpu_words import hardware_in
 from labelcheck.limits import Budget, LimitReached
 from labelcheck.masking import mask
 from labelcheck.source import Source, Span
-from labelcheck.workloads.helm.charts import DEFAULTS, Rendering
+from labelcheck.workloads.helm.charts import Rendering
 from labelcheck.workloads.helm.copying import ChartCopy
+from labelcheck.workloads.helm.keys import DEFAULTS
 from labelcheck.workloads.helm.outline import Outline
 from labelcheck.workloads.helm.program import Output, values_name
 from labelcheck.workloads.helm.values import ChartValues

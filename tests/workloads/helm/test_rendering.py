@@ -21,6 +21,7 @@ pytestmark = pytest.mark.usefixtures("helm")
 
 MISSING = f"gpu-not-requested {TEMPLATE}:7"
 INVALID = f"invalid-gpu-request {TEMPLATE}:10"
+UNEQUAL = FAULTY.replace("1", "2")  # on top of the default limit of 1
 SWITCHED = POD + (
     "      {{- if .Values.gpu.enabled }}\n"
     "      resources: {limits: {nvidia.com/gpu: 1}}\n"
@@ -268,3 +269,35 @@ def test_the_hook_reads_only_tracked_values(project):
     project.write({"chart/values-mine.yaml": "resources: null"})
     assert (project.findings(), project.findings("--tracked")) == ([MISSING], [])
     assert project.write({"chart/values.yaml": FAULTY}).findings("--tracked") == [INVALID]
+
+
+@pytest.mark.parametrize("folder", ["chart", "."])
+@pytest.mark.parametrize(
+    ("name", "text", "is_rendered"),
+    [
+        ("examples/large.yaml", UNEQUAL, True),
+        ("ci/gpu/values.yaml", UNEQUAL, True),
+        ("tests/refused.yaml", UNEQUAL, False),
+        ("files/settings.yaml", UNEQUAL + "epochs: 3\nseed: 1\n", False),
+    ],
+)
+def test_values_in_a_subfolder_are_known_by_their_keys(project, folder, name, text, is_rendered):
+    project.write(chart(folder=folder) | {f"{folder}/{name}": text})
+    assert [each.split()[0] for each in project.findings()] == ["invalid-gpu-request"] * is_rendered
+    assert spots(project) == []
+
+
+def test_a_subcharts_examples_are_not_its_parents(project):
+    inner = chart(POD + "      resources: {limits: {nvidia.com/gpu: 1}}\n", "", "chart/charts/a")
+    project.write(chart() | inner | {"chart/charts/a/examples/b.yaml": UNEQUAL})
+    assert project.findings() == []
+
+
+def test_values_that_lie_elsewhere_are_a_blind_spot_until_the_chart_is_configured(project):
+    project.write(chart()).commit()
+    assert spots(project) == []
+    project.write({f"deploy/{name}/values.yaml": SOUND for name in "ab"})
+    [spot] = spots(project)
+    assert spot.startswith("deploy/a/values.yaml:1 the chart chart is not rendered with this file")
+    assert "or 1 other file" in spot
+    assert spots(project.write(entry("deploy/b/values.yaml"))) == []
