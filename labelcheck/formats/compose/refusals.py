@@ -1,10 +1,10 @@
-"""The requests for a GPU that make Compose refuse a file."""
+"""The requests for a GPU that make Compose refuse a file, or Docker refuse a container."""
 
 import re
 from collections.abc import Iterator
 
 from labelcheck.data import load_data
-from labelcheck.errors import did_you_mean
+from labelcheck.errors import did_you_mean, nearest
 from labelcheck.formats.compose.requests import DEVICES, is_gpu, mentions_gpu, names_gpu
 from labelcheck.formats.compose.values import Setting
 from labelcheck.source import Span
@@ -13,6 +13,7 @@ from labelcheck.unknowns import is_known
 Fault = tuple[Span, str]  # the place and the cause
 
 _COUNT = re.compile(r"all|[-+]?[0-9]{1,18}", re.IGNORECASE)
+_CLOSE_DRIVER = 0.8  # A name that is less alike may be another engine's driver.
 _RESERVED = ".".join(DEVICES)
 
 
@@ -39,6 +40,25 @@ def faults_of(service: Setting) -> Iterator[Fault]:
             if name not in known and not name.startswith("x-"):
                 yield value.own_key.span, f"a device has no key `{name}`{did_you_mean(name, known)}"
         yield from _device_faults(device)
+
+
+def unmatched_devices(service: Setting) -> Iterator[Fault]:
+    """Yield the names that Compose accepts, but for which Docker finds no device driver.
+
+    Recent releases of Docker ignore the capabilities if a driver is named.
+    """
+    table = load_data("workloads")["device_drivers"]
+    for device in (*filter(is_gpu, service.items_at(*DEVICES)), *service.items_at("gpus")):
+        if driver := device.text_at("driver"):
+            meant = nearest(driver, table["names"], _CLOSE_DRIVER)
+            if meant and meant != driver and is_known(driver):
+                cause = f"Docker has no device driver `{driver}`; did you mean `{meant}`?"
+                yield device.fields["driver"].span, cause
+            continue
+        for each in device.items_at("capabilities"):
+            if _is_string(each) and is_known(each.text) and each.text not in table["capabilities"]:
+                hint = did_you_mean(each.text, table["capabilities"])
+                yield each.span, f"no device driver has the capability `{each.text}`{hint}"
 
 
 def _leads_to_request(name: str, value: Setting) -> bool:

@@ -12,7 +12,7 @@ from labelcheck.findings import Problem
 from labelcheck.formats.build import Build, Written
 from labelcheck.formats.compose.launches import launch_of
 from labelcheck.formats.compose.loading import ComposeProject, Service
-from labelcheck.formats.compose.refusals import faults_of
+from labelcheck.formats.compose.refusals import faults_of, unmatched_devices
 from labelcheck.formats.compose.requests import is_left_to_a_variable, requests_of
 from labelcheck.formats.gpu_request import GpuRequest
 from labelcheck.knowledge.bases import service_hardware
@@ -26,6 +26,10 @@ from labelcheck.workloads.source import WorkloadFile, WorkloadSource
 
 _SHARED_KEYS = 0.75  # the share of their keys that two copies of a service have in common
 _TABLE = load_data("workloads")["compose"]
+_REFUSALS = {
+    "Compose will refuse the file": faults_of,
+    "Docker will refuse to start the container": unmatched_devices,
+}
 _KIND = WorkloadKind("compose", "service", _TABLE["example_requests"], runs_on_docker=True)
 _BUILD_WORD = re.compile(r"(?<![a-z])(?:build|builder|bake)(?![a-z])")
 
@@ -163,8 +167,9 @@ def _workload(service: Service, project: ComposeProject) -> Workload:
         launches=(launch_of(service, project),),
         request=_total(requests_of(settings)),
         request_faults=tuple(
-            Problem(place, cause, consequence="Compose will refuse the file", cure=cure)
-            for place, cause in faults_of(settings)
+            Problem(place, cause, consequence=consequence, cure=cure)
+            for consequence, faults in _REFUSALS.items()
+            for place, cause in faults(settings)
         ),
     )
 

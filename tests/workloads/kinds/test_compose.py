@@ -276,3 +276,25 @@ def test_an_ignore_silences_only_its_own_role(project, ignored, left):
     )
     [finding] = project.write({**IMAGES, "compose.yaml": text}).json("check")["hints"]
     assert f"`{left}`" in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("device", "meant"),
+    [
+        ("driver: nvida, capabilities: [gpu]", "nvidia"),
+        ("driver: NVIDIA, capabilities: [gpu]", "nvidia"),
+        ("capabilities: [gpus]", "gpu"),
+        ("capabilities: [gpu, utilty]", "utility"),
+        ("driver: nvidia, capabilities: [gpus]", None),
+        ("driver: cdi, device_ids: [nvidia.com/gpu=0], capabilities: [gpu]", None),
+        ("driver: acme, capabilities: [gpu]", None),
+        ("driver: 'nvidia${KIND}', capabilities: [gpu]", None),
+        ("capabilities: [gpu, compute, '${MORE}']", None),
+    ],
+)
+def test_a_device_that_docker_has_no_driver_for(project, device, meant):
+    service(project, "build: gpu, " + RESERVING % f"{{{device}}}")
+    messages = [each["message"] for each in project.json("check")["findings"]]
+    assert [each.partition("; ")[2] for each in messages] == [f"did you mean `{meant}`?"] * bool(
+        meant
+    )
