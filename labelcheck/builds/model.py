@@ -30,12 +30,16 @@ class DeclaredBuilds:
         self.blind_spots = dict.fromkeys(spot for file in files for spot in file.blind_spots)
         self._builds: dict[str, dict[Build, Build]] = defaultdict(dict)  # by Dockerfile, then key
         self._configured: set[str] = set()
+        replaced: dict[str, list[Build]] = defaultdict(list)
         for build in (build for file in files for build in file.builds):
             if build.source == "configuration":
                 self._configured.add(build.dockerfile)
             elif build.dockerfile in self._configured:
+                replaced[build.dockerfile].append(build)
                 continue
             self._add(build)
+        for dockerfile, found in replaced.items():
+            self.blind_spots |= dict.fromkeys(_lost_variant(self.of(dockerfile), found))
 
     def __iter__(self) -> Iterator[Build]:
         return (build for builds in self._builds.values() for build in builds.values())
@@ -77,4 +81,20 @@ class DeclaredBuilds:
         known[key] = first._replace(
             tags=tuple(tags.values())[: limits.BUILD_NAMES],
             is_pushed=first.is_pushed or build.is_pushed,
+        )
+
+
+def _lost_variant(entries: Sequence[Build], replaced: Sequence[Build]) -> Iterator[BlindSpot]:
+    """Yield a blind spot if entries that only name hardware hide a build with other settings."""
+    only_name_hardware = all(
+        (each.hardware or each.cards) and each.context is None and not (each.target or each.args)
+        for each in entries
+    )
+    variant = next((each for each in replaced if each.target or each.args), None)
+    if only_name_hardware and variant and (place := entries[0].origin):
+        settings = f"target {variant.target}" if variant.target else f"{variant.args[0][0]} set"
+        yield BlindSpot(
+            place,
+            f"this entry replaces the build at {variant.origin}, with {settings}, which is no "
+            "longer checked; give each build an entry with its `context`, `target` and `args`",
         )

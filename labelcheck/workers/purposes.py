@@ -48,7 +48,7 @@ def _purposes(
         why = Note(subject.row.places["queue"], f"the manifest says {subject.listed}")
         yield Purpose(subject.listed, "manifest", why)
     if hardware := image.build.hardware:
-        why = Note(hardware.span, f"it is meant for a {hardware.text.upper()}")
+        why = Note(hardware.span, f"it is configured for a {hardware.text.upper()}")
         yield Purpose("gpu" if hardware.text == "gpu" else "cpu", "configuration", why)
     yield from _named_purposes(image)
     if image.build.recipe in deployed:

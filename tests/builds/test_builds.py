@@ -266,3 +266,23 @@ def test_a_base_under_other_tags_names_one_that_extends_its_own(project):
     assert [spot.message for spot in Project.load(project.root).blind_spots()] == [
         "what acme/base:nvhpc holds is unknown: the project builds acme/base:nvhpc-amd64 instead"
     ]
+
+
+@pytest.mark.parametrize(
+    ("build", "entry", "is_told"),
+    [
+        ("--build-arg ROCM=1", "hardware = 'gpu'", True),
+        ("--target serve", "gpu = 'L4'", True),
+        ("", "hardware = 'gpu'", False),
+        ("--build-arg ROCM=1", "hardware = 'gpu'\ncontext = '.'", False),
+        ("--build-arg ROCM=1", "hardware = 'gpu'\nargs = { ROCM = 0 }", False),
+    ],
+)
+def test_an_entry_that_only_names_hardware_says_what_it_replaces(project, build, entry, is_told):
+    files = {
+        "Dockerfile": "FROM debian AS serve\nARG ROCM\n",
+        "build.sh": f"docker build {build} .",
+        "labelcheck.toml": f"[[builds]]\ndockerfile = 'Dockerfile'\n{entry}\n",
+    }
+    spots = project.write(files).json("check")["blind_spots"]
+    assert ["replaces the build at build.sh:1" in e["message"] for e in spots] == [True] * is_told
