@@ -54,6 +54,7 @@ class ImageIndex:
     code: Callable[[tuple[Build, Verdict]], CodeFacts]  # with the hardware that it is meant for
     gpu_sign: Callable[[Build], Reason | None]  # why an image that seems to be for CPUs may not be
     copied_files: Callable[[Build], frozenset[str]]
+    built_as: Sequence[tuple[Reference, Build]] = ()  # the names of the images of `--images`
 
     @property
     def declared(self) -> DeclaredBuilds:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 from labelcheck.findings import BlindSpot, Note
@@ -14,6 +15,7 @@ from labelcheck.images.index import ImageIndex
 from labelcheck.images.model import BuildResult, Image
 from labelcheck.knowledge.bases import Verdict
 from labelcheck.knowledge.gpu_words import hardware_in_image_name
+from labelcheck.knowledge.references import Reference
 from labelcheck.knowledge.routing import Queue
 from labelcheck.reasons import Reason
 from labelcheck.source import Span
@@ -60,6 +62,7 @@ def with_archives(
     described = [ImageDescription(each.image.names, each.image.labels) for each in archives]
     names = builds_by_name(fleet, matcher.images, described)
     built: dict[Build, Image] = {}
+    built_as: list[tuple[Reference, Build]] = []
     spots = []
     for archive, builds in sorted(zip(archives, names, strict=True), key=lambda each: not each[1]):
         found = matcher.named(archive, builds) if builds else matcher.alike(archive, built)
@@ -69,11 +72,12 @@ def with_archives(
             spots.append(archive.unjudged(f"it matches several builds, of {paths}; {_CURE}"))
         elif free:
             built |= {e.image.build.recipe: _as_built(e, archive, index.config.label) for e in free}
+            built_as += product(map(Reference.parse, archive.image.names), [free[0].image.build])
         elif found:
             spots.append(archive.unjudged("another image was given for the same build"))
         elif not builds:  # Otherwise it is out of date, which `stale-image` reports.
             spots.append(archive.unjudged(f"it matches no build of this project; {_CURE}"))
-    return _answering_from(built, index), spots
+    return replace(_answering_from(built, index), built_as=built_as), spots
 
 
 class _Matcher:

@@ -85,7 +85,9 @@ def _software_of(workload: Workload, index: ImageIndex) -> Software:
 def _builds_of(name: str, index: ImageIndex) -> list[Build]:
     """Return the builds of an image. Another tag will do, since scripts may build `latest`."""
     wanted = Reference.parse(name)
-    named = index.declared.by_name.get(wanted.short_name, [])
+    named = index.declared.by_name.get(wanted.short_name) or [
+        each for each in index.built_as if each[0].short_name == wanted.short_name
+    ]
     if service_hardware(name, index.config.bases) != "unknown":
         # `$REGISTRY/redis` would fit `redis`, but a guess must not override a fact.
         named = [(given, build) for given, build in named if given.name == wanted.name]

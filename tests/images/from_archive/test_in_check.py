@@ -247,3 +247,21 @@ def test_the_action_takes_archives_and_names(project, tmp_path):
     assert "missing-cuda-libraries" in done.stdout and "cpu-image-on-gpu-queue" in done.stdout
     assert run(IMAGES="absent:1").returncode == 2
     assert "cannot be combined" in run(IMAGES="a b.tar", BASE="main").stderr
+
+
+@pytest.mark.parametrize(("name", "is_joined"), [("acme/app:3f2a", True), ("other/app:1", False)])
+def test_a_workload_that_names_the_archive_is_judged_by_it(project, name, is_joined):
+    project.write(
+        {
+            "Dockerfile": "FROM base\nCOPY setup.sh /app/\nRUN sh $APP/setup.sh\n",
+            "compose.yaml": "services:\n  app:\n    image: acme/app:1.4\n    gpus: all\n",
+        }
+    )
+    result = check(project, archive({"a": ""}, {"b": ""}, steps=SETUP, name=name, Labels={}))
+    assert rules(result) == ["gpu-requested-for-cpu-image compose.yaml:4"] * is_joined
+
+
+@pytest.mark.parametrize(("source", "is_name"), [("acme/app", True), ("app.tar", False)])
+def test_an_image_name_is_answered_with_how_to_save_it(project, source, is_name):
+    done = project.write({PATH: OPAQUE}).run("check", "--images", source)
+    assert (done.status, f"docker save {source}" in done.err) == (2, is_name)

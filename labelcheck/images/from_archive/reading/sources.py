@@ -176,7 +176,8 @@ def _split(source: str) -> tuple[str, str]:
     for end in ends:
         if source[:end] == "-" or os.path.exists(source[:end]):
             return source[:end], source[end + 1 :]
-    is_reference = ":" in source and not source.startswith((".", "/"))
+    is_named_as_file = "." in os.path.basename(source) or os.path.isdir(os.path.dirname(source))
+    is_reference = (":" in source or not is_named_as_file) and not source.startswith((".", "/"))
     advice = f"; for an image in Docker, pipe `docker save {source}` to `-`" if is_reference else ""
     raise LabelcheckError(f"{source} does not exist{advice}")
 
