@@ -73,9 +73,10 @@ def _queues_cell(workload: Workload, routing: Routing) -> str:
 
 
 def _exemption(workload: Workload) -> str | None:
-    """Return why a request that does not fit the workload's image is no fault, if there is one."""
-    is_unfit = workload.verdict == ("cpu" if workload.request else "gpu") and workload.is_judged
-    return words_for(workload.exemption) if is_unfit and workload.exemption else None
+    """Return why a request that may not fit the workload's image is no fault, if there is one."""
+    unfit = ("cpu",) if workload.request else ("gpu", "unknown")
+    may_be_unfit = workload.software.hardware in unfit and workload.is_judged
+    return words_for(workload.exemption) if may_be_unfit and workload.exemption else None
 
 
 def _image(workload: Workload) -> str | None:

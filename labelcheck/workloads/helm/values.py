@@ -61,4 +61,5 @@ def _turns_on_gpus(entry: Entry) -> bool:
 
 
 def _is_left_open(entry: Entry) -> bool:
-    return bool(search("values", "open", f"{'.'.join(entry.route)}={entry.value}"))
+    setting = f"{'.'.join(entry.route)}={entry.value}"
+    return bool(search("values", "open", setting)) and not search("values", "tuning", setting)

@@ -301,3 +301,9 @@ def test_values_that_lie_elsewhere_are_a_blind_spot_until_the_chart_is_configure
     assert spot.startswith("deploy/a/values.yaml:1 the chart chart is not rendered with this file")
     assert "or 1 other file" in spot
     assert spots(project.write(entry("deploy/b/values.yaml"))) == []
+
+
+@pytest.mark.parametrize(("key", "is_open"), [("gpuCount", True), ("gpuMemoryUtilization", False)])
+def test_only_a_setting_that_may_decide_the_request_leaves_it_open(project, key, is_open):
+    project.write(chart(values=f"{key}:\nresources: {{limits: {{cpu: 1}}}}\n"))
+    assert (project.reported(), project.findings()) == ([MISSING], [] if is_open else [MISSING])

@@ -298,3 +298,10 @@ def test_a_device_that_docker_has_no_driver_for(project, device, meant):
     assert [each.partition("; ")[2] for each in messages] == [f"did you mean `{meant}`?"] * bool(
         meant
     )
+
+
+def test_an_unknown_image_that_counts_as_judged_shows_its_exemption(project):
+    project.write({"compose.yaml": "services:\n  app:\n    image: acme/app\n    # gpus: all\n"})
+    [listed] = project.json("workloads")["workloads"]
+    assert listed["verdict"] == "unknown"
+    assert "comment" in listed["exempt"]
