@@ -496,7 +496,9 @@ class Project:
         yield from self.units.run("unread formats", None, lambda: unread_formats(self.files))
         for span, cause in (fault for each in self.shipment.checked for fault in each.code.faults):
             is_unread = span.path.endswith(".py")
-            yield BlindSpot(span, f"shipped code is not read: {cause}", is_unread=is_unread)
+            yield BlindSpot(
+                span, f"an image runs this code, which is not checked: {cause}", is_unread=is_unread
+            )
         if self.images.may_have_images:
             yield from self.images.declared.blind_spots
         if self.manifest:

@@ -84,7 +84,11 @@ def narrow(project: Project, findings: list[Finding], scopes: Sequence[str]) -> 
         why = reason and words_for(reason)
         raise LabelcheckError(
             f"nothing to check in {', '.join(scopes[:5])}: "
-            + (f"it is left out ({why})" if why else "no image or workflow reads a file there")
+            + (
+                f"it is left out ({why})"
+                if why
+                else "no image, workload or workflow uses a file there"
+            )
         )
     return [finding for finding in findings if touches(finding, scopes)]
 

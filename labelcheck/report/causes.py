@@ -25,11 +25,18 @@ class Cause(NamedTuple):
         """The lines that count the other places, and name the first few."""
         if not self.others:
             return []
-        places = [str(each.span) for each in self.others[:_MOST_NAMED]]
+        places = [self._place_of(each) for each in self.others[:_MOST_NAMED]]
         if len(self.others) > _MOST_NAMED:
             places.append(f"and {len(self.others) - _MOST_NAMED:,} more; --all shows each")
         what = "the same fault is in" if self.is_habit else "this cause affects"
         return [f"{what} {count(len(self.others) + 1, 'place')}; the others are", *places]
+
+    def _place_of(self, other: Finding) -> str:
+        """Return another finding's place, with the file that sets it apart if the line is shared."""
+        shown = {place.path for place in self.finding.places}
+        own = next((place for place in other.places if place.path not in shown), None)
+        is_shared = other.span == self.finding.span
+        return f"{other.span}, with {own}" if own and is_shared else str(other.span)
 
 
 def causes_of(findings: Sequence[Finding]) -> list[Cause]:

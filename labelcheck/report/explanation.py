@@ -65,7 +65,7 @@ def render(subject: WorkerImage, style: Style, omitted: Container[str] = ()) -> 
     }
     if needs := _needs(facts):
         sections["needs"] = [*map(_versions, needs), f"(by the releases known on {as_of()})"]
-        sections["supplies"] = [*map(_versions, _supplies(facts))] or ["no CUDA"]
+        sections["supplies"] = [*map(_versions, _supplies(facts))] or [_unversioned_supply(facts)]
     if sum(len(log.remarks) for log in image.logs) > 1:  # A single remark only repeats the base.
         sections["stages"] = list(_stage_lines(image, style))
     if row:
@@ -93,7 +93,7 @@ def _command(image: Image) -> str:
     words = [f"context {image.context or '.'}"]
     words += [f"target {build.target}"] if build.target else []
     words += [f"{key}={value}" for key, value in build.args]
-    words += [f"as {name}" for name in build.images]
+    words += [f"as {name}" for name in build.images if any(map(str.isalnum, name))]
     return ", ".join(words) + (f"  ({build.origin})" if build.origin else "")
 
 
@@ -134,6 +134,15 @@ def _supplies(facts: ImageFacts) -> list[dict[str, Any]]:
             name = "NVIDIA's wheels" if supply.folder else package.name
             entries.append(_entry(name, supply.cuda and supply.cuda[:1], supply.cudnn))
     return list({str(entry): entry for entry in entries}.values())
+
+
+def _unversioned_supply(facts: ImageFacts) -> str:
+    base = facts.base_image
+    if base and not base.recognised:
+        return "whatever the base holds, which is not known"
+    if base and base.vendor == "nvidia" and "cuda" in base.supplies:
+        return "the base: CUDA, of an unknown version"
+    return "no CUDA"
 
 
 def _entry(name: str, cuda: tuple[int, ...] | None, cudnn: int | None) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import pytest
 
 DOCKERFILE = "FROM python:3.12\nRUN pip install tensorflow-cpu\n"
 WITNESSES = {
-    "it is meant for a GPU": {
+    "it is configured for a GPU": {
         "labelcheck.toml": '[[builds]]\ndockerfile = "workers/a/Dockerfile"\nhardware = "gpu"\n'
     },
     "service `a` asks for a GPU for it": {

@@ -27,3 +27,16 @@ def test_explain_names_the_command_for_another_kind_of_file(project, path, comma
 def test_explain_says_where_to_find_a_path_in_a_project_with_no_workers(project):
     done = project.write({"api/Dockerfile": "FROM debian\n"}).run("explain", "web")
     assert "`labelcheck images`" in done.err
+
+
+@pytest.mark.parametrize(
+    ("base", "supplies"),
+    [
+        ("python:3.12", "no CUDA"),
+        ("nvcr.io/nvidia/tensorrt:23.05-py3", "the base: CUDA, of an unknown version"),
+        ("registry.example.com/base:7", "whatever the base holds, which is not known"),
+    ],
+)
+def test_explain_denies_cuda_only_where_it_is_known_to_be_absent(project, base, supplies):
+    project.write({"Dockerfile": f"FROM {base}\nRUN pip install cupy-cuda12x\n"})
+    assert f"supplies  | {supplies}\n" in project.run("explain", "Dockerfile").out

@@ -1,5 +1,6 @@
 """`labelcheck rules`."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -8,6 +9,8 @@ from labelcheck.cli import console, options
 from labelcheck.errors import LabelcheckError, did_you_mean
 from labelcheck.report import documents
 from labelcheck.rules.catalogue import all_rules
+
+_LINK = re.compile(r"\[([^\]]+)\]\([^)]+\)")  # in Markdown
 
 
 def _rule_names(incomplete: str) -> list[str]:
@@ -34,6 +37,6 @@ def rules(
         rule = chosen[0]
         console.emit(f"{style(rule.name, 'bold')} ({rule.severity})\n\n{rule.documentation}\n")
     else:
-        rows = ((rule.name, rule.severity, rule.summary) for rule in chosen)
+        rows = ((rule.name, rule.severity, _LINK.sub(r"\1", rule.summary)) for rule in chosen)
         console.emit(style.table(("RULE", "SEVERITY", "WHEN"), rows))
     return 0

@@ -100,7 +100,9 @@ def missing_cuda_libraries(image: WorkerImage) -> Iterator[Problem]:
         packages, base = [each.package for each in missing], image.facts.base
         names = list(dict.fromkeys(each.framework or each.name for each in packages))
         lacks = _listed(sorted({name.split()[0] for each in missing for name in each.lacks}))
-        without = [Note(base.span, f"{base.message}, without {lacks}")] if base else []
+        without = (
+            [Note(base.span, f"{base.message}; it lacks the {lacks} libraries")] if base else []
+        )
         cure = missing_advice(image.facts, missing, image.hosts)
         verb = "needs" if len(names) == 1 else "need"
         message = f"{' and '.join(names)} {verb} {lacks}, which nothing in this image supplies"

@@ -307,3 +307,8 @@ def test_values_that_lie_elsewhere_are_a_blind_spot_until_the_chart_is_configure
 def test_only_a_setting_that_may_decide_the_request_leaves_it_open(project, key, is_open):
     project.write(chart(values=f"{key}:\nresources: {{limits: {{cpu: 1}}}}\n"))
     assert (project.reported(), project.findings()) == ([MISSING], [] if is_open else [MISSING])
+
+
+def test_one_fault_in_many_values_files_names_them(project):
+    project.write(chart() | {f"chart/values-{name}.yaml": UNEQUAL for name in "abcdef"})
+    assert f"{TEMPLATE}:10, with chart/values-b.yaml:3" in project.run("check").out

@@ -333,5 +333,5 @@ def _meaning(package: Package) -> str:
     if package.build == "gpu":
         return f"is a GPU build, which needs {needs}" if needs else "is a GPU build"
     if package.supplies:
-        return "comes with CUDA by default, but CPU workers install it too"
+        return "is its default build, which has CUDA but is also used on CPUs"
     return f"can use a GPU, given {needs}" if needs else "serves CPUs and GPUs alike"
