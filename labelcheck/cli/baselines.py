@@ -6,7 +6,7 @@ from pathlib import Path
 
 from labelcheck import checker, limits
 from labelcheck.cli import console, outputs
-from labelcheck.errors import LabelcheckError
+from labelcheck.errors import LabelcheckError, count
 from labelcheck.files.disk import DiskTree
 from labelcheck.formats.baseline import (
     BaselineEntry,
@@ -42,5 +42,7 @@ def update_baseline(
     unneeded = unneeded_among((each for each in spare if outcome.has_run(each.rule)), project)
     entries |= old - Counter({entry: spare[entry] for entry in unneeded})
     output.write(dump_baseline(entries))
-    console.tell(f"Wrote {file}, which now accepts {entries.total():,} of the findings.")
+    console.tell(f"Wrote {file}, which now accepts {count(entries.total(), 'finding')}.")
+    if not output.old:
+        console.tell("Give this --baseline to every later run, and in a pre-commit hook's `args`.")
     return outcome, entries

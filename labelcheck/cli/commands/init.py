@@ -14,6 +14,7 @@ from labelcheck.data import load_data
 from labelcheck.errors import LabelcheckError, count
 from labelcheck.files.disk import DiskTree
 from labelcheck.fix.questions import runners_of_gpu_jobs, unknown_bases, unknown_runners
+from labelcheck.knowledge.file_names import is_chart
 from labelcheck.project import Project, find_root
 from labelcheck.report import documents
 from labelcheck.report.terminal import printable
@@ -21,6 +22,8 @@ from labelcheck.workers.discovery import discover
 from labelcheck.workers.model import Fleet
 from labelcheck.workers.shipping import find_shipment
 from labelcheck.workloads.helm.proposals import proposed_renderings
+
+_PLACEHOLDERS = {"url": "LABELCHECK_GIT_URL", "revision": "COMMIT"}
 
 
 def init(where: options.ProjectOptions, format: options.Format = "text") -> int:
@@ -42,6 +45,11 @@ def init(where: options.ProjectOptions, format: options.Format = "text") -> int:
     texts["configuration"] += "".join(f"\n\n{each}" for each in _sections(project, fleet)) + "\n"
     output.write(texts["configuration"].encode())
     name, next_steps = project.tree.name_of(file), _next_steps(fleet)
+    if origin == _PLACEHOLDERS:
+        next_steps += (
+            "\nIn the hook and the CI step, replace {url} and {revision} with labelcheck's "
+            "repository and the commit to pin.".format(**origin)
+        )
     if format == "json":
         console.emit(documents.dump(path=name, **texts, next_steps=next_steps))
     else:
@@ -137,7 +145,7 @@ def _charts(project: Project) -> Iterator[str]:
         if number:
             yield ""
         else:
-            yield "# Values files outside their charts, matched to a chart by their keys."
+            yield "# Charts with values files that `check` does not render unless they are listed."
             yield "# Each entry is one `helm template`. Remove those that you do not install."
         yield "[[charts]]"
         yield f"path = {_string(each.chart or '.')}"
@@ -154,10 +162,15 @@ def _hosts(project: Project) -> Iterator[str]:
 
 
 def _rules(project: Project) -> Iterator[str]:
+    has_charts = bool(project.files.named(is_chart))
+    if project.workflows.paths or has_charts:
+        yield "[rules]"
     if project.workflows.paths:
         yield "# Off by default: a GPU job with no `timeout-minutes`."
-        yield "[rules]"
         yield 'missing-timeout = "warning"'
+    if has_charts:
+        yield "# Without helm on PATH, charts are blind spots. To fail on those, remove the `#`."
+        yield '# unverified = "warning"'
 
 
 def _next_steps(fleet: Fleet) -> str:
@@ -166,8 +179,8 @@ def _next_steps(fleet: Fleet) -> str:
     steps = "Next, run `labelcheck check`."
     if fleet.left_out:
         steps += (
-            "\nNo Dockerfile is a worker. If a dispatcher routes jobs by your images' labels, "
-            "set `workers` in that file, and run `labelcheck fix`."
+            "\nOnly if you route jobs to CPU and GPU queues by a label in each image, "
+            "also set `workers` in that file, and run `labelcheck fix`."
         )
     return steps
 
@@ -180,4 +193,4 @@ def _origin() -> dict[str, str]:
         url = re.sub(r"^(https?://)[^/]*@", r"\1", record["url"])
         return {"url": url, "revision": record["vcs_info"]["commit_id"]}
     except (metadata.PackageNotFoundError, ValueError, KeyError):
-        return {"url": "LABELCHECK_GIT_URL", "revision": "COMMIT"}
+        return _PLACEHOLDERS

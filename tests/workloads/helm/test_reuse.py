@@ -81,3 +81,11 @@ def test_a_time_out_is_not_cached(project, fake_helm, monkeypatch, tmp_path):
         assert "ran longer than the limit of 0.2 seconds" in spots(project)[0]
     (tmp_path / "idle").touch()
     assert spots(project) == []
+
+
+def test_init_offers_to_fail_where_helm_is_missing(project, fake_helm):
+    fake_helm("echo v2.0.0")
+    project.write(chart()).run("init")
+    assert project.run("check").status == 0
+    project.write({"labelcheck.toml": project.read("labelcheck.toml").replace("# unv", "unv")})
+    assert project.run("check").status == 1
