@@ -32,7 +32,7 @@ class Cause(NamedTuple):
         return [f"{what} {count(len(self.others) + 1, 'place')}; the others are", *places]
 
     def _place_of(self, other: Finding) -> str:
-        """Return another finding's place, with the file that sets it apart if the line is shared."""
+        """Return another finding's place, and its own file if the place is the same."""
         shown = {place.path for place in self.finding.places}
         own = next((place for place in other.places if place.path not in shown), None)
         is_shared = other.span == self.finding.span

@@ -43,7 +43,7 @@ def fits(own: Set[str], known: Set[str]) -> bool:
 
 def _document(files: ProjectFiles, path: str) -> Node | None:
     source = files.tree.try_read(path)
-    return source and first_document(source)
+    return first_document(source) if source else None
 
 
 def first_document(source: Source) -> Node | None:
