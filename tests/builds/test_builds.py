@@ -281,7 +281,7 @@ def test_a_base_under_other_tags_names_one_that_extends_its_own(project):
 def test_an_entry_that_only_names_hardware_says_what_it_replaces(project, build, entry, is_told):
     files = {
         "Dockerfile": "FROM debian AS serve\nFROM serve\nARG ROCM\n",
-        "build.sh": f"docker build {build} .",
+        "build.sh": f"docker build -t app {build} .",
         "labelcheck.toml": f"[[builds]]\ndockerfile = 'Dockerfile'\n{entry}\n",
     }
     spots = project.write(files).json("check")["blind_spots"]

@@ -47,10 +47,10 @@ def unrendered_values(files: ProjectFiles, renderings: Sequence[Rendering]) -> l
     spots = []
     for chart, (first, *others) in _unused_values(files, renderings, is_named_for_values).items():
         if chart not in configured:
-            more = f" or {count(len(others), 'other file')}" if others else ""
+            more = f" (and {count(len(others), 'other file')})" if others else ""
             message = (
-                f"the chart {chart or '.'} is not rendered with this file{more}; "
-                "list the values that you install under [[charts]], as `labelcheck init` does"
+                f"this file{more} may hold values for the chart in {chart or '.'}, but is not "
+                "checked; list the values that you install under [[charts]], or `exclude` it"
             )
             spots.append(BlindSpot(Span(first), message))
     return spots

@@ -298,8 +298,7 @@ def test_values_that_lie_elsewhere_are_a_blind_spot_until_the_chart_is_configure
     assert spots(project) == []
     project.write({f"deploy/{name}/values.yaml": SOUND for name in "ab"})
     [spot] = spots(project)
-    assert spot.startswith("deploy/a/values.yaml:1 the chart chart is not rendered with this file")
-    assert "or 1 other file" in spot
+    assert spot.startswith("deploy/a/values.yaml:1 this file (and 1 other file) may hold values")
     assert spots(project.write(entry("deploy/b/values.yaml"))) == []
 
 
