@@ -1,5 +1,6 @@
 """`labelcheck simulate queue` and `labelcheck simulate dispatch`."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import typer
 
 from labelcheck import limits
 from labelcheck.ci.model import Workflows
-from labelcheck.cli import console, options
+from labelcheck.cli import cache, console, options
 from labelcheck.cli.commands.history import read_records
 from labelcheck.cli.outputs import Output, claim_page, write_scenario
 from labelcheck.errors import LabelcheckError
@@ -136,6 +137,10 @@ def queue(
         )
     if history and hours:
         raise LabelcheckError("--hours cannot be used with --history")
+    if chosen.runs == 1 and gc.isenabled():
+        # A single run leaves next to no garbage, yet searching a long log for it takes a tenth.
+        gc.disable()
+        cache.at_end.callback(gc.enable)
     page_file = _claim_page(chosen, where.root)
     if sources := _read_scenarios(chosen, compare, where.root):
         if path := next((each.path for each in sources if has_job_records(each)), None):

@@ -44,8 +44,8 @@ def _shared_gpus(load: QueueLoad, log: Sequence[LogEvent]) -> Iterator[Violation
 def _leaked_gpus(load: QueueLoad, log: Sequence[LogEvent]) -> Iterator[Violation]:
     released = {(e.job, e.task): e.gpus for e in log if e.kind == "release"}
     for start in (event for event in log if event.kind == "start"):
-        gpus = [gpu for gpu in start.gpus if gpu not in released.get((start.job, start.task), ())]
-        if gpus:
+        returned = released.get((start.job, start.task), ())
+        if gpus := [gpu for gpu in start.gpus if gpu not in returned]:
             job, leaked = load.jobs[start.job], f"{name_gpus(gpus)} of `{start.machine.name}`"
             message = f"{_task_name(job, start.task)} never gave back {leaked}"
             cause = "" if job.release else ": its job has no release step"
