@@ -39,12 +39,11 @@ class HostedScreen:
         return paths is None
 
     def _scripts_called_by(self, path: str) -> set[str] | None:
-        source = self._tree.try_read(path)
-        if source is None:
-            return set()
         if path.endswith(".py"):  # on these runners, Python is followed only to the queue
-            return None if any(name in source.text for name in self.queue_scripts) else set()
-        return self._scripts_named_in(source.text)
+            data = self._tree.glance(path)
+            return None if any(name.encode() in data for name in self.queue_scripts) else set()
+        source = self._tree.try_read(path)
+        return self._scripts_named_in(source.text) if source else set()
 
     def _scripts_named_in(self, text: str) -> set[str] | None:
         """Return the paths of the scripts that `text` names; None if `text` itself matters."""

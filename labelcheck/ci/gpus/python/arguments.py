@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from labelcheck.analysis.facts import Fact, Kill, Lock, Sleep
 from labelcheck.analysis.python.library import ANY_ARGUMENTS, FROM_ARGUMENTS, NeedsArguments
 from labelcheck.ci.gpus.allocation.recognition import is_recognised
-from labelcheck.ci.gpus.programs import runs_others
+from labelcheck.ci.gpus.programs import is_inert, runs_others
 from labelcheck.ci.gpus.step_host import StepHost
 from labelcheck.knowledge.tools import names, pattern
 
@@ -42,8 +42,11 @@ def deciding_texts(host: StepHost, words: Sequence[str], env: Mapping[str, str])
     program, first = words[0].rpartition("/")[2], "".join(words[1:2])
     if any(name in word for word in words[:2] for name in host.workflow.screen.queue_scripts):
         return words
-    if pattern("python", "program").fullmatch(program) and first.endswith(".py"):
-        return words[:2]  # That program is checked as it is followed.
+    if pattern("python", "program").fullmatch(program):
+        if first.endswith(".py"):
+            return words[:2]  # That program is checked as it is followed.
+        if first == "-m" and words[2:]:
+            return deciding_texts(host, words[2:], env) if is_inert(words[2], ()) else words
     if program in names("containers", "engines") and first in names("containers", "image_verbs"):
         return words[:2]
     is_script = "/" in words[0] or program.endswith((".sh", ".py"))
