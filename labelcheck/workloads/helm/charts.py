@@ -30,6 +30,7 @@ class Rendering(NamedTuple):
     chart: str  # its folder
     values: tuple[str, ...] = ()  # the files that go on top of its own values.yaml, in order
     is_configured: bool = False
+    is_example: bool = False  # its values were found in a subfolder, and may never be installed
 
     @property
     def chart_file(self) -> str:
@@ -54,7 +55,8 @@ def plan_renderings(files: ProjectFiles) -> ChartPlan:
         if chart not in named and not _is_subchart(files.tree, chart):
             entries.append(Rendering(chart))
             below = islice(_values_below(files, chart), limits.CHART_VALUES)
-            entries += (Rendering(chart, (e,)) for e in (*_values_beside(files, chart), *below))
+            entries += (Rendering(chart, (path,)) for path in _values_beside(files, chart))
+            entries += (Rendering(chart, (path,), is_example=True) for path in below)
     plan.renderings.extend(
         each
         for each in dict.fromkeys(entries)

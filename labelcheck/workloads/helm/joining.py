@@ -1,11 +1,12 @@
 """Joins the renderings of the charts, so that each container and each fault appears once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from labelcheck.errors import count
 from labelcheck.findings import BlindSpot
 from labelcheck.grouping import grouped
-from labelcheck.reasons import Why
+from labelcheck.reasons import Assumed, Assumption, Why
+from labelcheck.source import Span
 from labelcheck.workloads.helm.reader import RenderedChart
 from labelcheck.workloads.model import Workload, Workloads
 
@@ -36,20 +37,34 @@ def without_incomplete_defaults(results: Sequence[RenderedChart]) -> list[Render
 
 
 def _with_exemptions(chart: Sequence[RenderedChart]) -> Iterator[Workload]:
-    """Yield a chart's containers. One that a values file gives a GPU needs none by default."""
-    served = {
-        (each.span, each.name)
-        for result in chart
-        for each in result.workloads
-        if each.gpus != 0 or each.request_faults
-    }
+    """Yield a chart's containers. One that a values file gives a GPU needs none by default.
+
+    If only an example gives it one, the defaults may still be meant to work, which makes a hint.
+    """
+    served = _given_gpus(each for each in chart if not each.rendering.is_example)
+    in_examples = _given_gpus(each for each in chart if each.rendering.is_example)
     defaults = {_identity(e) for r in chart if not r.rendering.values for e in r.workloads}
     for result in chart:
         is_layer = not (result.rendering.is_configured and result.rendering.values)
         for each in result.workloads:
             is_default = is_layer and not result.turns_on_gpus and _identity(each) in defaults
-            is_excused = is_default and (each.span, each.name) in served
-            yield each.exempted(Why.GPU_FROM_OVERLAY if is_excused else None)
+            if is_default and (each.span, each.name) in served:
+                each = each.exempted(Why.GPU_FROM_OVERLAY)
+            elif is_default and (each.span, each.name) in in_examples and not each.if_incomplete:
+                folder = result.rendering.chart or "."
+                left_open = Assumption(Assumed.VALUES_COMPLETE, "resources", setting=folder)
+                each = each._replace(if_incomplete=left_open)
+            yield each
+
+
+def _given_gpus(results: Iterable[RenderedChart]) -> set[tuple[Span, str]]:
+    """Return the place and name of each container that asks for a GPU in some rendering."""
+    return {
+        (each.span, each.name)
+        for result in results
+        for each in result.workloads
+        if each.gpus != 0 or each.request_faults
+    }
 
 
 def _identity(each: Workload) -> object:

@@ -311,3 +311,10 @@ def test_only_a_setting_that_may_decide_the_request_leaves_it_open(project, key,
 def test_one_fault_in_many_values_files_names_them(project):
     project.write(chart() | {f"chart/values-{name}.yaml": UNEQUAL for name in "abcdef"})
     assert f"{TEMPLATE}:10, with chart/values-b.yaml:3" in project.run("check").out
+
+
+def test_a_request_that_only_an_example_adds_makes_a_hint(project):
+    assert project.write(chart(values="resources: {limits: {cpu: 1}}")).findings() == [MISSING]
+    project.write({"chart/examples/gpu.yaml": SOUND})
+    assert (project.findings(), project.reported()) == ([], [MISSING])
+    assert project.write(entry()).findings() == [MISSING]
