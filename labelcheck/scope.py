@@ -82,6 +82,7 @@ def narrow(project: Project, findings: list[Finding], scopes: Sequence[str]) -> 
     if not any(is_under(path, scopes) for path in read - skipped):
         reason = project.fleet.left_out.get(scopes[0])
         why = reason and words_for(reason)
+        is_archive = scopes[0].endswith((".tar", ".tar.gz", ".tgz", ".tar.zst"))
         raise LabelcheckError(
             f"nothing to check in {', '.join(scopes[:5])}: "
             + (
@@ -89,6 +90,7 @@ def narrow(project: Project, findings: list[Finding], scopes: Sequence[str]) -> 
                 if why
                 else "no image, workload or workflow uses a file there"
             )
+            + ("; give a built image to --images" if is_archive else "")
         )
     return [finding for finding in findings if touches(finding, scopes)]
 

@@ -17,6 +17,7 @@ from labelcheck.report.images import (
     resource_phrases,
 )
 from labelcheck.report.terminal import Style, printable
+from labelcheck.unknowns import split_at_holes
 from labelcheck.workers.model import WorkerImage
 
 _LIBRARIES = {"cuda": "CUDA", "cudnn": "cuDNN"}
@@ -93,7 +94,7 @@ def _command(image: Image) -> str:
     words = [f"context {image.context or '.'}"]
     words += [f"target {build.target}"] if build.target else []
     words += [f"{key}={value}" for key, value in build.args]
-    words += [f"as {name}" for name in build.images if any(map(str.isalnum, name))]
+    words += [f"as {name}" for name in build.images if any(split_at_holes(name))]
     return ", ".join(words) + (f"  ({build.origin})" if build.origin else "")
 
 

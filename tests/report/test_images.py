@@ -40,3 +40,14 @@ def test_explain_says_where_to_find_a_path_in_a_project_with_no_workers(project)
 def test_explain_denies_cuda_only_where_it_is_known_to_be_absent(project, base, supplies):
     project.write({"Dockerfile": f"FROM {base}\nRUN pip install cupy-cuda12x\n"})
     assert f"supplies  | {supplies}\n" in project.run("explain", "Dockerfile").out
+
+
+def test_the_listing_says_how_to_settle_a_package_that_suits_either(project):
+    project.write({"Dockerfile": "FROM python:3.12\nRUN pip install torch\n"})
+    assert "install its CPU or GPU build" in project.run("images").err
+
+
+def test_explain_leaves_out_a_name_that_is_wholly_unknown(project):
+    script = 'docker build -t app -t "$(cat name)" .'
+    project.write({"Dockerfile": "FROM debian\n", "build.sh": script})
+    assert "context ., as app  (build.sh:1)" in project.run("explain", "Dockerfile").out

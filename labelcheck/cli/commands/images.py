@@ -5,6 +5,7 @@ from typing import Any
 from labelcheck.cli import console, options
 from labelcheck.cli.results import show_listing
 from labelcheck.fix.questions import unknown_bases
+from labelcheck.reasons import Why
 from labelcheck.report.images import build_fields, purpose_fields, purpose_words, unjudged_images
 from labelcheck.unknowns import is_known
 from labelcheck.workers.model import WorkerImage
@@ -26,6 +27,8 @@ def images(where: options.ProjectOptions, format: options.Format = "text") -> in
         console.tell("To say what an image is meant for, give it `hardware` under [[builds]].")
     if unknown_bases((each.image for each in shipment.images), project.config):
         console.tell("To say what a base holds, list it under [bases].")
+    if any(e.doubt and e.doubt.why is Why.PACKAGE_SUITS_EITHER for e in shipment.others):
+        console.tell("To settle what a package is for, install its CPU or GPU build explicitly.")
     return 0
 
 

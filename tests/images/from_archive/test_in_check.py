@@ -265,3 +265,8 @@ def test_a_workload_that_names_the_archive_is_judged_by_it(project, name, is_joi
 def test_an_image_name_is_answered_with_how_to_save_it(project, source, is_name):
     done = project.write({PATH: OPAQUE}).run("check", "--images", source)
     assert (done.status, f"docker save {source}" in done.err) == (2, is_name)
+
+
+def test_an_archive_given_as_a_path_is_answered_with_the_option(project):
+    done = project.write({PATH: OPAQUE, "app.tar": archive()}).run("check", "app.tar")
+    assert (done.status, "--images" in done.err) == (2, True)
