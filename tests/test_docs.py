@@ -79,7 +79,7 @@ def correction(bad, good):
     lines = []
     for path, text in (before | after).items():
         old, new = before.get(path, "").splitlines(), text.splitlines()
-        changes = list(unified_diff(old, new, n=len(old), lineterm=""))[3:]
+        changes = list(unified_diff(old, new, n=4, lineterm=""))[3:]
         lines += [f"--- {path}", *(changes or (f" {line}" for line in new))]
     return "\n".join(["```diff", *map(str.rstrip, lines), "```"])
 

@@ -131,7 +131,7 @@ def invalid_gpu_request(workload: Workload) -> Iterator[Problem]:
     A Compose reservation needs `capabilities`, and cannot have both `count` and `device_ids`.
     Kubernetes needs a whole number under `limits`, which `requests` may only repeat.
 
-    It must know only the request's text.
+    It must know only the request's text. A driver or capability that Docker lacks is reported too.
 
     Bad:
 
