@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from labelcheck import limits
@@ -10,10 +10,10 @@ from labelcheck.analysis.make import running as make
 from labelcheck.analysis.scripts import Script
 from labelcheck.analysis.shell.commands import Command, Outcome
 from labelcheck.analysis.shell.options import Options, read_options
-from labelcheck.analysis.shell.process import Shell
+from labelcheck.analysis.shell.process import Reports, Shell
 from labelcheck.analysis.shell.workspace import WorkspaceHost
 from labelcheck.builds.bake import baked
-from labelcheck.builds.source import BuildSource
+from labelcheck.builds.source import BuildSource, without_prose
 from labelcheck.data import load_data
 from labelcheck.formats.build import Build, NamedContext, Written, exports_files, pushes
 from labelcheck.knowledge.file_names import PLAIN_NAMES
@@ -27,14 +27,32 @@ _HOLDS_BUILD_ARGS = re.compile(r"build_?args?$", re.IGNORECASE)
 
 
 class BuildFinder(WorkspaceHost):
+    sees_messages = False
+
     def __init__(self, source: BuildSource) -> None:
         super().__init__(source.tree)
         self.files = source.files
         self._budget = source.bake_budget
+        self.histories = source.histories
+        self._engine_calls = 0  # how many commands have been about images
         self.builds: list[Build] = []
         self.of_missing_files: list[Build] = []
         self.may_have_written = False  # whether something has run that may have made files
         self.depends_on_folder = False  # whether a run from another folder may find other builds
+
+    def situation(self) -> Hashable:
+        return self.may_have_written, self.depends_on_folder
+
+    def reports_of(self, follow: Callable[[], None]) -> Reports | None:
+        """Let a function be replayed if none of its commands is about images."""
+        before = self._engine_calls
+        follow()
+        flags = self.may_have_written, self.depends_on_folder
+
+        def repeat(host: BuildFinder, move: object) -> None:
+            host.may_have_written, host.depends_on_folder = flags
+
+        return Reports(repeat, False, ()) if self._engine_calls == before else None
 
     def missing(self, command: Command, path: str) -> None:
         self.depends_on_folder |= any(p.endswith(command.program) for p in self.files.scripts)
@@ -63,7 +81,7 @@ class BuildFinder(WorkspaceHost):
         return is_skipped
 
     def is_about_images(self, text: str) -> bool:
-        return self.files.may_build(text) or bool(_NAMES_IMAGES.search(text))
+        return self.files.may_build(text) or bool(_NAMES_IMAGES.search(without_prose(text)))
 
     def add(self, builds: Iterable[Build]) -> None:
         """Keep the builds whose target exists, since undecided branches give impossible pairs."""
@@ -116,6 +134,7 @@ class BuildFinder(WorkspaceHost):
                     self.builds[at] = self.builds[at]._replace(is_pushed=True)
             case _:
                 return False
+        self._engine_calls += 1
         self.depends_on_folder = True
         return True
 

@@ -3,10 +3,14 @@
 import posixpath
 import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import ClassVar
 
 from labelcheck import limits
+from labelcheck.analysis.shell.replay import FunctionHistory
+from labelcheck.analysis.shell.syntax import Statement
 from labelcheck.builds.model import BuildFile
 from labelcheck.ci.model import Job
 from labelcheck.errors import InputError
@@ -19,15 +23,15 @@ from labelcheck.knowledge import file_names
 from labelcheck.limits import Budget, LimitReached
 from labelcheck.source import Span
 
-_VERB = re.compile(r"b(?:uild|ud|ake)\b")
+_VERB = re.compile(r"b(?:uild|ud|ake)\b(?![.,])")
 _BEFORE_VERB = re.compile(
     r"(?:(?:docker|podman|buildah|buildx|nerdctl|engine).{0,60}\s|compose\b[^\n]{0,200}\s(?:--)?)$",
     re.DOTALL,
 )
 # Comments and messages often mention builds and `make`.
-_PROSE = re.compile(
-    r"""^[ \t]*+(?:#.*+|@?(?:echo|printf) (?>(?:[^\n;&|`(]|(?<=>)&)*)$)""", re.MULTILINE
-)
+_QUOTED = r"""\\[^\n]|'[^\n']*+'|"(?:[^\n"`$\\]|\\[^\n]|\$(?!\())*+\""""
+_MESSAGE = rf"(?>(?:{_QUOTED}|[^\n;&|`(]|(?<=>)&)*)"
+_PROSE = re.compile(rf"^[ \t]*+(?:#.*+|@?(?:echo|printf) {_MESSAGE}$)", re.MULTILINE)
 _WORD = re.compile(r"[\w.+-]++")
 _URL = re.compile(r"""://[^\s"';&|)]*+""")  # it may end in a name like `install.sh`
 
@@ -46,27 +50,34 @@ class BuildFiles(ProjectFiles):
 
     def may_build(self, text: str) -> bool:
         """Return whether a script's text may build an image, so that no other is parsed."""
-        code = _without_prose(text)
+        code = without_prose(text)
         if _runs_a_build(code):
             return True
         builders = self._builders.get(None, self._find_builders)
-        return bool(builders) and not builders.isdisjoint(_WORD.findall(_URL.sub("", code)))
+        return bool(builders) and not builders.isdisjoint(_words_in(code))
 
     def _find_builders(self) -> set[str]:
         """Return the names that call the scripts and Makefiles which run a build."""
-        paths = (path for path in self.scripts if _runs_a_build(_without_prose(self.text(path))))
+        paths = (path for path in self.scripts if _runs_a_build(without_prose(self.text(path))))
         found = set(map(posixpath.basename, paths))
         return found | {"make", "MAKE"} if any(map(file_names.is_makefile, found)) else found
 
 
-def _without_prose(text: str) -> str:
+@lru_cache(maxsize=256)
+def without_prose(text: str) -> str:
     return _PROSE.sub("", text.replace("\r", "\n"))
 
 
+@lru_cache(maxsize=256)
 def _runs_a_build(text: str) -> bool:
     starts = (verb.start() for verb in _VERB.finditer(text))
     leads = (text[max(0, at - 220) : at].lower() for at in starts if text[at - 1] in " \t\n-")
     return any(map(_BEFORE_VERB.search, leads))
+
+
+@lru_cache(maxsize=64)
+def _words_in(code: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(_URL.sub("", code)))
 
 
 class BuildSource(ABC):
@@ -82,6 +93,7 @@ class BuildSource(ABC):
         self.blind_spots: list[BlindSpot] = []
         self.included: set[str] = set()
         self.bake_budget = Budget(limits.BAKE_CALL_STEPS, "the calls of bake")
+        self.histories = defaultdict[Statement, FunctionHistory](FunctionHistory)
 
     @staticmethod
     @abstractmethod

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 
 from labelcheck.analysis.shell.interpreter import ShellInterpreter
@@ -24,6 +24,9 @@ _FLAGS = load_data("build_commands")["action_inputs"]
 
 class _StepFinder(BuildFinder):
     checkout: Checkout
+
+    def situation(self) -> Hashable:
+        return super().situation(), self.checkout
 
     def name_of(self, path: str) -> str | None:
         return self.checkout.name_of(path, None)

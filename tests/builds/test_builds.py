@@ -2,6 +2,7 @@
 
 import pytest
 
+from labelcheck.builds.scripts import ScriptSource
 from labelcheck.builds.source import BuildFiles
 from labelcheck.project import Project
 
@@ -257,6 +258,28 @@ def test_a_script_that_only_speaks_of_building_is_not_followed(project):
 def test_a_download_is_not_the_script_of_the_same_name(project, line, may_build):
     project.write({"install.sh": "docker build -t acme/base .\n"})
     assert BuildFiles(Project.load(project.root).compose, list).may_build(line) is may_build
+
+
+@pytest.mark.parametrize(
+    ("line", "may_build"),
+    [
+        ('echo "No driver (as in a docker build); going on" >&2', False),
+        ('print("This is expected in a docker build.")', False),
+        ('echo "Built $(docker build -q .)"', True),
+        ("""echo 'a "b' ; docker build -t "c" .""", True),
+        ('echo \\" ; docker build -t "c" .', True),
+    ],
+)
+def test_a_message_about_a_build_is_not_one(project, line, may_build):
+    assert BuildFiles(Project.load(project.root).compose, list).may_build(line) is may_build
+
+
+def test_a_function_that_builds_is_followed_at_each_call(project):
+    rounds = "for n in 1 2 3 4 5 6 7 8; do true; true; true; true; done"
+    script = f'f() {{ {rounds}; docker build -t "$T" .; }}\nT=a; f; f; T=b; f\n'
+    project.write({"Dockerfile": CUDA, "build.sh": script})
+    source = ScriptSource(BuildFiles(Project.load(project.root).compose, list))
+    assert [build.images[0] for build in source.builds("build.sh")] == ["a", "a", "b"]
 
 
 def test_a_base_under_other_tags_names_one_that_extends_its_own(project):
