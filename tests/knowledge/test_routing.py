@@ -35,7 +35,7 @@ def test_further_queues(project, header):
     )
     assert project.findings() == [f"manifest-mismatch {B}:2"]
     [fix] = project.json("fix", "--unsafe")["fixes"]
-    assert "takes the place of `HighMem`" in fix["withheld"]
+    assert "use `labelcheck move` to replace `HighMem`" in fix["withheld"]
 
 
 @pytest.mark.parametrize(
