@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice, product
 from typing import Any, NamedTuple
 
 from labelcheck import limits
-from labelcheck.errors import InputError
 from labelcheck.files.tomlfile import locate_key, parse_toml
 from labelcheck.formats.dependencies.tables import ini_values, strings, table
 from labelcheck.source import Source, Span
@@ -27,7 +25,7 @@ class Setting(NamedTuple):
     lines: list[str]
 
 
-Section = dict[str, Setting]  # by key, without underscores: tox takes `passenv` for `pass_env`
+Section = dict[str, Setting]  # by `_key`
 
 
 class ToxEnvironment(NamedTuple):
@@ -109,7 +107,7 @@ class ToxConfig:
                     continue
                 line = condition[2]
             for header, key in _REFERENCE.findall(line):
-                other = self._sections.get(header, {}).get(key.replace("_", ""))
+                other = self._sections.get(header, {}).get(_key(key))
                 if other is None or len(seen) >= limits.CALL_DEPTH:
                     yield _UNSETTLED
                 elif (header, key) not in seen:
@@ -140,20 +138,24 @@ def _applies(condition: str, name: str) -> bool:
 
 
 def find_config(paths: Iterable[str], read: Callable[[str], Source | None]) -> ToxConfig | None:
-    """Return the first of these files that configures tox; None if none does, or one is invalid."""
-    with suppress(InputError):
-        for source in filter(None, map(read, paths)):
-            sections = _from_toml(source) if source.path.endswith(".toml") else _from_ini(source)
-            if "tox:tox" in sections if source.path.endswith("setup.cfg") else sections:
-                return ToxConfig(sections)
+    """Return the first of these files that configures tox, if any does. Raises InputError."""
+    for source in filter(None, map(read, paths)):
+        sections = _from_toml(source) if source.path.endswith(".toml") else _from_ini(source)
+        if "tox:tox" in sections if source.path.endswith("setup.cfg") else sections:
+            return ToxConfig(sections)
     return None
+
+
+def _key(written: str) -> str:
+    """Return a key's one spelling: tox takes `passenv` for `pass_env`, and ignores case."""
+    return written.lower().replace("_", "")
 
 
 def _from_ini(source: Source, lines_before: int = 0) -> dict[str, Section]:
     sections: dict[str, Section] = {}
     for header, key, text, span in ini_values(source):
         empty = Setting(span._replace(line=span.line + lines_before), [])
-        sections.setdefault(header, {}).setdefault(key.replace("_", ""), empty).lines.append(text)
+        sections.setdefault(header, {}).setdefault(_key(key), empty).lines.append(text)
     return sections
 
 
@@ -166,7 +168,7 @@ def _from_toml(source: Source) -> dict[str, Section]:
 
     def section(*names: str) -> Section:
         return {
-            key.replace("_", ""): Setting(locate_key(source, [*names, key]), _as_lines(value))
+            _key(key): Setting(locate_key(source, [*names, key]), _as_lines(value))
             for key, value in table(root, *names).items()
             if key in ("env_list", "base", "commands", "pass_env", "disallow_pass_env", "set_env")
         }

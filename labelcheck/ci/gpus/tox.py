@@ -10,6 +10,7 @@ from labelcheck.ci.gpus.programs import Launch, is_inert, note_work
 from labelcheck.ci.gpus.step_host import StepHost
 from labelcheck.ci.gpus.visibility import mentions_grant
 from labelcheck.data import load_data
+from labelcheck.errors import InputError
 from labelcheck.findings import Note
 from labelcheck.formats.tox import FILE_NAMES, ToxEnvironment, environment_names, find_config
 from labelcheck.knowledge.tools import names, pattern
@@ -25,7 +26,11 @@ def note_dropped_list(host: StepHost, command: Command, shell: Shell) -> None:
     options = read_options(command.words, names("tox", "valued"))
     if not lists or _may_keep_lists(command, options, shell):
         return
-    environments, is_settled = _environments(host, command, options, shell)
+    try:
+        environments, is_settled = _environments(host, command, options, shell)
+    except InputError as error:
+        host.lost(error.span, error.cause, shell)
+        return
     working = list(filter(_may_compute, environments))
     dropping = [each for each in working if all(map(each.drops, lists))]
     if dropping and (is_settled or dropping == working):

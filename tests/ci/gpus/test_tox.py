@@ -2,6 +2,8 @@
 
 import pytest
 
+from labelcheck.project import Project
+
 WORKFLOW = ".github/workflows/ci.yml"
 SHARED = "runners.gpu-host = { gpus = 4, slots = 4 }"
 TESTS = "[testenv]\ncommands = pytest tests\n"
@@ -12,6 +14,7 @@ PASSING = f"{TESTS}passenv = CUDA_VISIBLE_DEVICES\n"
 CONFIGURATIONS = [
     ("tox.ini", TESTS, True),
     ("tox.ini", PASSING, False),
+    ("tox.ini", f"{TESTS}PassEnv = CUDA_VISIBLE_DEVICES", False),
     ("tox.ini", f"{TESTS}pass_env = HOME, cuda_*", False),
     ("tox.ini", f"{TESTS}passenv =\n  HOME\n  # CUDA_VISIBLE_DEVICES\n  CUDA_HOME", True),
     ("tox.ini", f"{TESTS}passenv = *", False),
@@ -77,7 +80,6 @@ def test_which_environments_a_call_runs(project, script, is_dropped):
     "files",
     [
         {},
-        {"tox.toml": "[env"},
         {"setup.cfg": TESTS},
         {"tox.ini": TESTS, "toxfile.py": ""},
         {"tox.ini": f"{TESTS}setenv = file|.env"},
@@ -88,6 +90,12 @@ def test_which_environments_a_call_runs(project, script, is_dropped):
 def test_a_configuration_that_is_not_settled_is_not_reported(project, files):
     document = check(project, "tox -e gpu", files)
     assert document["findings"] + document["hints"] == []
+
+
+def test_a_configuration_that_does_not_parse_leaves_the_job_unjudged(project):
+    assert not dropped(check(project, "tox -e gpu", {"tox.toml": "[env"}))
+    [job] = Project.load(project.root).workflows.jobs
+    assert (job.is_judged, job.why_unjudged.span.path) == (False, "tox.toml")
 
 
 def test_references_in_a_circle_and_an_exploding_name_end(project):
