@@ -17,7 +17,7 @@ _STEADY_GROWTH = 16  # of a cache between two sweeps; one that holds tables grow
 class Housekeeper:
     def __init__(self) -> None:
         self._checks = 0
-        self._sizes: dict[Any, int] = {}  # of each function's cache, when it was last steady
+        self._misses: dict[Any, int] = {}  # of each function's cache, when it was last steady
 
     def tidy(self) -> None:
         """Free what earlier checks have left. Call it after each check has been published."""
@@ -32,9 +32,11 @@ class Housekeeper:
 
     def _clear_growing_caches(self) -> None:
         for function in set(_cached_functions()):
-            size = function.cache_info().currsize
-            if size > self._sizes.setdefault(function, size) + _STEADY_GROWTH:
+            # Its size would not show that a full cache goes on taking in new texts.
+            misses = function.cache_info().misses
+            if misses > self._misses.setdefault(function, misses) + _STEADY_GROWTH:
                 function.cache_clear()
+                self._misses[function] = 0
 
 
 def _cached_functions() -> Iterator[Any]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from labelcheck.checker import check
 from labelcheck.ci.gpus import scripts
 from labelcheck.engine import serialisation
 from labelcheck.project import Project
@@ -96,6 +97,7 @@ def test_calls_groups_builds_and_edits_are_plain_data(job):
         }
     )
     loaded = Project.load(job.project.root)
-    assert (len(loaded.workflow_edits.groups), len(loaded.workflow_edits.moves)) == (1, 1)
+    check(loaded)
     finished = loaded.units.finished()
+    assert {"workflow", "group edit", "queue edit"} <= {kind for kind, _ in finished}
     assert serialisation.loads(serialisation.dumps(finished)) == finished

@@ -15,7 +15,7 @@ def message(job, rule):
 @pytest.mark.parametrize(
     ("task", "cause"),
     [
-        ("docker run --gpus all -e NVIDIA_VISIBLE_DEVICES=$GPU_DEVICES i t", "outranks"),
+        ("docker run --gpus all -e NVIDIA_VISIBLE_DEVICES=$GPU_DEVICES i t", "overrides"),
         ("docker run --gpus $GPU_DEVICES i t", "as a count"),
         ("docker run --privileged --gpus device=$GPU_DEVICES i t", "--privileged"),
         ("docker run --gpus device=$GPU_DEVICES -e CUDA_VISIBLE_DEVICES=$GPU_DEVICES i t", "twice"),
