@@ -457,8 +457,12 @@ class ShellInterpreter(Shell):
             fields: list[str] = []
             places: list[tuple[int, int]] = []
             for word in simple.words:
-                fields += expander.fields(word)
-                places += [word[1:3]] * (len(fields) - len(places))
+                if word.literal is not None and "{" not in word.literal:
+                    fields.append(word.literal)
+                    places.append(word[1:3])
+                else:
+                    fields += expander.fields(word)
+                    places += [word[1:3]] * (len(fields) - len(places))
             words, extents = tuple(fields), tuple(places)
         redirections = _redirections(simple.redirections, expander) if simple.redirections else ()
         env = {}

@@ -100,6 +100,8 @@ class FunctionHistory:
         if found := _record(shell, command, follow):
             inputs, values, recording = found
             self._recordings.setdefault(situation, {}).setdefault(inputs, {})[values] = recording
+        else:
+            self._credit -= 2  # It may never be fit to replay.
 
 
 def _situation(shell: Shell, command: Command) -> Hashable:

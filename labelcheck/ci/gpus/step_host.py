@@ -206,14 +206,15 @@ class StepHost(WorkspaceHost):
             )
 
         before, sizes = progress(), [len(each) for each in self._lists()]
-        needed_host, self.needs_host = self.needs_host, False
+        were_bare = frozenset(self.trace.bare_containers)
+        earlier, needed_host, self.needs_host = self.state, self.needs_host, False
         try:
             with self.tree.recorder.record() as record:
                 follow()
         finally:
             needs_host, self.needs_host = self.needs_host, self.needs_host or needed_host
         facts, *added = [each[size:] for each, size in zip(self._lists(), sizes, strict=True)]
-        state, bare = self.state, frozenset(self.trace.bare_containers)
+        state, bare = self.state, self.trace.bare_containers - were_bare
 
         def repeat(host: StepHost, move: Callable[[Fact], Fact]) -> None:
             for whole, part in zip(host._lists(), (map(move, facts), *added), strict=True):
@@ -222,9 +223,8 @@ class StepHost(WorkspaceHost):
             host.state, host.needs_host = state, host.needs_host or needs_host
             host.tree.recorder.current.parts.add(record)
 
-        has_places = (
-            any(added) or any(fact.place for fact in facts) or bool(state.started or state.grant)
-        )
+        has_acquired = (state.started, state.grant) != (earlier.started, earlier.grant)
+        has_places = any(added) or any(fact.place for fact in facts) or has_acquired or bool(bare)
         reports = Reports(repeat, has_places, self.gpu_lists | {WITHDRAWN})
         return reports if progress() == before else None
 
