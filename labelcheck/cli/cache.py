@@ -26,7 +26,7 @@ class Finished(NamedTuple):
     is_cacheable: bool = True  # False if the run had files to write
 
 
-def open_store(folder: CacheFolder, tree: DiskTree) -> "UnitStore":
+def open_store(folder: CacheFolder | None, tree: DiskTree) -> "UnitStore":
     from labelcheck.engine.store import UnitStore  # A replayed run needs none.
 
     store = UnitStore(folder, str(tree.root))
@@ -46,7 +46,7 @@ def replayed(
     surroundings = (console.style().colour, "GITHUB_STEP_SUMMARY" in os.environ, *_helm_stamps())
     key = (str(tree.root), tree.place_in_repository, options, surroundings)
     state = digest(repr((tree.files, tree.unseen, sorted(tree.listing.ignored))))
-    entry = json.loads(folder.load(key) or "null")
+    entry = next(map(json.loads, folder.load(key)), None)
     if entry and entry["state"] == state and _is_unchanged(tree, entry):
         console.replay(entry["output"])
         return int(entry["status"])
@@ -63,7 +63,7 @@ def replayed(
     is_repeatable = finished.is_cacheable and tree.is_steady and tree.can_be_replayed
     # A script can put a secret into a path that is then looked for.
     if is_repeatable and not holds_secret(text := json.dumps(entry)):
-        folder.save(key, text)
+        folder.save(key, [text])
     return finished.status
 
 

@@ -18,7 +18,7 @@ from labelcheck.report.terminal import Style, printable
 
 def run_fix(place: options.Place, chosen: options.FixOptions) -> Finished:
     """Plan the fixes, write or show them, and report what is left."""
-    project, scopes, diff = place.open(), place.scopes, chosen.diff
+    project, scopes, diff = place.open(is_compared=True), place.scopes, chosen.diff
     place.warn_of_hidden_paths()
     plan = plan_fixes(project, scopes, chosen.unsafe, chosen.workflows)
     failures = {} if diff else write(plan)

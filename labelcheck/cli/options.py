@@ -158,13 +158,16 @@ class Place(NamedTuple):
     scopes: list[str]  # the paths from the command line, as the project names them
     cache: CacheFolder | None
 
-    def open(self, tree: Tree | None = None) -> "Project":
-        """Read the configuration, and return the project. `tree` may be another view of it."""
+    def open(self, tree: Tree | None = None, is_compared: bool = False) -> "Project":
+        """Read the configuration, and return the project. `tree` may be another view of it.
+
+        A project that `is_compared` with a changed one shares its units, even with no cache.
+        """
         # A cached run never loads the analysis.
         from labelcheck.checker import validate_rule_names
         from labelcheck.project import Project
 
-        store = open_store(self.cache, self.tree) if self.cache else None
+        store = open_store(self.cache, self.tree) if self.cache or is_compared else None
         project = Project.of_tree(tree or self.tree, self.config, self.manifest, store)
         project.processes = processes.allowed()
         if tree is None:  # A revision may name a rule that no longer exists.

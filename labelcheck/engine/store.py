@@ -71,8 +71,7 @@ class UnitStore:
     def _entries(self) -> dict[str, list[Entry]]:
         """Each unit's entries. Both the units and their entries are in the order of last use."""
         entries: dict[str, list[Entry]] = {}
-        text = self._folder and self._folder.load(self._key)
-        for entry in map(Entry, reversed(text.split("\n")) if text else ()):
+        for entry in map(Entry, reversed(self._folder.load(self._key) if self._folder else [])):
             entries.setdefault(entry.name, []).append(entry)
         return entries
 
@@ -96,12 +95,12 @@ class UnitStore:
 
     def save(self) -> None:
         """Write the file, if there is anything new. No line that holds a secret is written."""
-        if self._folder and self._unsaved:
-            withheld = {entry for entry in self._unsaved if holds_secret(entry.line)}
+        withheld = {entry for entry in self._unsaved if holds_secret(entry.line)}
+        if self._folder and self._unsaved != withheld:
             entries = (e for known in reversed(self._entries.values()) for e in reversed(known))
             lines = [entry.line for entry in entries if entry not in withheld]
             fitting = sum(size <= limits.CACHE_BYTES // 2 for size in accumulate(map(len, lines)))
-            self._folder.save(self._key, "\n".join(lines[:fitting]))
+            self._folder.save(self._key, lines[:fitting])
             self._unsaved = withheld
 
 

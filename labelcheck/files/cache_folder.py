@@ -2,18 +2,20 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import labelcheck
 from labelcheck import limits
-from labelcheck.files.reads import digest
+from labelcheck.files.reads import digest, hasher
+
+_BUFFER_BYTES = 256 * 1024
 
 
 class CacheFolder:
-    """Holds ASCII texts by key. One that is damaged, or cannot be written, counts as absent."""
+    """Holds lines of ASCII by key. A damaged or unwritable file counts as absent."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -30,21 +32,31 @@ class CacheFolder:
                     return cls(git / "labelcheck") if (git / "HEAD").is_file() else None
         return None
 
-    def load(self, key: object) -> str | None:
-        with suppress(OSError, ValueError):
-            checksum, _, data = self._file(key).read_bytes().partition(b"\n")
-            if checksum.decode() == digest(data):
-                return data.decode("ascii")
-        return None
+    def load(self, key: object) -> list[str]:
+        """Return the lines that were saved under a key, or none."""
+        with suppress(OSError, ValueError), open(self._file(key), "rb", _BUFFER_BYTES) as stream:
+            expected, lines, checksum = stream.readline(), [], hasher()
+            for data in stream:
+                checksum.update(data)
+                lines.append(data[:-1].decode("ascii"))
+            if expected == _header(checksum.hexdigest()):
+                return lines
+        return []
 
-    def save(self, key: object, text: str) -> None:
-        """Write a text with its checksum. Of two runs that do so at once, the later one wins."""
-        file, data = self._file(key), text.encode("ascii")
+    def save(self, key: object, lines: Iterable[str]) -> None:
+        """Write lines under their checksum. Of two runs that do so at once, the later one wins."""
+        file, checksum = self._file(key), hasher()
         draft = file.with_suffix(f".{os.getpid()}")
         with suppress(OSError):
             self._path.mkdir(exist_ok=True)
-            with open(draft, "wb") as stream:
-                stream.writelines((digest(data).encode(), b"\n", data))
+            with open(draft, "wb", _BUFFER_BYTES) as stream:
+                stream.write(_header(checksum.hexdigest()))  # to leave room for the real one
+                for line in lines:
+                    data = f"{line}\n".encode("ascii")
+                    checksum.update(data)
+                    stream.write(data)
+                stream.seek(0)
+                stream.write(_header(checksum.hexdigest()))
             draft.replace(file)
             self._prune()
 
@@ -68,6 +80,10 @@ class CacheFolder:
         libraries = [os.stat(path).st_mtime_ns for path in folders]
         own = sorted(_stamps(labelcheck.__path__[0]))
         return digest(ascii((labelcheck.__version__, sys.version, libraries, own)))
+
+
+def _header(checksum: str) -> bytes:
+    return f"{checksum}\n".encode()
 
 
 def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:

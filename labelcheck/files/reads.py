@@ -17,9 +17,13 @@ K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 
+def hasher(data: bytes = b"") -> blake2b:
+    return blake2b(data, digest_size=12)
+
+
 def digest(data: bytes | str) -> str:
     data = data if isinstance(data, bytes) else data.encode(errors="surrogatepass")
-    return blake2b(data, digest_size=12).hexdigest()
+    return hasher(data).hexdigest()
 
 
 class Reads(NamedTuple):

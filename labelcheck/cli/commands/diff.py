@@ -44,7 +44,7 @@ def diff(
     working = DiskTree(place.tree.root, enters_submodules=False)
     base, head = choose_revisions(working, base, head, os.environ)
     tree = RevisionTree(working, head) if head else working
-    project = place.open(tree)
+    project = place.open(tree, is_compared=True)
     accepted = read_baseline(baseline, working) if baseline else None
     with waiting("Comparing"):
         comparison = compare(project, base, tree.name_of(baseline) if baseline else None)
