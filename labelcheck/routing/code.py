@@ -16,7 +16,6 @@ from labelcheck.grouping import grouped
 from labelcheck.knowledge.file_names import is_python
 from labelcheck.routing.forking import find_cuda_start
 from labelcheck.routing.model import (
-    LIKELY,
     OWN_MODULE,
     App,
     AppSource,
@@ -26,10 +25,12 @@ from labelcheck.routing.model import (
     Send,
     Task,
     WorkerCommand,
+    unmarked,
 )
 from labelcheck.routing.modules import read_module, refers_to
 from labelcheck.routing.settings import read_app
 from labelcheck.routing.starts import app_files
+from labelcheck.routing.syntax import import_target
 from labelcheck.source import Span
 from labelcheck.unknowns import unknown
 
@@ -93,7 +94,9 @@ class ProjectCode:
 
         Where several modules fit, only those in the folder `near` count.
         """
-        for file in () if source.roots else app_files(source.name.replace(LIKELY, "")):
+        if source.roots:
+            return source
+        for file in app_files(unmarked(source.name)):
             found = [each for each in self._paths if f"/{each}".endswith(f"/{file}")]
             found = [each for each in found if each.startswith(near)] if found[1:] else found
             if found:
@@ -104,7 +107,7 @@ class ProjectCode:
     def _app_path(self, source: AppSource) -> str | None:
         if source.program:
             return source.program[0]
-        files = app_files(source.name.replace(LIKELY, ""))
+        files = app_files(unmarked(source.name))
         paths = (posixpath.join(root, file) for file in files for root in source.roots)
         return next(filter(self._paths.__contains__, paths), None)
 
@@ -153,9 +156,9 @@ class ProjectCode:
 
     def _first_imports(self, command: WorkerCommand, app: App) -> tuple[str, ...]:
         """Return the names of the project's modules that a worker imports itself, in order."""
-        name = command.app.name.replace(LIKELY, "").partition(":")[0]
+        name = unmarked(command.app.name).partition(":")[0]
         own = (name.rpartition(".")[0], name, f"{name}.celery")
-        names = (*own, *app.modules, *command.includes.replace(LIKELY, "").split(","))
+        names = (*own, *app.modules, *unmarked(command.includes).split(","))
         return tuple(each for each in names if each and self._find(each, app.roots))
 
     def _find_imported(
@@ -169,10 +172,7 @@ class ProjectCode:
         importers: dict[str, set[str]] = {path: set() for path in waiting}
         for path in waiting:
             for name in self.module(path).imports:
-                dotted = name.lstrip(".")
-                level = len(name) - len(dotted)
-                above = (posixpath.join(path, *[".."] * level),) if level else roots
-                if found := self._find(dotted, above):
+                if found := self._find(*import_target(name, path, roots)):
                     if found not in importers:
                         waiting.append(found)
                     importers.setdefault(found, set()).add(path)
@@ -185,10 +185,8 @@ class ProjectCode:
         names = (*first, *(name for path in imported for name in self.module(path).imports))
         packages = {name.partition(".")[0] for name in names}
         for path in dict.fromkeys((*imported, *self._deployed)):
-            module, owners = (
-                self.module(path),
-                (app.span, None) if path in imported else (app.span,),
-            )
+            module = self.module(path)
+            owners = (app.span, None) if path in imported else (app.span,)
             if path in imported and module.fault:
                 self.faults.append(module.fault)
             for task in (each for each in module.tasks if each.app in owners):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from labelcheck.analysis.shell.options import AllBut, Options, read_options
 from labelcheck.data import load_data
-from labelcheck.routing.model import LIKELY, AppSource, WorkerCommand
+from labelcheck.routing.model import AppSource, WorkerCommand, unmarked
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known, unknown
 
@@ -20,7 +20,7 @@ class CeleryCall(NamedTuple):
 
     @property
     def subcommand(self) -> str:
-        return "".join(self.options.positional[:1]).replace(LIKELY, "")
+        return unmarked("".join(self.options.positional[:1]))
 
     @property
     def runs_beat(self) -> bool:
@@ -38,7 +38,7 @@ class CeleryCall(NamedTuple):
         if option("loader") or "CELERY_LOADER" in variables:
             config = unknown("loader")
         app = option("app") or variables.get("CELERY_APP", "")
-        flags = "".join(flag for flag, _ in self.options.flags).replace(LIKELY, "")
+        flags = unmarked("".join(flag for flag, _ in self.options.flags))
         return WorkerCommand(
             span,
             AppSource(app, config=config, variables=tuple(sorted(variables.items()))),

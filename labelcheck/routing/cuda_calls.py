@@ -6,7 +6,7 @@ from typing import NamedTuple
 from labelcheck.analysis.facts import Run
 from labelcheck.data import load_data
 from labelcheck.images.code.devices import demands_cuda
-from labelcheck.routing.model import LIKELY
+from labelcheck.routing.model import unmarked
 from labelcheck.unknowns import is_known
 
 _TABLE = load_data("celery")["fork"]
@@ -36,7 +36,7 @@ def cuda_import(dotted: str) -> CudaCall | None:
 
 def cuda_call(run: Run) -> CudaCall | None:
     """Return how a library call starts CUDA on a machine with a GPU, if it does."""
-    plain = run._replace(arguments=tuple(each.replace(LIKELY, "") for each in run.arguments))
+    plain = run._replace(arguments=tuple(map(unmarked, run.arguments)))
     last, is_probe = run.program.rpartition(".")[2], run.program == _TABLE["probe"]
     if is_probe or re.fullmatch(_TABLE["starters"], run.program):
         return CudaCall(f"{run.program}()", is_probe, is_doubtful=False)
@@ -46,7 +46,7 @@ def cuda_call(run: Run) -> CudaCall | None:
     if loader is None:
         return None
     device = _argument(run, loader.get("device"), loader.get("position"))
-    stated = device.replace(LIKELY, "")
+    stated = unmarked(device)
     if is_known(stated) and not re.fullmatch(_TABLE["devices"], stated):
         return None
     is_settled = is_known(device) and not (loader.get("varies") and not device)

@@ -37,8 +37,10 @@ def task_deliveries(app: App, tasks: Sequence[NamedTask], runs_beat: bool) -> It
 
     The default queue counts only for a task that is seen to be sent there, since many never are.
     """
+    if app.is_eager:
+        return
     shows_sends = any(each.sends for each in tasks)  # If not, another project is their sender.
-    for named in () if app.is_eager else tasks:
+    for named in tasks:
         name, sends = named.task.name.text, _sends(named, runs_beat)
         subject = f"task `{name if is_known(name) else named.task.function}`"
         queue, decider = _own_queue(app, named)

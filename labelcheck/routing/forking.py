@@ -1,7 +1,6 @@
 """Follows what a worker's main process runs before it forks, to the first call that starts CUDA."""
 
 import ast
-import posixpath
 import re
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -17,7 +16,8 @@ from labelcheck.findings import Note
 from labelcheck.routing.apps import AppImporter
 from labelcheck.routing.cuda_calls import CudaCall, cuda_call, cuda_import
 from labelcheck.routing.importing import ProjectHost
-from labelcheck.routing.model import LIKELY, AppSource, CudaStart
+from labelcheck.routing.model import AppSource, CudaStart, unmarked
+from labelcheck.routing.syntax import import_target, last_name
 from labelcheck.unknowns import is_known, unknown
 
 _TABLE = load_data("celery")["fork"]
@@ -57,12 +57,12 @@ class _ForkHost(ProjectHost):
     @property
     def has_safe_probe(self) -> bool:
         """Whether PyTorch may be told to look for a GPU without loading the driver."""
-        check = self.variable(_TABLE["safe_probe_variable"]).replace(LIKELY, "")
+        check = unmarked(self.variable(_TABLE["safe_probe_variable"]))
         return check == "1" or not is_known(check)
 
     def _note(self, call: CudaCall | None, python: Python) -> None:
-        """Keep a call if it is the first, or says more than those before it."""
-        visible = self.variables.get("CUDA_VISIBLE_DEVICES", "0").replace(LIKELY, "")
+        """Record a call if it is the first, or is more certain to start CUDA than earlier ones."""
+        visible = unmarked(self.variables.get("CUDA_VISIBLE_DEVICES", "0"))
         if call is None or visible in ("", "-1"):
             return
         is_doubtful, found = call.is_doubtful or bool(python.state.guards), self.found
@@ -96,15 +96,13 @@ class _MainProcess(AppImporter):
         for name in names:
             if name in self._loaded:
                 continue
-            dotted = name.lstrip(".")
-            level = len(name) - len(dotted)
-            roots = (
-                [posixpath.join(self.scope.script.name, *[".."] * level)] if level else self.roots
-            )
+            dotted, roots = import_target(name, self.scope.script.name, self.roots)
+            is_relative = dotted != name
             found = find_module(dotted, roots, self.host.read)
-            if not (level or self.state.jump or self.state.guards):
+            if not (is_relative or self.state.jump or self.state.guards):
                 self._loaded.add(name)
-            if (found[1].path in self._leading if found else not level) and not self.state.jump:
+            may_lead_to_cuda = found[1].path in self._leading if found else not is_relative
+            if may_lead_to_cuda and not self.state.jump:
                 self._module(dotted, roots)
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
@@ -120,7 +118,7 @@ class _MainProcess(AppImporter):
         for decorator in node.decorator_list:
             maker = getattr(decorator, "func", decorator)
             keywords = {each.arg: each.value for each in getattr(decorator, "keywords", ())}
-            name = getattr(maker, "attr", "") or getattr(maker, "id", "")
+            name = last_name(maker)
             if name == "connect" and _CONNECT.fullmatch(self.evaluate(maker).name):
                 self._hook(self.lookup(node.name), "sender" not in keywords)
             elif name.endswith("task") and "base" in keywords:

@@ -25,7 +25,7 @@ from labelcheck.analysis.scripts import Script
 from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree, join
 from labelcheck.limits import LimitReached
-from labelcheck.routing.model import LIKELY
+from labelcheck.routing.model import LIKELY, unmarked
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import is_known, unknown
 
@@ -173,7 +173,7 @@ class Importer(PythonInterpreter):
             self._bases[made] = [self.evaluate(base).name for base in node.bases]
 
     def attribute(self, owner: Value, name: str) -> Value:
-        if name == "value" and is_known(owner.text.replace(LIKELY, "")):  # of an enum's member
+        if name == "value" and is_known(unmarked(owner.text)):  # of an enum's member
             return owner
         value = super().attribute(owner, name)
         scope = owner.target

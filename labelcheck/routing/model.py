@@ -11,7 +11,7 @@ from labelcheck.formats.build import Written
 from labelcheck.formats.ignores import Ignore
 from labelcheck.reasons import Assumption, Reason
 from labelcheck.source import Span
-from labelcheck.unknowns import is_known, tag, unknown
+from labelcheck.unknowns import tag, unknown
 from labelcheck.workloads.model import Workload, WorkloadKind
 
 # Next to a text, this says that the text is only likely. Values that derive from it keep it.
@@ -22,14 +22,15 @@ OWN_MODULE = "<module>"
 IMAGE = WorkloadKind("image", "image", asks_for_gpus=False)
 
 
+def unmarked(text: str) -> str:
+    """Return a text without its `LIKELY` marks."""
+    return text.replace(LIKELY, "")
+
+
 def written(text: str, span: Span) -> Written:
-    """Return a text without its `LIKELY` marks. A mark alone stands for an unknown value."""
-    plain = text.replace(LIKELY, "")
+    """Return a text that is doubtful if it was marked. A mark alone stands for an unknown value."""
+    plain = unmarked(text)
     return Written(plain if plain or not text else unknown("variable"), span, plain != text)
-
-
-def is_settled(value: Written) -> bool:
-    return is_known(value.text) and not value.is_doubtful
 
 
 class AppSource(NamedTuple):

@@ -20,6 +20,7 @@ from labelcheck.routing.importing import ProjectHost, import_roots
 from labelcheck.routing.model import LIKELY, OWN_MODULE, AppSource, Module, Send, Task, written
 from labelcheck.routing.sends import MAY_SEND, UNKNOWN, SendSyntax, find_sends
 from labelcheck.routing.settings import app_with_settings
+from labelcheck.routing.syntax import last_name
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known, unknown
 
@@ -77,7 +78,7 @@ def refers_to(tree: Tree, path: str, function: str, name: str) -> bool:
     decorators = (each for node in nodes for each in getattr(node, "decorator_list", ()))
     naming.update(each for decorator in decorators for each in ast.walk(decorator))
     return any(
-        function in (getattr(node, "id", ""), getattr(node, "attr", ""))
+        last_name(node) == function
         or (isinstance(node, ast.alias) and node.name == function and bool(node.asname))
         or (isinstance(node, ast.Constant) and node.value in (function, name))
         for node in nodes
@@ -179,8 +180,7 @@ def _task_decorators(statements: Iterable[ast.stmt]) -> Iterator[tuple[str, ast.
     for node in statements:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             for each in node.decorator_list:
-                maker = getattr(each, "func", each)
-                if (getattr(maker, "attr", "") or getattr(maker, "id", "")).endswith("task"):
+                if last_name(getattr(each, "func", each)).endswith("task"):
                     yield node.name, each
 
 

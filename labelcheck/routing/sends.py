@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from labelcheck.data import load_data
+from labelcheck.routing.syntax import last_name
 from labelcheck.source import Source
 
 MAY_SEND = re.compile(
@@ -62,7 +63,7 @@ def find_sends(module: ast.Module, source: Source) -> Iterator[SendSyntax]:
 def _sent(
     call: ast.Call, method: ast.Attribute, place: _Place, names_queues: bool
 ) -> Iterator[SendSyntax]:
-    target: str | ast.expr = getattr(method.value, "id", "") or getattr(method.value, "attr", "")
+    target: str | ast.expr = last_name(method.value)
     options = _keywords(call)
     if method.attr == "send_task":
         target = next(iter(call.args), options.get("name", ""))
@@ -70,10 +71,10 @@ def _sent(
         # A signature's queue may be set at once, or by whatever sends it later.
         outer = next((each for each in place.above() if isinstance(each, ast.Call)), call)
         is_chained = getattr(outer.func, "value", None) is call
-        options = {
-            **(_keywords(outer) if is_chained else {}),
-            **(options if method.attr[2:] else {}),
-        }
+        if method.attr in ("s", "si"):  # Their keywords are the task's own arguments.
+            options = {}
+        if is_chained:
+            options = _keywords(outer) | options
         if "queue" not in options and names_queues:
             options[None] = UNKNOWN
     elif method.attr not in _BY_FUNCTION:

@@ -1,6 +1,6 @@
 """Reads the settings of a worker's app, under whichever names the project gives them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from labelcheck.analysis.python.process import Arguments
 from labelcheck.analysis.python.values import NONE, Function, Scope, Value, string
@@ -11,7 +11,7 @@ from labelcheck.findings import Note
 from labelcheck.formats.build import Written
 from labelcheck.routing.apps import EXPRESSION, SETTING_WORDS, AppImporter, MadeApp
 from labelcheck.routing.importing import ProjectHost, doubted
-from labelcheck.routing.model import LIKELY, App, AppSource, Route, written
+from labelcheck.routing.model import LIKELY, App, AppSource, Route, unmarked, written
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known, unknown
 
@@ -29,7 +29,7 @@ def read_app(tree: Tree, source: AppSource, path: str) -> App | Note | None:
                 importer.run_program()
                 made = next((each.app for each in importer.started), None)
             else:
-                made = importer.find_app(source.name.replace(LIKELY, ""))
+                made = importer.find_app(unmarked(source.name))
             app = app_with_settings(importer, made, source) if made else None
     except InputError as error:
         return error.note
@@ -51,14 +51,14 @@ class _Settings:
 
     def _resolved(self, source: Value) -> Value:
         """Return the object that holds the settings, given that object or its name."""
-        name = source.text.replace(LIKELY, "")
+        name = unmarked(source.text)
         if (
             name.replace(":", ".") == "django.conf.settings"
             or source.name == "django.conf.settings"
         ):
             self._is_django = True
             source = string(self._importer.host.variable("DJANGO_SETTINGS_MODULE"))
-            name = source.text.replace(LIKELY, "") or _UNKNOWN.text
+            name = unmarked(source.text) or _UNKNOWN.text
         if source.target or source.fields is not None or not is_known(name):
             return source
         self._is_likely |= name != source.text
@@ -129,8 +129,7 @@ class _Settings:
 
     def _routers(self) -> tuple[tuple[Route, ...], ...]:
         value = self._value("task_routes")
-        routers = () if value == NONE else (value,) if value.items is None else value.items
-        return tuple(tuple(self._routes(each, _mark(value))) for each in routers)
+        return tuple(tuple(self._routes(each, _mark(value))) for each in _items(value))
 
     def _routes(self, router: Value, mark: str) -> Iterator[Route]:
         entries = list((router.fields or {}).items())
@@ -168,9 +167,15 @@ def _mark(value: Value) -> str:
     return LIKELY if LIKELY in value.text else ""
 
 
+def _items(value: Value) -> Sequence[Value]:
+    """Return the items of a setting that may be unset, a single value or a list."""
+    if value == NONE:
+        return ()
+    return (value,) if value.items is None else value.items
+
+
 def _texts(value: Value) -> list[str]:
-    items = () if value == NONE else (value,) if value.items is None else value.items
-    return [each.text.replace(LIKELY, "") for each in items]
+    return [unmarked(each.text) for each in _items(value)]
 
 
 def _package(installed: str) -> str:

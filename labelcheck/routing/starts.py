@@ -23,7 +23,7 @@ from labelcheck.formats.launch import Launch
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.reasons import Reason, Why
 from labelcheck.routing.command_line import CeleryCall, celery_call
-from labelcheck.routing.model import LIKELY, AppSource, Start, WorkerCommand
+from labelcheck.routing.model import LIKELY, AppSource, Start, WorkerCommand, unmarked
 from labelcheck.routing.programs import follow_program
 from labelcheck.routing.supervisor import script_at, supervised_scripts
 from labelcheck.source import Source, Span
@@ -231,7 +231,7 @@ class _StartHost(ShellHost):
         elif call.subcommand == "worker":
             worker = call.worker(self._place_of(command), shell.environment(command))
             moved = command._replace(cwd=command.path(call.options.last("--workdir") or "."))
-            files = app_files(worker.app.name.replace(LIKELY, ""))
+            files = app_files(unmarked(worker.app.name))
             roots, _ = self._root_of(files, _import_path(moved, shell))
             self._add([worker._replace(app=worker.app._replace(roots=roots))], shell)
 

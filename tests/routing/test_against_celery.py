@@ -17,7 +17,7 @@ from labelcheck.data import load_data
 from labelcheck.project import Project
 from labelcheck.routing.code import ProjectCode
 from labelcheck.routing.decisions import forking_pool, routed_queue
-from labelcheck.routing.model import is_settled
+from labelcheck.unknowns import is_known
 
 TABLE = load_data("celery")
 QUEUES = ("gpu", "cpu", "io", "celery")
@@ -168,7 +168,7 @@ def test_queues_pools_names_and_routes_agree_with_celery(tmp_path):
         code = ProjectCode(project.compose.files, project.units.run)
         for task, _, _ in code.tasks(worker.command, worker.app):
             queue = task.queue or routed_queue(worker.app, task.name.text)[0]
-            assert is_settled(queue), shown
+            assert is_known(queue.text) and not queue.is_doubtful, shown
             found[task.function] = [task.name.text, queue.text]
         assert found == real["tasks"], shown
 
