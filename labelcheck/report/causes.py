@@ -8,7 +8,7 @@ from labelcheck.errors import count
 from labelcheck.findings import Finding
 from labelcheck.grouping import grouped
 
-_HABIT = 6  # So many findings that are alike are one habit of the project.
+_LEAST_REPEATS = 6  # This many similar findings are shown as one repeated fault.
 _MOST_NAMED = 5
 _NAMES = re.compile(r"""`[^`]*`|"[^"]*"|\S*/\S*""")
 
@@ -18,7 +18,7 @@ class Cause(NamedTuple):
 
     finding: Finding
     others: Sequence[Finding] = ()
-    is_habit: bool = False  # each of the others has its own line to mend
+    is_repeated: bool = False  # each of the others has its own line to mend
 
     @property
     def reach(self) -> list[str]:
@@ -28,7 +28,7 @@ class Cause(NamedTuple):
         places = [self._place_of(each) for each in self.others[:_MOST_NAMED]]
         if len(self.others) > _MOST_NAMED:
             places.append(f"and {len(self.others) - _MOST_NAMED:,} more; --all shows each")
-        what = "the same fault is in" if self.is_habit else "this cause affects"
+        what = "the same fault is in" if self.is_repeated else "this cause affects"
         return [f"{what} {count(len(self.others) + 1, 'place')}; the others are", *places]
 
     def _place_of(self, other: Finding) -> str:
@@ -40,17 +40,17 @@ class Cause(NamedTuple):
 
 
 def causes_of(findings: Sequence[Finding]) -> list[Cause]:
-    """Return one cause for each line to mend, and one for each habit, in the findings' order."""
+    """Return one cause for each line to mend, and one for each repeated fault, in order."""
     by_line = list(grouped(findings, _line_to_mend).values())
     by_kind = grouped(by_line, lambda group: _kind(group[0]))
     causes = []
     for group in by_line:
         alike = by_kind[_kind(group[0])]
-        if len(alike) < _HABIT:
+        if len(alike) < _LEAST_REPEATS:
             causes.append(Cause(group[0], group[1:]))
         elif group is alike[0]:
             first, *others = (each for members in alike for each in members)
-            causes.append(Cause(first, others, is_habit=True))
+            causes.append(Cause(first, others, is_repeated=True))
     return causes
 
 

@@ -28,8 +28,7 @@ class Review(NamedTuple):
 
     def sentence(self) -> str:
         comparison, result = self.comparison, self.result
-        totals = [(result.errors, "new error"), (result.warnings, "new warning")]
-        outcome = ", ".join(count(*total) for total in totals if total[0]) or "no new findings"
+        outcome = result.totals("new ")
         others = {
             "resolved": len(comparison.resolved),
             "unchanged": len(comparison.outcome.findings) - len(comparison.new),
@@ -123,12 +122,10 @@ def _on_changed_line(finding: Finding, comparison: Comparison) -> Finding:
     former = {new: old for old, new in sides.renames.items()}
     for place in finding.places:
         if place.line in sides.files.changed_lines(former.get(place.path, place.path), place.path):
-            own = (
-                (Note(finding.span, "the finding is reported here"),)
-                if place != finding.span
-                else ()
-            )
-            return finding._replace(span=place, related=(*own, *finding.related))
+            if place == finding.span:
+                return finding
+            own = Note(finding.span, "the finding is reported here")
+            return finding._replace(span=place, related=(own, *finding.related))
     return finding
 
 

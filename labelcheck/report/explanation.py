@@ -7,6 +7,7 @@ from labelcheck.errors import clipped
 from labelcheck.findings import Note
 from labelcheck.images.facts import ImageFacts
 from labelcheck.images.model import Image
+from labelcheck.knowledge.cuda import dotted
 from labelcheck.knowledge.releases import as_of
 from labelcheck.report import documents
 from labelcheck.report.images import (
@@ -34,7 +35,7 @@ def fields(subject: WorkerImage) -> dict[str, Any]:
         **purpose_fields(subject.purpose),
         "verdict": facts.verdict,
         "evidence": [documents.note(note) for note in facts.reasons],
-        "cuda": "{}.{}".format(*facts.cuda) if facts.cuda else None,
+        "cuda": dotted(facts.cuda[:2]) if facts.cuda else None,
         "stages": [
             {
                 **documents.note(log.heading),
@@ -147,7 +148,7 @@ def _unversioned_supply(facts: ImageFacts) -> str:
 
 
 def _entry(name: str, cuda: tuple[int, ...] | None, cudnn: int | None) -> dict[str, Any]:
-    return {"name": name, "cuda": ".".join(map(str, cuda)) if cuda else None, "cudnn": cudnn}
+    return {"name": name, "cuda": dotted(cuda) if cuda else None, "cudnn": cudnn}
 
 
 def _versions(entry: dict[str, Any]) -> str:

@@ -61,10 +61,10 @@ class Report:
     def fails(self, least_severity: str) -> bool:
         return bool(self.findings if least_severity == "warning" else self.errors)
 
-    def totals(self) -> str:
-        """Return the part of a summary that counts the findings."""
-        totals = [(self.errors, "error"), (self.warnings, "warning")]
-        return ", ".join(count(*total) for total in totals if total[0]) or "no findings"
+    def totals(self, prefix: str = "") -> str:
+        """Return the part of a summary that counts the findings, with `prefix` before each noun."""
+        totals = [(self.errors, f"{prefix}error"), (self.warnings, f"{prefix}warning")]
+        return ", ".join(count(*total) for total in totals if total[0]) or f"no {prefix}findings"
 
     def repository_path(self, path: str) -> str:
         """Return a path from the top of the repository, as code hosts expect it."""

@@ -21,7 +21,12 @@ EXPRESSION = "<re>"  # begins the text of a compiled expression
 SETTING_WORDS = r"(?i)celery|\bconf\b|queue|rout|setting"
 _CONF = f"{APP}.conf"
 # An app's methods after which its settings are not all known.
-_OPENING = ("add_defaults", "config_from_cmdline", "conf.setdefault", "on_configure.connect")
+_UNFOLLOWED_METHODS = (
+    "add_defaults",
+    "config_from_cmdline",
+    "conf.setdefault",
+    "on_configure.connect",
+)
 _OTHER_SETTING = re.compile(r"(?i)(?:celery_)?(?:broker|backend|result|redis)")
 
 
@@ -115,7 +120,7 @@ class AppImporter(Importer):
                     self._update(app, node)
                     return NONE
             case ast.Call(func=ast.Name("Celery") as maker, args=args, keywords=keywords):
-                node = ast.copy_location(ast.Call(maker, args, _without_others(keywords)), node)
+                node = ast.copy_location(ast.Call(maker, args, _routing_keywords(keywords)), node)
             case ast.Dict(keys=keys):
                 for key in keys:
                     if isinstance(key, ast.Constant) and isinstance(key.value, str):
@@ -173,7 +178,7 @@ class AppImporter(Importer):
             app.discovered.append((keywords.get("packages", first), module))
         elif method in ("worker_main", "start"):
             self._start(app, arguments)
-        elif method in _OPENING:
+        elif method in _UNFOLLOWED_METHODS:
             app.is_open = True
 
     def _start(self, app: MadeApp | None, arguments: Arguments) -> None:
@@ -186,7 +191,7 @@ class AppImporter(Importer):
     def _update(self, app: MadeApp, call: ast.Call) -> None:
         for each in (
             *(ast.keyword(None, given) for given in call.args),
-            *_without_others(call.keywords),
+            *_routing_keywords(call.keywords),
         ):
             value = self.evaluate(each.value)
             if each.arg:
@@ -204,6 +209,6 @@ class AppImporter(Importer):
             self.set(app.changes, name, value)
 
 
-def _without_others(keywords: Sequence[ast.keyword]) -> list[ast.keyword]:
+def _routing_keywords(keywords: Sequence[ast.keyword]) -> list[ast.keyword]:
     """Return the keywords that may matter. A broker's address often takes the most code to make."""
     return [each for each in keywords if not _OTHER_SETTING.match(each.arg or "")]

@@ -97,25 +97,25 @@ def unconsumed_queues(
             elsewhere = mention_of(queue)
         if elsewhere:
             assumption = Assumption(Assumed.NO_OTHER_CONSUMER, str(elsewhere), elsewhere)
-        workers = sorted(deployment.workers, key=lambda each: _unlikeliness(each, queue, others))
+        workers = sorted(deployment.workers, key=lambda each: _rank_for_queue(each, queue, others))
         yield Unconsumed(tuple(own), tuple(workers), assumption)
 
 
 def without_repeats(found: Sequence[tuple[Deployment, Unconsumed]]) -> tuple[Unconsumed, ...]:
-    """Return the faults, except those that go away once a plainer deployment's fault is mended."""
+    """Return the faults, except those that fixing a simpler deployment would also fix."""
 
     def rank(pair: tuple[Deployment, Unconsumed]) -> tuple[int, ...]:
         files = pair[0].files
         return bool(pair[1].assumption), len(files), not pair[0].has_broker, len("".join(files))
 
-    def mends(other: Deployment, first: Unconsumed) -> bool:
+    def also_fixes(other: Deployment, first: Unconsumed) -> bool:
         keeps_worker = first.workers[0].workload.span in {e.workload.span for e in fault.workers}
         shares_broker = not (deployment.extends(other) or _is_alternative(other, deployment))
         return first.queue == fault.queue and (keeps_worker or shares_broker)
 
     kept: list[tuple[Deployment, Unconsumed]] = []
     for deployment, fault in sorted(found, key=rank):
-        if not any(mends(*each) for each in kept):
+        if not any(also_fixes(*each) for each in kept):
             kept.append((deployment, fault))
     return tuple(fault for _, fault in kept)
 
@@ -134,12 +134,12 @@ def _is_alternative(other: Deployment, deployment: Deployment) -> bool:
     is_whole = deployment.has_broker or deployment.is_compose != other.is_compose
     if is_apart and other.has_broker and is_whole:
         return True
-    # The same workers with more queues are a fuller version, and no second half.
+    # The same workers with more queues replace this deployment, and do not run beside it.
     names = [{each.workload.name for each in side.workers} for side in (deployment, other)]
     return names[0] == names[1] and (not is_apart or deployment.queues <= other.queues)
 
 
-def _unlikeliness(
+def _rank_for_queue(
     worker: CeleryWorker, queue: str, others: Sequence[Deployment]
 ) -> tuple[bool, ...]:
     """Return a key that puts first the worker which is likeliest to be meant for a queue."""

@@ -177,7 +177,7 @@ def _is_named_as_worker(workload: Workload) -> bool:
 
 
 def _unjudged(deployments: Sequence[Deployment]) -> Iterator[tuple[Workload, Reason]]:
-    """Yield the containers with unknown queues. Far from any worker, one must mention Celery."""
+    """Yield the containers with unknown queues. Without a worker, only those about Celery."""
     for deployment in deployments:
         for workload, _, _, doubt, suggests_celery in deployment.members:
             if doubt and (deployment.workers or suggests_celery):

@@ -18,7 +18,7 @@ class Mentions(NamedTuple):
 
 def find_mentions(files: ProjectFiles) -> Mentions:
     found = Mentions([], set())
-    for path in files.named(_may_instruct):
+    for path in files.named(_may_hold_commands):
         if files.mentions(path, "celery", "nvml") and (source := files.tree.try_read(path)):
             found.variables.update(name for name in _TABLE["variables"] if name in source.text)
             for match in _QUEUE_FLAG.finditer(source.text):
@@ -27,5 +27,5 @@ def find_mentions(files: ProjectFiles) -> Mentions:
     return found
 
 
-def _may_instruct(path: str) -> bool:
+def _may_hold_commands(path: str) -> bool:
     return bool(re.search(_TABLE["instructions"], path))

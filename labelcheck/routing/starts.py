@@ -116,8 +116,8 @@ class _StartHost(ShellHost):
     @property
     def found(self) -> Start:
         workers = tuple(dict.fromkeys(self.workers))
-        is_told = bool(self._calls) or self.runs_other
-        return Start(workers, self.runs_beat, is_told, self.suggests_celery, self.unfollowed)
+        is_recognised = bool(self._calls) or self.runs_other
+        return Start(workers, self.runs_beat, is_recognised, self.suggests_celery, self.unfollowed)
 
     def start(self, words: Sequence[Written]) -> None:
         quoted = [shlex.quote(each.text) for each in words]
@@ -142,12 +142,12 @@ class _StartHost(ShellHost):
 
     def missing(self, command: Command, path: str) -> None:
         if path.endswith(".sh") and self.container.image:
-            self._lose(command, path)
+            self._note_unfollowed(command, path)
 
     def lost(self, span: Span, cause: str, shell: Shell) -> None:
         self.unfollowed = Reason(Why.FAULT, cause, span)
 
-    def _lose(self, command: Command, what: str) -> None:
+    def _note_unfollowed(self, command: Command, what: str) -> None:
         self.unfollowed = Reason(Why.UNSEEN_WORKER, what, command.span)
 
     def run(self, command: Command, shell: Shell) -> Outcome | None:
@@ -168,7 +168,7 @@ class _StartHost(ShellHost):
         if command.program == "supervisord":
             self._run_supervisor(command, shell)
         elif command.program in _TABLE["deployment"]["managers"]:
-            self._lose(command, command.program)
+            self._note_unfollowed(command, command.program)
         elif _PYTHON.fullmatch(command.program):
             self._run_python(command, shell)
         return None
@@ -178,7 +178,7 @@ class _StartHost(ShellHost):
         source = self.read(command.path(read_options(command.words, flags).last(*flags) or "."))
         scripts = supervised_scripts(source, shell.environment(command)) if source else None
         if scripts is None:
-            self._lose(command, command.program)
+            self._note_unfollowed(command, command.program)
             self.suggests_celery = True
         for script in scripts or ():
             shell.spawn(script, command)
@@ -203,10 +203,10 @@ class _StartHost(ShellHost):
             if self._run_program(app, command, shell):
                 return
         if mentions_celery and re.search(_TABLE["python"]["starts_worker"], text):
-            self._lose(command, " ".join(words[:3]))
+            self._note_unfollowed(command, " ".join(words[:3]))
             self.suggests_celery = True
         elif any(re.search("celery|worker", word) for word in command.args):
-            self._lose(command, " ".join(words[:3]))
+            self._note_unfollowed(command, " ".join(words[:3]))
 
     def _run_program(self, app: AppSource, command: Command, shell: Shell) -> bool:
         """Follow a Python program, and return whether it was seen to run Celery."""
@@ -227,7 +227,7 @@ class _StartHost(ShellHost):
         self._calls += 1
         self.runs_beat |= call.runs_beat
         if call.subcommand == "multi" or not is_known(call.subcommand):
-            self._lose(command, f"celery {call.subcommand}")
+            self._note_unfollowed(command, f"celery {call.subcommand}")
         elif call.subcommand == "worker":
             worker = call.worker(self._place_of(command), shell.environment(command))
             moved = command._replace(cwd=command.path(call.options.last("--workdir") or "."))

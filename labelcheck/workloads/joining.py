@@ -119,8 +119,8 @@ def _built_software(images: Sequence[Image]) -> Software:
 
 def _hardware(image: Image) -> Hardware:
     facts = image.facts
-    is_plainly_cpu = facts.cpu_builds or any(each.chosen for each in facts.frameworks)
-    if facts.verdict == "cpu" and facts.has_unread and not is_plainly_cpu:
+    is_cpu_by_choice = facts.cpu_builds or any(each.chosen for each in facts.frameworks)
+    if facts.verdict == "cpu" and facts.has_unread and not is_cpu_by_choice:
         return "unknown"  # The part that could not be read may install a GPU stack.
     if facts.is_gpu_by_accident:
         return "either"

@@ -25,8 +25,8 @@ def with_needs(workloads: Sequence[Workload], index: ImageIndex) -> Iterator[Wor
         each = each.exempted(Why.GPU_BY_DEFAULT if may_get_them and by_default else None)
         is_open = not (each.request or each.request_faults or each.exemption)
         need = _need(each, index) if is_open else None
-        is_habit = len(picking) > 1 or (each in picking and not each.signs.demand)
-        if need and is_habit and may_get_them and by_default is None:
+        suggests_default_runtime = len(picking) > 1 or (each in picking and not each.signs.demand)
+        if need and suggests_default_runtime and may_get_them and by_default is None:
             need = need._replace(assumption=Assumption(Assumed.DEFAULT_RUNTIME))
         if need and not need.assumption:
             need = need._replace(assumption=each.if_incomplete)

@@ -61,8 +61,8 @@ def with_signs(
         return workload.exempted(Why.SET_UP_WITHOUT_GPU)
     is_chore = (is_idle or search("command", "needs_none", line)) and not flag
     is_named_for_chore = any(search("names", "needs_none", each.text) for each in names)
-    is_excused = is_chore or (is_named_for_chore and not demand)
-    return workload.exempted(Why.DOES_NOT_COMPUTE if is_excused else None)
+    does_not_compute = is_chore or (is_named_for_chore and not demand)
+    return workload.exempted(Why.DOES_NOT_COMPUTE if does_not_compute else None)
 
 
 def _statement(names: Sequence[Written]) -> Note | None:

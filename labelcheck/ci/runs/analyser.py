@@ -179,7 +179,7 @@ def _fault(path: str, error: InputError | RecursionError) -> Note:
 
 
 def _own_events(workflow: Workflow) -> list[str]:
-    """Return the events that start a workflow. Only one with no others counts as being called."""
+    """Return a workflow's events. `workflow_call` counts only if there is no other."""
     return [e for e in workflow.triggers if e != "workflow_call" or workflow.is_only_called]
 
 

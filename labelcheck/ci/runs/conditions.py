@@ -46,7 +46,7 @@ _TRUE, _FALSE = Formula("all"), Formula("any")
 
 
 def is_computed(value: Any) -> bool:
-    """Return whether a value has a hole that does not say what it stands for."""
+    """Return whether part of a value is unknown, and has no named origin."""
     return "…" in show(as_text(value))
 
 
@@ -116,7 +116,7 @@ def hold_together(jobs: Iterable[Conditions], budget: Budget) -> bool | None:
         literals[comparison.subject].add(comparison.literal)
     cases = prod(map(len, literals.values()))
     if cases > limits.CONDITION_CASES:
-        return frozenset(formulas) in distinct and _FALSE not in formulas
+        return formulas in distinct and _FALSE not in formulas
     budget.spend(1 + cases * len(comparisons) // 10)
     is_possible, implying = False, set(distinct)
     for case in product(*literals.values()):

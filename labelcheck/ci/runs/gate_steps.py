@@ -63,13 +63,13 @@ class _StrictShell(ShellInterpreter):
     """A shell under `set -e`, as GitHub starts it."""
 
     host: _Host
-    ends_badly = False  # whether the statement that ended last may have failed
+    last_may_have_failed = False  # as `$?` would show
 
     def _execute(self, statement: sh.Statement) -> Status:
         status = super()._execute(statement)
-        self.ends_badly = status in (Status.FALSE, Status.UNKNOWN) and not self.state.jump
+        self.last_may_have_failed = status in (Status.FALSE, Status.UNKNOWN) and not self.state.jump
         is_command = isinstance(statement, sh.Simple | sh.Condition)
-        if self.ends_badly and is_command and not self.in_condition:
+        if self.last_may_have_failed and is_command and not self.in_condition:
             self.host.note_failure(self, status is Status.FALSE)
         return status
 
@@ -120,12 +120,12 @@ class GateSteps:
                 return Verdict(passes=False, only_reports=False)
             if host.fails or (not host.may_fail and host.runs_only("followed_programs")):
                 return Verdict(passes=not host.fails)
-            return self._by_words(step, run, contexts)
+            return self._verdict_from_text(step, run, contexts)
         code = step.get("with", "script") if gate_pattern("script_action").match(uses) else run
         is_inline = code and (uses or shell.startswith("python"))
         if not (code and is_inline) or gate_pattern("outside_access").search(code.text):
             return Verdict(passes=False, only_reports=False)
-        return self._by_words(step, code, contexts)
+        return self._verdict_from_text(step, code, contexts)
 
     def _follow(self, run: Node, contexts: Contexts) -> _Host:
         host, script = _Host(), expand_script(run, contexts).located_in(run.source)
@@ -133,11 +133,11 @@ class GateSteps:
         shell = _StrictShell(host, contexts["env"].known, WORKSPACE, self._budget)
         shell.run(script)
         # A last command such as `a && b` fails the step, although it does not stop the shell.
-        host.may_fail |= shell.ends_badly
+        host.may_fail |= shell.last_may_have_failed
         return host
 
-    def _by_words(self, step: Node, code: Node, contexts: Contexts) -> Verdict:
-        """Judge code that is not followed. It passes if it cannot tell this run from a good one."""
+    def _verdict_from_text(self, step: Node, code: Node, contexts: Contexts) -> Verdict:
+        """Judge code that is not followed. It passes if it sees the same as in a successful run."""
         needs = {
             name: {**need, "result": self._normal["needs"][name]["result"]}
             if need["result"] == "skipped"
@@ -145,8 +145,8 @@ class GateSteps:
             for name, need in contexts["needs"].items()
         }
         normal = self._with_env(step, self._normal)
-        mended = self._with_env(step, {**contexts, "needs": needs})
-        given = [(resolve_text(code, each), each["env"].known) for each in (normal, mended)]
+        without_skips = self._with_env(step, {**contexts, "needs": needs})
+        given = [(resolve_text(code, each), each["env"].known) for each in (normal, without_skips)]
         if given[0] != given[1] or holds(step.get("if"), normal, "success") is False:
             return Verdict(passes=False)
         variables = (

@@ -35,7 +35,7 @@ def ancestors_in(root: Node, budget: Budget) -> dict[str, frozenset[str]]:
 
 
 def starting_contexts(root: Node, event: str, workflow_name: str) -> dict[str, Any]:
-    """Return the contexts of a run that `event` starts. A person leaves the inputs as they are."""
+    """Return the contexts of a run that `event` starts. A manual run has the default inputs."""
     declared, inputs = declared_inputs(root), {}
     if event == "workflow_dispatch":
         inputs = default_inputs(declared)

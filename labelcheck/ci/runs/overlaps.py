@@ -1,4 +1,4 @@
-"""Finds the parts of one run that are under way together, and get in one another's way."""
+"""Finds the jobs of one run that compete for a concurrency group or for a host's slots."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,29 +23,29 @@ class _Claim(NamedTuple):
     part: Entrant
 
 
-class _Company(NamedTuple):
-    """Entrants that nothing keeps apart."""
+class _Concurrent(NamedTuple):
+    """Entrants that can run at the same time."""
 
     members: list[Entrant]
     assumption: Assumption | None
 
 
-def _fork(one: Entrant, other: Entrant) -> tuple[int, Level, Level] | None:
-    """Return where two routes part, with its depth; None if one leads on from the other."""
+def _divergence(one: Entrant, other: Entrant) -> tuple[int, Level, Level] | None:
+    """Return the depth and the jobs at which two routes differ; None if one contains the other."""
     for depth, (first, second) in enumerate(zip(one.levels, other.levels, strict=False)):
         if first.stop[:3] != second.stop[:3]:
             return depth, first, second
     return None
 
 
-def _may_join(entrant: Entrant, members: Sequence[Entrant]) -> bool:
-    """Return whether `needs`, `max-parallel` and outer groups let it run beside the members."""
+def _may_run_with(entrant: Entrant, members: Sequence[Entrant]) -> bool:
+    """Return whether `needs`, `max-parallel` and outer groups let the jobs run at once."""
     siblings: dict[int, set[int]] = {}  # the other legs of its own matrices, by depth
     for member in members:
-        fork = _fork(entrant, member)
-        if fork is None:
+        divergence = _divergence(entrant, member)
+        if divergence is None:
             return False
-        depth, own, other = fork
+        depth, own, other = divergence
         if own.stop.job in other.ancestors or other.stop.job in own.ancestors:
             return False
         if own.stop.job == other.stop.job:
@@ -59,10 +59,12 @@ def _may_join(entrant: Entrant, members: Sequence[Entrant]) -> bool:
     return True
 
 
-def _companies(entrants: Sequence[Entrant], size: int, budget: Budget) -> Iterator[_Company]:
+def _concurrent_sets(
+    entrants: Sequence[Entrant], size: int, budget: Budget
+) -> Iterator[_Concurrent]:
     """Yield up to `size` entrants that run together, starting from each job in turn.
 
-    Those that are known to come first.
+    The sets that are certain to run together come before those that only may.
     """
     anchors = grouped(entrants, lambda each: tuple(job for job, _ in each.address))
     for accepted in ((True,), (True, None)):
@@ -73,12 +75,15 @@ def _companies(entrants: Sequence[Entrant], size: int, budget: Budget) -> Iterat
                     break
                 budget.spend(len(members))
                 conditions = [each.conditions for each in (*members, entrant)]
-                if _may_join(entrant, members) and hold_together(conditions, budget) in accepted:
+                if (
+                    _may_run_with(entrant, members)
+                    and hold_together(conditions, budget) in accepted
+                ):
                     members.append(entrant)
-            yield _Company(members, _assumed_of(members, budget))
+            yield _Concurrent(members, _overlap_assumption(members, budget))
 
 
-def _assumed_of(members: Sequence[Entrant], budget: Budget) -> Assumption | None:
+def _overlap_assumption(members: Sequence[Entrant], budget: Budget) -> Assumption | None:
     for level in (level for member in members for level in member.levels):
         if level.stop.position == SIBLING:
             return Assumption(Assumed.SEVERAL_LEGS, level.stop.job, level.span)
@@ -123,7 +128,7 @@ def _deadlocks(claims: Sequence[_Claim]) -> Iterator[Collision]:
 
 def _collision(claims: Sequence[_Claim], budget: Budget) -> Iterator[Collision]:
     held = {id(part): hold for hold, part in claims}
-    for members, assumption in _companies([part for _, part in claims], _SHOWN, budget):
+    for members, assumption in _concurrent_sets([part for _, part in claims], _SHOWN, budget):
         holds = [held[id(member)] for member in members]
         cancelling = [hold for hold in holds if hold.cancels]
         # Without `cancel-in-progress`, one part runs and one waits. A third replaces that one.
@@ -160,23 +165,23 @@ def _difference(claim: _Claim, claims: Sequence[_Claim]) -> str:
     if len(callers) > 1:
         calls = [each.levels[len(at) - 1].inputs for at, each in callers.items()]
         counts = {key: len({as_text(call.get(key)) for call in calls}) for key in calls[0]}
-        telling = [key for key, count in counts.items() if count == len(calls)]
-        keys = telling[:1] or [key for key, count in counts.items() if count > 1]
+        unique = [key for key, count in counts.items() if count == len(calls)]
+        keys = unique[:1] or [key for key, count in counts.items() if count > 1]
         if not keys:
             return ""
         parts = [*(f"inputs.{key}" for key in keys), *parts]
     return "-".join(f"${{{{ {part} }}}}" for part in parts)
 
 
-def waits_for_gpus(leg: Leg) -> bool:
+def _waits_for_gpus(leg: Leg) -> bool:
     """Return whether a leg waits in its slot for a known number of a shared host's GPUs."""
     runner, calls = leg.runner, leg.trace.queue_calls
     waits = any(not call.remote for call in calls) or any(
         claim.kind == "allocator" for claim in leg.claims
     )
-    is_known = runner.gpus and runner.host and runner.is_fixed and len(leg.selectors) == 1
+    is_host_known = runner.gpus and runner.host and runner.is_fixed and len(leg.selectors) == 1
     fits = 0 < (leg.gpus_needed or 0) <= (runner.gpus or 0)
-    return bool(waits and runner.shared and runner.slots != 1 and is_known and fits)
+    return bool(waits and runner.shared and runner.slots != 1 and is_host_known and fits)
 
 
 def crowds(entrants: Sequence[Entrant], budget: Budget) -> Iterator[Crowd]:
@@ -184,20 +189,20 @@ def crowds(entrants: Sequence[Entrant], budget: Budget) -> Iterator[Crowd]:
     waiting = [
         entrant
         for entrant in entrants
-        if waits_for_gpus(entrant.leg) and all(position >= 0 for _, position in entrant.address)
+        if _waits_for_gpus(entrant.leg) and all(position >= 0 for _, position in entrant.address)
     ]
     waiting.sort(key=lambda entrant: -(entrant.leg.gpus_needed or 0))
     for host, own in grouped(waiting, lambda entrant: entrant.leg.runner.host or "").items():
         gpus, slots = own[0].leg.runner.gpus or 0, own[0].leg.runner.slots
-        for members, assumption in _companies(own, slots or len(own), budget):
+        for members, assumption in _concurrent_sets(own, slots or len(own), budget):
             needs = tuple(sorted((member.leg.gpus_needed or 0 for member in members), reverse=True))
             if len(members) < (slots or 2) or sum(needs) <= gpus:
                 continue
             if slots is None:
                 assumption = Assumption(Assumed.FEW_SLOTS, str(len(members)), setting=host)
             first = members[0]
-            forks = filter(None, (_fork(first, other) for other in members))
-            depths = {depth if a.stop.job == b.stop.job else -1 for depth, a, b in forks}
+            divergences = filter(None, (_divergence(first, other) for other in members))
+            depths = {depth if a.stop.job == b.stop.job else -1 for depth, a, b in divergences}
             fitting = sum(total <= gpus for total in accumulate(needs))
             is_one_matrix = len(depths) == 1 and min(depths) >= 0
             span = first.levels[max(0, min(depths))].span

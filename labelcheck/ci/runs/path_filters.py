@@ -61,7 +61,7 @@ class FilterPattern:
         return len(tokens) in states
 
     def _skipping(self, at: int) -> Iterator[int]:
-        """Yield a position, and those after it that tokens which match nothing lead to."""
+        """Yield a position, and each later one that is reached by skipping optional tokens."""
         yield at
         while at < len(self._tokens) and (
             self._tokens[at].wildcard or self._tokens[at].repeat == "?"

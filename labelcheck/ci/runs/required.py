@@ -12,7 +12,7 @@ from labelcheck.unknowns import is_known
 
 
 class MergeRules:
-    """Finds loopholes. With no `required` checks, the jobs that look like gates stand for them."""
+    """Finds loopholes. If `required` is None, jobs that look like gates count as required."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class MergeRules:
             if any(job.needs for job in jobs.values()) and self._may_matter(path):
                 for by_job in self._failures(path).by_event.values():
                     for name in by_job:
-                        if not self._stoppers(jobs[name], by_job[name]):
+                        if not self._blockers(jobs[name], by_job[name]):
                             yield from self._loopholes(jobs[name], by_job)
 
     def _may_matter(self, path: str) -> bool:
@@ -41,12 +41,12 @@ class MergeRules:
         if not any(job.gpu for job in jobs):
             return False
         if self._required is not None:
-            return bool(self._gating_routes(path)) and any(map(self._checks_of, jobs))
+            return bool(self._gating_workflows(path)) and any(map(self._checks_of, jobs))
         triggers = self._workflows.by_path[path].triggers.values()
         is_for_merges = any(each.follows_pushes or each.event == "merge_group" for each in triggers)
         return is_for_merges and any(job.needs and not (job.gpu or job.calls) for job in jobs)
 
-    def _gating_routes(self, path: str) -> list[str]:
+    def _gating_workflows(self, path: str) -> list[str]:
         """Return the workflows that can hold up a merge, among this one and those that call it."""
         paths = [path]
         for each in paths:
@@ -66,18 +66,16 @@ class MergeRules:
             self._checks[key] = found
         return self._checks[key]
 
-    def _stoppers(self, failing: Job, failure: Failure) -> list[Job]:
+    def _blockers(self, failing: Job, failure: Failure) -> list[Job]:
         """Return the jobs whose required checks may fail, or never be reported, after a failure."""
         own = [failing] if self._checks_of(failing) else []
-        return own or self._later_stoppers(failing.path, failure, depth=0)
+        return own or self._later_blockers(failing.path, failure, depth=0)
 
-    def _later_stoppers(self, path: str, failure: Failure, depth: int) -> list[Job]:
-        stoppers = []
+    def _later_blockers(self, path: str, failure: Failure, depth: int) -> list[Job]:
+        blockers = []
         for name, result in failure.changes.items():
-            job, reported = (
-                self._jobs[path][name],
-                self._failures(path).dependents[name].skipped_name,
-            )
+            job = self._jobs[path][name]
+            reported = self._failures(path).dependents[name].skipped_name
             # A skipped call or matrix reports once, so a check of its jobs or legs stays pending.
             is_pending = result == "skipped" and not all(
                 (f"{SEPARATOR}{check}".endswith(SEPARATOR + reported) and not job.calls)
@@ -85,15 +83,14 @@ class MergeRules:
                 for check in self._checks_of(job)
             )
             if self._checks_of(job) and (is_pending or result == "unknown"):
-                stoppers.append(job)
-        if stoppers or self._required is None or depth >= limits.CALL_DEPTH:
-            return stoppers
+                blockers.append(job)
+        if blockers or self._required is None or depth >= limits.CALL_DEPTH:
+            return blockers
         for caller in self._callers.get(path, ()):  # The job that calls this workflow fails too.
-            for by_job in self._failures(caller.path).by_event.values():
-                outer = by_job.get(caller.name)
-                if outer and (stoppers := self._later_stoppers(caller.path, outer, depth + 1)):
-                    return stoppers
-                break
+            first_event = next(iter(self._failures(caller.path).by_event.values()), {})
+            outer = first_event.get(caller.name)
+            if outer and (blockers := self._later_blockers(caller.path, outer, depth + 1)):
+                return blockers
         return []
 
     def _loopholes(self, failing: Job, by_job: dict[str, Failure]) -> Iterator[Loophole]:
@@ -107,7 +104,7 @@ class MergeRules:
             before = dependents[job.name].ancestors
             gpu_job = next((each for each in lost if each is job or each.name in before), None)
             if gpu_job and job.name in by_job:
-                for gate in self._stoppers(job, by_job[job.name]):
+                for gate in self._blockers(job, by_job[job.name]):
                     if gate.path == job.path:
                         gates.setdefault(gate.name, gpu_job)
         for name, gpu_job in gates.items():

@@ -54,7 +54,7 @@ def diff(
         console.emit(report.as_text(review, console.style()))
     else:
         console.emit(_FORMATS[format](review))
-    if format != "markdown":  # which is often sent to the job's page already
+    if format != "markdown":  # Markdown is often redirected to the job summary already.
         console.add_to_job_summary(report.as_markdown(review))
     if comparison.base_fault:
         console.tell(f"warning: the base cannot be read: {comparison.base_fault}")

@@ -138,7 +138,7 @@ def queue(
     if history and hours:
         raise LabelcheckError("--hours cannot be used with --history")
     if chosen.runs == 1 and gc.isenabled():
-        # A single run leaves next to no garbage, yet searching a long log for it takes a tenth.
+        # A single run leaves almost no garbage, yet collecting takes a tenth of its time.
         gc.disable()
         cache.at_end.callback(gc.enable)
     page_file = _claim_page(chosen, where.root)

@@ -10,7 +10,14 @@ from labelcheck.routing.model import Routing
 from labelcheck.workloads.model import Workload
 
 _HEADER = (
-    *("PLACE", "KIND", "NAME", "IMAGE", "EVIDENCE", "GPUS", "ACCELERATOR", "ATTEMPTS (MB)"),
+    "PLACE",
+    "KIND",
+    "NAME",
+    "IMAGE",
+    "EVIDENCE",
+    "GPUS",
+    "ACCELERATOR",
+    "ATTEMPTS (MB)",
     "QUEUES",
 )
 

@@ -62,7 +62,7 @@ def instead_of_claim(run: JobRun, claim: Claim) -> str:
     leg = run.leg
     work = _work_from(run, claim.chain[0].span.line)
     pins = [each.indices for each in leg.claims if each.kind == "pin"]
-    if claim.kind == "pin" and work and run.counts_as_if_alone(work):
+    if claim.kind == "pin" and work and run.assumes_own_gpus(work):
         return how_to_isolate(run)
     if claim.kind == "pin" and len(set(pins)) > 1:
         return _divide_grant(run, claim, sorted({index for pin in pins for index in pin}))

@@ -299,7 +299,7 @@ def all_gpus_exposed(run: JobRun) -> Iterator[Problem]:
             assumption=leg.runner.if_shared,
         )
     for work in _most_certain_work(leg, leg.local_work):
-        is_miscounted = run.counts_as_if_alone(work)
+        is_miscounted = run.assumes_own_gpus(work)
         if leg.runner.shared and work.container and (work.sees.is_everything or is_miscounted):
             yield run.problem(
                 work.chain,

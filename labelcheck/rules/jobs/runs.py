@@ -83,10 +83,8 @@ def skipped_check_passes(loophole: Loophole) -> Iterator[Problem]:
     cause = f"`{failing.name}` fails and GPU job `{gpu_job.name}` is skipped"
     notes = [Note(failing.span, "if this fails"), Note(gpu_job.span, "this is skipped")]
     if failing is gpu_job:
-        cause, notes = (
-            f"GPU job `{gpu_job.name}` fails and the jobs after it are skipped",
-            notes[:1],
-        )
+        cause = f"GPU job `{gpu_job.name}` fails and the jobs after it are skipped"
+        notes = notes[:1]
     yield Problem(
         gate.span,
         f"the required check `{loophole.check}` passes when {cause}",

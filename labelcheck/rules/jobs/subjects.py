@@ -27,10 +27,10 @@ class JobRun(NamedTuple):
     def host(self) -> str:
         return f"`{self.leg.runner.host}`" if self.leg.runner.host else "its runner"
 
-    def counts_as_if_alone(self, work: GpuWork) -> bool:
-        """Return whether work takes indices for its runner's own, in a container with all GPUs.
+    def assumes_own_gpus(self, work: GpuWork) -> bool:
+        """Return whether work in a container with all GPUs assumes that they are its runner's.
 
-        Such indices start from 0, or stay below the number that a runner without `slots` has.
+        Its indices then start from 0, or stay below the number that a runner without `slots` has.
         """
         runner, gpus = self.leg.runner, work.sees.gpus
         if self.workflows.has_queue or work.sees.mentions_grant or work.sees.is_everything:

@@ -36,7 +36,7 @@ def _bounds_backlog(group: ConcurrencyGroup) -> bool:
     return is_lock or group.cancels is not False
 
 
-def _surest(legs: Iterable[Leg]) -> Leg | None:
+def _most_certain_gpu_leg(legs: Iterable[Leg]) -> Leg | None:
     """Return the first of the legs that is known to have a GPU, or else is assumed to."""
     return min((leg for leg in legs if leg.gpu), key=lambda leg: bool(leg.if_gpu), default=None)
 
@@ -80,7 +80,9 @@ def superseded_runs(run: WorkflowRun) -> Iterator[Problem]:
         return
     for trigger in workflow.triggers.values():
         legs = (leg for job in run.jobs for leg in job.readings if trigger.follows_pushes)
-        if leg := _surest(leg for leg in legs if _may_pile_up(leg, workflow, trigger.event)):
+        if leg := _most_certain_gpu_leg(
+            leg for leg in legs if _may_pile_up(leg, workflow, trigger.event)
+        ):
             own = workflow.concurrency or (None if leg.callers else leg.concurrency)
             fix = run.edits.group(workflow.path)
             yield Problem(
@@ -130,7 +132,7 @@ def uncancellable_job(run: WorkflowRun) -> Iterator[Problem]:
     for job in run.jobs:
         if not job.outlasts_cancel or names_closing_job(job.name):
             continue
-        if leg := _surest(leg for leg in job.readings if leg.trace.all("program")):
+        if leg := _most_certain_gpu_leg(leg for leg in job.readings if leg.trace.all("program")):
             yield Problem(
                 job.outlasts_cancel,
                 f"GPU job `{job.name}` cannot be cancelled, because its `if` contains `always()`",

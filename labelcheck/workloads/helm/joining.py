@@ -16,7 +16,7 @@ _MOST_NOTES = 4
 def join_renderings(results: Sequence[RenderedChart]) -> Workloads:
     charts = grouped(results, lambda each: each.rendering.chart).values()
     found = [workload for chart in charts for workload in _with_exemptions(chart)]
-    found.sort(key=lambda each: each.name)  # A template's `values` gives them in a random order.
+    found.sort(key=lambda each: each.name)
     return Workloads(
         items=list(map(_merged, grouped(found, _identity).values())),
         blind_spots=[spot for chart in charts for spot in _blind_spots(chart)],
