@@ -127,7 +127,7 @@ class Leg(NamedTuple):
             return runner.lacks_nvidia and bool(claim.monitors) and all(asks_nvidia)
         if not self.trace.all("program") or runner.owned:
             return True
-        # `0` or `0,1` on a runner that looks made for the job chooses a test mode, not a GPU.
+        # On a runner that seems to be the job's own, `0` or `0,1` only sets how many GPUs to use.
         from_zero = claim.indices == tuple(map(str, range(len(claim.indices))))
         takes_all = len(claim.indices) == runner.gpus
         return from_zero and not runner.shared and (takes_all or not runner.is_registered)

@@ -1,4 +1,4 @@
-"""Tells a list of GPUs that is only a job's default from one that the job computes with."""
+"""Decides whether a job computes with a list of GPUs under `env`, or only has it as a default."""
 
 from collections.abc import Mapping
 

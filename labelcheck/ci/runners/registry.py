@@ -36,10 +36,6 @@ class Runner(NamedTuple):
     if_shared: Assumption | None = None
     if_plain_runtime: Assumption | None = None
 
-    @property
-    def is_declared_shared(self) -> bool:
-        return self.shared and not self.if_shared
-
 
 class Runners:
     """The project's runners. `contested` are those on which some job acquires GPUs."""
