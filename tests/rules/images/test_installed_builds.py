@@ -213,3 +213,14 @@ def test_what_the_tables_do_not_settle_is_not_reported(project, text):
 def test_missing_libraries_are_a_hint_where_something_may_supply_them(project, text, assumed):
     [found] = problems(project, text)
     assert (found.rule, found.assumption and found.assumption.kind) == (MISSING, assumed)
+
+
+def test_help_says_which_package_rules_out_the_release_that_the_message_names(project):
+    dockerfile = (
+        "FROM nvidia/cuda:12.4.1-devel-ubuntu24.04\n"
+        "RUN pip install torch torchvision vllm==0.28.0 flash-attn\n"
+    )
+    [finding] = project.write({"Dockerfile": dockerfile}).json("check")["findings"]
+    assert "2.13.0" not in finding["message"]
+    assert "vllm requires torch==2.13.0" in finding["cure"]
+    assert "--force-reinstall torch==2.13.0" in finding["cure"]

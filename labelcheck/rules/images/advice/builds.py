@@ -1,13 +1,13 @@
 """Says how to replace a framework's build with one that works in an image."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from packaging.version import Version
 
 from labelcheck.data import load_data
-from labelcheck.formats.dependencies.versions import pinned
+from labelcheck.formats.dependencies.versions import allows, pinned
 from labelcheck.images.facts import ImageFacts, InstalledPackage
 from labelcheck.knowledge import binaries, drivers, releases
 from labelcheck.knowledge.cards import conda_cudas
@@ -117,9 +117,14 @@ def is_capped(package: InstalledPackage) -> bool:
 
 def _bounds(facts: ImageFacts, package: InstalledPackage) -> str:
     """Return the specifier that the packages which need a framework set on it."""
+    return ",".join(dict.fromkeys(specifier for _, specifier in _dependents(facts, package)))
+
+
+def _dependents(facts: ImageFacts, package: InstalledPackage) -> Iterator[tuple[str, str]]:
+    """Yield the name of each package that needs a framework, with the specifier that it sets."""
     names = {e.name for e in _family(facts, package) if not releases.is_companion(e.name)}
-    specifiers = (
-        str(needed.specifier)
+    return (
+        (each.name, _LOCAL_VERSION.sub("", str(needed.specifier)))
         for each in facts.packages
         if each.release and each.name not in names
         if each.installer.prefix == package.installer.prefix
@@ -128,7 +133,16 @@ def _bounds(facts: ImageFacts, package: InstalledPackage) -> str:
         for needed in each.release.dependencies()
         if needed.name in names and not needed.marker
     )
-    return _LOCAL_VERSION.sub("", ",".join(dict.fromkeys(specifiers)))
+
+
+def _why_held_back(facts: ImageFacts, package: InstalledPackage, offer: Offer) -> str:
+    """Return which package rules out the release that a finding names, or "" if none does."""
+    release = package.release
+    if release and release.name == offer.release.name:
+        for name, specifier in _dependents(facts, package):
+            if specifier and not allows(specifier, release.number):
+                return f"{name} requires {release.name}{specifier}"
+    return ""
 
 
 def companions_of(facts: ImageFacts) -> list[InstalledPackage]:
@@ -165,7 +179,8 @@ def _pip_step(facts: ImageFacts, package: InstalledPackage, offer: Offer, target
         command = commands.reinstall(installer, arguments)
     else:
         command = commands.install(installer, arguments)
-    return Step(package.framework, commands.after_uninstalling(installer, names, command))
+    command = commands.after_uninstalling(installer, names, command)
+    return Step(package.framework, command, _why_held_back(facts, package, offer))
 
 
 def _recompilation(program: InstalledPackage, target: Target) -> str:
