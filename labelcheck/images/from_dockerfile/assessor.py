@@ -285,7 +285,7 @@ def _shell_variables(step: BuildStep, state: StageState) -> dict[str, str]:
         variables["PATH"] += f":{_USUAL_PATH}"
     name = _conda_run_target(tuple(step.shell))
     if name is None and not _LOGIN_FLAGS.isdisjoint(step.shell):
-        name = state.settings.get("login")
+        name = state.settings.login_environment
     return variables | conda.activation(state, variables, name) if name else variables
 
 

@@ -79,7 +79,7 @@ def create(state: StageState, prefix: str, kind: str, is_new: bool = False) -> N
     if prefix not in SYSTEM_PREFIXES and (is_new or not exists(state, prefix)):
         state.files.graft(prefix, Folder({kind: UnseenFile()}, is_new=is_new))
         if state.base.holds and not is_new:  # It comes with the base, and may hold the frameworks.
-            state.settings[f"{prefix} sees the system"] = "yes"
+            state.settings.seeing_system |= {prefix}
 
 
 def exists(state: StageState, prefix: str) -> bool:

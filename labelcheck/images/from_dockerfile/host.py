@@ -61,7 +61,7 @@ class RunHost(ShellHost):
         if program in _REPLACERS and any(map(_NAMES_SH.search, command.args)):
             self.state.may_have_new_sh = True
         if program == "pyenv":
-            self.state.settings["python"] = ""
+            self.state.settings.system_python = ""
         if answer:
             return Outcome(Status.TRUE, answer + "\n")
         if program == "mktemp":
@@ -240,7 +240,7 @@ class RunHost(ShellHost):
         if not path.endswith(("bashrc", "profile")):
             file_commands.write(self._call(self._last, None), self._path(path), text, appends)
         elif match := _ACTIVATION.search(text):
-            self.state.settings["login"] = match[1]
+            self.state.settings.login_environment = match[1]
 
     def missing(self, command: Command, path: str) -> None:
         # Programs are called by path too, and profiles are sourced; neither installs anything.

@@ -20,6 +20,7 @@ from labelcheck.images.from_dockerfile.files.entries import (
     doubted,
 )
 from labelcheck.images.from_dockerfile.files.filesystem import FileSystem
+from labelcheck.images.from_dockerfile.tool_settings import ToolSettings
 from labelcheck.images.model import Remark, Sign, StageLog
 from labelcheck.knowledge.bases import BaseImage
 from labelcheck.knowledge.gpu_words import mentions_gpus
@@ -44,7 +45,7 @@ class StageState:
     inputs: dict[ProjectFile | ProjectFolder, None] = field(default_factory=dict)  # of all feeders
     steps: dict[int, list[BuildStep]] = field(default_factory=dict)  # of it and its feeders, by id
     gaps: dict[Span, Reason] = field(default_factory=dict)  # what was not read in any of them
-    settings: dict[str, str] = field(default_factory=dict)  # from the tools' `config` commands
+    settings: ToolSettings = field(default_factory=ToolSettings)
     python: str = "/usr/local"  # the default Python's prefix
     conda_root: str = ""  # empty until it is known
     home: str = "/root"  # of the user that RUN lines run as
@@ -70,14 +71,15 @@ class StageState:
             inputs=dict(self.inputs),
             steps=dict(self.steps),
             gaps=dict(self.gaps),
-            settings=dict(self.settings),
+            settings=self.settings.copy(),
             cpu_choices=dict(self.cpu_choices),
         )
 
     def python_version(self, prefix: str) -> str:
         """Return an environment's Python version, such as `3.10`, or "" if it is not known."""
-        system = self.settings.get("python", self.base.default_python)
-        return self.settings.get(f"python {prefix}", system)
+        system = self.settings.system_python
+        default = self.base.default_python if system is None else system
+        return self.settings.pythons.get(prefix, default)
 
     def remark(self, sign: Sign, span: Span, message: str) -> None:
         remark = Remark(sign, _note(span, message))

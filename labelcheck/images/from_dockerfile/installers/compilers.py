@@ -35,7 +35,7 @@ def compiler(call: Invocation) -> None:
             _record(call, Compilation(call.span, "this program", None, None, listed))
     text = " ".join([*settings, *call.command.args])
     if prefix := _PREFIX.search(text):
-        call.state.settings["install prefix"] = call.path(prefix[1])
+        call.state.settings.install_prefix = call.path(prefix[1])
     if {"install", "--install", "install/strip"}.intersection(call.words):
         staging = _STAGING.search(text)
         _install(call, call.path(staging[1]) if staging else "/")
@@ -73,7 +73,7 @@ def _install(call: Invocation, root: str) -> None:
         if each not in as_folder(call.files.get("/")).unplaced
         if f"{path}/".startswith(here) or here.startswith(f"{path}/")
     ]
-    prefix = call.state.settings.get("install prefix", "/usr/local")
+    prefix = call.state.settings.install_prefix
     call.files.scatter(absolute(root, prefix.lstrip("/")), programs)
 
 
@@ -82,7 +82,7 @@ def note_extensions(call: Invocation, sources: Sequence[tuple[str, Span]], site:
     listed = _architectures(call)
     for source, span in sources:
         setup = call.text(f"{source}/setup.py") if source.startswith("/") else ""
-        url = call.state.settings.get(f"clone {source}", source)
+        url = call.state.settings.clones.get(source, source)
         name = posixpath.basename(url.partition("#")[0].rstrip("/")).partition("@")[0]
         name = name.removesuffix(".git")
         release = resolve(listed_name(name) or "")

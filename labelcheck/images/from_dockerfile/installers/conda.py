@@ -35,18 +35,18 @@ _DISTRIBUTION = re.compile(r"miniconda|anaconda|miniforge|mambaforge", re.IGNORE
 
 def note_download(call: Invocation, url: str) -> None:
     if match := _DISTRIBUTION.search(posixpath.basename(url)):
-        call.state.settings["conda installer"] = match[0].lower()
+        call.state.settings.conda_installer = match[0].lower()
 
 
 def note_installer(call: Invocation) -> None:
     """Record conda's root if a script runs with `-b`, as conda's installers do."""
     note_download(call, call.words[0])
-    options, name = call.options("-p"), call.state.settings.get("conda installer")
+    options, name = call.options("-p"), call.state.settings.conda_installer
     usual = name and ("~/mambaforge" if name == "mambaforge" else f"~/{name}3")
     if options.has("-b") and (folder := options.last("-p") or usual):
         call.state.conda_root = call.path(folder.replace("~", call.state.home))
         environments.create(call.state, call.state.conda_root, CONDA, is_new=True)
-        call.state.settings[f"python {call.state.conda_root}"] = ""
+        call.state.settings.pythons[call.state.conda_root] = ""
 
 
 def _prefix_named(state: StageState, env: Mapping[str, str], name: str) -> str:
@@ -100,10 +100,9 @@ def conda(call: Invocation) -> None:
         names = {(entry and entry.alias) or name for name, entry in entries}
         call.site(_prefix(call, options)).uninstall(call.state, names, call.span, certain)
     elif verb == "config" and "channels" in operands and "--remove" not in call.words:
-        added, known = operands[-1], call.state.settings.get("conda channels", "")
+        added, known = operands[-1].split(), call.state.settings.conda_channels
         goes_last = "--append" in call.words or "append" in operands
-        channels = f"{known} {added}" if goes_last else f"{added} {known}"
-        call.state.settings["conda channels"] = channels
+        call.state.settings.conda_channels = (*known, *added) if goes_last else (*added, *known)
 
 
 def _clone(call: Invocation, original: str, prefix: str) -> None:
@@ -142,7 +141,7 @@ def _install(call: Invocation, options: Options, is_env: bool) -> None:
     if python := _PYTHON.search(texts):
         call.note_python(prefix, python[1])
     elif is_new or is_env:
-        call.state.settings.setdefault(f"python {prefix}", "")
+        call.state.settings.pythons.setdefault(prefix, "")
     site = call.site(prefix)
     if not (call.state.conda_root or options.has("-p", "--prefix")):  # the root is only assumed
         site = site._replace(alternatives=("/",))
@@ -169,10 +168,10 @@ def _read(call: Invocation, path: str) -> Environment | None:
 
 def _usual_channels(call: Invocation) -> list[str]:
     settings = call.state.settings
-    channels = settings.get("conda channels", "").split()
+    channels = list(settings.conda_channels)
     for path in _CONFIGURATIONS:
         channels += _CHANNEL.findall(call.text(call.path(path)))
-    is_forge = "mamba" in call.command.program or "forge" in settings.get("conda installer", "")
+    is_forge = "mamba" in call.command.program or "forge" in settings.conda_installer
     return [*channels, "conda-forge" if is_forge or call.state.base.forge else "defaults"]
 
 
@@ -198,7 +197,7 @@ def pixi(call: Invocation) -> None:
             continue
         if found := _pixi_environment(call, root, name):
             environments.create(call.state, prefix, environments.CONDA, is_new=True)
-            call.state.settings[f"python {prefix}"] = ""
+            call.state.settings.pythons[prefix] = ""
             solver.Solver(call, found).install(prefix, site := call.site(prefix))
             if found.pip is not None:
                 pip.finish(Gathering(call, "uv").add(found.pip, root), site)

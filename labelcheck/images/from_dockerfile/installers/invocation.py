@@ -110,7 +110,7 @@ class Invocation:
         """Return where an environment's packages go, and which other folders its Python sees."""
         state, user = self.state, f"{self.home}/.local"
         shared, alternatives = [f"{prefix}/lib"], []
-        if prefix == user or f"{prefix} sees the system" in state.settings:
+        if prefix == user or prefix in state.settings.seeing_system:
             shared.append(site_packages(state.python))
         elif prefix in (state.python, *SYSTEM_PREFIXES):
             shared.append(site_packages(user))
@@ -129,9 +129,9 @@ class Invocation:
         if is_uv and not request:
             request = self.env.get("UV_PYTHON") or self.text(self.path(".python-version"))
         if match := _PYTHON_VERSION.search(request or ""):
-            self.state.settings[f"python {prefix}"] = match[0]
+            self.state.settings.pythons[prefix] = match[0]
         elif is_uv and not self.state.base.python:
-            self.state.settings.setdefault(f"python {prefix}", "")
+            self.state.settings.pythons.setdefault(prefix, "")
 
     def build_settings(self) -> list[str]:
         """Return the command's own variables, and those of the stage that a compiler reads."""

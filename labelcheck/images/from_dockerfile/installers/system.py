@@ -45,7 +45,7 @@ def _install(call: Invocation, index: int) -> None:
     written, _, version = word.partition("=")
     name = normalise(written.partition(":")[0].rstrip("*"))
     if python := _PYTHON.match(word):
-        call.state.settings["python"] = python[1]
+        call.state.settings.system_python = python[1]
     if (entry := catalogue.find("system", name)) and entry.build:
         cuda = _CUDA_VERSION.fullmatch(name)
         package = InstalledPackage(

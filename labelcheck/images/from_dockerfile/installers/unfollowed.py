@@ -59,7 +59,7 @@ def download(call: Invocation) -> None:
         operands = call.options("clone", start=call.words.index("clone") + 1).positional
         folder = operands[-1] if len(operands) > 1 else name.removesuffix(".git")
         call.files.graft(call.path(folder), Folder(has_download=True))
-        call.state.settings[f"clone {call.path(folder)}"] = url
+        call.state.settings.clones[call.path(folder)] = url
     else:
         if not {"fetch", "pull", "submodule"}.isdisjoint(call.words):
             call.state.gap(call.span, "what git fetches is not known")

@@ -115,7 +115,7 @@ class Gathering:
 
     def _project(self, folder: str, include: Include) -> None:
         self.built_here.append((folder, include.span))
-        if url := self.call.state.settings.get(f"clone {folder}"):
+        if url := self.call.state.settings.clones.get(folder):
             cloned = parse_requirement(f"git+{url}", include.span)
             if isinstance(cloned, Requirement) and (name := listed_name(cloned.name)):
                 self.requirements.append(

@@ -65,7 +65,7 @@ def virtualenv(call: Invocation, start: int = 1, usual: str = "") -> None:
         environments.create(call.state, prefix, environments.VENV, is_new=True)
         call.note_python(prefix, options.last("-p", "--python"), call.command.program == "uv")
         if options.has("--system-site-packages"):
-            call.state.settings[f"{prefix} sees the system"] = "yes"
+            call.state.settings.seeing_system |= {prefix}
 
 
 @follows("pip", is_installer=True)
@@ -107,7 +107,7 @@ def run_verb(call: Invocation, options: Options, manager: str, prefix: str) -> N
             libraries = {name for name, each in site.packages(call.state).items() if each.supply}
             site.uninstall(call.state, libraries, None, certain=False)
     elif verb == "config" and len(operands) == 3 and operands[0] == "set":
-        call.state.settings["pip --" + operands[1].rpartition(".")[2]] = operands[2]
+        call.state.settings.pip["--" + operands[1].rpartition(".")[2]] = operands[2]
 
 
 def install(call: Invocation, options: Options, manager: str, prefix: str) -> None:
@@ -311,9 +311,9 @@ def _configured(call: Invocation, manager: str) -> Iterator[tuple[str, str]]:
                 yield from read_pip_conf(source)
             elif is_there or (word in named and call.files.expected_source(path)):
                 yield "--index-url", unknown("index")
-        for key, urls in call.state.settings.items():
-            if key.removeprefix("pip ") in INDEX_OPTIONS:
-                yield from ((key.removeprefix("pip "), url) for url in urls.split())
+        for option, urls in call.state.settings.pip.items():
+            if option in INDEX_OPTIONS:
+                yield from ((option, url) for url in urls.split())
     for variable, name in load_data("installers")["index_variables"].get(manager, {}).items():
         yield from ((name, url) for url in call.env.get(variable, "").split())
 

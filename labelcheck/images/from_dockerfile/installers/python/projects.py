@@ -190,7 +190,7 @@ def poetry(call: Invocation) -> None:
     options = call.options("poetry")
     verb, *operands = options.positional or [""]
     if verb == "config" and len(operands) == 2:
-        call.state.settings[f"poetry {operands[0]}"] = operands[1]
+        call.state.settings.poetry[operands[0]] = operands[1]
     elif verb == "build":
         pip.build(call)
     if verb not in ("install", "sync", "update", "export", "add") or options.has("--dry-run"):
@@ -229,7 +229,7 @@ def _poetry_site(call: Invocation, root: str) -> Site:
     def setting(name: str) -> str:
         variable = "POETRY_VIRTUALENVS_" + name.upper().replace("-", "_")
         written = re.search(rf"\b{name} *= *(\w+)", call.text(absolute(root, "poetry.toml")))
-        configured = call.state.settings.get(f"poetry virtualenvs.{name}", "")
+        configured = call.state.settings.poetry.get(f"virtualenvs.{name}", "")
         return call.env.get(variable, written[1] if written else configured)
 
     if setting("create").lower() in ("0", "false"):
