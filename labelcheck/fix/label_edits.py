@@ -76,14 +76,14 @@ def _label_edit(image: WorkerImage, stage: Stage, key: str, value: str) -> Edit:
     if label and label.computed and label.span.path == image.path:
         raise Withheld("the label is computed from a variable")
     own = label and next((each for each in stage.syntax.body if each is label.instruction), None)
-    if not (label and own and label.written):
+    if not (label and own):
         added = added_label(stage, key, value)
         if added is None:
             raise Withheld("the file ends in the middle of its FROM")
         return added
     written = label.written
     # In `LABEL key value`, the value is all the rest of the instruction.
-    if len(written.text.strip("\"'").split()) > 1 and not re.fullmatch(r'"[^"]*"', written.text):
+    if len(written.unquoted.split()) > 1 and not re.fullmatch(r'"[^"]*"', written.text):
         raise Withheld("the label's value is followed by other words")
     quote = written.text[0] if written.text[:1] in ("'", '"') else "" if written.text else '"'
     end = own.offset(written.end - 1) + 1
@@ -99,7 +99,7 @@ def _removals(image: WorkerImage, stage: Stage, key: str) -> Iterator[Edit]:
             (instruction.offset(name.start), instruction.offset((value or name).end - 1) + 1)
             for name, value in pairs
         ]
-        for at in (at for at, pair in enumerate(pairs) if pair.key.text.strip("\"'") == key):
+        for at in (at for at, pair in enumerate(pairs) if pair.key.unquoted == key):
             start, end = extents[at]
             if len(pairs) == 1:
                 starts = [*source.line_starts, len(source.text)]
@@ -125,7 +125,7 @@ def _without_label(key: str, dockerfile: Dockerfile) -> list[object]:
     def meaning(each: Instruction) -> object:
         if each.keyword != "LABEL":
             return (each.keyword, each.flags, each.text, [doc.body for doc in each.heredocs])
-        pairs = [(name.text.strip("\"'"), value and value.text) for name, value in each.pairs()]
+        pairs = [(name.unquoted, value and value.text) for name, value in each.pairs()]
         return [pair for pair in pairs if pair[0] != key]
 
     return list(filter(None, map(meaning, dockerfile.instructions())))

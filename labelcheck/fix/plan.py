@@ -7,7 +7,7 @@ from labelcheck import limits
 from labelcheck.findings import Edit, Finding, Fix
 from labelcheck.fix.labels import LABEL_RULES, with_labels
 from labelcheck.fix.model import DECIDE, Correction, EditGroup, FixPlan
-from labelcheck.formats.ignores import Ignore
+from labelcheck.formats.ignores import Ignore, may_have_ignores
 from labelcheck.grouping import grouped
 from labelcheck.project import Project
 from labelcheck.scope import is_under
@@ -47,8 +47,7 @@ def plan_fix(
         return trial
     if finding.rule not in LABEL_RULES:
         return start
-    plan = with_labels(start, [path], unsafe)
-    return plan.then(list(_moved_ignores(plan)))
+    return with_moved_ignores(with_labels(start, [path], unsafe))
 
 
 def _offer(finding: Finding, fix: Fix, unsafe: bool) -> tuple[EditGroup, str]:
@@ -140,7 +139,7 @@ def with_moved_ignores(plan: FixPlan) -> FixPlan:
 
 
 def _moved_ignores(plan: FixPlan) -> Iterator[EditGroup]:
-    ignoring = {path for path, source in plan.sources.items() if "labelcheck:" in source.text}
+    ignoring = {path for path, source in plan.sources.items() if may_have_ignores(source)}
     if not ignoring:
         return
     findings_at = grouped(plan.findings, lambda finding: finding.span)
@@ -153,7 +152,7 @@ def _moved_ignores(plan: FixPlan) -> Iterator[EditGroup]:
         if image.image.build not in was_at_from:
             continue
         stage = plan.project.image_analyser.stages.shipped(image.image.build)
-        if (label := stage.labels.get(image.key)) and label.instruction:
+        if label := stage.labels.get(image.key):
             rules = {finding.rule for finding in findings_at[image.span]}
             for ignore in plan.project.images.dockerfile(image.path).ignores:
                 moving = [rule for rule in ignore.rules if rule in rules]

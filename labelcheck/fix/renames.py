@@ -65,11 +65,7 @@ def _unstaged_doubts(tree: Tree, stale: list[Row], rowless: set[str]) -> dict[Sp
 def _describes(row: Row, path: str) -> bool:
     if row.dockerfile:
         return row.path in (path, file_names.folder_of(path))
-    return row.name == _name_of(path)
-
-
-def _name_of(path: str) -> str:
-    return posixpath.basename(file_names.folder_of(path))
+    return row.name == file_names.folder_name(path)
 
 
 def _new_cells(row: Row, worker: Worker) -> dict[str, str]:
@@ -77,7 +73,9 @@ def _new_cells(row: Row, worker: Worker) -> dict[str, str]:
     if not row.dockerfile:
         return {"name": worker.name}
     is_folder = file_names.affix(row.dockerfile) is None
-    old_name = posixpath.basename(row.path or "") if is_folder else _name_of(row.dockerfile)
+    old_name = (
+        posixpath.basename(row.path or "") if is_folder else file_names.folder_name(row.dockerfile)
+    )
     cells = {"dockerfile": file_names.folder_of(worker.path) if is_folder else worker.path}
     return cells | ({"name": worker.name} if row.name == old_name else {})
 

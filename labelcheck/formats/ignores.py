@@ -20,6 +20,10 @@ class Ignore(NamedTuple):
         return span.path == self.span.path and span.line in self.lines
 
 
+def may_have_ignores(source: Source) -> bool:
+    return "labelcheck:" in source.text
+
+
 def find_ignores(
     source: Source, extents: Callable[[], Iterable[range]], not_comments: Container[int] = ()
 ) -> list[Ignore]:
@@ -28,7 +32,7 @@ def find_ignores(
     An ignore covers the extent that begins just below it. Otherwise it covers the smallest one that
     it lies in, or else the next one.
     """
-    if "labelcheck:" not in source.text:
+    if not may_have_ignores(source):
         return []
     lines = source.lines()
     comments = {n for n, line in enumerate(lines, 1) if line.lstrip(' \t"').startswith("#")}

@@ -184,6 +184,6 @@ def _written_labels(dockerfile: Dockerfile) -> Iterator[tuple[str, PlacedValue]]
     for instruction in dockerfile.instructions():
         if instruction.keyword == "LABEL":
             for key, written in instruction.pairs():
-                value = written.text.strip("\"'") if written else ""
+                value = written.unquoted if written else ""
                 span = instruction.locate(key.start, key.end)
-                yield key.text.strip("\"'"), PlacedValue(sys.intern(value), span)
+                yield key.unquoted, PlacedValue(sys.intern(value), span)

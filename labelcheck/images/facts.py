@@ -260,10 +260,15 @@ class ImageFacts(NamedTuple):
         return self.variables[variable].value if variable in self.variables else ""
 
     @property
+    def own_cuda_builds(self) -> list[InstalledPackage]:
+        """The frameworks with code for a known CUDA, except those that come with the base."""
+        return [each for each in self.frameworks if each.built_for and not each.is_preinstalled]
+
+    @property
     def may_hold_unseen_framework(self) -> bool:
         """Whether its base, or an install that was not followed, may bring another framework."""
         base = self.base_image
-        is_listed = base and (base.verdict == "cpu" or base.holds or base.libraries is not None)
+        is_listed = base and (base.verdict == "cpu" or base.has_known_contents)
         return self.has_unread or not is_listed
 
     @property

@@ -44,6 +44,11 @@ class BaseImage(NamedTuple):
     site_name: str = ""  # of the folder that its own Python installs into, if that is known
     has_dash: bool = False  # /bin/sh is dash, and the image sets no SHELL
 
+    @property
+    def has_known_contents(self) -> bool:
+        """Whether the table lists its frameworks or its NVIDIA libraries."""
+        return bool(self.holds) or self.libraries is not None
+
 
 def classify(name: str, configured: Mapping[str, str]) -> BaseImage:
     """Return what is known of an image. The `configured` patterns override the table."""

@@ -44,6 +44,11 @@ def folder_of(path: str) -> str:
     return path.rpartition("/")[0]
 
 
+def folder_name(path: str) -> str:
+    """Return the name of the folder that a file lies in, or "" for a file in the root."""
+    return folder_of(path).rpartition("/")[2]
+
+
 def folders_above(path: str) -> list[str]:
     """Return the folders from a file's own folder up to the root."""
     parts = path.split("/")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from packaging.version import Version
 
 from labelcheck.data import load_data
-from labelcheck.knowledge.cuda import CudaNeed, cuda_or_major_in, cudnn_in, parse_cuda
+from labelcheck.knowledge.cuda import CudaNeed, cuda_or_major_in, cudnn_in, dotted, parse_cuda
 from labelcheck.knowledge.pypi import normalise, requirement, specifiers
 
 if TYPE_CHECKING:
@@ -244,7 +244,7 @@ def _build(entry: _Range, flavour: str) -> dict[str, Any]:
     cudnn = cudnn_in(flavour) or entry.get("cudnn")
     if cuda[0] >= 11 and "cudnn" in entry.get("libraries", ""):
         cudnn = max(cudnn or 0, 8)  # no earlier cuDNN exists for CUDA 11
-    return {"cuda": ".".join(map(str, cuda)), "cudnn": cudnn}
+    return {"cuda": dotted(cuda), "cudnn": cudnn}
 
 
 def _release(
@@ -265,7 +265,7 @@ def _release(
         cuda=CudaNeed(parse_cuda(cuda), entry.get("exact_cuda", False)) if cuda else None,
         cudnn=entry.get("cudnn"),
         libraries=frozenset(words("libraries")),
-        on_demand=frozenset(entry.get("on_demand", "").split()),
+        on_demand=frozenset(words("on_demand")),
         cudnn_for=frozenset(words("cudnn_for")),
         ships=entry.get("ships", ""),
         index_bundles=entry.get("index_bundles", False),

@@ -5,6 +5,9 @@ from functools import cache, lru_cache
 
 from labelcheck.data import load_data
 
+CONDAS = ("conda", "mamba", "micromamba")
+CONDA_ENVIRONMENT_FLAGS = ("-n", "--name", "-p", "--prefix")
+
 
 @cache
 def names(section: str, key: str) -> frozenset[str]:

@@ -113,7 +113,7 @@ class RowMatcher:
         found = defaultdict(list)
         for path in self.index.paths:
             own = worker_name(path, self.index)
-            folder = posixpath.basename(file_names.folder_of(path))
+            folder = file_names.folder_name(path)
             affix = "" if self.index.is_variant(path) else file_names.affix(path)
             for name in dict.fromkeys((own, folder or own, affix or own)):
                 found[normalize("NFC", name)].append(path)
@@ -144,7 +144,7 @@ def why_unseen(listing: Listing, is_folder: Callable[[str], bool], row: Row) -> 
 
 def _names(path: str) -> tuple[str, ...]:
     affix = file_names.affix(path)
-    return () if affix is None else (posixpath.basename(file_names.folder_of(path)), affix)
+    return () if affix is None else (file_names.folder_name(path), affix)
 
 
 def why_perhaps_unseen(listing: Listing, row: Row) -> Reason | None:

@@ -4,7 +4,7 @@ import shlex
 
 from labelcheck.formats.build import Written, local_path
 from labelcheck.formats.compose.loading import ComposeProject, Service
-from labelcheck.formats.compose.values import Setting
+from labelcheck.formats.compose.values import Setting, mount_target
 from labelcheck.formats.launch import Launch
 from labelcheck.unknowns import unknown
 
@@ -45,8 +45,6 @@ def _words(value: Setting | None) -> tuple[Written, ...] | None:
 
 
 def _mount(volume: Setting) -> tuple[str, str | None]:
-    source, _, rest = volume.text.partition(":")
-    target = volume.text_at("target") or rest.partition(":")[0] or source
-    source = volume.text_at("source") or source
+    source = volume.text_at("source") or volume.text.partition(":")[0]
     is_bound = source.startswith(".") or volume.text_at("type") == "bind"
-    return target, local_path(volume.folder, source) if is_bound else None
+    return mount_target(volume), local_path(volume.folder, source) if is_bound else None

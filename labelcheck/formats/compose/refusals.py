@@ -5,7 +5,13 @@ from collections.abc import Iterator
 
 from labelcheck.data import load_data
 from labelcheck.errors import did_you_mean, nearest
-from labelcheck.formats.compose.requests import DEVICES, is_gpu, mentions_gpu, names_gpu
+from labelcheck.formats.compose.requests import (
+    DEVICES,
+    gpu_devices,
+    is_gpu,
+    mentions_gpu,
+    names_gpu,
+)
 from labelcheck.formats.compose.values import Setting
 from labelcheck.source import Span
 from labelcheck.unknowns import is_known
@@ -48,7 +54,7 @@ def unmatched_devices(service: Setting) -> Iterator[Fault]:
     Recent releases of Docker ignore the capabilities if a driver is named.
     """
     table = load_data("workloads")["device_drivers"]
-    for device in (*filter(is_gpu, service.items_at(*DEVICES)), *service.items_at("gpus")):
+    for device in gpu_devices(service):
         if driver := device.text_at("driver"):
             meant = nearest(driver, table["names"], _CLOSE_DRIVER)
             if meant and meant != driver and is_known(driver):

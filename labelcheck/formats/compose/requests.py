@@ -21,8 +21,13 @@ def requests_of(service: Setting) -> list[GpuRequest]:
     return requests
 
 
+def gpu_devices(service: Setting) -> list[Setting]:
+    """Return the GPUs that a service reserves, followed by the items of its `gpus`."""
+    return [*filter(is_gpu, service.items_at(*DEVICES)), *service.items_at("gpus")]
+
+
 def _flags(service: Setting) -> Iterator[tuple[str, str, Setting]]:
-    for device in (*filter(is_gpu, service.items_at(*DEVICES)), *service.items_at("gpus")):
+    for device in gpu_devices(service):
         ids = ",".join(each.text for each in device.items_at("device_ids"))
         yield "--gpus", f"device={ids}" if ids else device.text_at("count"), device
     for resource in service.items_at(*_RESERVATIONS, "generic_resources"):

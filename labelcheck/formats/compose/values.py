@@ -139,11 +139,16 @@ def apply_tags(settings: Setting) -> None:
         value.fields = {k: v for k, v in value.fields.items() if v.tag != "!reset"}
 
 
+def mount_target(mount: Setting) -> str:
+    """Return the path in the container of a volume or a device, in its short or long form."""
+    source, _, rest = mount.text.partition(":")
+    return mount.text_at("target") or rest.partition(":")[0] or source
+
+
 def _identity(item: Setting, route: Route) -> object:
     """Return the key by which a later item of a list replaces an earlier one."""
     if route in _MOUNTS:
-        source, _, rest = item.text.partition(":")
-        return item.text_at("target") or rest.partition(":")[0] or source or id(item)
+        return mount_target(item) or id(item)
     return item.text or _contents(item)
 
 

@@ -38,6 +38,11 @@ def allows(specifier: str, version: str) -> bool:
         return False
 
 
+def has_upper_bound(specifier: str) -> bool:
+    """Return whether a specifier would refuse some newer release."""
+    return "==" in specifier or "<" in specifier or "~=" in specifier
+
+
 def is_below(specifier: str, limit: str) -> bool:
     """Return whether a specifier allows only versions before `limit`."""
     for each in _clauses(specifier):

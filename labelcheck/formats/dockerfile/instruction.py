@@ -32,6 +32,10 @@ class Token(NamedTuple):
     def end(self) -> int:
         return self.start + len(self.text)
 
+    @property
+    def unquoted(self) -> str:
+        return self.text.strip("\"'")
+
 
 class Pair(NamedTuple):
     key: Token

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from labelcheck import limits
 from labelcheck.errors import InputError
 from labelcheck.formats.dockerfile.instruction import Heredoc, Instruction, Token
-from labelcheck.formats.ignores import Ignore, find_ignores
+from labelcheck.formats.ignores import Ignore, find_ignores, may_have_ignores
 from labelcheck.source import Source, Span
 
 _STAGE_NAME = re.compile(r"[a-z][a-z0-9_.-]*")
@@ -52,7 +52,7 @@ class Dockerfile(NamedTuple):
         ]
 
     def ignores(self) -> list[Ignore]:
-        if "labelcheck:" not in self.source.text:
+        if not may_have_ignores(self.source):
             return []
         lines = [range(each.first_line, each.last_line + 1) for each in self.instructions()]
         in_heredocs = {

@@ -25,9 +25,9 @@ _EDITED = re.compile(r"\$\{(\w++)[#%/]")
 class Label(NamedTuple):
     value: str
     span: Span  # of the key
-    instruction: Instruction | None = None  # None if the build command sets it
-    written: Token | None = None  # the value as it stands in the instruction
-    computed: bool = False  # the value depends on a variable
+    instruction: Instruction
+    written: Token  # the value as it stands in the instruction
+    computed: bool  # the value depends on a variable
 
 
 class BuildStep(NamedTuple):

@@ -32,6 +32,7 @@ from labelcheck.images.from_dockerfile.verdict import judge
 from labelcheck.images.model import StageLog
 from labelcheck.knowledge.bases import BaseImage, classify, configured_as
 from labelcheck.knowledge.gpu_words import asks_for_gpus
+from labelcheck.knowledge.tools import CONDA_ENVIRONMENT_FLAGS, CONDAS
 from labelcheck.limits import Budget
 from labelcheck.source import Span
 from labelcheck.unknowns import show
@@ -293,6 +294,6 @@ def _shell_variables(step: BuildStep, state: StageState) -> dict[str, str]:
 def _conda_run_target(shell: tuple[str, ...]) -> str | None:
     """Return the environment that a SHELL of `conda run` names, or None for any other SHELL."""
     wrapper = unwrap(shell) if shell else None
-    if wrapper is None or wrapper.program not in conda.CONDAS:
+    if wrapper is None or wrapper.program not in CONDAS:
         return None
-    return wrapper.options.last("-n", "--name", "-p", "--prefix") or ""
+    return wrapper.options.last(*CONDA_ENVIRONMENT_FLAGS) or ""

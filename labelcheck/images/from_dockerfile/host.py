@@ -28,6 +28,7 @@ from labelcheck.images.from_dockerfile.installers.invocation import (
 )
 from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge.gpu_words import file_mentions_gpus
+from labelcheck.knowledge.tools import CONDA_ENVIRONMENT_FLAGS, CONDAS
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import is_known, show
 
@@ -68,7 +69,7 @@ class RunHost(ShellHost):
             return Outcome(Status.TRUE, f"/tmp/tmp-{command.span.line}-{command.span.column}\n")
         if program == "nvidia-smi":  # a build has no driver
             return Outcome(Status.FALSE, "")
-        if program in ("source", ".", *conda.CONDAS) and self._activates(command, shell):
+        if program in ("source", ".", *CONDAS) and self._activates(command, shell):
             return Outcome(Status.TRUE, "")
         if program in make.PROGRAMS:
             self._make(command, shell)
@@ -98,10 +99,10 @@ class RunHost(ShellHost):
         if inner is None:
             return Outcome()
         call, activated = self._call(command, shell), {}
-        if wrapper.program not in conda.CONDAS:
+        if wrapper.program not in CONDAS:
             if environments.exists(self.state, own := inner.path(".venv")):
                 activated = environments.activation(self.state, call.env, own, environments.VENV)
-        elif name := wrapper.options.last("-n", "--name", "-p", "--prefix"):
+        elif name := wrapper.options.last(*CONDA_ENVIRONMENT_FLAGS):
             activated = conda.activation(self.state, call.env, name)
         return shell.run_command(inner._replace(env={**inner.env, **activated}))
 

@@ -7,7 +7,14 @@ from typing import NamedTuple
 from labelcheck.findings import Note
 from labelcheck.images.facts import DriverShadow, InstalledPackage, Shortfall
 from labelcheck.images.from_dockerfile.contents import ImageContents
-from labelcheck.knowledge.cuda import CudaNeed, CudaVersion, Supply, library_names, wheel_folder
+from labelcheck.knowledge.cuda import (
+    CudaNeed,
+    CudaVersion,
+    Supply,
+    dotted,
+    library_names,
+    wheel_folder,
+)
 from labelcheck.knowledge.references import Reference
 from labelcheck.reasons import Assumed, Assumption
 from labelcheck.unknowns import is_known
@@ -59,7 +66,7 @@ class _LibraryNeed(NamedTuple):
 
 
 def _cuda_name(version: CudaVersion | None) -> str:
-    return "CUDA " + ".".join(map(str, version)) if version else "CUDA"
+    return f"CUDA {dotted(version)}" if version else "CUDA"
 
 
 def _cudnn_name(major: int | None) -> str:

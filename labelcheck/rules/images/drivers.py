@@ -67,7 +67,7 @@ def _uncompiled(facts: ImageFacts, driver: drivers.Driver, hosts: Hosts) -> Iter
 
 def _needs(facts: ImageFacts, required: DriverNeed | None) -> Iterator[DriverNeed]:
     """Yield the CUDA of each framework, and then that of the image around them."""
-    builds = [each for each in facts.frameworks if each.built_for and not each.is_preinstalled]
+    builds = facts.own_cuda_builds
     for each in builds:
         yield _need(each.title, each.built_for, each.notes)._replace(
             package=each, assumption=each.assumption

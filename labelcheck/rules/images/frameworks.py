@@ -110,7 +110,7 @@ def wrong_vendor_build(image: WorkerImage) -> Iterator[Problem]:
     facts, base, platform = image.facts, image.facts.base_image, gpu_platform(image)
     foreign = {"CUDA", "ROCm", "Intel GPU"} - {platform} if platform else set()
     # pip keeps a build that the base holds, and only some bases are known to hold none.
-    may_hold_more = base is None or not (base.holds or base.libraries is not None)
+    may_hold_more = base is None or not base.has_known_contents
     for each in facts.frameworks:
         if each.platform not in foreign or each.is_preinstalled or each in image.code.unused:
             continue

@@ -13,6 +13,7 @@ from labelcheck.workers.model import WorkerImage, is_misspelling
 
 if TYPE_CHECKING:  # `inspect` runs rules without loading the readers of a project
     from labelcheck.project import Project
+STARTS_WITHOUT_GPU = "its container will start on a GPU host with no GPU inside"
 _FALLS_BACK = "jobs will fall back to the gpu queue, with a warning at each dispatch"
 
 
@@ -283,7 +284,7 @@ def gpu_not_granted(image: WorkerImage) -> Iterator[Problem]:
             image.span,
             "this worker is routed to the gpu queue, but is not granted a GPU",
             (Note(image.missing_grant, "other workers request a GPU with this label"),),
-            "its container will start on a GPU host with no GPU inside",
+            STARTS_WITHOUT_GPU,
             f"add LABEL {GRANT}",
             fix=None if GRANT_LABEL in image.image.labels else _grant_fix(image),
         )

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from labelcheck.errors import clipped, nearest
 from labelcheck.findings import Note, Problem
-from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE
+from labelcheck.knowledge.routing import GRANT, GRANT_LABEL, GRANT_VALUE
 from labelcheck.project import Project
 from labelcheck.rules.rule import manifest_rows, rule, whole_project, worker_images
+from labelcheck.rules.workers.labels import STARTS_WITHOUT_GPU
 from labelcheck.workers.comparison import BuiltMatch
 from labelcheck.workers.model import WorkerImage
 
@@ -233,8 +234,8 @@ def stale_image(match: BuiltMatch) -> Iterator[Problem]:
     if queue == "gpu" and grant and match.built.labels.get(GRANT_LABEL) != GRANT_VALUE:
         yield Problem(
             sources[0].span,
-            f'the built image {match.name} lacks {GRANT_LABEL}="{GRANT_VALUE}"',
+            f"the built image {match.name} lacks {GRANT}",
             (Note(grant.span, "the source sets it here"),),
-            "its container will start on a GPU host with no GPU inside",
+            STARTS_WITHOUT_GPU,
             "rebuild the image",
         )

@@ -14,7 +14,7 @@ from labelcheck.files.schema import violations
 from labelcheck.files.tree import Tree, join
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.formats.ignores import Ignore, find_ignores
-from labelcheck.knowledge.file_names import folder_of
+from labelcheck.knowledge.file_names import folder_name
 from labelcheck.knowledge.routing import Queue
 from labelcheck.source import Source, Span
 from labelcheck.workers.manifest.accelerators import environment_version
@@ -75,7 +75,7 @@ def read_manifest(tree: Tree, config: Config, path: str, dockerfiles: Iterable[s
     if not tree.exists(path):
         why = tree.why_hidden(path)
         raise LabelcheckError(f"the manifest {path} " + (f"is {why}" if why else "does not exist"))
-    folders = {folder_of(each).rpartition("/")[2] for each in dockerfiles} - {""}
+    folders = {folder_name(each) for each in dockerfiles} - {""}
 
     def is_known(text: str) -> bool:
         inside = join("", text) if "/" in text else None

@@ -20,13 +20,13 @@ from labelcheck.errors import InputError
 from labelcheck.images.from_archive.model import BuiltImage, File, ImageFiles
 from labelcheck.images.from_archive.stack.search import Settings
 from labelcheck.images.from_archive.stack.system import text_of
+from labelcheck.knowledge.tools import CONDA_ENVIRONMENT_FLAGS, CONDAS
 from labelcheck.reasons import Assumed, Assumption
 from labelcheck.source import Source, Span
 from labelcheck.unknowns import is_known, origins
 
 PYTHON = re.compile(r"python[\d.]*t?")
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_CONDAS = ("conda", "mamba", "micromamba")
 _INSTALLS = re.compile(
     r"(?:^| )(?:pip3?|uv|poetry|\w*conda|\w*mamba|apt|apt-get|dnf|yum) .*?\b(install|sync)\b"
 )
@@ -143,8 +143,8 @@ class _EntryHost(ShellHost):
 
     def wrapped(self, command: Command, wrapper: Wrapper, shell: Shell) -> Outcome | None:
         self._note(command, shell)
-        if wrapper.program in _CONDAS:
-            name = wrapper.options.last("-n", "--name", "-p", "--prefix")
+        if wrapper.program in CONDAS:
+            name = wrapper.options.last(*CONDA_ENVIRONMENT_FLAGS)
             self._activate(name or shell.value("CONDA_PREFIX") or "base", command, shell)
         elif wrapper.program in ("uv", "poetry", "pdm", "pipenv"):
             folder = command.path(shell.value("UV_PROJECT_ENVIRONMENT") or ".venv")
@@ -154,10 +154,10 @@ class _EntryHost(ShellHost):
     def run(self, command: Command, shell: Shell) -> Outcome | None:
         program, launch = command.program, self._note(command, shell)
         if not is_known(program):
-            if set(origins(command.words[0])).isdisjoint(_CONDAS):  # as in eval "$(conda hook)"
+            if set(origins(command.words[0])).isdisjoint(CONDAS):  # as in eval "$(conda hook)"
                 self.doubt(str(command.span))
             return None
-        if program in (*_CONDAS, "source", ".") and command.args[:1] == ("activate",):
+        if program in (*CONDAS, "source", ".") and command.args[:1] == ("activate",):
             self._activate(next(iter(command.args[1:]), "") or "base", command, shell)
             return Outcome()
         if program in ("echo", "ls") and "*" in "".join(command.args):

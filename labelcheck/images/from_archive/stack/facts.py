@@ -68,9 +68,7 @@ def facts_of(image: BuiltImage, locate: Locate) -> ImageFacts:
             name: PlacedValue(value, history.setting("ENV", name))
             for name, value in image.variables.items()
         },
-        entry_point=EntryPoint(words, image.workdir, history.setting("(?:ENTRYPOINT|CMD)"))
-        if words
-        else None,
+        entry_point=EntryPoint(words, image.workdir, history.entry_point()) if words else None,
     )
     return with_verdict(facts, runtime, entry, history, binaries)
 

@@ -53,6 +53,10 @@ class History:
         steps = reversed(list(enumerate(self.image.history)))
         return self.locate(next((at for at, s in steps if pattern.match(as_written(s))), None))
 
+    def entry_point(self) -> Span:
+        """Return the place of the last ENTRYPOINT or CMD."""
+        return self.setting("(?:ENTRYPOINT|CMD)")
+
     def _place(self, layer: int) -> Span:
         return self.locate(self._step(layer))
 

@@ -45,7 +45,7 @@ def with_verdict(
     ):
         return _unknown(facts, Why.PACKAGE_SUITS_EITHER, note)
     if entry.installing:
-        note = Note(history.setting("(?:ENTRYPOINT|CMD)"), "packages are installed as it starts")
+        note = Note(history.entry_point(), "packages are installed as it starts")
         return _unknown(facts, Why.INSTALLS_AT_START, note)
     if folder := history.image.unread_folder:
         note = Note(history.locate(None), f"the folder {folder} may not be read")

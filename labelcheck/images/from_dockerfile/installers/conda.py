@@ -26,7 +26,6 @@ from labelcheck.images.from_dockerfile.state import StageState
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.pypi import normalise
 
-CONDAS = ("conda", "mamba", "micromamba")
 _CONFIGURATIONS = ("~/.condarc", "/opt/conda/.condarc", "/etc/conda/.condarc")
 _PYTHON = re.compile(r"(?<![\w-])python *==? *(3\.\d+)")
 _CHANNEL = re.compile(r"conda-forge|defaults|pytorch")

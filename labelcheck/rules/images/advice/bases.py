@@ -41,8 +41,8 @@ def need_of(package: InstalledPackage) -> BaseNeed:
 
 def users_of_base(facts: ImageFacts) -> Iterator[InstalledPackage]:
     """Yield the frameworks that load NVIDIA's libraries from the base."""
-    for each in facts.frameworks:
-        if each.built_for and each.manager != "conda" and not each.is_preinstalled:
+    for each in facts.own_cuda_builds:
+        if each.manager != "conda":
             release = each.release
             has_wheels = any(
                 other.is_nvidia_wheel and other.supply and other.supply.cuda == each.built_for[:1]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from labelcheck.data import load_data
-from labelcheck.formats.dependencies.versions import allows, pinned
+from labelcheck.formats.dependencies.versions import allows, has_upper_bound, pinned
 from labelcheck.images.facts import ImageFacts, InstalledPackage
 from labelcheck.knowledge import binaries, drivers, releases
 from labelcheck.knowledge.cards import conda_cudas
@@ -112,7 +112,7 @@ def _tightest(specifier: str) -> str:
 
 def is_capped(package: InstalledPackage) -> bool:
     """Return whether the request for a package would refuse a newer release."""
-    return any(sign in package.specifier for sign in ("==", "<", "~="))
+    return has_upper_bound(package.specifier)
 
 
 def _bounds(facts: ImageFacts, package: InstalledPackage) -> str:

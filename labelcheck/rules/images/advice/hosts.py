@@ -12,7 +12,7 @@ from labelcheck.rules.images.advice import bases, builds
 def rebuilding_advice(facts: ImageFacts, hosts: Hosts, changes_base: bool) -> str:
     """Return how to replace the base and builds that the hosts cannot run; "" if no CUDA suits."""
     target, steps = builds.target_of(facts, "CUDA", hosts), []
-    own = [each for each in facts.frameworks if each.built_for and not each.is_preinstalled]
+    own = facts.own_cuda_builds
     users = list(bases.users_of_base(facts))
     unfit = [e for e in own if e not in users and not hosts.run(e.built_for, e.release)]
     unfit += [each for each in users if not hosts.run(each.built_for[:1])]

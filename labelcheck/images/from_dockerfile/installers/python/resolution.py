@@ -150,7 +150,7 @@ class Resolver:
                     specifier="" if brought.is_from_snapshot else str(each.specifier),
                     certain=parent.certain and applies is True,
                 )
-                has_cap = any(sign in needed.specifier for sign in ("<", "==", "~="))
+                has_cap = versions.has_upper_bound(needed.specifier)
                 yield needed, _Demand(needed.specifier, presence, cap if has_cap else None)
             return
         for entry in (package, *(e for _, e in catalogue.with_extras(package, parent.extras))):

@@ -246,7 +246,7 @@ def _replaces(
         return not versions.allows(requirement.specifier, version)
     if new.version:
         return None if requirement.indirect else True
-    if not any(sign in requirement.specifier for sign in ("<", "~=", "==")):
+    if not versions.has_upper_bound(requirement.specifier):
         return False
     # The installed package is the latest release, which a bound such as `<3` still allows.
     series = (catalogue.find("pip", requirement.name) or Package()).series
