@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 from labelcheck import checker
 from labelcheck.changes import gate, routing
-from labelcheck.changes.sides import Change, FileChanges, Sides
+from labelcheck.changes.files import FileChanges
+from labelcheck.changes.images import image_changes
+from labelcheck.changes.jobs import job_changes
+from labelcheck.changes.sides import Change, Sides
 from labelcheck.data import load_data
 from labelcheck.errors import LabelcheckError
 from labelcheck.files import git
@@ -54,9 +57,9 @@ def compare(head: Project, base: str, baseline: str | None = None) -> Comparison
     changes = [
         *gate.loosenings(sides, outcome, baseline),
         *routing.worker_changes(sides),
-        *routing.image_changes(sides),
+        *image_changes(sides),
         *routing.workload_changes(sides),
-        *routing.job_changes(sides),
+        *job_changes(sides),
     ]
     changes = [change for change in changes if not files.is_unseen(change.path)]
     kinds = list(load_data("changes")["kinds"])

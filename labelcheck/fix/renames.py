@@ -4,7 +4,7 @@ import posixpath
 from contextlib import suppress
 from typing import NamedTuple
 
-from labelcheck.changes.sides import FileChanges
+from labelcheck.changes.files import FileChanges
 from labelcheck.files import git
 from labelcheck.files.revision import MissingObjects, RevisionTree
 from labelcheck.files.tree import Tree

@@ -18,7 +18,7 @@ from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.files.entries import Folder, Opaque
 from labelcheck.images.from_dockerfile.files.filesystem import ANY_PATH, absolute
 from labelcheck.images.from_dockerfile.files.reader import FileReader
-from labelcheck.images.from_dockerfile.installers import conda, file_commands, unfollowed
+from labelcheck.images.from_dockerfile.installers import archives, conda, file_commands, unfollowed
 from labelcheck.images.from_dockerfile.installers.invocation import (
     Invocation,
     KnownProgram,
@@ -208,7 +208,7 @@ class RunHost(ShellHost):
         if not command.args:
             return None
         call = self._call(command, shell)
-        file_commands.compress(call)
+        archives.compress(call)
         paths = [call.path(name) for name in command.args]
         texts = [source.text for source in map(self.read, paths) if source]
         return Outcome(output="".join(texts) if len(texts) == len(paths) else None)

@@ -20,7 +20,8 @@ from labelcheck.source import Source, Span
 from labelcheck.workers.manifest.accelerators import environment_version
 from labelcheck.workers.manifest.layout import IDENTIFIERS, NUMBERS, Clues, Layout, find_layout
 from labelcheck.workers.manifest.memory import MemoryPlan
-from labelcheck.workers.manifest.table import Cell, TableRow, decimal_mark, read_number
+from labelcheck.workers.manifest.numbers import decimal_mark, read_number
+from labelcheck.workers.manifest.table import Cell, TableRow
 
 _NOTHING = ("", "-", "\u2013", "\u2014", "n/a", "#n/a")
 _NO_VALUE = (*_NOTHING, "na", "none", "null")  # a worker could have one of these names

@@ -8,16 +8,14 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
 
-from labelcheck import limits
-from labelcheck.errors import InputError
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Note
 from labelcheck.formats.dependencies.requirements import RequirementList
+from labelcheck.formats.dockerignore import read_ignore_file
 from labelcheck.images.facts import InstalledPackage
-from labelcheck.source import Source, Span
+from labelcheck.source import Span
 
 
 class BuildContext(NamedTuple):
@@ -43,13 +41,13 @@ class BuildContext(NamedTuple):
         inside = self.tree.files_under(posixpath.join(folder, ""))
         if self.ignore_file is None or not inside:
             return inside
-        matches = _read_ignore_file(self.tree.read(self.ignore_file))
+        matches = read_ignore_file(self.tree.read(self.ignore_file))
         return [path for path in inside if not matches(self._relative(path))]
 
     def ignores(self, path: str) -> bool:
         if self.ignore_file is None or path == self.folder:
             return False
-        matches = _read_ignore_file(self.tree.read(self.ignore_file))
+        matches = read_ignore_file(self.tree.read(self.ignore_file))
         return matches(self._relative(path))
 
     def _relative(self, path: str) -> str:
@@ -61,28 +59,6 @@ def context_of(tree: Tree, folder: str, dockerfile: str) -> BuildContext:
     names = (posixpath.join(folder, name) for name in (".dockerignore", ".containerignore"))
     ignore_file = next(filter(tree.is_file, (f"{dockerfile}.dockerignore", *names)), None)
     return BuildContext(tree, folder, ignore_file)
-
-
-@lru_cache(maxsize=64)
-def _read_ignore_file(source: Source) -> Callable[[str], bool]:
-    from pathspec import PathSpec  # slow to import, and most contexts have no ignore file
-
-    patterns = []
-    for line, start in zip(source.lines(), source.line_starts, strict=False):
-        text = line.strip()
-        path = posixpath.normpath("/" + text.removeprefix("!").strip().lstrip("/"))
-        if line.startswith("#") or path == "/":
-            continue
-        if path.replace("**", "*").count("*") > limits.IGNORE_WILDCARDS:
-            cause = f"past the limit of {limits.IGNORE_WILDCARDS} wildcards in a pattern"
-            raise InputError(source.span(start), cause)
-        # Unlike git, Docker anchors every pattern at the context, and `a/*` matches at any depth.
-        sign = "!" if text.startswith("!") else ""
-        patterns += [sign + path, f"{sign}{path}/**"] if path.endswith("/*") else [sign + path]
-    try:
-        return cache(PathSpec.from_lines("gitignore", patterns).match_file)
-    except ValueError as error:
-        raise InputError(source.span(0), f"a pattern is not valid: {error}") from None
 
 
 class ProjectFile(NamedTuple):

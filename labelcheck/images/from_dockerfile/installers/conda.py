@@ -1,4 +1,4 @@
-"""Follows conda, mamba, micromamba, conda-lock and pixi."""
+"""Follows conda, mamba, micromamba and conda-lock."""
 
 import posixpath
 import re
@@ -8,16 +8,14 @@ from labelcheck import limits
 from labelcheck.analysis.shell.options import Options
 from labelcheck.formats.dependencies.conda import (
     Environment,
-    PixiManifest,
     parse_specification,
     read_environment,
     read_list,
-    read_pixi_lock,
 )
 from labelcheck.images.from_dockerfile import environments
 from labelcheck.images.from_dockerfile.environments import CONDA
 from labelcheck.images.from_dockerfile.files.filesystem import absolute
-from labelcheck.images.from_dockerfile.installers import file_commands, solver
+from labelcheck.images.from_dockerfile.installers import archives, solver
 from labelcheck.images.from_dockerfile.installers.invocation import Invocation, follows
 from labelcheck.images.from_dockerfile.installers.python import pip
 from labelcheck.images.from_dockerfile.installers.python.gathering import Gathering
@@ -84,7 +82,7 @@ def conda(call: Invocation) -> None:
     _find_root(call, options)
     files, certain = call.files, call.command.certain
     if verb == "pack" or call.command.program == "conda-pack":
-        file_commands.pack_environment(call, _prefix(call, options))
+        archives.pack_environment(call, _prefix(call, options))
     elif verb == "rename" and operands:
         _clone(call, _prefix(call, options), _prefix_named(call.state, call.env, operands[-1]))
         files.remove(_prefix(call, options), certain)
@@ -172,44 +170,3 @@ def _usual_channels(call: Invocation) -> list[str]:
         channels += _CHANNEL.findall(call.text(call.path(path)))
     is_forge = "mamba" in call.command.program or "forge" in settings.conda_installer
     return [*channels, "conda-forge" if is_forge or call.state.base.forge else "defaults"]
-
-
-@follows("pixi", is_installer=True)
-def pixi(call: Invocation) -> None:
-    """Install an environment from `pixi.lock`, or else from the manifest."""
-    options = call.options("pixi")
-    verb = "".join(options.positional[:1])
-    if verb == "add" or options.positional[:2] == ["global", "install"]:
-        call.unread(f"`pixi {verb}` is not followed")
-    if verb not in ("install", "run", "shell-hook"):
-        return
-    # The words after a task's name belong to the task.
-    options = call.options("pixi", start=options.operands[0] + 1, stop_at_operand=True)
-    root = call.path(options.last("--manifest-path") or ".")
-    root = root.rpartition("/")[0] if root.endswith(".toml") else root.rstrip("/")
-    names = options.all("-e", "--environment") or ["default"]
-    if options.has("-a", "--all") and (manifest := _pixi_manifest(call, root)):
-        names += manifest.environments
-    for name in names:
-        prefix = f"{root}/.pixi/envs/{name}"
-        if environments.exists(call.state, prefix):
-            continue
-        if found := _pixi_environment(call, root, name):
-            environments.create(call.state, prefix, environments.CONDA, is_new=True)
-            call.state.settings.pythons[prefix] = ""
-            solver.Solver(call, found).install(prefix, site := call.site(prefix))
-            if found.pip is not None:
-                pip.finish(Gathering(call, "uv").add(found.pip, root), site)
-
-
-def _pixi_manifest(call: Invocation, root: str) -> PixiManifest | None:
-    name = "pixi.toml" if call.files.file(f"{root}/pixi.toml") else "pyproject.toml"
-    return call.read(f"{root}/{name}", PixiManifest)
-
-
-def _pixi_environment(call: Invocation, root: str, name: str) -> Environment | None:
-    if call.files.file(path := f"{root}/pixi.lock"):
-        locked = call.read(path, read_pixi_lock, limits.TABLE_BYTES)
-        return None if locked is None else locked.get(name, Environment((), resolved=True))
-    manifest = _pixi_manifest(call, root)
-    return manifest.environment(name) if manifest else None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
 from labelcheck import limits
-from labelcheck.formats.dependencies import pyproject, versions
+from labelcheck.formats.dependencies import pyproject, setuptools, versions
 from labelcheck.formats.dependencies.locks import LockFile, read_lock
 from labelcheck.formats.dependencies.pyproject import MAIN, PythonProject, Section
 from labelcheck.formats.dependencies.requirements import (
@@ -27,8 +27,8 @@ from labelcheck.source import Span
 
 _PROJECT_FILES = {
     "pyproject.toml": pyproject.read_pyproject,
-    "setup.cfg": pyproject.read_setup_cfg,
-    "setup.py": pyproject.read_setup_py,
+    "setup.cfg": setuptools.read_setup_cfg,
+    "setup.py": setuptools.read_setup_py,
 }
 
 
