@@ -55,7 +55,7 @@ def plan_move(project: Project, name: str, queue: str) -> Move:
         plan = mover.plan(queue)
     except Withheld as reason:
         raise LabelcheckError(f"cannot move {worker.name} to {queue}: {reason}") from None
-    return Move(worker, queue, plan, mover.changes, list(_brought(plan, worker)))
+    return Move(worker, queue, plan, mover.changes, list(_new_findings(plan, worker)))
 
 
 def _worker_named(project: Project, name: str) -> tuple[Worker, list[WorkerImage]]:
@@ -147,7 +147,7 @@ class _Mover:
     def _label_change(
         self, project: Project, key: str, wanted: Mapping[Build, str | None]
     ) -> EditGroup:
-        edits = label_edits(project, self._in(project), key, wanted)
+        edits = label_edits(project, self._worker_in(project), key, wanted)
         for image in (image for image in self.images if image.image.build in wanted):
             label = image.image.labels.get(key)
             span = label.span if label and label.span.path == image.path else image.span
@@ -156,7 +156,7 @@ class _Mover:
                 self.changes.append(change)
         return EditGroup(self.worker.path, (), edits)
 
-    def _in(self, project: Project) -> Worker:
+    def _worker_in(self, project: Project) -> Worker:
         for worker in project.fleet.workers:
             if worker.path == self.worker.path:
                 return worker
@@ -225,7 +225,7 @@ def _in_case_of(model: str, queue: str) -> str:
     return (queue[0].upper() if model[0].isupper() else queue[0]) + model[1:]
 
 
-def _brought(plan: FixPlan, worker: Worker) -> Iterator[Finding]:
+def _new_findings(plan: FixPlan, worker: Worker) -> Iterator[Finding]:
     """Yield the findings that are new after a move, and one that says the move itself is wrong."""
     before = Counter((f.span.path, f.rule, f.severity) for f in FixPlan(plan.original).findings)
     after = Counter((f.span.path, f.rule, f.severity) for f in plan.findings)

@@ -20,12 +20,12 @@ _CONDITION = re.compile(r"([\w!{},.-]++):\s++(.*)")
 _REFERENCE = re.compile(r"\{\[([^\[\]{}]++)\]([\w-]++)\}")
 
 
-class Setting(NamedTuple):
+class ToxSetting(NamedTuple):
     span: Span
     lines: list[str]
 
 
-Section = dict[str, Setting]  # by `_key`
+Section = dict[str, ToxSetting]  # by `_key`
 
 
 class ToxEnvironment(NamedTuple):
@@ -99,7 +99,7 @@ class ToxConfig:
             (deciding or settings["commands"]).span,
         )
 
-    def _lines(self, setting: Setting, name: str, seen: set[tuple[str, str]]) -> Iterator[str]:
+    def _lines(self, setting: ToxSetting, name: str, seen: set[tuple[str, str]]) -> Iterator[str]:
         """Yield the lines that apply to an environment, with those of the settings referred to."""
         for line in setting.lines:
             if condition := _CONDITION.fullmatch(line):
@@ -154,7 +154,7 @@ def _key(written: str) -> str:
 def _from_ini(source: Source, lines_before: int = 0) -> dict[str, Section]:
     sections: dict[str, Section] = {}
     for header, key, text, span in ini_values(source):
-        empty = Setting(span._replace(line=span.line + lines_before), [])
+        empty = ToxSetting(span._replace(line=span.line + lines_before), [])
         sections.setdefault(header, {}).setdefault(_key(key), empty).lines.append(text)
     return sections
 
@@ -168,7 +168,7 @@ def _from_toml(source: Source) -> dict[str, Section]:
 
     def section(*names: str) -> Section:
         return {
-            _key(key): Setting(locate_key(source, [*names, key]), _as_lines(value))
+            _key(key): ToxSetting(locate_key(source, [*names, key]), _as_lines(value))
             for key, value in table(root, *names).items()
             if key in ("env_list", "base", "commands", "pass_env", "disallow_pass_env", "set_env")
         }

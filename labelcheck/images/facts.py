@@ -76,7 +76,7 @@ class InstalledPackage(NamedTuple):
     platform: str = ""  # what a GPU build is for, such as CUDA or ROCm, where that is known
     supply: Supply | None = None  # NVIDIA's libraries that it holds
     required_by: tuple[str, ...] = ()  # the packages that brought it, the nearest first
-    overridden_request: Intent | None = None  # what the build tried for, and got this in its place
+    overridden_request: Intent | None = None  # the build that was asked for, if this replaced it
     is_preinstalled: bool = False  # the outside base is known to hold it
     lacks_dependencies: bool = False  # it needs NVIDIA's wheels, and was installed without them
     binary: Binary | None = None
@@ -183,7 +183,7 @@ class Shortfall(NamedTuple):
     folders: tuple[str, ...] = ()  # those that the loader would have to search
     assumption: Assumption | None = None  # about the package, or about what supplies it
     loaded_by: str = ""  # a package that loads all that is lacking, if it is imported first
-    files: tuple[Lack, ...] = ()  # where the very files are known
+    files: tuple[Lack, ...] = ()  # only where the missing files are known by name
     path_setter: str = ""  # a script's line that sets LD_LIBRARY_PATH, whatever the image's is
 
     @property
@@ -253,7 +253,7 @@ class ImageFacts(NamedTuple):
     variables: Mapping[str, PlacedValue] = {}
     entry_point: EntryPoint | None = None  # None where the outside base decides it
     has_unread: bool = False  # it installs something that could not be followed
-    has_unread_requirements: bool = False  # a whole list of dependencies is among that
+    has_unread_requirements: bool = False  # what was not followed includes a dependency file
     unread_files: tuple[Note, ...] = ()  # the dependency files that could not be parsed, and why
 
     def value_of(self, variable: str) -> str:

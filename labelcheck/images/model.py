@@ -16,7 +16,7 @@ class DockerfileFacts(NamedTuple):
     """What a Dockerfile's text says, however it is built."""
 
     is_file: bool  # False if the path is a folder, or nothing is there
-    sets_label: bool  # some stage sets the routing label; if the file is broken, it seems to
+    sets_label: bool  # some stage sets the routing label, or a broken file mentions it
     labels: tuple[tuple[str, PlacedValue], ...] = ()  # of every stage, by key, unexpanded
     ignores: tuple[Ignore, ...] = ()
 
@@ -57,7 +57,7 @@ class Image(NamedTuple):
     logs: tuple[StageLog, ...]  # each stage after those that it builds on or copies from
     missing_argument: Note | None  # why it would not build without another build argument
     built: Note | None = None  # names the built image, if `facts` were read from one
-    guessed: ImageFacts | None = None  # and then, what the Dockerfile alone gave
+    guessed: ImageFacts | None = None  # in that case, the facts from the Dockerfile alone
 
     @property
     def provenance(self) -> tuple[Note, ...]:

@@ -46,7 +46,7 @@ def find_any_gpu(text: str) -> Gpu | None:
 
 
 def usual_cards() -> list[Gpu]:
-    """Return the cards by which a report says what some code runs on."""
+    """Return the common cards that a report lists to show where some code runs."""
     return list(filter(None, map(find_any_gpu, load_data("accelerators")["usual"])))
 
 

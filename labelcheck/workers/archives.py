@@ -1,4 +1,4 @@
-"""Puts what a built image holds in place of the guesses about the build that it came from."""
+"""Replaces the facts inferred from a build's Dockerfile with those read from its built image."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace

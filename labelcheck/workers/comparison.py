@@ -22,7 +22,7 @@ _ByShortName = dict[str, list[tuple[Reference, BuiltMatch]]]
 
 
 def compare(fleet: Fleet, built: Iterable[ImageDescription]) -> list[BuiltMatch]:
-    """Return the built images that are named as workers are, each with those workers."""
+    """Return the built images that have a worker's name, each with the workers of that name."""
     matches = _with_workers(fleet, built).values()
     return [each for named in matches for _, each in named if each.sources]
 

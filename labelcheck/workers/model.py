@@ -50,10 +50,10 @@ class WorkerImage(NamedTuple):
     # Only the images of the shipment have the rest, which depends on the project's workloads.
     purpose: Purpose = Purpose()
     code: CodeFacts = CodeFacts()
-    is_base: bool = False  # of another of the project's images, and not a worker itself
-    is_for_other_machine: bool = False  # than amd64
+    is_base: bool = False  # another of the project's images builds on it, and it is no worker
+    is_for_other_machine: bool = False  # it is built for a machine other than amd64
     hosts: Hosts = Hosts()
-    platform: str = ""  # such as CUDA, where the cards that it is meant for say so
+    platform: str = ""  # such as CUDA, if the cards that it is meant for determine one
     told: Queue | None = None  # the hardware that is named in place of a label
 
     @property

@@ -56,7 +56,7 @@ class Instruction(NamedTuple):
     first_line: int
     last_line: int  # heredocs included
     start: int  # the offset in the file of its keyword
-    shift: int  # on its first line, an offset in the file less that in `text`
+    shift: int  # added to an offset in `text` to give the file's, on its first line
     breaks: tuple[tuple[int, int], ...] = ()  # each later line's offset in `text`, and its shift
     flags: tuple[str, ...] = ()
     escape: str = "\\"

@@ -128,11 +128,12 @@ class ShippedCode:
         Other modules are parsed only on demand. Call this last, when most trees are at hand.
         """
         faults = self.faults
-        try:
-            for program in self.entry.programs.values() if self.modules else ():
-                check_syntax(Script.of_file(program.source, program.path))
-        except InputError as error:
-            faults = [error.note, *faults]
+        if self.modules:
+            try:
+                for program in self.entry.programs.values():
+                    check_syntax(Script.of_file(program.source, program.path))
+            except InputError as error:
+                faults = [error.note, *faults]
         return tuple(dict.fromkeys(faults))
 
     def _holding(self, package: str, roots: tuple[str, ...]) -> Sequence[str]:

@@ -127,7 +127,9 @@ def _provisions(contents: ImageContents) -> Iterator[_Provision]:
 
 def _torch_loading(supply: Supply, contents: ImageContents) -> str:
     """Return "torch" if importing it loads a wheel that a lock file or a frozen list names."""
-    for _, package in contents.packages if supply.folder else ():
+    if not supply.folder:
+        return ""
+    for _, package in contents.packages:
         release = package.release
         if package.name == "torch" and package.platform == "CUDA" and release and release.cuda:
             has_same_cuda = (supply.cuda or ())[:1] == release.cuda.version[:1]
@@ -198,7 +200,7 @@ def _faults(
     package: InstalledPackage, need: _LibraryNeed, supplied: Sequence[_Provision], search: str
 ) -> Iterator[Shortfall]:
     on_demand = package.release.on_demand if package.release else frozenset()
-    # The first shortfall speaks for the rest, so the libraries that are always loaded come first.
+    # The first shortfall represents the rest, so the libraries that are always loaded come first.
     for library in sorted(need.libraries, key=lambda n: (n in on_demand, n == "cudnn", n)):
         holders = [each for each in supplied if library in each.libraries]
         # Where the image has libraries of its own, nobody counts on those of a stray torch.

@@ -32,7 +32,7 @@ def judge(contents: ImageContents) -> ImageFacts:
         has_unread_requirements=state.has_unread_requirements,
         unread_files=state.unread_files,
     )
-    verdict, notes = builder.verdict(facts.hidden_gpus, _asks_for_gpus(facts))
+    verdict, notes = builder.verdict(facts.hidden_gpus, _gpu_setting(facts))
     facts = facts._replace(reasons=tuple(dict.fromkeys(notes))[: limits.VERDICT_REASONS])
     if isinstance(verdict, Why):
         facts = facts._replace(doubt=Reason(verdict, notes[0].message, notes[0].span))
@@ -45,7 +45,7 @@ def judge(contents: ImageContents) -> ImageFacts:
     return facts._replace(cuda=cuda, cuda_reason=cuda_reason, shortfalls=tuple(lacks))
 
 
-def _asks_for_gpus(facts: ImageFacts) -> Note | None:
+def _gpu_setting(facts: ImageFacts) -> Note | None:
     """Return a setting which shows that the image wants GPUs, if there is one."""
     capabilities = facts.value_of("NVIDIA_DRIVER_CAPABILITIES") or "compute"
     can_compute = "compute" in capabilities or "all" in capabilities

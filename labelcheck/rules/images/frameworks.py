@@ -47,7 +47,7 @@ def cpu_framework_in_gpu_image(image: WorkerImage) -> Iterator[Problem]:
     ```
     """
     facts, code = image.facts, image.code
-    # Where the whole image is for CPUs, the rule about its label, tag or workload says so.
+    # Where the whole image is for CPUs, the rule about its label, tag or workload reports it.
     is_tagged = any(hardware_in_image_name(name) == "gpu" for name in image.image.build.images)
     is_claimed = image.is_worker or is_tagged or image.purpose.source == "workload"
     if image.verdict == "cpu" and is_claimed:
@@ -160,11 +160,11 @@ def cuda_wheels_in_cpu_image(image: WorkerImage) -> Iterator[Problem]:
     """
     packages = sorted(image.facts.packages, key=lambda each: bool(each.build_assumption))
     wheel = next((each for each in packages if each.is_nvidia_wheel), None)
-    # Where a label, a tag or `hardware` contradicts the whole image, the rule about that says so.
+    # Where a label, a tag or `hardware` contradicts the whole image, another rule reports it.
     build, base = image.image.build, image.facts.base_image
     is_claimed = image.is_worker or build.hardware or any(map(hardware_in_image_name, build.images))
     is_plain = base is not None and base.verdict == "cpu"
-    if image.code.gpu_demand:  # The wheels may be what is right, so `code-needs-gpu` speaks alone.
+    if image.code.gpu_demand:  # The wheels may be needed, so only `code-needs-gpu` reports.
         return
     if wheel and (image.verdict != "gpu" or (is_plain and not is_claimed)):
         torch = (each for each in packages if each.name == "torch" and each.platform == "CUDA")

@@ -65,7 +65,7 @@ def _assumption(image: WorkerImage, shortfall: Shortfall) -> Assumption | None:
 
 
 def _shown(image: WorkerImage, fault: str) -> list[Shortfall]:
-    """Return each shortfall whose files are known. Of the others, one cure usually mends all."""
+    """Return each shortfall whose files are known. Of the others, return only the first."""
     return [each for at, each in enumerate(_shortfalls(image, fault)) if at == 0 or each.files]
 
 

@@ -120,7 +120,7 @@ def _overwritten(images: list[WorkerImage]) -> Iterator[Problem]:
             yield Problem(
                 for_gpu,
                 f"the tag {elided(name)} is pushed for both the GPU image and the CPU image",
-                (Note(for_cpu, "pushed for the cpu image"),),
+                (Note(for_cpu, "pushed for the CPU image"),),
                 "the tag will name whichever image was pushed last",
                 "give each its own tag; with docker/metadata-action, set `flavor: latest=false`",
                 assumption=gpu_assumption or cpu_assumption,

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from labelcheck.images.from_archive.model import File, ImageFiles
 from labelcheck.images.from_archive.stack.dependents import Binaries
-from labelcheck.images.from_archive.stack.entry import Entry, Launch
+from labelcheck.images.from_archive.stack.entry import StartedCommand, Startup
 from labelcheck.images.from_archive.stack.environments import (
     Distribution,
-    Environment,
+    PythonEnvironment,
     conda_packages,
     distributions,
     environment_around,
@@ -31,10 +31,10 @@ class Component(NamedTuple):
     framework: Framework
     name: str  # of its package, or of the program
     roots: tuple[File, ...]  # the files that an import opens, or the program
-    launches: tuple[Launch, ...]
+    launches: tuple[StartedCommand, ...]
     version: str = ""
     plugins: tuple[File, ...] = ()
-    environment: Environment | None = None  # None for a program
+    environment: PythonEnvironment | None = None  # None for a program
     site: str = ""
     manager: str = "compiler"
     masked: tuple[str, ...] = ()  # other packages that own the same files, and have lost them
@@ -49,8 +49,8 @@ class Component(NamedTuple):
 
 
 def python_components(
-    files: ImageFiles, binaries: Binaries, entry: Entry
-) -> tuple[list[Component], list[Environment]]:
+    files: ImageFiles, binaries: Binaries, entry: Startup
+) -> tuple[list[Component], list[PythonEnvironment]]:
     """Return the frameworks that a container would import, and the environments that count.
 
     If the Python in use has none, those of the image's other environments stand in.
@@ -80,7 +80,7 @@ def _all_sites(binaries: Binaries) -> Iterator[str]:
                 yield path.rsplit("/", root.count("/") + 1)[0]
 
 
-def components_of(files: ImageFiles, environment: Environment) -> Iterator[Component]:
+def components_of(files: ImageFiles, environment: PythonEnvironment) -> Iterator[Component]:
     for framework in frameworks():
         found = (_component(files, framework, environment, site) for site in environment.sites)
         if component := next(filter(None, found), None):
@@ -88,7 +88,7 @@ def components_of(files: ImageFiles, environment: Environment) -> Iterator[Compo
 
 
 def _component(
-    files: ImageFiles, framework: Framework, environment: Environment, site: str
+    files: ImageFiles, framework: Framework, environment: PythonEnvironment, site: str
 ) -> Component | None:
     roots = _binaries(files, [site], framework.roots)
     rivals = [

@@ -1,4 +1,4 @@
-"""Looks for a library anywhere in an image, where the loader has not found it."""
+"""Searches a whole image for a library that the loader has not found."""
 
 import glob
 import posixpath
@@ -16,9 +16,9 @@ _BUNDLED = re.compile(r"-packages/(?!nvidia/|cusparselt/)")
 class Copies:
     """An image's libraries for one machine. Those that lie `near` a folder go first."""
 
-    def __init__(self, system: SystemLibraries, near: str, borrows: bool = True) -> None:
-        """Unless it `borrows`, the copies that other Python packages bundle do not count."""
-        self._borrows = borrows
+    def __init__(self, system: SystemLibraries, near: str, counts_bundled: bool = True) -> None:
+        """`counts_bundled` says whether the copies inside other Python packages count."""
+        self._counts_bundled = counts_bundled
         self._system = system
         self._near = near
         self._families: dict[str, list[tuple[File, str]]] = {}
@@ -54,7 +54,7 @@ class Copies:
     def _find(self, family: str) -> Iterator[tuple[File, str]]:
         files = self._system.files
         for entry in files.find(f"lib{glob.escape(family)}*.so*"):
-            if not self._borrows and _BUNDLED.search(entry.path):
+            if not self._counts_bundled and _BUNDLED.search(entry.path):
                 continue
             file = files.resolve(entry.path)
             if file and file.elf and self._system.fits(file.elf) and not is_stub(file):

@@ -18,7 +18,7 @@ from labelcheck.analysis.shell.wrappers import Wrapper
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.images.from_archive.model import BuiltImage, File, ImageFiles
-from labelcheck.images.from_archive.stack.search import Settings
+from labelcheck.images.from_archive.stack.search import LoaderSettings
 from labelcheck.images.from_archive.stack.system import text_of
 from labelcheck.knowledge.tools import CONDA_ENVIRONMENT_FLAGS, CONDAS
 from labelcheck.reasons import Assumed, Assumption
@@ -34,7 +34,7 @@ _STEERS_LOADER = re.compile(r"LD_(LIBRARY_PATH|PRELOAD)\+?=|\bactivate\b(?!\.d)"
 _START_UP_FILES = ("/etc/profile", "/etc/profile.d/*", "/etc/bash.bashrc", "/root/.*", "/home/*/.*")
 
 
-class Launch(NamedTuple):
+class StartedCommand(NamedTuple):
     """A program that a container starts. A variable has several values after undecided branches."""
 
     path: str  # as it was found, with links not followed; empty if it is not in the image
@@ -46,9 +46,9 @@ class Launch(NamedTuple):
         return self.variables.get(name, (default,))[0]
 
     @property
-    def settings(self) -> list[Settings]:
+    def settings(self) -> list[LoaderSettings]:
         paths, preloads = (self.variables.get(n, ("",)) for n in ("LD_LIBRARY_PATH", "LD_PRELOAD"))
-        return [Settings(path, preload, self.cwd) for path in paths for preload in preloads]
+        return [LoaderSettings(path, preload, self.cwd) for path in paths for preload in preloads]
 
     def which(self, name: str, files: ImageFiles) -> str:
         """Return the path of the program that a name stands for, or "" if there is none."""
@@ -57,23 +57,25 @@ class Launch(NamedTuple):
         return next((p for p in paths if (file := files.resolve(p)) and file.kind == "file"), "")
 
 
-class Entry(NamedTuple):
-    launches: tuple[Launch, ...]
-    last: Launch  # stands for whatever else the container may be told to run
-    cached_folders: tuple[str, ...] = ()  # that it gives to ldconfig
+class Startup(NamedTuple):
+    launches: tuple[StartedCommand, ...]
+    last: StartedCommand  # stands for whatever else the container may be told to run
+    cached_folders: tuple[str, ...] = ()  # those that it passes to ldconfig
     path_setter: str = ""  # the file and line that set LD_LIBRARY_PATH anew
-    steering: Assumption | None = None  # it may show the loader more folders than those
+    steering: Assumption | None = None  # it may add other folders to the loader's path
     installing: Assumption | None = None  # it may add libraries
 
 
-def follow_entry(image: BuiltImage) -> Entry:
+def follow_entry(image: BuiltImage) -> Startup:
     """Return what a container of an image starts by default."""
     variables = {"PATH": f"{image.prefix}/bin"} if image.is_partial else dict(image.variables)
     if image.kind == "conda":
         variables["CONDA_PREFIX"] = image.prefix
     if image.kind == "image" and (home := _home_of(image)):
         variables.setdefault("HOME", home)
-    host = _EntryHost(image, Launch("", (), image.workdir, {k: (v,) for k, v in variables.items()}))
+    host = _EntryHost(
+        image, StartedCommand("", (), image.workdir, {k: (v,) for k, v in variables.items()})
+    )
     if words := (*image.entry_point, *image.command):
         # Imported here, because it loads the shell's grammar.
         from labelcheck.analysis.shell.interpreter import ShellInterpreter
@@ -98,10 +100,10 @@ class _EntryHost(ShellHost):
     inherits_environment = False
     command_steps = 10
 
-    def __init__(self, image: BuiltImage, start: Launch) -> None:
+    def __init__(self, image: BuiltImage, start: StartedCommand) -> None:
         self.files = image.files
-        self.launches: list[Launch] = []
-        self.entry = Entry((), start)
+        self.launches: list[StartedCommand] = []
+        self.entry = Startup((), start)
 
     def doubt(self, subject: str) -> None:
         """Note something that cannot be followed, and that may change where the loader looks."""
@@ -175,15 +177,15 @@ class _EntryHost(ShellHost):
             return shell.run_command(command._replace(words=(launch.path, *command.args)))
         return self._started(launch, shell)
 
-    def _started(self, launch: Launch, shell: Shell) -> Outcome | None:
+    def _started(self, launch: StartedCommand, shell: Shell) -> Outcome | None:
         if not shell.is_captured and len(self.launches) < limits.LAUNCHES:
             self.launches.append(launch)
         return Outcome() if launch.words[0].endswith(".py") else None
 
-    def _note(self, command: Command, shell: Shell) -> Launch:
+    def _note(self, command: Command, shell: Shell) -> StartedCommand:
         exports = shell.exports(command).items()
         variables = {name: tuple(map(" ".join, possible)) for name, possible in exports}
-        launch = Launch("", command.words, command.cwd, variables)
+        launch = StartedCommand("", command.words, command.cwd, variables)
         if not shell.is_captured:
             self.entry = self.entry._replace(last=launch._replace(words=()))
         return launch._replace(path=launch.which(command.words[0], self.files))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from labelcheck.images.from_archive.model import File, ImageFiles
-from labelcheck.images.from_archive.stack.entry import PYTHON, Entry, Launch
+from labelcheck.images.from_archive.stack.entry import PYTHON, StartedCommand, Startup
 from labelcheck.images.from_archive.stack.system import text_of
 from labelcheck.knowledge.pypi import normalise
 
@@ -16,12 +16,12 @@ _VERSION = re.compile(r"python(\d\.\d+)")
 _SHARES_PACKAGES = re.compile(r"(?im)^include-system-site-packages *= *true")
 
 
-class Environment(NamedTuple):
+class PythonEnvironment(NamedTuple):
     """A Python, and the folders that it imports installed packages from, in order."""
 
     python: str  # its path; empty if the image lacks it
     sites: tuple[str, ...]
-    launches: tuple[Launch, ...]  # of this Python, or else what stands for any command
+    launches: tuple[StartedCommand, ...]  # of this Python, or else what stands for any command
     is_started: bool = False  # the entry point starts it
 
     @property
@@ -52,9 +52,9 @@ def conda_packages(files: ImageFiles, prefix: str) -> dict[str, str]:
     return {normalise(each[0]): each[1] for each in parts if len(each) == 3}
 
 
-def environments_in_use(files: ImageFiles, entry: Entry) -> list[Environment]:
+def environments_in_use(files: ImageFiles, entry: Startup) -> list[PythonEnvironment]:
     """Return the environments that the entry point starts, or else the one on PATH."""
-    started: dict[str, list[Launch]] = {}
+    started: dict[str, list[StartedCommand]] = {}
     for launch in entry.launches:
         if python := _python_of(launch, files):
             started.setdefault(python, []).append(launch)
@@ -65,21 +65,23 @@ def environments_in_use(files: ImageFiles, entry: Entry) -> list[Environment]:
         # A virtual environment that is inspected by itself has a link to a Python outside it.
         link = files.entry(f"{folders[0]}/python")
         python = next(ranked, link.path if link else "")
-        return [Environment(python, _sites(files, python, entry.last), (entry.last,))]
+        return [PythonEnvironment(python, _sites(files, python, entry.last), (entry.last,))]
     return [
-        Environment(python, _sites(files, python, launches[-1]), tuple(launches), is_started=True)
+        PythonEnvironment(
+            python, _sites(files, python, launches[-1]), tuple(launches), is_started=True
+        )
         for python, launches in reversed(started.items())
     ]
 
 
-def environment_around(files: ImageFiles, site: str, entry: Entry) -> Environment:
+def environment_around(files: ImageFiles, site: str, entry: Startup) -> PythonEnvironment:
     """Return the environment of a folder of packages that no command is known to use."""
     prefix = re.sub(r"/lib(64)?/python[^/]*/[^/]+$", "", site)
     python = f"{prefix}/bin/python"
-    return Environment(python if files.entry(python) else "", (site,), (entry.last,))
+    return PythonEnvironment(python if files.entry(python) else "", (site,), (entry.last,))
 
 
-def _python_of(launch: Launch, files: ImageFiles) -> str:
+def _python_of(launch: StartedCommand, files: ImageFiles) -> str:
     """Return the path of the Python that runs a program, or "" if it is no Python program."""
     if PYTHON.fullmatch(posixpath.basename(launch.path)):
         return launch.path
@@ -89,7 +91,7 @@ def _python_of(launch: Launch, files: ImageFiles) -> str:
     return launch.which("python3", files) if launch.words[0].endswith(".py") else ""
 
 
-def _sites(files: ImageFiles, python: str, launch: Launch) -> tuple[str, ...]:
+def _sites(files: ImageFiles, python: str, launch: StartedCommand) -> tuple[str, ...]:
     listed = filter(None, launch.value("PYTHONPATH").split(":"))
     scripts = [posixpath.dirname(word) for word in launch.words[:2] if word.endswith(".py")]
     patterns = [posixpath.join(launch.cwd, each) for each in (*(scripts or [""]), *listed)]
@@ -99,7 +101,7 @@ def _sites(files: ImageFiles, python: str, launch: Launch) -> tuple[str, ...]:
     return tuple(dict.fromkeys(sites))
 
 
-def _site_patterns(files: ImageFiles, python: str, launch: Launch) -> Iterator[str]:
+def _site_patterns(files: ImageFiles, python: str, launch: StartedCommand) -> Iterator[str]:
     """Yield patterns for the folders that Python's `site` module adds, in its order."""
     prefix, real = posixpath.dirname(posixpath.dirname(python)), files.resolve(python or "/")
     settings = files.resolve(f"{prefix}/pyvenv.cfg")

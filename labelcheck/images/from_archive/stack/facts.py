@@ -15,8 +15,8 @@ from labelcheck.images.facts import (
 from labelcheck.images.from_archive.model import BuiltImage, Elf
 from labelcheck.images.from_archive.stack.components import python_components
 from labelcheck.images.from_archive.stack.dependents import Binaries
-from labelcheck.images.from_archive.stack.entry import Entry, follow_entry
-from labelcheck.images.from_archive.stack.environments import Environment
+from labelcheck.images.from_archive.stack.entry import Startup, follow_entry
+from labelcheck.images.from_archive.stack.environments import PythonEnvironment
 from labelcheck.images.from_archive.stack.history import History, Locate
 from labelcheck.images.from_archive.stack.packages import (
     framework_package,
@@ -32,7 +32,7 @@ from labelcheck.images.from_archive.stack.programs import (
 from labelcheck.images.from_archive.stack.search import Process
 from labelcheck.images.from_archive.stack.shortfalls import shortfalls_of
 from labelcheck.images.from_archive.stack.system import SystemLibraries
-from labelcheck.images.from_archive.stack.trials import Result, Trials
+from labelcheck.images.from_archive.stack.trials import TrialResult, Trials
 from labelcheck.images.from_archive.stack.verdict import with_verdict
 from labelcheck.knowledge.binaries import DRIVER, is_driver
 from labelcheck.reasons import Assumed, Assumption
@@ -74,8 +74,8 @@ def facts_of(image: BuiltImage, locate: Locate) -> ImageFacts:
 
 
 def _trials(
-    image: BuiltImage, binaries: Binaries, entry: Entry
-) -> tuple[list[Result], list[Environment]]:
+    image: BuiltImage, binaries: Binaries, entry: Startup
+) -> tuple[list[TrialResult], list[PythonEnvironment]]:
     """Try the frameworks, then other packages and programs. Return the environments too."""
     frameworks, environments = python_components(image.files, binaries, entry)
     extensions = extension_components(image.files, binaries, environments, bool(frameworks))
@@ -90,7 +90,7 @@ def _trials(
     return [each for each in results if _is_of_interest(each)], environments
 
 
-def _is_of_interest(result: Result) -> bool:
+def _is_of_interest(result: TrialResult) -> bool:
     """Return whether something is for a GPU, or is a framework that could have been."""
     component = result.component
     is_spare = component.assumption and not component.environment
@@ -105,7 +105,7 @@ def _machine(image: BuiltImage, binaries: Binaries) -> Elf:
 
 
 def _judged(
-    result: Result, history: History, entry: Entry
+    result: TrialResult, history: History, entry: Startup
 ) -> tuple[InstalledPackage, list[Shortfall]]:
     """Return a framework with whether it loads, and its shortfalls."""
     package, missing = framework_package(result, history), result.loading.missing
@@ -127,7 +127,7 @@ def _judged(
 
 
 def _cpu_builds(
-    frameworks: Sequence[InstalledPackage], results: Sequence[Result]
+    frameworks: Sequence[InstalledPackage], results: Sequence[TrialResult]
 ) -> Iterator[InstalledPackage]:
     """Yield the CPU builds. Beside a framework that uses the GPU, one is often a helper."""
     able = [
@@ -144,7 +144,7 @@ def _cpu_builds(
 
 
 def _driver_shadows(
-    results: Sequence[Result], processes: Sequence[Process], entry: Entry, history: History
+    results: Sequence[TrialResult], processes: Sequence[Process], entry: Startup, history: History
 ) -> Iterator[DriverShadow]:
     """Yield each copy of the driver, or stub of it, that the loader finds before the host's."""
     files, place = history.image.files, history.setting("ENV", "LD_LIBRARY_PATH")

@@ -62,7 +62,7 @@ def load(process: Process, component: Component, build: GpuBuild | None = None) 
     for path in plugins:
         missing += process.open(path)
     loaded = [each for path, each in process.loaded.items() if path not in earlier]
-    own = [each for each in loaded if not (_is_vendors(each) or is_tool(each.file))]
+    own = [each for each in loaded if not (_is_vendor_library(each) or is_tool(each.file))]
     if component.is_extension:  # The framework that it is built against is not its own.
         top = f"{component.site}/{component.framework.module}"
         own = [each for each in own if each.file.path.startswith(top)]
@@ -104,7 +104,7 @@ def _distinct(missing: Sequence[Missing]) -> tuple[Missing, ...]:
     return tuple(first.values())
 
 
-def _is_vendors(loaded: Loaded) -> bool:
+def _is_vendor_library(loaded: Loaded) -> bool:
     name = loaded.elf.soname or loaded.file.name
     return platform_of(name) in ("CUDA", "ROCm", "Intel GPU")
 

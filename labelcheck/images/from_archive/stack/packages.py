@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from labelcheck.findings import Note
 from labelcheck.images.facts import Binary, InstalledPackage, Installer
 from labelcheck.images.from_archive.model import File, ImageFiles
-from labelcheck.images.from_archive.stack.environments import Environment, distributions
+from labelcheck.images.from_archive.stack.environments import PythonEnvironment, distributions
 from labelcheck.images.from_archive.stack.history import History
 from labelcheck.images.from_archive.stack.search import Process, is_stub
-from labelcheck.images.from_archive.stack.trials import Result
+from labelcheck.images.from_archive.stack.trials import TrialResult
 from labelcheck.knowledge import catalogue
 from labelcheck.knowledge.bases import BaseImage
 from labelcheck.knowledge.binaries import major_cudas, platform_of, sonames_for
@@ -22,7 +22,7 @@ _IN_PACKAGE = re.compile(r"-packages/|/pkgs/|/\.cache/")
 _RUNTIME_VERSION = re.compile(r"libcudart\.so\.(\d+)\.(\d+)\.\d+")
 
 
-def framework_package(result: Result, history: History) -> InstalledPackage:
+def framework_package(result: TrialResult, history: History) -> InstalledPackage:
     component, build = result.component, result.loading.build
     framework, environment = component.framework, component.environment
     kind: Kind = "either" if framework.serves_cpus else "gpu"
@@ -56,7 +56,7 @@ def framework_package(result: Result, history: History) -> InstalledPackage:
     )
 
 
-def _installer(files: ImageFiles, environment: Environment | None, manager: str) -> Installer:
+def _installer(files: ImageFiles, environment: PythonEnvironment | None, manager: str) -> Installer:
     if environment is None:
         return Installer("")
     if manager == "conda":
@@ -69,7 +69,7 @@ def _installer(files: ImageFiles, environment: Environment | None, manager: str)
 
 
 def other_packages(
-    history: History, environments: Sequence[Environment], known: Sequence[InstalledPackage]
+    history: History, environments: Sequence[PythonEnvironment], known: Sequence[InstalledPackage]
 ) -> Iterator[InstalledPackage]:
     """Yield the other Python packages that bear on GPUs, such as NVIDIA's wheels."""
     files, seen = history.image.files, {(e.name, e.binary and e.binary.site) for e in known}

@@ -15,8 +15,8 @@ from labelcheck.analysis.scripts import Script
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
 from labelcheck.images.from_archive.model import ImageFiles
-from labelcheck.images.from_archive.stack.entry import PYTHON, Launch
-from labelcheck.images.from_archive.stack.environments import Environment
+from labelcheck.images.from_archive.stack.entry import PYTHON, StartedCommand
+from labelcheck.images.from_archive.stack.environments import PythonEnvironment
 from labelcheck.knowledge.binaries import frameworks
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known, unknown
@@ -28,7 +28,7 @@ _APPLICATION = re.compile(r"([A-Za-z_][\w.]*)(?::[A-Za-z_].*)?")  # as in `uvico
 _SYSTEM_FOLDERS = re.compile(r"/(usr/(lib|share|bin|sbin|local/cuda)|etc|var)|.*(-packages|/pkgs)/")
 
 
-class Step(NamedTuple):
+class CodeAction(NamedTuple):
     """Something that the code does, and that may load libraries."""
 
     kind: Literal["import", "open", "call"]
@@ -37,7 +37,7 @@ class Step(NamedTuple):
 
 
 class Code(NamedTuple):
-    steps: tuple[Step, ...]
+    steps: tuple[CodeAction, ...]
     imports: frozenset[str] | None  # all that it may import from outside; None if not known
     may_load_more: bool  # it may load libraries in a way that was not followed
     text: str  # of all the modules that were read
@@ -47,7 +47,7 @@ class Code(NamedTuple):
 NONE = Code((), frozenset(), may_load_more=False, text="")
 
 
-def follow_code(files: ImageFiles, environment: Environment) -> Code:
+def follow_code(files: ImageFiles, environment: PythonEnvironment) -> Code:
     """Return what the programs that an environment's Python runs do about libraries."""
     host = _CodeHost(files, environment.sites)
     launches = environment.launches if environment.is_started else ()
@@ -81,7 +81,7 @@ class _CodeHost(PythonHost):
         self.files = files
         self.sites = [each for each in sites if each.endswith("-packages")]
         self.folders = [each for each in sites if each not in self.sites]
-        self.steps: list[Step] = []
+        self.steps: list[CodeAction] = []
         self.sources: dict[str, str] = {}
         self.own_modules: set[str] = set()
         self.outside: set[str] = set()
@@ -90,7 +90,7 @@ class _CodeHost(PythonHost):
         self.is_lost = False
         self._preloaders = {e.get("preloader") for each in frameworks() for e in each.variants}
 
-    def programs(self, launch: Launch) -> Iterator[tuple[Script, list[str]]]:
+    def programs(self, launch: StartedCommand) -> Iterator[tuple[Script, list[str]]]:
         """Yield the scripts and modules among a command's words, each with its import roots."""
         roots = [launch.cwd, *self.folders]
         words = (
@@ -153,16 +153,16 @@ class _CodeHost(PythonHost):
         self.outside.add(name)
         if not (python.context.guards or python.context.is_tested):
             self.required.add(name)
-        self.steps.append(Step("import", name))
+        self.steps.append(CodeAction("import", name))
 
     def called(self, run: Run, python: Python) -> Answer | None:
         is_open = _OPENS_LIBRARY.fullmatch(run.program) and run.arguments
         if is_open or run.program in self._preloaders:
             self.loading_lines.add((python.scope.script.name, python.line))
             if not is_open:
-                self.steps.append(Step("call", run.program, run.arguments))
+                self.steps.append(CodeAction("call", run.program, run.arguments))
             elif is_known(run.arguments[0]):
-                self.steps.append(Step("open", run.arguments[0]))
+                self.steps.append(CodeAction("open", run.arguments[0]))
             else:
                 self.is_lost = True
         return None

@@ -11,8 +11,8 @@ from labelcheck.grouping import grouped
 from labelcheck.images.from_archive.model import File, ImageFiles
 from labelcheck.images.from_archive.stack.components import Component, distribution_of
 from labelcheck.images.from_archive.stack.dependents import Binaries, is_set_aside, is_tool
-from labelcheck.images.from_archive.stack.entry import Entry, Launch
-from labelcheck.images.from_archive.stack.environments import Environment, conda_packages
+from labelcheck.images.from_archive.stack.entry import StartedCommand, Startup
+from labelcheck.images.from_archive.stack.environments import PythonEnvironment, conda_packages
 from labelcheck.images.from_archive.stack.trials import Trials
 from labelcheck.knowledge.binaries import Framework, frameworks, platform_of
 from labelcheck.knowledge.catalogue import is_only_for_gpus
@@ -20,13 +20,13 @@ from labelcheck.reasons import Assumed, Assumption
 
 
 def program_components(
-    files: ImageFiles, binaries: Binaries, entry: Entry, has_framework: bool
+    files: ImageFiles, binaries: Binaries, entry: Startup, has_framework: bool
 ) -> list[Component]:
     """Return the programs that may use a GPU.
 
     One that the entry point does not start is only assumed to be used, unless there is no other.
     """
-    launches: dict[str, list[Launch]] = defaultdict(list)
+    launches: dict[str, list[StartedCommand]] = defaultdict(list)
     for launch in entry.launches:
         if launch.path and (file := files.resolve(launch.path)):
             launches[file.path].append(launch)
@@ -69,7 +69,10 @@ def _candidates(binaries: Binaries) -> list[tuple[File, Framework]]:
 
 
 def extension_components(
-    files: ImageFiles, binaries: Binaries, environments: Sequence[Environment], has_framework: bool
+    files: ImageFiles,
+    binaries: Binaries,
+    environments: Sequence[PythonEnvironment],
+    has_framework: bool,
 ) -> Iterator[Component]:
     """Yield the largest extension module of each other package that may reach GPU code.
 
@@ -108,7 +111,7 @@ def extension_components(
 
 
 def opened_components(
-    files: ImageFiles, binaries: Binaries, environment: Environment, trials: Trials
+    files: ImageFiles, binaries: Binaries, environment: PythonEnvironment, trials: Trials
 ) -> Iterator[Component]:
     """Yield the image's own libraries with GPU code that its Python opens, as through ctypes."""
     own = {

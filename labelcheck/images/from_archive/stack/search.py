@@ -18,7 +18,7 @@ from labelcheck.knowledge.binaries import is_driver
 _TOKEN = re.compile(r"\$(?:(ORIGIN|LIB)\b|\{(ORIGIN|LIB)\})")
 
 
-class Settings(NamedTuple):
+class LoaderSettings(NamedTuple):
     """What a process is started with."""
 
     library_path: str = ""
@@ -52,7 +52,7 @@ def is_stub(file: File) -> bool:
 class Process:
     """The libraries that one process has loaded."""
 
-    def __init__(self, system: SystemLibraries, settings: Settings) -> None:
+    def __init__(self, system: SystemLibraries, settings: LoaderSettings) -> None:
         self.system = system
         self.settings = settings
         self.program: Loaded | None = None
@@ -80,7 +80,7 @@ class Process:
         return self._require(name, caller, None, queue) + self._load_needs(queue)
 
     def open_or_fail(self, name: str, caller: Loaded | None = None) -> bool:
-        """Load a library if all that it needs is found, or else nothing. Return which."""
+        """Load a library only if all that it needs is found, and return whether it did."""
         before = dict(self.loaded), dict(self._names)
         if missing := self.open(name, caller):
             self.loaded, self._names = before

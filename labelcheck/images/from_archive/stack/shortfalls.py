@@ -1,4 +1,4 @@
-"""Sorts the libraries that a framework does not find by why, and names the files and layers."""
+"""Groups the libraries that a framework does not find by cause, and names the files and layers."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,12 +7,12 @@ from labelcheck.grouping import grouped
 from labelcheck.images.facts import Fault, InstalledPackage, Lack, Shortfall
 from labelcheck.images.from_archive.stack.history import History
 from labelcheck.images.from_archive.stack.search import Missing
-from labelcheck.images.from_archive.stack.trials import Result
+from labelcheck.images.from_archive.stack.trials import TrialResult
 from labelcheck.knowledge.binaries import is_driver
 
 
 def shortfalls_of(
-    result: Result, package: InstalledPackage, history: History, path_setter: str
+    result: TrialResult, package: InstalledPackage, history: History, path_setter: str
 ) -> Iterator[Shortfall]:
     """Yield one shortfall for each kind of fault. A stub of the driver is none of them."""
     loading = result.loading
@@ -37,19 +37,19 @@ def shortfalls_of(
         )
 
 
-def _fault(missing: Missing, result: Result) -> Fault:
+def _fault(missing: Missing, result: TrialResult) -> Fault:
     if result.copies.of(missing.name):
         return "path"
     return "mismatch" if result.copies.in_other_version(missing.name) else "missing"
 
 
-def _lack(missing: Missing, result: Result) -> Lack:
+def _lack(missing: Missing, result: TrialResult) -> Lack:
     copy, removal = result.copies.of(missing.name), result.copies.removal_of(missing.name)
     return Lack(missing.name, copy.path if copy else "", bool(removal and not removal.is_replaced))
 
 
 def _notes(
-    group: Sequence[Missing], result: Result, history: History, package: InstalledPackage
+    group: Sequence[Missing], result: TrialResult, history: History, package: InstalledPackage
 ) -> Iterator[Note]:
     """Yield the notes that say which files need the libraries, and what became of those."""
     copies = result.copies

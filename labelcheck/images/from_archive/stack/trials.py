@@ -9,15 +9,15 @@ from labelcheck.data import load_data
 from labelcheck.images.from_archive.model import BuiltImage, Elf, File
 from labelcheck.images.from_archive.stack.components import Component
 from labelcheck.images.from_archive.stack.copies import Copies
-from labelcheck.images.from_archive.stack.entry import Entry
-from labelcheck.images.from_archive.stack.environments import Environment
+from labelcheck.images.from_archive.stack.entry import Startup
+from labelcheck.images.from_archive.stack.environments import PythonEnvironment
 from labelcheck.images.from_archive.stack.loading import (
     Loading,
     import_into,
     load,
     searched_folders,
 )
-from labelcheck.images.from_archive.stack.search import Missing, Process, Settings
+from labelcheck.images.from_archive.stack.search import LoaderSettings, Missing, Process
 from labelcheck.images.from_archive.stack.system import SystemLibraries, loader_budget
 from labelcheck.knowledge.binaries import family_of, is_driver, platform_of
 from labelcheck.masking import MASK
@@ -25,32 +25,32 @@ from labelcheck.reasons import Assumed, Assumption
 from labelcheck.unknowns import is_known
 
 if TYPE_CHECKING:
-    from labelcheck.images.from_archive.stack.preloads import Code, Step
+    from labelcheck.images.from_archive.stack.preloads import Code, CodeAction
 
 
-class Result(NamedTuple):
+class TrialResult(NamedTuple):
     component: Component
     loading: Loading
     copies: Copies
-    assumption: Assumption | None = None  # under which anything at all is missing
-    path_assumption: Assumption | None = None  # under which a library in the image is not found
+    assumption: Assumption | None = None  # what any report of a missing library assumes
+    path_assumption: Assumption | None = None  # what a library off the path assumes
     is_judged: bool = True  # False if even a success would not be known
 
 
 class Trials:
     """What the trials of one image share."""
 
-    def __init__(self, image: BuiltImage, entry: Entry, frameworks: Sequence[Component]) -> None:
+    def __init__(self, image: BuiltImage, entry: Startup, frameworks: Sequence[Component]) -> None:
         self.image = image
         self.entry = entry
         self.frameworks = frameworks  # those that the code may import before another
         self.budget = loader_budget()
         self._codes: dict[tuple[str, ...], Code] = {}
 
-    def of(self, components: Iterable[Component]) -> list[Result]:
+    def of(self, components: Iterable[Component]) -> list[TrialResult]:
         return [_Trial(self, each).result() for each in components]
 
-    def code_of(self, environment: Environment | None) -> "Code":
+    def code_of(self, environment: PythonEnvironment | None) -> "Code":
         # Imported here, because an image whose libraries all load needs no Python to be followed.
         from labelcheck.images.from_archive.stack import preloads
 
@@ -77,7 +77,7 @@ class _Trial:
         self._near = component.site or component.roots[0].folder
         self.copies = Copies(self.system, self._near)
 
-    def result(self) -> Result:
+    def result(self) -> TrialResult:
         launches = reversed(self.component.launches)
         settings = list(dict.fromkeys(e for launch in launches for e in launch.settings))
         loading = self._load(settings[0])
@@ -89,12 +89,12 @@ class _Trial:
         component = self.component
         if component.is_extension and component.framework.module in self.code.required:
             component = component._replace(assumption=None)
-        result = Result(component, loading, self.copies, assumption, is_judged=not assumption)
+        result = TrialResult(component, loading, self.copies, assumption, is_judged=not assumption)
         if not loading.missing:
             return result
         if not all(each.stub or self.copies.of(each.name) for each in loading.missing):
             # Another package's stray copy of one library is no cure where others are absent.
-            self.copies = Copies(self.system, self._near, borrows=False)
+            self.copies = Copies(self.system, self._near, counts_bundled=False)
         if self.image.unread_folder:
             assumption = assumption or Assumption(Assumed.BINARY_UNREAD, self.image.unread_folder)
         if self.image.is_partial:
@@ -111,7 +111,7 @@ class _Trial:
     def code(self) -> "Code":
         return self.trials.code_of(self.component.environment)
 
-    def _load(self, settings: Settings, steps: Sequence["Step"] = ()) -> Loading:
+    def _load(self, settings: LoaderSettings, steps: Sequence["CodeAction"] = ()) -> Loading:
         """Load the component, after the steps that the code takes."""
         alone = load(self._process(settings), self.component)
         also = self.component.framework.also_imports
@@ -127,13 +127,13 @@ class _Trial:
             alone = alone._replace(missing=after.missing, wanted=after.wanted)
         return alone._replace(missing=tuple(filter(self._counts, alone.missing)))
 
-    def _process(self, settings: Settings) -> Process:
+    def _process(self, settings: LoaderSettings) -> Process:
         process = Process(self.system, settings)
         if self.python and self.python.elf:
             process.start(self.python)
         return process
 
-    def _take(self, step: "Step", process: Process) -> None:
+    def _take(self, step: "CodeAction", process: Process) -> None:
         if step.kind == "open":
             process.open_or_fail(step.name)
         for each in self.siblings:
@@ -158,7 +158,7 @@ class _Trial:
             return not re.search(words["spared"], text) or bool(re.search(words["used"], text))
         return True
 
-    def _completed(self, loading: Loading, settings: Settings) -> Loading:
+    def _completed(self, loading: Loading, settings: LoaderSettings) -> Loading:
         """Add what would be missing next, once the libraries that the image has were found."""
         missing = {each.name: each for each in loading.missing}
         for _ in range(limits.LOADER_ROUNDS):
@@ -176,7 +176,9 @@ class _Trial:
         names = {each.name for each in loading.missing if self.copies.of(each.name) or each.stub}
         return names.isdisjoint(each.name for each in other.missing)
 
-    def _entry_assumption(self, loading: Loading, settings: list[Settings]) -> Assumption | None:
+    def _entry_assumption(
+        self, loading: Loading, settings: list[LoaderSettings]
+    ) -> Assumption | None:
         others = (
             self._load(each, self.code.steps) for each in settings[1 : limits.POSSIBLE_VALUES]
         )
@@ -186,7 +188,7 @@ class _Trial:
             return Assumption(Assumed.ENTRY_UNFOLLOWED, "the entry point")
         return self.entry.steering
 
-    def _code_assumption(self, loading: Loading, settings: Settings) -> Assumption | None:
+    def _code_assumption(self, loading: Loading, settings: LoaderSettings) -> Assumption | None:
         # What a package that the table does not describe does as it is imported is not known.
         if self.code.may_load_more or self.component.is_extension:
             return Assumption(Assumed.CODE_MAY_LOAD_LIBRARIES)

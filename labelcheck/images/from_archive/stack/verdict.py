@@ -13,14 +13,14 @@ from labelcheck.images.from_archive.stack.dependents import (
     is_set_aside,
     is_tool,
 )
-from labelcheck.images.from_archive.stack.entry import Entry
+from labelcheck.images.from_archive.stack.entry import Startup
 from labelcheck.images.from_archive.stack.history import History
 from labelcheck.knowledge.binaries import platform_of
 from labelcheck.reasons import Reason, Why
 
 
 def with_verdict(
-    facts: ImageFacts, runtime: Note | None, entry: Entry, history: History, binaries: Binaries
+    facts: ImageFacts, runtime: Note | None, entry: Startup, history: History, binaries: Binaries
 ) -> ImageFacts:
     """Return the facts with their verdict. `runtime` shows a GPU runtime outside any package."""
     able = [
@@ -48,7 +48,7 @@ def with_verdict(
         note = Note(history.entry_point(), "packages are installed as it starts")
         return _unknown(facts, Why.INSTALLS_AT_START, note)
     if folder := history.image.unread_folder:
-        note = Note(history.locate(None), f"the folder {folder} may not be read")
+        note = Note(history.locate(None), f"the folder {folder} cannot be read")
         return _unknown(facts, Why.IMAGE_PART_UNREAD, note)
     nothing = Note(history.locate(None), "none of its binaries has code for a GPU")
     reasons = [each.note for each in facts.frameworks] or [nothing]
@@ -59,7 +59,9 @@ def _unknown(facts: ImageFacts, why: Why, note: Note) -> ImageFacts:
     return facts._replace(reasons=(note,), doubt=Reason(why, note.message, note.span))
 
 
-def _signs(facts: ImageFacts, entry: Entry, history: History, binaries: Binaries) -> Iterator[Note]:
+def _signs(
+    facts: ImageFacts, entry: Startup, history: History, binaries: Binaries
+) -> Iterator[Note]:
     """Yield the binaries that may use a GPU, although nothing is known to make them do so."""
     files, opens = history.image.files, load_data("binaries")["signs"]["opens"]
     started = {file.path for e in entry.launches if e.path and (file := files.resolve(e.path))}
@@ -78,11 +80,11 @@ def _signs(facts: ImageFacts, entry: Entry, history: History, binaries: Binaries
             sign = "has code for a GPU, and may be loaded"
         else:
             sign = next((f"may open {each}" for each in names if re.fullmatch(opens, each)), "")
-        if sign and not (_is_vendors(file) or file.path.startswith(replaced)):
+        if sign and not (_only_serves_others(file) or file.path.startswith(replaced)):
             yield history.note(file, f"{file.path} {sign}")
 
 
-def _is_vendors(file: File) -> bool:
+def _only_serves_others(file: File) -> bool:
     """Return whether a binary only serves other code that uses a GPU."""
     packages = load_data("binaries")["extensions"]["ignored"]
     if "-packages/" in file.path and not re.search(f"-packages/({packages})/", file.path):

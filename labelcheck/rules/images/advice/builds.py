@@ -20,22 +20,22 @@ from labelcheck.unknowns import is_known
 _LOCAL_VERSION = re.compile(r"\+[\w.]+")
 
 
-class Step(NamedTuple):
+class Remedy(NamedTuple):
     """What to do about one framework: a command that is known to fit, or else what is needed."""
 
     framework: str
     command: str = ""
     remark: str = ""
-    is_cure: bool = True  # False if the image must change in another way first
+    is_enough: bool = True  # False if the image must change in another way first
 
 
 def gpu_build_advice(
     lead: str, facts: ImageFacts, packages: Iterable[InstalledPackage], target: Target
 ) -> str:
     """Return `lead`, followed by how to get the build of each package that fits the target."""
-    steps = list(dict.fromkeys(step_for(facts, each, target) for each in packages))
-    remarks = [each.remark for each in steps if each.remark]
-    runnable = [each for each in steps if each.command]
+    remedies = list(dict.fromkeys(remedy_for(facts, each, target) for each in packages))
+    remarks = [each.remark for each in remedies if each.remark]
+    runnable = [each for each in remedies if each.command]
     if remarks and runnable:
         remarks.append(f"for {' and '.join(each.framework for each in runnable)}, run")
     pasted = "\n  ".join([":", *(each.command for each in runnable)]) if runnable else ""
@@ -56,17 +56,19 @@ def target_of(facts: ImageFacts, platform: str = "CUDA", hosts: Hosts | None = N
     )
 
 
-def step_for(facts: ImageFacts, package: InstalledPackage, target: Target) -> Step:
+def remedy_for(facts: ImageFacts, package: InstalledPackage, target: Target) -> Remedy:
     name, target = package.framework, target._replace(bounds=_bounds(facts, package))
     if package.is_program:
-        return Step(name, remark=_recompilation(package, target))
+        return Remedy(name, remark=_recompilation(package, target))
     if package.manager == "conda" and target.platform == "CUDA":
-        step = _conda_step(package, target)
+        remedy = _conda_remedy(package, target)
     elif offer := offer_for(facts, package, target, asked_for(facts, package)):
-        step = _pip_step(facts, package, offer, target)
+        remedy = _pip_remedy(facts, package, offer, target)
     else:
-        step = None
-    return step or Step(name, remark=_elsewhere(facts, package, target), is_cure=False)
+        remedy = None
+    return remedy or Remedy(
+        name, remark=_where_else_to_look(facts, package, target), is_enough=False
+    )
 
 
 def offer_for(
@@ -158,15 +160,17 @@ def _family(facts: ImageFacts, package: InstalledPackage) -> list[InstalledPacka
     return [each for each in found if "[" not in each.name] or [package]
 
 
-def _pip_step(facts: ImageFacts, package: InstalledPackage, offer: Offer, target: Target) -> Step:
+def _pip_remedy(
+    facts: ImageFacts, package: InstalledPackage, offer: Offer, target: Target
+) -> Remedy:
     if any(offer.unmet):
         remark = f"`{offer.requirement}` needs {_needs(facts, offer, target)}"
-        return Step(package.framework, remark=remark, is_cure=False)
+        return Remedy(package.framework, remark=remark, is_enough=False)
     installer, wanted = commands.installer_of(package, facts), [offer.requirement]
     if offer.way.torch_index:
         wanted += (each.name + _own_specifier(each) for each in companions_of(facts))
-    if package.manager == "conda" or not commands.is_writable(installer):
-        return Step(package.framework, remark=_declaration(package, offer, wanted))
+    if package.manager == "conda" or not commands.can_write_command(installer):
+        return Remedy(package.framework, remark=_declaration(package, offer, wanted))
     family, arguments = _family(facts, package), [*wanted, *offer.options]
     # Builds under other names own the same files. A plugin's host, like jaxlib, must stay.
     rivals = [e for e in family if e.name != offer.way.name and not e.takes_plugins]
@@ -180,7 +184,7 @@ def _pip_step(facts: ImageFacts, package: InstalledPackage, offer: Offer, target
     else:
         command = commands.install(installer, arguments)
     command = commands.after_uninstalling(installer, names, command)
-    return Step(package.framework, command, _why_held_back(facts, package, offer))
+    return Remedy(package.framework, command, _why_held_back(facts, package, offer))
 
 
 def _recompilation(program: InstalledPackage, target: Target) -> str:
@@ -226,7 +230,7 @@ def _needs(facts: ImageFacts, offer: Offer, target: Target) -> str:
     return " and ".join(needs)
 
 
-def _elsewhere(facts: ImageFacts, package: InstalledPackage, target: Target) -> str:
+def _where_else_to_look(facts: ImageFacts, package: InstalledPackage, target: Target) -> str:
     """Return where else to look for a build that the tables do not know."""
     if remark := load_data("cures")["elsewhere"].get(f"{package.framework} {target.platform}"):
         return str(remark)
@@ -235,7 +239,7 @@ def _elsewhere(facts: ImageFacts, package: InstalledPackage, target: Target) -> 
     return f"no {target.platform} build of {subject} is known to fit this image"
 
 
-def _conda_step(package: InstalledPackage, target: Target) -> Step | None:
+def _conda_remedy(package: InstalledPackage, target: Target) -> Remedy | None:
     entry, installer = load_data("cures")["conda"].get(package.framework), package.installer
     if entry is None:
         return None
@@ -252,11 +256,11 @@ def _conda_step(package: InstalledPackage, target: Target) -> Step | None:
     wanted = [f"{entry['package']}{specifier or '=*'}={entry['build']}"]
     if "with" in entry:
         wanted.insert(0, entry["with"] + specifier)
-    if not commands.is_writable(installer):
+    if not commands.can_write_command(installer):
         asked = " and ".join(f"`{each}`" for each in wanted)
         remark = f"ask for {asked}, solve with `CONDA_OVERRIDE_CUDA={cuda}`, and lock again"
-        return Step(package.framework, remark=remark)
+        return Remedy(package.framework, remark=remark)
     command = commands.install(installer, ["-y", "-c", "conda-forge", *wanted])
     is_chosen = package.chosen and package.kind == "cpu"
     remark = "take out what asks for the CPU build, such as `cpuonly`" if is_chosen else ""
-    return Step(package.framework, f"CONDA_OVERRIDE_CUDA={cuda} {command}", remark)
+    return Remedy(package.framework, f"CONDA_OVERRIDE_CUDA={cuda} {command}", remark)

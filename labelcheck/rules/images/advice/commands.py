@@ -1,4 +1,4 @@
-"""Writes commands in the words of the installer that an image already uses."""
+"""Writes commands for the installer that an image already uses."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ def installer_of(package: InstalledPackage, facts: ImageFacts) -> Installer:
     return installer._replace(prefix="") if is_active else installer
 
 
-def is_writable(installer: Installer) -> bool:
+def can_write_command(installer: Installer) -> bool:
     """Return whether a command can be written that installs in the same place."""
     words = (installer.program, installer.prefix, *(value for _, value in installer.options))
     return bool(installer.program) and not installer.reads_project and all(map(is_known, words))

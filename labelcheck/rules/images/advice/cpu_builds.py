@@ -36,7 +36,7 @@ def cpu_build_advice(facts: ImageFacts, culprit: InstalledPackage) -> str:
             "the CPU build that you install has another version, or is in another environment; "
             "install the version that is needed first, in the same environment"
         )
-    if not commands.is_writable(installer):
+    if not commands.can_write_command(installer):
         return f"{lead}: {' and '.join(wanted)}, from {index}"
     return f"{lead}:\n  {commands.install(installer, [*wanted, '--index-url', index])}"
 

@@ -1,4 +1,4 @@
-"""Says how to supply, or show the loader, the very files that a framework lacks."""
+"""Says how to supply the library files that a framework lacks, or make the loader find them."""
 
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
@@ -58,7 +58,9 @@ def _other_steps(package: InstalledPackage, names: Sequence[str]) -> Iterator[st
     if vendors and package.platform == "CUDA":
         has_cudnn = any(family_of(name) == "cudnn" for name in vendors)
         # Only the `devel` tags have the names without a version.
-        flavour = "cudnn-" * has_cudnn + ("runtime" if all(map(major_of, vendors)) else "devel")
+        flavour = "runtime" if all(map(major_of, vendors)) else "devel"
+        if has_cudnn:
+            flavour = f"cudnn-{flavour}"
         base = (
             f"a `{flavour}` tag of nvidia/cuda {package.built_for[0] if package.built_for else ''}"
         )

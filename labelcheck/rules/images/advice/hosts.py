@@ -31,7 +31,7 @@ def rebuilding_advice(facts: ImageFacts, hosts: Hosts, changes_base: bool) -> st
     if unfit:
         steps.append("install a build that fits")
     # A pin that allows no fitting build is the fault, so it has to go.
-    stuck = [each for each in unfit if not builds.step_for(facts, each, target).is_cure]
+    stuck = [each for each in unfit if not builds.remedy_for(facts, each, target).is_enough]
     names = {each.framework for each in stuck}
     loose = facts._replace(packages=tuple(_unpinned(each, names) for each in facts.packages))
     lead = ", and ".join(steps)

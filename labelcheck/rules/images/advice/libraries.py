@@ -34,7 +34,7 @@ def mismatch_advice(facts: ImageFacts, shortfall: Shortfall, hosts: Hosts) -> st
     change = ""
     if pin := _fitting_pin(facts, package, hosts):
         change = f"pin {pin}"
-    elif package.release and builds.step_for(facts, package, target).is_cure:
+    elif package.release and builds.remedy_for(facts, package, target).is_enough:
         change = builds.gpu_build_advice("install another build", facts, [package], target)
     if change and not bases.base_for(facts, _all_needs(facts, [shortfall]), hosts):
         return change  # Another base would break another framework, or not start on the hosts.
@@ -46,7 +46,7 @@ def compiler_advice(
 ) -> str:
     """Return how to get a torch that an nvcc can compile against."""
     target = builds.target_of(facts, "CUDA", hosts)._replace(toolkit=nvcc, compiles_for=nvcc[0])
-    if builds.step_for(facts, torch, target).is_cure:
+    if builds.remedy_for(facts, torch, target).is_enough:
         lead = "first install a torch that is built for the same CUDA as this nvcc"
         return builds.gpu_build_advice(lead, facts, [torch], target)
     need = BaseNeed(CudaNeed(torch.built_for), nvcc=True)
@@ -54,7 +54,7 @@ def compiler_advice(
 
 
 def path_advice(facts: ImageFacts, shortfall: Shortfall) -> str:
-    """Return how to show the loader where NVIDIA's wheels are."""
+    """Return how to put NVIDIA's wheels on the loader's path."""
     if shortfall.files:
         return files.path_advice(shortfall)
     package = shortfall.package
@@ -114,7 +114,7 @@ def _fitting_pin(facts: ImageFacts, package: InstalledPackage, hosts: Hosts) -> 
 def _libraries_command(facts: ImageFacts, package: InstalledPackage) -> str:
     """Return the command that installs a package's libraries where it finds them, or ""."""
     release, installer = package.release, commands.installer_of(package, facts)
-    if not (release and release.finds_wheels and commands.is_writable(installer)):
+    if not (release and release.finds_wheels and commands.can_write_command(installer)):
         return ""
     if release.ships:
         return commands.install(installer, [f"{release.name}=={release.version.public}"])

@@ -12,7 +12,7 @@ import pytest
 
 from labelcheck.images.from_archive.model import Elf
 from labelcheck.images.from_archive.reading.sources import read_image
-from labelcheck.images.from_archive.stack.search import Process, Settings
+from labelcheck.images.from_archive.stack.search import LoaderSettings, Process
 from labelcheck.images.from_archive.stack.system import SystemLibraries
 from tests.images.from_archive.building import Link, elf, write_folder
 
@@ -99,7 +99,7 @@ class Scene:
         preloaded = [str(each) for each in sorted(self.root.glob("*/libd.so.1"))] + [NAMES[3]]
         preload = self.random.choice(preloaded) if self.random.random() < 0.2 else ""
         path = self.random.choice(":;").join(self.some_folders())
-        return Settings(path, preload, str(self.root))
+        return LoaderSettings(path, preload, str(self.root))
 
     def real(self, settings, names):
         """Return whether each name opens and the files that are loaded; None if it cannot start."""
