@@ -24,6 +24,7 @@ from labelcheck.workers.manifest.rows import Manifest, Row
 from labelcheck.workers.model import Worker, WorkerImage
 
 Cells = dict[str, str]
+_NAME_ITS_FILE = "a variant or a template gets a row only if its file is named"
 
 
 class Sync(NamedTuple):
@@ -33,6 +34,7 @@ class Sync(NamedTuple):
     added: list[Cells]
     removed: list[Row]
     skipped: dict[str, str]  # the reason for each Dockerfile that gets no row
+    fails_request: bool  # a worker that a PATH names is among the skipped
     unlisted: int  # workers with no row that were not asked for
     stale: int  # rows that only --prune would remove
     moved: list[RowMove]
@@ -63,7 +65,7 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
     rowless = [worker for worker in asked if not worker.rows and worker.path not in claimed]
     wanted = rowless if scopes or add_all or not exists else []
     rows: dict[str, list[Cells]] = {}
-    skipped: dict[str, str] = {}
+    skipped = dict.fromkeys(_unnamed_variants(project, scopes), _NAME_ITS_FILE)
     for worker in wanted:
         try:
             rows[worker.path] = _rows_for(project, worker, manifest, source.encoding)
@@ -94,6 +96,7 @@ def plan_sync(project: Project, scopes: Sequence[str], add_all: bool, prune: boo
         added=added,
         removed=removed,
         skipped=dict(sorted(skipped.items())),
+        fails_request=bool(scopes) and any(is_under(path, scopes) for path in skipped),
         unlisted=len(rowless) - len(wanted),
         stale=len(stale) - len(removed),
         moved=moved,
@@ -118,6 +121,14 @@ def _named_workers(
         if worker.path in scopes
         or (worker.kind == "worker" and (add_all or is_under(worker.path, scopes)))
     ]
+
+
+def _unnamed_variants(project: Project, scopes: Sequence[str]) -> Iterator[str]:
+    """Yield the unlisted variants and templates in a named folder that has no other worker."""
+    for scope in scopes:
+        inside = [worker for worker in project.fleet.workers if is_under(worker.path, [scope])]
+        if not any(each.kind == "worker" or each.path in scopes or each.rows for each in inside):
+            yield from (worker.path for worker in inside)
 
 
 def _queue(project: Project, image: WorkerImage) -> Queue:

@@ -68,6 +68,33 @@ def test_a_name_that_the_columns_cannot_single_out_is_skipped(project):
     assert (synced["added"], [each["path"] for each in synced["skipped"]]) == ([], list(files))
 
 
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        (["workers/mystery"], 1, "skipped workers/mystery/Dockerfile: neither its label"),
+        (["workers/mystery", "--diff"], 1, "skipped workers/mystery/Dockerfile"),
+        (["workers/contested/Dockerfile"], 1, "skipped workers/contested/Dockerfile: its label"),
+        (["workers/model"], 1, "skipped workers/model/Dockerfile: a variant or a template"),
+        (["workers/model/Dockerfile"], 0, ""),
+        (["workers/a"], 0, ""),
+        (["workers/a", "--all"], 0, "skipped workers/mystery/Dockerfile"),
+        (["--all"], 0, "skipped workers/mystery/Dockerfile"),
+    ],
+)
+def test_it_fails_only_if_it_skips_a_worker_that_was_named(project, words, status, said):
+    template = {"workers/model/Dockerfile": CPU, "labelcheck.toml": "templates = ['**/model/*']"}
+    project.write({**FLEET, **template, "workers.tsv": "dockerfile,queue\n"})
+    done = project.run("manifest", "sync", *words)
+    assert done.status == status
+    assert said in done.err
+
+
+def test_the_other_named_workers_are_added_although_one_is_skipped(project):
+    project.write({**FLEET, "workers.tsv": "name,queue\n"})
+    assert project.run("manifest", "sync", "workers/a", "workers/mystery").status == 1
+    assert project.read("workers.tsv") == "name,queue\na,cpu\n"
+
+
 def test_it_writes_outside_the_root_only_when_told(project):
     project.write({**FLEET, "labelcheck.toml": "manifest = '../w.tsv'"})
     assert project.run("manifest", "sync").status == 2

@@ -48,7 +48,7 @@ def sync(
     elif plan.changes:
         console.emit(patch(plan.old, plan.new))
     _advise(plan)
-    return int(diff and plan.changes)
+    return int(plan.fails_request or (diff and plan.changes))
 
 
 def _write(project: Project, plan: Sync) -> None:
