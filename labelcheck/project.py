@@ -45,11 +45,11 @@ from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source, Span
 from labelcheck.workers.comparison import BuiltMatch, compare
 from labelcheck.workers.discovery import discover
-from labelcheck.workers.listing import why_unseen
 from labelcheck.workers.manifest.rows import Manifest, read_manifest
 from labelcheck.workers.model import Fleet, Purpose, Worker, WorkerImage
 from labelcheck.workers.purposes import purpose_of
 from labelcheck.workers.shipping import Shipment, find_shipment
+from labelcheck.workers.unseen import why_unseen
 from labelcheck.workloads.model import Workloads
 from labelcheck.workloads.unread import unread_formats
 

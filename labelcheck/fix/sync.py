@@ -18,10 +18,10 @@ from labelcheck.reasons import Reason
 from labelcheck.scope import is_under
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known
-from labelcheck.workers.listing import why_perhaps_unseen
 from labelcheck.workers.manifest.edit import NEW_MANIFEST, edited
 from labelcheck.workers.manifest.rows import Manifest, Row
 from labelcheck.workers.model import Worker, WorkerImage
+from labelcheck.workers.unseen import why_perhaps_unseen
 
 Cells = dict[str, str]
 _NAME_ITS_FILE = "a variant or a template gets a row only if its file is named"

@@ -1,19 +1,16 @@
-"""Matches manifest rows to Dockerfiles and their builds, or to places that are out of sight."""
+"""Matches manifest rows to Dockerfiles and their builds."""
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable
 from functools import cached_property
 from unicodedata import normalize
 
 from labelcheck.errors import clipped
-from labelcheck.files.tree import Listing
 from labelcheck.findings import Note
 from labelcheck.formats.build import Build
 from labelcheck.images.index import ImageIndex
 from labelcheck.knowledge import file_names
 from labelcheck.knowledge.references import Reference
-from labelcheck.reasons import Reason, Why
 from labelcheck.workers.manifest.rows import Row
 
 # These hold the Dockerfile of the folder above, so they do not name a worker.
@@ -124,34 +121,3 @@ class RowMatcher:
         """Accented paths by their NFC form, since macOS and spreadsheets differ on the form."""
         accented = [path for path in self.index.paths if not path.isascii()]
         return {normalize("NFC", p): p for p in (*accented, *map(file_names.folder_of, accented))}
-
-
-def why_unseen(listing: Listing, is_folder: Callable[[str], bool], row: Row) -> Reason | None:
-    """Return why a row's worker is out of sight, if its path or its name is in a hidden place."""
-    if row.dockerfile:
-        places = [row.path or ""]
-    else:
-        name = row.name or Reference.parse(row.image or "").short_name
-        hidden = [part.path for part in listing.unseen] + [p.rstrip("/") for p in listing.ignored]
-        places = [path for path in hidden if posixpath.basename(path) == name]
-        folders = [path for path in hidden if path not in listing.ignored]
-        places += filter(is_folder, (f"{folder}/{name}" for folder in folders))
-        files = (path for part in listing.unseen for path in part.files or ())
-        places += (path for path in files if name in _names(path))
-    why = listing.why_hidden(min(places)) if places else None
-    return Reason(Why.OUT_OF_SIGHT, why, row.span) if why else None
-
-
-def _names(path: str) -> tuple[str, ...]:
-    affix = file_names.affix(path)
-    return () if affix is None else (file_names.folder_name(path), affix)
-
-
-def why_perhaps_unseen(listing: Listing, row: Row) -> Reason | None:
-    """Return an unlisted part of the project that could hold the worker of a row with no path."""
-    describers = (file_names.is_compose_file, file_names.may_be_script, file_names.is_bake_file)
-    for part in listing.unseen:
-        may_name = row.image and any(is_kind(p) for p in part.files or () for is_kind in describers)
-        if not row.dockerfile and (part.files is None or may_name):
-            return Reason(Why.PERHAPS_OUT_OF_SIGHT, f"{part.path}, {part.cause}")
-    return None

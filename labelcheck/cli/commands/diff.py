@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from labelcheck.changes.comparison import choose_revisions, compare
+from labelcheck.changes.comparison import compare
+from labelcheck.changes.revisions import choose_revisions
 from labelcheck.cli import console, options
 from labelcheck.cli.baselines import read_baseline
 from labelcheck.cli.results import exit_status, tell_blind_spots
