@@ -80,7 +80,7 @@ def inspect_image(
     driver = _COMMAND_LINE if wishes.driver else config.locate("hosts", "driver")
     problems = list(_problems(subject, placed, driver))
     # A label is itself a thing to mend. Any other claim is reported only if nothing else is.
-    if not subject.told or all(problem.assumption for _, problem in problems):
+    if not subject.stated_hardware or all(problem.assumption for _, problem in problems):
         problems[:0] = ((rule, each) for rule in _FOR_WHOLE_IMAGE for each in rule.check(subject))
     findings = [
         rule.finding(problem, config)
@@ -103,14 +103,14 @@ def _subject(
         else {}
     )
     stage = ShippedStage(span, "", span, frozenset(), None)
-    is_told = purpose.source in ("option", "configuration", "name")
+    is_stated = purpose.source in ("option", "configuration", "name")
     return WorkerImage(
         Image(Build(name), "", "", stage, labels, (), facts, (), None),
         config.label,
         vocabulary=config.vocabulary,
         is_worker=False,
         purpose=purpose,
-        told=purpose.hardware if is_told and purpose.hardware != "unknown" else None,
+        stated_hardware=purpose.hardware if is_stated and purpose.hardware != "unknown" else None,
     )
 
 

@@ -54,7 +54,7 @@ class WorkerImage(NamedTuple):
     is_for_other_machine: bool = False  # it is built for a machine other than amd64
     hosts: Hosts = Hosts()
     platform: str = ""  # such as CUDA, if the cards that it is meant for determine one
-    told: Queue | None = None  # the hardware that is named in place of a label
+    stated_hardware: Queue | None = None  # given to `inspect` in place of a label
 
     @property
     def facts(self) -> ImageFacts:
@@ -90,13 +90,13 @@ class WorkerImage(NamedTuple):
     @property
     def claimed(self) -> Queue | None:
         """The hardware that the label, or what stands in for it, names."""
-        return self.told or self.labelled
+        return self.stated_hardware or self.labelled
 
     @property
     def claim(self) -> str:
         """A phrase for what `claimed` says."""
-        if self.told:
-            return f"meant for a {self.told.upper()}"
+        if self.stated_hardware:
+            return f"meant for a {self.stated_hardware.upper()}"
         return f"labelled for the {self.labelled} queue"
 
     @property
@@ -120,7 +120,7 @@ class WorkerImage(NamedTuple):
 
     def steps_to(self, queue: Queue) -> str:
         """Return the advice that moves the worker to a queue, and leaves no other finding."""
-        if self.told:
+        if self.stated_hardware:
             return f"declare and deploy it as an image for a {queue.upper()}"
         grant = f" {GRANT}" if queue == "gpu" and self.missing_grant else ""
         steps = [] if self.labelled == queue else [f"write {self.label_for(queue)}{grant}"]

@@ -26,7 +26,9 @@ def code_facts(facts: ImageFacts, code: ShippedCode, hardware: Verdict) -> CodeF
 def _on_gpu(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
     table, secondary = load_data("code"), _secondary_cpu_builds(facts)
     lacking = {each.package.framework for each in facts.shortfalls}
-    needs_named_device = frameworks_of(code.imports) in [{name} for name in table["must_be_told"]]
+    needs_named_device = frameworks_of(code.imports) in [
+        {name} for name in table["need_named_device"]
+    ]
     return CodeFacts(
         uncalled_tests=tuple(uncalled_tests(code)),
         cpu_only_choice=cpu_only_choice(code) if needs_named_device else None,
