@@ -22,6 +22,7 @@ _TRIAL_SECONDS = 0.02  # of work in this process, from which the rest is estimat
 # The work that repays starting one more process. A spawned one must load everything again.
 _FORK_SECONDS, _SPAWN_SECONDS = 0.15, 1.0
 _MOST_PROCESSES = 8
+_LARGE_BATCH = 150  # Its sequels run at once, so that the work that they reuse need not be kept.
 
 
 class Analyser(Protocol):
@@ -67,8 +68,12 @@ class _Batch(NamedTuple):
 
 
 def prepare(analyser: Analyser, kind: str, keys: Sequence[Hashable], processes: Processes) -> None:
-    """Make these units ready, if other processes can help. Otherwise each is left until needed."""
-    if processes.most < 2:
+    """Make these units ready, if other processes can help or there are very many.
+
+    Otherwise each is left until it is needed.
+    """
+    is_large = len(keys) > _LARGE_BATCH
+    if processes.most < 2 and not is_large:
         return
     stale = [key for key in dict.fromkeys(keys) if not analyser.units.is_current(kind, key)]
     cost = _FORK_SECONDS if sys.platform == "linux" else _SPAWN_SECONDS
@@ -84,6 +89,8 @@ def prepare(analyser: Analyser, kind: str, keys: Sequence[Hashable], processes: 
                 _share(analyser, kind, stale[done:], count - 1)
             return
         analyser.unit(kind, key)
+        for sequel in analyser.sequels(kind, key) if is_large else ():
+            analyser.unit(*sequel)
         began = began or time.process_time()  # The first unit also pays for loading the code.
 
 

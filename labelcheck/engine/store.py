@@ -1,9 +1,9 @@
 """Keeps the results of units from one run to the next."""
 
 import json
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from labelcheck import limits
@@ -13,6 +13,8 @@ from labelcheck.files.reads import digest
 from labelcheck.findings import Note
 from labelcheck.masking import holds_secret, restore_secrets, withhold_secrets
 from labelcheck.source import Span
+
+_UNCOMPRESSED_ENTRIES = 1_000
 
 
 class Inputs(NamedTuple):
@@ -28,7 +30,7 @@ class Entry:
     """One result of a unit, as a line of text. Each part is decoded when it is first needed."""
 
     def __init__(self, line: str) -> None:
-        self.line = line
+        self._line: str | bytes = line
         self.name, self.digest = line[: line.index("\t")].split(" ")
         self._results: list[Any] = []
 
@@ -40,6 +42,16 @@ class Entry:
         entry = cls(f"{name} {digest(text)}\t{json.dumps(inputs, separators=(',', ':'))}\t{stored}")
         entry._results.append(result)
         return entry
+
+    @property
+    def line(self) -> str:
+        return self._line if isinstance(self._line, str) else zlib.decompress(self._line).decode()
+
+    def compress(self) -> None:
+        """Hold the entry in a fraction of the memory, at some cost in time."""
+        vars(self).pop("inputs", None)
+        if isinstance(self._line, str):
+            self._line = zlib.compress(self._line.encode(), level=1)
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -86,6 +98,8 @@ class UnitStore:
             known.remove(entry)
         elif self._folder:
             self._unsaved.add(entry)
+        if entry in self._unsaved and len(self._unsaved) > _UNCOMPRESSED_ENTRIES:
+            entry.compress()
         self._entries[entry.name] = [*known, entry][-limits.UNIT_VERSIONS :]
 
     def trim(self, most_units: int) -> None:
@@ -95,13 +109,18 @@ class UnitStore:
 
     def save(self) -> None:
         """Write the file, if there is anything new. No line that holds a secret is written."""
-        withheld = {entry for entry in self._unsaved if holds_secret(entry.line)}
-        if self._folder and self._unsaved != withheld:
-            entries = (e for known in reversed(self._entries.values()) for e in reversed(known))
-            lines = [entry.line for entry in entries if entry not in withheld]
-            fitting = sum(size <= limits.CACHE_BYTES // 2 for size in accumulate(map(len, lines)))
-            self._folder.save(self._key, lines[:fitting])
-            self._unsaved = withheld
+        if self._folder and not all(holds_secret(entry.line) for entry in self._unsaved):
+            self._folder.save(self._key, self._lines_to_save())
+
+    def _lines_to_save(self) -> Iterator[str]:
+        """Yield the lines that fit the limit, starting with the one that was used last."""
+        room = limits.CACHE_BYTES // 2
+        for entry in (e for known in reversed(self._entries.values()) for e in reversed(known)):
+            line = entry.line
+            if not (entry in self._unsaved and holds_secret(line)):
+                if (room := room - len(line)) < 0:
+                    return
+                yield line
 
 
 def _store_of(lines: Sequence[str]) -> UnitStore:

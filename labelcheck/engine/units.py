@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 from labelcheck import limits
@@ -15,6 +15,7 @@ T = TypeVar("T")
 UnitKey = tuple[str, Hashable]  # a kind, such as "build", and plain data that tells its units apart
 # A key is never loaded again, so its types need no names, and plain JSON is quicker.
 _encode_key = json.JSONEncoder(check_circular=False, default=serialisation.dumps).encode
+_REMEMBERED_ANSWERS = 8_000
 
 
 class _Finished(NamedTuple):
@@ -45,7 +46,7 @@ class Units:
         self._settings, self._queries = digest(repr(settings)), queries or {}
         self._finished: dict[UnitKey, _Finished] = {}
         self._names: dict[UnitKey, str] = {}
-        self._answers: dict[str, str] = {}
+        self._answer = lru_cache(_REMEMBERED_ANSWERS)(self._ask)
         self._valid: dict[str, Entry] = {}  # by name
         self._invalid: set[str] = set()
         self._records: dict[Entry, Record] = {}  # of the entries that this run has used
@@ -84,7 +85,7 @@ class Units:
                     add(self._valid[name])
                 entries[entry] = None
 
-        for unit in units:
+        for unit in units if self._tree.is_steady else ():
             add(self._entry(self._finished[unit].record))
         return [entry.line for entry in entries]
 
@@ -93,11 +94,13 @@ class Units:
         for entry in map(Entry, lines):
             if entry.name not in self._valid and self._has_same_inputs(entry):
                 self._valid[entry.name] = entry
+                if self.store:
+                    self.store.add(entry)
 
     def _obtain(self, unit: UnitKey, analyse: Callable[[], object]) -> _Finished:
         if entry := self._stored(unit):
-            record = self._use(entry)
-            return _Finished(entry.result(self._secrets(entry.inputs.files_with_secrets)), record)
+            secrets = self._secrets(entry.inputs.files_with_secrets)
+            return _Finished(entry.result(secrets), self._use(entry))
         with self._recorder.record() as record:
             result = analyse()
         record.unit = unit
@@ -132,6 +135,9 @@ class Units:
             entry = Entry.of(self._name(unit), inputs, result, self._secrets(files))
             self._entries[record], self._records[entry] = entry, record
             self._valid[entry.name] = entry
+            # The entry holds the questions now, so the record keeps only what `_use` gives one.
+            record.questions, record.faults = (), tuple(reads.faults)
+            record.parts = tuple(reads.units)
         return self._entries[record]
 
     def _valid_entry(self, name: str) -> Entry | None:
@@ -147,15 +153,11 @@ class Units:
             (used := self._valid_entry(name)) and used.digest == old for name, old in units.items()
         )
 
-    def _answer(self, question: str) -> str:
-        if question not in self._answers:
-            word, _, subject = question.partition(" ")
-            if query := self._queries.get(word):
-                found = self._recorder.aside(partial(query, subject))
-                self._answers[question] = digest(serialisation.dumps(found))
-            else:
-                self._answers[question] = self._tree.answer(word, subject)
-        return self._answers[question]
+    def _ask(self, question: str) -> str:
+        word, _, subject = question.partition(" ")
+        if query := self._queries.get(word):
+            return digest(serialisation.dumps(self._recorder.aside(partial(query, subject))))
+        return self._tree.answer(word, subject)
 
     def _use(self, entry: Entry) -> Record:
         """Return the record of a valid entry, and leave the traces that its analysis would."""

@@ -131,3 +131,6 @@ class Memo(Generic[K, T]):
         if isinstance(result, InputError):
             raise result.with_traceback(None)
         return result
+
+    def forget(self, key: K) -> None:
+        self._entries.pop(key, None)

@@ -28,7 +28,7 @@ from labelcheck.knowledge.routing import GRANT_LABEL, GRANT_VALUE
 from labelcheck.reasons import Reason, Why
 
 _Assessment = tuple[ImageFacts, EntryHost | None]
-_BUILDS_IN_MEMORY = 300
+_BUILDS_IN_MEMORY = 150
 
 
 class ImageAnalyser:
@@ -89,6 +89,8 @@ class ImageAnalyser:
         from labelcheck.images.code.usage import code_facts  # It loads the interpreter of Python.
 
         facts, entry = self._assessment_of(build)
+        if len(self._index.paths) > _BUILDS_IN_MEMORY:
+            self._by_recipe.forget(build.recipe)  # Few builds need it again.
         if entry is None:
             return CodeFacts()
         return self._code.get(

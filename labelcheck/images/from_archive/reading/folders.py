@@ -84,7 +84,7 @@ class _FolderWalk:
         try:
             extent = open_extent(on_disk)
         except PermissionError:
-            return self._reader.unread(path, "it may not be read")
+            return self._reader.unread(path, "it cannot be read")
         try:
             details = self._reader.details(path, size, extent.read(0, HEAD_BYTES), lambda: extent)
         finally:
