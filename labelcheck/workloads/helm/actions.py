@@ -9,7 +9,8 @@ _QUOTED = r'"(?>[^"\\\n]++|\\.)*+"|`[^`]*+`|/\*(?>[^*]++|\*(?!/))*+(?:\*/)?'
 ACTION = re.compile(rf"\{{\{{(?>{_QUOTED}|[^}}]|\}}(?!\}}))*+(?:\}}\}})?")
 _TOKEN = re.compile(rf"{_QUOTED}|[.$]?\w++|[()|]|\s-\}}\}}|\}}\}}")
 _STAND_INS: dict[str, str] = load_data("helm")["stand_ins"]
-_MAY_VARY = re.compile(rf"\b(?:keys|{'|'.join(_STAND_INS)})\b")
+_PIPED_INTO: dict[str, str] = load_data("helm")["piped_into"]
+_MAY_VARY = re.compile(rf"\b(?:{'|'.join(_STAND_INS | _PIPED_INTO)})\b")
 
 
 def repeatable(template: str) -> str:
@@ -18,20 +19,20 @@ def repeatable(template: str) -> str:
 
 
 def _repeatable_action(action: re.Match[str]) -> str:
-    unsorted = [False]  # for each open parenthesis, whether its present command is `keys`
+    pending = [""]  # for each open parenthesis, what its present command is to be piped into
 
     def replaced(token: re.Match[str]) -> str:
         text = token[0]
         if text == "(":
-            unsorted.append(False)
-        elif text == "keys":
-            unsorted[-1] = True
+            pending.append("")
+        elif text in _PIPED_INTO:
+            pending[-1] = _PIPED_INTO[text]
         elif text in ("|", ")") or text.endswith("}}"):
-            was_keys, unsorted[-1] = unsorted[-1], False
-            if text == ")" and len(unsorted) > 1:
-                unsorted.pop()
-            if was_keys:
-                return f" | sortAlpha {text}"
+            following, pending[-1] = pending[-1], ""
+            if text == ")" and len(pending) > 1:
+                pending.pop()
+            if following:
+                return f" | {following} {text}"
         return _STAND_INS.get(text, text)
 
     return _TOKEN.sub(replaced, action[0]) if _MAY_VARY.search(action[0]) else action[0]

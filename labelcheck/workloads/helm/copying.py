@@ -31,6 +31,7 @@ _ARCHIVE = re.compile(r"(?:charts/[^/]+/)*charts/[^/._][^/]*\.tgz")
 _SUBCHART = re.compile(r"(charts/[^/._][^/]*/)Chart\.yaml")
 _NAME = re.compile(r"\w[\w.-]{0,200}", re.ASCII)
 STAND_IN = "templates/labelcheck-stand-in.yaml"
+_HELPERS = "templates/_labelcheck.tpl"
 
 
 class ChartCopy(NamedTuple):
@@ -74,6 +75,7 @@ class _Copier:
         if any(b".Files" in data for data in self.result.files.values()):
             for inner, path in self.others.items():
                 self._add_other(inner, self.tree.glance(path))
+        self.result.files[_HELPERS] = load_data("helm")["helpers"].encode()
         return self.result._replace(name=name)
 
     def _charge(self, size: int = 0, entries: int = 0) -> None:

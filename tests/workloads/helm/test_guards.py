@@ -124,6 +124,25 @@ def test_nothing_random_reaches_the_output(project, helm):
 
 
 @pytest.mark.parametrize(
+    ("template", "name"),
+    [
+        ('{{ values .Values.all | join "" }}', "zyxwvutsr"),
+        ("{{ range $at, $each := .Values.all | values }}{{ $each }}{{ end }}", "zyxwvutsr"),
+        ('{{ values (dict "b" 2 "a" 1) | first | typeOf }}', "int"),
+        ('{{ values (first (values (dict "a" .Values.all))) | last }}', "r"),
+        ("none{{ values .Values.absent | len }}", "none0"),
+        ('y{{ date "2006" "tomorrow" }}-{{ .Values.absent | date "2006" }}', "y2000-2000"),
+        ('y{{ dateInZone "2006" .Values.all "UTC" }}-{{ htmlDate 1.5 }}', "y2000-2000-01-01"),
+        ('y{{ date "2006" 0 }}-{{ toDate "2006" "2015" | date "06" }}', "y1970-15"),
+    ],
+)
+def test_values_are_sorted_by_key_and_no_date_is_today(project, helm, template, name):
+    values = "all: {a: z, b: 'y', c: x, d: w, e: v, f: u, g: t, h: s, i: r}"
+    project.write(chart(POD.replace("name: llm", f"name: {template}"), values))
+    assert [each["name"] for each in project.json("workloads")["workloads"]] == [f"{name}/main"]
+
+
+@pytest.mark.parametrize(
     "action",
     [
         '(genCA "a" 1).Cert',
