@@ -19,6 +19,15 @@ class Span(NamedTuple):
     column: int = 1
     end_column: int | None = None  # exclusive; None means the rest of the line
 
+    @classmethod
+    def of_file(cls, path: str) -> "Span":
+        """Return the place of a whole file, which a report names but does not quote."""
+        return cls(path, end_column=1)
+
+    @property
+    def is_whole_file(self) -> bool:
+        return self == Span.of_file(self.path)
+
     @property
     def start(self) -> tuple[str, int, int]:
         """The key by which spans are sorted."""
@@ -26,6 +35,10 @@ class Span(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}"
+
+    def as_related(self) -> str:
+        """Return the place as a note shows it: a whole file has no line number."""
+        return self.path if self.is_whole_file else str(self)
 
 
 class Source:

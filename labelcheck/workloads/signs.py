@@ -1,5 +1,6 @@
 """What a container's command, environment and names say about its need for a GPU."""
 
+import posixpath
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,11 +11,15 @@ from labelcheck.formats.build import Written
 from labelcheck.knowledge.gpu_words import hardware_in, is_ambiguous
 from labelcheck.knowledge.workloads import search
 from labelcheck.reasons import Reason, Why
-from labelcheck.source import Source
+from labelcheck.source import Source, Span
 from labelcheck.unknowns import show
 from labelcheck.workloads.model import Signs, Workload
 
 _SHELL = re.compile(r"^(?:\S*/)?(?:ba|z|da)?sh\s+-\w*c\s+(?:--\s+)?[\"']?")
+
+
+def name_of_file(path: str) -> Written:
+    return Written(posixpath.basename(path), Span.of_file(path))
 
 
 def with_signs(

@@ -21,7 +21,8 @@ def render(result: Report) -> str:
 
 def details(finding: Finding) -> list[str]:
     """Return a finding in full, as lines that need no source beside them."""
-    lines = [finding.message, *(f"{note.span}: {note.message}" for note in finding.related)]
+    lines = [finding.message]
+    lines += [f"{note.span.as_related()}: {note.message}" for note in finding.related]
     lines += [f"Assumes: {what_is_assumed(finding.assumption)}"] if finding.assumption else []
     lines += [f"Effect: {finding.consequence}"] if finding.consequence else []
     lines += f"Help: {finding.cure}".split("\n") if finding.cure else []

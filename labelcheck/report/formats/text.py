@@ -29,7 +29,7 @@ def _block(cause: Cause, result: Report, style: Style) -> str:
     def excerpt(place: Span, mark: str, look: str, *messages: str) -> list[str]:
         source = result.source(place.path)
         text, start, length = _window(mask_excerpt(source, place.line) if source else "", place)
-        if not text.strip():
+        if (place.is_whole_file and messages) or not text.strip():
             return [f"{indent} {style('|', 'note')} {printable(each)}" for each in messages if each]
         marks = style(f"{mark * length} {printable('; '.join(messages))}".rstrip(), look)
         return [
@@ -44,7 +44,7 @@ def _block(cause: Cause, result: Report, style: Style) -> str:
         *excerpt(span, "^", finding.level),
     ]
     for place, group in groupby(finding.related, key=lambda note: note.span):
-        lines.append(f"{indent}{style('...', 'note')} {printable(str(place))}")
+        lines.append(f"{indent}{style('...', 'note')} {printable(place.as_related())}")
         lines += excerpt(place, "-", "note", *(note.message for note in group))
     notes = {
         "reach": "\n".join(cause.reach),

@@ -29,6 +29,7 @@ from labelcheck.workloads.kinds.kubernetes.pods import KubernetesContainers, wor
 from labelcheck.workloads.kinds.kubernetes.requests import claims_in
 from labelcheck.workloads.kinds.kubernetes.targets import Resource
 from labelcheck.workloads.model import Workload
+from labelcheck.workloads.signs import name_of_file
 from labelcheck.workloads.source import WorkloadFiles
 
 _DOCUMENT = re.compile(r"^---\n# Source: (.*)\n", re.MULTILINE)
@@ -161,7 +162,7 @@ class ChartReader:
         claims = tuple((key, tuple(names)) for key, names in claims_in(resources).items())
         deployment = (rendering.chart_file, *rendering.values)
         # A values file that is named for its hardware says more than the template's name does.
-        names = (Written(posixpath.basename(path), Span(path)) for path in rendering.values[::-1])
+        names = map(name_of_file, reversed(rendering.values))
         file_name = next((each for each in names if hardware_in(each.text)), None)
         budget = Budget(limits.WORKLOADS, "the workloads of one chart")
         for resource in resources:
@@ -190,6 +191,8 @@ class ChartReader:
         if span.path != source.path:
             return span
         origin = self.copy.origin_of(source.path)
+        if span.is_whole_file:
+            return Span.of_file(origin or self.copy.origins[CHART])
         if origin is None or span == Span(source.path):
             return Span(origin or self.copy.origins[CHART])
         rendered = self._rendered(source).by_line[span.line]

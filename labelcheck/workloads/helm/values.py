@@ -25,7 +25,8 @@ class ChartValues:
     def applied_to(self, workload: Workload) -> Workload:
         """Return the workload with its values files, and with any doubt that they leave."""
         paths = [each.source.path for each in self.outlines]
-        notes = tuple(Note(Span(path), "the chart is rendered with this file") for path in paths)
+        files = map(Span.of_file, paths)
+        notes = tuple(Note(each, "the chart is rendered with this file") for each in files)
         workload = workload._replace(values=notes, if_incomplete=self._open_setting)
         return workload.exempted(Why.REQUEST_IN_COMMENT if self._has_commented_request else None)
 

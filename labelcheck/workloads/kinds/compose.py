@@ -19,9 +19,8 @@ from labelcheck.knowledge.bases import service_hardware
 from labelcheck.knowledge.file_names import affix, folder_of, is_compose_file
 from labelcheck.knowledge.gpu_words import hardware_in
 from labelcheck.reasons import Why
-from labelcheck.source import Span
 from labelcheck.workloads.model import Workload, WorkloadKind
-from labelcheck.workloads.signs import has_commented_request, with_signs
+from labelcheck.workloads.signs import has_commented_request, name_of_file, with_signs
 from labelcheck.workloads.source import WorkloadFile, WorkloadSource
 
 _SHARED_KEYS = 0.75  # the share of their keys that two copies of a service have in common
@@ -94,7 +93,7 @@ def _plain_build(service: Workload) -> Build | None:
 def _is_in_gpu_file(service: Workload) -> bool:
     """Return whether a service's file is named for GPUs, so that no overlay is expected."""
     expectation = service.signs.expectation
-    return expectation is not None and expectation.span == Span(expectation.span.path)
+    return expectation is not None and expectation.span.is_whole_file
 
 
 def _is_faulty_copy(service: Workload, other: Workload, bases: Mapping[str, str]) -> bool:
@@ -195,7 +194,7 @@ def _with_signs(workload: Workload, service: Service) -> Workload:
     names = [
         Written(service.name, service.span),
         *(Written(each.text, each.span) for each in settings.items_at("profiles")),
-        Written(posixpath.basename(service.path), Span(service.path)),
+        name_of_file(service.path),
     ]
     workload = with_signs(workload, command, environment, names)
     signs = workload.signs._replace(only_builds=_only_builds(service))

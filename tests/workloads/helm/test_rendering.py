@@ -111,6 +111,13 @@ def test_values_that_leave_the_gpu_to_the_installer(project, values, others, fin
     assert (project.findings(), project.hints()) == (findings, hints)
 
 
+def test_a_values_file_is_named_and_not_quoted(project):
+    project.write(chart(POD, values="replicas: 1\n"))
+    output = project.run("check").out
+    assert "... chart/values.yaml\n  | the chart is rendered with this file\n" in output
+    assert "replicas" not in output
+
+
 def test_a_values_file_that_is_named_for_cpus_needs_no_gpu(project):
     project.write(chart() | {"chart/values-cpu.yaml": "resources: null"})
     assert project.reported() == []

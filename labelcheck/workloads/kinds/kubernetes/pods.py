@@ -15,7 +15,6 @@ from labelcheck.knowledge.file_names import folder_of
 from labelcheck.knowledge.gpu_words import hardware_in, mentions_gpus
 from labelcheck.knowledge.workloads import search
 from labelcheck.reasons import Reason, Why
-from labelcheck.source import Span
 from labelcheck.unknowns import unknown
 from labelcheck.workloads.kinds.kubernetes.containers import (
     OPERATORS,
@@ -35,7 +34,7 @@ from labelcheck.workloads.kinds.kubernetes.requests import (
 )
 from labelcheck.workloads.kinds.kubernetes.targets import Resource
 from labelcheck.workloads.model import Workload, WorkloadKind
-from labelcheck.workloads.signs import has_commented_request, with_signs
+from labelcheck.workloads.signs import has_commented_request, name_of_file, with_signs
 from labelcheck.workloads.source import WorkloadFile, WorkloadSource
 
 _TABLE = load_data("workloads")["kubernetes"]
@@ -116,7 +115,7 @@ def workloads_of(
 ) -> Iterator[Workload]:
     """Yield a resource's containers. `file_name` replaces the name of the resource's own file."""
     path = resource.node.source.path
-    file_name = file_name or Written(posixpath.basename(path), Span(path))
+    file_name = file_name or name_of_file(path)
     containers = containers_of(resource)
     if resource.unfollowed:
         reason = Reason(Why.UNFOLLOWED_SETTING, str(resource.unfollowed), resource.unfollowed)
