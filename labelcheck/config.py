@@ -201,15 +201,17 @@ def _check_driver(source: Source, value: object) -> None:
 
 
 def _hosts(source: Source, table: Mapping[str, Any]) -> HostsEntry:
-    from labelcheck.knowledge.cards import amd_target, find_gpu, nearest_card
+    from labelcheck.knowledge.cards import CARD_ADVICE, find_any_gpu, nearest_card
 
     written = table.get("gpu", [])
     cards = [written] if isinstance(written, str) else written
     for card in cards:
-        if not (find_gpu(card) or amd_target(card)):
-            names = [f'"{nearest_card(each)}"' for each in card.split(",")[:8]]
+        if not find_any_gpu(card):
+            near = list(map(nearest_card, card.split(",")[:8]))
+            names = [f'"{each}"' for each in near]
             meant = f"[{', '.join(names)}]" if names[1:] and card is written else ", ".join(names)
-            cause = f"unknown GPU `{clipped(card)}`; did you mean {meant}?"
+            advice = f"did you mean {meant}?" if all(near) else CARD_ADVICE
+            cause = f"unknown GPU `{clipped(card)}`; {advice}"
             raise InputError(locate_key(source, ["hosts", "gpu", card]), cause)
     return HostsEntry(table.get("driver", ""), cards, table.get("gpus_by_default"))
 

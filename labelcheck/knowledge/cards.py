@@ -13,6 +13,7 @@ from labelcheck.knowledge.pypi import specifiers
 
 _ARCHITECTURE = re.compile(r"(?:sm_|compute_)?(\d{1,2}?)\.?(\d)([af]?)(\+ptx|-real|-virtual)?")
 _PRODUCT_LINE = re.compile(r"^(rtx|gtx|quadro(?!rtx)|rx)")
+CARD_ADVICE = "give a model's name, such as L4, A100 or MI300X"
 
 
 class Gpu(NamedTuple):
@@ -50,12 +51,12 @@ def usual_cards() -> list[Gpu]:
     return list(filter(None, map(find_any_gpu, load_data("accelerators")["usual"])))
 
 
-def nearest_card(text: str) -> str:
-    """Return the known model that an unknown name is most like."""
+def nearest_card(text: str) -> str | None:
+    """Return the known model that an unknown name may be a misspelling of."""
     models = {
         key: found[0] for vendor in ("amd", "nvidia") for key, found in _cards(vendor).items()
     }
-    return models[nearest(_key(text), models, cutoff=0.3) or "l4"]
+    return models.get(nearest(_key(text), models) or "")
 
 
 def cuda_fault(cuda: CudaVersion, gpu: Gpu) -> Literal["", "predates", "has dropped"]:

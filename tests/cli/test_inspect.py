@@ -52,6 +52,7 @@ def test_exit_statuses(project):
 @pytest.mark.parametrize(
     ("options", "error"),
     [
+        ("--gpu foo", "--gpu: unknown GPU `foo`; give a model's name, such as L4"),
         ("--gpu H10O", "--gpu: unknown GPU `H10O`; did you mean `H100`?"),
         ("--driver 12.4", 'that is a CUDA version; did you mean "550"'),
         ("--select missing-cuda-libs", "the nearest is `missing-cuda-libraries`"),

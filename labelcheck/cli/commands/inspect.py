@@ -14,7 +14,7 @@ from labelcheck.errors import LabelcheckError, clipped
 from labelcheck.files.disk import DiskTree
 from labelcheck.images.from_archive.reading.sources import read_image
 from labelcheck.inspector import RULES, Wishes, inspect_image
-from labelcheck.knowledge.cards import find_any_gpu, nearest_card
+from labelcheck.knowledge.cards import CARD_ADVICE, find_any_gpu, nearest_card
 from labelcheck.knowledge.drivers import driver_advice, parse_driver
 from labelcheck.report import inspection as report
 
@@ -97,8 +97,9 @@ def _wishes(chosen: InspectOptions) -> Wishes:
     cards = [name.strip() for each in chosen.gpu or () for name in each.split(",")]
     for card in cards:
         if not find_any_gpu(card):
-            cause = f"unknown GPU `{clipped(card)}`; did you mean `{nearest_card(card)}`?"
-            raise LabelcheckError(f"--gpu: {cause}")
+            near = nearest_card(card)
+            advice = f"did you mean `{near}`?" if near else CARD_ADVICE
+            raise LabelcheckError(f"--gpu: unknown GPU `{clipped(card)}`; {advice}")
     if chosen.driver is not None and not parse_driver(chosen.driver):
         cause = (
             f"`{clipped(chosen.driver)}` is not a driver's version; {driver_advice(chosen.driver)}"

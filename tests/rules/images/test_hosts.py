@@ -82,6 +82,7 @@ def test_a_purpose_that_is_only_suggested_makes_a_hint(project):
         ('driver = "latest"', 'such as "550.54"'),
         ('driver = ["550.54"]', 'did you mean "550.54"?'),
         ('gpu = ["L4", "A1000X"]', 'did you mean "A100"?'),
+        ('gpu = "foo"', "give a model's name, such as L4"),
         ('gpu = "RTX 4091"', 'did you mean "RTX 4090"?'),
         ('gpu = "L4, A100"', 'did you mean ["L4", "A100"]?'),
         ("gpu = 4", "must be text or a list"),
