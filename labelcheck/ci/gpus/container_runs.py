@@ -20,11 +20,11 @@ from labelcheck.unknowns import is_known, taints, unknown
 
 
 def run_container(
-    host: StepHost, command: Command, shell: Shell, requests: Sequence[Note] = ()
+    host: StepHost, command: Command, shell: Shell, requests: Sequence[Note] | None = None
 ) -> Outcome | None:
     """Follow a command of docker, Compose or the like; return None for any other.
 
-    `requests` are the lines of a Compose file from which the command's GPU flags were made.
+    If the command stands for a Compose service, `requests` are the lines that ask for GPUs.
     """
     program = command.program
     is_compose = program.endswith("-compose")
@@ -50,7 +50,10 @@ def run_container(
     invocation = read_container_command(command.words, caller)
     if invocation is None:
         return _list_or_stop(host, command, shell)
-    return _enter(host, command, shell, invocation, requests)
+    if requests is not None:
+        container = invocation.container._replace(service=invocation.name)
+        invocation = invocation._replace(container=container)
+    return _enter(host, command, shell, invocation, requests or ())
 
 
 def _list_or_stop(host: StepHost, command: Command, shell: Shell) -> Outcome:

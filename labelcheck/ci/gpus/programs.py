@@ -14,7 +14,7 @@ from labelcheck.analysis.shell.wrappers import wrapper_table
 from labelcheck.ci.gpus.allocation.recognition import has_load
 from labelcheck.ci.gpus.checkout import is_scratch
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost
-from labelcheck.ci.gpus.trace import PINS, EventKind, GpuWork
+from labelcheck.ci.gpus.trace import PINS, Event, EventKind, GpuWork
 from labelcheck.ci.gpus.visibility import NO_GPUS, Container, Loss, fixed_indices, visibility
 from labelcheck.data import load_data
 from labelcheck.findings import Note
@@ -193,7 +193,8 @@ def note_missing_gpu(
     if container and container.has_no_gpu and not is_waived:
         if container.gpu_count == 0:
             kind, why = "zero-gpus", "`--gpus 0` is a count, not an index"
-        host.note(kind, host.chain_to(command, f"runs `{elided(name)}` in it"), why)
+        chain = host.chain_to(command, f"runs `{elided(name)}` in it")
+        host.trace.events.append(Event(kind, chain, why, container.service))
 
 
 def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) -> None:
@@ -237,6 +238,7 @@ def note_work(host: StepHost, command: Command, shell: Shell, launch: Launch) ->
             is_any_program=not (launch.uses_gpus or has_gpus),
             if_needs_gpu=_need_assumption(launch, container, shell),
             container_gpus=container.gpu_count if container else None,
+            service=container.service if container else "",
             if_amd=bool(container and container.if_amd and not launch.uses_gpus),
         )
     )

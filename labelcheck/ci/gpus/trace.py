@@ -89,6 +89,7 @@ class GpuWork(NamedTuple):
     may_never_run: bool = False  # it lies in a branch of a script that the files do not decide
     is_any_program: bool = False  # it is recorded only because its list of GPUs was unset
     if_needs_gpu: Assumption | None = None  # why the lack of a GPU may be no fault
+    service: str = ""  # its container's Compose service, if any
 
     def under_condition(self) -> "GpuWork":
         """Return the work with the assumption that a condition around it holds."""
@@ -101,6 +102,7 @@ class Event(NamedTuple):
     kind: EventKind
     chain: Chain
     detail: str = ""
+    service: str = ""  # the Compose service of a container that lacks GPUs
 
 
 class Gap(NamedTuple):
@@ -171,7 +173,10 @@ class Trace(NamedTuple):
             )
             for call in self.queue_calls
         ]
-        events = [Event(kind, joined(*lead, *chain), detail) for kind, chain, detail in self.events]
+        events = [
+            Event(kind, joined(*lead, *chain), detail, service)
+            for kind, chain, detail, service in self.events
+        ]
         return Trace(
             led(self.claims),
             led(calls),

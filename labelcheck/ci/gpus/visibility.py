@@ -74,6 +74,7 @@ class Container(NamedTuple):
     mounts: tuple[tuple[str, str], ...] = ()  # the path inside, and the one outside
     workdir: str = ""
     passes_grant: bool = False  # the queue's own variable is set inside it
+    service: str = ""  # the Compose service whose settings its flags were made from
 
     @property
     def selections(self) -> list[tuple[str, str]]:

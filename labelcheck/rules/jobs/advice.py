@@ -31,30 +31,44 @@ def how_to_pass(run: JobRun, work: GpuWork) -> str:
     return _use_runners_list(run, work)
 
 
-def how_to_isolate(run: JobRun) -> str:
+def how_to_isolate(run: JobRun, work: GpuWork) -> str:
     """Return advice that hides other GPUs from a container, so that its indices can stay."""
     if run.leg.uses_amd:
         source = "ROCR_VISIBLE_DEVICES"
-        flags = f'{_all_gpus(run)} -e {source}="${{{source}:?}}"'
+        if work.service:
+            advice = _give_service_list(run, work.service, source, source)
+        else:
+            advice = _give_container(f'{_all_gpus(run)} -e {source}="${{{source}:?}}"')
     else:
         source = "CUDA_VISIBLE_DEVICES"
-        flags = f'--gpus "\\"device=${{{source}:?}}\\""'
+        if work.service:
+            request = f'gpus: [{{device_ids: ["${{{source}:?}}"]}}]'
+            advice = _give_service(work.service, request)
+        else:
+            advice = _give_container(f'--gpus "\\"device=${{{source}:?}}\\""')
     return (
-        f"{_OWN_GPUS.format(source)}, and give the container `{flags}` as its only GPU flags; "
+        f"{_OWN_GPUS.format(source)}, and {advice}; "
         "indices inside the container then refer to those GPUs"
     )
 
 
-def how_to_give_gpus(run: JobRun) -> str:
-    """Return advice for a container that has no GPU."""
-    leg, flags = run.leg, _all_gpus(run)
+def how_to_give_gpus(run: JobRun, service: str) -> str:
+    """Return advice for a container that has no GPU. `service` is its name in Compose, if any."""
+    leg, visible = run.leg, _visible(run)
     if not leg.runner.shared:
-        return f"start it with `{flags}`"
+        if service:
+            return _give_service(service, _all_gpus_in_compose(run))
+        return f"start it with `{_all_gpus(run)}`"
+    from_queue = _start_with_list(run, run.config.gpu_queue.devices, service)
     if leg.trace.queue_calls and not leg.container:
-        return _start_with_list(run, run.config.gpu_queue.devices)
-    if run.workflows.has_queue:
-        return _ask_queue(run, "ask the queue for GPUs", None, (), None, is_in_container=True)
-    return f"{_OWN_GPUS.format(_visible(run))}, and {_start_with_list(run, _visible(run))}"
+        return from_queue
+    if not run.workflows.has_queue:
+        return f"{_OWN_GPUS.format(visible)}, and {_start_with_list(run, visible, service)}"
+    if leg.container:
+        lead = f"give the container `{_all_gpus(run)}`, and ask the queue for GPUs"
+        return _ask_queue(run, lead, None, (), None)
+    lead = f"ask the queue for GPUs; {_where(service)}{from_queue}"
+    return _with_release(run, f"{lead}:\n{_queue_call(run, None, 'COMMAND')}")
 
 
 def instead_of_claim(run: JobRun, claim: Claim) -> str:
@@ -63,7 +77,7 @@ def instead_of_claim(run: JobRun, claim: Claim) -> str:
     work = _work_from(run, claim.chain[0].span.line)
     pins = [each.indices for each in leg.claims if each.kind == "pin"]
     if claim.kind == "pin" and work and run.assumes_own_gpus(work):
-        return how_to_isolate(run)
+        return how_to_isolate(run, work)
     if claim.kind == "pin" and len(set(pins)) > 1:
         return _divide_grant(run, claim, sorted({index for pin in pins for index in pin}))
     if not run.workflows.has_queue:
@@ -88,15 +102,38 @@ def _all_gpus(run: JobRun) -> str:
     return "--device /dev/kfd --device /dev/dri" if run.leg.uses_amd else "--gpus all"
 
 
+def _all_gpus_in_compose(run: JobRun) -> str:
+    return "devices: [/dev/kfd, /dev/dri]" if run.leg.uses_amd else "gpus: all"
+
+
+def _give_container(flags: str) -> str:
+    return f"give the container `{flags}` as its only GPU flags"
+
+
+def _give_service(service: str, request: str) -> str:
+    return f"give service `{service}` the key `{request}` as its only request for GPUs"
+
+
+def _where(service: str) -> str:
+    return "in the Compose file, " if service else "in the command, "
+
+
 def _setting(run: JobRun, source: str) -> str:
     """Return an assignment of the visible list that fails if the variable `source` is empty."""
     return f'{_visible(run)}="${{{source}:?}}"'
 
 
-def _start_with_list(run: JobRun, source: str) -> str:
+def _start_with_list(run: JobRun, source: str, service: str) -> str:
+    if service:
+        return _give_service_list(run, service, _visible(run), source)
     # No shell reads the options of a job's container, but Docker looks a bare name up.
     setting = _visible(run) if run.leg.container else _setting(run, source)
-    return f"give the container `{_all_gpus(run)} -e {setting}` as its only GPU flags"
+    return _give_container(f"{_all_gpus(run)} -e {setting}")
+
+
+def _give_service_list(run: JobRun, service: str, variable: str, source: str) -> str:
+    request = _give_service(service, _all_gpus_in_compose(run))
+    return f'{request}, and `{variable}: "${{{source}:?}}"` under `environment`'
 
 
 def _pass_on(run: JobRun, work: GpuWork | None, source: str) -> str:
@@ -107,7 +144,7 @@ def _pass_on(run: JobRun, work: GpuWork | None, source: str) -> str:
         return f"give the container `--env {_setting(run, source)}`"
     is_task = bool(work and work.grant)
     if work and work.container and not (run.leg.container and is_task):
-        return _start_with_list(run, source)
+        return _start_with_list(run, source, work.service)
     return f"put `{_setting(run, source)}` before the command"
 
 
@@ -127,25 +164,14 @@ def _divide_grant(run: JobRun, claim: Claim, indices: list[str]) -> str:
     return _with_release(run, f"{lead}:\n{_queue_call(run, len(indices), 'COMMANDS')}")
 
 
-def _ask_queue(
-    run: JobRun,
-    lead: str,
-    gpus: int | None,
-    start: Chain,
-    work: GpuWork | None,
-    is_in_container: bool = False,
-) -> str:
+def _ask_queue(run: JobRun, lead: str, gpus: int | None, start: Chain, work: GpuWork | None) -> str:
     """Return advice with a call of the queue. With `start`, it quotes the command from there."""
     queue, leg = run.config.gpu_queue, run.leg
     command = _LEADING_PIN.sub("", _command_from(run, start[0].span.line)) if start else ""
     if not _QUOTABLE.fullmatch(command):
         command = "COMMAND"
-    if leg.container and is_in_container:
-        lead = f"give the container `{_all_gpus(run)}`, and {lead}"
     if not leg.container and work and work.container:
-        lead += f"; in the command, {_pass_on(run, work, queue.devices)}"
-    elif not leg.container and is_in_container:
-        lead += f"; in the command, {_start_with_list(run, queue.devices)}"
+        lead += f"; {_where(work.service)}{_pass_on(run, work, queue.devices)}"
     elif queue.has_task_syntax:  # It sets only its own variable.
         command = f'{_visible(run)}="${queue.devices}" {command}'
     if len({each.gpus_needed for each in run.siblings}) > 1:

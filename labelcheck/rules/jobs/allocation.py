@@ -305,7 +305,7 @@ def all_gpus_exposed(run: JobRun) -> Iterator[Problem]:
                 work.chain,
                 f"the container of `{work.program}` has every GPU of the shared host {run.host}",
                 "it can use GPUs that other jobs have been granted",
-                how_to_isolate(run) if is_miscounted else how_to_pass(run, work),
+                how_to_isolate(run, work) if is_miscounted else how_to_pass(run, work),
                 work.container,
                 assumption=leg.runner.if_shared,
             )._replace(cause=leg.runs_on)
@@ -360,6 +360,6 @@ def container_without_gpu(run: JobRun) -> Iterator[Problem]:
             (leg.container.start, *lack.chain) if leg.container else lack.chain,
             f"this container gets no GPU of {run.host}: {lack.detail}",
             "its work fails or falls back to the CPU, while the runner's GPUs stand idle",
-            how_to_give_gpus(run),
+            how_to_give_gpus(run, lack.service),
             assumption=assumption,
         )

@@ -189,10 +189,10 @@ def missing_script(run: JobRun) -> Iterator[Problem]:
     is_for_others = run.workflows.by_path[run.leg.path].is_only_called and not run.leg.callers
     if not run.leg.gpu or is_for_others:
         return
-    for _, chain, path in run.leg.trace.missing:
+    for call in run.leg.trace.missing:
         yield run.problem(
-            chain,
-            f"job `{run.leg.job}` calls {path}, which does not exist",
+            call.chain,
+            f"job `{run.leg.job}` calls {call.detail}, which does not exist",
             "the job fails, after it has waited for a GPU runner",
             "correct the path, or remove the call",
         )

@@ -106,6 +106,25 @@ def take_the_nearest_name(advice):
     advice.replace("  test:\n", "  test:\n    name: tests\n", note["path"])
 
 
+def composed(request, files):
+    service = "image: acme/dev\ncommand: torchrun t.py\n" + request
+    return job(UP, files=files | {"compose.yaml": f"services:\n  test:\n{indent(service, '    ')}"})
+
+
+def quoted_keys_for(request):
+    """Replace a service's request with the keys that the help quotes, and call any queue."""
+
+    def follow(advice):
+        _, keys, *variable = advice.says("give service `test`").quoted
+        keys += f"\n    environment:\n      {variable[0]}" if variable else ""
+        advice.replace(request.replace("\n", "\n    "), keys, "compose.yaml")
+        if "ask the queue" in advice.text:
+            queue_instead_of(UP, lambda _: UP)(advice)
+
+    return follow
+
+
+UP = "docker compose up"
 PINNED = "CUDA_VISIBLE_DEVICES=6,7 pytest"
 LOCKED = "flock /tmp/gpu.lock torchrun t.py"
 EXPOSED = "docker run --gpus all acme/dev pytest"
@@ -197,6 +216,19 @@ CASES = [
         "container-without-gpu",
         job("docker run --rm acme/dev torchrun t.py"),
         with_quoted_flags("docker run --rm acme/dev torchrun t.py", "--rm"),
+    ),
+    *(
+        HelpCase(rule, composed(request, files), quoted_keys_for(request))
+        for rule, request, files in [
+            ("adhoc-allocator", "gpus: [{device_ids: ['4', '5']}]", QUEUE),
+            ("adhoc-allocator", "gpus: [{device_ids: ['4', '5']}]", SHARED),
+            ("all-gpus-exposed", "gpus: all", SHARED),
+            ("all-gpus-exposed", "gpus: all\nenvironment: {CUDA_VISIBLE_DEVICES: '0'}", POD),
+            ("all-gpus-exposed", "devices: [/dev/kfd, /dev/dri]", SHARED),
+            ("container-without-gpu", "init: true", OWNED),
+            ("container-without-gpu", "init: true", SHARED),
+            ("container-without-gpu", "init: true", QUEUE),
+        ]
     ),
     HelpCase("too-many-gpus", job(LAUNCH, files=OWNED), ask_for_at_most),
     HelpCase(
