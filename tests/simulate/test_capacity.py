@@ -173,6 +173,23 @@ def test_a_newer_push_cancels_the_run_in_its_group(job, group, cancels):
     assert any(task["outcome"] == "cancelled" for task in tasks_of(job, "--hours", 500)) == cancels
 
 
+@pytest.mark.parametrize("key", ["concurrency", "workflow_concurrency"])
+def test_a_group_that_queues_holds_across_runs(project, key):
+    scenario = """
+        version: 1
+        hosts: [{name: node, gpus: 1, count: 3}]
+        load:
+          - name: push
+            every: 1
+            count: 3
+            jobs:
+              - {name: a, allocator: none, tasks: [{gpus: 1, seconds: 10}], KEY: GROUP}
+    """
+    scenario = scenario.replace("KEY", key).replace("GROUP", "{group: gpu, queue: max}")
+    tasks = project.write({"s.yaml": scenario}).json("simulate", "queue", "s.yaml")["tasks"]
+    assert [task["started"] for task in tasks] == [0, 10, 20]
+
+
 def test_a_hosts_count(project):
     scenario = """
         version: 1

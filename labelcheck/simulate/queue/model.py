@@ -30,6 +30,7 @@ class Gate(NamedTuple):
     policy: Literal["wait", "replace", "cancel"]
     places: int = 1
     is_for_workflow: bool = False  # the jobs of one run of a workflow share a place
+    is_matrix: bool = False  # it limits the jobs of one run, and not those of all runs
 
 
 class SimJob(NamedTuple):

@@ -146,7 +146,7 @@ def _read_gates(entry: Mapping[str, Any]) -> Iterator[Gate]:
     """Yield a job's gates. `gates_of_run` then gives them their names for one run."""
     for key in ("workflow_concurrency", "matrix", "concurrency"):
         if key == "matrix" and key in entry:
-            yield Gate(entry[key], "wait", places=int(entry.get("max_parallel", 1)))
+            yield Gate(entry[key], "wait", int(entry.get("max_parallel", 1)), is_matrix=True)
         elif key in entry:
             cancels, waits = entry[key].get("cancel_in_progress"), entry[key].get("queue") == "max"
             yield Gate(
@@ -160,7 +160,7 @@ def gates_of_run(gates: Iterable[Gate], run: int, branch: str) -> tuple[Gate, ..
     """Name the gates for a run: a matrix holds within the run, and a group across runs."""
     return tuple(
         gate._replace(name=f"matrix {run} {gate.name}")
-        if gate.policy == "wait"
+        if gate.is_matrix
         else gate._replace(name="group " + gate.name.replace(BRANCH, branch))
         for gate in gates
     )
