@@ -11,7 +11,8 @@ from labelcheck.simulate.dispatch.scenario import DispatchScenario, one_gpu_queu
 from labelcheck.simulate.dispatch.workers import list_workers
 from labelcheck.simulate.experiment import Study
 from labelcheck.simulate.loads.assumed import draft_scenario
-from labelcheck.simulate.loads.planned import WorkflowPlan, name_the_work, plan_of
+from labelcheck.simulate.loads.pairing import pair_tasks
+from labelcheck.simulate.loads.planned import WorkflowPlan, plan_of
 from labelcheck.simulate.loads.replay import Replay
 from labelcheck.simulate.queue.model import QueueLoad
 from labelcheck.simulate.queue.scenario import QueueScenario, everything_on_the_queue
@@ -82,7 +83,7 @@ def _plans(revisions: Mapping[str, Workflows]) -> tuple[dict[str, WorkflowPlan],
     if len(plans) < 2:
         return plans, []
     notes = ["Tasks with matching names and commands take the same time in both revisions."]
-    if alone := name_the_work(*plans.values()):
+    if alone := pair_tasks(*plans.values()):
         named = [*alone[:_MOST_NAMED], "..."] if len(alone) > _MOST_NAMED else alone
         notes.append(f"On one side only: {', '.join(named)}.")
     return plans, notes

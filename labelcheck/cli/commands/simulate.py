@@ -24,10 +24,11 @@ from labelcheck.simulate import studies
 from labelcheck.simulate.core.clock import Progress
 from labelcheck.simulate.dispatch.scenario import draft_scenario
 from labelcheck.simulate.dispatch.workers import doubts, list_workers
-from labelcheck.simulate.experiment import Study, Sweep, conduct, parse_sweep
+from labelcheck.simulate.experiment import Study, conduct
 from labelcheck.simulate.loads.replay import Replay, fitted_scenario
 from labelcheck.simulate.records.joining import join
 from labelcheck.simulate.records.reader import has_job_records
+from labelcheck.simulate.sweep import Sweep, parse_sweep
 from labelcheck.source import Source
 
 HELP = "Simulate CI jobs on GPU hosts, or requests to workers."

@@ -8,9 +8,10 @@ from labelcheck.report import measures
 from labelcheck.report.measures import MEASURES, FigureRow, duration
 from labelcheck.report.terminal import Style, printable
 from labelcheck.simulate.core.clock import clock_time, to_ticks
-from labelcheck.simulate.experiment import Experiment, Part, SideResult, WaitTarget
+from labelcheck.simulate.experiment import Experiment, Part, SideResult
 from labelcheck.simulate.queue.simulation import QueueSimulation
 from labelcheck.simulate.statistics import Figures, Labels, Spread
+from labelcheck.simulate.sweep import WaitTarget
 
 _MOST_ENTRIES = 24  # a longer schedule is for the page, or for JSON
 _MOST_VIOLATIONS = 20
