@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from typing import NamedTuple, Protocol, TypeVar
 
+from labelcheck.analysis.python.modules import import_target
 from labelcheck.data import load_data
 from labelcheck.files.tree import join
 from labelcheck.findings import Note
@@ -30,7 +31,6 @@ from labelcheck.routing.model import (
 from labelcheck.routing.modules import read_module, refers_to
 from labelcheck.routing.settings import read_app
 from labelcheck.routing.starts import app_files
-from labelcheck.routing.syntax import import_target
 from labelcheck.source import Span
 from labelcheck.unknowns import unknown
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from labelcheck.analysis.facts import Run
-from labelcheck.analysis.python.modules import find_module, imported_names
+from labelcheck.analysis.python.modules import find_module, import_target, imported_names, last_name
 from labelcheck.analysis.python.process import Arguments, Python
 from labelcheck.analysis.python.values import Function, Scope, Value, constant
 from labelcheck.data import load_data
@@ -17,7 +17,6 @@ from labelcheck.routing.apps import AppImporter
 from labelcheck.routing.cuda_calls import CudaCall, cuda_call, cuda_import
 from labelcheck.routing.importing import ProjectHost
 from labelcheck.routing.model import AppSource, CudaStart, unmarked
-from labelcheck.routing.syntax import import_target, last_name
 from labelcheck.unknowns import is_known, unknown
 
 _TABLE = load_data("celery")["fork"]

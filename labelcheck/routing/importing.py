@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 
 from labelcheck import limits
-from labelcheck.analysis.python.interpreter import PythonInterpreter
+from labelcheck.analysis.python.interpreter import PythonInterpreter, module_scope
 from labelcheck.analysis.python.modules import find_module, parse
 from labelcheck.analysis.python.process import Arguments, Python, PythonHost
 from labelcheck.analysis.python.values import (
@@ -103,9 +103,7 @@ class Importer(PythonInterpreter):
 
     def enter(self, source: Source, name: str) -> None:
         """Make a file, under a module's name, the scope of what is followed next."""
-        script = Script.of_file(source, f"/{source.path}")
-        names = {"__name__": constant(name), "__file__": Value(script.name)}
-        self.scope = Scope(script, Source(script.name, script.text), kind="module", kept=names)
+        self.scope = module_scope(Script.of_file(source, f"/{source.path}"), name)
 
     def run_program(self) -> None:
         """Follow the script that `argv` begins with, without the functions that it registers."""
@@ -167,10 +165,10 @@ class Importer(PythonInterpreter):
 
     def _execute(self, node: ast.stmt) -> None:
         super()._execute(node)
-        if isinstance(node, ast.ClassDef) and isinstance(
-            made := self.lookup(node.name).target, Scope
-        ):
-            self._bases[made] = [self.evaluate(base).name for base in node.bases]
+        if isinstance(node, ast.ClassDef):
+            made = self.lookup(node.name).target
+            if isinstance(made, Scope):
+                self._bases[made] = [self.evaluate(base).name for base in node.bases]
 
     def attribute(self, owner: Value, name: str) -> Value:
         if name == "value" and is_known(unmarked(owner.text)):  # of an enum's member

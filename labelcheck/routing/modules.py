@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from labelcheck.analysis.python.modules import imported_names, parse
+from labelcheck.analysis.python.modules import imported_names, last_name, name_called, parse
 from labelcheck.analysis.python.values import NONE, Scope, Value
 from labelcheck.analysis.scripts import Script
 from labelcheck.data import load_data
@@ -20,7 +20,6 @@ from labelcheck.routing.importing import ProjectHost, import_roots
 from labelcheck.routing.model import LIKELY, OWN_MODULE, AppSource, Module, Send, Task, written
 from labelcheck.routing.sends import MAY_SEND, UNKNOWN, SendSyntax, find_sends
 from labelcheck.routing.settings import app_with_settings
-from labelcheck.routing.syntax import last_name
 from labelcheck.source import Source
 from labelcheck.unknowns import is_known, unknown
 
@@ -180,7 +179,7 @@ def _task_decorators(statements: Iterable[ast.stmt]) -> Iterator[tuple[str, ast.
     for node in statements:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             for each in node.decorator_list:
-                if last_name(getattr(each, "func", each)).endswith("task"):
+                if name_called(each).endswith("task"):
                     yield node.name, each
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from labelcheck.analysis.python.modules import last_name
 from labelcheck.data import load_data
-from labelcheck.routing.syntax import last_name
 from labelcheck.source import Source
 
 MAY_SEND = re.compile(

@@ -99,7 +99,7 @@ def unverified(project: Project) -> Iterator[Problem]:
             yield run.problem(
                 chain,
                 f"nothing settles how job `{run.leg.job}` gets its GPUs: {chain[-1].message}",
-                "a job that goes round the queue would go unnoticed",
+                "a job that bypasses the queue would go unnoticed",
                 "call the project's scripts by paths that the workflow spells out",
             )
 

@@ -41,7 +41,7 @@ class _Reading(NamedTuple):
     answers: Mapping[tuple[str, str], object]
 
     def holds_for(self, variables: Variables) -> bool:
-        """Return whether reading again would give the same. The host is asked what it would be."""
+        """Return whether a new reading would be the same, by asking the host the same again."""
         host, inherited = variables.host, variables.inherited
         return all(inherited.get(name) == old for name, old in self.consulted.items()) and all(
             getattr(host, method)(subject) == old for (method, subject), old in self.answers.items()

@@ -13,7 +13,7 @@ from labelcheck import limits
 from labelcheck.analysis.facts import NO_TESTS, Answer, Context, Jump, Loop
 from labelcheck.analysis.python.expressions import RESULT, ExpressionEvaluator
 from labelcheck.analysis.python.library import CommandLine, Library
-from labelcheck.analysis.python.modules import find_module, parse
+from labelcheck.analysis.python.modules import find_module, name_called, parse
 from labelcheck.analysis.python.process import OUTPUT, Arguments, PythonHost, merge
 from labelcheck.analysis.python.values import (
     NONE,
@@ -61,7 +61,7 @@ class PythonInterpreter(ExpressionEvaluator):
 
     def run(self, script: Script) -> Answer:
         """Follow a script whose name is its path, and return its output. Raises InputError."""
-        self.scope = _module_scope(script, "__main__")
+        self.scope = module_scope(script, "__main__")
         try:
             with self._landing("exit", "raise"):
                 self.budget.spend(len(script.text) // _CHARS_PER_STEP)
@@ -237,12 +237,11 @@ class PythonInterpreter(ExpressionEvaluator):
         if not items:
             self.block(body)
             return
-        if isinstance(items[0].context_expr, ast.Call) and "suppress" in _name_called(
-            items[0].context_expr
-        ):
+        expression = items[0].context_expr
+        if isinstance(expression, ast.Call) and "suppress" in name_called(expression):
             self._try(ast.Try(list(body), [ast.ExceptHandler(None, None, [])], [], []))
             return
-        manager = self.evaluate(items[0].context_expr)
+        manager = self.evaluate(expression)
         entered = self.call(self.attribute(manager, "__enter__"), Arguments())
         if items[0].optional_vars:
             self.assign(items[0].optional_vars, entered if manager.target else manager)
@@ -250,7 +249,7 @@ class PythonInterpreter(ExpressionEvaluator):
         self._finally(lambda: self.call(self.attribute(manager, "__exit__"), Arguments()))
 
     def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-        decorators = frozenset(map(_name_called, node.decorator_list))
+        decorators = frozenset(map(name_called, node.decorator_list))
         function = Value(unknown(node.name), target=Function(node, self.scope, decorators))
         self.set(self.scope, node.name, function)
         if not decorators:
@@ -373,7 +372,7 @@ class PythonInterpreter(ExpressionEvaluator):
             return self.external(dotted)
         path, source = found
         if path not in self._modules:
-            scope = _module_scope(Script.of_file(source, path), dotted)
+            scope = module_scope(Script.of_file(source, path), dotted)
             self._modules[path] = Value(unknown(dotted), target=scope)
             self.budget.spend(len(source.text) // _CHARS_PER_STEP)
             try:
@@ -386,15 +385,9 @@ class PythonInterpreter(ExpressionEvaluator):
         return self._modules[path]
 
 
-def _module_scope(script: Script, name: str) -> Scope:
+def module_scope(script: Script, name: str) -> Scope:
     kept = {"__name__": constant(name), "__file__": Value(script.name)}
     return Scope(script, Source(script.name, script.text), kind="module", kept=kept)
-
-
-def _name_called(node: ast.expr) -> str:
-    """Return the last part of the dotted name that a decorator or a call begins with."""
-    callee = getattr(node, "func", node)
-    return getattr(callee, "attr", None) or getattr(callee, "id", "")
 
 
 @lru_cache(maxsize=1024)

@@ -112,6 +112,26 @@ def _names_of(package: str, members: str, modules: str) -> list[str]:
     return list(names)
 
 
+def last_name(node: ast.AST) -> str:
+    """Return `c` for the expressions `c` and `a.b.c`, and "" for any other node."""
+    return getattr(node, "attr", "") or getattr(node, "id", "")
+
+
+def name_called(node: ast.expr) -> str:
+    """Return the last part of the dotted name that a decorator or a call begins with."""
+    return last_name(getattr(node, "func", node))
+
+
+def import_target(name: str, importer: str, roots: Sequence[str]) -> tuple[str, tuple[str, ...]]:
+    """Return an imported name without its leading dots, and the folders to search for it.
+
+    `importer` is the path of the file that has the import.
+    """
+    dotted = name.lstrip(".")
+    level = len(name) - len(dotted)
+    return dotted, (posixpath.join(importer, *[".."] * level),) if level else tuple(roots)
+
+
 def find_module(
     dotted: str, roots: Sequence[str], read: Callable[[str], Source | None]
 ) -> tuple[str, Source] | None:

@@ -118,10 +118,8 @@ def join(one: Value, other: Value) -> Value:
     """Return a value that stands for either of two."""
     if one is other:
         return one
-    if (one.constant or other.constant) and NONE in (
-        one,
-        other,
-    ):  # assume that the program tests for None before using the value
+    if (one.constant or other.constant) and NONE in (one, other):
+        # The program is assumed to test for None before it uses the value.
         return (other if one == NONE else one)._replace(constant=None) if one != other else NONE
     text, items, fields = one.text, None, None
     if text != other.text:

@@ -141,7 +141,7 @@ class ShellInterpreter(Shell):
             status = self._execute(statement)
         return status
 
-    def _functiondefinition(self, function: sh.FunctionDefinition) -> Status:
+    def _define_function(self, function: sh.FunctionDefinition) -> Status:
         self.functions[function.name] = (function.body, self.script)
         self.definitions += 1
         return Status.TRUE
@@ -151,7 +151,7 @@ class ShellInterpreter(Shell):
         self.state.status = negated(self.state.status)
         return _OPPOSITE.get(status, Status.UNKNOWN)
 
-    def _andor(self, chain: sh.AndOr) -> Status:
+    def _and_or(self, chain: sh.AndOr) -> Status:
         status = self._tested(chain.first)
         last_or = max((at for at, each in enumerate(chain.rest) if each[0] == "||"), default=0)
         for at, (operator, statement) in enumerate(chain.rest):
@@ -468,10 +468,8 @@ class ShellInterpreter(Shell):
         env = {}
         for each in simple.assignments:
             env[each.name] = expander.text(part for word in each.values for part in word.parts)
-        cwd, stdin = (
-            expander.scalar(CWD),
-            self._input(redirections) if redirections else self.stdin,
-        )
+        cwd = expander.scalar(CWD)
+        stdin = self._input(redirections) if redirections else self.stdin
         return Command(
             words, extents, self.script, env, cwd, stdin, redirections, self.certain, self.calls
         )
@@ -610,10 +608,22 @@ class ShellInterpreter(Shell):
             self.state.variables[ARGUMENTS] = before
 
 
-# The method that follows each kind of statement, such as `_andor` for `AndOr`.
+# The method that follows each kind of statement.
 _METHODS: dict[type, Callable[[ShellInterpreter, Any], Status]] = {
-    kind: getattr(ShellInterpreter, f"_{kind.__name__.lower()}")
-    for kind in sh.Statement.__subclasses__()
+    sh.Simple: ShellInterpreter._simple,
+    sh.Declaration: ShellInterpreter._declaration,
+    sh.Condition: ShellInterpreter._condition,
+    sh.Group: ShellInterpreter._group,
+    sh.Redirected: ShellInterpreter._redirected,
+    sh.Pipeline: ShellInterpreter._pipeline,
+    sh.AndOr: ShellInterpreter._and_or,
+    sh.Negated: ShellInterpreter._negated,
+    sh.If: ShellInterpreter._if,
+    sh.Case: ShellInterpreter._case,
+    sh.For: ShellInterpreter._for,
+    sh.While: ShellInterpreter._while,
+    sh.FunctionDefinition: ShellInterpreter._define_function,
+    sh.Unparsed: ShellInterpreter._unparsed,
 }
 
 

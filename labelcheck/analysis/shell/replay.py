@@ -24,7 +24,7 @@ from labelcheck.analysis.shell.state import (
 
 _CALLERS, _LAST_PROGRAM = "<callers>", "!"  # inputs, among the names of variables
 _WORTHWHILE_STEPS = 30  # a shorter call is quicker to follow than to record
-_PATIENCE = 24  # recordings of one function, after which each must be earned by a replay
+_FREE_RECORDINGS = 24  # of one function; each replay then allows two more
 
 
 class _Change(NamedTuple):
@@ -78,7 +78,7 @@ class FunctionHistory:
     """The recorded calls of one function."""
 
     def __init__(self) -> None:
-        self._credit = _PATIENCE
+        self._credit = _FREE_RECORDINGS
         self._recordings: dict[Hashable, dict[_Inputs, dict[Hashable, _Recording]]] = {}
 
     def call(self, shell: Shell, command: Command, follow: Callable[[], None]) -> None:

@@ -81,17 +81,17 @@ def with_its_script(host: StepHost, command: Command, launch: Launch) -> Launch:
     source = host.read(command.path(name)) if name else None
     words = spelt_out(" ".join(command.args))
     mentions_cpus = pattern("launched", "denied").search(words)
-    is_told = not mentions_cpus and pattern("launched", "told").search(words)
+    asks_for_gpu = not mentions_cpus and pattern("launched", "told").search(words)
     if source is None and is_known(name) and name.endswith(".py") and not mentions_cpus:
-        return launch._replace(is_script_unseen=not is_told)
+        return launch._replace(is_script_unseen=not asks_for_gpu)
     text = source.text if source else ""
     demands = pattern("launched", "demands").search(text)
     adapts = pattern("launched", "adapts").search(text)
-    is_gloo_only = "gloo" in text and "nccl" not in text and not is_told
+    is_gloo_only = "gloo" in text and "nccl" not in text and not asks_for_gpu
     shares = is_gloo_only or pattern("launched", "shares").search(text)
     return launch._replace(
         needs=None if shares else launch.needs,
-        may_use_cpus=not (is_told or (demands and not adapts)),
+        may_use_cpus=not (asks_for_gpu or (demands and not adapts)),
     )
 
 

@@ -16,7 +16,7 @@ from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.process import EVERY_VARIABLE, Shell
 from labelcheck.analysis.shell.state import ARGUMENTS, OUTPUT, Possible
-from labelcheck.ci.gpus.state import ByInput, Effects, JobState, Started, T
+from labelcheck.ci.gpus.state import ByInput, Effects, JobState, Started, Summary, T
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost, is_one_of_several
 from labelcheck.ci.gpus.trace import Grant, gap_at, joined
 from labelcheck.errors import InputError
@@ -85,10 +85,10 @@ def summarise_script(
     if _can_skip(host, given, script):
         return host.effects()._replace(needs_host=True, needs=(EVERY_VARIABLE, ARGUMENTS))
     shared = workflow.shared.setdefault(key, {})
-    if (found := given.look_up(shared, started)) and found[2] < within.left:
-        effects, record, cost = found
-        within.spend(cost)
-        workflow.tree.recorder.current.parts.add(record)
+    if (found := given.look_up(shared, started)) and found.steps < within.left:
+        effects = found.effects
+        within.spend(found.steps)
+        workflow.tree.recorder.current.parts.add(found.record)
     else:
         faults, spent = len(workflow.faults), within.spent
         steps = limits.HOSTED_STEPS if state.is_hosted else limits.SHELL_STEPS
@@ -97,7 +97,7 @@ def summarise_script(
             effects, reads = _follow(host, budget, given, script, follow)
         # A script that calls no other costs the same in every workflow, whatever their order.
         if (calls, faults) == (workflow.script_calls, len(workflow.faults)) and within.left > 0:
-            given.store(shared, reads, started, (effects, record, within.spent - spent))
+            given.store(shared, reads, started, Summary(effects, record, within.spent - spent))
     given.store(known, effects.needs, started, effects)
     return effects
 

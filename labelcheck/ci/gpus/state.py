@@ -57,6 +57,14 @@ class Effects(NamedTuple):
     needs_arguments: bool = False  # it was abandoned; see `NeedsArguments`
 
 
+class Summary(NamedTuple):
+    """A script's effects, with what another workflow needs in order to reuse them."""
+
+    effects: Effects
+    record: Record  # the files that were read
+    steps: int
+
+
 T = TypeVar("T")
 # By the names of the variables that a script read, then by their values.
 ByInput = dict[tuple[str, ...], dict[Hashable, T]]
@@ -72,7 +80,7 @@ class WorkflowContext:
     documents: Documents
     screen: HostedScreen
     helpers: Memo[object, dict[str, Source]]  # the modules that each Python program leads to
-    shared: dict[Hashable, ByInput[tuple[Effects, Record, int]]]  # with reads and cost in steps
+    shared: dict[Hashable, ByInput[Summary]]
     histories: defaultdict[Statement, FunctionHistory]  # by a shell function's body
 
     def __post_init__(self) -> None:

@@ -184,7 +184,7 @@ def _devices(container: Container) -> tuple[tuple[int, ...] | None, Loss | None,
     if container.gpu_count is not None:
         gpus = HOST[: container.gpu_count]
     for name, value in container.devices:
-        if name == "--gpus" and _is_same_list(value, value) and mentions_grant(value):
+        if name == "--gpus" and _is_one_variable(value) and mentions_grant(value):
             return HOST[: GRANT[0]], Loss.READ_AS_COUNT, ""
         gpus = _select(gpus, value)
     for name, value in requests.items():
@@ -214,5 +214,8 @@ def _select(gpus: tuple[int, ...] | None, value: str) -> tuple[int, ...] | None:
 
 def _is_same_list(one: str, other: str) -> bool:
     """Return whether both values are the unchanged value of one variable."""
-    is_plain = not as_pattern(one + other).strip("*")
-    return is_plain and len(sources(one)) == 1 and sources(one) == sources(other)
+    return _is_one_variable(one) and _is_one_variable(other) and sources(one) == sources(other)
+
+
+def _is_one_variable(value: str) -> bool:
+    return not as_pattern(value).strip("*") and len(sources(value)) == 1

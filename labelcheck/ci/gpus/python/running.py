@@ -290,9 +290,9 @@ class JobPythonHost(LibraryWatcher):
             self.host.write_file(joined_to(self.command.cwd, path), text, True, context, place)
 
     def may_skip(self, function: ast.AST, source: Source) -> bool:
-        """Return whether a function can be skipped. None is while a library may yet compute."""
-        is_waiting = self.libraries and not self._computes
-        return not is_waiting and outline_of(self._texts).can_skip(function, source)
+        """Return whether a function can be skipped. Each is followed until some call computes."""
+        may_yet_compute = self.libraries and not self._computes
+        return not may_yet_compute and outline_of(self._texts).can_skip(function, source)
 
     def jumped(self, jump: Jump) -> None:
         self.host.jumped(jump)
