@@ -5,14 +5,15 @@ Where nothing that a run consulted has changed, its output is replayed without l
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from labelcheck.cli import console
 from labelcheck.files.cache_folder import CacheFolder
 from labelcheck.files.disk import DiskTree
 from labelcheck.files.reads import digest
+from labelcheck.files.tree import PathKind
 from labelcheck.masking import holds_secret
 
 if TYPE_CHECKING:
@@ -46,38 +47,44 @@ def replayed(
     surroundings = (console.style().colour, "GITHUB_STEP_SUMMARY" in os.environ, *_helm_stamps())
     key = (str(tree.root), tree.place_in_repository, options, surroundings)
     state = digest(repr((tree.files, tree.unseen, sorted(tree.listing.ignored))))
-    entry = next(map(json.loads, folder.load(key)), None)
-    if entry and entry["state"] == state and _is_unchanged(tree, entry):
-        console.replay(entry["output"])
-        return int(entry["status"])
+    if (status := _replay(tree, state, folder.load(key))) is not None:
+        return status
     with console.recording() as output:
         finished = run()
-    entry = {
-        "state": state,
-        "status": finished.status,
-        "output": output,
-        "kinds": tree.kinds,
-        "resolved": tree.resolved,
-        "digests": [[*question, answer] for question, answer in tree.digests.items()],
-    }
-    is_repeatable = finished.is_cacheable and tree.is_steady and tree.can_be_replayed
-    # A script can put a secret into a path that is then looked for.
-    if is_repeatable and not holds_secret(text := json.dumps(entry)):
-        folder.save(key, [text])
+    if finished.is_cacheable and tree.is_steady and tree.can_be_replayed:
+        answers = tree.kinds, tree.resolved, list(tree.digests.items())
+        lines = [state, *map(json.dumps, ((finished.status, output), *answers))]
+        # A script can put a secret into a path that is then looked for.
+        if not any(map(holds_secret, lines)):
+            folder.save(key, lines)
     return finished.status
 
 
-def _is_unchanged(tree: DiskTree, entry: dict[str, Any]) -> bool:
-    """Return whether the tree still gives the answers that an entry recorded.
+def _replay(tree: DiskTree, state: str, lines: Sequence[str]) -> int | None:
+    """Print a stored run's output and return its status, unless the tree has changed."""
+    if not (lines and lines[0] == state and _is_unchanged(tree, *map(json.loads, lines[2:]))):
+        return None
+    status, output = json.loads(lines[1])
+    console.replay(output)
+    return int(status)
+
+
+def _is_unchanged(
+    tree: DiskTree,
+    kinds: Mapping[str, PathKind | None],
+    resolved: Mapping[str, str],
+    digests: Sequence[tuple[tuple[str, int], str]],
+) -> bool:
+    """Return whether the tree still gives the answers that a stored run was given.
 
     A second tree is asked, so that the first remembers only what this run consults.
     """
     probe = DiskTree(tree.root)
     probe.scanned = tree.scanned
     return (
-        all(probe.real_kind(path) == kind for path, kind in entry["kinds"].items())
-        and all(probe.resolve(path) == target for path, target in entry["resolved"].items())
-        and all(probe.digest_at(path, limit) == known for path, limit, known in entry["digests"])
+        all(probe.digest_at(*file) == known for file, known in digests)
+        and all(probe.real_kind(path) == kind for path, kind in kinds.items())
+        and all(probe.resolve(path) == target for path, target in resolved.items())
     )
 
 
