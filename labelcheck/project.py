@@ -45,6 +45,7 @@ from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source, Span
 from labelcheck.workers.comparison import BuiltMatch, compare
 from labelcheck.workers.discovery import discover
+from labelcheck.workers.doubts import label_doubts
 from labelcheck.workers.manifest.rows import Manifest, read_manifest
 from labelcheck.workers.model import Fleet, Purpose, Worker, WorkerImage
 from labelcheck.workers.purposes import purpose_of
@@ -264,7 +265,7 @@ class Project:
         from labelcheck.builds.source import BuildFiles
 
         files = BuildFiles(self.compose, self._jobs_in)
-        return read_build_files(files, partial(self.units.run, "build file"))
+        return read_build_files(files, self.units.run)
 
     def _jobs_in(self, path: str) -> list[Job]:
         """Return a workflow's jobs. Their user depends on it and its callers, but on no others."""
@@ -350,7 +351,7 @@ class Project:
         # The readers are slow to load, and most edits leave the workloads as they were.
         from labelcheck.workloads.discovery import read_workload_files
 
-        return read_workload_files(self._workload_files, partial(self.units.run, "workload file"))
+        return read_workload_files(self._workload_files, self.units.run)
 
     @cached_property
     def _workload_files(self) -> "WorkloadFiles":
@@ -381,8 +382,6 @@ class Project:
 
     def cpu_doubt(self, image: WorkerImage) -> Reason | None:
         """Return why a `cpu` verdict is not enough to send a worker to the cpu queue, if so."""
-        from labelcheck.workers.doubts import label_doubts  # it loads the analysis of code
-
         purpose = self.purpose_of(image)
         if purpose.hardware == "gpu" and purpose.why:
             return Reason(Why.MEANT_FOR_GPU, purpose.why.message, purpose.why.span)

@@ -1,6 +1,6 @@
 """Workflow jobs as the rules, the reports and the simulator see them."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from labelcheck.ci.gpus.checkout import Checkout
@@ -18,7 +18,6 @@ from labelcheck.knowledge.tools import pattern
 from labelcheck.reasons import Assumed, Assumption, Reason, Why
 from labelcheck.source import Span
 
-RunUnit = Callable[[str, Hashable, Callable[[], Any]], Any]  # see `Units.run`
 Allocation = Literal["queue", "adhoc", "none", "unknown"]
 JobKey = tuple[str, str]  # a workflow's path, and a key under its `jobs`
 WorkflowKey = tuple[str, tuple[str, ...] | None]  # the arguments of `WorkflowAnalyser.analyse`

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
 from sys import intern
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from labelcheck.errors import InputError
 from labelcheck.findings import Note
@@ -24,6 +24,12 @@ def hasher(data: bytes = b"") -> blake2b:
 def digest(data: bytes | str) -> str:
     data = data if isinstance(data, bytes) else data.encode(errors="surrogatepass")
     return hasher(data).hexdigest()
+
+
+class RunUnit(Protocol):
+    """`Units.run`, as the layers below the engine are given it."""
+
+    def __call__(self, kind: str, key: Hashable, analyse: Callable[[], T], /) -> T: ...
 
 
 class Reads(NamedTuple):

@@ -3,12 +3,13 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property, partial
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
 from labelcheck.analysis.python.modules import import_target
 from labelcheck.data import load_data
+from labelcheck.files.reads import RunUnit
 from labelcheck.files.tree import join
 from labelcheck.findings import Note
 from labelcheck.formats.build import Written
@@ -33,12 +34,6 @@ from labelcheck.routing.settings import read_app
 from labelcheck.routing.starts import app_files
 from labelcheck.source import Span
 from labelcheck.unknowns import unknown
-
-T = TypeVar("T")
-
-
-class RunUnit(Protocol):
-    def __call__(self, kind: str, key: Hashable, analyse: Callable[[], T]) -> T: ...
 
 
 class NamedTask(NamedTuple):

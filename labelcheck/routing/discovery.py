@@ -7,6 +7,7 @@ from functools import partial
 
 from labelcheck.data import load_data
 from labelcheck.errors import InputError
+from labelcheck.files.reads import RunUnit
 from labelcheck.findings import BlindSpot
 from labelcheck.formats.build import Build
 from labelcheck.formats.launch import Launch
@@ -15,7 +16,7 @@ from labelcheck.grouping import grouped
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.knowledge.file_names import folder_of
 from labelcheck.reasons import Reason, Why
-from labelcheck.routing.code import NamedTask, ProjectCode, RunUnit
+from labelcheck.routing.code import NamedTask, ProjectCode
 from labelcheck.routing.decisions import forking_pool, queues_taken
 from labelcheck.routing.deliveries import labelled_deliveries, stray_routes, task_deliveries
 from labelcheck.routing.deployments import (

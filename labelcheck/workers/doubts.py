@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from labelcheck.data import load_data
 from labelcheck.errors import clipped, nearest
-from labelcheck.images.code.gpu_signs import gpu_word
+from labelcheck.knowledge.signs import gpu_word
 from labelcheck.reasons import Reason, Why
 from labelcheck.workers.model import WorkerImage, is_misspelling
 

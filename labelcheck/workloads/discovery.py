@@ -1,12 +1,13 @@
 """Reads each workload file as a unit, and joins the results with each other."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from importlib import import_module
 from pkgutil import walk_packages
 
 from labelcheck.config import Config
 from labelcheck.errors import InputError
+from labelcheck.files.reads import RunUnit
 from labelcheck.findings import BlindSpot
 from labelcheck.source import Span
 from labelcheck.workloads import kinds
@@ -28,10 +29,7 @@ def all_sources() -> list[type[WorkloadSource]]:
     ]
 
 
-def read_workload_files(
-    files: WorkloadFiles,
-    run_unit: Callable[[Hashable, Callable[[], list[WorkloadFile]]], list[WorkloadFile]],
-) -> Workloads:
+def read_workload_files(files: WorkloadFiles, run_unit: RunUnit) -> Workloads:
     """Return the workloads of all files, before they are joined to their images.
 
     Each file is a unit, unless an earlier file includes it. Raises InputError if a rendered file
@@ -41,7 +39,8 @@ def read_workload_files(
     for path in dict.fromkeys((*files.paths, *files.rendered)):
         rendered = files.rendered.get(path)
         if rendered or not (path in included or _is_small_and_unrelated(files, path)):
-            for file in run_unit((path, rendered and rendered.text), partial(_read, files, path)):
+            key = (path, rendered and rendered.text)
+            for file in run_unit("workload file", key, partial(_read, files, path)):
                 if rendered and file.faults:
                     raise InputError(*file.faults[0])
                 results.append(file)

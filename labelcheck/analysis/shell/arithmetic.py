@@ -17,7 +17,7 @@ _OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: lambda a, b: int(a / b),
-    ast.Mod: operator.mod,
+    ast.Mod: lambda a, b: a - b * int(a / b),  # The result has the sign of `a`, as in C.
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
     ast.Gt: operator.gt,

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from functools import partial
 
 from labelcheck.ci.gpus.trace import Claim
-from labelcheck.ci.model import GroupRequest, JobToCancel, RunUnit, Workflow, Workflows
+from labelcheck.ci.model import GroupRequest, JobToCancel, Workflow, Workflows
 from labelcheck.config import GpuQueue
+from labelcheck.files.reads import RunUnit
 from labelcheck.files.tree import Tree
 from labelcheck.findings import Fix
 from labelcheck.formats.actions.documents import Documents

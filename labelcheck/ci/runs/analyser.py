@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from labelcheck import limits
-from labelcheck.ci.model import Job, Leg, RunUnit, Workflow, Workflows
+from labelcheck.ci.model import Job, Leg, Workflow, Workflows
 from labelcheck.ci.runs.model import (
     Collision,
     Crowd,
@@ -16,6 +16,7 @@ from labelcheck.ci.runs.model import (
     UnmatchedPattern,
 )
 from labelcheck.errors import InputError
+from labelcheck.files.reads import RunUnit
 from labelcheck.files.tree import Tree
 from labelcheck.findings import BlindSpot, Note
 from labelcheck.formats.actions.documents import Documents

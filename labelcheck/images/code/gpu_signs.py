@@ -5,7 +5,6 @@ A match is too weak for a verdict. It only keeps labelcheck from sending the ima
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import chain
 
 from labelcheck import limits
@@ -18,21 +17,13 @@ from labelcheck.images.code.usage import frameworks_of
 from labelcheck.images.from_dockerfile.contents import ImageContents
 from labelcheck.images.from_dockerfile.installers.invocation import installer_pattern
 from labelcheck.knowledge import file_names
+from labelcheck.knowledge.signs import find_sign, gpu_word
 from labelcheck.reasons import Reason, Why
 from labelcheck.source import Source, Span
 
 
-def gpu_word(text: str) -> re.Match[str] | None:
-    """Return the first word outside a comment that names a GPU or a GPU library."""
-    return _search("words", text)
-
-
-@lru_cache(maxsize=2 * limits.SHIPPED_MODULES)
-def _search(pattern: str, text: str) -> re.Match[str] | None:
-    signs = load_data("signs")
-    wanted = signs[pattern].replace("INSTALLER", installer_pattern())
-    matches = re.finditer(f"(?P<comment>{signs['comment']})|{wanted}", text)
-    return next((match for match in matches if not match["comment"]), None)
+def _fetching(text: str) -> re.Match[str] | None:
+    return find_sign("fetching", text, installer_pattern())
 
 
 def gpu_signs(entry: EntryHost) -> Iterator[Reason]:
@@ -46,12 +37,12 @@ def gpu_signs(entry: EntryHost) -> Iterator[Reason]:
     for span, text in _settings(contents):
         if word := gpu_word(text):
             yield Reason(Why.BUILD_MENTIONS_GPU, word[0], span)
-    if (command := contents.entry_point) and _search("fetching", " ".join(command.words)):
+    if (command := contents.entry_point) and _fetching(" ".join(command.words)):
         yield Reason(Why.FETCHES_AT_START, span=command.span)
     if command and entry.has_absent_program:
         yield Reason(Why.STARTS_ABSENT_PROGRAM, span=command.span)
     for source in (*entry.scripts, *(each.source for each in entry.programs.values())):
-        if match := _search("fetching", source.text):
+        if match := _fetching(source.text):
             yield Reason(Why.FETCHES_AT_START, span=source.span(match.start()))
     try:
         yield from _in_files(entry.tree, contents)
@@ -96,7 +87,7 @@ def _in_source(source: Source, installed: set[str]) -> Iterator[Reason]:
     if word := gpu_word(source.text):
         yield Reason(Why.FILE_MENTIONS_GPU, word[0], source.span(word.start()))
     is_listing = re.search(load_data("signs")["dependency_files"], source.path)
-    if is_listing and (match := _search("remote_dependency", source.text)):
+    if is_listing and (match := find_sign("remote_dependency", source.text)):
         yield Reason(Why.REMOTE_DEPENDENCY, span=source.span(match.start()))
     if source.path.endswith(".py"):
         for module in imported_names(source.text):

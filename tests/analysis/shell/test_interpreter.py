@@ -263,6 +263,7 @@ def test_other_forms_of_a_filter_give_unknown_text(stage):
         ("export \"v=1\"; sh -c 'see $v'", ["1"]),
         ("n=1; let n++; see $n", ["${n}"]),
         ("see $(( -1 + 3 ))", ["2"]),
+        ("see $(( -7 % 3 ))", ["-1"]),
         ("if [[ ( a = b ) || ( c = c ) ]]; then see x; else see y; fi", ["x"]),
     ],
 )
