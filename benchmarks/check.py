@@ -2,7 +2,7 @@
 
     python benchmarks/check.py [--fleet DIR] [--workflows DIR...] [--others DIR...] [--growth]
 
-Each DIR is a git checkout. It is cloned into a temporary folder, since the runs edit it. The peers
+Each DIR is a git checkout. It is copied into a temporary folder, since the runs edit it. The peers
 must be on PATH or beside this Python. Runs are interleaved, so that a change in the machine's load
 touches all alike, and medians are reported.
 """
@@ -90,11 +90,9 @@ def race(title, runs, entrants):
     return medians
 
 
-def clone(checkout, folder):
+def copy(checkout, folder):
     root = Path(tempfile.mkdtemp(dir=folder), checkout.resolve().name)
-    command = ["git", "clone", "--quiet", "--shared", checkout, root]
-    subprocess.run(command, check=True, capture_output=True)
-    return root
+    return shutil.copytree(checkout, root, symlinks=True)
 
 
 def check(root, prepare=lambda: None):
@@ -222,11 +220,11 @@ def main():
     fewer = max(3, options.runs // 3)
     with tempfile.TemporaryDirectory() as folder:
         if options.fleet:
-            fleet(clone(options.fleet, folder), options.runs)
+            fleet(copy(options.fleet, folder), options.runs)
         if options.workflows:
-            workflows([clone(each, folder) for each in options.workflows], fewer)
+            workflows([copy(each, folder) for each in options.workflows], fewer)
         if options.others:
-            others([clone(each, folder) for each in options.others], options.fleet, fewer)
+            others([copy(each, folder) for each in options.others], options.fleet, fewer)
         if options.growth:
             growth(Path(folder), max(3, options.runs // 5))
 

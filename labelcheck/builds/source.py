@@ -29,7 +29,7 @@ _BEFORE_VERB = re.compile(
     re.DOTALL,
 )
 # Comments and messages often mention builds and `make`.
-_QUOTED = r"""\\[^\n]|'[^\n']*+'|"(?:[^\n"`$\\]|\\[^\n]|\$(?!\())*+\""""
+_QUOTED = r"""\\[^\n]|'[^\n']*+'|"(?>[^\n"`$\\]|\\[^\n]|\$(?!\())*+\""""
 _MESSAGE = rf"(?>(?:{_QUOTED}|[^\n;&|`(]|(?<=>)&)*)"
 _PROSE = re.compile(rf"^[ \t]*+(?:#.*+|@?(?:echo|printf) {_MESSAGE}$)", re.MULTILINE)
 _WORD = re.compile(r"[\w.+-]++")

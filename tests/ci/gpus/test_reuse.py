@@ -82,8 +82,8 @@ def test_a_replayed_function_leaves_the_same_trace(project, monkeypatch):
     replays = counting(monkeypatch, replay, "_replay")
     for seed in range(30):
         files, traces = {"run.sh": generated_script(seed)}, []
-        for patience in (0, 1000):
-            monkeypatch.setattr(replay, "_PATIENCE", patience)
+        for recordings in (0, 1000):
+            monkeypatch.setattr(replay, "_FREE_RECORDINGS", recordings)
             found = legs(project, "bash run.sh ${{ matrix.v }}", "[0 a, 0 b, 1 a, 1 b]", files)
             traces.append([leg.trace for leg in found])
         assert traces[0] == traces[1], files["run.sh"]
