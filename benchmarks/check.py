@@ -190,6 +190,12 @@ def write_each(root, many, name, text):
     return root
 
 
+def as_repository(root):
+    """Make a folder a repository, so that its runs write the cache."""
+    subprocess.run(["git", "init", "--quiet", root], check=True)
+    return root
+
+
 def growth(folder, runs):
     makers = {
         "workers": lambda root, many: generate(root, many, 0),
@@ -197,11 +203,12 @@ def growth(folder, runs):
         "workloads": lambda root, many: write_each(root, many, "k8s/{n}.yaml", DEPLOYMENT),
     }
     for kind, make in makers.items():
-        sizes = {f"{n} {kind}": cold(make(folder / f"{kind}{n}", n)) for n in (1, 500, 5000)}
+        roots = {n: as_repository(make(folder / f"{kind}{n}", n)) for n in (1, 500, 5000)}
+        sizes = {f"{n} {kind}": cold(root) for n, root in roots.items()}
         start_up, small, large = race(f"Growth in {kind}", runs, sizes).values()
         print(f"  5000 over 500, start-up aside: {(large - start_up) / (small - start_up):.1f}x")
     crowded = write_each(makers["images"](folder / "crowded", 1), 5000, "data/{n}.yaml", UNRELATED)
-    entrants = {"without": cold(folder / "images1"), "with": cold(crowded)}
+    entrants = {"without": cold(folder / "images1"), "with": cold(as_repository(crowded))}
     without, with_them = race("5000 unrelated YAML files", runs, entrants).values()
     print(f"  they add {with_them - without:.2f} s")
 
