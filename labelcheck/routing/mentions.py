@@ -8,7 +8,8 @@ from labelcheck.formats.project_files import ProjectFiles
 from labelcheck.source import Span
 
 _TABLE = load_data("celery")["deployment"]
-_QUEUE_FLAG = re.compile(r"""(?:-Q|--queues|_QUEUES)[\s"',=:]*+([\w.,${}:-]++)""")
+_FLAGS = ("-Q", "--queues", "_QUEUES")
+_QUEUE_FLAG = re.compile(rf"""(?:{"|".join(_FLAGS)})[\s"',=:]*+([\w.,${{}}:-]++)""")
 
 
 class Mentions(NamedTuple):
@@ -19,12 +20,19 @@ class Mentions(NamedTuple):
 def find_mentions(files: ProjectFiles) -> Mentions:
     found = Mentions([], set())
     for path in files.named(_may_hold_commands):
-        if files.mentions(path, "celery", "nvml") and (source := files.tree.try_read(path)):
+        if _may_tell_of_workers(files, path) and (source := files.tree.try_read(path)):
             found.variables.update(name for name in _TABLE["variables"] if name in source.text)
             for match in _QUEUE_FLAG.finditer(source.text):
                 names = filter(None, re.split(r"[,{}]|:-", match[1]))
                 found.queues.extend((name, source.span(match.start())) for name in names)
     return found
+
+
+def _may_tell_of_workers(files: ProjectFiles, path: str) -> bool:
+    """Return whether a file is worth decoding. Many name Celery, and few a flag or a variable."""
+    data = files.tree.glance(path).replace(b"\0", b"")
+    has_word = any(word.encode() in data for word in (*_FLAGS, *_TABLE["variables"]))
+    return has_word and files.mentions(path, "celery", "nvml")
 
 
 def _may_hold_commands(path: str) -> bool:
