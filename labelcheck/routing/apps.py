@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from labelcheck.analysis.python.modules import line_extent
 from labelcheck.analysis.python.process import Arguments
 from labelcheck.analysis.python.values import NONE, Scope, Value, opaque, sequence, string
 from labelcheck.data import load_data
@@ -56,7 +57,12 @@ class AppImporter(Importer):
         super().__init__(host, roots, argv)
         self.started: list[StartedApp] = []
         self.apps: list[MadeApp] = []
-        self.places: dict[str, Span] = {}  # where each name or key was last given a value
+        # The line on which each name or key was last given a value. Few are ever asked for.
+        self._lines: dict[str, tuple[Scope, int]] = {}
+
+    def place_of(self, name: str) -> Span | None:
+        """Return where a name or a key was last given a value."""
+        return _line_span(*self._lines[name]) if name in self._lines else None
 
     def app_of(self, value: Value) -> MadeApp | None:
         """Return the app that a value is, or is an attribute of."""
@@ -108,7 +114,7 @@ class AppImporter(Importer):
                 self._change(app, {name: value})
                 return
         if value.fields is not None or value.items is not None or is_known(value.text[:1]):
-            self.places[name] = self.here().span
+            self._lines[name] = self.scope, self.line
         super().assign(target, value)
 
     def evaluate(self, node: ast.expr | None) -> Value:
@@ -124,13 +130,11 @@ class AppImporter(Importer):
             case ast.Dict(keys=keys):
                 for key in keys:
                     if isinstance(key, ast.Constant) and isinstance(key.value, str):
-                        self.places[key.value] = self.span_of(key)
+                        self._lines[key.value] = self.scope, key.lineno
         return super().evaluate(node)
 
-    def span_of(self, node: ast.expr | ast.keyword) -> Span:
-        line, self.line = self.line, node.lineno
-        span, self.line = self.here().span, line
-        return span
+    def span_of(self, node: ast.expr) -> Span:
+        return _line_span(self.scope, node.lineno)
 
     def call(self, callee: Value, arguments: Arguments) -> Value:
         is_app = load_data("celery")["python"]["apps"].__contains__
@@ -196,7 +200,7 @@ class AppImporter(Importer):
             value = self.evaluate(each.value)
             if each.arg:
                 self._change(app, {each.arg: value})
-                self.places[each.arg] = self.span_of(each)
+                self._lines[each.arg] = self.scope, each.lineno
             else:
                 entries = {unknown("key"): value} if value.fields is None else value.fields
                 is_likely = value.text.endswith(LIKELY)
@@ -205,8 +209,12 @@ class AppImporter(Importer):
     def _change(self, app: MadeApp, settings: Mapping[str, Value]) -> None:
         for name, value in settings.items():
             app.is_open |= not is_known(name)
-            self.places[name] = self.here().span
+            self._lines[name] = self.scope, self.line
             self.set(app.changes, name, value)
+
+
+def _line_span(scope: Scope, line: int) -> Span:
+    return scope.script.locate(*line_extent(scope.source, line))
 
 
 def _routing_keywords(keywords: Sequence[ast.keyword]) -> list[ast.keyword]:

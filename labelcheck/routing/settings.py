@@ -86,7 +86,7 @@ class _Settings:
         if not found:
             return NONE if is_read and not is_open else _UNKNOWN
         (name, value), *others = found.items()
-        self._found[setting] = self._importer.places.get(name, made.span)
+        self._found[setting] = self._importer.place_of(name) or made.span
         if any(other.text != value.text for _, other in others):
             return _UNKNOWN  # Celery's releases differ over which name wins.
         # Under a namespace, only the later releases honour an old name.
@@ -139,7 +139,7 @@ class _Settings:
         if router.fields is None and router.items is None:
             entries = [(_UNKNOWN.text, _UNKNOWN)]
         for text, options in entries:
-            span = self._importer.places.get(text, self._found.get("task_routes", self._made.span))
+            span = self._importer.place_of(text) or self._found.get("task_routes", self._made.span)
             queue = _queue_in(options)
             yield Route(
                 key=written(text.removeprefix(EXPRESSION) + mark, span),
