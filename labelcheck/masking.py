@@ -74,7 +74,8 @@ _CREDENTIALS = [
     re.compile(rf"""curl{_ARGUMENTS}(?:-[a-zA-Z]*?u|--user)[ =]?["']?[^\s"':]++:([^\s"']++)"""),
     re.compile(rf""" login{_ARGUMENTS}-p[ =]?["']?([^\s"']++)"""),
     re.compile(r"""echo (?:-n )?["']?([^\s"'|]++)["']? *+\|[^\n]{0,200}?--password-stdin"""),
-    re.compile(r"""(?:wandb login|config http-basic\.\S++ \S++) ["']?(?!-)([^\s"';&]++)"""),
+    re.compile(r"""wandb login ["']?(?!-)([^\s"';&]++)"""),
+    re.compile(r"""config http-basic\.\S++ \S++ ["']?(?!-)([^\s"';&]++)"""),
 ]
 # Few messages have any of these, and the patterns above match in no others.
 _MAY_HOLD_SECRET = re.compile(r"[=@]|[-: ]-|/t/|uthorization|[eE][nN][vV]|login|config")
@@ -116,9 +117,11 @@ def remember_secrets(path: str, text: str) -> tuple[str, ...]:
     places = _places_in_file(path, text)
     values = {text[start:end] for start, end in places}
     values |= {part for value in values for part in re.split(r"[:;&}]|\r?\n\s*|\$\{\w+:?-", value)}
-    if values:  # with `POSTGRES_PASSWORD=open-webui`, the image of that name stays readable
-        public = _PUBLIC_WORD.findall(_replaced(text, places, keeps_width=False))
-        _remember(values.difference(public))
+    unusual = set(filterfalse(_ORDINARY.fullmatch, values))
+    if any(map(_PUBLIC_WORD.fullmatch, unusual)):
+        # With `POSTGRES_PASSWORD=open-webui`, the image of that name stays readable.
+        unusual -= {*_PUBLIC_WORD.findall(_replaced(text, places, keeps_width=False))}
+    _remember(unusual)
     return tuple(value for value in values if len(value) >= _SHORTEST_WITHHELD)
 
 
