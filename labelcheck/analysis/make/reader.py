@@ -130,12 +130,11 @@ class Reader:
         name = self.variables.expand(assignment.name)
         # A variable's first assignment under `ifndef NAME` is equivalent to `?=`.
         undecided = [b.condition for b in self._branches if b.is_taken is None]
-        is_default = self.variables.find(name) is None and all(
-            name in re.findall(r"\w+", condition) for condition in undecided
+        is_certain = not undecided or (
+            self.variables.find(name) is None
+            and all(name in re.findall(r"\w+", condition) for condition in undecided)
         )
-        self.variables.assign(
-            assignment._replace(name=name, is_certain=is_default or not undecided)
-        )
+        self.variables.assign(assignment._replace(name=name, is_certain=is_certain))
 
     def _conditional(self, keyword: str, rest: str) -> None:
         if keyword in _CONDITIONALS:

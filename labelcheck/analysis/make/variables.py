@@ -26,6 +26,7 @@ class Variable(NamedTuple):
     text: str
     is_expanded: bool = True  # False after `=` and `?=`, which are expanded at each use
     is_pinned: bool = False  # set on the command line, which outranks the Makefile
+    is_fallback: bool = False  # set with `?=`, so that an inherited variable outranks it
 
 
 class Definition(NamedTuple):
@@ -84,8 +85,9 @@ class Variables:
 
     def find(self, name: str) -> Variable | None:
         variable = self.values.get(name)
-        if variable is None:
-            variable = self.consulted[name] = self.inherited.get(name)
+        if variable is None or variable.is_fallback:
+            given = self.consulted[name] = self.inherited.get(name)
+            return given or variable
         return variable
 
     def scope(self, values: Mapping[str, str]) -> "Variables":
@@ -97,9 +99,13 @@ class Variables:
 
     def assign(self, assignment: Definition) -> None:
         name, operator, text = assignment.name, assignment.operator, assignment.text
-        old = self.find(name)
         if assignment.is_exported:
             self.exported |= {name}
+        if operator == "?=" and assignment.is_certain:
+            # This consults nothing, so one reading of the Makefile serves every inherited value.
+            self.values.setdefault(name, Variable(text, is_expanded=False, is_fallback=True))
+            return
+        old = self.find(name)
         if old and (operator == "?=" or (old.is_pinned and not assignment.overrides)):
             return
         if operator == "+=" and old:
