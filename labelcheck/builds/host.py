@@ -43,13 +43,13 @@ class BuildFinder(WorkspaceHost):
     def situation(self) -> Hashable:
         return self.may_have_written, self.depends_on_folder
 
-    def reports_of(self, follow: Callable[[], None]) -> Reports | None:
+    def reports_of(self, command: Command, follow: Callable[[], None]) -> Reports | None:
         """Let a function be replayed if none of its commands is about images."""
         before = self._engine_calls
         follow()
         flags = self.may_have_written, self.depends_on_folder
 
-        def repeat(host: BuildFinder, move: object) -> None:
+        def repeat(host: BuildFinder, again: Command, move: object) -> None:
             host.may_have_written, host.depends_on_folder = flags
 
         return Reports(repeat, False, ()) if self._engine_calls == before else None

@@ -587,6 +587,7 @@ class ShellInterpreter(Shell):
     ) -> None:
         """Follow a function's body or an included script, unless the call is already under way."""
         call = caller.call(callee)
+        self.looked_up.add(callee)
         earlier = [other for other in caller.calls if other.callee == callee]
         for other in earlier:
             if other[1:] == call[1:] and other.script.text == call.script.text:

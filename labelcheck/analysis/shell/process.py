@@ -35,9 +35,9 @@ JUMPS = ("exit", "return", "break", "continue")
 class Reports(NamedTuple):
     """What a host was told during a call of a function."""
 
-    # Tells a host the same again, given a function that moves a fact to the new call.
-    repeat: Callable[[Any, Callable[[Fact], Fact]], None]
-    has_places: bool  # whether it names any place, and so depends on the callers
+    # Tells a host the same again, given the new call and a function that moves a fact's context.
+    repeat: Callable[[Any, Command, Callable[[Fact], Fact]], None]
+    needs_callers: bool  # whether it can be repeated only under the very same callers
     reads: Collection[str]  # the variables that the host may have looked at by itself
 
 
@@ -57,7 +57,7 @@ class ShellHost(Host):
         """Return all of the host's own state that a function's call may depend on."""
         return None
 
-    def reports_of(self, follow: Callable[[], None]) -> Reports | None:
+    def reports_of(self, command: Command, follow: Callable[[], None]) -> Reports | None:
         """Follow a function's call, and return what it reported; None if it cannot be replayed."""
         follow()
         return None
@@ -151,7 +151,7 @@ class Shell(Execution[ShellState]):
         # What only an assignment has looked up, by the variable that it sets.
         self.sources: dict[str, set[str]] = {}
         self.stored: set[str] = set()  # the variables that have been set
-        self.looked_up: set[str] = set()  # the words that may have named a function
+        self.looked_up: set[str] = set()  # the words that may have named a function or a script
         self.definitions = 0  # how many functions have been defined
         self.descriptors: Mapping[str, str] = {}  # the files opened as in `9>file`, by number
         self.stdin: str | None = None

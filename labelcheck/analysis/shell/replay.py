@@ -64,7 +64,8 @@ class _Inputs(NamedTuple):
             (possible := variables.get(name), type(possible), name in exported)
             for name in self.variables
         ]
-        if _CALLERS in self.variables:
+        may_recur = any(call.callee in self.functions for call in command.calls)
+        if may_recur or _CALLERS in self.variables:
             values += [(call.span, call.callee) for call in (*command.calls, command.call(""))]
         if _LAST_PROGRAM in self.variables:
             values.append(shell.last_program)
@@ -91,7 +92,7 @@ class FunctionHistory:
             recording = by_values.get(inputs.values_in(shell, command))
             if recording and recording.steps < shell.budget.left:
                 self._credit += 2
-                _replay(recording, shell)
+                _replay(recording, shell, command)
                 return
         if self._credit <= 0:
             follow()
@@ -126,7 +127,7 @@ def _record(
     own: tuple[set[str], dict[str, set[str]], set[str], set[str]] = set(), {}, set(), set()
     shell.reads, shell.sources, shell.stored, shell.looked_up = own
     try:
-        reports = shell.host.reports_of(follow)
+        reports = shell.host.reports_of(command, follow)
     finally:
         shell.reads, shell.sources, shell.stored, shell.looked_up = outer
         _note_names(shell, *own)
@@ -141,7 +142,7 @@ def _record(
     names.update(*(tie.merged for end in ends for tie in _new_ties(before, end)))
     paths = [_change(before, end, names) for end in ends]
     names -= {ARGUMENTS}
-    names |= {_CALLERS} if reports.has_places else set()
+    names |= {_CALLERS} if reports.needs_callers else set()
     names |= {_LAST_PROGRAM} if shell.last_program == last_program else set()
     inputs = _Inputs(
         tuple(sorted(names)),
@@ -208,14 +209,14 @@ def _note_names(
         shell.sources.setdefault(name, set()).update(inputs)
 
 
-def _replay(recording: _Recording, shell: Shell) -> None:
+def _replay(recording: _Recording, shell: Shell, command: Command) -> None:
     shell.budget.spend(recording.steps)
     move = _Move(recording, shell)
     current, *waiting = [_changed(shell.state, path, move) for path in recording.paths]
     shell.state, shell.last_program = current, recording.last_program
     shell.jumped += waiting
     _note_names(shell, recording.reads, recording.sources, recording.stored, recording.looked_up)
-    recording.reports.repeat(shell.host, move.fact)
+    recording.reports.repeat(shell.host, command, move.fact)
 
 
 def _changed(before: ShellState, change: _Change, move: "_Move") -> ShellState:

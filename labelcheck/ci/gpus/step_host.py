@@ -194,7 +194,7 @@ class StepHost(WorkspaceHost):
         trace, lists = self.trace, tuple(self.inherited_lists.items())
         return self.state, self.active, lists, bool(trace.gaps), frozenset(trace.bare_containers)
 
-    def reports_of(self, follow: Callable[[], None]) -> Reports | None:
+    def reports_of(self, command: Command, follow: Callable[[], None]) -> Reports | None:
         def progress() -> object:
             """Return what changes with effects that depend on the workflow's earlier steps."""
             workflow = self.workflow
@@ -213,19 +213,33 @@ class StepHost(WorkspaceHost):
                 follow()
         finally:
             needs_host, self.needs_host = self.needs_host, self.needs_host or needed_host
-        facts, *added = [each[size:] for each, size in zip(self._lists(), sizes, strict=True)]
+        added = [each[size:] for each, size in zip(self._lists(), sizes, strict=True)]
+        facts, queue_calls, work, *notes = added
         state, bare = self.state, self.trace.bare_containers - were_bare
+        chains = [*(fact.place for fact in facts), *(each.chain for part in notes for each in part)]
+        lead = _lead_into(command) if any(chains) else ()
+        has_acquired = (state.started, state.grant) != (earlier.started, earlier.grant)
+        # These hold other places than their own chain, and `repeat` does not move those.
+        needs_callers = bool(queue_calls or work or bare or has_acquired)
+        needs_callers |= any(chain and chain[: len(lead)] != lead for chain in chains)
 
-        def repeat(host: StepHost, move: Callable[[Fact], Fact]) -> None:
-            for whole, part in zip(host._lists(), (map(move, facts), *added), strict=True):
+        def repeat(host: StepHost, again: Command, move: Callable[[Fact], Fact]) -> None:
+            parts = [list(map(move, facts)), queue_calls, work, *notes]
+            if lead and (new_lead := _lead_into(again)) != lead:
+
+                def moved(chain: Chain) -> Chain:
+                    return chain and joined(*new_lead, *chain[len(lead) :])
+
+                for fact in parts[0]:
+                    fact.place = moved(fact.place)
+                parts[3:] = [[e._replace(chain=moved(e.chain)) for e in part] for part in notes]
+            for whole, part in zip(host._lists(), parts, strict=True):
                 whole.extend(part)
             host.trace.bare_containers.update(bare)
             host.state, host.needs_host = state, host.needs_host or needs_host
             host.tree.recorder.current.parts.add(record)
 
-        has_acquired = (state.started, state.grant) != (earlier.started, earlier.grant)
-        has_places = any(added) or any(fact.place for fact in facts) or has_acquired or bool(bare)
-        reports = Reports(repeat, has_places, self.gpu_lists | {WITHDRAWN})
+        reports = Reports(repeat, needs_callers, self.gpu_lists | {WITHDRAWN})
         return reports if progress() == before else None
 
     def _lists(self) -> list[list[Any]]:
@@ -359,6 +373,11 @@ def _gpu_lists(own: str) -> frozenset[str]:
 
 def _within(guard: Guard, outer: Context) -> Guard:
     return replace(guard, loops=outer.loops + guard.loops) if outer.loops else guard
+
+
+def _lead_into(command: Command) -> Chain:
+    """Return the start of each chain that leads into the function that `command` calls."""
+    return joined(*map(_calling, (*command.calls, command.call(command.words[0]))))
 
 
 def _calling(call: Call) -> Note:

@@ -90,6 +90,15 @@ def test_a_replayed_function_leaves_the_same_trace(project, monkeypatch):
     assert replays["_replay"] > 60
 
 
+def test_a_function_is_replayed_under_another_caller(project, monkeypatch):
+    monkeypatch.setattr(replay, "_WORTHWHILE_STEPS", 0)
+    replays = counting(monkeypatch, replay, "_replay")
+    script = "f() {\n  ./bench\n}\ng() {\n  f\n}\nf\ng\n"
+    (leg,) = legs(project, "bash run.sh", "[a]", {"run.sh": script})
+    lines = [[note.span.line for note in event.chain[1:]] for event in leg.trace.all("program")]
+    assert (lines, replays["_replay"]) == ([[7, 2], [8, 5, 2]], 1)
+
+
 def test_a_makefile_is_read_again_only_for_a_variable_that_it_consults(project, monkeypatch):
     reads = counting(monkeypatch, Reader, "include")
     makefile = (
@@ -100,6 +109,13 @@ def test_a_makefile_is_read_again_only_for_a_variable_that_it_consults(project, 
     assert ([leg.gpus_needed for leg in found], reads["include"]) == ([2, 20, 8], 2)
     edited = {"ci.mk": makefile.replace("?= 2", "?= 3")}
     assert legs(project, "make -f ci.mk ${{ matrix.v }}", values, edited)[0].gpus_needed == 3
+
+
+def test_a_default_that_only_recipes_use_does_not_make_a_new_reading(project, monkeypatch):
+    reads = counting(monkeypatch, Reader, "include")
+    files = {"ci.mk": "N ?= 2\nN ?= 3\na:\n\ttorchrun --nproc $(N) t.py\n"}
+    found = legs(project, "${{ matrix.v }} -f ci.mk", "[N=4 make, make, make N=8]", files)
+    assert ([leg.gpus_needed for leg in found], reads["include"]) == ([4, 2, 8], 1)
 
 
 PROGRAM = """\

@@ -135,7 +135,7 @@ def _loops_that_test(fact: Fact, meaning: Meaning, state: State) -> Iterable[Loo
     return {
         loop
         for guard in fact.context.guards
-        if any(state in meaning(test) for test in guard.tests)
+        if guard.loops and any(state in meaning(test) for test in guard.tests)
         for loop in guard.loops
         if loop in fact.context.loops
     }
