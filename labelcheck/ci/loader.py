@@ -1,6 +1,7 @@
 """Finds the project's workflows and its queue, and joins the results of their analyses."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -12,6 +13,19 @@ from labelcheck.files.tree import Tree
 
 # Takes the arguments of `WorkflowAnalyser.analyse`.
 Analyse = Callable[[str, tuple[str, ...] | None], AnalysedWorkflow]
+
+_CALLED = re.compile(rb"\./(\.github/workflows/[\w.-]++)")
+_SECONDS_PER_BYTE = 1e-6  # Scripts and matrices may take ten times as long.
+
+
+def least_seconds(tree: Tree, path: str) -> float:
+    """Return a low estimate of a workflow's analysis, from its size and that of those it calls."""
+
+    def size() -> int:
+        own = tree.glance(path)
+        return len(own) + sum(len(tree.glance(each.decode())) for each in _CALLED.findall(own))
+
+    return tree.recorder.aside(size) * _SECONDS_PER_BYTE
 
 
 def join_workflows(tree: Tree, config: Config, analyse: Analyse) -> Workflows:
