@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from labelcheck import limits
 from labelcheck.builds.model import BuildFile, DeclaredBuilds
-from labelcheck.ci.loader import join_workflows
+from labelcheck.ci.loader import join_workflows, least_seconds
 from labelcheck.ci.model import Job, Workflows
 from labelcheck.ci.rewriting.edits import WorkflowEdits
 from labelcheck.config import (
@@ -416,7 +416,8 @@ class Project:
 
     def _join_workflows(self) -> Workflows:
         paths = self.files.named(file_names.is_workflow)
-        self.prepare("workflow", [(path, None) for path in paths])
+        keys, tree = [(path, None) for path in paths], self.tree
+        pool.prepare(self, "workflow", keys, self.processes, lambda k: least_seconds(tree, k[0]))
         return join_workflows(self.tree, self.config, lambda *key: self.unit("workflow", key))
 
     @cached_property

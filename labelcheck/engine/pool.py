@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -67,26 +67,35 @@ class _Batch(NamedTuple):
                 yield unit
 
 
-def prepare(analyser: Analyser, kind: str, keys: Sequence[Hashable], processes: Processes) -> None:
+def prepare(
+    analyser: Analyser,
+    kind: str,
+    keys: Sequence[Hashable],
+    processes: Processes,
+    least_seconds: Callable[[Any], float] = lambda key: 0.0,
+) -> None:
     """Make these units ready, if other processes can help or there are very many.
 
-    Otherwise each is left until it is needed.
+    Otherwise each is left until it is needed. `least_seconds` is a low estimate of a unit's work.
+    With it, a long batch is shared without a trial, and its longest units are not left to the end.
     """
     is_large = len(keys) > _LARGE_BATCH
     if processes.most < 2 and not is_large:
         return
     stale = [key for key in dict.fromkeys(keys) if not analyser.units.is_current(kind, key)]
     cost = _FORK_SECONDS if sys.platform == "linux" else _SPAWN_SECONDS
-    began = 0.0
+    began, expected = 0.0, {key: least_seconds(key) for key in stale}
+    without_trial = processes.most if processes.is_exact else 1 + int(sum(expected.values()) / cost)
     for done, key in enumerate(stale):
         left, spent = len(stale) - done, time.process_time() - began
-        count = processes.most if processes.is_exact else 0
-        if done > 1 and spent > _TRIAL_SECONDS and not count:
+        count = without_trial
+        if done > 1 and spent > _TRIAL_SECONDS:
             count = 1 + int(spent / (done - 1) * left / cost)
         if (count := min(count, processes.most, left)) > 1:
+            longest_first = sorted(stale[done:], key=expected.__getitem__, reverse=True)
             # A system may lack semaphores, or refuse another process.
             with suppress(OSError, ImportError, NotImplementedError):
-                _share(analyser, kind, stale[done:], count - 1)
+                _share(analyser, kind, longest_first, count - 1)
             return
         analyser.unit(kind, key)
         for sequel in analyser.sequels(kind, key) if is_large else ():

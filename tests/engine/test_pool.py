@@ -80,6 +80,16 @@ def results(toy):
     return {toy.unit("toy", key) for key in range(4)}
 
 
+@pytest.mark.parametrize(("seconds", "shared"), [(1, [[3, 2, 1, 0]]), (0.001, [])])
+def test_a_batch_that_is_known_to_be_long_is_shared_at_once(tmp_path, monkeypatch, seconds, shared):
+    batches = []
+    monkeypatch.setattr(pool, "_share", lambda toy, kind, keys, helpers: batches.append(keys))
+    monkeypatch.setattr(pool, "_TRIAL_SECONDS", float("inf"))
+    (tmp_path / "begun").touch()
+    pool.prepare(Toy(tmp_path), "toy", range(4), pool.Processes(2), lambda key: key * seconds)
+    assert batches == shared
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the toy is handed over by a fork")
 class TestHelpers:
     def test_their_results_are_used(self, tmp_path):
