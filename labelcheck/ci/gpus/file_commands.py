@@ -54,7 +54,7 @@ def _note_copies(host: StepHost, command: Command) -> None:
         if ".github" in word:
             checkout = checkout.with_made(host.name_of(command.path(word)))
     if pattern("programs", "unpacking").match(" ".join((command.program, *command.args))):
-        checkout = checkout._replace(is_altered=True)
+        checkout, host.uses_alteration = checkout._replace(is_altered=True), True
     if command.program in ("cp", "rsync") and len(command.args) > 2:
         source, target = command.args[-2:]
         name = None if ":" in target else host.name_of(command.path(source.removesuffix("*")))

@@ -16,7 +16,7 @@ from labelcheck.analysis.shell.commands import Command
 from labelcheck.analysis.shell.interpreter import ShellInterpreter
 from labelcheck.analysis.shell.process import EVERY_VARIABLE, Shell
 from labelcheck.analysis.shell.state import ARGUMENTS, OUTPUT, Possible
-from labelcheck.ci.gpus.state import ByInput, Effects, JobState, Started, Summary, T
+from labelcheck.ci.gpus.state import ByInput, Effects, JobState, Summary, T
 from labelcheck.ci.gpus.step_host import WITHDRAWN, StepHost, is_one_of_several
 from labelcheck.ci.gpus.trace import Grant, gap_at, joined
 from labelcheck.errors import InputError
@@ -28,6 +28,7 @@ from labelcheck.source import Span
 from labelcheck.unknowns import elided
 
 STARTED = "<started>"  # among a shell's `reads`, once it has looked for a running container
+_ALTERED = "<altered>"  # among a script's needs, if they include the checkout's `is_altered`
 _OUTSIDE = Note(Span(""), "")  # stands for where the caller's container was started
 
 
@@ -40,22 +41,23 @@ class Inherited(NamedTuple):
     arguments: tuple[str, ...] = ()
     is_captured: bool = False
 
-    def values_of(self, names: tuple[str, ...], started: Started) -> Hashable:
+    def values_of(self, names: tuple[str, ...], state: JobState) -> Hashable:
         return (
             *map(self.variables.get, names),
             ARGUMENTS in names and self.arguments,
             EVERY_VARIABLE in names and tuple(self.variables.items()),
-            STARTED in names and started,
+            STARTED in names and state.started,
+            _ALTERED in names and state.checkout.is_altered,
         )
 
-    def look_up(self, known: ByInput[T], started: Started) -> T | None:
+    def look_up(self, known: ByInput[T], state: JobState) -> T | None:
         for names, results in known.items():
-            if found := results.get(self.values_of(names, started)):
+            if found := results.get(self.values_of(names, state)):
                 return found
         return None
 
-    def store(self, known: ByInput[T], names: tuple[str, ...], started: Started, result: T) -> None:
-        known.setdefault(names, {})[self.values_of(names, started)] = result
+    def store(self, known: ByInput[T], names: tuple[str, ...], state: JobState, result: T) -> None:
+        known.setdefault(names, {})[self.values_of(names, state)] = result
 
 
 Follow = Callable[[StepHost, ShellInterpreter], object]
@@ -69,23 +71,23 @@ def summarise_script(
     Within a workflow, only the inputs that the effects depend on must agree. Another workflow's
     result is taken only if all that the script looked at agrees, so that it costs the same steps.
     """
-    workflow, started = host.workflow, host.state.started
+    workflow = host.workflow
     state = host.state = _without_places(host.state)
     key = (
         given.key,
         given.cwd,
         given.is_captured,
         host.active,
-        state._replace(started=()) if started else state,
+        _with_alteration(state._replace(started=()) if state.started else state, False),
     )
     known = workflow.summaries.setdefault(key, {})
     calls = workflow.script_calls = workflow.script_calls + 1
-    if effects := given.look_up(known, started):
+    if effects := given.look_up(known, state):
         return effects
     if _can_skip(host, given, script):
         return host.effects()._replace(needs_host=True, needs=(EVERY_VARIABLE, ARGUMENTS))
     shared = workflow.shared.setdefault(key, {})
-    if (found := given.look_up(shared, started)) and found.steps < within.left:
+    if (found := given.look_up(shared, state)) and found.steps < within.left:
         effects = found.effects
         within.spend(found.steps)
         workflow.tree.recorder.current.parts.add(found.record)
@@ -97,8 +99,8 @@ def summarise_script(
             effects, reads = _follow(host, budget, given, script, follow)
         # A script that calls no other costs the same in every workflow, whatever their order.
         if (calls, faults) == (workflow.script_calls, len(workflow.faults)) and within.left > 0:
-            given.store(shared, reads, started, Summary(effects, record, within.spent - spent))
-    given.store(known, effects.needs, started, effects)
+            given.store(shared, reads, state, Summary(effects, record, within.spent - spent))
+    given.store(known, effects.needs, state, effects)
     return effects
 
 
@@ -130,6 +132,8 @@ def _follow(
         host.update(grant=state.grant, container=state.container)
         shell.reads.update(shell.sources, [ARGUMENTS])  # any of them may have led there
     needs = shell.reads | host.gpu_lists | {WITHDRAWN}
+    if host.uses_alteration:
+        needs.add(_ALTERED)
     reads = needs.union(*shell.sources.values(), [ARGUMENTS])
     effects = host.effects()._replace(
         needs=tuple(sorted(reads if EVERY_VARIABLE in needs else shell.inputs_of(needs))),
@@ -170,6 +174,12 @@ def _without_places(state: JobState) -> JobState:
     return state._replace(grant=grant and grant._replace(chain=()), container=container)
 
 
+def _with_alteration(state: JobState, is_altered: bool) -> JobState:
+    if state.checkout.is_altered == is_altered:
+        return state
+    return state._replace(checkout=state.checkout._replace(is_altered=is_altered))
+
+
 def as_called_from(effects: Effects, lead: Chain, before: JobState) -> Effects:
     """Return a script's effects with the places of a caller at `lead` filled in."""
 
@@ -185,6 +195,8 @@ def as_called_from(effects: Effects, lead: Chain, before: JobState) -> Effects:
         trace.work[at] = work._replace(grant=grant_of(work.grant), container=container)
     own = effects.state
     state = JobState(grant_of(own.grant), before.container, before.started + own.started, *own[3:])
+    if _ALTERED not in effects.needs:
+        state = _with_alteration(state, before.checkout.is_altered)
     return Effects(trace, effects.facts, state, *effects[3:])
 
 

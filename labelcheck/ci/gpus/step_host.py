@@ -62,6 +62,7 @@ class StepHost(WorkspaceHost):
         self.active = active  # the scripts that lead here
         self.trace = Trace.empty()
         self.needs_host = False
+        self.uses_alteration = False  # whether it has read or set the checkout's `is_altered`
         self.facts: list[Fact] = []
         self.written: dict[str, dict[str, str]] = {ENV_FILE: {}, OUTPUT_FILE: {}}
         self.inherited_lists: dict[str, str] = {}
@@ -192,7 +193,8 @@ class StepHost(WorkspaceHost):
 
     def situation(self) -> Hashable:
         trace, lists = self.trace, tuple(self.inherited_lists.items())
-        return self.state, self.active, lists, bool(trace.gaps), frozenset(trace.bare_containers)
+        flags = bool(trace.gaps), self.uses_alteration
+        return self.state, self.active, lists, flags, frozenset(trace.bare_containers)
 
     def reports_of(self, command: Command, follow: Callable[[], None]) -> Reports | None:
         def progress() -> object:
@@ -216,6 +218,7 @@ class StepHost(WorkspaceHost):
         added = [each[size:] for each, size in zip(self._lists(), sizes, strict=True)]
         facts, queue_calls, work, *notes = added
         state, bare = self.state, self.trace.bare_containers - were_bare
+        uses_alteration = self.uses_alteration
         chains = [*(fact.place for fact in facts), *(each.chain for part in notes for each in part)]
         lead = _lead_into(command) if any(chains) else ()
         has_acquired = (state.started, state.grant) != (earlier.started, earlier.grant)
@@ -237,6 +240,7 @@ class StepHost(WorkspaceHost):
                 whole.extend(part)
             host.trace.bare_containers.update(bare)
             host.state, host.needs_host = state, host.needs_host or needs_host
+            host.uses_alteration = uses_alteration
             host.tree.recorder.current.parts.add(record)
 
         reports = Reports(repeat, needs_callers, self.gpu_lists | {WITHDRAWN})
@@ -265,6 +269,7 @@ class StepHost(WorkspaceHost):
     @property
     def _may_see_other_files(self) -> bool:
         """Whether the workspace was changed, or the commands run in an image's own folder."""
+        self.uses_alteration = True
         folder = self.state.container.workdir if self.state.container else ""
         return self.state.checkout.is_altered or bool(folder and self.name_of(folder) is None)
 

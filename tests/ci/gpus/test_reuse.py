@@ -8,6 +8,7 @@ import pytest
 from labelcheck.analysis.make.reader import Reader
 from labelcheck.analysis.python.interpreter import PythonInterpreter
 from labelcheck.analysis.shell import replay
+from labelcheck.ci.gpus import scripts
 from labelcheck.project import Project
 
 WORKFLOW = ".github/workflows/ci.yml"
@@ -97,6 +98,33 @@ def test_a_function_is_replayed_under_another_caller(project, monkeypatch):
     (leg,) = legs(project, "bash run.sh", "[a]", {"run.sh": script})
     lines = [[note.span.line for note in event.chain[1:]] for event in leg.trace.all("program")]
     assert (lines, replays["_replay"]) == ([[7, 2], [8, 5, 2]], 1)
+
+
+@pytest.mark.parametrize("refs", ["[main, v1]", "[v1, main]"])
+@pytest.mark.parametrize(
+    ("script", "then", "missing_in", "follows"),
+    [
+        ("pytest", "bash .github/gone.sh", ["main"], 1),
+        ("bash .github/gone.sh", "pwd", ["main"], 2),
+        ("tar xf files.tar", "bash .github/gone.sh", [], 2),
+    ],
+)
+def test_a_script_is_followed_again_for_another_revision_only_if_that_matters(
+    project, monkeypatch, refs, script, then, missing_in, follows
+):
+    followed, original = [], scripts._follow
+    monkeypatch.setattr(scripts, "_follow", lambda *a: followed.append(a[3].text) or original(*a))
+    steps = f"""\
+    steps:
+      - {{uses: actions/checkout@v4, with: {{ref: "${{{{ matrix.v }}}}"}}}}
+      - run: bash run.sh
+      - run: {then}
+"""
+    job = f"    runs-on: gpu-host\n    strategy: {{matrix: {{v: {refs}}}}}\n{steps}"
+    project.write({WORKFLOW: f"on: push\njobs:\n  test:\n{job}", "run.sh": f"{script}\n"})
+    found = Project.load(project.root).workflows.jobs[0].legs
+    assert [leg.route[0].matrix["v"] for leg in found if leg.trace.missing] == missing_in
+    assert followed.count(f"{script}\n") == follows
 
 
 def test_a_makefile_is_read_again_only_for_a_variable_that_it_consults(project, monkeypatch):
