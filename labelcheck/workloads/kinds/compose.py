@@ -117,7 +117,10 @@ def _is_faulty_copy(service: Workload, other: Workload, bases: Mapping[str, str]
 class ComposeServices(WorkloadSource):
     kind = _KIND
     words = (b"services",)
-    patterns = (rb"""services["']?[ \t]*+:""", rb"""(?:image|build|extends)["']?[ \t]*+:""")
+    patterns = (
+        rb"""services["']?[ \t]*+:""",
+        rb"""(?:image|build|extends|reservations)["']?[ \t]*+:""",
+    )
     broken_file_pattern = "(?!)"  # Only its name can show that a broken file is a Compose file.
     reads_rendered = False
     join = staticmethod(join_siblings)
@@ -138,13 +141,18 @@ class ComposeServices(WorkloadSource):
 
 
 def _is_compose(document: Node) -> bool:
+    """Return whether a document has the shape of a Compose file, or of an overlay for devices."""
     services = document.fields_at("services").values()
+    is_whole = all(e.text_at("image") or e.get("build") or e.get("extends") for e in services)
+    reserves_devices = any(
+        each.get("deploy", "resources", "reservations", key)
+        for each in services
+        for key in ("devices", "generic_resources")
+    )
     return (
         bool(services)
         and all(key in _TABLE["keys"] or key.startswith("x-") for key in document.fields)
-        and all(
-            each.text_at("image") or each.get("build") or each.get("extends") for each in services
-        )
+        and (is_whole or reserves_devices)
     )
 
 
