@@ -32,14 +32,17 @@ def _sends(named: NamedTask, runs_beat: bool) -> list[Send]:
     ]
 
 
-def task_deliveries(app: App, tasks: Sequence[NamedTask], runs_beat: bool) -> Iterator[Delivery]:
+def task_deliveries(
+    app: App, tasks: Sequence[NamedTask], runs_beat: bool, builds_client: bool
+) -> Iterator[Delivery]:
     """Yield the queues that an app's tasks go to.
 
     The default queue counts only for a task that is seen to be sent there, since many never are.
     """
     if app.is_eager:
         return
-    shows_sends = any(each.sends for each in tasks)  # If not, another project is their sender.
+    # Without a send or a client here, another project is taken to be the sender.
+    shows_sends = builds_client or any(each.sends for each in tasks)
     for named in tasks:
         name, sends = named.task.name.text, _sends(named, runs_beat)
         subject = f"task `{name if is_known(name) else named.task.function}`"

@@ -1,7 +1,7 @@
 """Decides whether a queue that one deployment does not take is left without a worker."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from labelcheck.data import load_data
@@ -49,6 +49,17 @@ class Deployment(NamedTuple):
         images = (each.workload.image for each in self.members)
         brokers = load_data("celery")["deployment"]["brokers"]
         return any(re.search(brokers, each.text) for each in images if each)
+
+    @property
+    def builds_client(self) -> bool:
+        """Whether a worker's Dockerfile also builds a container that may send it work."""
+
+        def dockerfiles(members: Iterable[Member]) -> set[str]:
+            return {build.dockerfile for each in members for build in each.workload.software.builds}
+
+        workers = (each for each in self.members if each.workers)
+        others = (e for e in self.members if not (e.workers or e.runs_beat or e.suggests_celery))
+        return bool(dockerfiles(workers) & dockerfiles(others))
 
     def extends(self, other: "Deployment") -> bool:
         """Return whether this is a Compose project with more files than `other`."""

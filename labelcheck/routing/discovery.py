@@ -83,7 +83,7 @@ class RoutingJoin:
             deliveries = list(labelled_deliveries(fleet, deployment.workers))
             runs_beat = any(each.runs_beat for each in deployment.members)
             for app, tasks in self._apps(deployment):
-                deliveries += task_deliveries(app, tasks, runs_beat)
+                deliveries += task_deliveries(app, tasks, runs_beat, deployment.builds_client)
                 stray += stray_routes(app, tasks, deployment.workers)
             found = unconsumed_queues(
                 deployment, deployments, deliveries, mention_of, self._code.is_used

@@ -42,6 +42,22 @@ def test_the_default_queue_needs_a_worker_only_if_a_task_is_sent_there(project):
     assert certainty(project.write(shop(APP + OTHER, service("-Q gpu")))) == ["finding"]
 
 
+@pytest.mark.parametrize(
+    ("name", "command", "expected"),
+    [
+        ("api", "uvicorn shop.api:app", ["hint"]),
+        ("clock", "celery -A shop.tasks beat", ["finding"]),
+    ],
+)
+def test_an_unsent_task_is_a_hint_if_the_project_builds_the_client(
+    project, name, command, expected
+):
+    files = shop(APP + ROUTE + TASK, service(), service(name=name, command=command))
+    files["compose.yaml"] = files["compose.yaml"].replace("image: acme/shop", "build: .")
+    files["Dockerfile"] = "FROM python:3.12\nWORKDIR /app\nCOPY . .\n"
+    assert certainty(project.write(files)) == expected
+
+
 def test_a_schedule_sends_its_tasks_only_where_beat_runs(project):
     code = APP + TASK + "app.conf.beat_schedule = {1: {'task': 'shop.tasks.paint', 'schedule': 5}}"
     assert certainty(project.write(shop(code, service("-Q gpu")))) == []
