@@ -130,6 +130,7 @@ class Assumed(StrEnum):
     # What an image holds.
     INSTALL_UNCERTAIN = auto()
     RELEASE_UNCHECKED = auto()
+    OLDER_RELEASE = auto()
     CAP_PICKS_RELEASE = auto()
     CAP_REPLACES_BUILD = auto()
     DEPENDENCIES_STAY_OUT = auto()

@@ -36,7 +36,8 @@ def _on_gpu(facts: ImageFacts, code: ShippedCode) -> CodeFacts:
         optional=frozenset(name for name in secondary if _is_optional(name, code)),
         perhaps_for_cpu=frozenset(
             name for name in secondary | _possible_helpers(facts) if _may_suit_cpu(name, code)
-        ),
+        )
+        | _left_over(facts, code),
         cpu_helpers=frozenset(
             name
             for name in secondary.intersection(table["helpers"])
@@ -92,9 +93,24 @@ def _possible_helpers(facts: ImageFacts) -> set[str]:
 def _may_suit_cpu(framework: str, code: ShippedCode) -> bool:
     """Return whether no shipped file imports a framework, or one keeps it on the CPU."""
     pin = load_data("code")["cpu_pins"].get(framework)
+    return framework not in _shipped_frameworks(code) or bool(pin and code.may_mention(pin))
+
+
+def _left_over(facts: ImageFacts, code: ShippedCode) -> set[str]:
+    """Return the frameworks that lack libraries and are not imported, beside one that is used."""
+    if code.entry.image.state.settings.clones:  # A cloned repository may import any of them.
+        return set()
+    lacking = {each.package.framework for each in facts.shortfalls}
+    working = {each.framework for each in facts.frameworks if each.kind != "cpu"} - lacking
+    used = _shipped_frameworks(code) if lacking and working else set()
+    return lacking - used if working & used else set()
+
+
+def _shipped_frameworks(code: ShippedCode) -> set[str]:
+    """Return the frameworks that any shipped file imports, whether or not that file runs."""
     modules = (each for each in code.possible_sources if each.path.endswith(".py"))
     imports = {name.partition(".")[0] for each in modules for name in imported_names(each.text)}
-    return framework not in frameworks_of(imports) or bool(pin and code.may_mention(pin))
+    return frameworks_of(imports)
 
 
 def _is_unused(package: InstalledPackage, facts: ImageFacts, code: ShippedCode) -> bool:

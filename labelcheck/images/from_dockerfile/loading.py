@@ -202,14 +202,17 @@ def _faults(
     on_demand = package.release.on_demand if package.release else frozenset()
     # The first shortfall represents the rest, so the libraries that are always loaded come first.
     for library in sorted(need.libraries, key=lambda n: (n in on_demand, n == "cudnn", n)):
-        holders = [each for each in supplied if library in each.libraries]
+        all_holders = [each for each in supplied if library in each.libraries]
         # Where the image has libraries of its own, nobody counts on those of a stray torch.
-        holders = [each for each in holders if not each.is_stray] or holders
+        holders = [each for each in all_holders if not each.is_stray] or all_holders
         fitting = [each for each in holders if need.is_met_by(library, each)]
         lacks = (need.name(library),)
         if holders and not fitting:
             found = tuple(each.note._replace(message=f"it supplies {each}") for each in holders)
             assumed = package.assumption or holders[0].assumption
+            is_dropped = package.release and library not in package.release.libraries
+            if is_dropped and not assumed and any(need.is_met_by(library, e) for e in all_holders):
+                assumed = Assumption(Assumed.OLDER_RELEASE, package.name, package.span)
             yield Shortfall("mismatch", package, lacks, found, assumption=assumed)
         elif not holders and library not in need.optional:
             is_bare = package.lacks_dependencies
