@@ -146,13 +146,15 @@ def parse_yaml_documents(
 ) -> list[Node]:
     """Parse the documents in a `part` of the text, skipping empty ones. Raises InputError."""
     from ruamel.yaml import YAML  # slow to load, and many projects have no YAML to read
+    from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
     from ruamel.yaml.error import YAMLError
 
     text, start = source.text[part], part.start or 0
     settings = source, start, max_nodes, last_key_wins
     try:
         try:
-            return _Composer(*settings).compose(YAML(typ="safe").parse(text))
+            # `YAML.parse` would define a class for each file, and leave its buffers as garbage.
+            return _Composer(*settings).compose(iter(CParser(text).get_event, None))
         except YAMLError:
             if len(text) > limits.YAML_RETRY_CHARS:
                 raise
