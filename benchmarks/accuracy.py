@@ -26,6 +26,7 @@ class Place(NamedTuple):
     rule: str
     path: str
     line: int
+    words: str = ""  # of the message, where findings share a line
 
 
 class NotCheckedError(Exception):
@@ -63,6 +64,12 @@ def truths(labels: Sequence[Sequence[Any]]) -> dict[Place, bool]:
     return {Place(*place): is_true for *place, is_true, _ in labels}
 
 
+def place_of(project: str, finding: Mapping[str, Any], labels: Mapping[Place, bool]) -> Place:
+    place = Place(project, finding["rule"], finding["path"], finding["line"])
+    same_line = (each for each in labels if each._replace(words="") == place)
+    return next((each for each in same_line if each.words in finding["message"]), place)
+
+
 def print_table(sample: Mapping[str, Any], now: Mapping[Place, bool], hints: Counter[str]) -> None:
     first, first_hints = truths(sample["labels"]), Counter[str](sample.get("first_hints", {}))
 
@@ -98,7 +105,7 @@ def measure(sample: Mapping[str, Any], checkouts: Path, may_clone: bool) -> bool
         if report is None:
             empty += 1
             continue
-        found += [Place(project, f["rule"], f["path"], f["line"]) for f in report["findings"]]
+        found += [place_of(project, each, labels) for each in report["findings"]]
         hints.update(hint["rule"] for hint in report["hints"])
     gaps += ["unlabelled: {} {} {}:{}".format(*place) for place in found if place not in labels]
     print(f"{len(sample['commits'])} projects, of which {empty} have nothing to check")
