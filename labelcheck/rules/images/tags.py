@@ -111,7 +111,9 @@ def _overwritten(images: list[WorkerImage]) -> Iterator[Problem]:
         build = image.image.build
         if build.is_pushed and build.source == "workflow" and image.purpose.source == "name":
             for tag in build.tags:
-                if is_known(tag.text.rpartition("/")[2]) and not hardware_in_image_name(tag.text):
+                # A name with no account or registry can only be a local one.
+                owner, _, last = tag.text.rpartition("/")
+                if owner and is_known(last) and not hardware_in_image_name(tag.text):
                     places = pushed[tag.text, tag.span.path, build.platform]
                     places.setdefault(image.purpose.hardware, (tag.span, image.purpose.assumption))
     for (name, *_), places in pushed.items():
