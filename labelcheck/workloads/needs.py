@@ -80,6 +80,8 @@ def _if_unused(workload: Workload, index: ImageIndex) -> Assumption | None:
     software = workload.software
     if not workload.request or workload.exemption or software.hardware != "cpu":
         return None
+    if workload.if_unused and all(each.source != "configuration" for each in software.builds):
+        return workload.if_unused
     path = workload.span.path
     is_stock = not (software.builds or workload.kind.runs_on_docker)
     if workload.image and is_stock and search("folders", "examples", path):

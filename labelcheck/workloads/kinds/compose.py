@@ -18,7 +18,7 @@ from labelcheck.formats.gpu_request import GpuRequest
 from labelcheck.knowledge.bases import service_hardware
 from labelcheck.knowledge.file_names import affix, folder_of, is_compose_file
 from labelcheck.knowledge.gpu_words import hardware_in
-from labelcheck.reasons import Why
+from labelcheck.reasons import Assumed, Assumption, Why
 from labelcheck.workloads.model import Workload, WorkloadKind
 from labelcheck.workloads.signs import has_commented_request, name_of_file, with_signs
 from labelcheck.workloads.source import WorkloadFile, WorkloadSource
@@ -44,12 +44,17 @@ def join_siblings(files: Sequence[WorkloadFile], config: Config) -> Iterator[Wor
         if each.build and each.signs.expectation
     }
     served_images = {(each.group, each.image_key) for each in asking}
+    asking_files = {each.group for each in asking}
     overlaid = set()
     for service, overlay in _overlays(services, config.bases):
         overlaid.add((service.group, service.name))
         if overlay.image_key in (None, service.image_key):
             served_images.add((service.group, service.image_key))
     for each in services:
+        statement = each.signs.statement
+        if statement and statement.span.is_whole_file and each.group in asking_files:
+            # The services that do ask for a GPU account for the file's name.
+            each = each._replace(signs=each.signs._replace(statement=None))
         if (each.group, each.name) in overlaid:
             each = each.exempted(Why.GPU_FROM_OVERLAY)
         elif (_folder(each), _plain_build(each)) in gpu_variants:
@@ -171,6 +176,7 @@ def _workload(service: Service, project: ComposeProject) -> Workload:
         },
         image=Written(image.text, image.span) if image and image.text else None,
         build=service.build,
+        if_unused=_unless_variable_is_set(service),
         launches=(launch_of(service, project),),
         request=_total(requests_of(settings)),
         request_faults=tuple(
@@ -179,6 +185,16 @@ def _workload(service: Service, project: ComposeProject) -> Workload:
             for place, cause in faults(settings)
         ),
     )
+
+
+def _unless_variable_is_set(service: Service) -> Assumption | None:
+    """Return an assumption if it is a variable, as in `${VARIANT:-cpu}`, that picks a CPU build."""
+    settings = service.settings
+    choices = (*settings.fields_at("build", "args").values(), settings.get("build", "target"))
+    for each in filter(None, choices):
+        if "$" in each.node.text and hardware_in(each.text) == "cpu":
+            return Assumption(Assumed.BUILD_ARGUMENTS_UNKNOWN, span=each.span)
+    return None
 
 
 def _total(requests: list[GpuRequest]) -> GpuRequest | None:
