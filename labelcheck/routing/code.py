@@ -216,12 +216,17 @@ class ProjectCode:
 
     def is_used(self, task: Task) -> bool:
         """Return whether any module refers to a task, other than to define, import or route it."""
-        key = (task.function, task.name.text)
+        name, home = task.name.text, task.span.path
+        has_namesake = self._function_counts[task.function] > 1
+        stem = home.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2].lower()
 
-        def search() -> bool:
-            return any(refers_to(self._tree, path, *key) for path in self._deployed_paths)
+        def uses(path: str) -> bool:
+            # A function's name that two tasks share counts only where this one's module is seen.
+            is_hidden = has_namesake and path != home and not self._files.mentions(path, stem)
+            return refers_to(self._tree, path, name if is_hidden else task.function, name)
 
-        return self._run("celery reference", key, search)
+        key = (task.function, name, home, has_namesake)
+        return self._run("celery reference", key, lambda: any(map(uses, self._deployed_paths)))
 
     def cuda_start(self, command: WorkerCommand, app: App) -> CudaStart | None:
         """Return the first call that starts CUDA before a worker starts its pool."""

@@ -1,5 +1,6 @@
 """Decides whether a queue that one deployment does not take is left without a worker."""
 
+import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -82,11 +83,13 @@ def unconsumed_queues(
     deliveries: Sequence[Delivery],
     mention_of: Callable[[str], Span | None],
     is_used: Callable[[Task], bool],
+    earlier_files: Callable[[str], set[str]],
 ) -> Iterator[Unconsumed]:
     """Yield the queues with work that no worker takes, here or in what may run beside this.
 
     `mention_of` gives the place where a file that is no workload starts a worker for a queue.
-    `is_used` says whether any code refers to a task.
+    `is_used` says whether any code refers to a task. `earlier_files` gives the names of the files
+    over which some command lays a Compose file of a given name.
     """
     taken = deployment.queues
     others = [each for each in deployments if each is not deployment]
@@ -106,6 +109,7 @@ def unconsumed_queues(
         elsewhere = next((member.workload.span for member in unknown), None)
         if not elsewhere and not any(queue in each.queues for each in others):
             elsewhere = mention_of(queue)
+        elsewhere = elsewhere or _taker_in_base(deployment, others, queue, earlier_files)
         if elsewhere:
             assumption = Assumption(Assumed.NO_OTHER_CONSUMER, str(elsewhere), elsewhere)
         workers = sorted(deployment.workers, key=lambda each: _rank_for_queue(each, queue, others))
@@ -129,6 +133,23 @@ def without_repeats(found: Sequence[tuple[Deployment, Unconsumed]]) -> tuple[Unc
         if not any(also_fixes(*each) for each in kept):
             kept.append((deployment, fault))
     return tuple(fault for _, fault in kept)
+
+
+def _taker_in_base(
+    deployment: Deployment,
+    others: Sequence[Deployment],
+    queue: str,
+    earlier_files: Callable[[str], set[str]],
+) -> Span | None:
+    """Return a worker that takes a queue when a file that can run alone is used as an overlay."""
+    replaced = {each.workload.name for each in deployment.members}
+    for other in (each for each in others if each.is_compose and deployment.is_compose):
+        base, overlay = (posixpath.basename(each.files[0]) for each in (other, deployment))
+        for worker in other.workers:
+            is_kept = queue in worker.names and worker.workload.name not in replaced
+            if is_kept and base in earlier_files(overlay):
+                return worker.workload.span
+    return None
 
 
 def _doubt(deployment: Deployment, delivery: Delivery) -> Assumption | None:

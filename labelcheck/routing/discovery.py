@@ -26,7 +26,7 @@ from labelcheck.routing.deployments import (
     with_base_files,
     without_repeats,
 )
-from labelcheck.routing.mentions import Mentions, find_mentions
+from labelcheck.routing.mentions import Mentions, find_earlier_files, find_mentions
 from labelcheck.routing.model import (
     IMAGE,
     App,
@@ -86,7 +86,7 @@ class RoutingJoin:
                 deliveries += task_deliveries(app, tasks, runs_beat, deployment.builds_client)
                 stray += stray_routes(app, tasks, deployment.workers)
             found = unconsumed_queues(
-                deployment, deployments, deliveries, mention_of, self._code.is_used
+                deployment, deployments, deliveries, mention_of, self._code.is_used, self._earlier
             )
             unconsumed += ((deployment, each) for each in found)
         return Routing(
@@ -152,6 +152,9 @@ class RoutingJoin:
         """Return where a file other than the `known` ones gives a worker this queue."""
         places = (span for name, span in self._mentions.queues if name == queue)
         return next((each for each in places if each.path not in known), None)
+
+    def _earlier(self, name: str) -> set[str]:
+        return self._run("earlier files", name, partial(find_earlier_files, self._files, name))
 
     @property
     def _mentions(self) -> Mentions:

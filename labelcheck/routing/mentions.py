@@ -10,6 +10,7 @@ from labelcheck.source import Span
 _TABLE = load_data("celery")["deployment"]
 _FLAGS = ("-Q", "--queues", "_QUEUES")
 _QUEUE_FLAG = re.compile(rf"""(?:{"|".join(_FLAGS)})[\s"',=:]*+([\w.,${{}}:-]++)""")
+_FILE_FLAG = re.compile(r"""(?:-f|--file)[ ="']++(?:[^\s"'/]*+/)*+([\w.-]++)""")
 
 
 class Mentions(NamedTuple):
@@ -25,6 +26,17 @@ def find_mentions(files: ProjectFiles) -> Mentions:
             for match in _QUEUE_FLAG.finditer(source.text):
                 names = filter(None, re.split(r"[,{}]|:-", match[1]))
                 found.queues.extend((name, source.span(match.start())) for name in names)
+    return found
+
+
+def find_earlier_files(files: ProjectFiles, name: str) -> set[str]:
+    """Return the names of the Compose files that some command gives with `-f` before this one."""
+    found = set[str]()
+    for path in files.named(_may_hold_commands):
+        if files.mentions(path, name.lower()):
+            for line in files.text(path).replace("\\\n", " ").splitlines():
+                given = _FILE_FLAG.findall(line) if name in line else []
+                found.update(given[: given.index(name)] if name in given else ())
     return found
 
 

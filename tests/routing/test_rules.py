@@ -203,3 +203,26 @@ def test_a_dispatcher_must_take_the_queues_of_the_labelled_workers(project):
     assert outcome(project) == [
         "no Celery worker here takes the queue `gpu`, to which worker `oil` goes"
     ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "taker", "expected"),
+    [
+        ("-f compose.yaml \\\n  -f ./compose.demo.yaml", "other", ["hint"]),
+        ("-f compose.yaml -f compose.demo.yaml", "demo", ["finding"]),
+        ("-f compose.demo.yaml", "other", ["finding"]),
+    ],
+)
+def test_a_whole_file_may_keep_the_workers_of_the_one_before_it(project, flags, taker, expected):
+    files = shop(APP + ROUTE + TASK, service("-Q gpu", name=taker), BROKER)
+    files["compose.demo.yaml"] = compose(service(name="demo"), BROKER)
+    files["deploy.sh"] = f"docker compose {flags} up\n"
+    assert certainty(project.write(files)) == expected
+
+
+@pytest.mark.parametrize(("module", "expected"), [("walls", ["hint"]), ("tasks", ["finding"])])
+def test_a_use_of_a_namesake_is_no_use_of_a_task(project, module, expected):
+    files = shop(APP + ROUTE + TASK + OTHER, service())
+    files["shop/walls.py"] = "from celery import shared_task\n@shared_task\ndef paint(): ...\n"
+    files["shop/api.py"] = f"from shop.{module} import paint\nHANDLERS = [paint]\n"
+    assert certainty(project.write(files)) == expected
