@@ -4,7 +4,7 @@
     python benchmarks/inspect_image.py time IMAGE [--sibling IMAGE] [--runs N]
 
 `make` lays NVIDIA's wheels and ONNX Runtime over ROOT, a root file system with Python 3.11 under
-/usr/local, which gives 3.5 GB. In FOLDER it writes that image as an OCI layout with gzip layers
+/usr/local, which gives 3.3 GB. In FOLDER it writes that image as an OCI layout with gzip layers
 (`gzip`) and as `docker save` would (`saved.tar`). Each has a sibling, with one more small layer.
 
 `time` takes any layout or archive. syft must be on PATH. Runs are interleaved, and medians are
