@@ -4,7 +4,6 @@ import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
-from os.path import commonprefix
 from typing import NamedTuple
 
 from labelcheck import limits
@@ -123,7 +122,8 @@ def join(one: Value, other: Value) -> Value:
         return (other if one == NONE else one)._replace(constant=None) if one != other else NONE
     text, items, fields = one.text, None, None
     if text != other.text:
-        shared = commonprefix([known_prefix(text), known_prefix(other.text)])  # noqa: RUF071
+        pairs = zip(known_prefix(text), known_prefix(other.text), strict=False)
+        shared = "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
         shared = "" if shared.isdecimal() else shared
         text = shared + derived("value", text, other.text)
         if other.text.endswith("\n"):
