@@ -10,7 +10,7 @@ from labelcheck.source import Span
 _TABLE = load_data("celery")["deployment"]
 _FLAGS = ("-Q", "--queues", "_QUEUES")
 _QUEUE_FLAG = re.compile(rf"""(?:{"|".join(_FLAGS)})[\s"',=:]*+([\w.,${{}}:-]++)""")
-_FILE_FLAG = re.compile(r"""(?:-f|--file)[ ="']++(?:[^\s"'/]*+/)*+([\w.-]++)""")
+_FILE_FLAG = re.compile(r"""(?:-f|--file)[ ="']++(?>[^\s"'/]*+/)*+([\w.-]++)""")
 
 
 class Mentions(NamedTuple):
