@@ -42,13 +42,17 @@ class ProjectFiles:
         source = self.tree.try_read(path)
         return source.text if source else ""
 
+    def glance(self, path: str) -> bytes:
+        """Return a file's bytes without zeros, so that UTF-16 spells words as ASCII does."""
+        return self.tree.glance(path).replace(b"\0", b"")
+
     def may_depend_on(self, package: str) -> bool:
         """Return whether a Dockerfile or a list of Python dependencies mentions a package."""
         return any(self.mentions(e, package) for e in self.named(file_names.may_list_dependencies))
 
     def mentions(self, path: str, *words: str) -> bool:
         """Return whether a file contains one of these lower-case words, without decoding it."""
-        data = self.tree.glance(path).replace(b"\0", b"").lower()
+        data = self.glance(path).lower()
         return any(word.encode() in data for word in words)
 
     def may_be_made(self, path: str) -> bool:

@@ -42,7 +42,7 @@ def find_earlier_files(files: ProjectFiles, name: str) -> set[str]:
 
 def _may_tell_of_workers(files: ProjectFiles, path: str) -> bool:
     """Return whether a file is worth decoding. Many name Celery, and few a flag or a variable."""
-    data = files.tree.glance(path).replace(b"\0", b"")
+    data = files.glance(path)
     has_word = any(word.encode() in data for word in (*_FLAGS, *_TABLE["variables"]))
     return has_word and files.mentions(path, "celery", "nvml")
 

@@ -49,10 +49,6 @@ class WorkloadFiles(ProjectFiles):
         charts = (each.removesuffix("templates") + CHART for each in folders)
         return not any(map(self.tree.is_file, charts))
 
-    def glance(self, path: str) -> bytes:
-        """Return a file's bytes without zeros, so that UTF-16 spells words as ASCII does."""
-        return self.tree.glance(path).replace(b"\0", b"")
-
     def source(self, path: str) -> Source:
         return self.rendered.get(path) or self.tree.read(path, limits.TABLE_BYTES)
 

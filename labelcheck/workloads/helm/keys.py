@@ -29,7 +29,7 @@ def chart_keys(files: ProjectFiles, chart: str) -> Iterator[str]:
 
 def gpu_values_keys(files: ProjectFiles, path: str) -> set[str]:
     """Return a file's top-level keys if it mentions GPUs and may hold values, or else none."""
-    data = files.tree.glance(path).replace(b"\0", b"")  # UTF-16 has zeros.
+    data = files.glance(path)
     if not _ABOUT_GPUS.search(data) or _OTHER_FORMAT.search(data):
         return set()
     document = _document(files, path)
